@@ -1,0 +1,120 @@
+// Package glob matches slash-separated paths against patterns that read like
+// the lines of a .gitignore file, with {a,b} alternatives added.
+package glob
+
+import (
+	"errors"
+	"path"
+	"slices"
+	"strings"
+)
+
+const maxAlternatives = 256
+
+// A Pattern is a compiled glob. The zero Pattern matches nothing.
+type Pattern struct{ alternatives [][]string }
+
+// Compile parses a glob. One with no inner slash matches at any depth, "**"
+// spans directories, and a match on a directory covers all that is below it.
+func Compile(glob string) (Pattern, error) {
+	if strings.HasPrefix(glob, "!") {
+		return Pattern{}, errors.New("negation with ! is not supported")
+	}
+	if glob != strings.TrimSpace(glob) {
+		return Pattern{}, errors.New("it starts or ends with white space")
+	}
+	expanded, err := expand(glob)
+	if err != nil {
+		return Pattern{}, err
+	}
+	var p Pattern
+	for _, one := range expanded {
+		segments, err := split(one)
+		if err != nil {
+			return Pattern{}, err
+		}
+		p.alternatives = append(p.alternatives, segments)
+	}
+	return p, nil
+}
+
+func split(glob string) ([]string, error) {
+	if glob == "" {
+		return nil, errors.New("it is empty")
+	}
+	var segments []string
+	if !strings.Contains(strings.TrimSuffix(glob, "/"), "/") {
+		segments = []string{"**"}
+	}
+	for segment := range strings.SplitSeq(strings.ReplaceAll(glob, "[!", "[^"), "/") {
+		if segment == ".." {
+			return nil, errors.New("it leaves the work tree")
+		}
+		if strings.Contains(segment, `\`) {
+			return nil, errors.New(`separate directories with /, not \`)
+		}
+		if _, err := path.Match(segment, ""); err != nil {
+			return nil, errors.New("a [ ] class is malformed")
+		}
+		if segment != "" && segment != "." {
+			segments = append(segments, segment)
+		}
+	}
+	return segments, nil
+}
+
+// expand multiplies out {a,b} groups, innermost first.
+func expand(glob string) ([]string, error) {
+	var done []string
+	for todo := []string{glob}; len(todo) > 0; todo = todo[1:] {
+		before, after, closed := strings.Cut(todo[0], "}")
+		open := strings.LastIndex(before, "{")
+		switch {
+		case closed != (open >= 0):
+			return nil, errors.New("its { } are unbalanced")
+		case !closed:
+			done = append(done, todo[0])
+			continue
+		}
+		for choice := range strings.SplitSeq(before[open+1:], ",") {
+			todo = append(todo, before[:open]+choice+after)
+		}
+		if len(done)+len(todo) > maxAlternatives {
+			return nil, errors.New("it has too many { } alternatives")
+		}
+	}
+	return done, nil
+}
+
+// Match reports whether the pattern covers the file at name.
+func (p Pattern) Match(name string) bool {
+	parts := strings.Split(name, "/")
+	return slices.ContainsFunc(p.alternatives, func(segments []string) bool {
+		return matchPrefix(segments, parts)
+	})
+}
+
+// matchPrefix goes back only to the latest "**", so its time is quadratic at worst.
+func matchPrefix(segments, parts []string) bool {
+	star, resume := -1, 0
+	for s, p := 0, 0; s < len(segments); {
+		if p == len(parts) {
+			return false
+		}
+		if segments[s] == "**" {
+			star, resume = s, p
+			s++
+			continue
+		}
+		if ok, _ := path.Match(segments[s], parts[p]); ok {
+			s, p = s+1, p+1
+			continue
+		}
+		if star < 0 {
+			return false
+		}
+		resume++
+		s, p = star+1, resume
+	}
+	return true
+}

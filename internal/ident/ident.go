@@ -1,0 +1,45 @@
+// Package ident recognises the names that may become paths and git refs.
+package ident
+
+import (
+	"strings"
+	"unicode"
+	"unicode/utf8"
+)
+
+const maxLength = 64
+
+// Task reports whether id is a task id: SagTask's [a-zA-Z0-9][a-zA-Z0-9_-]{0,63}.
+func Task(id string) bool {
+	return Part(id) && !strings.ContainsFunc(id, func(r rune) bool { return r == '.' || r >= utf8.RuneSelf })
+}
+
+// Part reports whether id can name a phase, step, subtask or profile. Beyond
+// [Task] it allows letters of any script, and dots where git does.
+func Part(id string) bool {
+	if id == "" || utf8.RuneCountInString(id) > maxLength || len(id) > 3*maxLength ||
+		strings.Contains(id, "..") || strings.HasSuffix(id, ".") || strings.HasSuffix(id, ".lock") {
+		return false
+	}
+	for i, r := range id {
+		word := unicode.IsLetter(r) || unicode.IsDigit(r)
+		if !word && (i == 0 || !unicode.IsMark(r) && !strings.ContainsRune("._-", r)) {
+			return false
+		}
+	}
+	return true
+}
+
+// Branch reports whether name is a branch name that git accepts, and that
+// neither git nor a shell would take for anything else.
+func Branch(name string) bool {
+	if name == "HEAD" || strings.HasPrefix(name, "refs/") || len(name) > 4*maxLength {
+		return false
+	}
+	for part := range strings.SplitSeq(name, "/") {
+		if !Part(part) {
+			return false
+		}
+	}
+	return true
+}

@@ -1,0 +1,102 @@
+// Package text makes other people's text safe to place in ours.
+package text
+
+import (
+	"fmt"
+	"strings"
+	"unicode"
+	"unicode/utf8"
+)
+
+// Line returns s as one line of valid UTF-8. Each run of white space and
+// control characters becomes one space.
+func Line(s string) string {
+	return strings.Join(strings.FieldsFunc(strings.ToValidUTF8(s, "\uFFFD"), func(r rune) bool {
+		return unicode.IsSpace(r) || isControl(r)
+	}), " ")
+}
+
+// Printable returns s as valid UTF-8 whose only control characters are
+// newlines and tabs.
+func Printable(s string) string {
+	return strings.Map(func(r rune) rune {
+		switch {
+		case r == '\n' || r == '\t':
+			return r
+		case r == '\r' || r == '\u2028' || r == '\u2029':
+			return '\n'
+		case isControl(r):
+			return utf8.RuneError
+		}
+		return r
+	}, strings.ReplaceAll(s, "\r\n", "\n"))
+}
+
+// isControl includes the marks that reorder text on screen.
+func isControl(r rune) bool {
+	return unicode.IsControl(r) || r >= '\u202A' && r <= '\u202E' || r >= '\u2066' && r <= '\u2069'
+}
+
+const ellipsis = "…"
+
+// Head returns the start of s in at most limit bytes, marking a cut.
+func Head(s string, limit int) string {
+	if len(s) <= limit {
+		return s
+	}
+	end := limit - len(ellipsis)
+	if end < 0 {
+		return ""
+	}
+	for end > 0 && !utf8.RuneStart(s[end]) {
+		end--
+	}
+	return s[:end] + ellipsis
+}
+
+// Tail returns the end of s in at most limit bytes, marking a cut.
+func Tail(s string, limit int) string {
+	if len(s) <= limit {
+		return s
+	}
+	if limit < len(ellipsis) {
+		return ""
+	}
+	start := len(s) - limit + len(ellipsis)
+	for start < len(s) && !utf8.RuneStart(s[start]) {
+		start++
+	}
+	return ellipsis + s[start:]
+}
+
+// Brief returns s as one line of at most limit bytes.
+func Brief(s string, limit int) string { return Head(Line(s), limit) }
+
+// Count returns "1 file" or "2 files".
+func Count(n int, noun string) string {
+	if n == 1 {
+		return "1 " + noun
+	}
+	return fmt.Sprintf("%d %ss", n, noun)
+}
+
+// List joins the first limit items with commas and counts the rest.
+func List[S ~string](items []S, limit int) string {
+	var b strings.Builder
+	for i, item := range items {
+		if i == limit {
+			fmt.Fprintf(&b, " and %d more", len(items)-limit)
+			break
+		}
+		if i > 0 {
+			b.WriteString(", ")
+		}
+		b.WriteString(string(item))
+	}
+	return b.String()
+}
+
+// Blank reports whether s holds nothing that can be read.
+func Blank(s string) bool {
+	return !strings.ContainsFunc(s, func(r rune) bool { return !unicode.IsSpace(r) && !isControl(r) })
+}

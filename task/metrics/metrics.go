@@ -1,0 +1,60 @@
+// Package metrics describes how a task's checks and subtasks have gone.
+//
+// A task keeps running totals, so a [Report] costs the same however long its
+// history is.
+package metrics
+
+// A Scope says how much of a task a [Report] covers.
+type Scope string
+
+// The scopes.
+const (
+	Step  Scope = "step"  // the current step
+	Phase Scope = "phase" // the current phase
+	Task  Scope = "task"
+)
+
+// A Report holds the figures for one scope. A group with nothing to report is nil.
+type Report struct {
+	Verification *Verification `json:"verification,omitempty"`
+	Coverage     *Coverage     `json:"coverage,omitempty"`
+	Throughput   *Throughput   `json:"throughput,omitempty"`
+}
+
+// Verification counts check commands: a run of three commands counts three times.
+type Verification struct {
+	Runs   int `json:"total_runs"`
+	Passed int `json:"passed"`
+	Failed int `json:"failed"`
+	// PassRate is Passed over Runs, to two places.
+	PassRate float64 `json:"pass_rate"`
+	// LastResult is "passed" or "failed".
+	LastResult string `json:"last_result"`
+	// Streak is how many results in a row equal the last, negative for failures.
+	Streak int `json:"streak"`
+}
+
+// A Trend is the direction in which coverage moves.
+type Trend string
+
+// The trends. Coverage is stable until it moves by more than two points.
+const (
+	Improving Trend = "improving"
+	Stable    Trend = "stable"
+	Declining Trend = "declining"
+)
+
+// Coverage holds the percentages that checks reported.
+type Coverage struct {
+	Current float64 `json:"current"`
+	// History holds the latest 100 values, oldest first. The event log has them all.
+	History []float64 `json:"history"`
+	Trend   Trend     `json:"trend"`
+}
+
+// Throughput counts subtasks by their latest status.
+type Throughput struct {
+	Total  int `json:"subtasks_total"`
+	Done   int `json:"subtasks_done"`
+	Failed int `json:"subtasks_failed"`
+}
