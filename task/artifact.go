@@ -1,0 +1,77 @@
+package task
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/longhaul/longhaul/internal/text"
+)
+
+// An Artifact is a file that a step produced.
+type Artifact struct {
+	Path        string    `json:"path"`
+	Summary     string    `json:"summary"`
+	GeneratedAt time.Time `json:"generated_at,omitzero"`
+	// Source is "git_diff", unless SagTask wrote the entry.
+	Source string `json:"source,omitempty"`
+}
+
+const (
+	maxArtifacts    = 10
+	namedInASummary = 3
+)
+
+// Describe returns "added, +12 -0".
+func (c Change) Describe() string {
+	if c.Insertions == 0 && c.Deletions == 0 {
+		return string(c.Kind)
+	}
+	return fmt.Sprintf("%s, +%d -%d", c.Kind, c.Insertions, c.Deletions)
+}
+
+// summarize returns "2 files changed, +12 -3".
+func summarize(changes []Change) string {
+	var insertions, deletions int
+	for _, c := range changes {
+		insertions, deletions = insertions+c.Insertions, deletions+c.Deletions
+	}
+	return fmt.Sprintf("%s changed, +%d -%d", text.Count(len(changes), "file"), insertions, deletions)
+}
+
+func largest(changes []Change, n int) []Change {
+	sorted := slices.SortedStableFunc(slices.Values(changes), func(a, b Change) int {
+		return cmp.Compare(b.Insertions+b.Deletions, a.Insertions+a.Deletions)
+	})
+	return sorted[:min(n, len(sorted))]
+}
+
+// listChanges names the largest changes, and sums up if there are more.
+func listChanges(changes []Change) string {
+	var parts []string
+	for _, c := range largest(changes, namedInASummary) {
+		parts = append(parts, c.Path+": "+c.Describe())
+	}
+	if len(changes) > namedInASummary {
+		parts = append(parts, "in all "+summarize(changes))
+	}
+	return strings.Join(parts, "; ")
+}
+
+func artifactsOf(changes []Change, now time.Time) []Artifact {
+	var artifacts []Artifact
+	for _, c := range largest(changes, maxArtifacts) {
+		artifacts = append(artifacts, Artifact{Path: c.Path, Summary: c.Describe(), GeneratedAt: now, Source: "git_diff"})
+	}
+	return artifacts
+}
+
+// newestArtifacts puts fresh ahead of those older entries that it does not replace.
+func newestArtifacts(fresh, older []Artifact) []Artifact {
+	all := with(fresh, without(older, func(old Artifact) bool {
+		return slices.ContainsFunc(fresh, func(a Artifact) bool { return a.Path == old.Path })
+	})...)
+	return all[:min(len(all), maxArtifacts)]
+}

@@ -1,0 +1,198 @@
+package task
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	"github.com/longhaul/longhaul/internal/text"
+	"github.com/longhaul/longhaul/methodology"
+)
+
+// A BlockerKind says what keeps a step open.
+type BlockerKind string
+
+// The kinds of blocker.
+const (
+	BlockUnverified BlockerKind = "unverified" // the checks have not run
+	BlockFailed     BlockerKind = "failed"     // their last run failed
+	BlockStale      BlockerKind = "stale"      // content or commands changed since
+	BlockTestFirst  BlockerKind = "test_first" // no test was seen to fail first
+	BlockCoverage   BlockerKind = "coverage"   // too low, or not reported
+	BlockMethod     BlockerKind = "method"     // no choice, or no fix, is on record
+	BlockSubtasks   BlockerKind = "subtasks"   // the plan is not finished
+	BlockReview     BlockerKind = "review"     // no passing verdict on this content
+	BlockGate       BlockerKind = "gate"       // a person must decide
+)
+
+// A Blocker is one reason why a step cannot close.
+type Blocker struct {
+	Kind BlockerKind `json:"kind"`
+	// Message is one line that gives the cause and the way forward.
+	Message string `json:"message"`
+	// Next is the call that helps.
+	Next Action `json:"-"`
+}
+
+func blocker(kind BlockerKind, next Action, format string, args ...any) []Blocker {
+	return []Blocker{{Kind: kind, Next: next, Message: text.Line(fmt.Sprintf(format, args...))}}
+}
+
+// A view is what the repository held at one moment. The zero view knows
+// nothing, and then the last proof is taken to be about the present content.
+type view struct {
+	head Head
+	Snapshot
+	// changes lead from the step's base to the snapshot.
+	changes     []Change
+	ignoreRules string
+}
+
+// differsFrom reports whether the content is known not to be fingerprint.
+func (v view) differsFrom(fingerprint string) bool { return v.Tree != "" && v.Tree != fingerprint }
+
+// Blockers returns what keeps the current step open, as far as the record
+// shows. It cannot see edits made since the last run; [Service.Status] can.
+func (t Task) Blockers() []Blocker { return t.blockers(view{}) }
+
+func (t Task) blockers(v view) []Blocker {
+	if t.Status.Finished() {
+		return nil
+	}
+	return slices.Concat(t.obstacles(v), t.gateBlocker(v))
+}
+
+// obstacles returns every blocker but the step's own gate.
+func (t Task) obstacles(v view) []Blocker {
+	checks := t.checkBlocker(v)
+	return slices.Concat(checks, t.testFirstBlocker(v), t.coverageBlocker(v, len(checks) > 0),
+		t.methodBlocker(), t.subtaskBlocker(), t.reviewBlocker(v), t.protectBlocker(v))
+}
+
+func (t Task) checkBlocker(v view) []Blocker {
+	check, p := t.Step().Verification, t.Work.Proof
+	switch {
+	case !check.Required():
+		return nil
+	case p == nil:
+		return blocker(BlockUnverified, ActionVerify, "the step's checks have not run; verify")
+	case p.Checks != check.digest():
+		return blocker(BlockStale, ActionVerify, "the step's commands changed after their last run; verify again")
+	case firstFailure(p.Results) != nil:
+		return blocker(BlockFailed, ActionVerify, "%s; mend the cause and verify again", firstFailure(p.Results))
+	case len(p.Disturbed) > 0:
+		return blocker(BlockStale, ActionVerify, "%s changed while the checks ran; verify again", text.List(p.Disturbed, 3))
+	case v.differsFrom(p.Fingerprint):
+		return blocker(BlockStale, ActionVerify, "files changed after the checks passed; verify again")
+	}
+	return nil
+}
+
+func (t Task) testFirstBlocker(v view) []Blocker {
+	step, content := t.Step(), v.Tree
+	if p := t.Work.Proof; content == "" && p != nil && p.Passed() {
+		content = p.Fingerprint
+	}
+	switch m := step.Methodology; {
+	case m.Type != methodology.TDD || !m.Config.TestFirst || t.Work.Method.TDD.SawRed(content):
+		return nil
+	case len(step.Verification.Commands) == 0:
+		return blocker(BlockTestFirst, ActionAmend, "test_first needs verification commands; add them with amend")
+	case len(t.Work.Method.TDD.FailedOn) > 0:
+		return blocker(BlockTestFirst, ActionVerify, "nothing changed since the test failed; write the code that makes it pass, then verify")
+	}
+	return blocker(BlockTestFirst, ActionVerify, "no test has been seen to fail; verify with a failing test before the code that makes it pass")
+}
+
+// coverageBlocker stays silent on an outdated run if a check blocker already asks for a new one.
+func (t Task) coverageBlocker(v view, rerunDue bool) []Blocker {
+	step, p := t.Step(), t.Work.Proof
+	want := step.Methodology.Config.CoverageThreshold
+	outdated := p == nil || p.Checks != step.Verification.digest() || len(p.Disturbed) > 0 || v.differsFrom(p.Fingerprint)
+	switch {
+	case want == 0 || outdated && rerunDue:
+		return nil
+	case outdated && len(step.Verification.Commands) > 0:
+		return blocker(BlockCoverage, ActionVerify, "coverage of %g%% is required and has not been measured on this content; verify", want)
+	case outdated || p.coverage() == nil && p.Passed():
+		return blocker(BlockCoverage, ActionAmend, "coverage of %g%% is required but no command reported any; add one that prints it with amend", want)
+	}
+	switch got := p.coverage(); {
+	case got == nil:
+		return blocker(BlockCoverage, ActionVerify, "coverage of %g%% is required and the failed run reported none", want)
+	case *got.Coverage >= want:
+		return nil
+	case got.LowestOf > 0:
+		return blocker(BlockCoverage, ActionVerify, "coverage is %g%% in the lowest of %d packages, below %g%%; add tests and verify again", *got.Coverage, got.LowestOf, want)
+	default:
+		return blocker(BlockCoverage, ActionVerify, "coverage is %g%%, below %g%%; add tests and verify again", *got.Coverage, want)
+	}
+}
+
+func (t Task) methodBlocker() []Blocker {
+	switch kind, state := t.Step().Methodology.Type, t.Work.Method; {
+	case kind == methodology.Brainstorm && state.Brainstorm.Choice == nil:
+		return blocker(BlockMethod, ActionBrainstorm, "the brainstorm has no choice; put options to the user and record the one they pick")
+	case kind == methodology.Debug && state.Debug.Fix == "":
+		return blocker(BlockMethod, ActionDebug, "no fix is on record; record a hypothesis, then the fix")
+	}
+	return nil
+}
+
+func (t Task) subtaskBlocker() []Blocker {
+	if t.Work.Plan == nil {
+		return nil
+	}
+	var open []string
+	for _, s := range t.Work.Plan.Subtasks {
+		if !s.Status.Settled() {
+			open = append(open, fmt.Sprintf("%s (%s)", s.ID, s.Status))
+		}
+	}
+	if len(open) == 0 {
+		return nil
+	}
+	return blocker(BlockSubtasks, ActionPlanUpdate, "the plan still has %s; finish or skip each", text.List(open, 5))
+}
+
+func (t Task) reviewBlocker(v view) []Blocker {
+	switch r := t.Work.Review; {
+	case r != nil && !r.Passed:
+		return blocker(BlockReview, ActionReview, "the review asks for changes: %s; make them and review again", text.Brief(cmp.Or(r.Findings, "no findings given"), 200))
+	case t.Step().Methodology.Type != methodology.Review:
+		return nil
+	case r == nil:
+		return blocker(BlockReview, ActionReview, "the step has no passing review; review it and record a verdict")
+	case v.differsFrom(r.Fingerprint):
+		return blocker(BlockReview, ActionReview, "files changed after the review passed; review again")
+	}
+	return nil
+}
+
+func (t Task) protectBlocker(v view) []Blocker {
+	request := t.request(RequestProtect)
+	changes := t.unapproved(v)
+	if v.Tree == "" && request != nil {
+		changes = request.Changes
+	}
+	switch files := text.List(paths(changes), 5); {
+	case len(changes) == 0:
+		return nil
+	case request != nil && sameFiles(request.Changes, changes):
+		return blocker(BlockGate, ActionApprove, "protected files changed (%s); undo that, or wait for a person to decide %s", files, request.ID)
+	default:
+		return blocker(BlockGate, ActionAdvance, "protected files changed (%s); undo that, or advance to ask a person", files)
+	}
+}
+
+func (t Task) gateBlocker(v view) []Blocker {
+	gate := t.Step().Gate
+	if approval := t.books.Guard.Approval; gate == nil || approval != nil && !v.differsFrom(approval.Fingerprint) {
+		return nil
+	}
+	question := text.Brief(gate.Question, 200)
+	if request := t.request(RequestGate); request != nil && !v.differsFrom(request.Fingerprint) {
+		return blocker(BlockGate, ActionApprove, "gate %s (%s) waits for a person", gate.ID, question)
+	}
+	return blocker(BlockGate, ActionAdvance, "gate %s (%s) needs a person, whom advance asks once nothing else blocks", gate.ID, question)
+}

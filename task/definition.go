@@ -1,0 +1,88 @@
+package task
+
+import (
+	"cmp"
+	"crypto/sha256"
+	"encoding/hex"
+	"fmt"
+	"time"
+
+	"github.com/longhaul/longhaul/methodology"
+)
+
+// A Phase is a named run of steps.
+type Phase struct {
+	ID    string `json:"id"`
+	Name  string `json:"name"`
+	Steps []Step `json:"steps"`
+}
+
+// A Step is a piece of work that ends in one commit. Its ID is unique in the task.
+type Step struct {
+	ID           string             `json:"id"`
+	Name         string             `json:"name"`
+	Description  string             `json:"description,omitempty"`
+	Gate         *Gate              `json:"gate,omitempty"`
+	Methodology  methodology.Method `json:"methodology,omitzero"`
+	Verification Verification       `json:"verification,omitzero"`
+}
+
+// A Gate keeps its step open until a person approves. Its ID is unique in the task.
+type Gate struct {
+	ID       string `json:"id"`
+	Question string `json:"question"`
+	// Choices are shown with the question. The answer is still a [Verdict].
+	Choices []string `json:"choices,omitempty"`
+}
+
+// Verification says how a step's work is checked.
+type Verification struct {
+	// Commands are shell commands. All of them run, and all must exit 0.
+	Commands []string `json:"commands"`
+	// MustPass says whether the step needs a pass to close. Nil means true.
+	MustPass *bool `json:"must_pass,omitempty"`
+	// Dir is where the commands run, relative to the work tree. Empty is its root.
+	Dir string `json:"cwd,omitempty"`
+	// TimeoutSeconds limits each command. Zero means 600.
+	TimeoutSeconds int `json:"timeout_seconds,omitempty"`
+	// Protect lists files that the step may change only with a person's
+	// approval. The globs read like lines of .gitignore, with {a,b} added.
+	Protect []string `json:"protect,omitempty"`
+	// Setup lists commands that prepare a fresh copy of the work tree.
+	Setup []string `json:"setup,omitempty"`
+}
+
+const defaultTimeout = 10 * time.Minute
+
+// Required reports whether the step needs a proof to close.
+func (v Verification) Required() bool {
+	return len(v.Commands) > 0 && (v.MustPass == nil || *v.MustPass)
+}
+
+func (v Verification) timeout() time.Duration {
+	return cmp.Or(time.Duration(v.TimeoutSeconds)*time.Second, defaultTimeout)
+}
+
+// digest covers what decides a run's meaning, so a longer timeout keeps a proof.
+func (v Verification) digest() string {
+	sum := sha256.Sum256(fmt.Appendf(nil, "%+q %+q", v.Dir, v.Commands))
+	return hex.EncodeToString(sum[:8])
+}
+
+// A slot is a step with the phase that it belongs to.
+type slot struct {
+	phaseID string
+	Step
+}
+
+func flatten(phases []Phase) []slot {
+	var slots []slot
+	for _, phase := range phases {
+		for _, step := range phase.Steps {
+			slots = append(slots, slot{phase.ID, step})
+		}
+	}
+	return slots
+}
+
+func (s slot) branch() string { return "step/" + s.phaseID + "/" + s.ID }

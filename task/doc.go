@@ -1,0 +1,36 @@
+// Package task carries a piece of work through phases, steps and approvals.
+//
+// A [Task] is a list of steps, each of which ends in one git commit. A
+// [Service] loads a task, decides, acts and saves; it is the only way to
+// change one. To get a Service on a local directory in one call, use package
+// adapters/local. To test code that uses one, use package tasktest.
+//
+// # Proofs
+//
+// [Service.Verify] runs the step's commands and records a [Proof]: their
+// results, and a fingerprint of the files that they ran on. [Service.Advance]
+// commits exactly those files, and only while the fingerprint and the commands
+// are unchanged. Otherwise it refuses with every [Blocker] at once.
+//
+// # Decisions
+//
+// A [Gate], a change to a protected file, and an amendment that asks less of
+// the work each become a [Request] for a person. [Service.Decide],
+// [Service.Waive] and [Service.Cancel] are that person's calls. The host must
+// keep them out of the model's reach.
+//
+// # Ports
+//
+// The package does no I/O of its own. A [Store] keeps tasks, a [Workspace]
+// holds their repositories, and a [Runner] runs their checks; a [Remote] and a
+// [Clock] are optional. All rules live here, so an adapter only stores, or only
+// runs. The service starts no goroutine.
+//
+// # Errors
+//
+// Every error is an [*Error], whose message gives the cause and the way
+// forward in words that suit a model as well as a person. Test its [Code] with
+// [errors.Is]:
+//
+//	if errors.Is(err, task.ErrBlocked) { ... }
+package task

@@ -1,0 +1,160 @@
+package task
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/longhaul/longhaul/internal/text"
+)
+
+// An edit is one difference between two versions of a task's phases.
+type edit struct {
+	description string
+	// loosens is set unless the edit is known to ask no less of the work.
+	loosens bool
+}
+
+type edits []edit
+
+// add notes an edit if changed is set. People decide on the description, so it
+// quotes in full.
+func (e *edits) add(changed, loosens bool, format string, args ...any) {
+	if changed {
+		*e = append(*e, edit{text.Printable(fmt.Sprintf(format, args...)), loosens})
+	}
+}
+
+func (e edits) descriptions() []string {
+	all := make([]string, len(e))
+	for i, one := range e {
+		all[i] = one.description
+	}
+	return all
+}
+
+func (e edits) loosening() []string {
+	return edits(without(e, func(one edit) bool { return !one.loosens })).descriptions()
+}
+
+func phaseEdits(before, after []Phase) edits {
+	var e edits
+	for _, was := range before {
+		i := slices.IndexFunc(after, func(p Phase) bool { return p.ID == was.ID })
+		e.add(i < 0 && len(was.Steps) == 0, false, "empty phase %s is removed", was.ID)
+		e.add(i >= 0 && after[i].Name != was.Name, false, "phase %s is renamed", was.ID)
+	}
+	return e
+}
+
+// editsByID compares two runs of unfinished steps, the current one first.
+func editsByID(before, after []slot) edits {
+	var e edits
+	places := make(map[string]int, len(after))
+	for i, s := range after {
+		places[s.ID] = i
+	}
+	latest := -1
+	for i, was := range before {
+		place, kept := places[was.ID]
+		if !kept {
+			e.add(true, true, "step %s is removed", was.ID)
+			continue
+		}
+		delete(places, was.ID)
+		e.add(i == 0 && place > 0, true, "step %s is put off until after %s", was.ID, after[0].ID)
+		e.add(place < latest, true, "step %s is moved ahead of others", was.ID)
+		e.add(after[place].phaseID != was.phaseID, true, "step %s is moved to phase %s", was.ID, after[place].phaseID)
+		latest = max(latest, place)
+		e = append(e, stepEdits(was.Step, after[place].Step)...)
+	}
+	for _, s := range after {
+		_, added := places[s.ID]
+		e.add(added, false, "step %s is added", s.ID)
+	}
+	return e
+}
+
+// editsByPlace is editsByID for steps whose ids may be invalid or repeated.
+func editsByPlace(before, after []slot) edits {
+	var e edits
+	for i, was := range before {
+		if i >= len(after) {
+			e.add(true, true, "step %s is removed", was.ID)
+			continue
+		}
+		e.add(was.ID != after[i].ID, false, "step %q becomes %s", was.ID, after[i].ID)
+		was.ID = after[i].ID
+		if was.Gate != nil && after[i].Gate != nil {
+			was.Gate = &Gate{ID: after[i].Gate.ID, Question: was.Gate.Question, Choices: was.Gate.Choices}
+		}
+		if was.Methodology.Validate() != nil {
+			was.Methodology = after[i].Methodology
+		}
+		e = append(e, stepEdits(was.Step, after[i].Step)...)
+	}
+	for _, s := range after[min(len(before), len(after)):] {
+		e.add(true, false, "step %s is added", s.ID)
+	}
+	return e
+}
+
+func stepEdits(was, now Step) edits {
+	var e edits
+	e.add(was.Name != now.Name, false, "its name changes")
+	e.add(was.Description != now.Description, false, "its description changes")
+
+	switch {
+	case sameGate(was.Gate, now.Gate):
+	case was.Gate == nil:
+		e.add(true, false, "gate %s is added", now.Gate.ID)
+	case now.Gate == nil:
+		e.add(true, true, "gate %s is removed", was.Gate.ID)
+	default:
+		e.add(true, true, "gate %s becomes %s, asking %q with choices %q", was.Gate.ID, now.Gate.ID, now.Gate.Question, now.Gate.Choices)
+	}
+
+	m, n := was.Methodology, now.Methodology
+	e.add(m.Kind() != n.Kind(), true, "method %s becomes %s", m.Kind(), n.Kind())
+	e.add(m.Config.TestFirst != n.Config.TestFirst, m.Config.TestFirst, "test_first becomes %t", n.Config.TestFirst)
+	e.add(m.MinOptions() != n.MinOptions(), n.MinOptions() < m.MinOptions(), "min_options %d becomes %d", m.MinOptions(), n.MinOptions())
+	from, to := m.Config.CoverageThreshold, n.Config.CoverageThreshold
+	e.add(from != to, to < from, "coverage_threshold %g becomes %g", from, to)
+
+	e = append(e, checkEdits(was.Verification, now.Verification)...)
+	for i := range e {
+		e[i].description = "step " + was.ID + ": " + e[i].description
+	}
+	return e
+}
+
+func checkEdits(was, now Verification) edits {
+	var e edits
+	hadChecks := len(was.Commands) > 0
+	e.add(!slices.Equal(was.Commands, now.Commands), !isSubsequence(was.Commands, now.Commands), "commands %q become %q", was.Commands, now.Commands)
+	e.add(hadChecks && len(now.Commands) > 0 && was.Required() != now.Required(), was.Required(), "must_pass becomes %t", now.Required())
+	e.add(was.Dir != now.Dir, hadChecks, "cwd %q becomes %q", was.Dir, now.Dir)
+	e.add(was.timeout() != now.timeout(), hadChecks && now.timeout() < was.timeout(), "timeout %s becomes %s", was.timeout(), now.timeout())
+	e.add(!slices.Equal(was.Setup, now.Setup), hadChecks, "setup %q becomes %q", was.Setup, now.Setup)
+	dropsGlob := slices.ContainsFunc(was.Protect, func(glob string) bool { return !slices.Contains(now.Protect, glob) })
+	e.add(!slices.Equal(was.Protect, now.Protect), dropsGlob, "protect %q becomes %q", was.Protect, now.Protect)
+	return e
+}
+
+func sameChecks(a, b Verification) bool { return len(checkEdits(a, b)) == 0 }
+
+func sameGate(a, b *Gate) bool {
+	if a == nil || b == nil {
+		return a == b
+	}
+	return a.ID == b.ID && a.Question == b.Question && slices.Equal(a.Choices, b.Choices)
+}
+
+// isSubsequence reports whether whole holds all of part, in order.
+func isSubsequence(part, whole []string) bool {
+	for _, s := range whole {
+		if len(part) > 0 && part[0] == s {
+			part = part[1:]
+		}
+	}
+	return len(part) == 0
+}

@@ -1,0 +1,111 @@
+package task
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+)
+
+// A Code is the kind of a refusal. Each is also an error, for [errors.Is].
+type Code string
+
+// The codes. Their values are the ones that tool results carry.
+const (
+	ErrInvalid     Code = "invalid"     // the input is wrong, and the message names the field
+	ErrNotFound    Code = "not_found"   // there is no such task, gate or subtask
+	ErrExists      Code = "exists"      // the name is taken
+	ErrBlocked     Code = "blocked"     // something must happen first
+	ErrConflict    Code = "conflict"    // the task or its repository is not as the caller assumed
+	ErrForbidden   Code = "forbidden"   // the host has not allowed it
+	ErrCorrupt     Code = "corrupt"     // stored data cannot be used
+	ErrUnsupported Code = "unsupported" // this release or this machine cannot do it
+	ErrFailed      Code = "failed"      // git, a hook, the disk or the store failed
+)
+
+// Error returns the code.
+func (c Code) Error() string { return string(c) }
+
+// An Action is the call that would get past a refusal. Its value is the name
+// of the tool that makes that call, less the prefix sag_task_.
+type Action string
+
+// The actions.
+const (
+	ActionAdvance    Action = "advance"
+	ActionAmend      Action = "amend"
+	ActionApprove    Action = "approve"
+	ActionBrainstorm Action = "brainstorm"
+	ActionDebug      Action = "debug"
+	ActionList       Action = "list"
+	ActionPlan       Action = "plan"
+	ActionPlanUpdate Action = "plan_update"
+	ActionResume     Action = "resume"
+	ActionReview     Action = "review"
+	ActionStatus     Action = "status"
+	ActionVerify     Action = "verify"
+)
+
+// An Error is a refusal. Every error that a [Service] returns is one.
+type Error struct {
+	Code Code
+	// Message gives the cause and the way forward.
+	Message string
+	// Blockers is all that keeps the step open, if that is the cause.
+	Blockers []Blocker
+	// Next is the call that helps, if there is one.
+	Next Action
+
+	cause error
+}
+
+// Errorf returns an [Error] with the given code. Adapters use it to classify
+// their failures; the service reports any other error as [ErrFailed]. The
+// format may wrap a cause with %w.
+func Errorf(code Code, format string, args ...any) *Error {
+	err := fmt.Errorf(format, args...)
+	return &Error{Code: code, Message: err.Error(), cause: errors.Unwrap(err)}
+}
+
+// Error returns the message.
+func (e *Error) Error() string { return e.Message }
+
+// Is reports whether target is the error's code.
+func (e *Error) Is(target error) bool { return target == e.Code }
+
+// Unwrap returns the cause, if there is one.
+func (e *Error) Unwrap() error { return e.cause }
+
+func (e *Error) then(next Action) *Error {
+	e.Next = next
+	return e
+}
+
+func invalidf(format string, args ...any) *Error { return Errorf(ErrInvalid, format, args...) }
+
+// blockedBy refuses with every blocker, and the first call that helps.
+func blockedBy(lead string, blockers []Blocker) *Error {
+	messages := make([]string, len(blockers))
+	for i, b := range blockers {
+		messages[i] = b.Message
+	}
+	return &Error{
+		Code:     ErrBlocked,
+		Message:  lead + ": " + strings.Join(messages, "; "),
+		Blockers: blockers,
+		Next:     blockers[0].Next,
+	}
+}
+
+// refusal makes an *Error of whatever a port returned.
+func refusal(err error) error {
+	if err == nil {
+		return nil
+	}
+	classified := &Error{Code: ErrFailed, Message: err.Error(), cause: err}
+	if inner, ok := errors.AsType[*Error](err); ok {
+		classified.Code, classified.Blockers, classified.Next = inner.Code, inner.Blockers, inner.Next
+	} else if code, ok := errors.AsType[Code](err); ok {
+		classified.Code = code
+	}
+	return classified
+}

@@ -1,0 +1,61 @@
+package task
+
+import "time"
+
+// An EventKind says what happened.
+type EventKind string
+
+// The kinds of event. More may be added.
+const (
+	EventCreate          EventKind = "task_create"
+	EventPause           EventKind = "task_pause"
+	EventResume          EventKind = "task_resume"
+	EventComplete        EventKind = "task_complete"
+	EventCancel          EventKind = "task_cancel"
+	EventAmend           EventKind = "task_amend"
+	EventVerify          EventKind = "verify_run" // one for each command
+	EventAdvance         EventKind = "step_advance"
+	EventRequest         EventKind = "gate_pending"
+	EventDecision        EventKind = "gate_decision"
+	EventSubtaskComplete EventKind = "subtask_complete"
+)
+
+// An Event is one line of a task's log. It is stored together with the change
+// that it describes. Which of the optional fields are set depends on Kind.
+type Event struct {
+	At      time.Time `json:"ts"`
+	Kind    EventKind `json:"event"`
+	StepID  string    `json:"step_id"`
+	PhaseID string    `json:"phase_id"`
+	TaskID  string    `json:"-"`
+
+	Command  string   `json:"command,omitempty"`
+	ExitCode *int     `json:"exit_code,omitempty"`
+	Passed   *bool    `json:"passed,omitempty"`
+	Coverage *float64 `json:"coverage_pct,omitempty"`
+
+	FromStep string `json:"from_step,omitempty"`
+	// ToStep is "__completed__" after the last step.
+	ToStep  string  `json:"to_step,omitempty"`
+	Outcome Outcome `json:"outcome,omitempty"`
+	Commit  string  `json:"commit,omitempty"`
+
+	GateID   string  `json:"gate_id,omitempty"`
+	Question string  `json:"question,omitempty"`
+	Verdict  Verdict `json:"decision,omitempty"`
+	Actor
+	Reason string `json:"reason,omitempty"`
+
+	SubtaskID string        `json:"subtask_id,omitempty"`
+	OldStatus SubtaskStatus `json:"old_status,omitempty"`
+	NewStatus SubtaskStatus `json:"new_status,omitempty"`
+}
+
+// event stamps e with the task, its position and the time.
+func (t Task) event(now time.Time, e Event) Event {
+	e.At, e.TaskID, e.PhaseID, e.StepID = now, t.ID, t.PhaseID, t.StepID
+	return e
+}
+
+// A transition decides a change, without I/O and without touching t.
+type transition func(t Task, now time.Time) (Task, []Event, error)

@@ -1,0 +1,232 @@
+package task
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/longhaul/longhaul/internal/text"
+	"github.com/longhaul/longhaul/methodology"
+	"github.com/longhaul/longhaul/task/metrics"
+)
+
+// A Plan splits the current step into subtasks. The step cannot close until
+// each is done or skipped.
+type Plan struct {
+	Granularity methodology.Granularity `json:"granularity,omitempty"`
+	CreatedAt   time.Time               `json:"created_at"`
+	Subtasks    []Subtask               `json:"subtasks"`
+}
+
+// A Subtask is one part of a [Plan].
+type Subtask struct {
+	ID    string `json:"id"`
+	Title string `json:"title"`
+	// Context is what whoever does it needs to know.
+	Context string `json:"context,omitempty"`
+	// DependsOn names subtasks that should be settled first.
+	DependsOn []string      `json:"depends_on,omitempty"`
+	Status    SubtaskStatus `json:"status"`
+	// Result collects what was reported about it, a line for each report.
+	Result string `json:"result,omitempty"`
+}
+
+// A SubtaskStatus is a stage in a subtask's life.
+type SubtaskStatus string
+
+// The statuses of a subtask.
+const (
+	SubtaskPending    SubtaskStatus = "pending"
+	SubtaskInProgress SubtaskStatus = "in_progress"
+	SubtaskDone       SubtaskStatus = "done"
+	SubtaskFailed     SubtaskStatus = "failed"
+	SubtaskSkipped    SubtaskStatus = "skipped"
+)
+
+// SubtaskStatuses returns every status of a subtask.
+func SubtaskStatuses() []SubtaskStatus {
+	return []SubtaskStatus{SubtaskPending, SubtaskInProgress, SubtaskDone, SubtaskFailed, SubtaskSkipped}
+}
+
+// Settled reports whether the subtask needs no more work.
+func (s SubtaskStatus) Settled() bool { return s == SubtaskDone || s == SubtaskSkipped }
+
+const maxSubtasks = 10_000
+
+// Count returns how many subtasks have a status. A nil Plan has none.
+func (p *Plan) Count(status SubtaskStatus) int {
+	n := 0
+	for _, s := range p.All() {
+		if s.Status == status {
+			n++
+		}
+	}
+	return n
+}
+
+// All returns the subtasks. A nil Plan has none.
+func (p *Plan) All() []Subtask {
+	if p == nil {
+		return nil
+	}
+	return p.Subtasks
+}
+
+func (p *Plan) throughput() metrics.Throughput {
+	return metrics.Throughput{Total: len(p.All()), Done: p.Count(SubtaskDone), Failed: p.Count(SubtaskFailed)}
+}
+
+func (t Task) withPlan(p Plan) Task {
+	t.Work.Plan = &p
+	t.books.Totals = t.books.Totals.WithSubtasks(t.key(), p.throughput())
+	return t
+}
+
+// plan adds subtasks to the step's plan. Without any, it starts from the
+// template of the step's method.
+func (t Task) plan(req PlanRequest, now time.Time) (Task, error) {
+	if err := t.workable(); err != nil {
+		return t, err
+	}
+	p := Plan{Granularity: cmp.Or(req.Granularity, methodology.Medium), CreatedAt: now}
+	template, err := t.Step().Methodology.Template(p.Granularity)
+	if err != nil {
+		return t, invalidf("%w", err)
+	}
+	added := slices.Clone(req.Subtasks)
+	if t.Work.Plan != nil {
+		if p = *t.Work.Plan; len(added) == 0 {
+			return t, Errorf(ErrExists, "step %s already has a plan; give subtasks to add to it, or skip those that are not needed", t.StepID).then(ActionStatus)
+		}
+	}
+	if len(added) == 0 {
+		added = chain(template)
+	}
+	if total := len(p.Subtasks) + len(added); total > maxSubtasks {
+		return t, invalidf("subtasks: %d is over the limit of %d for one step", total, maxSubtasks)
+	}
+	if err := admitSubtasks(p.Subtasks, added); err != nil {
+		return t, err
+	}
+	p.Subtasks = with(p.Subtasks, added...)
+	return t.withPlan(p), nil
+}
+
+// chain makes each part of a template depend on the one before.
+func chain(template []methodology.Part) []Subtask {
+	subtasks := make([]Subtask, len(template))
+	for i, part := range template {
+		subtasks[i] = Subtask{ID: subtaskID(i + 1), Title: part.Title, Context: part.Context}
+		if i > 0 {
+			subtasks[i].DependsOn = []string{subtaskID(i)}
+		}
+	}
+	return subtasks
+}
+
+func subtaskID(n int) string { return fmt.Sprintf("st-%d", n) }
+
+// admitSubtasks checks added against the subtasks that are there, makes each
+// pending, and gives an id to each that has none.
+func admitSubtasks(existing, added []Subtask) error {
+	ids := uniqueIDs{}
+	known := map[string]bool{}
+	for _, s := range existing {
+		ids[strings.ToLower(s.ID)], known[s.ID] = "the plan", true
+	}
+	for _, s := range added {
+		known[s.ID] = true
+	}
+	serial := len(existing)
+	for i := range added {
+		s, at := &added[i], fmt.Sprintf("subtasks[%d]", i)
+		for s.ID == "" {
+			if serial++; !known[subtaskID(serial)] {
+				s.ID = subtaskID(serial)
+			}
+		}
+		known[s.ID] = true
+		s.Status, s.Result = SubtaskPending, ""
+		err := cmp.Or(checkID(at+".id", s.ID), ids.add(at+".id", s.ID),
+			checkRequired(at+".title", s.Title, maxName), checkText(at+".context", s.Context, maxText))
+		if err != nil {
+			return err
+		}
+	}
+	for i, s := range added {
+		for _, dependency := range s.DependsOn {
+			if dependency == "" || !known[dependency] {
+				return invalidf("subtasks[%d].depends_on: there is no subtask %q", i, dependency)
+			}
+		}
+	}
+	if cycle := findCycle(added); cycle != nil {
+		return invalidf("subtasks: depends_on goes round in a cycle: %s", text.List(cycle, 10))
+	}
+	return nil
+}
+
+// findCycle returns the ids along a cycle of dependencies, or nil.
+func findCycle(subtasks []Subtask) []string {
+	dependencies := make(map[string][]string, len(subtasks))
+	for _, s := range subtasks {
+		dependencies[s.ID] = s.DependsOn
+	}
+	var path []string
+	onPath, cleared := map[string]bool{}, map[string]bool{}
+	var loops func(id string) bool
+	loops = func(id string) bool {
+		if onPath[id] {
+			path = append(path[slices.Index(path, id):], id)
+			return true
+		}
+		if cleared[id] {
+			return false
+		}
+		path, onPath[id] = append(path, id), true
+		if slices.ContainsFunc(dependencies[id], loops) {
+			return true
+		}
+		path, onPath[id], cleared[id] = path[:len(path)-1], false, true
+		return false
+	}
+	if slices.ContainsFunc(subtasks, func(s Subtask) bool { return loops(s.ID) }) {
+		return path
+	}
+	return nil
+}
+
+func (t Task) subtask(id string) (int, error) {
+	if t.Work.Plan == nil {
+		return 0, Errorf(ErrNotFound, "step %s has no plan; make one first", t.StepID).then(ActionPlan)
+	}
+	i := slices.IndexFunc(t.Work.Plan.Subtasks, func(s Subtask) bool { return s.ID == id })
+	if i < 0 {
+		return 0, Errorf(ErrNotFound, "subtask_id: the plan of step %s has no subtask %q", t.StepID, id).then(ActionStatus)
+	}
+	return i, nil
+}
+
+func (t Task) updateSubtask(req UpdateSubtaskRequest, now time.Time) (Task, []Event, error) {
+	if err := t.workable(); err != nil {
+		return t, nil, err
+	}
+	if all := SubtaskStatuses(); !slices.Contains(all, req.Status) {
+		return t, nil, invalidf("status: %q is not one of %s", req.Status, text.List(all, len(all)))
+	}
+	i, err := t.subtask(req.SubtaskID)
+	if err != nil {
+		return t, nil, err
+	}
+	p := *t.Work.Plan
+	p.Subtasks = slices.Clone(p.Subtasks)
+	s := &p.Subtasks[i]
+	var events []Event
+	if req.Status != s.Status && (req.Status.Settled() || req.Status == SubtaskFailed) {
+		events = append(events, t.event(now, Event{Kind: EventSubtaskComplete, SubtaskID: s.ID, OldStatus: s.Status, NewStatus: req.Status}))
+	}
+	s.Status, s.Result = req.Status, strings.Trim(s.Result+"\n"+req.Report, "\n")
+	return t.withPlan(p), events, checkText("context", s.Result, maxText)
+}

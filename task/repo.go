@@ -1,0 +1,146 @@
+package task
+
+import "context"
+
+// A Workspace holds the repositories of a pool's tasks. It is safe for
+// concurrent use.
+type Workspace interface {
+	// Own returns the repository that belongs to a task. It need not exist yet.
+	Own(taskID string) Repo
+
+	// InPlace returns the existing repository at a path that Admit returned.
+	InPlace(workdir string) Repo
+
+	// Admit returns the canonical path of the work tree rooted at dir, if a
+	// new task may work there. The error matches [ErrForbidden] if the host
+	// has not allowed it, and [ErrInvalid] if it is not the root of a work tree.
+	Admit(ctx context.Context, dir string) (string, error)
+}
+
+// A Repo is one git repository with its work tree.
+//
+// No method but Init changes a file in the work tree, so no method can lose
+// anyone's work. Commits and trees are named by their full ids. Init, Prepare,
+// Land, SetBranch and Attach are called with the lock held; the others may be
+// called at any time. tasktest.TestRepo tests an implementation.
+type Repo interface {
+	// Dir returns the root of the work tree.
+	Dir() string
+
+	// Lock waits until no other caller, in any process, holds the lock. A
+	// holder that dies lets go of it. It works before Init.
+	Lock(ctx context.Context) (unlock func(), err error)
+
+	// Init readies a task's own repository. If there is no commit yet, it
+	// makes one of whatever is in the work tree. Repeating it does no harm.
+	Init(ctx context.Context) error
+
+	// Head returns what is checked out. The error matches [ErrNotFound] if
+	// there is no repository or no commit.
+	Head(ctx context.Context) (Head, error)
+
+	// Tip returns the commit that a branch is at, or "" if there is no such branch.
+	Tip(ctx context.Context, branch string) (string, error)
+
+	// Log returns up to limit commits, from the given one back along first
+	// parents. The error matches [ErrNotFound] if there is no such commit.
+	Log(ctx context.Context, from string, limit int) ([]Commit, error)
+
+	// Contains reports whether commit is tip or one of its ancestors.
+	Contains(ctx context.Context, tip, commit string) (bool, error)
+
+	// Snapshot reads every file of the work tree afresh and stores them as a
+	// tree. It leaves out ignored files, the pool's own files, and each file
+	// of omit that still has the given ID.
+	Snapshot(ctx context.Context, omit []File) (Snapshot, error)
+
+	// IgnoreRules returns a digest of the ignore rules that no snapshot
+	// shows, such as .git/info/exclude. It is never empty.
+	IgnoreRules(ctx context.Context) (string, error)
+
+	// Diff returns how two commits or trees differ, in byte order of path. A
+	// renamed file is one deletion and one addition.
+	Diff(ctx context.Context, from, to string) ([]Change, error)
+
+	// Prepare stores a commit with c's Parent, Tree and Message, and moves no
+	// branch. Commit hooks run and may edit the message. If one fails or
+	// changes the content, Prepare returns an error.
+	Prepare(ctx context.Context, c Commit) (Commit, error)
+
+	// Land moves a branch from c's parent to c. If the branch is elsewhere the
+	// error matches [ErrConflict]. Landing the same commit again does no harm.
+	Land(ctx context.Context, branch string, c Commit) error
+
+	// SetBranch moves a branch that is not checked out from one commit to
+	// another, or creates it if from is "". If the branch is elsewhere the
+	// error matches [ErrConflict].
+	SetBranch(ctx context.Context, branch, from, to string) error
+
+	// Attach checks out a branch that is at the same commit as HEAD. For any
+	// other branch the error matches [ErrConflict].
+	Attach(ctx context.Context, branch string) error
+
+	// Scratch checks out a commit in a new directory, which remove deletes.
+	Scratch(ctx context.Context, commit string) (dir string, remove func(), err error)
+}
+
+// Head is what a repository has checked out.
+type Head struct {
+	// Branch is empty if HEAD is detached.
+	Branch string
+	Commit string
+	Tree   string
+}
+
+// A Commit is a git commit.
+type Commit struct {
+	ID string
+	// Parent is the first parent, if there is one.
+	Parent  string
+	Tree    string
+	Message string
+}
+
+// A File is a path in one particular state.
+type File struct {
+	// Path is slash-separated and relative to the root of the work tree.
+	Path string `json:"path"`
+	// ID changes with the file's content and mode. It is empty if the file is gone.
+	ID string `json:"id,omitempty"`
+}
+
+// A Snapshot is the content of a work tree at one moment.
+type Snapshot struct {
+	// Tree is the content's fingerprint.
+	Tree string
+	// Omitted holds the files of omit that were left out.
+	Omitted []File
+}
+
+// A ChangeKind says what happened to a file.
+type ChangeKind string
+
+// The kinds of change.
+const (
+	Added    ChangeKind = "added"
+	Modified ChangeKind = "modified"
+	Deleted  ChangeKind = "deleted"
+)
+
+// A Change is a difference in one file.
+type Change struct {
+	// File is the state after the change.
+	File
+	Kind ChangeKind `json:"kind"`
+	// Insertions and Deletions count lines. Both are zero for a binary file.
+	Insertions int `json:"insertions,omitempty"`
+	Deletions  int `json:"deletions,omitempty"`
+}
+
+// A Remote publishes the repositories that belong to tasks. It is safe for
+// concurrent use.
+type Remote interface {
+	// Push sends branches of the repository at dir to the task's remote, and
+	// creates that first if it can. It never forces.
+	Push(ctx context.Context, taskID, dir string, branches []string) error
+}

@@ -1,0 +1,216 @@
+package task
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/longhaul/longhaul/internal/text"
+)
+
+// A RequestKind says what a person is asked.
+type RequestKind string
+
+// The kinds of request. At most one of each waits at a time.
+const (
+	RequestGate    RequestKind = "gate"    // may the step close?
+	RequestProtect RequestKind = "protect" // may these protected files change?
+	RequestAmend   RequestKind = "amend"   // may the phases be loosened?
+)
+
+// A Request is a question that waits for a person. [Service.Decide] answers it.
+type Request struct {
+	// ID is the gate's id, protect:<n> or amend:<n>.
+	ID       string      `json:"id"`
+	Kind     RequestKind `json:"kind"`
+	Question string      `json:"question"`
+	Choices  []string    `json:"choices,omitempty"`
+	// Fingerprint is the content that a gate was asked about.
+	Fingerprint string `json:"fingerprint,omitempty"`
+	// Summary and Changes compare that content with the step's base. For a
+	// gate, Changes stops at 100 files.
+	Summary string   `json:"summary,omitempty"`
+	Changes []Change `json:"changes,omitempty"`
+	// Edits lists all that an amendment would change.
+	Edits   []string  `json:"edits,omitempty"`
+	AskedAt time.Time `json:"asked_at"`
+}
+
+// A Verdict is a person's answer to a [Request].
+type Verdict string
+
+// The verdicts.
+const (
+	Approve        Verdict = "Approve"
+	Reject         Verdict = "Reject"
+	RequestChanges Verdict = "Request Changes"
+)
+
+// Verdicts returns every verdict.
+func Verdicts() []Verdict { return []Verdict{Approve, Reject, RequestChanges} }
+
+// An Actor is who made a decision, as far as the host knows.
+type Actor struct {
+	// By names the person.
+	By string `json:"by,omitempty"`
+	// Via names the route, such as "cli".
+	Via string `json:"via,omitempty"`
+}
+
+// String returns "ada via cli".
+func (a Actor) String() string { return text.Line(a.By + " via " + a.Via) }
+
+func (a Actor) check() error {
+	return cmp.Or(checkRequired("by", a.By, maxName), checkRequired("via", a.Via, maxName))
+}
+
+// A Decision is an answer on record. One that SagTask recorded has no StepID,
+// Fingerprint or Actor.
+type Decision struct {
+	GateID  string  `json:"gate_id"`
+	Verdict Verdict `json:"decision"`
+	Comment string  `json:"comment"`
+	Actor
+	StepID      string    `json:"step,omitempty"`
+	Fingerprint string    `json:"fingerprint,omitempty"`
+	At          time.Time `json:"approved_at"`
+}
+
+const maxShownChanges = 100
+
+func (t Task) request(kind RequestKind) *Request {
+	if i := slices.IndexFunc(t.Requests, func(r Request) bool { return r.Kind == kind }); i >= 0 {
+		return &t.Requests[i]
+	}
+	return nil
+}
+
+func (t Task) withdraw(kind RequestKind) Task {
+	t.Requests = without(t.Requests, func(r Request) bool { return r.Kind == kind })
+	if kind == RequestAmend {
+		t.books.Amendment = nil
+	}
+	return t
+}
+
+// ask puts r in the place of any request of its kind.
+func (t Task) ask(r Request, now time.Time) (Task, []Event) {
+	if r.ID == "" {
+		t.books.Asked++
+		r.ID = fmt.Sprintf("%s:%d", r.Kind, t.books.Asked)
+	}
+	r.AskedAt = now
+	t = t.withdraw(r.Kind)
+	t.Requests = with(t.Requests, r)
+	return t, []Event{t.event(now, Event{Kind: EventRequest, GateID: r.ID, Question: r.Question})}
+}
+
+// gateRequest is the current step's gate as a question about the content in v.
+func (t Task) gateRequest(v view) Request {
+	gate := t.Step().Gate
+	return Request{
+		ID: gate.ID, Kind: RequestGate, Question: gate.Question, Choices: gate.Choices,
+		Fingerprint: v.Tree, Summary: summarize(v.changes), Changes: v.changes[:min(len(v.changes), maxShownChanges)],
+	}
+}
+
+// askWhatBlocks records the requests that follow from a refused advance.
+func (t Task) askWhatBlocks(v view, n note, now time.Time) (Task, []Event) {
+	t, events := t.askProtect(v, now)
+	if len(t.obstacles(v)) > 0 || len(t.gateBlocker(v)) == 0 {
+		return t, events
+	}
+	t.books.Guard.Note = cmp.Or(n, t.books.Guard.Note)
+	if request := t.request(RequestGate); request != nil && request.Fingerprint == v.Tree {
+		return t, events
+	}
+	t, asked := t.ask(t.gateRequest(v), now)
+	return t, append(events, asked...)
+}
+
+// question returns the request that a decision on id would answer. The current
+// step's gate counts as asked if nothing else blocks.
+func (t Task) question(id string, v view) (Request, error) {
+	if err := t.unfinished(); err != nil {
+		return Request{}, err
+	}
+	gate := t.Step().Gate
+	own := gate != nil && gate.ID == id
+	for _, r := range t.Requests {
+		if r.ID == id && (r.Kind != RequestGate || own && r.Fingerprint != "") {
+			return r, nil
+		}
+	}
+	if !own {
+		return Request{}, t.notAsked(id)
+	}
+	if obstacles := t.obstacles(v); len(obstacles) > 0 {
+		return Request{}, notReady(id, obstacles)
+	}
+	return t.gateRequest(v), nil
+}
+
+func (t Task) notAsked(id string) error {
+	for _, s := range flatten(t.Phases) {
+		if s.Gate != nil && s.Gate.ID == id {
+			return Errorf(ErrConflict, "gate %s belongs to step %s, but the task is at step %s; nothing was recorded", id, s.ID, t.StepID).then(ActionStatus)
+		}
+	}
+	var open []string
+	for _, r := range t.Requests {
+		open = append(open, r.ID)
+	}
+	if gate := t.Step().Gate; gate != nil && !slices.Contains(open, gate.ID) {
+		open = append(open, gate.ID)
+	}
+	return Errorf(ErrNotFound, "gate_id: task %s has no open gate %q (open: %s)", t.ID, id, cmp.Or(text.List(open, 5), "none")).then(ActionStatus)
+}
+
+func notReady(id string, obstacles []Blocker) error {
+	return blockedBy("gate "+id+" cannot be decided yet, and nothing was recorded", obstacles)
+}
+
+func staleRequest(id string) error {
+	return blockedBy("the approval was not recorded",
+		blocker(BlockStale, ActionAdvance, "files changed after %s was asked; advance asks again about what is there now", id))
+}
+
+// decide records a person's answer and applies it. An approved gate is left
+// with its approval on record, for the step's closing to use.
+func (t Task) decide(req DecideRequest, v view, now time.Time) (Task, []Event, error) {
+	request, err := t.question(req.GateID, v)
+	if err != nil {
+		return t, nil, err
+	}
+	d := Decision{
+		GateID: request.ID, Verdict: req.Verdict, Comment: req.Comment, Actor: req.Actor,
+		StepID: t.StepID, Fingerprint: request.Fingerprint, At: now,
+	}
+	events := []Event{t.event(now, d.event())}
+	switch {
+	case req.Verdict != Approve:
+		t.Work.Feedback = &d
+		if request.Kind == RequestGate {
+			t.books.Guard.Approval = nil
+		}
+	case request.Kind == RequestProtect:
+		t, err = t.allowProtected(request, v)
+	case request.Kind == RequestAmend:
+		t, err = t.allowAmendment()
+		events = append(events, t.event(now, Event{Kind: EventAmend, GateID: request.ID}))
+	case request.Fingerprint != v.Tree || !strings.HasPrefix(v.Tree, req.Fingerprint):
+		err = staleRequest(request.ID)
+	case len(t.obstacles(v)) > 0:
+		err = notReady(request.ID, t.obstacles(v))
+	default:
+		t.books.Guard.Approval, t.Work.Feedback = &d, nil
+	}
+	t.Decisions = with(t.Decisions, d)
+	return t.withdraw(request.Kind), events, err
+}
+
+func (d Decision) event() Event {
+	return Event{Kind: EventDecision, GateID: d.GateID, Verdict: d.Verdict, Actor: d.Actor, Reason: d.Comment}
+}

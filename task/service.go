@@ -1,0 +1,118 @@
+package task
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"time"
+
+	"github.com/longhaul/longhaul/internal/ident"
+)
+
+// A Service runs tasks for one profile. It is safe for concurrent use, and any
+// number of services, in any number of processes, may share a pool.
+//
+// Wherever a method takes a task id, the empty id means the profile's active
+// task. Every error is an [*Error]. A refused call changes nothing, except
+// that a refused [Service.Advance] may put a question to a person.
+type Service struct {
+	store     Store
+	workspace Workspace
+	runner    Runner
+	opts      Options
+}
+
+// Options holds a [Service]'s optional settings.
+type Options struct {
+	// Profile selects one of the pool's active tasks. Empty means "default".
+	Profile string
+	// Clock stamps changes. Nil means the system's.
+	Clock Clock
+	// Remote, if set, receives the commits of tasks that have their own
+	// repository. A push that fails is a warning.
+	Remote Remote
+	// OnEvent, if set, is told of each event once it is stored. It runs on the
+	// caller's goroutine, after the call has let go of its locks.
+	OnEvent func(context.Context, Event)
+}
+
+// NewService returns a Service over the given ports. opts may be nil.
+func NewService(store Store, workspace Workspace, runner Runner, opts *Options) (*Service, error) {
+	if store == nil || workspace == nil || runner == nil {
+		return nil, invalidf("a service needs a store, a workspace and a runner")
+	}
+	s := &Service{store: store, workspace: workspace, runner: runner, opts: *cmp.Or(opts, &Options{})}
+	s.opts.Profile = cmp.Or(s.opts.Profile, "default")
+	if s.opts.Clock == nil {
+		s.opts.Clock = systemClock{}
+	}
+	if !ident.Part(s.opts.Profile) {
+		return nil, checkID("profile", s.opts.Profile)
+	}
+	return s, nil
+}
+
+// A Result is what every call on a task returns. After a refusal it still holds
+// the warnings, and the task as it stands if that could be read.
+type Result struct {
+	Task Task
+	// Dir is the root of the task's work tree.
+	Dir string
+	// Warnings tell of things that went wrong without stopping the call.
+	Warnings []string
+}
+
+// now has the precision of the stored form.
+func (s *Service) now() time.Time { return s.opts.Clock.Now().UTC().Truncate(time.Microsecond) }
+
+// read loads a task and runs fn on it, without touching git.
+func (s *Service) read(ctx context.Context, id string, fn func(*call) error) (Result, error) {
+	c := &call{Service: s, id: id}
+	err := c.open(ctx)
+	if err == nil {
+		err = fn(c)
+	}
+	return c.finish(ctx), refusal(err)
+}
+
+// do is read for a call that may change the task. It first deals with any
+// closing that another caller has left open.
+func (s *Service) do(ctx context.Context, id string, fn func(*call) error) (Result, error) {
+	return s.read(ctx, id, func(c *call) error {
+		if err := c.awaitClosing(ctx); err != nil {
+			return err
+		}
+		return fn(c)
+	})
+}
+
+// change applies a transition that needs nothing but the task.
+func (s *Service) change(ctx context.Context, id string, next transition) (Result, error) {
+	return s.do(ctx, id, func(c *call) error { return c.update(ctx, next) })
+}
+
+// Get returns a task as it is stored. It does not run git.
+func (s *Service) Get(ctx context.Context, id string) (Result, error) {
+	return s.read(ctx, id, func(*call) error { return nil })
+}
+
+// List returns a summary of every task in the pool, in order of id.
+func (s *Service) List(ctx context.Context) ([]Summary, error) {
+	summaries, err := s.store.List(ctx)
+	return summaries, refusal(err)
+}
+
+// ActiveID returns the id of the profile's active task, or "" if it has none.
+func (s *Service) ActiveID(ctx context.Context) (string, error) {
+	id, err := s.store.Active(ctx, s.opts.Profile)
+	return id, refusal(err)
+}
+
+// exists reports whether the pool holds a task, readable or not.
+func (s *Service) exists(ctx context.Context, id string) (bool, error) {
+	_, err := s.store.Load(ctx, id)
+	if errors.Is(err, ErrNotFound) {
+		return false, nil
+	}
+	return err == nil, err
+}

@@ -1,0 +1,155 @@
+package task
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+)
+
+// An AuditRequest asks to check a task's history.
+type AuditRequest struct {
+	TaskID string
+	// Rerun also runs the checks of each proven step again, after its setup
+	// commands, on a scratch copy of its commit. That copy has no ignored files.
+	Rerun bool
+	// Progress, if set, is called before each command.
+	Progress func(Progress)
+}
+
+// An AuditResult is the outcome of [Service.Audit].
+type AuditResult struct {
+	Result
+	// Steps has an entry for each finished step.
+	Steps []StepAudit
+}
+
+// Sound reports whether the audit found no fault.
+func (r AuditResult) Sound() bool {
+	return !slices.ContainsFunc(r.Steps, func(s StepAudit) bool { return len(s.Faults) > 0 })
+}
+
+// A StepAudit is what an audit found for one step.
+type StepAudit struct {
+	StepID string `json:"step"`
+	// Closure is nil for a step that Longhaul did not close.
+	Closure *Closure `json:"closure,omitempty"`
+	Faults  []string `json:"faults,omitempty"`
+	// Rerun holds the results of running the checks again.
+	Rerun []CheckResult `json:"rerun,omitempty"`
+}
+
+// Audit compares each finished step's record with the repository: its commit is
+// on the task's branch, holds the proven content and carries the trailers, and
+// its gate was approved. A fault is a result, not an error.
+func (s *Service) Audit(ctx context.Context, req AuditRequest) (res AuditResult, err error) {
+	res.Result, err = s.do(ctx, req.TaskID, func(c *call) error {
+		slots := flatten(c.task.Phases)
+		finished := max(0, c.task.position(slots))
+		if c.task.Status == Completed {
+			finished = len(slots)
+		}
+		for i, step := range slots[:finished] {
+			audit, err := c.audit(ctx, step, i < c.task.books.Inherited, req)
+			if err != nil {
+				return err
+			}
+			res.Steps = append(res.Steps, audit)
+		}
+		return nil
+	})
+	return res, err
+}
+
+func (a *StepAudit) faultf(format string, args ...any) {
+	a.Faults = append(a.Faults, fmt.Sprintf(format, args...))
+}
+
+func (c *call) audit(ctx context.Context, step slot, inherited bool, req AuditRequest) (StepAudit, error) {
+	a := c.task.auditRecord(step, inherited)
+	if a.Closure == nil {
+		return a, nil
+	}
+	commits, err := c.repo.Log(ctx, a.Closure.Commit, 1)
+	if errors.Is(err, ErrNotFound) {
+		a.faultf("its commit %s is not in the repository", a.Closure.Commit)
+		return a, nil
+	}
+	if err != nil {
+		return a, err
+	}
+	if commits[0].Tree != a.Closure.Fingerprint {
+		a.faultf("its commit holds tree %s, but %s is on record", commits[0].Tree, a.Closure.Fingerprint)
+	}
+	if trailer := missingTrailer(commits[0].Message, c.id, *a.Closure); trailer != "" {
+		a.faultf("its commit lacks the trailer %q", trailer)
+	}
+	if kept, err := c.inHistory(ctx, a.Closure.Commit); err != nil {
+		return a, err
+	} else if !kept {
+		a.faultf("its commit %s is no longer on branch %s", a.Closure.Commit, c.task.Branch)
+	}
+	if req.Rerun && a.Closure.Outcome == Proven {
+		err = c.rerun(ctx, step.Step, req.Progress, &a)
+	}
+	return a, err
+}
+
+// auditRecord checks a step's closure against its definition.
+func (t Task) auditRecord(step slot, inherited bool) StepAudit {
+	a := StepAudit{StepID: step.ID, Closure: t.closure(step)}
+	check := step.Verification
+	switch {
+	case a.Closure == nil:
+		if !inherited && (check.Required() || step.Gate != nil) {
+			a.faultf("it has checks or a gate, but the task was moved past it outside Longhaul")
+		}
+		return a
+	case a.Closure.Outcome == Proven && a.Closure.Checks != check.digest():
+		a.faultf("its commands are not the ones that were proven")
+	case a.Closure.Outcome == Unchecked && check.Required():
+		a.faultf("it has required checks, but closed without a proof")
+	}
+	if step.Gate != nil && !slices.ContainsFunc(t.Decisions, func(d Decision) bool {
+		return d.GateID == step.Gate.ID && d.Verdict == Approve && d.Fingerprint == a.Closure.Fingerprint
+	}) {
+		a.faultf("gate %s has no approval of the committed content", step.Gate.ID)
+	}
+	return a
+}
+
+// inHistory looks on the task's branch, or on HEAD once that branch has been deleted.
+func (c *call) inHistory(ctx context.Context, commit string) (bool, error) {
+	tip, err := c.repo.Tip(ctx, c.task.Branch)
+	if err != nil {
+		return false, err
+	}
+	if tip == "" {
+		head, err := c.repo.Head(ctx)
+		if err != nil {
+			return false, err
+		}
+		tip = head.Commit
+	}
+	return c.repo.Contains(ctx, tip, commit)
+}
+
+func (c *call) rerun(ctx context.Context, step Step, progress func(Progress), a *StepAudit) error {
+	dir, remove, err := c.repo.Scratch(ctx, a.Closure.Commit)
+	if err != nil {
+		return err
+	}
+	defer remove()
+	run, err := c.checkRun(step, dir, progress)
+	if err == nil {
+		a.Rerun, err = run.all(ctx, slices.Concat(step.Verification.Setup, step.Verification.Commands))
+	}
+	if errors.Is(err, ErrInvalid) {
+		a.faultf("its checks cannot run on a clean copy: %v", err)
+		return nil
+	}
+	if failure := firstFailure(a.Rerun); failure != nil {
+		a.faultf("on a clean copy of its commit, %s", failure)
+	}
+	return err
+}

@@ -1,0 +1,118 @@
+package task
+
+import (
+	"cmp"
+	"context"
+	"errors"
+)
+
+// A CommitResult is the outcome of [Service.Commit].
+type CommitResult struct {
+	Result
+	Commit Commit
+}
+
+// Commit saves the work tree as a checkpoint within the current step. It
+// proves nothing, and does not move the step's base.
+func (s *Service) Commit(ctx context.Context, id, message string) (res CommitResult, err error) {
+	if err := checkRequired("message", message, maxText); err != nil {
+		return res, err
+	}
+	res.Result, err = s.inRepo(ctx, id, func(c *call, head Head) error {
+		if err := c.task.onBranch(head); err != nil {
+			return err
+		}
+		snapshot, err := c.repo.Snapshot(ctx, c.task.byProductFiles())
+		if err != nil {
+			return err
+		}
+		if snapshot.Tree == head.Tree {
+			return invalidf("there is nothing to commit: apart from ignored files and by-products of checks, the work tree is the same as HEAD")
+		}
+		if res.Commit, err = c.repo.Prepare(ctx, Commit{Parent: head.Commit, Tree: snapshot.Tree, Message: plainMessage(message)}); err != nil {
+			return err
+		}
+		return c.repo.Land(ctx, head.Branch, res.Commit)
+	}, "the commit is made")
+	return res, err
+}
+
+// Branch moves a task to a new branch at HEAD, or to the branch that HEAD is
+// already on. The empty name means step/<phase>/<step>. No file changes.
+func (s *Service) Branch(ctx context.Context, id, name string) (Result, error) {
+	return s.inRepo(ctx, id, func(c *call, head Head) error {
+		name := cmp.Or(name, c.task.stepBranch())
+		if err := c.task.checkBranch(name); err != nil {
+			return err
+		}
+		if n := len(c.task.Closures); n > 0 && head.Branch != c.task.Branch {
+			last := c.task.Closures[n-1]
+			if kept, err := c.repo.Contains(ctx, head.Commit, last.Commit); err == nil && !kept {
+				c.warnf("%s lacks the commit that closed step %s, which audit will report", name, last.StepID)
+			}
+		}
+		if head.Branch != name {
+			if tip, err := c.repo.Tip(ctx, name); err != nil {
+				return err
+			} else if tip != "" {
+				return Errorf(ErrExists, "branch_name: branch %s already exists; choose another name", name)
+			}
+			if err := c.moveOnto(ctx, name, head.Commit); err != nil {
+				return err
+			}
+		}
+		return c.update(context.WithoutCancel(ctx), quietly(func(t Task) (Task, error) {
+			t.Branch = name
+			return t, nil
+		}))
+	}, "the task is on the branch")
+}
+
+// inRepo runs fn under the lock of a task that can be worked on, and then
+// pushes the task's branch. done says what fn did.
+func (s *Service) inRepo(ctx context.Context, id string, fn func(*call, Head) error, done string) (Result, error) {
+	return s.read(ctx, id, func(c *call) error {
+		err := c.withLock(ctx, func() error {
+			if err := c.ready(ctx); err != nil {
+				return err
+			}
+			head, err := c.repo.Head(ctx)
+			if err != nil {
+				return err
+			}
+			return fn(c, head)
+		})
+		if err == nil {
+			c.push(ctx, done, c.task.Branch)
+		}
+		return err
+	})
+}
+
+// A LogResult is the outcome of [Service.Log].
+type LogResult struct {
+	Result
+	// Commits is the history of HEAD, newest first.
+	Commits []Commit
+}
+
+const maxLog = 10_000
+
+// Log returns up to limit commits of a task's repository.
+func (s *Service) Log(ctx context.Context, id string, limit int) (res LogResult, err error) {
+	if limit < 1 {
+		return res, invalidf("max_count: must be at least 1")
+	}
+	res.Result, err = s.read(ctx, id, func(c *call) error {
+		head, err := c.repo.Head(ctx)
+		if errors.Is(err, ErrNotFound) {
+			return nil
+		}
+		if err != nil {
+			return err
+		}
+		res.Commits, err = c.repo.Log(ctx, head.Commit, min(limit, maxLog))
+		return err
+	})
+	return res, err
+}

@@ -1,0 +1,183 @@
+package task
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"time"
+
+	"github.com/longhaul/longhaul/methodology"
+)
+
+// A StatusResult is a task seen together with its work tree.
+type StatusResult struct {
+	Result
+	// Blockers is all that [Service.Advance] would report now.
+	Blockers []Blocker
+	// Fingerprint is the present content, and Changes how it differs from the
+	// step's base. Both are empty if the repository was not read.
+	Fingerprint string
+	Changes     []Change
+}
+
+// TDDPhase returns the stage of a TDD step, and "" for any other.
+func (r StatusResult) TDDPhase() methodology.TDDPhase {
+	if r.Task.Step().Methodology.Type != methodology.TDD {
+		return ""
+	}
+	return r.Task.Work.Method.TDD.Phase(r.Fingerprint)
+}
+
+// statusPatience is how long Status waits for a step that is closing. A git
+// hook may be what is asking, and would otherwise wait for itself.
+const statusPatience = 2 * time.Second
+
+// Status returns a task and what blocks it. Unlike [Service.Get] it reads the
+// work tree, so it sees a pass that has gone stale. Trouble with git is a warning.
+func (s *Service) Status(ctx context.Context, id string) (res StatusResult, err error) {
+	res.Result, err = s.read(ctx, id, func(c *call) error {
+		patience, cancel := context.WithTimeout(ctx, statusPatience)
+		defer cancel()
+		if err := c.awaitClosing(patience); err != nil {
+			c.warnf("step %s is in the middle of closing: %v", c.task.StepID, err)
+		}
+		if c.task.Status.Finished() {
+			return nil
+		}
+		if err := c.task.sound(); err != nil {
+			c.warnf("%v", err)
+			return nil
+		}
+		v, err := c.look(ctx)
+		if err == nil && c.task.Work.Base != "" {
+			err = c.task.onBranch(v.head)
+		}
+		// A task that was copied without its repository gets one when work begins.
+		if err != nil && (c.task.Work.Base != "" || !errors.Is(err, ErrNotFound)) {
+			c.warnf("%v", err)
+		}
+		res.Blockers, res.Fingerprint, res.Changes = c.task.blockers(v), v.Tree, v.changes
+		return ctx.Err()
+	})
+	return res, err
+}
+
+// A PauseRequest asks for a break in the work.
+type PauseRequest struct {
+	TaskID string
+	Reason string
+	// Notes are handed back by [Service.Resume].
+	Notes string
+}
+
+// Pause stops work on a task until it is resumed. Its requests stay open.
+func (s *Service) Pause(ctx context.Context, req PauseRequest) (Result, error) {
+	if err := cmp.Or(checkText("reason", req.Reason, maxText), checkText("notes", req.Notes, maxText)); err != nil {
+		return Result{}, err
+	}
+	return s.change(ctx, req.TaskID, func(t Task, now time.Time) (Task, []Event, error) {
+		return t.pause(req.Reason, req.Notes, now)
+	})
+}
+
+// A ResumeResult is the outcome of [Service.Resume].
+type ResumeResult struct {
+	Result
+	// Ended is the pause that is now over, or nil if the task was not paused.
+	Ended *Pause
+}
+
+// Resume makes a task the profile's active one, and ends its pause if it has one.
+func (s *Service) Resume(ctx context.Context, id string) (res ResumeResult, err error) {
+	res.Result, err = s.do(ctx, id, func(c *call) error {
+		err := c.update(ctx, func(t Task, now time.Time) (Task, []Event, error) {
+			res.Ended = t.Pause
+			return t.resume(now)
+		})
+		if err != nil {
+			return err
+		}
+		return s.store.SetActive(ctx, s.opts.Profile, c.id)
+	})
+	return res, err
+}
+
+// A CancelRequest ends a task unfinished.
+type CancelRequest struct {
+	TaskID string
+	Reason string
+	// Actor is required.
+	Actor
+}
+
+// Cancel ends a task for good, and leaves its files and branches as they are.
+// It is a person's decision: never expose it to a model.
+func (s *Service) Cancel(ctx context.Context, req CancelRequest) (Result, error) {
+	if err := cmp.Or(req.check(), checkText("reason", req.Reason, maxText)); err != nil {
+		return Result{}, err
+	}
+	return s.change(ctx, req.TaskID, func(t Task, now time.Time) (Task, []Event, error) { return t.cancel(req, now) })
+}
+
+// An AmendRequest replaces a task's phases.
+type AmendRequest struct {
+	TaskID string
+	// Phases is the whole list as it should be. Finished steps cannot change.
+	Phases []Phase
+}
+
+// An AmendResult is the outcome of [Service.Amend].
+type AmendResult struct {
+	Result
+	// Edits lists the differences.
+	Edits []string
+	// Waiting is the request for them, or nil if they were applied.
+	Waiting *Request
+}
+
+// Amend changes a task's phases.
+//
+// Adding steps, checks, gates or globs, raising thresholds or timeouts, and
+// editing names or descriptions apply at once. An amendment with any other
+// change becomes a [Request] as a whole. Either kind replaces one that is
+// still waiting.
+func (s *Service) Amend(ctx context.Context, req AmendRequest) (res AmendResult, err error) {
+	res.Result, err = s.do(ctx, req.TaskID, func(c *call) error {
+		var was *Request
+		err := c.update(ctx, func(t Task, now time.Time) (Task, []Event, error) {
+			a, _ := t.compare(req.Phases) // amend reports the same error
+			was, res.Edits = t.request(RequestAmend), a.edits.descriptions()
+			return t.amend(req.Phases, c.repo.Dir(), now)
+		})
+		if err != nil {
+			return err
+		}
+		res.Waiting = c.task.request(RequestAmend)
+		if was != nil && (res.Waiting == nil || res.Waiting.ID != was.ID) {
+			c.warnf("this replaces %s, which was still waiting", was.ID)
+		}
+		c.warnings = append(c.warnings, unmeetable(req.Phases)...)
+		return nil
+	})
+	return res, err
+}
+
+// Relate links a task to another that it can draw on. The link goes one way.
+func (s *Service) Relate(ctx context.Context, id, relatedID string) (Result, error) {
+	if err := checkTaskID("related_task_id", relatedID); err != nil {
+		return Result{}, err
+	}
+	return s.do(ctx, id, func(c *call) error {
+		if exists, err := s.exists(ctx, relatedID); err != nil {
+			return err
+		} else if !exists {
+			return Errorf(ErrNotFound, "related_task_id: there is no task %s", relatedID).then(ActionList)
+		}
+		return c.update(ctx, quietly(func(t Task) (Task, error) { return t.relate(relatedID) }))
+	})
+}
+
+// Unrelate removes a link, whether or not the other task still exists.
+func (s *Service) Unrelate(ctx context.Context, id, relatedID string) (Result, error) {
+	return s.change(ctx, id, quietly(func(t Task) (Task, error) { return t.unrelate(relatedID) }))
+}

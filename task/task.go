@@ -1,0 +1,226 @@
+package task
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"github.com/longhaul/longhaul/internal/sagfile"
+	"github.com/longhaul/longhaul/internal/tally"
+	"github.com/longhaul/longhaul/methodology"
+	"github.com/longhaul/longhaul/rules"
+	"github.com/longhaul/longhaul/task/metrics"
+)
+
+// A Status is a stage in a task's life.
+type Status string
+
+// The statuses. Only an active task accepts work.
+const (
+	Active    Status = "active"
+	Paused    Status = "paused"
+	Completed Status = "completed"
+	Cancelled Status = "cancelled"
+	// Unreadable appears only in a [Summary].
+	Unreadable Status = "unreadable"
+)
+
+// Finished reports whether the task has ended for good.
+func (s Status) Finished() bool { return s == Completed || s == Cancelled }
+
+// A Task is a task as it stood at one moment. It is there to be read: only a
+// [Service] changes what is stored.
+type Task struct {
+	ID          string
+	Name        string
+	Description string
+	Status      Status
+	CreatedAt   time.Time
+	UpdatedAt   time.Time
+	Phases      []Phase
+
+	// PhaseID and StepID are the position. It stays on the last step at the end.
+	PhaseID string
+	StepID  string
+	// Work is the state of that step.
+	Work Work
+
+	// Workdir is the existing repository that the task works in, or empty if
+	// it has one of its own.
+	Workdir string
+	// Branch is where the next commit goes.
+	Branch string
+
+	// Requests wait for a person.
+	Requests []Request
+	// Decisions and Closures are the task's record, oldest first.
+	Decisions []Decision
+	Closures  []Closure
+	// Pause says why the task is paused. It is nil if it is not.
+	Pause *Pause
+
+	// ArtifactsSummary and Artifacts describe what the latest steps produced.
+	ArtifactsSummary string
+	Artifacts        []Artifact
+	// Related holds the ids of tasks to draw on.
+	Related []string
+	// Rules lies over the pool's global rules.
+	Rules []rules.Override
+
+	books      books
+	executions []string // the ids of all pauses
+}
+
+// Work is all the state that belongs to one step. It starts fresh on the next.
+type Work struct {
+	// Base is the commit that the step began from. Protection, diffs and
+	// reviews compare against it, so commits within the step hide nothing.
+	Base string `json:"base,omitempty"`
+	// Proof is the last run of the step's checks, passed or not.
+	Proof  *Proof            `json:"proof,omitempty"`
+	Method methodology.State `json:"method,omitzero"`
+	Plan   *Plan             `json:"plan,omitempty"`
+	Review *Review           `json:"review,omitempty"`
+	// Feedback is the latest request that a person turned down in this step.
+	Feedback *Decision `json:"feedback,omitempty"`
+}
+
+// books is the bookkeeping that is stored, but is no concern of a reader.
+type books struct {
+	// FirstBranch receives the result of a task with its own repository.
+	FirstBranch string `json:"first_branch,omitempty"`
+	// Inherited counts the steps that were over before Longhaul saw the task.
+	Inherited int `json:"inherited_steps,omitempty"`
+	// Asked counts the protect and amend requests, which take their ids from it.
+	Asked      int          `json:"asked,omitempty"`
+	ByProducts []byProduct  `json:"by_products,omitempty"`
+	Guard      guard        `json:"guard,omitzero"`
+	Amendment  []Phase      `json:"amendment,omitempty"`
+	Closing    *reservation `json:"closing,omitempty"`
+	Totals     tally.Totals `json:"totals,omitempty"`
+}
+
+// A guard holds what people have allowed in the current step.
+type guard struct {
+	// IgnoreRules is [Repo.IgnoreRules] as it was when the step began.
+	IgnoreRules string `json:"ignore_rules,omitempty"`
+	// Allowed holds protected files in the state that was approved.
+	Allowed []File `json:"allowed,omitempty"`
+	// Approval is the gate's, given while the task was paused.
+	Approval *Decision `json:"approval,omitempty"`
+	// Note is what the advance that asked the gate wanted in the commit.
+	Note note `json:"note,omitzero"`
+}
+
+// Phase returns the current phase, or the zero Phase if the position is invalid.
+func (t Task) Phase() Phase {
+	for _, phase := range t.Phases {
+		if phase.ID == t.PhaseID {
+			return phase
+		}
+	}
+	return Phase{}
+}
+
+// Step returns the current step, or the zero Step if the position is invalid.
+func (t Task) Step() Step {
+	for _, step := range t.Phase().Steps {
+		if step.ID == t.StepID {
+			return step
+		}
+	}
+	return Step{}
+}
+
+// Summary returns the task's line in a listing.
+func (t Task) Summary() Summary {
+	step := t.Step()
+	if steps := t.Phase().Steps; step.ID == "" && len(steps) > 0 {
+		step = steps[0] // as SagTask shows a position that is invalid
+	}
+	return Summary{
+		ID: t.ID, Name: t.Name, Status: t.Status, Workdir: t.Workdir, UpdatedAt: t.UpdatedAt,
+		Phase: cmp.Or(t.Phase().Name, t.PhaseID, sagfile.NoName), Step: cmp.Or(step.Name, sagfile.NoName),
+	}
+}
+
+// Metrics returns the figures for the current step, its phase or the whole task.
+func (t Task) Metrics(scope metrics.Scope) metrics.Report {
+	return t.books.Totals.Report(scope, t.key())
+}
+
+func (t Task) key() tally.Key { return tally.Key{PhaseID: t.PhaseID, StepID: t.StepID} }
+
+// position returns the index of the current step among slots, or -1.
+func (t Task) position(slots []slot) int {
+	return slices.IndexFunc(slots, func(s slot) bool { return s.phaseID == t.PhaseID && s.ID == t.StepID })
+}
+
+// Fault returns why the stored phases or position cannot be worked on, or nil.
+// Only a file written by SagTask or by hand can have one; [Service.Amend] repairs it.
+func (t Task) Fault() error {
+	if err := checkPhases(t.Phases); err != nil {
+		return err
+	}
+	if t.Step().ID == "" {
+		return invalidf("current_step_id: there is no step %q in phase %q", t.StepID, t.PhaseID)
+	}
+	return nil
+}
+
+// unfinished refuses a task that has ended.
+func (t Task) unfinished() error {
+	if t.Status.Finished() {
+		return Errorf(ErrConflict, "task %s is %s and cannot change; create a new task for further work", t.ID, t.Status)
+	}
+	return nil
+}
+
+// running refuses a task that is not active.
+func (t Task) running() error {
+	switch t.Status {
+	case Active:
+		return nil
+	case Paused:
+		return Errorf(ErrBlocked, "task %s is paused; resume it first", t.ID).then(ActionResume)
+	case Completed, Cancelled:
+		return t.unfinished()
+	default:
+		return Errorf(ErrCorrupt, "task %s has the unknown status %q; set it to active in its state file, or cancel the task", t.ID, t.Status)
+	}
+}
+
+// sound refuses a task with a [Task.Fault].
+func (t Task) sound() error {
+	if fault := t.Fault(); fault != nil {
+		return Errorf(ErrInvalid, "task %s is stored with invalid phases (%w); repair them with amend", t.ID, fault).then(ActionAmend)
+	}
+	return nil
+}
+
+// workable refuses a task on whose current step no work can be done.
+func (t Task) workable() error {
+	if err := t.running(); err != nil {
+		return err
+	}
+	return t.sound()
+}
+
+// enter moves to a step and gives it fresh state.
+func (t Task) enter(s slot, base, ignoreRules string) Task {
+	t.PhaseID, t.StepID = s.phaseID, s.ID
+	t.Work = Work{Base: base}
+	t.books.Guard = guard{IgnoreRules: ignoreRules}
+	return t.withdraw(RequestGate).withdraw(RequestProtect)
+}
+
+// with returns s and v in a new slice, so that the task which holds s stays as it was.
+func with[T any](s []T, v ...T) []T { return append(slices.Clip(s), v...) }
+
+// without returns the elements of s that do not match, in a new slice.
+func without[T any](s []T, match func(T) bool) []T {
+	if !slices.ContainsFunc(s, match) {
+		return s
+	}
+	return slices.DeleteFunc(slices.Clone(s), match)
+}

@@ -1,0 +1,258 @@
+package tasktest
+
+import (
+	"cmp"
+	"context"
+	"crypto/sha256"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/longhaul/longhaul/internal/glob"
+	"github.com/longhaul/longhaul/task"
+)
+
+// A Repo is a [task.Repo] in memory. Get one from a [Workspace].
+//
+// It has no hooks, and of ignore rules it knows only the plain patterns in the
+// root's .gitignore. Its scratch directories are names and nothing more.
+type Repo struct {
+	dir  string
+	lock chan struct{}
+
+	mu       sync.Mutex
+	files    tree
+	trees    map[string]tree
+	commits  map[string]task.Commit
+	branches map[string]string
+	head     string
+}
+
+// A tree maps paths to content.
+type tree map[string]string
+
+func newRepo(dir string) *Repo {
+	return &Repo{
+		dir: dir, lock: make(chan struct{}, 1), head: "main",
+		files: tree{}, trees: map[string]tree{}, commits: map[string]task.Commit{}, branches: map[string]string{},
+	}
+}
+
+func hash(content string) string { return fmt.Sprintf("%.20x", sha256.Sum256([]byte(content))) }
+
+// Write puts a file in the work tree.
+func (r *Repo) Write(path, content string) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.files[path] = content
+}
+
+// Remove deletes a file from the work tree.
+func (r *Repo) Remove(path string) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	delete(r.files, path)
+}
+
+// Committed returns the content of each file in HEAD, by path.
+func (r *Repo) Committed() map[string]string {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return maps.Clone(r.headTree())
+}
+
+func (r *Repo) headTree() tree { return r.trees[r.commits[r.branches[r.head]].Tree] }
+
+// Dir implements [task.Repo].
+func (r *Repo) Dir() string { return r.dir }
+
+// Lock implements [task.Repo].
+func (r *Repo) Lock(ctx context.Context) (func(), error) {
+	select {
+	case r.lock <- struct{}{}:
+		return func() { <-r.lock }, nil
+	case <-ctx.Done():
+		return nil, ctx.Err()
+	}
+}
+
+// Init implements [task.Repo].
+func (r *Repo) Init(context.Context) error {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if len(r.branches) == 0 {
+		r.branches[r.head] = r.store(task.Commit{Tree: r.snapshot(nil).Tree, Message: "Initial commit\n"}).ID
+	}
+	return nil
+}
+
+// Head implements [task.Repo].
+func (r *Repo) Head(context.Context) (task.Head, error) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	commit, ok := r.commits[r.branches[r.head]]
+	if !ok {
+		return task.Head{}, task.Errorf(task.ErrNotFound, "there is no git repository in %s", r.dir)
+	}
+	return task.Head{Branch: r.head, Commit: commit.ID, Tree: commit.Tree}, nil
+}
+
+// Tip implements [task.Repo].
+func (r *Repo) Tip(_ context.Context, branch string) (string, error) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.branches[branch], nil
+}
+
+// Log implements [task.Repo].
+func (r *Repo) Log(_ context.Context, from string, limit int) ([]task.Commit, error) {
+	history := r.history(from)
+	if len(history) == 0 {
+		return nil, task.Errorf(task.ErrNotFound, "the repository has no commit %s", from)
+	}
+	return history[:min(limit, len(history))], nil
+}
+
+func (r *Repo) history(from string) []task.Commit {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	var history []task.Commit
+	for commit := r.commits[from]; commit.ID != ""; commit = r.commits[commit.Parent] {
+		history = append(history, commit)
+	}
+	return history
+}
+
+// Contains implements [task.Repo].
+func (r *Repo) Contains(_ context.Context, tip, commit string) (bool, error) {
+	return slices.ContainsFunc(r.history(tip), func(c task.Commit) bool { return c.ID == commit }), nil
+}
+
+// Snapshot implements [task.Repo].
+func (r *Repo) Snapshot(_ context.Context, omit []task.File) (task.Snapshot, error) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.snapshot(omit), nil
+}
+
+func (r *Repo) snapshot(omit []task.File) (snapshot task.Snapshot) {
+	content := tree{}
+	for _, path := range slices.Sorted(maps.Keys(r.files)) {
+		_, tracked := r.headTree()[path]
+		switch file := (task.File{Path: path, ID: hash(r.files[path])}); {
+		case strings.HasPrefix(path, ".sag_") || !tracked && r.ignores(path):
+		case slices.Contains(omit, file):
+			snapshot.Omitted = append(snapshot.Omitted, file)
+		default:
+			content[path] = r.files[path]
+		}
+	}
+	snapshot.Tree = hash(fmt.Sprintf("%q", content))
+	r.trees[snapshot.Tree] = content
+	return snapshot
+}
+
+func (r *Repo) ignores(path string) bool {
+	return slices.ContainsFunc(strings.Fields(r.files[".gitignore"]), func(line string) bool {
+		pattern, _ := glob.Compile(line) // a line that is no glob ignores nothing
+		return pattern.Match(path)
+	})
+}
+
+// IgnoreRules implements [task.Repo].
+func (r *Repo) IgnoreRules(context.Context) (string, error) { return "none", nil }
+
+// Diff implements [task.Repo].
+func (r *Repo) Diff(_ context.Context, from, to string) ([]task.Change, error) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	before, after := r.trees[cmp.Or(r.commits[from].Tree, from)], r.trees[cmp.Or(r.commits[to].Tree, to)]
+	if before == nil || after == nil {
+		return nil, task.Errorf(task.ErrNotFound, "the repository lacks %s or %s", from, to)
+	}
+	either := maps.Clone(before)
+	maps.Copy(either, after)
+	var changes []task.Change
+	for _, path := range slices.Sorted(maps.Keys(either)) {
+		was, existed := before[path]
+		now, exists := after[path]
+		change := task.Change{
+			File: task.File{Path: path, ID: hash(now)}, Kind: task.Modified,
+			Insertions: linesNotIn(now, was), Deletions: linesNotIn(was, now),
+		}
+		switch {
+		case !existed:
+			change.Kind = task.Added
+		case !exists:
+			change.Kind, change.ID = task.Deleted, ""
+		case was == now:
+			continue
+		}
+		changes = append(changes, change)
+	}
+	return changes, nil
+}
+
+func linesNotIn(a, b string) (n int) {
+	unmatched := map[string]int{}
+	for line := range strings.Lines(b) {
+		unmatched[line]++
+	}
+	for line := range strings.Lines(a) {
+		if unmatched[line]--; unmatched[line] < 0 {
+			n++
+		}
+	}
+	return n
+}
+
+// Prepare implements [task.Repo].
+func (r *Repo) Prepare(_ context.Context, c task.Commit) (task.Commit, error) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.store(c), nil
+}
+
+func (r *Repo) store(c task.Commit) task.Commit {
+	c.ID = hash(c.Parent + c.Tree + c.Message)
+	r.commits[c.ID] = c
+	return c
+}
+
+// Land implements [task.Repo].
+func (r *Repo) Land(ctx context.Context, branch string, c task.Commit) error {
+	if tip, _ := r.Tip(ctx, branch); tip == c.ID {
+		return nil
+	}
+	return r.SetBranch(ctx, branch, c.Parent, c.ID)
+}
+
+// SetBranch implements [task.Repo].
+func (r *Repo) SetBranch(_ context.Context, branch, from, to string) error {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.branches[branch] != from {
+		return task.Errorf(task.ErrConflict, "branch %s has moved meanwhile; try again", branch)
+	}
+	r.branches[branch] = to
+	return nil
+}
+
+// Attach implements [task.Repo].
+func (r *Repo) Attach(_ context.Context, branch string) error {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.branches[branch] != r.branches[r.head] {
+		return task.Errorf(task.ErrConflict, "branch %s is not at the commit that is checked out", branch)
+	}
+	r.head = branch
+	return nil
+}
+
+// Scratch implements [task.Repo].
+func (r *Repo) Scratch(ctx context.Context, commit string) (string, func(), error) {
+	_, err := r.Log(ctx, commit, 1)
+	return "/scratch/" + commit, func() {}, err
+}

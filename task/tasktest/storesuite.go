@@ -1,0 +1,212 @@
+package tasktest
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/longhaul/longhaul/task"
+)
+
+// TestStore checks the contract of [task.Store]. open returns a new, empty store.
+func TestStore(t *testing.T, open func(*testing.T) task.Store) {
+	for _, test := range []struct {
+		name string
+		run  func(storeSuite)
+	}{
+		{"Empty", storeSuite.empty},
+		{"RoundTrip", storeSuite.roundTrip},
+		{"CompareAndSwap", storeSuite.compareAndSwap},
+		{"RacingWriters", storeSuite.racingWriters},
+		{"List", storeSuite.list},
+		{"Active", storeSuite.active},
+		{"Rules", storeSuite.rules},
+	} {
+		t.Run(test.name, func(t *testing.T) { test.run(storeSuite{t, open(t)}) })
+	}
+}
+
+type storeSuite struct {
+	t     *testing.T
+	store task.Store
+}
+
+// update makes a document that agrees with its summary, for stores that list by reading it.
+func update(id, name string, rev task.Revision, events ...string) task.Update {
+	u := task.Update{
+		Summary: task.Summary{
+			ID: id, Name: name, Status: task.Paused, Phase: "Phase", Step: "Step", Workdir: "/work tree",
+			UpdatedAt: time.Date(2030, time.January, 2, 3, 4, 5, 6000, time.UTC),
+		},
+		Revision: rev,
+		Doc: fmt.Appendf(nil, `{"name": %q, "status": "paused", "updated_at": "2030-01-02T03:04:05.000006Z",
+  "current_phase_id": "p", "current_step_id": "s", "odd": "\u0000 \ud83e\uddfe 账本  <&>",
+  "phases": [{"id": "p", "name": "Phase", "steps": [{"id": "s", "name": "Step"}]}],
+  "longhaul": {"format": 1, "workdir": "/work tree"}}`, name),
+	}
+	for _, event := range events {
+		u.Events = append(u.Events, []byte(event))
+	}
+	return u
+}
+
+func (s storeSuite) save(u task.Update) task.Revision {
+	s.t.Helper()
+	rev, err := s.store.Save(s.t.Context(), u)
+	noError(s.t, err)
+	return rev
+}
+
+func (s storeSuite) load(id string) task.Record {
+	s.t.Helper()
+	record, err := s.store.Load(s.t.Context(), id)
+	noError(s.t, err)
+	return record
+}
+
+func (s storeSuite) events(id string) (events []string) {
+	s.t.Helper()
+	for event, err := range s.store.Events(s.t.Context(), id) {
+		noError(s.t, err)
+		events = append(events, string(event))
+	}
+	return events
+}
+
+func (s storeSuite) empty() {
+	_, err := s.store.Load(s.t.Context(), "absent")
+	wantError(s.t, err, task.ErrNotFound, "Load of an unknown task")
+	summaries, err := s.store.List(s.t.Context())
+	noError(s.t, err)
+	wantEqual(s.t, len(summaries), 0, "List of an empty store")
+	wantEqual(s.t, len(s.events("absent")), 0, "Events of an unknown task")
+}
+
+func (s storeSuite) roundTrip() {
+	events := []string{`{"n": 1}`, "{\"reason\":\"a\u2028b \\u0000\"}", `{"long":"` + strings.Repeat("x", 200_000) + `"}`}
+	u := update("t", "first", "", events...)
+	want := string(u.Doc)
+	rev := s.save(u)
+	clear(u.Doc)
+	clear(u.Events[0])
+	record := s.load("t")
+	wantEqual(s.t, string(record.Doc), want, "Load returns the saved bytes, and Save keeps no reference to them")
+	wantEqual(s.t, record.Revision, rev, "Load returns the revision that Save did")
+	clear(record.Doc)
+	wantEqual(s.t, string(s.load("t").Doc), want, "Load keeps no reference to its result")
+
+	s.save(update("t", "second", s.save(update("t", "no events", rev)), `{"n": 2}`))
+	wantEqual(s.t, s.events("t"), append(events, `{"n": 2}`), "Events yields the saved bytes in order")
+	for range s.store.Events(s.t.Context(), "t") {
+		break // a sequence that goes on after this panics
+	}
+}
+
+func (s storeSuite) compareAndSwap() {
+	first := s.save(update("t", "first", "", `{"n":1}`))
+	second := s.save(update("t", "second", first, `{"n":2}`))
+	wantEqual(s.t, first != "" && second != first, true, "a new document has a new revision")
+	for rule, u := range map[string]task.Update{
+		"Save over a newer revision":       update("t", "lost", first, `{"n":3}`),
+		"Save that creates a task twice":   update("t", "lost", "", `{"n":3}`),
+		"Save that updates an absent task": update("absent", "lost", first, `{"n":3}`),
+	} {
+		_, err := s.store.Save(s.t.Context(), u)
+		wantError(s.t, err, task.ErrConflict, rule)
+	}
+	wantEqual(s.t, s.load("t").Revision, second, "a refused Save leaves the document")
+	wantEqual(s.t, s.events("t"), []string{`{"n":1}`, `{"n":2}`}, "a refused Save leaves the log")
+	_, err := s.store.Load(s.t.Context(), "absent")
+	wantError(s.t, err, task.ErrNotFound, "a refused Save creates nothing")
+}
+
+const racers = 8
+
+// race runs fn once for each racer, all at the same time.
+func race(fn func(racer int) error) []error {
+	errs := make([]error, racers)
+	var wg sync.WaitGroup
+	for i := range racers {
+		wg.Go(func() { errs[i] = fn(i) })
+	}
+	wg.Wait()
+	return errs
+}
+
+func (s storeSuite) wantOneWinner(errs []error, rule string) {
+	s.t.Helper()
+	winners := 0
+	for _, err := range errs {
+		if err == nil {
+			winners++
+		} else {
+			wantError(s.t, err, task.ErrConflict, rule)
+		}
+	}
+	wantEqual(s.t, winners, 1, rule+" have one winner")
+}
+
+func (s storeSuite) racingWriters() {
+	const rounds = 5
+	var rev task.Revision
+	for round := range rounds {
+		s.wantOneWinner(race(func(racer int) error {
+			_, err := s.store.Save(s.t.Context(), update("t", fmt.Sprint(round, "/", racer), rev, `{}`))
+			return err
+		}), "racing Saves from one revision")
+		rev = s.load("t").Revision
+	}
+	wantEqual(s.t, len(s.events("t")), rounds, "only the winners' events are logged")
+}
+
+func (s storeSuite) list() {
+	ids := []string{"9", "Z", "a", "a-b", "a_b", "ab", strings.Repeat("z", 64)}
+	var want []task.Summary
+	for _, id := range ids {
+		want = append(want, update(id, "new "+id, "").Summary)
+	}
+	for _, i := range []int{3, 0, 6, 2, 5, 1, 4} {
+		s.save(update(ids[i], "new "+ids[i], s.save(update(ids[i], "old", ""))))
+	}
+	got, err := s.store.List(s.t.Context())
+	noError(s.t, err)
+	for i := range got {
+		got[i].UpdatedAt = got[i].UpdatedAt.UTC()
+	}
+	wantEqual(s.t, got, want, "List gives the latest summaries in byte order of id")
+}
+
+func (s storeSuite) active() {
+	ctx := s.t.Context()
+	id, err := s.store.Active(ctx, "p0")
+	noError(s.t, err)
+	wantEqual(s.t, id, "", "a new profile has no active task")
+	noError(s.t, errors.Join(race(func(racer int) error {
+		profile, id := fmt.Sprint("p", racer), fmt.Sprint("t", racer)
+		_, err := s.store.Save(ctx, update(id, id, ""))
+		return errors.Join(err, s.store.SetActive(ctx, profile, "earlier"), s.store.SetActive(ctx, profile, id))
+	})...))
+	for racer := range racers {
+		id, err := s.store.Active(ctx, fmt.Sprint("p", racer))
+		noError(s.t, err)
+		wantEqual(s.t, id, fmt.Sprint("t", racer), "each profile keeps its own active task")
+	}
+}
+
+func (s storeSuite) rules() {
+	ctx := s.t.Context()
+	record, err := s.store.LoadRules(ctx)
+	noError(s.t, err)
+	wantEqual(s.t, record.Revision, "", "a new store has no rules")
+	for round := range 2 {
+		s.wantOneWinner(race(func(racer int) error {
+			return s.store.SaveRules(ctx, fmt.Appendf(nil, `{"round": %d, "by": %d}`, round, racer), record.Revision)
+		}), "racing SaveRules from one revision")
+		record, err = s.store.LoadRules(ctx)
+		noError(s.t, err)
+		wantEqual(s.t, strings.HasPrefix(string(record.Doc), fmt.Sprintf(`{"round": %d,`, round)), true, "LoadRules returns the saved bytes")
+	}
+}

@@ -1,0 +1,50 @@
+package tasktest
+
+import (
+	"context"
+	"sync"
+
+	"github.com/longhaul/longhaul/task"
+)
+
+// A Workspace is a [task.Workspace] in memory. The zero Workspace is empty and
+// ready to use.
+type Workspace struct {
+	mu    sync.Mutex
+	repos map[string]*Repo
+}
+
+// Repo returns a task's own repository, for a test to edit and inspect.
+func (w *Workspace) Repo(taskID string) *Repo { return w.at("/pool/" + taskID) }
+
+// Workdir returns the repository at dir, and from then on admits it as a
+// workdir. Call its Init to give it a first commit.
+func (w *Workspace) Workdir(dir string) *Repo { return w.at(dir) }
+
+func (w *Workspace) at(dir string) *Repo {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if w.repos == nil {
+		w.repos = map[string]*Repo{}
+	}
+	if w.repos[dir] == nil {
+		w.repos[dir] = newRepo(dir)
+	}
+	return w.repos[dir]
+}
+
+// Own implements [task.Workspace].
+func (w *Workspace) Own(taskID string) task.Repo { return w.Repo(taskID) }
+
+// InPlace implements [task.Workspace].
+func (w *Workspace) InPlace(workdir string) task.Repo { return w.at(workdir) }
+
+// Admit implements [task.Workspace].
+func (w *Workspace) Admit(_ context.Context, dir string) (string, error) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if w.repos[dir] == nil {
+		return "", task.Errorf(task.ErrForbidden, "workdir: the host has not allowed tasks to work in %s", dir)
+	}
+	return dir, nil
+}
