@@ -1,0 +1,211 @@
+// Package filestore keeps a pool of tasks in a directory, in SagTask's layout.
+//
+// It opens a SagTask pool in place, and SagTask can read what it writes. Any
+// number of processes may share a pool. Reading never rewrites a healthy file,
+// and a valid edit by hand is honoured.
+//
+// A task's state lies in its work tree, where git clean can delete it. So the
+// last state saved and the event log are also kept under <pool>/.longhaul, and
+// a state that is missing or cut short is restored from there, with a warning.
+// To delete a task, delete its directory.
+package filestore
+
+import (
+	"cmp"
+	"context"
+	"crypto/sha256"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"go.uber.org/zap"
+
+	"github.com/longhaul/longhaul/internal/filelock"
+	"github.com/longhaul/longhaul/internal/ident"
+	"github.com/longhaul/longhaul/internal/sagfile"
+	"github.com/longhaul/longhaul/task"
+)
+
+// Names in the pool.
+const (
+	stateName = ".sag_task_state.json"
+	logName   = ".sag_metrics.jsonl"
+	ownDir    = ".longhaul"
+)
+
+// Options holds a [Store]'s optional settings.
+type Options struct {
+	// Logger is told of repairs. Nil is silent.
+	Logger *zap.Logger
+}
+
+// A Store is a [task.SideFileStore] in a directory.
+type Store struct {
+	dir string
+	log *zap.Logger
+}
+
+// New returns the Store in dir, which is created by the first write. opts may be nil.
+func New(dir string, opts *Options) (*Store, error) {
+	if dir == "" {
+		return nil, task.Errorf(task.ErrInvalid, "the pool needs a directory")
+	}
+	dir, err := filepath.Abs(dir)
+	if err != nil {
+		return nil, err
+	}
+	if info, err := os.Stat(dir); err == nil && !info.IsDir() {
+		return nil, task.Errorf(task.ErrInvalid, "the pool %s is a file; give a directory", dir)
+	}
+	return &Store{dir: dir, log: cmp.Or(cmp.Or(opts, &Options{}).Logger, zap.NewNop())}, nil
+}
+
+// inPool runs fn on the pool's directory, out of which no link can lead. If the
+// pool does not exist the error matches [fs.ErrNotExist].
+func (s *Store) inPool(fn func(*os.Root) error) error {
+	root, err := os.OpenRoot(s.dir)
+	if err != nil {
+		return err
+	}
+	defer root.Close()
+	return fn(root)
+}
+
+// lockPatience is far longer than any write holds a lock.
+const lockPatience = time.Minute
+
+// locked is inPool with the lock of the given name held. It creates the pool.
+func (s *Store) locked(ctx context.Context, name string, fn func(*os.Root) error) error {
+	ctx, cancel := context.WithTimeout(ctx, lockPatience)
+	defer cancel()
+	unlock, err := filelock.Lock(ctx, filepath.Join(s.dir, ownDir, "locks", name))
+	if err != nil {
+		return err
+	}
+	defer unlock()
+	return s.inPool(fn)
+}
+
+func (s *Store) lockedTask(ctx context.Context, id string, fn func(taskFiles) error) error {
+	return s.locked(ctx, "task-"+id, func(root *os.Root) error { return fn(taskFiles{root, id, s.log}) })
+}
+
+// Load implements [task.Store]. A state that is damaged beyond repair is
+// returned as it is.
+func (s *Store) Load(ctx context.Context, id string) (record task.Record, err error) {
+	if err := checkID(id); err != nil {
+		return record, err
+	}
+	var restorable bool
+	err = s.inPool(func(root *os.Root) (err error) {
+		files := taskFiles{root, id, s.log}
+		record, err = files.read()
+		restorable = needsRestoring(record, err) && files.hasKept()
+		return err
+	})
+	if restorable {
+		err = s.lockedTask(ctx, id, func(files taskFiles) (err error) {
+			record, err = files.readOrRestore()
+			return err
+		})
+	}
+	if errors.Is(err, fs.ErrNotExist) {
+		err = task.Errorf(task.ErrNotFound, "there is no task %s", id)
+	}
+	return record, err
+}
+
+// Save implements [task.Store].
+func (s *Store) Save(ctx context.Context, u task.Update) (task.Revision, error) {
+	if err := checkID(u.Summary.ID); err != nil {
+		return "", err
+	}
+	err := s.lockedTask(ctx, u.Summary.ID, func(files taskFiles) error { return files.save(u) })
+	if err != nil {
+		return "", err
+	}
+	return recordOf(u.Doc).Revision, nil
+}
+
+// List implements [task.Store]. It passes over directories that never held a state.
+func (s *Store) List(ctx context.Context) ([]task.Summary, error) {
+	entries, err := os.ReadDir(s.dir)
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return nil, err
+	}
+	var summaries []task.Summary
+	for _, entry := range entries {
+		if err := ctx.Err(); err != nil {
+			return nil, err
+		}
+		if strings.HasPrefix(entry.Name(), ".") || entry.Type().IsRegular() {
+			continue
+		}
+		if summary, isTask := s.summarize(ctx, entry); isTask {
+			summaries = append(summaries, summary)
+		}
+	}
+	return summaries, nil
+}
+
+func (s *Store) summarize(ctx context.Context, entry fs.DirEntry) (_ task.Summary, isTask bool) {
+	id := entry.Name()
+	if !entry.IsDir() || !ident.Task(id) {
+		if _, err := os.Lstat(filepath.Join(s.dir, id, stateName)); err != nil {
+			return task.Summary{}, false
+		}
+	}
+	record, err := s.Load(ctx, id)
+	var sum sagfile.Summary
+	if err == nil {
+		if sum, err = sagfile.Summarize(record.Doc); err != nil {
+			err = fmt.Errorf("%s: %w", filepath.Join(s.dir, id, stateName), err)
+		}
+	}
+	if err != nil {
+		return task.Summary{ID: id, Status: task.Unreadable, Problem: err.Error()}, !errors.Is(err, task.ErrNotFound)
+	}
+	return task.Summary{
+		ID: id, Name: sum.Name, Status: task.Status(sum.Status), Phase: sum.Phase, Step: sum.Step,
+		Workdir: sum.Workdir, UpdatedAt: sum.UpdatedAt, Warnings: record.Warnings,
+	}, true
+}
+
+// SideFile implements [task.SideFileStore].
+func (s *Store) SideFile(_ context.Context, id, name string) (data []byte, err error) {
+	if err := checkID(id); err != nil {
+		return nil, err
+	}
+	err = s.inPool(func(root *os.Root) error {
+		dir, err := root.OpenRoot(id)
+		if err != nil {
+			return err
+		}
+		defer dir.Close()
+		data, err = dir.ReadFile(name)
+		return err
+	})
+	if errors.Is(err, fs.ErrNotExist) {
+		err = task.Errorf(task.ErrNotFound, "task %s has no file %s", id, name)
+	}
+	return data, err
+}
+
+func checkID(id string) error {
+	if !ident.Task(id) {
+		return task.Errorf(task.ErrInvalid, "%q is not a task id; name its directory with letters, digits, - and _", id)
+	}
+	return nil
+}
+
+// recordOf takes the revision from the content, so that it also changes when
+// SagTask or an editor writes the file.
+func recordOf(doc []byte) task.Record {
+	sum := sha256.Sum256(doc)
+	return task.Record{Doc: doc, Revision: task.Revision(hex.EncodeToString(sum[:16]))}
+}

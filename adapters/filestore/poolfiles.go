@@ -1,0 +1,158 @@
+package filestore
+
+import (
+	"context"
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"go.uber.org/zap"
+
+	"github.com/longhaul/longhaul/internal/durable"
+	"github.com/longhaul/longhaul/internal/sagfile"
+	"github.com/longhaul/longhaul/internal/text"
+	"github.com/longhaul/longhaul/task"
+)
+
+// Files that belong to the pool as a whole.
+const (
+	activeName    = ".active_tasks.json"
+	oldActiveName = ".active_task" // one bare id, from before profiles
+	rulesName     = ".rules.json"
+
+	poolLock = "pool"
+)
+
+// pointers maps profiles to their active tasks.
+type pointers map[string]sagfile.Text
+
+// Active implements [task.Store].
+func (s *Store) Active(ctx context.Context, profile string) (string, error) {
+	record, err := s.loadPoolFile(ctx, activeName)
+	if err != nil {
+		return "", err
+	}
+	active, err := s.decodePointers(record)
+	if err != nil {
+		return "", task.Errorf(task.ErrCorrupt, "%s cannot be read: %w; select a task with resume to start it afresh", filepath.Join(s.dir, activeName), err)
+	}
+	return string(active[profile]), nil
+}
+
+// SetActive implements [task.Store].
+func (s *Store) SetActive(ctx context.Context, profile, id string) error {
+	return s.locked(ctx, poolLock, func(root *os.Root) error {
+		record, err := s.readOrRestorePoolFile(root, activeName)
+		if err != nil {
+			return err
+		}
+		active, err := s.decodePointers(record)
+		if err != nil {
+			if err := durable.Write(root, setAside(ownDir, "damaged"+activeName), record.Doc); err != nil {
+				return err
+			}
+		}
+		if active == nil {
+			active = pointers{}
+		}
+		active[profile] = sagfile.Text(id)
+		doc, err := sagfile.Encode(record.Doc, active)
+		if err != nil {
+			return err
+		}
+		if err := writePoolFile(root, activeName, doc); err != nil {
+			return err
+		}
+		_ = root.Remove(oldActiveName) // it is ignored from now on
+		return nil
+	})
+}
+
+func (s *Store) decodePointers(record task.Record) (pointers, error) {
+	if record.Revision != "" {
+		return sagfile.Decode[pointers](record.Doc)
+	}
+	old, err := os.ReadFile(filepath.Join(s.dir, oldActiveName))
+	if errors.Is(err, fs.ErrNotExist) {
+		return pointers{}, nil
+	}
+	return pointers{"default": sagfile.Text(strings.TrimSpace(string(text.Decode(old))))}, err
+}
+
+// LoadRules implements [task.Store].
+func (s *Store) LoadRules(ctx context.Context) (task.Record, error) {
+	return s.loadPoolFile(ctx, rulesName)
+}
+
+// SaveRules implements [task.Store].
+func (s *Store) SaveRules(ctx context.Context, doc []byte, rev task.Revision) error {
+	return s.locked(ctx, poolLock, func(root *os.Root) error {
+		record, err := s.readOrRestorePoolFile(root, rulesName)
+		if err != nil {
+			return err
+		}
+		if record.Revision != rev {
+			return task.Errorf(task.ErrConflict, "the global rules have changed")
+		}
+		return writePoolFile(root, rulesName, doc)
+	})
+}
+
+func lastGoodOf(name string) string { return ownDir + "/last-good" + name }
+
+// loadPoolFile returns the zero Record for a file that does not exist. Git
+// cannot reach these files, so one that is gone was deleted on purpose.
+func (s *Store) loadPoolFile(ctx context.Context, name string) (record task.Record, err error) {
+	doc, err := os.ReadFile(filepath.Join(s.dir, name))
+	if errors.Is(err, fs.ErrNotExist) {
+		return record, nil
+	}
+	if err != nil || !damaged(doc) {
+		return recordOf(doc), err
+	}
+	err = s.locked(ctx, poolLock, func(root *os.Root) (err error) {
+		record, err = s.readOrRestorePoolFile(root, name)
+		return err
+	})
+	return record, err
+}
+
+// damaged allows "{}", which is a pool file with nothing in it.
+func damaged(doc []byte) bool {
+	_, err := sagfile.Decode[struct{}](doc)
+	return err != nil
+}
+
+func (s *Store) readOrRestorePoolFile(root *os.Root, name string) (task.Record, error) {
+	path := filepath.Join(s.dir, name)
+	doc, err := os.ReadFile(path)
+	if err == nil && damaged(doc) {
+		time.Sleep(writerPatience)
+		doc, err = os.ReadFile(path)
+	}
+	if errors.Is(err, fs.ErrNotExist) {
+		return task.Record{}, nil
+	}
+	if err != nil || !damaged(doc) {
+		return recordOf(doc), err
+	}
+	if good, _ := root.ReadFile(lastGoodOf(name)); !damaged(good) {
+		s.log.Warn("restored a file of the pool", zap.String("file", name))
+		return restore(root, name, ownDir, doc, good)
+	}
+	return recordOf(doc), nil
+}
+
+func writePoolFile(root *os.Root, name string, doc []byte) error {
+	const temp = ownDir + "/writing"
+	if err := errors.Join(durable.Write(root, temp, doc), touch(root, temp)); err != nil {
+		return err
+	}
+	if err := durable.Rename(root, temp, name); err != nil {
+		return err
+	}
+	return durable.Replace(root, temp, lastGoodOf(name), doc)
+}

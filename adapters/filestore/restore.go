@@ -1,0 +1,85 @@
+package filestore
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path"
+	"path/filepath"
+	"time"
+
+	"go.uber.org/zap"
+
+	"github.com/longhaul/longhaul/internal/durable"
+	"github.com/longhaul/longhaul/internal/sagfile"
+	"github.com/longhaul/longhaul/task"
+)
+
+// writerPatience is the time given to SagTask or an editor, which empty a file
+// before they write it.
+const writerPatience = 50 * time.Millisecond
+
+func needsRestoring(record task.Record, err error) bool {
+	return errors.Is(err, fs.ErrNotExist) || err == nil && !sagfile.Intact(record.Doc)
+}
+
+func (f taskFiles) hasKept() bool { return f.exists(f.lastGood()) || f.exists(f.journal()) }
+
+func (f taskFiles) readOrRestore() (task.Record, error) {
+	if err := errors.Join(f.recover(), f.retireIfDeleted()); err != nil {
+		return task.Record{}, err
+	}
+	record, err := f.read()
+	if needsRestoring(record, err) && f.hasKept() {
+		time.Sleep(writerPatience)
+		record, err = f.read()
+	}
+	if !needsRestoring(record, err) {
+		return record, err
+	}
+	good, goodErr := f.readEntry(f.lastGood())
+	if goodErr != nil || !sagfile.Intact(good.doc) {
+		return record, err
+	}
+	restored, err := restore(f.root, f.state(), f.kept(), record.Doc, good.doc)
+	if err != nil {
+		return record, err
+	}
+	f.log.Warn("restored a task's state", zap.String("task", f.id))
+	_, err = f.joinLogs()
+	return restored, err
+}
+
+// restore puts good at name, keeping in dir any damaged bytes that were there.
+func restore(root *os.Root, name, dir string, damaged, good []byte) (task.Record, error) {
+	warning := name + " was missing or empty, and was restored as Longhaul last saved it"
+	if len(damaged) > 0 {
+		aside := setAside(dir, "damaged"+path.Base(name))
+		if err := durable.Write(root, aside, damaged); err != nil {
+			return task.Record{}, err
+		}
+		warning = fmt.Sprintf("%s could not be read, and was restored as Longhaul last saved it; the damaged file is kept as %s", name, filepath.Join(root.Name(), aside))
+	}
+	record := recordOf(good)
+	record.Warnings = []string{warning}
+	return record, durable.Replace(root, dir+"/restoring", name, good)
+}
+
+// setAside returns a new name in dir for something that must not be lost.
+func setAside(dir, name string) string {
+	return dir + "/" + time.Now().UTC().Format("20060102-150405.000000000-") + name
+}
+
+// retireIfDeleted stops a task whose directory is gone from coming back, or
+// from passing its history to a new task with its id.
+func (f taskFiles) retireIfDeleted() error {
+	if f.exists(f.id) || !f.exists(f.kept()) {
+		return nil
+	}
+	const attic = ownDir + "/deleted"
+	if err := f.root.MkdirAll(attic, 0o755); err != nil {
+		return err
+	}
+	return f.root.Rename(f.kept(), setAside(attic, f.id))
+}

@@ -1,0 +1,199 @@
+package filestore
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path"
+	"time"
+
+	"go.uber.org/zap"
+
+	"github.com/longhaul/longhaul/internal/durable"
+	"github.com/longhaul/longhaul/task"
+)
+
+// taskFiles is the files of one task. Only read and hasKept work without its lock.
+//
+// An update takes four steps:
+//
+//  1. The new state is written to staged.
+//  2. The state and its events are written to journal.
+//  3. staged is renamed to the state file. This commits the update.
+//  4. The events are appended to the log, and journal is renamed to lastGood.
+//
+// So after a crash, a journal beside a staged file was never committed, and a
+// journal alone was.
+type taskFiles struct {
+	root *os.Root
+	id   string
+	log  *zap.Logger
+}
+
+func (f taskFiles) state() string    { return f.id + "/" + stateName }
+func (f taskFiles) kept() string     { return ownDir + "/tasks/" + f.id }
+func (f taskFiles) staged() string   { return f.kept() + "/staged" }
+func (f taskFiles) journal() string  { return f.kept() + "/journal" }
+func (f taskFiles) lastGood() string { return f.kept() + "/last-good" }
+
+func (f taskFiles) exists(name string) bool {
+	_, err := f.root.Lstat(name)
+	return err == nil
+}
+
+// An entry is the content of the journal: a line of JSON, then the state.
+type entry struct {
+	// LogSize is where in the log Events belong.
+	LogSize int64  `json:"log_size"`
+	Events  string `json:"events"`
+	doc     []byte
+}
+
+func (f taskFiles) readEntry(name string) (entry, error) {
+	data, err := f.root.ReadFile(name)
+	if err != nil {
+		return entry{}, err
+	}
+	header, doc, _ := bytes.Cut(data, []byte("\n"))
+	e := entry{doc: doc}
+	if err := json.Unmarshal(header, &e); err != nil {
+		return e, fmt.Errorf("%s is damaged: %w", name, err)
+	}
+	return e, nil
+}
+
+func (f taskFiles) read() (task.Record, error) {
+	if info, err := f.root.Lstat(f.id); err == nil && !info.IsDir() {
+		return task.Record{}, task.Errorf(task.ErrInvalid, "%s in the pool is a link or a file, not a directory; move the task's directory into the pool", f.id)
+	}
+	doc, err := f.root.ReadFile(f.state())
+	if err != nil {
+		return task.Record{}, err
+	}
+	return recordOf(doc), nil
+}
+
+func (f taskFiles) save(u task.Update) error {
+	if err := f.recover(); err != nil {
+		return err
+	}
+	current, err := f.read()
+	missing := errors.Is(err, fs.ErrNotExist)
+	switch {
+	case err != nil && !missing:
+		return err
+	case current.Revision != u.Revision, missing && f.exists(f.id) && f.exists(f.lastGood()):
+		return task.Errorf(task.ErrConflict, "task %s has changed", f.id)
+	case missing:
+		if err := errors.Join(f.retireIfDeleted(), f.root.MkdirAll(f.id, 0o755), durable.SyncDir(f.root, ".")); err != nil {
+			return err
+		}
+	}
+	e, err := f.stage(u)
+	if err == nil {
+		err = f.root.Rename(f.staged(), f.state())
+	}
+	if err != nil {
+		return errors.Join(err, f.discard())
+	}
+	if err := durable.SyncDir(f.root, f.id); err != nil {
+		return err
+	}
+	// The update has happened. What fails now is done by the next call, or is only a copy.
+	if err := errors.Join(f.complete(e), f.writeSideFiles(u.SideFiles)); err != nil {
+		f.log.Warn("saved a task, but not yet its log or copies", zap.String("task", f.id), zap.Error(err))
+	}
+	return nil
+}
+
+func (f taskFiles) stage(u task.Update) (e entry, err error) {
+	if err := f.root.MkdirAll(f.kept(), 0o755); err != nil {
+		return e, err
+	}
+	if e.LogSize, err = f.joinLogs(); err != nil {
+		return e, err
+	}
+	if len(u.Events) > 0 {
+		e.Events = string(bytes.Join(u.Events, []byte("\n"))) + "\n"
+	}
+	header, err := json.Marshal(e)
+	if err != nil {
+		return e, err
+	}
+	if err := durable.Write(f.root, f.staged(), u.Doc); err != nil {
+		return e, err
+	}
+	if err := touch(f.root, f.staged()); err != nil {
+		return e, err
+	}
+	if err := durable.Write(f.root, f.journal(), bytes.Join([][]byte{header, u.Doc}, []byte("\n"))); err != nil {
+		return e, err
+	}
+	return e, durable.SyncDir(f.root, f.kept())
+}
+
+// touch stamps a file more finely than the kernel does, whose clock can give
+// two quick updates the same time.
+func touch(root *os.Root, name string) error { return root.Chtimes(name, time.Time{}, time.Now()) }
+
+// discard removes an update that was not committed. The order matters.
+func (f taskFiles) discard() error {
+	for _, name := range []string{f.journal(), f.staged()} {
+		if err := f.root.Remove(name); err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return err
+		}
+	}
+	return nil
+}
+
+func (f taskFiles) complete(e entry) error {
+	if err := f.appendEvents(e); err != nil {
+		return err
+	}
+	return f.root.Rename(f.journal(), f.lastGood())
+}
+
+// recover deals with an update that was interrupted.
+func (f taskFiles) recover() error {
+	if f.exists(f.staged()) {
+		return f.discard()
+	}
+	e, err := f.readEntry(f.journal())
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	}
+	if err != nil {
+		return err
+	}
+	return f.complete(e)
+}
+
+func (f taskFiles) writeSideFiles(files []task.SideFile) error {
+	if len(files) == 0 {
+		return nil
+	}
+	dir, err := f.root.OpenRoot(f.id)
+	if err != nil {
+		return err
+	}
+	defer dir.Close()
+	for _, file := range files {
+		if err := dir.MkdirAll(path.Dir(file.Name), 0o755); err != nil {
+			return err
+		}
+		temp := file.Name + ".tmp"
+		if err := dir.Remove(temp); err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return err
+		}
+		if err := dir.WriteFile(temp, file.Data, 0o644); err != nil {
+			return err
+		}
+		if err := dir.Rename(temp, file.Name); err != nil {
+			return err
+		}
+	}
+	return nil
+}

@@ -1,0 +1,134 @@
+package gitrepo
+
+import (
+	"context"
+	"os"
+	"strconv"
+	"strings"
+
+	"github.com/longhaul/longhaul/task"
+)
+
+// cli is the engine that uses the git program.
+type cli struct {
+	layout
+	git program
+}
+
+const headsPrefix = "refs/heads/"
+
+func (c cli) Head(ctx context.Context) (task.Head, error) {
+	out, err := c.git.run(ctx, "rev-parse", "HEAD", "HEAD^{tree}", "--symbolic-full-name", "HEAD", "--")
+	lines := strings.Split(out, "\n")
+	if err != nil || len(lines) < 3 {
+		if _, unborn := c.git.run(ctx, "rev-parse", "--quiet", "--verify", "HEAD"); saidNo(unborn) {
+			return task.Head{}, noCommit(c.dir)
+		}
+		return task.Head{}, task.Errorf(task.ErrFailed, "reading HEAD in %s: %w", c.dir, err)
+	}
+	head := task.Head{Commit: lines[0], Tree: lines[1]}
+	if branch, attached := strings.CutPrefix(lines[2], headsPrefix); attached {
+		head.Branch = branch
+	}
+	return head, nil
+}
+
+func noCommit(dir string) error {
+	return task.Errorf(task.ErrNotFound, "the repository in %s has no commit", dir)
+}
+
+func noSuchCommit(id string) error {
+	return task.Errorf(task.ErrNotFound, "the repository has no commit %s", id)
+}
+
+func (c cli) Tip(ctx context.Context, branch string) (string, error) {
+	tip, err := c.git.run(ctx, "rev-parse", "--quiet", "--verify", headsPrefix+branch)
+	if saidNo(err) {
+		return "", nil
+	}
+	return tip, err
+}
+
+func (c cli) Log(ctx context.Context, from string, limit int) ([]task.Commit, error) {
+	out, err := c.git.run(ctx, "rev-list", "--first-parent", "--max-count="+strconv.Itoa(limit), "--encoding=UTF-8",
+		"--format=%x00%H %T %P%n%B%x00", from, "--")
+	if err != nil {
+		if _, missing := c.git.run(ctx, "cat-file", "-e", from); saidNo(missing) {
+			return nil, noSuchCommit(from)
+		}
+		return nil, err
+	}
+	var commits []task.Commit
+	// Between our records stand the "commit <id>" lines that rev-list adds.
+	for parts := strings.Split(out, "\x00"); len(parts) > 2; parts = parts[2:] {
+		header, message, _ := strings.Cut(parts[1], "\n")
+		ids := append(strings.Fields(header), "")
+		commits = append(commits, task.Commit{ID: ids[0], Tree: ids[1], Parent: ids[2], Message: message})
+	}
+	return commits, nil
+}
+
+func (c cli) Contains(ctx context.Context, tip, commit string) (bool, error) {
+	_, err := c.git.run(ctx, "merge-base", "--is-ancestor", commit, tip)
+	if saidNo(err) {
+		return false, nil
+	}
+	return err == nil, err
+}
+
+func (c cli) Diff(ctx context.Context, from, to string) ([]task.Change, error) {
+	out, err := c.git.run(ctx, "diff-tree", "-r", "-z", "--raw", "--numstat", "--no-renames", "--no-abbrev",
+		"--no-textconv", "--no-ext-diff", "--ignore-submodules=none", from, to, "--")
+	if err != nil {
+		return nil, err
+	}
+	// First a pair of records for each file, then its line counts, in the same order.
+	var changes []task.Change
+	fields := records(out)
+	for ; len(fields) >= 2 && strings.HasPrefix(fields[0], ":"); fields = fields[2:] {
+		raw := strings.Fields(fields[0]) // :old-mode new-mode old-id new-id status
+		change := task.Change{File: task.File{Path: fields[1], ID: fileID(raw[1], raw[3])}, Kind: task.Modified}
+		switch raw[4] {
+		case "A":
+			change.Kind = task.Added
+		case "D":
+			change.Kind, change.ID = task.Deleted, ""
+		}
+		changes = append(changes, change)
+	}
+	for i, field := range fields[:min(len(fields), len(changes))] {
+		counts := strings.SplitN(field, "\t", 3)
+		changes[i].Insertions, _ = strconv.Atoi(counts[0]) // "-" for a binary file
+		changes[i].Deletions, _ = strconv.Atoi(counts[1])
+	}
+	return changes, nil
+}
+
+func (c cli) setBranch(ctx context.Context, branch, from, to string) error {
+	_, err := c.git.run(ctx, "update-ref", "-m", "longhaul", headsPrefix+branch, to, from)
+	return err
+}
+
+func (c cli) setHead(ctx context.Context, branch string) error {
+	_, err := c.git.run(ctx, "symbolic-ref", "-m", "longhaul: moving to "+branch, "HEAD", headsPrefix+branch)
+	return err
+}
+
+func (c cli) resetIndex(ctx context.Context) error {
+	if err := c.checkIdle(ctx); err != nil {
+		return err
+	}
+	_, err := c.git.run(ctx, "reset", "--quiet", "--", ".")
+	return err
+}
+
+// export makes a clone that borrows the objects, so that checks can use git
+// and the task's repository is not touched.
+func (c cli) export(ctx context.Context, commit, dir string) error {
+	git := c.git.in(dir).withConfig("core.hooksPath=" + os.DevNull)
+	if _, err := git.run(ctx, "clone", "--quiet", "--shared", "--no-checkout", "--", c.dir, "."); err != nil {
+		return err
+	}
+	_, err := git.run(ctx, "checkout", "--quiet", "--detach", commit, "--")
+	return err
+}

@@ -1,0 +1,160 @@
+package gitrepo
+
+import (
+	"cmp"
+	"context"
+	"os"
+	"path/filepath"
+	"runtime"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/longhaul/longhaul/internal/text"
+	"github.com/longhaul/longhaul/task"
+)
+
+// Who commits when git knows of nobody.
+const (
+	fallbackName  = "Longhaul"
+	fallbackEmail = "longhaul@localhost"
+)
+
+const hookPatience = 10 * time.Minute
+
+// settings is git's configuration. A key with no value is true.
+type settings map[string]string
+
+func (c cli) settings(ctx context.Context) (settings, error) {
+	out, err := c.git.run(ctx, "config", "--list", "-z")
+	s := settings{}
+	for _, record := range records(out) {
+		key, value, hasValue := strings.Cut(record, "\n")
+		if s[key] = value; !hasValue {
+			s[key] = "true"
+		}
+	}
+	return s, err
+}
+
+func isTrue(value string) bool {
+	return slices.Contains([]string{"true", "yes", "on", "1"}, strings.ToLower(value))
+}
+
+func (c cli) commit(ctx context.Context, commit task.Commit) (task.Commit, error) {
+	s, err := c.settings(ctx)
+	if err != nil {
+		return task.Commit{}, err
+	}
+	git := c.git.withStdin(commit.Message).withConfig(
+		"i18n.commitEncoding=UTF-8",
+		"user.name="+cmp.Or(s["user.name"], fallbackName),
+		"user.email="+cmp.Or(s["user.email"], os.Getenv("EMAIL"), fallbackEmail))
+	args := []string{"commit-tree", commit.Tree}
+	if commit.Parent != "" {
+		args = append(args, "-p", commit.Parent)
+	}
+	if isTrue(s["commit.gpgsign"]) {
+		args = append(args, "-S")
+	}
+	commit.ID, err = git.run(ctx, args...)
+	return commit, err
+}
+
+// prepare runs the hooks itself, on a private index, so that no branch ever
+// points at content which a hook has changed.
+func (c cli) prepare(ctx context.Context, commit task.Commit) (task.Commit, error) {
+	hooks, err := c.hooks(ctx)
+	if err != nil {
+		return task.Commit{}, err
+	}
+	if !slices.ContainsFunc([]string{"pre-commit", "prepare-commit-msg", "commit-msg"}, hooks.has) {
+		return c.commit(ctx, commit)
+	}
+	err = c.withPrivateIndex(func(git program, temp string) error {
+		messageFile := filepath.Join(temp, "COMMIT_EDITMSG")
+		if err := os.WriteFile(messageFile, []byte(commit.Message), 0o600); err != nil {
+			return err
+		}
+		if _, err := git.run(ctx, "read-tree", commit.Tree); err != nil {
+			return err
+		}
+		_, _ = git.run(ctx, "update-index", "-q", "--refresh") // only spares the hooks from seeing every file as touched
+		for _, hook := range [][]string{{"pre-commit"}, {"prepare-commit-msg", messageFile, "message"}, {"commit-msg", messageFile}} {
+			if out, err := hooks.run(ctx, git, hook[0], hook[1:]...); err != nil {
+				return task.Errorf(task.ErrFailed, "the %s hook failed (%w), so nothing was committed and the files are kept: %s", hook[0], err, cmp.Or(out, "it gave no reason"))
+			}
+		}
+		if err := c.checkUnchanged(ctx, git, commit.Tree); err != nil {
+			return err
+		}
+		message, err := os.ReadFile(messageFile)
+		commit.Message = string(message)
+		return err
+	})
+	if err != nil {
+		return task.Commit{}, err
+	}
+	return c.commit(ctx, commit)
+}
+
+func (c cli) checkUnchanged(ctx context.Context, git program, tree string) error {
+	out, err := git.run(ctx, "diff-index", "--cached", "--name-only", "--ignore-submodules=none", "-z", tree, "--")
+	if err != nil || out == "" {
+		return err
+	}
+	refusal := task.Errorf(task.ErrFailed, "a git hook changed %s, so nothing was committed and the files are kept; verify what is there now and try again", text.List(records(out), 5))
+	refusal.Next = task.ActionVerify
+	return refusal
+}
+
+func (c cli) afterCommit(ctx context.Context) bool {
+	hooks, err := c.hooks(ctx)
+	if err != nil || !hooks.has("post-commit") {
+		return false
+	}
+	_, _ = hooks.run(ctx, c.git, "post-commit") // as in git, its outcome does not count
+	return true
+}
+
+// hooks is where a repository's hooks are.
+type hooks struct {
+	dir string
+	// configured is set if git's configuration names hooks too, as newer releases allow.
+	configured bool
+}
+
+func (c cli) hooks(ctx context.Context) (hooks, error) {
+	s, err := c.settings(ctx)
+	if err != nil {
+		return hooks{}, err
+	}
+	h := hooks{dir: filepath.Join(c.commonDir, "hooks")}
+	if s["core.hookspath"] != "" {
+		if h.dir, err = c.git.run(ctx, "config", "--path", "core.hooksPath"); !filepath.IsAbs(h.dir) {
+			h.dir = filepath.Join(c.dir, h.dir)
+		}
+	}
+	for key := range s {
+		h.configured = h.configured || strings.HasPrefix(key, "hook.") && strings.HasSuffix(key, ".event")
+	}
+	return h, err
+}
+
+func (h hooks) has(name string) bool {
+	info, err := os.Stat(filepath.Join(h.dir, name))
+	return h.configured || err == nil && !info.IsDir() && (info.Mode()&0o111 != 0 || runtime.GOOS == "windows")
+}
+
+func (h hooks) run(ctx context.Context, git program, name string, args ...string) (string, error) {
+	git = git.withEnv("GIT_EDITOR=:")
+	switch {
+	case h.configured:
+		return git.supervise(ctx, hookPatience, slices.Concat([]string{"hook", "run", "--ignore-missing", name, "--"}, args)...)
+	case h.has(name):
+		// An alias gives the hook git's own shell and PATH, also before git had "hook run".
+		return git.withConfig("alias.longhaul-hook=!:; exec").
+			supervise(ctx, hookPatience, slices.Concat([]string{"longhaul-hook", filepath.Join(h.dir, name)}, args)...)
+	}
+	return "", nil
+}

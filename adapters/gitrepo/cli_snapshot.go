@@ -1,0 +1,154 @@
+package gitrepo
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"path"
+	"path/filepath"
+	"strings"
+
+	"github.com/longhaul/longhaul/task"
+)
+
+// withPrivateIndex calls fn with a git that uses a new, empty index in the
+// directory temp. The real index, and so what the user has staged, is untouched.
+func (c cli) withPrivateIndex(fn func(git program, temp string) error) error {
+	temp, err := os.MkdirTemp("", "longhaul-index-")
+	if err != nil {
+		return err
+	}
+	defer os.RemoveAll(temp)
+	git := c.git.withEnv("GIT_INDEX_FILE="+filepath.Join(temp, "index")).withConfig(
+		"core.splitIndex=false", "core.fsmonitor=false", "core.untrackedCache=false", "core.ignoreStat=false", "index.sparse=false")
+	return fn(git, temp)
+}
+
+// An indexEntry is a line of git ls-files --stage -t.
+type indexEntry struct {
+	task.File
+	skipped bool // outside a sparse checkout
+}
+
+func listIndex(ctx context.Context, git program) ([]indexEntry, error) {
+	out, err := git.run(ctx, "ls-files", "--stage", "-t", "-z")
+	var entries []indexEntry
+	for _, record := range records(out) {
+		meta, name, _ := strings.Cut(record, "\t")
+		fields := strings.Fields(meta) // tag mode id stage
+		entries = append(entries, indexEntry{task.File{Path: name, ID: fileID(fields[1], fields[2])}, fields[0] == "S"})
+	}
+	return entries, err
+}
+
+func (c cli) Snapshot(ctx context.Context, omit []task.File) (snapshot task.Snapshot, err error) {
+	err = c.withPrivateIndex(func(git program, _ string) error {
+		if err := c.seed(ctx, git); err != nil {
+			return err
+		}
+		// The leading backslash makes each a pattern: git add fails on a plain
+		// path that is ignored, even if it is only there to be excluded.
+		add := []string{"add", "--all", "--", ".", `:(exclude,top)\` + poolPrefix + "*"}
+		if c.poolPath != "" {
+			escaped := strings.NewReplacer(`\`, `\\`, `*`, `\*`, `?`, `\?`, `[`, `\[`).Replace(c.poolPath[1:])
+			add = append(add, `:(exclude,top)\`+c.poolPath[:1]+escaped+"*")
+		}
+		if _, err := git.withConfig("core.safecrlf=false", "core.sparseCheckout=false").run(ctx, add...); err != nil {
+			return err
+		}
+		if snapshot.Omitted, err = omitFiles(ctx, git, omit); err != nil {
+			return err
+		}
+		snapshot.Tree, err = git.run(ctx, "write-tree")
+		return err
+	})
+	return snapshot, err
+}
+
+// seed tells the private index which files are tracked, since those count even
+// if a rule ignores them. It passes on no times or sizes, so git has to read
+// every file, and an edit cannot hide behind an old timestamp or a flag.
+func (c cli) seed(ctx context.Context, git program) error {
+	tracked, err := listIndex(ctx, c.git)
+	if err != nil {
+		return err
+	}
+	var info strings.Builder
+	var absent []string
+	for _, entry := range tracked {
+		if c.untracks(entry.Path) {
+			continue
+		}
+		fmt.Fprintf(&info, "%s\t%s\x00", strings.Replace(entry.ID, ":", " ", 1), entry.Path)
+		if entry.skipped && !exists(filepath.Join(c.dir, entry.Path)) {
+			absent = append(absent, entry.Path)
+		}
+	}
+	if _, err := git.withStdin(info.String()).run(ctx, "update-index", "-z", "--index-info"); err != nil {
+		return err
+	}
+	return updateIndex(ctx, git, "--skip-worktree", absent)
+}
+
+func omitFiles(ctx context.Context, git program, omit []task.File) ([]task.File, error) {
+	if len(omit) == 0 {
+		return nil, nil
+	}
+	entries, err := listIndex(ctx, git)
+	if err != nil {
+		return nil, err
+	}
+	unwanted := fileSet(omit)
+	var omitted []task.File
+	var names []string
+	for _, entry := range entries {
+		if unwanted[entry.File] {
+			omitted, names = append(omitted, entry.File), append(names, entry.Path)
+		}
+	}
+	return omitted, updateIndex(ctx, git, "--force-remove", names)
+}
+
+func fileSet(files []task.File) map[task.File]bool {
+	set := make(map[task.File]bool, len(files))
+	for _, file := range files {
+		set[file] = true
+	}
+	return set
+}
+
+func updateIndex(ctx context.Context, git program, flag string, names []string) error {
+	if len(names) == 0 {
+		return nil
+	}
+	_, err := git.withStdin(strings.Join(names, "\x00")+"\x00").run(ctx, "update-index", flag, "-z", "--stdin")
+	return err
+}
+
+func (c cli) hiddenIgnoreFiles(ctx context.Context) (global string, local []string, err error) {
+	if global, err = c.git.run(ctx, "config", "--path", "core.excludesFile"); saidNo(err) {
+		global = defaultGlobalIgnore()
+	} else if err != nil {
+		return "", nil, err
+	}
+	out, err := c.git.run(ctx, "ls-files", "--others", "--ignored", "--exclude-standard", "--directory", "-z")
+	whollyIgnored := "\x00"
+	for _, name := range records(out) {
+		switch {
+		case strings.HasPrefix(name, whollyIgnored):
+		case strings.HasSuffix(name, "/"):
+			whollyIgnored = name
+		case path.Base(name) == ".gitignore":
+			local = append(local, name)
+		}
+	}
+	return global, local, err
+}
+
+func defaultGlobalIgnore() string {
+	if config := os.Getenv("XDG_CONFIG_HOME"); config != "" {
+		return filepath.Join(config, "git", "ignore")
+	}
+	home, _ := os.UserHomeDir() // without one there is no such file either
+	return filepath.Join(home, ".config", "git", "ignore")
+}

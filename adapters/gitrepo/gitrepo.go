@@ -1,0 +1,140 @@
+// Package gitrepo gives tasks real git repositories.
+//
+// It uses go-git to read the repositories that it made, and the git program
+// for all that touches the index, hooks or a remote, and for repositories
+// that are someone else's. It never checks out, resets or cleans a work tree.
+//
+// Without git on PATH it uses go-git alone. Tasks still run from creation to
+// completion. What go-git would get wrong is refused as [task.ErrUnsupported]:
+// hooks, signing, filters, line-ending conversion, nested repositories, sparse
+// checkouts and pushing.
+package gitrepo
+
+import (
+	"cmp"
+	"context"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+
+	"go.uber.org/zap"
+
+	"github.com/longhaul/longhaul/task"
+)
+
+// Options holds a [Workspace]'s optional settings.
+type Options struct {
+	// AllowWorkdirs lists the directories in and below which a task may work
+	// in place. If it is empty, every task has a repository of its own.
+	AllowWorkdirs []string
+	// Logger is told of each git command. Nil is silent.
+	Logger *zap.Logger
+}
+
+// A Workspace is a [task.Workspace] that keeps each task's own repository at
+// <pool>/<id>.
+type Workspace struct {
+	pool    string
+	allowed []string
+	git     program
+}
+
+// New returns the Workspace in the directory pool. opts may be nil.
+func New(pool string, opts *Options) (*Workspace, error) {
+	if pool == "" {
+		return nil, task.Errorf(task.ErrInvalid, "the pool needs a directory")
+	}
+	opts = cmp.Or(opts, &Options{})
+	w := &Workspace{git: findGit(opts.Logger)}
+	var err error
+	if w.pool, err = filepath.Abs(pool); err != nil {
+		return nil, err
+	}
+	for _, dir := range opts.AllowWorkdirs {
+		if dir == "" {
+			return nil, task.Errorf(task.ErrInvalid, "AllowWorkdirs: an entry is empty")
+		}
+		if dir, err = filepath.Abs(dir); err != nil {
+			return nil, err
+		}
+		w.allowed = append(w.allowed, dir)
+	}
+	return w, nil
+}
+
+func findGit(log *zap.Logger) program {
+	path, err := exec.LookPath("git")
+	if err != nil {
+		path = ""
+	}
+	return program{path: path, log: cmp.Or(log, zap.NewNop())}
+}
+
+// Own implements [task.Workspace].
+func (w *Workspace) Own(taskID string) task.Repo {
+	return &repo{workspace: w, dir: filepath.Join(w.pool, taskID), taskID: taskID}
+}
+
+// InPlace implements [task.Workspace].
+func (w *Workspace) InPlace(workdir string) task.Repo { return &repo{workspace: w, dir: workdir} }
+
+// Admit implements [task.Workspace].
+func (w *Workspace) Admit(_ context.Context, dir string) (string, error) {
+	absolute, err := filepath.Abs(dir)
+	if err != nil {
+		return "", err
+	}
+	resolved := resolve(absolute)
+	if !slices.ContainsFunc(w.allowed, func(allowed string) bool { return within(resolve(allowed), resolved) }) {
+		return "", task.Errorf(task.ErrForbidden, "workdir: the host has not allowed tasks to work in %s; a person can allow it, or leave workdir out to use a new repository", dir)
+	}
+	if within(resolve(w.pool), resolved) {
+		return "", task.Errorf(task.ErrInvalid, "workdir: %s is inside the pool; give a repository outside it", dir)
+	}
+	if info, err := os.Stat(resolved); err != nil || !info.IsDir() {
+		return "", task.Errorf(task.ErrInvalid, "workdir: there is no directory %s", dir)
+	}
+	switch root := FindRoot(resolved); root {
+	case resolved:
+		return resolved, nil
+	case "":
+		return "", task.Errorf(task.ErrInvalid, "workdir: %s is not a git repository; run git init and commit there first", dir)
+	default:
+		return "", task.Errorf(task.ErrInvalid, "workdir: %s is not the root of its repository; give %s, and use cwd in the checks", dir, root)
+	}
+}
+
+// FindRoot returns the root of the work tree around dir, which may be a linked
+// worktree, or "" if there is none.
+func FindRoot(dir string) string {
+	dir, err := filepath.Abs(dir)
+	if err != nil {
+		return ""
+	}
+	for ; ; dir = filepath.Dir(dir) {
+		if _, err := os.Stat(filepath.Join(dir, ".git")); err == nil {
+			return dir
+		}
+		if dir == filepath.Dir(dir) {
+			return ""
+		}
+	}
+}
+
+// resolve follows the links in an absolute path, as far as it exists.
+func resolve(path string) string {
+	if resolved, err := filepath.EvalSymlinks(path); err == nil {
+		return resolved
+	}
+	if parent := filepath.Dir(path); parent != path {
+		return filepath.Join(resolve(parent), filepath.Base(path))
+	}
+	return path
+}
+
+// within reports whether path is dir or lies below it.
+func within(dir, path string) bool {
+	rel, err := filepath.Rel(dir, path)
+	return err == nil && filepath.IsLocal(rel)
+}

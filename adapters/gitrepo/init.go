@@ -1,0 +1,114 @@
+package gitrepo
+
+import (
+	"context"
+	"errors"
+	"io/fs"
+	"os"
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/go-git/go-git/v5"
+	"github.com/go-git/go-git/v5/plumbing"
+
+	"github.com/longhaul/longhaul/task"
+)
+
+func (r *repo) Init(ctx context.Context) error {
+	if r.taskID == "" {
+		return task.Errorf(task.ErrForbidden, "%s is not the task's own repository", r.dir)
+	}
+	if err := r.checkInPool(); err != nil {
+		return err
+	}
+	if err := os.MkdirAll(r.dir, 0o755); err != nil {
+		return err
+	}
+	root, err := os.OpenRoot(r.dir)
+	if err != nil {
+		return err
+	}
+	defer root.Close()
+	// SagTask's lines, so that it finds the file as it expects.
+	err = extendIgnoreFile(root, ".gitignore",
+		".sag_task_state.json", ".sag_artifacts/", ".sag_executions/", ".sag_worktrees/", ".sag_metrics.jsonl", "__pycache__/", "*.pyc")
+	if err != nil {
+		return err
+	}
+	if _, err := root.Lstat(".git/HEAD"); err != nil {
+		if err := r.create(ctx); err != nil {
+			return err
+		}
+	}
+	if err := extendIgnoreFile(root, ".git/info/exclude", "/"+poolPrefix+"*"); err != nil {
+		return err
+	}
+	if _, err := r.Head(ctx); !errors.Is(err, task.ErrNotFound) {
+		return err
+	}
+	return r.commitFirst(ctx)
+}
+
+// create prefers the program, which probes the file system for modes, links and case.
+func (r *repo) create(ctx context.Context) error {
+	if program := r.workspace.git; program.path != "" {
+		_, err := program.in(r.dir).run(ctx, "init", "--quiet")
+		return err
+	}
+	_, err := git.PlainInit(r.dir, false)
+	return err
+}
+
+func (r *repo) commitFirst(ctx context.Context) error {
+	e, err := r.engine()
+	if err != nil {
+		return err
+	}
+	snapshot, err := e.Snapshot(ctx, nil)
+	if err != nil {
+		return err
+	}
+	first, err := e.commit(ctx, task.Commit{Tree: snapshot.Tree, Message: "Initial commit\n"})
+	if err != nil {
+		return err
+	}
+	branch := plumbing.Main.Short()
+	if err := e.setHead(ctx, branch); err != nil {
+		return err
+	}
+	if err := e.setBranch(ctx, branch, "", first.ID); err != nil {
+		return err
+	}
+	return e.resetIndex(ctx)
+}
+
+// extendIgnoreFile appends the lines that a file lacks, in its own line ending.
+func extendIgnoreFile(root *os.Root, name string, lines ...string) error {
+	content, err := root.ReadFile(name)
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return task.Errorf(task.ErrInvalid, "%s in %s cannot be extended: %w", name, root.Name(), err)
+	}
+	old, newline := string(content), "\n"
+	if strings.Contains(old, "\r\n") {
+		newline = "\r\n"
+	}
+	present := strings.FieldsFunc(old, func(r rune) bool { return r == '\r' || r == '\n' })
+	missing := slices.DeleteFunc(lines, func(line string) bool { return slices.Contains(present, line) })
+	if len(missing) == 0 {
+		return nil
+	}
+	addition := strings.Join(missing, newline) + newline
+	if old != "" && !strings.HasSuffix(old, "\n") {
+		addition = newline + addition
+	}
+	if err := root.MkdirAll(path.Dir(name), 0o755); err != nil {
+		return err
+	}
+	f, err := root.OpenFile(name, os.O_WRONLY|os.O_APPEND|os.O_CREATE, 0o644)
+	if err != nil {
+		return err
+	}
+	_, err = f.WriteString(addition)
+	return errors.Join(err, f.Close())
+}

@@ -1,0 +1,142 @@
+package gitrepo
+
+import (
+	"context"
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"github.com/go-git/go-git/v5/plumbing"
+
+	"github.com/longhaul/longhaul/internal/ident"
+	"github.com/longhaul/longhaul/task"
+)
+
+// poolPrefix starts the names, in the root of a work tree, of the pool's files.
+const poolPrefix = ".sag_"
+
+// A layout says where the parts of a repository are.
+type layout struct {
+	dir       string
+	gitDir    string // for this work tree alone
+	commonDir string // shared with linked worktrees
+	own       bool
+	// poolPath is the pool relative to dir, with a final slash, if it lies inside.
+	poolPath string
+}
+
+// locate looks in r.dir only, so a pool inside another repository is never
+// mistaken for a part of it.
+func (r *repo) locate() (layout, error) {
+	l := layout{dir: r.dir, gitDir: filepath.Join(r.dir, ".git"), own: r.taskID != ""}
+	if err := r.checkInPool(); err != nil {
+		return l, err
+	}
+	info, err := os.Stat(l.gitDir)
+	if errors.Is(err, fs.ErrNotExist) {
+		return l, task.Errorf(task.ErrNotFound, "there is no git repository in %s", r.dir)
+	}
+	if err != nil {
+		return l, err
+	}
+	if !info.IsDir() {
+		l.gitDir = follow(l.gitDir, "gitdir:", l.gitDir)
+	}
+	l.commonDir = follow(filepath.Join(l.gitDir, "commondir"), "", l.gitDir)
+	if pool := r.workspace.pool; !l.own && within(r.dir, resolve(pool)) {
+		rel, _ := filepath.Rel(r.dir, resolve(pool)) // within has shown that it works
+		l.poolPath = filepath.ToSlash(rel) + "/"
+	}
+	return l, nil
+}
+
+// checkInPool keeps a task's own repository from being a way out of the pool.
+func (r *repo) checkInPool() error {
+	if r.taskID == "" {
+		return nil
+	}
+	if !ident.Task(r.taskID) {
+		return task.Errorf(task.ErrInvalid, "%q is not a task id", r.taskID)
+	}
+	for _, path := range []string{r.dir, filepath.Join(r.dir, ".git")} {
+		if info, err := os.Lstat(path); err == nil && !info.IsDir() {
+			return task.Errorf(task.ErrInvalid, "%s is a link or a file, and a task's own repository must lie in the pool; to work elsewhere, create a task with workdir", path)
+		}
+	}
+	return nil
+}
+
+// follow returns the path that a file names, or otherwise if there is no such file.
+func follow(file, prefix, otherwise string) string {
+	content, err := os.ReadFile(file)
+	if err != nil {
+		return otherwise
+	}
+	path := strings.TrimSpace(strings.TrimPrefix(string(content), prefix))
+	if filepath.IsAbs(path) {
+		return path
+	}
+	return filepath.Join(filepath.Dir(file), path)
+}
+
+func (l layout) excludeFile() string { return filepath.Join(l.commonDir, "info", "exclude") }
+
+// belongsToPool reports whether a path in the work tree is bookkeeping.
+func (l layout) belongsToPool(path string) bool {
+	return strings.HasPrefix(path, poolPrefix) || l.poolPath != "" && strings.HasPrefix(path+"/", l.poolPath)
+}
+
+// untracks reports whether a tracked path drops out of snapshots. In someone
+// else's repository the pool's files are left as they were committed.
+func (l layout) untracks(path string) bool { return l.own && l.belongsToPool(path) }
+
+// indexPatience allows for an editor that runs git status in the background.
+const indexPatience = 2 * time.Second
+
+// checkIdle refuses a repository in which git is in the middle of something.
+func (l layout) checkIdle(ctx context.Context) error {
+	for _, op := range []struct{ marker, name string }{
+		{"MERGE_HEAD", "merge"}, {"rebase-merge", "rebase"}, {"rebase-apply", "rebase"},
+		{"CHERRY_PICK_HEAD", "cherry-pick"}, {"REVERT_HEAD", "revert"},
+	} {
+		if exists(filepath.Join(l.gitDir, op.marker)) {
+			return task.Errorf(task.ErrConflict, "a git %s is in progress in %s; finish or abort it first", op.name, l.dir)
+		}
+	}
+	lock := filepath.Join(l.gitDir, "index.lock")
+	for deadline := time.Now().Add(indexPatience); exists(lock); time.Sleep(20 * time.Millisecond) {
+		if ctx.Err() != nil || time.Now().After(deadline) {
+			return task.Errorf(task.ErrConflict, "another git command is running in %s; wait for it, or if there is none remove %s", l.dir, lock)
+		}
+	}
+	return nil
+}
+
+func exists(path string) bool {
+	_, err := os.Lstat(path)
+	return err == nil
+}
+
+// checkIDs keeps anything but an object id, which a state file could hold,
+// from reaching git's command line.
+func checkIDs(ids ...string) error {
+	for _, id := range ids {
+		if len(id) != 40 && len(id) != 64 || strings.Trim(id, "0123456789abcdef") != "" {
+			return task.Errorf(task.ErrNotFound, "%q is not a git object id", id)
+		}
+	}
+	return nil
+}
+
+func checkBranch(branch string) error {
+	if plumbing.NewBranchReferenceName(branch).Validate() != nil {
+		return task.Errorf(task.ErrInvalid, "%q is not a branch name", branch)
+	}
+	return nil
+}
+
+// fileID is a [task.File]'s ID.
+func fileID(mode, object string) string { return mode + ":" + object }

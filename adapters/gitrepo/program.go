@@ -1,0 +1,108 @@
+package gitrepo
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"go.uber.org/zap"
+
+	"github.com/longhaul/longhaul/internal/clip"
+	"github.com/longhaul/longhaul/internal/gitenv"
+	"github.com/longhaul/longhaul/internal/proc"
+	"github.com/longhaul/longhaul/internal/text"
+)
+
+// A program is a way to call git. Its with methods return a changed copy.
+type program struct {
+	path    string // empty if git is not installed
+	log     *zap.Logger
+	dir     string
+	env     []string
+	options []string
+	stdin   string
+}
+
+func (p program) in(dir string) program {
+	p.dir = dir
+	return p
+}
+
+func (p program) withEnv(env ...string) program {
+	p.env = slices.Concat(p.env, env)
+	return p
+}
+
+func (p program) withConfig(settings ...string) program {
+	for _, setting := range settings {
+		p.options = slices.Concat(p.options, []string{"-c", setting})
+	}
+	return p
+}
+
+func (p program) withStdin(stdin string) program {
+	p.stdin = stdin
+	return p
+}
+
+// grace lets git remove its lock files before it is killed.
+const grace = 2 * time.Second
+
+func (p program) prepare(cmd *exec.Cmd) {
+	cmd.Dir = p.dir
+	cmd.Env = slices.Concat(gitenv.Scrub(cmd.Environ()), []string{
+		"GIT_CEILING_DIRECTORIES=" + filepath.Dir(p.dir), "GIT_TERMINAL_PROMPT=0",
+		"GIT_OPTIONAL_LOCKS=0", "GIT_NO_REPLACE_OBJECTS=1", proc.ChildVar + "=1",
+	}, p.env)
+	if p.stdin != "" {
+		cmd.Stdin = strings.NewReader(p.stdin)
+	}
+}
+
+// run returns a git command's output without its final newline.
+func (p program) run(ctx context.Context, args ...string) (string, error) {
+	cmd := exec.CommandContext(ctx, p.path, slices.Concat(p.options, args)...)
+	p.prepare(cmd)
+	cmd.Cancel, cmd.WaitDelay = func() error { return cmd.Process.Signal(os.Interrupt) }, grace
+	var stdout bytes.Buffer
+	stderr := clip.New(500, 1000)
+	cmd.Stdout, cmd.Stderr = &stdout, stderr
+	start := time.Now()
+	err := cmd.Run()
+	p.log.Debug("ran git", zap.String("command", args[0]), zap.Duration("took", time.Since(start)), zap.Error(err))
+	if err != nil {
+		return "", fmt.Errorf("git %s: %s (%w)", args[0], text.Line(stderr.String()), errors.Join(ctx.Err(), err))
+	}
+	return strings.TrimSuffix(stdout.String(), "\n"), nil
+}
+
+// supervise runs a command that starts other programs, which must end with it.
+// It returns both output streams, cut to a length fit for a message.
+func (p program) supervise(ctx context.Context, limit time.Duration, args ...string) (string, error) {
+	ctx, cancel := context.WithTimeout(ctx, limit)
+	defer cancel()
+	cmd := exec.Command(p.path, slices.Concat(p.options, args)...)
+	p.prepare(cmd)
+	stdout, stderr := clip.New(500, 1500), clip.New(500, 1500)
+	cmd.Stdout, cmd.Stderr = stdout, stderr
+	err := proc.Run(ctx, cmd, grace)
+	return strings.TrimSpace(stdout.String() + stderr.String()), err
+}
+
+// saidNo reports whether git answered a question with exit status 1.
+func saidNo(err error) bool {
+	exit, ok := errors.AsType[*exec.ExitError](err)
+	return ok && exit.ExitCode() == 1
+}
+
+// records splits the output of a command run with -z.
+func records(out string) []string {
+	return strings.FieldsFunc(out, func(r rune) bool { return r == 0 })
+}

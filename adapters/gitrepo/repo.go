@@ -1,0 +1,270 @@
+package gitrepo
+
+import (
+	"context"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"time"
+
+	"go.uber.org/zap"
+
+	"github.com/longhaul/longhaul/internal/filelock"
+	"github.com/longhaul/longhaul/task"
+)
+
+// A reader looks at refs and commits. Its methods are those of [task.Repo].
+type reader interface {
+	Head(ctx context.Context) (task.Head, error)
+	Tip(ctx context.Context, branch string) (string, error)
+	Log(ctx context.Context, from string, limit int) ([]task.Commit, error)
+}
+
+// An engine is one of the two ways to work on a repository: [cli] or [pure].
+type engine interface {
+	reader
+	Contains(ctx context.Context, tip, commit string) (bool, error)
+	Snapshot(ctx context.Context, omit []task.File) (task.Snapshot, error)
+	Diff(ctx context.Context, from, to string) ([]task.Change, error)
+
+	// hiddenIgnoreFiles returns the user's global ignore file, then each
+	// .gitignore that is itself ignored and lies among files that are not.
+	hiddenIgnoreFiles(ctx context.Context) (global string, local []string, err error)
+	// commit stores c as it is. prepare does so the way git commit would.
+	commit(ctx context.Context, c task.Commit) (task.Commit, error)
+	prepare(ctx context.Context, c task.Commit) (task.Commit, error)
+	// afterCommit runs the post-commit hook, and reports whether there is one.
+	afterCommit(ctx context.Context) bool
+	setBranch(ctx context.Context, branch, from, to string) error
+	setHead(ctx context.Context, branch string) error
+	// resetIndex makes the index match HEAD.
+	resetIndex(ctx context.Context) error
+	export(ctx context.Context, commit, dir string) error
+}
+
+// repo is a [task.Repo]. It holds the rules that are the same for both engines.
+type repo struct {
+	workspace *Workspace
+	dir       string
+	taskID    string // empty for a repository that is not the task's own
+}
+
+func (r *repo) Dir() string { return r.dir }
+
+// lockPatience allows for another caller's slow commit hooks.
+const lockPatience = 10 * time.Minute
+
+func (r *repo) Lock(ctx context.Context) (func(), error) {
+	name := "repo-" + r.taskID
+	if r.taskID == "" {
+		name = fmt.Sprintf("workdir-%.8x", sha256.Sum256([]byte(r.dir)))
+	}
+	ctx, cancel := context.WithTimeout(ctx, lockPatience)
+	defer cancel()
+	return filelock.Lock(ctx, filepath.Join(r.workspace.pool, ".longhaul", "locks", name))
+}
+
+func (r *repo) engine() (engine, error) {
+	l, err := r.locate()
+	if err != nil {
+		return nil, err
+	}
+	if git := r.workspace.git; git.path != "" {
+		return cli{l, git.in(r.dir)}, nil
+	}
+	return openPure(l)
+}
+
+// reader saves starting a process where go-git is known to be quick and right.
+func (r *repo) reader() (reader, error) {
+	if l, err := r.locate(); err == nil && l.own {
+		if p, err := openPure(l); err == nil {
+			return p, nil
+		}
+	}
+	return r.engine()
+}
+
+func (r *repo) Head(ctx context.Context) (task.Head, error) {
+	read, err := r.reader()
+	if err != nil {
+		return task.Head{}, err
+	}
+	return read.Head(ctx)
+}
+
+func (r *repo) Tip(ctx context.Context, branch string) (string, error) {
+	read, err := r.reader()
+	if err != nil || branch == "" {
+		return "", err
+	}
+	return read.Tip(ctx, branch)
+}
+
+func (r *repo) Log(ctx context.Context, from string, limit int) ([]task.Commit, error) {
+	read, err := r.reader()
+	if err := errors.Join(err, checkIDs(from)); err != nil {
+		return nil, err
+	}
+	return read.Log(ctx, from, limit)
+}
+
+func (r *repo) Contains(ctx context.Context, tip, commit string) (bool, error) {
+	e, err := r.engine()
+	if err := errors.Join(err, checkIDs(tip, commit)); err != nil {
+		return false, err
+	}
+	if _, err := e.Log(ctx, commit, 1); errors.Is(err, task.ErrNotFound) {
+		return false, nil
+	}
+	return e.Contains(ctx, tip, commit)
+}
+
+func (r *repo) Snapshot(ctx context.Context, omit []task.File) (snapshot task.Snapshot, err error) {
+	e, err := r.engine()
+	if err != nil {
+		return snapshot, err
+	}
+	// A file that another process removes while it is being read fails one attempt.
+	for range 3 {
+		if snapshot, err = e.Snapshot(ctx, omit); err == nil {
+			break
+		}
+	}
+	return snapshot, err
+}
+
+func (r *repo) IgnoreRules(ctx context.Context) (string, error) {
+	l, _ := r.locate() // engine reports the same error
+	e, err := r.engine()
+	if err != nil {
+		return "", err
+	}
+	global, local, err := e.hiddenIgnoreFiles(ctx)
+	if err != nil {
+		return "", err
+	}
+	digest := sha256.New()
+	add := func(label, path string) {
+		rules, _ := os.ReadFile(path) // git too takes a file that it cannot read for an empty one
+		fmt.Fprintf(digest, "%q %q\n", label, rules)
+	}
+	add("global", global)
+	add("exclude", l.excludeFile())
+	for _, name := range local {
+		add(name, filepath.Join(r.dir, name))
+	}
+	return fmt.Sprintf("%.8x", digest.Sum(nil)), nil
+}
+
+func (r *repo) Diff(ctx context.Context, from, to string) ([]task.Change, error) {
+	e, err := r.engine()
+	if err := errors.Join(err, checkIDs(from, to)); err != nil || from == to {
+		return nil, err
+	}
+	return e.Diff(ctx, from, to)
+}
+
+func (r *repo) Prepare(ctx context.Context, c task.Commit) (task.Commit, error) {
+	l, _ := r.locate() // engine reports the same error
+	e, err := r.engine()
+	if err := errors.Join(err, checkIDs(c.Parent, c.Tree)); err != nil {
+		return task.Commit{}, err
+	}
+	if err := l.checkIdle(ctx); err != nil {
+		return task.Commit{}, err
+	}
+	return e.prepare(ctx, c)
+}
+
+func (r *repo) Land(ctx context.Context, branch string, c task.Commit) error {
+	e, err := r.engine()
+	if err := errors.Join(err, checkIDs(c.ID, c.Parent)); err != nil {
+		return err
+	}
+	tip, err := r.Tip(ctx, branch)
+	if err != nil {
+		return err
+	}
+	if tip == c.ID {
+		return r.followHead(ctx, e, c.ID)
+	}
+	if err := r.SetBranch(ctx, branch, c.Parent, c.ID); err != nil {
+		return err
+	}
+	if err := r.followHead(ctx, e, c.ID); err != nil || !e.afterCommit(ctx) {
+		return err
+	}
+	if tip, err = r.Tip(ctx, branch); err != nil || tip == c.ID {
+		return err
+	}
+	if err := errors.Join(e.setBranch(ctx, branch, tip, c.Parent), r.followHead(ctx, e, c.Parent)); err != nil {
+		return err
+	}
+	return task.Errorf(task.ErrFailed, "the post-commit hook changed what was committed, so the commit is undone and the files are kept; stop the hook from committing")
+}
+
+// followHead updates the index if HEAD is at commit.
+func (r *repo) followHead(ctx context.Context, e engine, commit string) error {
+	if head, err := r.Head(ctx); err != nil || head.Commit != commit {
+		return err
+	}
+	return e.resetIndex(ctx)
+}
+
+func (r *repo) SetBranch(ctx context.Context, branch, from, to string) error {
+	e, err := r.engine()
+	if err := errors.Join(err, checkIDs(to), checkBranch(branch)); err != nil {
+		return err
+	}
+	if from != "" {
+		if err := checkIDs(from); err != nil {
+			return err
+		}
+	}
+	if err = e.setBranch(ctx, branch, from, to); err != nil {
+		if tip, tipErr := r.Tip(ctx, branch); tipErr == nil && tip != from {
+			return task.Errorf(task.ErrConflict, "branch %s has moved meanwhile; try again", branch)
+		}
+	}
+	return err
+}
+
+func (r *repo) Attach(ctx context.Context, branch string) error {
+	e, err := r.engine()
+	if err := errors.Join(err, checkBranch(branch)); err != nil {
+		return err
+	}
+	head, headErr := r.Head(ctx)
+	tip, tipErr := r.Tip(ctx, branch)
+	if err := errors.Join(headErr, tipErr); err != nil {
+		return err
+	}
+	if tip != head.Commit {
+		return task.Errorf(task.ErrConflict, "branch %s is not at the commit that is checked out", branch)
+	}
+	return e.setHead(ctx, branch)
+}
+
+func (r *repo) Scratch(ctx context.Context, commit string) (string, func(), error) {
+	e, err := r.engine()
+	if err := errors.Join(err, checkIDs(commit)); err != nil {
+		return "", nil, err
+	}
+	dir, err := os.MkdirTemp("", "longhaul-scratch-")
+	if err != nil {
+		return "", nil, err
+	}
+	remove := func() {
+		if err := os.RemoveAll(dir); err != nil {
+			r.workspace.git.log.Warn("left a scratch tree behind", zap.Error(err))
+		}
+	}
+	if err := e.export(ctx, commit, dir); err != nil {
+		remove()
+		return "", nil, err
+	}
+	return dir, remove, nil
+}

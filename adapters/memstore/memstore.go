@@ -1,0 +1,128 @@
+// Package memstore keeps a pool of tasks in memory, for tests and for hosts
+// whose tasks need not outlive the process.
+package memstore
+
+import (
+	"bytes"
+	"context"
+	"iter"
+	"maps"
+	"slices"
+	"strconv"
+	"sync"
+
+	"github.com/longhaul/longhaul/task"
+)
+
+// A Store is a [task.Store] in memory.
+type Store struct {
+	mu      sync.Mutex
+	changes int
+	tasks   map[string]entry
+	active  map[string]string
+	rules   task.Record
+}
+
+type entry struct {
+	record  task.Record
+	summary task.Summary
+	events  [][]byte
+}
+
+// New returns an empty Store.
+func New() *Store { return &Store{tasks: map[string]entry{}, active: map[string]string{}} }
+
+// Load implements [task.Store].
+func (s *Store) Load(_ context.Context, id string) (task.Record, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	e, ok := s.tasks[id]
+	if !ok {
+		return task.Record{}, task.Errorf(task.ErrNotFound, "there is no task %s", id)
+	}
+	return clone(e.record), nil
+}
+
+// Save implements [task.Store].
+func (s *Store) Save(_ context.Context, u task.Update) (task.Revision, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	e := s.tasks[u.Summary.ID]
+	if e.record.Revision != u.Revision {
+		return "", task.Errorf(task.ErrConflict, "task %s has changed", u.Summary.ID)
+	}
+	e.record, e.summary = s.newRecord(u.Doc), u.Summary
+	for _, event := range u.Events {
+		e.events = append(e.events, bytes.Clone(event))
+	}
+	s.tasks[u.Summary.ID] = e
+	return e.record.Revision, nil
+}
+
+// List implements [task.Store].
+func (s *Store) List(context.Context) ([]task.Summary, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	var summaries []task.Summary
+	for _, id := range slices.Sorted(maps.Keys(s.tasks)) {
+		summaries = append(summaries, s.tasks[id].summary)
+	}
+	return summaries, nil
+}
+
+// Events implements [task.Store].
+func (s *Store) Events(_ context.Context, id string) iter.Seq2[[]byte, error] {
+	return func(yield func([]byte, error) bool) {
+		s.mu.Lock()
+		events := s.tasks[id].events
+		s.mu.Unlock()
+		for _, event := range events {
+			if !yield(bytes.Clone(event), nil) {
+				return
+			}
+		}
+	}
+}
+
+// Active implements [task.Store].
+func (s *Store) Active(_ context.Context, profile string) (string, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.active[profile], nil
+}
+
+// SetActive implements [task.Store].
+func (s *Store) SetActive(_ context.Context, profile, id string) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.active[profile] = id
+	s.changes++
+	return nil
+}
+
+// LoadRules implements [task.Store].
+func (s *Store) LoadRules(context.Context) (task.Record, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return clone(s.rules), nil
+}
+
+// SaveRules implements [task.Store].
+func (s *Store) SaveRules(_ context.Context, doc []byte, rev task.Revision) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.rules.Revision != rev {
+		return task.Errorf(task.ErrConflict, "the global rules have changed")
+	}
+	s.rules = s.newRecord(doc)
+	return nil
+}
+
+func (s *Store) newRecord(doc []byte) task.Record {
+	s.changes++
+	return task.Record{Doc: bytes.Clone(doc), Revision: task.Revision(strconv.Itoa(s.changes))}
+}
+
+func clone(r task.Record) task.Record {
+	return task.Record{Doc: bytes.Clone(r.Doc), Revision: r.Revision}
+}

@@ -1,0 +1,101 @@
+// Package shell runs a task's checks in the system's shell.
+//
+// Commands run with the host's rights and environment, plus LONGHAUL_CHILD=1.
+// They get no input and no terminal. When one exits or times out, everything
+// that it started is ended too, short of a daemon that has left its session.
+package shell
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"runtime"
+	"time"
+
+	"go.uber.org/zap"
+
+	"github.com/longhaul/longhaul/internal/gitenv"
+	"github.com/longhaul/longhaul/internal/proc"
+	"github.com/longhaul/longhaul/task"
+)
+
+// Options holds a [Runner]'s optional settings.
+type Options struct {
+	// Env holds further variables for every command, each as "KEY=value".
+	Env []string
+	// Logger is told of each command. Nil is silent.
+	Logger *zap.Logger
+}
+
+// A Runner is a [task.Runner] that uses sh -c, or cmd /C on a Windows without sh.
+type Runner struct {
+	env []string
+	log *zap.Logger
+}
+
+// New returns a Runner. opts may be nil.
+func New(opts *Options) *Runner {
+	opts = cmp.Or(opts, &Options{})
+	return &Runner{env: append([]string(nil), opts.Env...), log: cmp.Or(opts.Logger, zap.NewNop())}
+}
+
+// grace is the time between asking a command to stop and killing it.
+const grace = time.Second
+
+// Run implements [task.Runner].
+func (r *Runner) Run(ctx context.Context, c task.Command) (task.Exit, error) {
+	dir, err := resolve(c.Root, c.Dir)
+	if err != nil {
+		return task.Exit{}, err
+	}
+	cmd := command(c.Script)
+	cmd.Dir, cmd.Stdout, cmd.Stderr = dir, c.Stdout, c.Stderr
+	cmd.Env = append(gitenv.Scrub(cmd.Environ()), r.env...)
+
+	limited := ctx
+	if c.Timeout > 0 {
+		var cancel context.CancelFunc
+		limited, cancel = context.WithTimeout(ctx, c.Timeout)
+		defer cancel()
+	}
+	start := time.Now()
+	err = proc.Run(limited, cmd, grace)
+	r.log.Debug("ran check", zap.String("command", c.Script), zap.Duration("took", time.Since(start)), zap.Error(err))
+	if failed, ok := errors.AsType[*exec.ExitError](err); ok {
+		return task.Exit{Code: failed.ExitCode()}, nil
+	}
+	if errors.Is(err, context.DeadlineExceeded) && ctx.Err() == nil {
+		return task.Exit{Code: -1, TimedOut: true}, nil
+	}
+	return task.Exit{}, err
+}
+
+func command(script string) *exec.Cmd {
+	shell := "/bin/sh"
+	if runtime.GOOS == "windows" {
+		var err error
+		if shell, err = exec.LookPath("sh"); err != nil {
+			return exec.Command("cmd", "/C", script)
+		}
+	}
+	return exec.Command(shell, "-c", "--", script)
+}
+
+// resolve follows links to the directory that a command would really run in.
+func resolve(root, dir string) (string, error) {
+	root, err := filepath.EvalSymlinks(root)
+	if err != nil {
+		return "", err
+	}
+	resolved, err := filepath.EvalSymlinks(filepath.Join(root, dir))
+	if info, statErr := os.Stat(resolved); err != nil || statErr != nil || !info.IsDir() {
+		return "", task.Errorf(task.ErrInvalid, "cwd: there is no directory %q in the work tree; create it, or amend the step", dir)
+	}
+	if rel, err := filepath.Rel(root, resolved); err != nil || !filepath.IsLocal(rel) {
+		return "", task.Errorf(task.ErrInvalid, "cwd: %q leads out of the work tree; use a directory inside it", dir)
+	}
+	return resolved, nil
+}

@@ -1,0 +1,41 @@
+// Package filelock gives goroutines and processes exclusive use of something.
+// The system releases the locks of a process that dies.
+package filelock
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"path/filepath"
+	"time"
+
+	"github.com/gofrs/flock"
+)
+
+// Lock waits for the lock at path, creating the file and its directory if needed.
+func Lock(ctx context.Context, path string) (unlock func(), err error) {
+	const shortest, longest = 200 * time.Microsecond, 5 * time.Millisecond
+	for wait := shortest; ctx.Err() == nil; wait = min(2*wait, longest) {
+		if unlock, err := TryLock(path); unlock != nil || err != nil {
+			return unlock, err
+		}
+		time.Sleep(wait)
+	}
+	return nil, fmt.Errorf("waiting for the lock %s: %w", path, ctx.Err())
+}
+
+// TryLock is [Lock] without the wait. If the lock is held it returns nil, nil.
+func TryLock(path string) (unlock func(), err error) {
+	lock := flock.New(path)
+	locked, err := lock.TryLock()
+	if os.IsNotExist(err) {
+		if err := os.MkdirAll(filepath.Dir(path), 0o755); err != nil {
+			return nil, err
+		}
+		locked, err = lock.TryLock()
+	}
+	if !locked {
+		return nil, err
+	}
+	return func() { _ = lock.Unlock() }, nil // closing the file unlocks it, whatever else fails
+}

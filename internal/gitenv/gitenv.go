@@ -1,0 +1,21 @@
+// Package gitenv keeps a child's git commands on the child's own repository.
+package gitenv
+
+import (
+	"slices"
+	"strings"
+)
+
+// Scrub removes, in place, the variables that point git at one repository. A
+// host has them when it runs inside a git hook.
+func Scrub(env []string) []string {
+	return slices.DeleteFunc(env, func(entry string) bool {
+		switch name, _, _ := strings.Cut(entry, "="); name {
+		case "GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_PREFIX", "GIT_NAMESPACE",
+			"GIT_OBJECT_DIRECTORY", "GIT_ALTERNATE_OBJECT_DIRECTORIES", "GIT_QUARANTINE_PATH",
+			"GIT_LITERAL_PATHSPECS", "GIT_GLOB_PATHSPECS", "GIT_NOGLOB_PATHSPECS", "GIT_ICASE_PATHSPECS":
+			return true
+		}
+		return false
+	})
+}

@@ -1,0 +1,37 @@
+package proc
+
+import (
+	"os/exec"
+	"time"
+
+	"golang.org/x/sys/windows"
+)
+
+// A family is a program and its descendants, in a job object.
+type family struct {
+	cmd *exec.Cmd
+	job windows.Handle
+}
+
+func startFamily(cmd *exec.Cmd) (family, error) {
+	job, err := windows.CreateJobObject(nil, nil)
+	if err != nil {
+		return family{}, err
+	}
+	if err := cmd.Start(); err != nil {
+		_ = windows.CloseHandle(job)
+		return family{}, err
+	}
+	// If the job does not take the program, end still kills the program itself.
+	_ = cmd.Process.WithHandle(func(process uintptr) {
+		_ = windows.AssignProcessToJobObject(job, windows.Handle(process))
+	})
+	return family{cmd, job}, nil
+}
+
+// end has no polite form on Windows.
+func (f family) end(time.Duration) {
+	_ = windows.TerminateJobObject(f.job, 1)
+	_ = windows.CloseHandle(f.job)
+	_ = f.cmd.Process.Kill()
+}

@@ -1,0 +1,34 @@
+package proc
+
+import (
+	"bytes"
+	"os"
+	"slices"
+	"strconv"
+	"strings"
+)
+
+// liveGroups returns the process groups of a session that have a member which
+// is not a zombie. Programs such as timeout(1) start groups of their own.
+func liveGroups(session int) []int {
+	entries, err := os.ReadDir("/proc")
+	if err != nil || len(entries) == 0 {
+		return []int{session}
+	}
+	var groups []int
+	for _, entry := range entries {
+		if _, err := strconv.Atoi(entry.Name()); err != nil {
+			continue
+		}
+		stat, _ := os.ReadFile("/proc/" + entry.Name() + "/stat") // empty if it has just ended
+		// After the name: state, parent, group, session.
+		fields := strings.Fields(string(stat[bytes.LastIndexByte(stat, ')')+1:]))
+		if len(fields) < 4 || fields[0] == "Z" || fields[3] != strconv.Itoa(session) {
+			continue
+		}
+		if group, err := strconv.Atoi(fields[2]); err == nil && group > 1 && !slices.Contains(groups, group) {
+			groups = append(groups, group)
+		}
+	}
+	return groups
+}
