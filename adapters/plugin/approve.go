@@ -1,0 +1,111 @@
+package plugin
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+
+	"github.com/longhaul/longhaul/task"
+)
+
+// An Approver puts a question to a person and waits for the answer. It must
+// not ask the model. An error, such as for a dialog that was dismissed, leaves
+// the question open.
+type Approver func(context.Context, Question) (Answer, error)
+
+// A Question is a request for a person to decide.
+type Question struct {
+	TaskID string
+	task.Request
+}
+
+// An Answer is what the person decided.
+type Answer struct {
+	Verdict task.Verdict
+	Comment string
+	// By names the person. Empty means "user".
+	By string
+	// Via names the route. Empty means "approver".
+	Via string
+}
+
+func (p *Plugin) canAsk() bool { return p.opts.Relay || p.opts.Approver != nil }
+
+// howToDecide returns a sentence for the model.
+func (p *Plugin) howToDecide(taskID, gateID string) string {
+	switch {
+	case p.opts.Relay:
+		return fmt.Sprintf("Ask the user about %s, and pass on their answer with %sapprove.", gateID, taskPrefix)
+	case p.opts.Approver != nil:
+		return fmt.Sprintf("Put %s to the user with %sapprove.", gateID, taskPrefix)
+	case p.opts.HowToDecide != nil:
+		return fmt.Sprintf("Stop and tell the user that %s waits for them: they can %s.", gateID, p.opts.HowToDecide(taskID, gateID))
+	}
+	return fmt.Sprintf("Stop and tell the user that %s waits for their decision, which they give in the host.", gateID)
+}
+
+type approveInput struct {
+	target
+	GateID   string       `json:"gate_id"`
+	Decision task.Verdict `json:"decision"`
+	Comment  string       `json:"comment,omitempty"`
+}
+
+type approveResult struct {
+	advanceResult
+	GateID   string       `json:"gate_id"`
+	Decision task.Verdict `json:"decision"`
+	Comment  string       `json:"comment,omitempty"`
+}
+
+func approve(ctx context.Context, x *exchange, in approveInput) (approveResult, error) {
+	req, err := x.obtainDecision(ctx, in)
+	if err != nil {
+		return approveResult{}, err
+	}
+	res, err := x.tasks.Decide(ctx, req)
+	if err := x.saw(res.Result, err); err != nil {
+		return approveResult{}, err
+	}
+	out := approveResult{advanceResult{about: x.about()}, req.GateID, req.Verdict, req.Comment}
+	switch {
+	case res.Closed != nil:
+		out.advanceResult = x.advanced(*res.Closed)
+	case req.Verdict != task.Approve:
+		out.Message = fmt.Sprintf("The decision on %s is %s. The task stays at step %s.", req.GateID, req.Verdict, x.task.StepID)
+	case x.task.Status == task.Paused:
+		out.Message = req.GateID + " is approved. Resume the task and advance."
+	default:
+		out.Message = req.GateID + " is approved. Carry on with the step."
+	}
+	return out, nil
+}
+
+// obtainDecision takes the verdict from the model only if the host relays.
+func (x *exchange) obtainDecision(ctx context.Context, in approveInput) (task.DecideRequest, error) {
+	if x.opts.Relay {
+		return task.DecideRequest{
+			TaskID: in.TaskID, GateID: in.GateID, Verdict: in.Decision, Comment: in.Comment,
+			Actor: task.Actor{By: "model", Via: "relay"},
+		}, nil
+	}
+	if x.opts.Approver == nil {
+		if err := x.saw(x.tasks.Get(ctx, in.TaskID)); err != nil {
+			return task.DecideRequest{}, err
+		}
+		return task.DecideRequest{}, task.Errorf(task.ErrForbidden,
+			"only a person can decide a gate, and this host has no way for a tool to ask one. %s", x.howToDecide(x.task.ID, in.GateID))
+	}
+	asked, err := x.tasks.Question(ctx, in.TaskID, in.GateID)
+	if err := x.saw(asked.Result, err); err != nil {
+		return task.DecideRequest{}, err
+	}
+	answer, err := x.opts.Approver(ctx, Question{TaskID: x.task.ID, Request: asked.Request})
+	if err != nil {
+		return task.DecideRequest{}, task.Errorf(task.ErrBlocked, "%s got no answer and is still open: %w", in.GateID, err)
+	}
+	return task.DecideRequest{
+		TaskID: x.task.ID, GateID: in.GateID, Verdict: answer.Verdict, Comment: answer.Comment, Fingerprint: asked.Request.Fingerprint,
+		Actor: task.Actor{By: cmp.Or(answer.By, "user"), Via: cmp.Or(answer.Via, "approver")},
+	}, nil
+}

@@ -1,0 +1,128 @@
+package plugin
+
+import (
+	"bytes"
+	"encoding/json"
+	"slices"
+	"strings"
+
+	"github.com/longhaul/longhaul/internal/sagfile"
+	"github.com/longhaul/longhaul/internal/text"
+	"github.com/longhaul/longhaul/task"
+)
+
+// An exchange is one tool call on its way to a result.
+type exchange struct {
+	*Plugin
+	tasks    *task.Service
+	progress func(Progress)
+
+	task     task.Task // as last seen
+	warnings []string
+}
+
+// saw notes what the service returned, and passes its error on.
+func (x *exchange) saw(res task.Result, err error) error {
+	x.task = res.Task
+	for _, warning := range res.Warnings {
+		if !slices.Contains(x.warnings, warning) {
+			x.warnings = append(x.warnings, warning)
+		}
+	}
+	return err
+}
+
+func (x *exchange) about() about { return about{x.task.ID} }
+
+func (x *exchange) reportCheck(p task.Progress) {
+	if x.progress != nil {
+		x.progress(Progress{Message: text.Brief(p.Command, 200), Done: p.Done, Total: p.Total})
+	}
+}
+
+// result puts ok before the keys of body, and the warnings after them.
+func (x *exchange) result(ok bool, body json.RawMessage) Result {
+	head, _ := sagfile.Marshal(struct { // plain values always encode
+		OK bool `json:"ok"`
+	}{ok})
+	tail, _ := sagfile.Marshal(struct {
+		Warnings []string `json:"warnings,omitempty"`
+	}{x.warnings})
+	var members [][]byte
+	for _, object := range [][]byte{head, body, tail} {
+		if len(object) > len("{}") {
+			members = append(members, object[1:len(object)-1])
+		}
+	}
+	return Result{OK: ok, JSON: slices.Concat([]byte("{"), bytes.Join(members, []byte(",")), []byte("}"))}
+}
+
+type refusalResult struct {
+	Error            string            `json:"error"`
+	Code             task.Code         `json:"code"`
+	Blockers         []task.Blocker    `json:"blockers,omitempty"`
+	Next             string            `json:"next,omitempty"`
+	PendingGates     []string          `json:"pending_gates,omitempty"`
+	LastVerification *lastVerification `json:"last_verification,omitempty"`
+}
+
+type lastVerification struct {
+	Passed    bool               `json:"passed"`
+	Timestamp sagfile.Time       `json:"timestamp"`
+	Results   []task.CheckResult `json:"results"`
+}
+
+func (x *exchange) refusal(err error) json.RawMessage {
+	refused := classify(err)
+	r := refusalResult{Error: refused.Message, Code: refused.Code, Blockers: refused.Blockers, Next: x.toolFor(refused.Next)}
+	if len(refused.Blockers) > 0 {
+		r.PendingGates = requestIDs(x.task)
+		r.Error = strings.TrimSuffix(r.Error, ".") + ". " + x.waysForward()
+		if p := x.task.Work.Proof; p != nil {
+			r.LastVerification = &lastVerification{p.Passed(), sagfile.At(p.StartedAt), p.Results}
+		}
+	}
+	body, _ := sagfile.Marshal(r) // plain values always encode
+	return body
+}
+
+// toolFor names the tool for an action, if it is offered and could help.
+func (p *Plugin) toolFor(action task.Action) string {
+	name := taskPrefix + string(action)
+	if !p.offers(name) || action == task.ActionApprove && !p.canAsk() {
+		return ""
+	}
+	return name
+}
+
+// waysForward says what a person can do about a blocked step.
+func (x *exchange) waysForward() string {
+	var ways []string
+	for _, r := range x.task.Requests {
+		ways = append(ways, x.howToDecide(x.task.ID, r.ID))
+	}
+	if len(ways) == 0 {
+		return "If a check itself is wrong, amend it. A person can also waive the step or cancel the task."
+	}
+	return strings.Join(ways, " ") + " A person can also waive the step or cancel the task."
+}
+
+func requestIDs(t task.Task) []string {
+	ids := []string{}
+	for _, r := range t.Requests {
+		ids = append(ids, r.ID)
+	}
+	return ids
+}
+
+// each returns f of every element, as a list even if there are none.
+func each[From, To any](from []From, f func(From) To) []To {
+	to := make([]To, len(from))
+	for i, v := range from {
+		to[i] = f(v)
+	}
+	return to
+}
+
+// listed makes nil encode as an empty list.
+func listed[T any](s []T) []T { return append([]T{}, s...) }

@@ -1,0 +1,129 @@
+// Package plugin offers Longhaul to a model in a form that suits any host:
+// tools with a name, a schema, and JSON in and out.
+//
+// A host lists [Plugin.Tools] to its model and passes each tool call to
+// [Plugin.Call]. A refusal is a result for the model to read, never a Go
+// error, which would end the run in most frameworks.
+//
+// No tool opens a gate by default. sag_task_approve only puts the question to
+// the host's [Approver].
+package plugin
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+
+	"go.uber.org/zap"
+
+	"github.com/longhaul/longhaul/internal/text"
+	"github.com/longhaul/longhaul/internal/toolschema"
+	"github.com/longhaul/longhaul/task"
+)
+
+// Options holds a [Plugin]'s parts and settings. Every part is optional, and
+// only the tools of those that are given are offered.
+type Options struct {
+	// Tasks serves the sag_task_ tools.
+	Tasks *task.Service
+
+	// Approver is whom sag_task_approve asks. If it is nil the tool refuses,
+	// and people decide through the host's own use of [task.Service.Decide].
+	Approver Approver
+	// Relay makes sag_task_approve record the model's word for a person's, as
+	// SagTask does, marked as relayed. Gates then hold only as far as the model
+	// is honest. It excludes Approver.
+	Relay bool
+	// HowToDecide, if set, tells the model how a person decides in this host,
+	// such as "type /approve "+gateID.
+	HowToDecide func(taskID, gateID string) string
+
+	// Logger is told of each call. Nil is silent.
+	Logger *zap.Logger
+}
+
+// A Plugin is a set of tools. It is safe for concurrent use.
+type Plugin struct {
+	opts  Options
+	tools []tool
+}
+
+// New returns a Plugin. opts may be nil, which gives one with no tools.
+func New(opts *Options) (*Plugin, error) {
+	p := &Plugin{opts: *cmp.Or(opts, &Options{})}
+	p.opts.Logger = cmp.Or(p.opts.Logger, zap.NewNop())
+	if p.opts.Relay && p.opts.Approver != nil {
+		return nil, task.Errorf(task.ErrInvalid, "set Relay or Approver, not both")
+	}
+	if p.opts.Tasks != nil {
+		p.tools = slices.Concat(lifecycleTools(), stepTools(), gitTools(), planTools())
+	}
+	return p, nil
+}
+
+// CallOptions holds the optional settings of one [Plugin.Call].
+type CallOptions struct {
+	// Progress, if set, is told what a long call is about to do.
+	Progress func(Progress)
+}
+
+// Progress is the state of a long call.
+type Progress struct {
+	// Message is one line that says what is starting.
+	Message string
+	// Done of Total parts have finished.
+	Done, Total int
+}
+
+// A Result is what a tool call gives the model.
+type Result struct {
+	// OK is false for a refusal.
+	OK bool
+	// JSON is one object. A refusal has ok, error and code, and where they
+	// apply blockers and next. Any result may have warnings.
+	JSON json.RawMessage
+}
+
+// String returns the JSON.
+func (r Result) String() string { return string(r.JSON) }
+
+// Call runs a tool on the arguments that a model sent. opts may be nil.
+func (p *Plugin) Call(ctx context.Context, name string, arguments json.RawMessage, opts *CallOptions) Result {
+	x := &exchange{Plugin: p, tasks: p.opts.Tasks, progress: cmp.Or(opts, &CallOptions{}).Progress}
+	body, err := x.run(ctx, name, arguments)
+	p.opts.Logger.Debug("called tool", zap.String("tool", name), zap.Error(err))
+	if err != nil {
+		body = x.refusal(err)
+	}
+	return x.result(err == nil, body)
+}
+
+func (x *exchange) run(ctx context.Context, name string, arguments json.RawMessage) (json.RawMessage, error) {
+	var names []string
+	for _, t := range x.tools {
+		if t.name == name {
+			return t.run(ctx, x, arguments)
+		}
+		names = append(names, t.name)
+	}
+	hint := "the tools are " + cmp.Or(text.List(names, len(names)), "none")
+	if meant := cmp.Or(toolschema.Misspelt(name, names), toolschema.Misspelt(taskPrefix+name, names)); meant != "" {
+		hint = fmt.Sprintf("did you mean %s?", meant)
+	}
+	return nil, task.Errorf(task.ErrNotFound, "there is no tool %q; %s", text.Head(name, 80), hint)
+}
+
+func (p *Plugin) offers(name string) bool {
+	return slices.ContainsFunc(p.tools, func(t tool) bool { return t.name == name })
+}
+
+// classify makes a refusal of any error.
+func classify(err error) *task.Error {
+	if refusal, ok := errors.AsType[*task.Error](err); ok {
+		return refusal
+	}
+	return task.Errorf(task.ErrFailed, "%w", err)
+}

@@ -1,0 +1,161 @@
+package plugin
+
+import (
+	"context"
+	"encoding/json"
+	"sync"
+
+	"github.com/longhaul/longhaul/internal/sagfile"
+	"github.com/longhaul/longhaul/internal/toolschema"
+	"github.com/longhaul/longhaul/methodology"
+	"github.com/longhaul/longhaul/task"
+)
+
+const taskPrefix = "sag_task_"
+
+// A Dialect is one provider's way to write a tool's definition.
+type Dialect string
+
+// The dialects. None uses $ref.
+const (
+	MCP       Dialect = "mcp"
+	Anthropic Dialect = "anthropic"
+	OpenAI    Dialect = "openai" // Chat Completions, in strict mode
+	Gemini    Dialect = "gemini"
+)
+
+// A Tool is a definition for a model.
+type Tool struct {
+	Name        string
+	Description string
+	// Schema is the JSON Schema of the arguments.
+	Schema json.RawMessage
+	// ReadOnly is set if the tool changes nothing.
+	ReadOnly bool
+	// Destructive is set if it runs commands or agents, which can do anything.
+	Destructive bool
+
+	dialect Dialect
+}
+
+// Tools returns the tools on offer, with their schemas in a dialect. Encoded
+// as JSON, each takes the form that the dialect's provider expects.
+func (p *Plugin) Tools(dialect Dialect) ([]Tool, error) {
+	if dialect != MCP && dialect != Anthropic && dialect != OpenAI && dialect != Gemini {
+		return nil, task.Errorf(task.ErrInvalid, "dialect: %q is not one of mcp, anthropic, openai, gemini", dialect)
+	}
+	tools := make([]Tool, len(p.tools))
+	for i, t := range p.tools {
+		schema, err := t.schema()
+		if err != nil {
+			return nil, err
+		}
+		written := schema.Plain()
+		if dialect == OpenAI {
+			written = schema.Strict()
+		}
+		tools[i] = Tool{Name: t.name, Description: t.description, ReadOnly: t.effect == reads, Destructive: t.effect == executes, dialect: dialect}
+		if tools[i].Schema, err = sagfile.Marshal(written); err != nil {
+			return nil, err
+		}
+	}
+	return tools, nil
+}
+
+// MarshalJSON implements [json.Marshaler].
+func (t Tool) MarshalJSON() ([]byte, error) {
+	type hints struct {
+		ReadOnly    bool `json:"readOnlyHint"`
+		Destructive bool `json:"destructiveHint"`
+	}
+	type definition struct {
+		Name            string          `json:"name"`
+		Description     string          `json:"description"`
+		MCPSchema       json.RawMessage `json:"inputSchema,omitempty"`
+		AnthropicSchema json.RawMessage `json:"input_schema,omitempty"`
+		Parameters      json.RawMessage `json:"parameters,omitempty"`
+		Strict          bool            `json:"strict,omitempty"`
+		Annotations     *hints          `json:"annotations,omitempty"`
+	}
+	d := definition{Name: t.Name, Description: t.Description}
+	switch t.dialect {
+	case Anthropic:
+		d.AnthropicSchema = t.Schema
+	case Gemini:
+		d.Parameters = t.Schema
+	case OpenAI:
+		d.Parameters, d.Strict = t.Schema, true
+		return sagfile.Marshal(struct {
+			Type     string     `json:"type"`
+			Function definition `json:"function"`
+		}{"function", d})
+	default:
+		d.MCPSchema, d.Annotations = t.Schema, &hints{t.ReadOnly, t.Destructive}
+	}
+	return sagfile.Marshal(d)
+}
+
+// An effect is the most that a tool does.
+type effect int
+
+const (
+	reads effect = iota
+	writes
+	executes
+)
+
+type tool struct {
+	name        string
+	description string
+	effect      effect
+	schema      func() (toolschema.Schema, error)
+	run         func(context.Context, *exchange, json.RawMessage) (json.RawMessage, error)
+}
+
+// define makes a tool of a handler. In gives its schema, and Out is a struct
+// with the keys of its result.
+func define[In, Out any](name string, e effect, description string, handle func(context.Context, *exchange, In) (Out, error)) tool {
+	// A one-shot process should pay for only the schema that it uses.
+	schema := sync.OnceValues(func() (toolschema.Schema, error) { return toolschema.For[In](enums()) })
+	return tool{
+		name: name, description: description, effect: e, schema: schema,
+		run: func(ctx context.Context, x *exchange, arguments json.RawMessage) (json.RawMessage, error) {
+			s, err := schema()
+			if err != nil {
+				return nil, err
+			}
+			in, warnings, err := toolschema.Decode[In](s, arguments)
+			x.warnings = warnings
+			if err != nil {
+				return nil, task.Errorf(task.ErrInvalid, "%w", err)
+			}
+			out, err := handle(ctx, x, in)
+			if err != nil {
+				return nil, err
+			}
+			return sagfile.Marshal(out)
+		},
+	}
+}
+
+func enums() []toolschema.Enum {
+	return []toolschema.Enum{
+		toolschema.EnumOf(methodology.Types()...),
+		toolschema.EnumOf(methodology.Granularities()...),
+		toolschema.EnumOf(task.Verdicts()...),
+		toolschema.EnumOf(task.SubtaskStatuses()...),
+		toolschema.EnumOf(allStatuses, statusFilter(task.Active), statusFilter(task.Paused), statusFilter(task.Completed), statusFilter(task.Cancelled), statusFilter(task.Unreadable)),
+		toolschema.EnumOf(relationKind(sagfile.CrossPollination)),
+		toolschema.EnumOf(relateAdd, relateRemove, relateList),
+	}
+}
+
+// target is the argument of every tool that acts on one task.
+type target struct {
+	TaskID string `json:"sag_task_id,omitempty" jsonschema:"Default: the active task"`
+}
+
+// about starts every result that concerns one task.
+type about struct {
+	TaskID string `json:"sag_task_id"`
+}

@@ -1,0 +1,75 @@
+package plugin
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"strings"
+
+	"github.com/longhaul/longhaul/task"
+)
+
+func gitTools() []tool {
+	return []tool{
+		define(taskPrefix+"commit", writes, "Commit the work so far, without closing the step.", commit),
+		define(taskPrefix+"branch", writes, "Move a task to a new git branch.", branch),
+		define(taskPrefix+"git_log", reads, "List a task's latest commits.", gitLog),
+	}
+}
+
+type commitInput struct {
+	target
+	Message string `json:"message"`
+}
+
+type commitResult struct {
+	about
+	Message string `json:"message"`
+	Hash    string `json:"commit_hash"`
+}
+
+func commit(ctx context.Context, x *exchange, in commitInput) (commitResult, error) {
+	res, err := x.tasks.Commit(ctx, in.TaskID, in.Message)
+	err = x.saw(res.Result, err)
+	return commitResult{x.about(), in.Message, res.Commit.ID}, err
+}
+
+type branchInput struct {
+	target
+	Name string `json:"branch_name,omitempty" jsonschema:"Default: step/PHASE/STEP"`
+}
+
+type branchResult struct {
+	about
+	Name    string `json:"branch_name"`
+	Message string `json:"message"`
+}
+
+func branch(ctx context.Context, x *exchange, in branchInput) (branchResult, error) {
+	err := x.saw(x.tasks.Branch(ctx, in.TaskID, in.Name))
+	return branchResult{x.about(), x.task.Branch, fmt.Sprintf("Task %s is on branch %s.", x.task.ID, x.task.Branch)}, err
+}
+
+type gitLogInput struct {
+	target
+	MaxCount int `json:"max_count,omitempty" jsonschema:"Default 20"`
+}
+
+type gitLogResult struct {
+	about
+	Commits []logEntry `json:"commits"`
+}
+
+type logEntry struct {
+	Hash    string `json:"hash"`
+	Message string `json:"message"`
+}
+
+func gitLog(ctx context.Context, x *exchange, in gitLogInput) (gitLogResult, error) {
+	res, err := x.tasks.Log(ctx, in.TaskID, cmp.Or(in.MaxCount, 20))
+	err = x.saw(res.Result, err)
+	return gitLogResult{x.about(), each(res.Commits, func(c task.Commit) logEntry {
+		subject, _, _ := strings.Cut(c.Message, "\n")
+		return logEntry{fmt.Sprintf("%.7s", c.ID), subject}
+	})}, err
+}

@@ -1,0 +1,265 @@
+package plugin
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"strings"
+
+	"github.com/longhaul/longhaul/internal/sagfile"
+	"github.com/longhaul/longhaul/methodology"
+	"github.com/longhaul/longhaul/task"
+)
+
+func lifecycleTools() []tool {
+	return []tool{
+		define(taskPrefix+"create", writes, "Start a long task of phases and steps, kept in git. It becomes the active task.", create),
+		define(taskPrefix+"status", reads, "Show where a task stands and all that blocks its step.", status),
+		define(taskPrefix+"list", reads, "List the tasks in the pool.", list),
+		define(taskPrefix+"pause", writes, "Pause a task, with notes for whoever resumes it.", pause),
+		define(taskPrefix+"resume", writes, "Make a task the active one, ending its pause if any.", resume),
+		define(taskPrefix+"relate", writes, "Link a task to another whose results it can reuse.", relate),
+	}
+}
+
+type createInput struct {
+	TaskID      string       `json:"sag_task_id" jsonschema:"Letters, digits, - and _"`
+	Name        string       `json:"name"`
+	Description string       `json:"description,omitempty"`
+	Phases      []task.Phase `json:"phases" jsonschema:"Step ids are unique in the task. A step closes only when its shell commands pass (must_pass defaults to true) and a person approves its gate. Changing files that match protect globs needs approval too"`
+	Workdir     string       `json:"workdir,omitempty" jsonschema:"Existing clean git repository to work in. Default: a new one"`
+}
+
+// position gives the ids of the current phase and step.
+type position struct {
+	Phase string `json:"current_phase"`
+	Step  string `json:"current_step"`
+}
+
+func (x *exchange) position() position { return position{x.task.PhaseID, x.task.StepID} }
+
+type createResult struct {
+	about
+	Name   string      `json:"name"`
+	Status task.Status `json:"status"`
+	position
+	Root    string `json:"task_root"`
+	Message string `json:"message"`
+}
+
+func create(ctx context.Context, x *exchange, in createInput) (createResult, error) {
+	res, err := x.tasks.Create(ctx, task.CreateRequest{ID: in.TaskID, Name: in.Name, Description: in.Description, Phases: in.Phases, Workdir: in.Workdir})
+	if err := x.saw(res, err); err != nil {
+		return createResult{}, err
+	}
+	return createResult{x.about(), x.task.Name, x.task.Status, x.position(), res.Dir,
+		fmt.Sprintf("Created task %s. Work in %s. %s", x.task.ID, res.Dir, introduce(x.task))}, nil
+}
+
+// introduce tells a model what the current step is for, and how it ends.
+func introduce(t task.Task) string {
+	step := t.Step()
+	goal := step.Name
+	if step.Description != "" {
+		goal += ": " + step.Description
+	}
+	end := "advance"
+	if len(step.Verification.Commands) > 0 {
+		end = "verify, then advance"
+	}
+	return fmt.Sprintf("Step %s is %q. When it is done, %s.", step.ID, goal, end)
+}
+
+type statusInput struct {
+	target
+	Verbose bool `json:"verbose,omitempty" jsonschema:"Add phases, decisions and git log"`
+}
+
+type statusResult struct {
+	about
+	Name             string                 `json:"name"`
+	Description      string                 `json:"description"`
+	Status           task.Status            `json:"status"`
+	PhaseName        string                 `json:"current_phase"`
+	StepName         string                 `json:"current_step"`
+	PhaseID          string                 `json:"current_phase_id"`
+	StepID           string                 `json:"current_step_id"`
+	Goal             string                 `json:"step_description,omitempty"`
+	Commands         []string               `json:"commands,omitempty"`
+	Root             string                 `json:"task_root"`
+	Blockers         []task.Blocker         `json:"blockers"`
+	PendingGates     []string               `json:"pending_gates"`
+	Feedback         *task.Decision         `json:"feedback,omitempty"`
+	Methodology      methodology.Type       `json:"methodology"`
+	TDDPhase         methodology.TDDPhase   `json:"tdd_phase,omitempty"`
+	Subtasks         []subtaskStatus        `json:"subtasks"`
+	ArtifactsSummary string                 `json:"artifacts_summary"`
+	Artifacts        []task.Artifact        `json:"artifact_summaries"`
+	Relationships    []sagfile.Relationship `json:"relationships"`
+	*statusDetail
+}
+
+type statusDetail struct {
+	Phases           []task.Phase    `json:"phases"`
+	Decisions        []task.Decision `json:"decisions"`
+	Closures         []task.Closure  `json:"closed_steps"`
+	GitLog           []logEntry      `json:"git_log"`
+	PausedExecutions []string        `json:"paused_executions"`
+}
+
+func status(ctx context.Context, x *exchange, in statusInput) (statusResult, error) {
+	res, err := x.tasks.Status(ctx, in.TaskID)
+	if err := x.saw(res.Result, err); err != nil {
+		return statusResult{}, err
+	}
+	t, step := res.Task, res.Task.Step()
+	out := statusResult{
+		about: x.about(), Name: t.Name, Description: t.Description, Status: t.Status,
+		PhaseName: t.Summary().Phase, StepName: t.Summary().Step, PhaseID: t.PhaseID, StepID: t.StepID,
+		Goal: step.Description, Commands: step.Verification.Commands, Root: res.Dir,
+		Blockers: listed(res.Blockers), PendingGates: requestIDs(t), Feedback: t.Work.Feedback,
+		Methodology: step.Methodology.Kind(), TDDPhase: res.TDDPhase(), Subtasks: subtaskStatuses(t),
+		ArtifactsSummary: t.ArtifactsSummary, Artifacts: listed(t.Artifacts), Relationships: relationships(t),
+	}
+	if !in.Verbose {
+		return out, nil
+	}
+	log, err := gitLog(ctx, x, gitLogInput{target: target{t.ID}})
+	if err != nil {
+		x.warnings = append(x.warnings, err.Error())
+	}
+	out.statusDetail = &statusDetail{listed(t.Phases), listed(t.Decisions), listed(t.Closures), listed(log.Commits), []string{}}
+	if t.Pause != nil {
+		out.PausedExecutions = []string{t.Pause.ExecutionID}
+	}
+	return out, nil
+}
+
+type statusFilter string
+
+const allStatuses statusFilter = "all"
+
+type listInput struct {
+	Filter statusFilter `json:"status_filter,omitempty"`
+}
+
+type listResult struct {
+	Tasks []listEntry `json:"tasks"`
+}
+
+type listEntry struct {
+	about
+	Name      string       `json:"name"`
+	Status    task.Status  `json:"status"`
+	Phase     string       `json:"current_phase"`
+	Step      string       `json:"current_step"`
+	UpdatedAt sagfile.Time `json:"updated_at"`
+	Error     string       `json:"error,omitempty"`
+}
+
+func list(ctx context.Context, x *exchange, in listInput) (listResult, error) {
+	summaries, err := x.tasks.List(ctx)
+	out := listResult{Tasks: []listEntry{}}
+	for _, s := range summaries {
+		x.warnings = append(x.warnings, s.Warnings...)
+		// Nobody knows whether an unreadable task would have matched.
+		if cmp.Or(in.Filter, allStatuses) == allStatuses || task.Status(in.Filter) == s.Status || s.Status == task.Unreadable {
+			out.Tasks = append(out.Tasks, listEntry{about{s.ID}, s.Name, s.Status, s.Phase, s.Step, sagfile.At(s.UpdatedAt), s.Problem})
+		}
+	}
+	return out, err
+}
+
+type pauseInput struct {
+	target
+	Reason string `json:"reason,omitempty"`
+	Notes  string `json:"notes,omitempty" jsonschema:"What is done, checked and left"`
+}
+
+type pauseResult struct {
+	about
+	ExecutionID string      `json:"execution_id"`
+	Status      task.Status `json:"status"`
+	Message     string      `json:"message"`
+}
+
+func pause(ctx context.Context, x *exchange, in pauseInput) (pauseResult, error) {
+	if err := x.saw(x.tasks.Pause(ctx, task.PauseRequest{TaskID: in.TaskID, Reason: in.Reason, Notes: in.Notes})); err != nil {
+		return pauseResult{}, err
+	}
+	return pauseResult{x.about(), x.task.Pause.ExecutionID, x.task.Status,
+		fmt.Sprintf("Paused task %s at step %s.", x.task.ID, x.task.StepID)}, nil
+}
+
+type resumeResult struct {
+	pauseResult
+	position
+	Root     string `json:"task_root"`
+	Recovery string `json:"recovery_instruction"`
+}
+
+func resume(ctx context.Context, x *exchange, in target) (resumeResult, error) {
+	res, err := x.tasks.Resume(ctx, in.TaskID)
+	if err := x.saw(res.Result, err); err != nil {
+		return resumeResult{}, err
+	}
+	pause := cmp.Or(res.Ended, &task.Pause{})
+	recovery := []string{fmt.Sprintf("Work in %s. %s", res.Dir, introduce(x.task))}
+	if pause.Reason != "" {
+		recovery = append(recovery, "It was paused because: "+pause.Reason)
+	}
+	if pause.Notes != "" {
+		recovery = append(recovery, "Notes from the pause: "+pause.Notes)
+	}
+	return resumeResult{
+		pauseResult{x.about(), pause.ExecutionID, x.task.Status, fmt.Sprintf("Task %s is now the active task.", x.task.ID)},
+		x.position(), res.Dir, strings.Join(recovery, "\n"),
+	}, nil
+}
+
+type (
+	relationKind string
+	relateAction string
+)
+
+const (
+	relateAdd    relateAction = "add"
+	relateRemove relateAction = "remove"
+	relateList   relateAction = "list"
+)
+
+type relateInput struct {
+	target
+	RelatedID string       `json:"related_task_id,omitempty" jsonschema:"Required to add or remove"`
+	Kind      relationKind `json:"relationship,omitempty"`
+	Action    relateAction `json:"action"`
+}
+
+type relateResult struct {
+	about
+	Kind          relationKind           `json:"relationship"`
+	RelatedID     string                 `json:"related_task_id,omitempty"`
+	Action        relateAction           `json:"action"`
+	Total         int                    `json:"total_relationships"`
+	Relationships []sagfile.Relationship `json:"relationships"`
+}
+
+func relate(ctx context.Context, x *exchange, in relateInput) (out relateResult, err error) {
+	switch {
+	case in.Action == relateList:
+		err = x.saw(x.tasks.Get(ctx, in.TaskID))
+	case in.RelatedID == "":
+		err = task.Errorf(task.ErrInvalid, "related_task_id: is required")
+	case in.Action == relateAdd:
+		err = x.saw(x.tasks.Relate(ctx, in.TaskID, in.RelatedID))
+	default:
+		err = x.saw(x.tasks.Unrelate(ctx, in.TaskID, in.RelatedID))
+	}
+	return relateResult{x.about(), sagfile.CrossPollination, in.RelatedID, in.Action, len(x.task.Related), relationships(x.task)}, err
+}
+
+func relationships(t task.Task) []sagfile.Relationship {
+	return each(t.Related, func(id string) sagfile.Relationship {
+		return sagfile.Relationship{TaskID: sagfile.Text(id), Relationship: sagfile.CrossPollination}
+	})
+}

@@ -1,0 +1,151 @@
+package plugin
+
+import (
+	"context"
+	"fmt"
+	"strings"
+
+	"github.com/longhaul/longhaul/internal/text"
+	"github.com/longhaul/longhaul/methodology"
+	"github.com/longhaul/longhaul/task"
+)
+
+func stepTools() []tool {
+	return []tool{
+		define(taskPrefix+"verify", executes, "Run the step's checks. A pass counts until a file changes.", verify),
+		define(taskPrefix+"advance", writes, "Commit the verified work and move to the next step. If blocked, lists why and asks any gate.", advance),
+		define(taskPrefix+"approve", writes, "Put a pending gate to the user. Only they can decide it.", approve),
+		define(taskPrefix+"amend", writes, "Change a task's phases, such as to mend a check. Additions apply at once; the rest waits for a person.", amend),
+	}
+}
+
+type verifyResult struct {
+	Passed     bool                 `json:"passed"`
+	Results    []task.CheckResult   `json:"results"`
+	Disturbed  []string             `json:"changed_during_run,omitempty"`
+	ByProducts []string             `json:"by_products,omitempty"`
+	TDDPhase   methodology.TDDPhase `json:"tdd_phase,omitempty"`
+	Message    string               `json:"message"`
+}
+
+const maxPaths = 20
+
+func verify(ctx context.Context, x *exchange, in target) (verifyResult, error) {
+	res, err := x.tasks.Verify(ctx, task.VerifyRequest{TaskID: in.TaskID, Progress: x.reportCheck})
+	if err := x.saw(res.Result, err); err != nil {
+		return verifyResult{}, err
+	}
+	p := res.Proof
+	out := verifyResult{
+		Passed: p.Passed(), Results: listed(p.Results), Message: describeRun(res),
+		Disturbed: p.Disturbed[:min(len(p.Disturbed), maxPaths)], ByProducts: res.ByProducts[:min(len(res.ByProducts), maxPaths)],
+	}
+	if x.task.Step().Methodology.Type == methodology.TDD {
+		out.TDDPhase = x.task.Work.Method.TDD.Phase("")
+	}
+	return out, nil
+}
+
+func describeRun(res task.VerifyResult) string {
+	p := res.Proof
+	if len(p.Results) == 0 {
+		return "This step has no checks, so nothing ran and it will close as unchecked."
+	}
+	var sentences []string
+	sayf := func(format string, args ...any) { sentences = append(sentences, fmt.Sprintf(format, args...)) }
+	for _, r := range p.Results {
+		if !r.Passed() {
+			sayf("%s.", r)
+		}
+		if r.LowestOf > 0 {
+			sayf("The output has no coverage total, so %g%% is the lowest of %d packages.", *r.Coverage, r.LowestOf)
+		}
+	}
+	if len(p.Disturbed) > 0 {
+		sayf("This run proves nothing, because %s changed during it. Verify again. If a check rewrites a file differently every time, delete that file first, or ignore it.", text.List(p.Disturbed, 5))
+	}
+	if p.Passed() {
+		sayf("%s passed.", text.Count(len(p.Results), "check"))
+		for _, b := range res.Task.Blockers() {
+			if b.Next != task.ActionAdvance {
+				sayf("Still blocking: %s.", strings.TrimSuffix(b.Message, "."))
+			}
+		}
+	}
+	if len(res.ByProducts) > 0 {
+		sayf("The checks wrote %s, which will stay out of commits unless edited.", text.List(res.ByProducts, 5))
+	}
+	return strings.Join(sentences, " ")
+}
+
+type advanceInput struct {
+	target
+	FromStep         string `json:"from_step,omitempty" jsonschema:"Id of the step to close; makes a retry harmless"`
+	CommitMessage    string `json:"commit_message,omitempty"`
+	ArtifactsSummary string `json:"artifacts_summary,omitempty" jsonschema:"What the step produced. Default: from the diff"`
+}
+
+// closing holds the keys of a result in which a step closed.
+type closing struct {
+	Status        task.Status `json:"status"`
+	PreviousPhase string      `json:"previous_phase"`
+	PreviousStep  string      `json:"previous_step"`
+	position
+	Outcome task.Outcome `json:"outcome"`
+	Commit  string       `json:"commit_hash"`
+}
+
+type advanceResult struct {
+	about
+	*closing
+	Message string `json:"message"`
+}
+
+func advance(ctx context.Context, x *exchange, in advanceInput) (advanceResult, error) {
+	res, err := x.tasks.Advance(ctx, task.AdvanceRequest{
+		TaskID: in.TaskID, FromStep: in.FromStep, CommitMessage: in.CommitMessage, ArtifactsSummary: in.ArtifactsSummary,
+	})
+	if err := x.saw(res.Result, err); err != nil {
+		return advanceResult{}, err
+	}
+	return x.advanced(*res.Closed), nil
+}
+
+func (x *exchange) advanced(c task.Closure) advanceResult {
+	then := introduce(x.task)
+	if x.task.Status == task.Completed {
+		then = fmt.Sprintf("Task %s is completed, on branch %s.", x.task.ID, x.task.Branch)
+	}
+	return advanceResult{
+		x.about(), &closing{x.task.Status, c.PhaseID, c.StepID, x.position(), c.Outcome, c.Commit},
+		fmt.Sprintf("Step %s closed as %s. %s", c.StepID, c.Outcome, then),
+	}
+}
+
+type amendInput struct {
+	target
+	Phases []task.Phase `json:"phases" jsonschema:"The whole list as it should be, as verbose status shows it. Finished steps cannot change"`
+}
+
+type amendResult struct {
+	about
+	Applied      bool     `json:"applied"`
+	Changes      []string `json:"changes"`
+	PendingGates []string `json:"pending_gates"`
+	Message      string   `json:"message"`
+}
+
+func amend(ctx context.Context, x *exchange, in amendInput) (amendResult, error) {
+	res, err := x.tasks.Amend(ctx, task.AmendRequest{TaskID: in.TaskID, Phases: in.Phases})
+	if err := x.saw(res.Result, err); err != nil {
+		return amendResult{}, err
+	}
+	out := amendResult{x.about(), res.Waiting == nil, listed(res.Edits), requestIDs(x.task), "The amendment is applied."}
+	switch {
+	case res.Waiting != nil:
+		out.Message = "Nothing has changed yet, because the amendment needs approval. " + x.howToDecide(x.task.ID, res.Waiting.ID)
+	case len(res.Edits) == 0:
+		out.Message = "The phases are already as given."
+	}
+	return out, nil
+}

@@ -1,0 +1,97 @@
+// Package cli is the reference host.
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/signal"
+	"syscall"
+
+	"github.com/alecthomas/kong"
+
+	"github.com/longhaul/longhaul/internal/text"
+)
+
+type commandLine struct {
+	settings
+
+	Call  callCmd  `cmd:"" group:"model" help:"Make one tool call as a model would."`
+	Tools toolsCmd `cmd:"" group:"model" help:"Print the tools' definitions."`
+
+	Create createCmd `cmd:"" group:"tasks" help:"Create a task from a YAML or JSON file."`
+	List   listCmd   `cmd:"" group:"tasks" help:"List the tasks in the pool."`
+	Status statusCmd `cmd:"" group:"tasks" help:"Show a task's steps and what blocks it."`
+	Audit  auditCmd  `cmd:"" group:"tasks" help:"Check a task's history against its proofs."`
+	Doctor doctorCmd `cmd:"" group:"tasks" help:"Check the pool."`
+
+	Approve approveCmd `cmd:"" group:"decisions" help:"Decide a gate, a change to protected files, or an amendment."`
+	Waive   waiveCmd   `cmd:"" group:"decisions" help:"Close the current step whatever blocks it."`
+	Cancel  cancelCmd  `cmd:"" group:"decisions" help:"End a task unfinished."`
+
+	Version versionCmd `cmd:"" help:"Print the version."`
+}
+
+// An exitStatus ends a command that has already said all there is to say.
+type exitStatus int
+
+func (s exitStatus) Error() string { return fmt.Sprint("exit status ", int(s)) }
+
+const failure exitStatus = 1
+
+// Main runs the command line and returns its exit status. That is never 2,
+// which coding agents take from a hook as an order to block.
+func Main(args []string, stdin io.Reader, stdout, stderr io.Writer) int {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	defer stop()
+	// The first signal asks for a clean stop, and a second gets its usual effect.
+	context.AfterFunc(ctx, stop)
+
+	err := run(ctx, args, &console{stdin: stdin, stdout: stdout, stderr: stderr})
+	if status, silent := errors.AsType[exitStatus](err); silent {
+		return int(status)
+	}
+	if err != nil {
+		fmt.Fprintln(stderr, "longhaul:", text.Printable(err.Error()))
+		return int(failure)
+	}
+	return 0
+}
+
+func run(ctx context.Context, args []string, out *console) error {
+	var line commandLine
+	helped := false
+	parser, err := kong.New(&line,
+		kong.Name("longhaul"),
+		kong.Description("Carry an agent's work through steps, checks and gates, in git."),
+		kong.Writers(out.stdout, out.stderr),
+		kong.Exit(func(int) { helped = true }),
+		kong.ConfigureHelp(kong.HelpOptions{Compact: true}),
+		kong.ExplicitGroups([]kong.Group{
+			{Key: "model", Title: "As a model sees it:"}, {Key: "tasks", Title: "Tasks:"}, {Key: "decisions", Title: "A person's decisions:"},
+		}),
+		kong.BindTo(ctx, (*context.Context)(nil)),
+	)
+	if err != nil {
+		return err
+	}
+	if len(args) == 0 {
+		args = []string{"--help"}
+	}
+	command, err := parser.Parse(args)
+	if helped {
+		return nil
+	}
+	if err != nil {
+		return fmt.Errorf("%w (see longhaul --help)", err)
+	}
+	return command.Run(&app{settings: line.settings, console: out})
+}
+
+// An app is what every command runs with.
+type app struct {
+	settings
+	*console
+}

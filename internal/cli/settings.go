@@ -1,0 +1,111 @@
+package cli
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"regexp"
+	"strings"
+
+	"github.com/alecthomas/kong"
+
+	"github.com/longhaul/longhaul/adapters/gitrepo"
+	"github.com/longhaul/longhaul/adapters/local"
+	"github.com/longhaul/longhaul/adapters/plugin"
+	"github.com/longhaul/longhaul/internal/hermeshome"
+	"github.com/longhaul/longhaul/task"
+)
+
+// settings are the flags that every command takes.
+type settings struct {
+	Root         string   `env:"LONGHAUL_ROOT" placeholder:"DIR" help:"The pool. Default: ~/.longhaul, or Hermes's sag_tasks if only that exists."`
+	Profile      string   `env:"LONGHAUL_PROFILE" placeholder:"NAME" help:"Whose active task to use. Default: the profile in HERMES_HOME, else default."`
+	Approvals    string   `env:"LONGHAUL_APPROVALS" enum:"host,relay," default:"host" placeholder:"host|relay" help:"With relay, a model's word decides gates."`
+	AllowWorkdir []string `env:"LONGHAUL_ALLOW_WORKDIR" sep:"none" placeholder:"DIR" help:"Let tasks work in place in or below DIR, as in the repository around the current directory."`
+	Remote       string   `env:"LONGHAUL_REMOTE" placeholder:"URL" help:"Push each task to this URL, with {id} for its id."`
+	GithubOwner  string   `env:"LONGHAUL_GITHUB_OWNER" placeholder:"NAME" help:"Create a private GitHub repository for each task with gh, and push to it."`
+}
+
+func (s settings) relays() bool { return s.Approvals == "relay" }
+
+func (s settings) root() (string, error) {
+	if s.Root != "" {
+		return kong.ExpandPath(s.Root), nil
+	}
+	home, err := os.UserHomeDir()
+	if err != nil {
+		return "", fmt.Errorf("%w; give the pool with --root", err)
+	}
+	own, sagTask := filepath.Join(home, ".longhaul"), filepath.Join(hermeshome.Root(), "sag_tasks")
+	if !exists(own) && exists(sagTask) {
+		return sagTask, nil
+	}
+	return own, nil
+}
+
+func exists(path string) bool {
+	_, err := os.Stat(path)
+	return err == nil
+}
+
+func (s settings) open() (*local.Host, error) {
+	root, err := s.root()
+	if err != nil {
+		return nil, err
+	}
+	remote, err := s.remote()
+	if err != nil {
+		return nil, err
+	}
+	var workdirs []string
+	for _, list := range append(s.AllowWorkdir, gitrepo.FindRoot(".")) {
+		for _, dir := range filepath.SplitList(list) {
+			workdirs = append(workdirs, kong.ExpandPath(dir))
+		}
+	}
+	return local.Open(root, &local.Options{
+		Profile:       cmp.Or(s.Profile, hermeshome.Profile()),
+		AllowWorkdirs: workdirs,
+		Remote:        remote,
+		Plugin: plugin.Options{
+			Relay:       s.relays(),
+			HowToDecide: func(taskID, gateID string) string { return "run `" + s.commandLine("approve", taskID, gateID) + "`" },
+		},
+	})
+}
+
+func (s settings) remote() (remote task.Remote, err error) {
+	switch {
+	case s.Remote != "" && s.GithubOwner != "":
+		err = errors.New("give --remote or --github-owner, not both")
+	case s.Remote != "":
+		remote, err = gitrepo.NewRemote(s.Remote, nil)
+	case s.GithubOwner != "":
+		remote, err = gitrepo.NewGitHubRemote(s.GithubOwner, nil)
+	}
+	return remote, err
+}
+
+var shellSafe = regexp.MustCompile(`^[\pL\pN_./:=@+-]+$`)
+
+// commandLine returns a longhaul command that a person can paste into any
+// terminal, to act on this pool.
+func (s settings) commandLine(args ...string) string {
+	if s.Root != "" {
+		args = append([]string{"--root", kong.ExpandPath(s.Root)}, args...)
+	}
+	return shellLine("longhaul", args...)
+}
+
+func shellLine(program string, args ...string) string {
+	words := []string{program}
+	for _, arg := range args {
+		if !shellSafe.MatchString(arg) {
+			arg = "'" + strings.ReplaceAll(arg, "'", `'\''`) + "'"
+		}
+		words = append(words, arg)
+	}
+	return strings.Join(words, " ")
+}

@@ -1,0 +1,136 @@
+// Package taskfile reads a task's definition from a file that a person wrote.
+package taskfile
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"unicode/utf8"
+
+	"go.yaml.in/yaml/v3"
+
+	"github.com/longhaul/longhaul/internal/text"
+)
+
+// maxNodes stops aliases from multiplying a small file into a huge task.
+const maxNodes = 500_000
+
+// ToJSON returns a YAML or JSON file as JSON. Every YAML scalar but null
+// becomes a string, so that ids such as 1.10 and no stay as they were typed;
+// the tool's decoder makes numbers and booleans of those that should be.
+func ToJSON(data []byte) (json.RawMessage, error) {
+	data = text.Decode(data)
+	if !utf8.Valid(data) {
+		return nil, fmt.Errorf("line %d is not UTF-8; save the file as UTF-8", firstInvalidLine(data))
+	}
+	if json.Valid(data) {
+		return data, nil
+	}
+	var document, second yaml.Node
+	dec := yaml.NewDecoder(bytes.NewReader(data))
+	if err := dec.Decode(&document); errors.Is(err, io.EOF) {
+		return nil, errors.New("the file is empty")
+	} else if err != nil {
+		return nil, err
+	}
+	if err := dec.Decode(&second); !errors.Is(err, io.EOF) && (err != nil || second.Content[0].Tag != "!!null") {
+		return nil, errors.New("there is more after the first YAML document; give one task in each file")
+	}
+	value, err := (&converter{lines: bytes.Split(data, []byte("\n"))}).convert(document.Content[0], 0)
+	if err != nil {
+		return nil, err
+	}
+	return json.Marshal(value)
+}
+
+func firstInvalidLine(data []byte) int {
+	n := 1
+	for line := range bytes.Lines(data) {
+		if !utf8.Valid(line) {
+			break
+		}
+		n++
+	}
+	return n
+}
+
+type converter struct {
+	lines [][]byte
+	nodes int
+}
+
+// tagged looks at the source, because the parser keeps no trace of a lone "!".
+func (c *converter) tagged(n *yaml.Node) bool {
+	if n.Kind != yaml.ScalarNode || n.Style&yaml.TaggedStyle != 0 || n.Line < 1 || n.Line > len(c.lines) {
+		return n.Style&yaml.TaggedStyle != 0 && n.Tag != "!!str"
+	}
+	line := c.lines[n.Line-1]
+	for range n.Column - 1 {
+		_, size := utf8.DecodeRune(line)
+		line = line[size:]
+	}
+	return bytes.HasPrefix(line, []byte("!"))
+}
+
+func (c *converter) convert(n *yaml.Node, depth int) (any, error) {
+	const maxDepth = 50
+	if c.nodes++; c.nodes > maxNodes || depth > maxDepth {
+		return nil, fmt.Errorf("line %d: the file is too large or too deeply nested once its aliases are expanded", n.Line)
+	}
+	// YAML would take the ! of "! grep TODO" for a tag, and silently invert the check.
+	if c.tagged(n) {
+		return nil, fmt.Errorf("line %d: a value that starts with ! must be in quotes", n.Line)
+	}
+	switch {
+	case n.Kind == yaml.AliasNode:
+		return c.convert(n.Alias, depth+1)
+	case n.Kind == yaml.MappingNode:
+		return c.mapping(n, depth)
+	case n.Kind == yaml.SequenceNode:
+		list := make([]any, len(n.Content))
+		for i, item := range n.Content {
+			var err error
+			if list[i], err = c.convert(item, depth+1); err != nil {
+				return nil, err
+			}
+		}
+		return list, nil
+	case n.Tag == "!!null":
+		return json.RawMessage("null"), nil
+	}
+	return n.Value, nil
+}
+
+func (c *converter) mapping(n *yaml.Node, depth int) (map[string]any, error) {
+	object, seen := map[string]any{}, map[string]bool{}
+	for i := 0; i < len(n.Content); i += 2 {
+		key := n.Content[i]
+		if seen[key.Value] {
+			return nil, fmt.Errorf("line %d: the key %q appears twice", key.Line, key.Value)
+		}
+		seen[key.Value] = true
+		value, err := c.convert(n.Content[i+1], depth+1)
+		if err != nil {
+			return nil, err
+		}
+		if key.Tag != "!!merge" {
+			object[key.Value] = value
+			continue
+		}
+		sources, isList := value.([]any)
+		if !isList {
+			sources = []any{value}
+		}
+		for _, source := range sources {
+			inherited, _ := source.(map[string]any)
+			for name, v := range inherited {
+				if _, set := object[name]; !set {
+					object[name] = v
+				}
+			}
+		}
+	}
+	return object, nil
+}
