@@ -26,7 +26,7 @@ func (t Task) compare(phases []Phase) (amendment, error) {
 		return amendment{}, invalidf("phases: the list must keep the %s and have one more to work on; a person can waive the step or cancel the task", text.Count(at, "finished step"))
 	}
 	a := amendment{phases: phases, current: after[at]}
-	if t.Fault() != nil {
+	if repair := t.Fault() != nil; repair {
 		// Invalid ids cannot be matched, so a repair pairs steps by their place.
 		a.continues = t.position(before) >= 0
 		a.edits = editsByPlace(before[at:], after[at:])

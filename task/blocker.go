@@ -81,7 +81,7 @@ func (t Task) checkBlocker(v view) []Blocker {
 	case firstFailure(p.Results) != nil:
 		return blocker(BlockFailed, ActionVerify, "%s; mend the cause and verify again", firstFailure(p.Results))
 	case len(p.Disturbed) > 0:
-		return blocker(BlockStale, ActionVerify, "%s changed while the checks ran; verify again", text.List(p.Disturbed, 3))
+		return blocker(BlockStale, ActionVerify, "%s changed while the checks ran; verify again, and if a check rewrites it every time, first delete it and commit", text.List(p.Disturbed, 3))
 	case v.differsFrom(p.Fingerprint):
 		return blocker(BlockStale, ActionVerify, "files changed after the checks passed; verify again")
 	}

@@ -7,11 +7,17 @@ import (
 )
 
 // A byProduct is a file that a check created, such as coverage.out. It stays
-// out of fingerprints and commits for as long as it is as the check left it.
+// out of fingerprints and commits until someone edits it or adds it to git.
 type byProduct struct {
 	File
 	// StepID is the step whose checks wrote it last.
 	StepID string `json:"step"`
+}
+
+// ByProducts names the files that checks have written and that commits leave
+// out, as of the last run.
+func (t Task) ByProducts() []string {
+	return convert(t.books.ByProducts, func(b byProduct) string { return b.Path })
 }
 
 func (t Task) byProductFiles() []File {
@@ -30,11 +36,14 @@ type footprint struct {
 	known, intact []File
 	// changes lead from the content before the run to the content after it.
 	changes []Change
+	// uncommitted leads from HEAD to the content after the run.
+	uncommitted []Change
 }
 
-// absorb updates the by-products after a run, and returns the other files that
-// changed during it.
-func (t Task) absorb(f footprint) (_ Task, disturbed []string) {
+// absorb updates the by-products after a run. It returns those that the run
+// wrote, and the other files that changed during it.
+func (t Task) absorb(f footprint) (_ Task, written, disturbed []string) {
+	untracked := setOf(paths(without(f.uncommitted, func(c Change) bool { return c.Kind != Added })))
 	intact := setOf(f.intact)
 	released := setOf(without(f.known, func(file File) bool { return intact[file] }))
 	byPath := map[string]byProduct{}
@@ -44,17 +53,20 @@ func (t Task) absorb(f footprint) (_ Task, disturbed []string) {
 		}
 	}
 	for _, change := range f.changes {
-		// A run that overlapped this one may have claimed the file meanwhile.
+		// Once the task has moved on, a new file is more likely the next step's work.
 		_, claimed := byPath[change.Path]
-		if change.Kind == Added || claimed && change.Kind == Modified {
+		ours := untracked[change.Path] && (claimed || change.Kind == Added && f.stepID == t.StepID)
+		if ours {
 			byPath[change.Path] = byProduct{change.File, f.stepID}
 		}
-		if change.Kind != Added {
+		if ours && change.Kind == Added {
+			written = append(written, change.Path)
+		} else {
 			disturbed = append(disturbed, change.Path)
 		}
 	}
 	t.books.ByProducts = slices.SortedFunc(maps.Values(byPath), func(a, b byProduct) int { return cmp.Compare(a.Path, b.Path) })
-	return t, disturbed
+	return t, written, disturbed
 }
 
 func setOf[T comparable](values []T) map[T]bool {

@@ -21,7 +21,8 @@ func (c *call) closeStep(ctx context.Context, from string, decide closer, v view
 	if err := c.task.onBranch(v.head); err != nil {
 		return err
 	}
-	commit, err := c.repo.Prepare(ctx, Commit{Parent: r.Parent, Tree: v.Tree, Message: r.message})
+	c.warnIfRewound(ctx, v.head)
+	commit, err := c.repo.Prepare(ctx, Draft{Parent: r.Parent, Tree: v.Tree, Message: r.message, SkipHooks: r.skipHooks})
 	if err != nil {
 		return err
 	}
@@ -101,6 +102,8 @@ func (c *call) leaveStep(ctx context.Context, r reservation, tip string) string 
 		if err := c.repo.Land(ctx, from, Commit{ID: tip, Parent: r.Parent, Tree: r.Closure.Fingerprint}); err != nil {
 			c.warnf("step %s is committed, but git's index is behind: %v", r.Closure.StepID, err)
 		}
+	} else {
+		c.warnf("%s has commits after the one that closed step %s; its checks did not see those", from, r.Closure.StepID)
 	}
 	if to == from {
 		return from
@@ -119,7 +122,7 @@ func (t Task) atStep(from string) error {
 	}
 	for _, s := range flatten(t.Phases) {
 		if s.ID == from {
-			return Errorf(ErrConflict, "task %s is at step %s, not %s, so this call changed nothing", t.ID, t.StepID, from).then(ActionStatus)
+			return Errorf(ErrConflict, "task %s is at step %s, not %s, so this call had no effect", t.ID, t.StepID, from).then(ActionStatus)
 		}
 	}
 	return invalidf("from_step: task %s has no step %q; it is at step %s", t.ID, from, t.StepID).then(ActionStatus)

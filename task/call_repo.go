@@ -123,6 +123,17 @@ func (c *call) look(ctx context.Context) (v view, err error) {
 	return v, nil
 }
 
+// warnIfRewound notices a reset or rebase that has dropped the step's base.
+func (c *call) warnIfRewound(ctx context.Context, head Head) {
+	base := c.task.Work.Base
+	if base == "" || base == head.Commit {
+		return
+	}
+	if kept, err := c.repo.Contains(ctx, head.Commit, base); err == nil && !kept {
+		c.warnf("HEAD no longer contains commit %.12s, which step %s began from; if that was not meant, merge it back", base, c.task.StepID)
+	}
+}
+
 // errNoBase comes with a view that lacks only its changes.
 var errNoBase = errors.New("cannot compare with the commit that the step began from")
 

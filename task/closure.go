@@ -3,6 +3,7 @@ package task
 import (
 	"cmp"
 	"slices"
+	"strings"
 	"time"
 )
 
@@ -51,8 +52,9 @@ type reservation struct {
 	Artifacts   []Artifact `json:"artifacts,omitempty"`
 	IgnoreRules string     `json:"ignore_rules"`
 
-	// message is what Closure.Commit was asked to say.
-	message string
+	// message and skipHooks say how Closure.Commit is to be made.
+	message   string
+	skipHooks bool
 }
 
 // A closer decides whether the current step closes on the content in v.
@@ -88,7 +90,7 @@ func byApproval(req DecideRequest) closer {
 		if err != nil {
 			return reservation{}, err
 		}
-		r, err := byAdvance(note{})(t, v, now)
+		r, err := byAdvance(note{Message: req.CommitMessage})(t, v, now)
 		r.Decision = t.books.Guard.Approval
 		return r, err
 	}
@@ -100,7 +102,8 @@ func byWaiver(req WaiveRequest) closer {
 		if err := cmp.Or(t.unfinished(), t.sound()); err != nil {
 			return reservation{}, err
 		}
-		r := t.reserve(Closure{Outcome: Waived, Actor: req.Actor, Reason: req.Reason}, note{}, v, now)
+		r := t.reserve(Closure{Outcome: Waived, Actor: req.Actor, Reason: req.Reason}, note{Message: req.CommitMessage}, v, now)
+		r.skipHooks = req.SkipHooks
 		if gate := t.Step().Gate; gate != nil {
 			r.Decision = &Decision{
 				GateID: gate.ID, Verdict: Approve, Comment: "Waived: " + req.Reason, Actor: req.Actor,
@@ -119,7 +122,7 @@ func (t Task) reserve(c Closure, n note, v view, now time.Time) reservation {
 		Summary:     cmp.Or(n.Summary, listChanges(v.changes)),
 		Artifacts:   artifactsOf(v.changes, now),
 		IgnoreRules: v.ignoreRules,
-		message:     closingMessage(t.ID, cmp.Or(n.Message, stepSubject(t.Step())), c),
+		message:     closingMessage(t.ID, cmp.Or(strings.TrimSpace(n.Message), stepSubject(t.Step())), c),
 	}
 }
 

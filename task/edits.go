@@ -130,7 +130,12 @@ func stepEdits(was, now Step) edits {
 func checkEdits(was, now Verification) edits {
 	var e edits
 	hadChecks := len(was.Commands) > 0
-	e.add(!slices.Equal(was.Commands, now.Commands), !isSubsequence(was.Commands, now.Commands), "commands %q become %q", was.Commands, now.Commands)
+	onlyAdds := isSubsequence(was.Commands, now.Commands)
+	if len(was.Protect) > 0 {
+		// A command that runs first could swap a protected file for the length of the run.
+		onlyAdds = onlyAdds && slices.Equal(was.Commands, now.Commands[:len(was.Commands)])
+	}
+	e.add(!slices.Equal(was.Commands, now.Commands), !onlyAdds, "commands %q become %q", was.Commands, now.Commands)
 	e.add(hadChecks && len(now.Commands) > 0 && was.Required() != now.Required(), was.Required(), "must_pass becomes %t", now.Required())
 	e.add(was.Dir != now.Dir, hadChecks, "cwd %q becomes %q", was.Dir, now.Dir)
 	e.add(was.timeout() != now.timeout(), hadChecks && now.timeout() < was.timeout(), "timeout %s becomes %s", was.timeout(), now.timeout())

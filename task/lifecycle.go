@@ -110,6 +110,8 @@ func (t Task) checkBranch(name string) error {
 	switch {
 	case !ident.Branch(name):
 		return invalidf("branch_name: %q is not a usable name; join letters, digits, -, _ and single dots with /", text.Head(name, 80))
+	case t.Workdir != "" && name == t.stepBranch():
+		return invalidf("branch_name: a task with a workdir has no step branches; give a name")
 	case (top == "step" || top == "worktree") && name != t.stepBranch():
 		return invalidf("branch_name: %q would collide with the branches of steps and worktrees; choose a name outside step/ and worktree/", name)
 	}

@@ -45,10 +45,10 @@ func trailers(taskID string, c Closure) []string {
 	add("Checks", string(c.Outcome)+" "+c.Checks)
 	switch {
 	case c.Outcome == Waived:
-		add("Waived-By", c.Actor.String())
+		add("Waived-By", c.Who())
 		add("Waiver", c.Reason)
 	case c.Actor != Actor{}:
-		add("Approved-By", c.Actor.String())
+		add("Approved-By", c.Who())
 	}
 	return lines
 }

@@ -50,8 +50,8 @@ type Repo interface {
 	Contains(ctx context.Context, tip, commit string) (bool, error)
 
 	// Snapshot reads every file of the work tree afresh and stores them as a
-	// tree. It leaves out ignored files, the pool's own files, and each file
-	// of omit that still has the given ID.
+	// tree. It leaves out the pool's own files, and unless git tracks them,
+	// ignored files and each file of omit that still has the given ID.
 	Snapshot(ctx context.Context, omit []File) (Snapshot, error)
 
 	// IgnoreRules returns a digest of the ignore rules that no snapshot
@@ -62,10 +62,9 @@ type Repo interface {
 	// renamed file is one deletion and one addition.
 	Diff(ctx context.Context, from, to string) ([]Change, error)
 
-	// Prepare stores a commit with c's Parent, Tree and Message, and moves no
-	// branch. Commit hooks run and may edit the message. If one fails or
-	// changes the content, Prepare returns an error.
-	Prepare(ctx context.Context, c Commit) (Commit, error)
+	// Prepare stores a commit and moves no branch. Commit hooks run, and may
+	// edit the message. If one fails or changes the content, that is an error.
+	Prepare(ctx context.Context, d Draft) (Commit, error)
 
 	// Land moves a branch from c's parent to c. If the branch is elsewhere the
 	// error matches [ErrConflict]. Landing the same commit again does no harm.
@@ -99,6 +98,15 @@ type Commit struct {
 	Parent  string
 	Tree    string
 	Message string
+}
+
+// A Draft is a commit to be made.
+type Draft struct {
+	Parent  string
+	Tree    string
+	Message string
+	// SkipHooks is git's --no-verify.
+	SkipHooks bool
 }
 
 // A File is a path in one particular state.

@@ -59,8 +59,8 @@ type Actor struct {
 	Via string `json:"via,omitempty"`
 }
 
-// String returns "ada via cli".
-func (a Actor) String() string { return text.Line(a.By + " via " + a.Via) }
+// Who returns "ada via cli".
+func (a Actor) Who() string { return text.Line(a.By + " via " + a.Via) }
 
 func (a Actor) check() error {
 	return cmp.Or(checkRequired("by", a.By, maxName), checkRequired("via", a.Via, maxName))

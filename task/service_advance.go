@@ -41,9 +41,6 @@ func (s *Service) Advance(ctx context.Context, req AdvanceRequest) (AdvanceResul
 		return AdvanceResult{}, err
 	}
 	n := note{Message: req.CommitMessage, Summary: req.ArtifactsSummary}
-	if text.Blank(n.Message) {
-		n.Message = ""
-	}
 	return s.closing(ctx, req.TaskID, req.FromStep, func(c *call, from string) error {
 		if err := c.ready(ctx); err != nil {
 			return err
@@ -105,6 +102,8 @@ type DecideRequest struct {
 	GateID  string
 	Verdict Verdict
 	Comment string
+	// CommitMessage, if set, is for the commit that an approved gate leads to.
+	CommitMessage string
 	// Actor is required.
 	Actor
 	// Fingerprint, if set, is the content that the person was shown, or the
@@ -188,6 +187,10 @@ type WaiveRequest struct {
 	// Reason and Actor are required. They go on record and into the commit.
 	Reason string
 	Actor
+	// CommitMessage replaces the default subject.
+	CommitMessage string
+	// SkipHooks commits even if git's hooks would refuse.
+	SkipHooks bool
 }
 
 // Waive commits the work tree as it is and moves on, also while the task is

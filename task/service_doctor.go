@@ -3,7 +3,6 @@ package task
 import (
 	"context"
 	"errors"
-	"fmt"
 )
 
 // A Finding is something that [Service.Doctor] noticed.
@@ -58,16 +57,14 @@ func (c *call) examine(ctx context.Context) error {
 	if err := t.sound(); err != nil {
 		return err
 	}
-	head, err := c.repo.Head(ctx)
-	if errors.Is(err, ErrNotFound) && t.Workdir == "" {
+	v, err := c.look(ctx)
+	if errors.Is(err, ErrNotFound) && v.Tree == "" && t.Workdir == "" {
 		c.warnf("it has no git repository; one is made from its files when work on it begins")
 		return nil
 	}
 	if err != nil || t.Work.Base == "" {
 		return err
 	}
-	if _, err := c.repo.Log(ctx, t.Work.Base, 1); err != nil {
-		return fmt.Errorf("%w: %w", errNoBase, err)
-	}
-	return t.onBranch(head)
+	c.warnIfRewound(ctx, v.head)
+	return t.onBranch(v.head)
 }

@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
+	"path"
 )
 
 // A CommitResult is the outcome of [Service.Commit].
@@ -29,7 +31,7 @@ func (s *Service) Commit(ctx context.Context, id, message string) (res CommitRes
 		if snapshot.Tree == head.Tree {
 			return invalidf("there is nothing to commit: apart from ignored files and by-products of checks, the work tree is the same as HEAD")
 		}
-		if res.Commit, err = c.repo.Prepare(ctx, Commit{Parent: head.Commit, Tree: snapshot.Tree, Message: plainMessage(message)}); err != nil {
+		if res.Commit, err = c.repo.Prepare(ctx, Draft{Parent: head.Commit, Tree: snapshot.Tree, Message: plainMessage(message)}); err != nil {
 			return err
 		}
 		return c.repo.Land(ctx, head.Branch, res.Commit)
@@ -38,26 +40,17 @@ func (s *Service) Commit(ctx context.Context, id, message string) (res CommitRes
 }
 
 // Branch moves a task to a new branch at HEAD, or to the branch that HEAD is
-// already on. The empty name means step/<phase>/<step>. No file changes.
+// already on. The empty name means step/<phase>/<step>, which a task with a
+// workdir cannot have. No file changes.
 func (s *Service) Branch(ctx context.Context, id, name string) (Result, error) {
 	return s.inRepo(ctx, id, func(c *call, head Head) error {
 		name := cmp.Or(name, c.task.stepBranch())
 		if err := c.task.checkBranch(name); err != nil {
 			return err
 		}
-		if n := len(c.task.Closures); n > 0 && head.Branch != c.task.Branch {
-			last := c.task.Closures[n-1]
-			if kept, err := c.repo.Contains(ctx, head.Commit, last.Commit); err == nil && !kept {
-				c.warnf("%s lacks the commit that closed step %s, which audit will report", name, last.StepID)
-			}
-		}
+		c.warnIfRewound(ctx, head)
 		if head.Branch != name {
-			if tip, err := c.repo.Tip(ctx, name); err != nil {
-				return err
-			} else if tip != "" {
-				return Errorf(ErrExists, "branch_name: branch %s already exists; choose another name", name)
-			}
-			if err := c.moveOnto(ctx, name, head.Commit); err != nil {
+			if err := c.newBranch(ctx, name, head); err != nil {
 				return err
 			}
 		}
@@ -66,6 +59,19 @@ func (s *Service) Branch(ctx context.Context, id, name string) (Result, error) {
 			return t, nil
 		}))
 	}, "the task is on the branch")
+}
+
+func (c *call) newBranch(ctx context.Context, name string, head Head) error {
+	// Git cannot have both a branch a and a branch a/b.
+	for prefix := name; prefix != "."; prefix = path.Dir(prefix) {
+		if tip, _ := c.repo.Tip(ctx, prefix); tip != "" { // moveOnto reports a repository that cannot be read
+			return Errorf(ErrExists, "branch_name: branch %s already exists; choose another name", prefix)
+		}
+	}
+	if err := c.moveOnto(ctx, name, head.Commit); err != nil {
+		return fmt.Errorf("branch_name: %s cannot be made: %w", name, err)
+	}
+	return nil
 }
 
 // inRepo runs fn under the lock of a task that can be worked on, and then

@@ -50,6 +50,7 @@ func (s *Service) Status(ctx context.Context, id string) (res StatusResult, err 
 		}
 		v, err := c.look(ctx)
 		if err == nil && c.task.Work.Base != "" {
+			c.warnIfRewound(ctx, v.head)
 			err = c.task.onBranch(v.head)
 		}
 		// A task that was copied without its repository gets one when work begins.
@@ -139,8 +140,9 @@ type AmendResult struct {
 //
 // Adding steps, checks, gates or globs, raising thresholds or timeouts, and
 // editing names or descriptions apply at once. An amendment with any other
-// change becomes a [Request] as a whole. Either kind replaces one that is
-// still waiting.
+// change becomes a [Request] as a whole, as does one that puts a new command
+// ahead of the old ones in a step with protected files. Either kind replaces
+// one that is still waiting.
 func (s *Service) Amend(ctx context.Context, req AmendRequest) (res AmendResult, err error) {
 	res.Result, err = s.do(ctx, req.TaskID, func(c *call) error {
 		var was *Request

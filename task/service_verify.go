@@ -32,7 +32,7 @@ type VerifyResult struct {
 	// Proof is the run, with its output. It has no results if the step has no commands.
 	Proof Proof
 	// ByProducts names the files that the run created or rewrote. They stay
-	// out of commits until someone edits them.
+	// out of commits until someone edits them or adds them to git.
 	ByProducts []string
 }
 
@@ -80,23 +80,18 @@ func (c *call) verify(ctx context.Context, progress func(Progress), res *VerifyR
 
 	// Even a run that was cut short leaves by-products, which must not become content.
 	ctx = context.WithoutCancel(ctx)
-	after, err := c.repo.Snapshot(ctx, trace.intact)
-	if err == nil {
-		trace.changes, err = c.repo.Diff(ctx, before.Tree, after.Tree)
-	}
-	if err != nil {
+	if err := c.traceRun(ctx, before, &trace); err != nil {
 		return cmp.Or(runErr, err)
 	}
 	var moot error
 	err = c.update(ctx, func(t Task, now time.Time) (Task, []Event, error) {
-		t, proof.Disturbed = t.absorb(trace)
-		if moot = cmp.Or(runErr, t.unfinished(), t.atStep(step.ID)); moot != nil {
-			return t, nil, nil
+		t, res.ByProducts, proof.Disturbed = t.absorb(trace)
+		var events []Event
+		if moot = cmp.Or(runErr, t.unfinished(), t.atStep(step.ID)); moot == nil {
+			t, events = t.recordProof(*proof, now)
 		}
-		t, events := t.recordProof(*proof, now)
 		return t, events, nil
 	})
-	res.ByProducts = paths(without(trace.changes, func(c Change) bool { return c.Kind != Added }))
 	if len(res.ByProducts) > manyByProducts {
 		c.warnf("the checks created %s; add them to .gitignore, or every call will have to read them", text.Count(len(res.ByProducts), "file"))
 	}
@@ -104,6 +99,23 @@ func (c *call) verify(ctx context.Context, progress func(Progress), res *VerifyR
 		c.warnf("the step's commands were amended while these ran; verify again")
 	}
 	return cmp.Or(moot, err)
+}
+
+// traceRun fills in how the work tree has changed since before.
+func (c *call) traceRun(ctx context.Context, before Snapshot, trace *footprint) error {
+	after, err := c.repo.Snapshot(ctx, before.Omitted)
+	if err != nil || after.Tree == before.Tree {
+		return err
+	}
+	head, err := c.repo.Head(ctx)
+	if err != nil {
+		return err
+	}
+	if trace.changes, err = c.repo.Diff(ctx, before.Tree, after.Tree); err != nil {
+		return err
+	}
+	trace.uncommitted, err = c.repo.Diff(ctx, head.Commit, after.Tree)
+	return err
 }
 
 // A checkRun runs commands the way one step defines.

@@ -82,7 +82,7 @@ func (c cli) prepare(ctx context.Context, commit task.Commit) (task.Commit, erro
 		_, _ = git.run(ctx, "update-index", "-q", "--refresh") // only spares the hooks from seeing every file as touched
 		for _, hook := range [][]string{{"pre-commit"}, {"prepare-commit-msg", messageFile, "message"}, {"commit-msg", messageFile}} {
 			if out, err := hooks.run(ctx, git, hook[0], hook[1:]...); err != nil {
-				return task.Errorf(task.ErrFailed, "the %s hook failed (%w), so nothing was committed and the files are kept: %s", hook[0], err, cmp.Or(out, "it gave no reason"))
+				return task.Errorf(task.ErrFailed, "the %s hook failed (%w), so nothing was committed and the files are kept; meet its demands, or have a person waive the step without hooks. It said: %s", hook[0], err, cmp.Or(out, "nothing"))
 			}
 		}
 		if err := c.checkUnchanged(ctx, git, commit.Tree); err != nil {

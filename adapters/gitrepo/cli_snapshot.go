@@ -43,20 +43,20 @@ func listIndex(ctx context.Context, git program) ([]indexEntry, error) {
 
 func (c cli) Snapshot(ctx context.Context, omit []task.File) (snapshot task.Snapshot, err error) {
 	err = c.withPrivateIndex(func(git program, _ string) error {
-		if err := c.seed(ctx, git); err != nil {
+		tracked, err := listIndex(ctx, c.git)
+		if err != nil {
 			return err
 		}
-		// The leading backslash makes each a pattern: git add fails on a plain
+		if err := c.seed(ctx, git, tracked); err != nil {
+			return err
+		}
+		// The leading backslash makes it a pattern: git add fails on a plain
 		// path that is ignored, even if it is only there to be excluded.
 		add := []string{"add", "--all", "--", ".", `:(exclude,top)\` + poolPrefix + "*"}
-		if c.poolPath != "" {
-			escaped := strings.NewReplacer(`\`, `\\`, `*`, `\*`, `?`, `\?`, `[`, `\[`).Replace(c.poolPath[1:])
-			add = append(add, `:(exclude,top)\`+c.poolPath[:1]+escaped+"*")
-		}
 		if _, err := git.withConfig("core.safecrlf=false", "core.sparseCheckout=false").run(ctx, add...); err != nil {
-			return err
+			return fmt.Errorf("the work tree cannot be read: %w; mend or remove what git names, or add it to .gitignore", err)
 		}
-		if snapshot.Omitted, err = omitFiles(ctx, git, omit); err != nil {
+		if snapshot.Omitted, err = omitFiles(ctx, git, omit, tracked); err != nil {
 			return err
 		}
 		snapshot.Tree, err = git.run(ctx, "write-tree")
@@ -68,11 +68,7 @@ func (c cli) Snapshot(ctx context.Context, omit []task.File) (snapshot task.Snap
 // seed tells the private index which files are tracked, since those count even
 // if a rule ignores them. It passes on no times or sizes, so git has to read
 // every file, and an edit cannot hide behind an old timestamp or a flag.
-func (c cli) seed(ctx context.Context, git program) error {
-	tracked, err := listIndex(ctx, c.git)
-	if err != nil {
-		return err
-	}
+func (c cli) seed(ctx context.Context, git program, tracked []indexEntry) error {
 	var info strings.Builder
 	var absent []string
 	for _, entry := range tracked {
@@ -87,10 +83,16 @@ func (c cli) seed(ctx context.Context, git program) error {
 	if _, err := git.withStdin(info.String()).run(ctx, "update-index", "-z", "--index-info"); err != nil {
 		return err
 	}
+	if len(absent) > 0 {
+		// Outside a sparse checkout the flag would only hide a deletion.
+		if sparse, _ := c.git.run(ctx, "config", "core.sparseCheckout"); !isTrue(sparse) {
+			return nil
+		}
+	}
 	return updateIndex(ctx, git, "--skip-worktree", absent)
 }
 
-func omitFiles(ctx context.Context, git program, omit []task.File) ([]task.File, error) {
+func omitFiles(ctx context.Context, git program, omit []task.File, tracked []indexEntry) ([]task.File, error) {
 	if len(omit) == 0 {
 		return nil, nil
 	}
@@ -98,11 +100,14 @@ func omitFiles(ctx context.Context, git program, omit []task.File) ([]task.File,
 	if err != nil {
 		return nil, err
 	}
-	unwanted := fileSet(omit)
+	unwanted, isTracked := fileSet(omit), make(map[string]bool, len(tracked))
+	for _, entry := range tracked {
+		isTracked[entry.Path] = true
+	}
 	var omitted []task.File
 	var names []string
 	for _, entry := range entries {
-		if unwanted[entry.File] {
+		if unwanted[entry.File] && !isTracked[entry.Path] {
 			omitted, names = append(omitted, entry.File), append(names, entry.Path)
 		}
 	}

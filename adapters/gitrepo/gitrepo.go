@@ -7,7 +7,7 @@
 // Without git on PATH it uses go-git alone. Tasks still run from creation to
 // completion. What go-git would get wrong is refused as [task.ErrUnsupported]:
 // hooks, signing, filters, line-ending conversion, nested repositories, sparse
-// checkouts and pushing.
+// checkouts, included configuration and pushing.
 package gitrepo
 
 import (
@@ -91,6 +91,9 @@ func (w *Workspace) Admit(_ context.Context, dir string) (string, error) {
 	}
 	if within(resolve(w.pool), resolved) {
 		return "", task.Errorf(task.ErrInvalid, "workdir: %s is inside the pool; give a repository outside it", dir)
+	}
+	if within(resolved, resolve(w.pool)) {
+		return "", task.Errorf(task.ErrInvalid, "workdir: %s holds the pool, which git clean would delete; keep the pool outside it", dir)
 	}
 	if info, err := os.Stat(resolved); err != nil || !info.IsDir() {
 		return "", task.Errorf(task.ErrInvalid, "workdir: there is no directory %s", dir)

@@ -24,8 +24,6 @@ type layout struct {
 	gitDir    string // for this work tree alone
 	commonDir string // shared with linked worktrees
 	own       bool
-	// poolPath is the pool relative to dir, with a final slash, if it lies inside.
-	poolPath string
 }
 
 // locate looks in r.dir only, so a pool inside another repository is never
@@ -46,10 +44,6 @@ func (r *repo) locate() (layout, error) {
 		l.gitDir = follow(l.gitDir, "gitdir:", l.gitDir)
 	}
 	l.commonDir = follow(filepath.Join(l.gitDir, "commondir"), "", l.gitDir)
-	if pool := r.workspace.pool; !l.own && within(r.dir, resolve(pool)) {
-		rel, _ := filepath.Rel(r.dir, resolve(pool)) // within has shown that it works
-		l.poolPath = filepath.ToSlash(rel) + "/"
-	}
 	return l, nil
 }
 
@@ -85,13 +79,11 @@ func follow(file, prefix, otherwise string) string {
 func (l layout) excludeFile() string { return filepath.Join(l.commonDir, "info", "exclude") }
 
 // belongsToPool reports whether a path in the work tree is bookkeeping.
-func (l layout) belongsToPool(path string) bool {
-	return strings.HasPrefix(path, poolPrefix) || l.poolPath != "" && strings.HasPrefix(path+"/", l.poolPath)
-}
+func belongsToPool(path string) bool { return strings.HasPrefix(path, poolPrefix) }
 
 // untracks reports whether a tracked path drops out of snapshots. In someone
 // else's repository the pool's files are left as they were committed.
-func (l layout) untracks(path string) bool { return l.own && l.belongsToPool(path) }
+func (l layout) untracks(path string) bool { return l.own && belongsToPool(path) }
 
 // indexPatience allows for an editor that runs git status in the background.
 const indexPatience = 2 * time.Second
@@ -109,10 +101,14 @@ func (l layout) checkIdle(ctx context.Context) error {
 	lock := filepath.Join(l.gitDir, "index.lock")
 	for deadline := time.Now().Add(indexPatience); exists(lock); time.Sleep(20 * time.Millisecond) {
 		if ctx.Err() != nil || time.Now().After(deadline) {
-			return task.Errorf(task.ErrConflict, "another git command is running in %s; wait for it, or if there is none remove %s", l.dir, lock)
+			return errLocked(lock)
 		}
 	}
 	return nil
+}
+
+func errLocked(lock string) error {
+	return task.Errorf(task.ErrConflict, "another git command holds %s; wait for it, or if none is running remove that file", lock)
 }
 
 func exists(path string) bool {

@@ -8,6 +8,7 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"time"
 
@@ -21,13 +22,17 @@ import (
 	"github.com/longhaul/longhaul/task"
 )
 
-// setting returns a value from the repository's, the user's or the system's configuration.
-func (p pure) setting(section, key string) string {
+// configs returns the repository's, the user's and the system's configuration.
+func (p pure) configs() []*config.Config {
 	local, _ := p.git.Config() // a file that cannot be read sets nothing
 	global, _ := config.LoadConfig(config.GlobalScope)
 	system, _ := config.LoadConfig(config.SystemScope)
-	for _, scope := range []*config.Config{local, global, system} {
-		if scope != nil && scope.Raw.Section(section).HasOption(key) {
+	return slices.DeleteFunc([]*config.Config{local, global, system}, func(c *config.Config) bool { return c == nil })
+}
+
+func (p pure) setting(section, key string) string {
+	for _, scope := range p.configs() {
+		if scope.Raw.Section(section).HasOption(key) {
 			return cmp.Or(scope.Raw.Section(section).Option(key), "true")
 		}
 	}
@@ -137,6 +142,9 @@ func replaceLikeGit(path string, content func() ([]byte, error)) error {
 		return err
 	}
 	lock, err := os.OpenFile(path+".lock", os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o644)
+	if os.IsExist(err) {
+		return errLocked(path + ".lock")
+	}
 	if err != nil {
 		return err
 	}

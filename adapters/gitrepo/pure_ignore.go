@@ -6,52 +6,70 @@ import (
 	"os"
 	"path"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
-
-	"github.com/go-git/go-git/v5/plumbing/format/gitignore"
 )
 
-// An ignoreRule is one line of an ignore file in the directory dir.
+// An ignoreRule is one line of an ignore file. go-git's own matcher differs from
+// git's on **, classes and negation, by enough to commit a secret.
 type ignoreRule struct {
-	dir     []string
-	pattern gitignore.Pattern
-	// depth is how many path elements an anchored pattern spans: 0 if it is
-	// not anchored, and -1 if it has **.
-	depth int
+	pattern  *regexp.Regexp // matches paths from the root of the work tree
+	negated  bool
+	dirsOnly bool
+}
+
+// wildcards finds the parts of a pattern that do not stand for themselves.
+var wildcards = regexp.MustCompile(`^(?:\*\*/)+|(?:/\*\*)+/|/\*\*$|\*+|\?|\\.|\[[!^]?\]?(?:\[:\w+:\]|\\.|[^\]])*\]|[^\w/]`)
+
+func translate(token string) string {
+	switch {
+	case strings.HasPrefix(token, "**/"):
+		return `(?:.*/)?`
+	case strings.HasPrefix(token, "/**/"):
+		return `/(?:.*/)?`
+	case token == "/**":
+		return `/.+`
+	case token[0] == '*':
+		return `[^/]*`
+	case token == "?":
+		return `[^/]`
+	case token[0] == '[' && len(token) > 2:
+		return strings.Replace(token, "[!", "[^", 1)
+	}
+	return regexp.QuoteMeta(cmp.Or(strings.TrimPrefix(token, `\`), token))
 }
 
 func readIgnoreRules(file string, dir []string) []ignoreRule {
 	content, _ := os.ReadFile(file) // most directories have none
 	var rules []ignoreRule
 	for line := range strings.Lines(strings.TrimPrefix(string(content), "\uFEFF")) {
-		if line = strings.TrimRight(line, "\r\n"); strings.TrimSpace(line) == "" || line[0] == '#' {
+		if line = strings.TrimRight(line, "\r\n"); !strings.HasSuffix(line, `\ `) {
+			line = strings.TrimRight(line, " ")
+		}
+		if line == "" || line[0] == '#' {
 			continue
 		}
-		rule := ignoreRule{dir: dir, pattern: gitignore.ParsePattern(strings.ReplaceAll(line, "[!", "[^"), nil)}
-		switch body := strings.TrimRight(strings.TrimPrefix(line, "!"), "/ "); {
-		case strings.Contains(body, "**") && strings.Contains(body, "/"):
-			rule.depth = -1
-		case strings.Contains(body, "/"):
-			rule.depth = 1 + strings.Count(strings.TrimPrefix(body, "/"), "/")
+		var rule ignoreRule
+		line, rule.negated = strings.CutPrefix(line, "!")
+		line, rule.dirsOnly = strings.CutSuffix(line, "/")
+		if !strings.Contains(line, "/") {
+			line = "**/" + line
 		}
-		rules = append(rules, rule)
+		base := regexp.QuoteMeta(strings.Join(append(slices.Clip(dir), ""), "/"))
+		var err error
+		// Git too passes over a pattern that it cannot parse.
+		if rule.pattern, err = regexp.Compile("(?s)^" + base + wildcards.ReplaceAllStringFunc(strings.TrimPrefix(line, "/"), translate) + "$"); err == nil {
+			rules = append(rules, rule)
+		}
 	}
 	return rules
 }
 
-// ignored asks each rule about the entry itself. go-git's matcher also lets a
-// rule about a directory speak for its files, so that "!*/" would expose them all.
-func ignored(rules []ignoreRule, elements []string, isDir bool) bool {
+func ignored(rules []ignoreRule, name string, isDir bool) bool {
 	for _, rule := range slices.Backward(rules) {
-		relative := elements[len(rule.dir):]
-		if rule.depth == 0 {
-			relative = relative[len(relative)-1:]
-		} else if rule.depth > 0 && rule.depth != len(relative) {
-			continue
-		}
-		if result := rule.pattern.Match(relative, isDir); result != gitignore.NoMatch {
-			return result == gitignore.Exclude
+		if (isDir || !rule.dirsOnly) && rule.pattern.MatchString(name) {
+			return !rule.negated
 		}
 	}
 	return false
@@ -85,8 +103,8 @@ func (p pure) walk(ctx context.Context, dir []string, rules []ignoreRule, s *sur
 	for _, entry := range entries {
 		elements := append(slices.Clip(dir), entry.Name())
 		switch name := path.Join(elements...); {
-		case entry.Name() == ".git" || p.belongsToPool(name):
-		case ignored(rules, elements, entry.IsDir()):
+		case entry.Name() == ".git" || belongsToPool(name):
+		case ignored(rules, name, entry.IsDir()):
 			if entry.Name() == ".gitignore" {
 				hidden = name
 			}

@@ -13,6 +13,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/go-git/go-git/v5/config"
 	"github.com/go-git/go-git/v5/plumbing"
 	"github.com/go-git/go-git/v5/plumbing/filemode"
 	"github.com/go-git/go-git/v5/plumbing/format/index"
@@ -35,7 +36,7 @@ func (p pure) Snapshot(ctx context.Context, omit []task.File) (snapshot task.Sna
 		case errors.Is(err, fs.ErrNotExist):
 		case err != nil:
 			return snapshot, err
-		case unwanted[file]:
+		case unwanted[file] && tracked[name] == nil:
 			snapshot.Omitted = append(snapshot.Omitted, file)
 		default:
 			entries = append(entries, entry)
@@ -54,6 +55,9 @@ var converting = regexp.MustCompile(`(?m)^[^#\n]*\s(filter=|text\b|eol=|ident\b|
 func (p pure) candidates(ctx context.Context) (map[string]*index.Entry, error) {
 	if autocrlf := p.setting("core", "autocrlf"); isTrue(autocrlf) || autocrlf == "input" {
 		return nil, needsGit("converting line endings (core.autocrlf)")
+	}
+	if slices.ContainsFunc(p.configs(), func(c *config.Config) bool { return c.Raw.HasSection("include") || c.Raw.HasSection("includeIf") }) {
+		return nil, needsGit("a git configuration that includes other files")
 	}
 	idx, err := p.git.Storer.Index()
 	if err != nil {
@@ -93,7 +97,7 @@ func (p pure) candidates(ctx context.Context) (map[string]*index.Entry, error) {
 // or link in the work tree does not exist.
 func (p pure) storeFile(name string, tracked *index.Entry, trustModes bool) (object.TreeEntry, error) {
 	entry := object.TreeEntry{Name: name, Mode: filemode.Regular}
-	if p.belongsToPool(name) {
+	if belongsToPool(name) {
 		return object.TreeEntry{Name: name, Mode: tracked.Mode, Hash: tracked.Hash}, nil
 	}
 	file := filepath.Join(p.dir, name)

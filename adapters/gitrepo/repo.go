@@ -167,14 +167,18 @@ func (r *repo) Diff(ctx context.Context, from, to string) ([]task.Change, error)
 	return e.Diff(ctx, from, to)
 }
 
-func (r *repo) Prepare(ctx context.Context, c task.Commit) (task.Commit, error) {
+func (r *repo) Prepare(ctx context.Context, d task.Draft) (task.Commit, error) {
 	l, _ := r.locate() // engine reports the same error
 	e, err := r.engine()
-	if err := errors.Join(err, checkIDs(c.Parent, c.Tree)); err != nil {
+	if err := errors.Join(err, checkIDs(d.Parent, d.Tree)); err != nil {
 		return task.Commit{}, err
 	}
 	if err := l.checkIdle(ctx); err != nil {
 		return task.Commit{}, err
+	}
+	c := task.Commit{Parent: d.Parent, Tree: d.Tree, Message: d.Message}
+	if d.SkipHooks {
+		return e.commit(ctx, c)
 	}
 	return e.prepare(ctx, c)
 }
@@ -200,10 +204,14 @@ func (r *repo) Land(ctx context.Context, branch string, c task.Commit) error {
 	if tip, err = r.Tip(ctx, branch); err != nil || tip == c.ID {
 		return err
 	}
+	// A commit on top of ours may be a person's, and leaves ours as it was.
+	if intact, err := r.Contains(ctx, tip, c.ID); err != nil || intact {
+		return err
+	}
 	if err := errors.Join(e.setBranch(ctx, branch, tip, c.Parent), r.followHead(ctx, e, c.Parent)); err != nil {
 		return err
 	}
-	return task.Errorf(task.ErrFailed, "the post-commit hook changed what was committed, so the commit is undone and the files are kept; stop the hook from committing")
+	return task.Errorf(task.ErrFailed, "the post-commit hook rewrote the commit as %s, so that is undone and the files are kept; stop the hook from amending", tip)
 }
 
 // followHead updates the index if HEAD is at commit.

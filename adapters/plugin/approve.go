@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"slices"
 
 	"github.com/longhaul/longhaul/task"
 )
@@ -32,14 +33,15 @@ type Answer struct {
 func (p *Plugin) canAsk() bool { return p.opts.Relay || p.opts.Approver != nil }
 
 // howToDecide returns a sentence for the model.
-func (p *Plugin) howToDecide(taskID, gateID string) string {
+func (p *Plugin) howToDecide(taskID string, r task.Request) string {
+	gateID := r.ID
 	switch {
 	case p.opts.Relay:
 		return fmt.Sprintf("Ask the user about %s, and pass on their answer with %sapprove.", gateID, taskPrefix)
 	case p.opts.Approver != nil:
 		return fmt.Sprintf("Put %s to the user with %sapprove.", gateID, taskPrefix)
 	case p.opts.HowToDecide != nil:
-		return fmt.Sprintf("Stop and tell the user that %s waits for them: they can %s.", gateID, p.opts.HowToDecide(taskID, gateID))
+		return fmt.Sprintf("Stop and tell the user that %s waits for them: they can %s.", gateID, p.opts.HowToDecide(Question{taskID, r}))
 	}
 	return fmt.Sprintf("Stop and tell the user that %s waits for their decision, which they give in the host.", gateID)
 }
@@ -93,8 +95,12 @@ func (x *exchange) obtainDecision(ctx context.Context, in approveInput) (task.De
 		if err := x.saw(x.tasks.Get(ctx, in.TaskID)); err != nil {
 			return task.DecideRequest{}, err
 		}
+		request := task.Request{ID: in.GateID}
+		if i := slices.Index(requestIDs(x.task), in.GateID); i >= 0 {
+			request = x.task.Requests[i]
+		}
 		return task.DecideRequest{}, task.Errorf(task.ErrForbidden,
-			"only a person can decide a gate, and this host has no way for a tool to ask one. %s", x.howToDecide(x.task.ID, in.GateID))
+			"only a person can decide a gate, and this host has no way for a tool to ask one. %s", x.howToDecide(x.task.ID, request))
 	}
 	asked, err := x.tasks.Question(ctx, in.TaskID, in.GateID)
 	if err := x.saw(asked.Result, err); err != nil {

@@ -99,7 +99,7 @@ func (p *Plugin) toolFor(action task.Action) string {
 func (x *exchange) waysForward() string {
 	var ways []string
 	for _, r := range x.task.Requests {
-		ways = append(ways, x.howToDecide(x.task.ID, r.ID))
+		ways = append(ways, x.howToDecide(x.task.ID, r))
 	}
 	if len(ways) == 0 {
 		return "If a check itself is wrong, amend it. A person can also waive the step or cancel the task."

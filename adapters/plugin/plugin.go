@@ -38,8 +38,8 @@ type Options struct {
 	// is honest. It excludes Approver.
 	Relay bool
 	// HowToDecide, if set, tells the model how a person decides in this host,
-	// such as "type /approve "+gateID.
-	HowToDecide func(taskID, gateID string) string
+	// such as "type /approve "+q.ID.
+	HowToDecide func(q Question) string
 
 	// Logger is told of each call. Nil is silent.
 	Logger *zap.Logger

@@ -87,6 +87,7 @@ type statusResult struct {
 	Goal             string                 `json:"step_description,omitempty"`
 	Commands         []string               `json:"commands,omitempty"`
 	Root             string                 `json:"task_root"`
+	ByProducts       []string               `json:"by_products,omitempty"`
 	Blockers         []task.Blocker         `json:"blockers"`
 	PendingGates     []string               `json:"pending_gates"`
 	Feedback         *task.Decision         `json:"feedback,omitempty"`
@@ -116,7 +117,7 @@ func status(ctx context.Context, x *exchange, in statusInput) (statusResult, err
 	out := statusResult{
 		about: x.about(), Name: t.Name, Description: t.Description, Status: t.Status,
 		PhaseName: t.Summary().Phase, StepName: t.Summary().Step, PhaseID: t.PhaseID, StepID: t.StepID,
-		Goal: step.Description, Commands: step.Verification.Commands, Root: res.Dir,
+		Goal: step.Description, Commands: step.Verification.Commands, Root: res.Dir, ByProducts: someOf(t.ByProducts()),
 		Blockers: listed(res.Blockers), PendingGates: requestIDs(t), Feedback: t.Work.Feedback,
 		Methodology: step.Methodology.Kind(), TDDPhase: res.TDDPhase(), Subtasks: subtaskStatuses(t),
 		ArtifactsSummary: t.ArtifactsSummary, Artifacts: listed(t.Artifacts), Relationships: relationships(t),

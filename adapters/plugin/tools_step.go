@@ -28,7 +28,8 @@ type verifyResult struct {
 	Message    string               `json:"message"`
 }
 
-const maxPaths = 20
+// someOf keeps a list of paths from flooding the model's context.
+func someOf(paths []string) []string { return paths[:min(len(paths), 20)] }
 
 func verify(ctx context.Context, x *exchange, in target) (verifyResult, error) {
 	res, err := x.tasks.Verify(ctx, task.VerifyRequest{TaskID: in.TaskID, Progress: x.reportCheck})
@@ -38,7 +39,7 @@ func verify(ctx context.Context, x *exchange, in target) (verifyResult, error) {
 	p := res.Proof
 	out := verifyResult{
 		Passed: p.Passed(), Results: listed(p.Results), Message: describeRun(res),
-		Disturbed: p.Disturbed[:min(len(p.Disturbed), maxPaths)], ByProducts: res.ByProducts[:min(len(res.ByProducts), maxPaths)],
+		Disturbed: someOf(p.Disturbed), ByProducts: someOf(res.ByProducts),
 	}
 	if x.task.Step().Methodology.Type == methodology.TDD {
 		out.TDDPhase = x.task.Work.Method.TDD.Phase("")
@@ -62,7 +63,7 @@ func describeRun(res task.VerifyResult) string {
 		}
 	}
 	if len(p.Disturbed) > 0 {
-		sayf("This run proves nothing, because %s changed during it. Verify again. If a check rewrites a file differently every time, delete that file first, or ignore it.", text.List(p.Disturbed, 5))
+		sayf("This run proves nothing, because %s changed during it. Verify again. If a check rewrites a file differently every time, first delete that file and commit.", text.List(p.Disturbed, 5))
 	}
 	if p.Passed() {
 		sayf("%s passed.", text.Count(len(p.Results), "check"))
@@ -73,7 +74,7 @@ func describeRun(res task.VerifyResult) string {
 		}
 	}
 	if len(res.ByProducts) > 0 {
-		sayf("The checks wrote %s, which will stay out of commits unless edited.", text.List(res.ByProducts, 5))
+		sayf("The checks wrote %s, which will stay out of commits unless edited or added with git add.", text.List(res.ByProducts, 5))
 	}
 	return strings.Join(sentences, " ")
 }
@@ -93,6 +94,7 @@ type closing struct {
 	position
 	Outcome task.Outcome `json:"outcome"`
 	Commit  string       `json:"commit_hash"`
+	LeftOut []string     `json:"by_products,omitempty"`
 }
 
 type advanceResult struct {
@@ -117,7 +119,7 @@ func (x *exchange) advanced(c task.Closure) advanceResult {
 		then = fmt.Sprintf("Task %s is completed, on branch %s.", x.task.ID, x.task.Branch)
 	}
 	return advanceResult{
-		x.about(), &closing{x.task.Status, c.PhaseID, c.StepID, x.position(), c.Outcome, c.Commit},
+		x.about(), &closing{x.task.Status, c.PhaseID, c.StepID, x.position(), c.Outcome, c.Commit, someOf(x.task.ByProducts())},
 		fmt.Sprintf("Step %s closed as %s. %s", c.StepID, c.Outcome, then),
 	}
 }
@@ -143,7 +145,7 @@ func amend(ctx context.Context, x *exchange, in amendInput) (amendResult, error)
 	out := amendResult{x.about(), res.Waiting == nil, listed(res.Edits), requestIDs(x.task), "The amendment is applied."}
 	switch {
 	case res.Waiting != nil:
-		out.Message = "Nothing has changed yet, because the amendment needs approval. " + x.howToDecide(x.task.ID, res.Waiting.ID)
+		out.Message = "Nothing has changed yet, because the amendment needs approval. " + x.howToDecide(x.task.ID, *res.Waiting)
 	case len(res.Edits) == 0:
 		out.Message = "The phases are already as given."
 	}

@@ -51,6 +51,7 @@ type approveCmd struct {
 	Decision    string `default:"Approve" help:"Approve, Reject or \"Request Changes\"."`
 	Comment     string `help:"Goes on record, and to the model."`
 	Fingerprint string `placeholder:"TREE" help:"Approve a gate only for this content, as status shows it."`
+	Message     string `help:"The commit message, if the step closes."`
 }
 
 func (c approveCmd) Run(ctx context.Context, a *app) error {
@@ -65,7 +66,7 @@ func (c approveCmd) Run(ctx context.Context, a *app) error {
 		}
 	}
 	res, err := tasks.Decide(ctx, task.DecideRequest{
-		TaskID: c.ID, GateID: c.Gate, Verdict: verdict, Comment: c.Comment, Actor: actor, Fingerprint: c.Fingerprint,
+		TaskID: c.ID, GateID: c.Gate, Verdict: verdict, Comment: c.Comment, Actor: actor, Fingerprint: c.Fingerprint, CommitMessage: c.Message,
 	})
 	a.warn(res.Warnings)
 	if err != nil {
@@ -105,8 +106,10 @@ func (a *app) printOutcome(res task.AdvanceResult) {
 
 type waiveCmd struct {
 	named
-	Reason string `required:"" help:"Goes on record and into the commit."`
-	Step   string `placeholder:"ID" help:"Waive only if this is the current step."`
+	Reason   string `required:"" help:"Goes on record and into the commit."`
+	Step     string `placeholder:"ID" help:"Waive only if this is the current step."`
+	Message  string `help:"The commit message."`
+	NoVerify bool   `help:"Commit even if git's hooks would refuse."`
 }
 
 func (c waiveCmd) Run(ctx context.Context, a *app) error {
@@ -114,7 +117,9 @@ func (c waiveCmd) Run(ctx context.Context, a *app) error {
 	if err != nil {
 		return err
 	}
-	res, err := tasks.Waive(ctx, task.WaiveRequest{TaskID: c.ID, FromStep: c.Step, Reason: c.Reason, Actor: actor})
+	res, err := tasks.Waive(ctx, task.WaiveRequest{
+		TaskID: c.ID, FromStep: c.Step, Reason: c.Reason, Actor: actor, CommitMessage: c.Message, SkipHooks: c.NoVerify,
+	})
 	if a.warn(res.Warnings); err == nil {
 		a.printOutcome(res)
 	}

@@ -71,7 +71,7 @@ func (s settings) open() (*local.Host, error) {
 		Remote:        remote,
 		Plugin: plugin.Options{
 			Relay:       s.relays(),
-			HowToDecide: func(taskID, gateID string) string { return "run `" + s.commandLine("approve", taskID, gateID) + "`" },
+			HowToDecide: func(q plugin.Question) string { return "run `" + s.approveLine(q.TaskID, q.Request) + "`" },
 		},
 	})
 }
@@ -88,13 +88,23 @@ func (s settings) remote() (remote task.Remote, err error) {
 	return remote, err
 }
 
+// approveLine returns the command that approves r, and nothing that is asked later.
+func (s settings) approveLine(taskID string, r task.Request) string {
+	if r.Fingerprint == "" {
+		return s.commandLine("approve", taskID, r.ID)
+	}
+	return s.commandLine("approve", taskID, r.ID, "--fingerprint", short(r.Fingerprint))
+}
+
+func short(objectID string) string { return fmt.Sprintf("%.12s", objectID) }
+
 var shellSafe = regexp.MustCompile(`^[\pL\pN_./:=@+-]+$`)
 
 // commandLine returns a longhaul command that a person can paste into any
 // terminal, to act on this pool.
 func (s settings) commandLine(args ...string) string {
 	if s.Root != "" {
-		args = append([]string{"--root", kong.ExpandPath(s.Root)}, args...)
+		args = append(args, "--root", kong.ExpandPath(s.Root))
 	}
 	return shellLine("longhaul", args...)
 }

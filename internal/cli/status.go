@@ -84,6 +84,9 @@ func (c statusCmd) Run(ctx context.Context, a *app) error {
 	if d := t.Work.Feedback; d != nil && !t.Status.Finished() {
 		a.printf("\n%s on %s from %s: %s", d.Verdict, d.GateID, d.By, cmp.Or(d.Comment, "no comment"))
 	}
+	if files := t.ByProducts(); len(files) > 0 {
+		a.printf("\nWritten by checks, and left out of commits: %s", text.List(files, 10))
+	}
 	if len(res.Blockers) > 0 {
 		a.printf("\nBlocked by")
 		var rows [][]string
@@ -132,9 +135,9 @@ func describeClosure(t task.Task, stepID string) string {
 		}
 		switch closed := fmt.Sprintf("%.7s %s", c.Commit, c.Outcome); {
 		case c.Outcome == task.Waived:
-			return closed + " by " + c.Actor.String() + ": " + text.Brief(c.Reason, 80)
+			return closed + " by " + c.Who() + ": " + text.Brief(c.Reason, 80)
 		case c.By != "":
-			return closed + ", approved by " + c.Actor.String()
+			return closed + ", approved by " + c.Who()
 		default:
 			return closed
 		}
@@ -179,13 +182,9 @@ func (a *app) drawRequest(res task.StatusResult, r task.Request) {
 		a.printf("  Files have changed since this was asked. It cannot be approved until the agent advances again.")
 		return
 	}
-	approve := []string{"approve", res.Task.ID, r.ID}
 	if r.Kind != task.RequestAmend && res.Fingerprint != "" && res.Task.Work.Base != "" {
-		a.printf("  Read it:   %s", shellLine("git", "-C", res.Dir, "diff", res.Task.Work.Base[:min(12, len(res.Task.Work.Base))], res.Fingerprint[:12]))
+		a.printf("  Read it:   %s", shellLine("git", "-C", res.Dir, "diff", short(res.Task.Work.Base), short(res.Fingerprint)))
 	}
-	if r.Fingerprint != "" {
-		approve = append(approve, "--fingerprint", r.Fingerprint[:min(12, len(r.Fingerprint))])
-	}
-	a.printf("  Approve:   %s", a.commandLine(approve...))
+	a.printf("  Approve:   %s", a.approveLine(res.Task.ID, r))
 	a.printf("  Send back: %s", a.commandLine("approve", res.Task.ID, r.ID, "--decision", "request-changes", "--comment", "TEXT"))
 }

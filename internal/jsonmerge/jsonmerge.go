@@ -28,6 +28,9 @@ func merge(original, before, after []byte) []byte {
 	if bytes.Equal(before, after) {
 		return original
 	}
+	if before == nil {
+		before = []byte("{}") // the program saw nothing in it
+	}
 	if merged, ok := mergeObjects(original, before, after); ok {
 		return merged
 	}

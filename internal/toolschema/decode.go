@@ -119,11 +119,14 @@ func (d *decoder) coerceObject(at string, s *jsonschema.Schema, given object) (a
 				return nil, err
 			}
 			out[name] = value
-		} else if meant := nearMiss(name, s.PropertyOrder, given); meant != "" {
+		} else if meant := nearMiss(name, s, given); meant != "" {
 			return nil, fmt.Errorf("%s: there is no such argument; did you mean %s?", path(text.Brief(name, 80)), meant)
 		} else if len(d.warnings) < maxWarnings {
 			d.warnings = append(d.warnings, fmt.Sprintf("ignored the unknown argument %s", path(text.Brief(name, 80))))
 		}
+	}
+	if at != "" && len(out) == 0 && len(given) > 0 && len(s.Required) > 0 {
+		return nil, fmt.Errorf("%s: must be %s, and has none of those", at, expected(s))
 	}
 	for _, name := range s.Required {
 		// Within an argument, a list that is left out is an empty one.

@@ -3,6 +3,8 @@ package toolschema
 import (
 	"slices"
 	"strings"
+
+	"github.com/google/jsonschema-go/jsonschema"
 )
 
 // fold removes what varies between spellings of one name.
@@ -16,14 +18,20 @@ func fold(name string) string {
 }
 
 // nearMiss returns the known name that an unknown one was probably meant to be, or "".
-func nearMiss(name string, known []string, given object) string {
-	if meant := Misspelt(name, known); meant != "" {
+func nearMiss(name string, s *jsonschema.Schema, given object) string {
+	if meant := Misspelt(name, s.PropertyOrder); meant != "" {
 		return meant
 	}
-	// A part of a name, such as timeout for timeout_seconds.
-	for _, candidate := range known {
-		words := strings.Split(candidate, "_")
-		if given[candidate] == nil && (slices.Contains(words, fold(name)) || strings.HasSuffix(fold(candidate), "taskid") && fold(name) == "taskid") {
+	const stem = 5
+	folded := fold(name)
+	for _, candidate := range s.PropertyOrder {
+		switch words := strings.Split(candidate, "_"); {
+		case s.Properties[candidate].Properties[name] != nil: // commands, one level too high
+			return candidate + "." + name
+		case given[candidate] != nil:
+		case slices.Contains(words, folded), // timeout
+			candidate == "sag_task_id" && folded == "taskid",
+			len(words) == 1 && len(folded) >= stem && strings.HasPrefix(candidate, folded[:stem]): // verify
 			return candidate
 		}
 	}

@@ -143,7 +143,7 @@ func (r *Repo) snapshot(omit []task.File) (snapshot task.Snapshot) {
 		_, tracked := r.headTree()[path]
 		switch file := (task.File{Path: path, ID: hash(r.files[path])}); {
 		case strings.HasPrefix(path, ".sag_") || !tracked && r.ignores(path):
-		case slices.Contains(omit, file):
+		case !tracked && slices.Contains(omit, file):
 			snapshot.Omitted = append(snapshot.Omitted, file)
 		default:
 			content[path] = r.files[path]
@@ -209,10 +209,10 @@ func linesNotIn(a, b string) (n int) {
 }
 
 // Prepare implements [task.Repo].
-func (r *Repo) Prepare(_ context.Context, c task.Commit) (task.Commit, error) {
+func (r *Repo) Prepare(_ context.Context, d task.Draft) (task.Commit, error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	return r.store(c), nil
+	return r.store(task.Commit{Parent: d.Parent, Tree: d.Tree, Message: d.Message}), nil
 }
 
 func (r *Repo) store(c task.Commit) task.Commit {

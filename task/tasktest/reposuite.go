@@ -78,7 +78,7 @@ func (s repoSuite) describe(omit ...task.File) (lines []string) {
 
 func (s repoSuite) prepare(message string) task.Commit {
 	s.t.Helper()
-	commit, err := s.Repo.Prepare(s.t.Context(), task.Commit{Parent: s.head().Commit, Tree: s.snapshot().Tree, Message: message})
+	commit, err := s.Repo.Prepare(s.t.Context(), task.Draft{Parent: s.head().Commit, Tree: s.snapshot().Tree, Message: message})
 	noError(s.t, err)
 	return commit
 }
@@ -137,6 +137,9 @@ func (s repoSuite) omits() {
 		"a snapshot omits, and names, the files that are as given")
 	s.Write("out/cover.out", "edited\n")
 	wantEqual(s.t, s.describe(file), []string{"out/cover.out: added, +1 -0"}, "a file that has changed is not omitted")
+	file = s.changes()[0].File
+	s.commit("keep it\n")
+	wantEqual(s.t, s.snapshot(file), task.Snapshot{Tree: s.head().Tree}, "a tracked file is not omitted")
 }
 
 func (s repoSuite) diffs() {

@@ -60,9 +60,10 @@ func (s storeSuite) save(u task.Update) task.Revision {
 	return rev
 }
 
-func (s storeSuite) load(id string) task.Record {
+// load returns the task t.
+func (s storeSuite) load() task.Record {
 	s.t.Helper()
-	record, err := s.store.Load(s.t.Context(), id)
+	record, err := s.store.Load(s.t.Context(), "t")
 	noError(s.t, err)
 	return record
 }
@@ -92,11 +93,11 @@ func (s storeSuite) roundTrip() {
 	rev := s.save(u)
 	clear(u.Doc)
 	clear(u.Events[0])
-	record := s.load("t")
+	record := s.load()
 	wantEqual(s.t, string(record.Doc), want, "Load returns the saved bytes, and Save keeps no reference to them")
 	wantEqual(s.t, record.Revision, rev, "Load returns the revision that Save did")
 	clear(record.Doc)
-	wantEqual(s.t, string(s.load("t").Doc), want, "Load keeps no reference to its result")
+	wantEqual(s.t, string(s.load().Doc), want, "Load keeps no reference to its result")
 
 	s.save(update("t", "second", s.save(update("t", "no events", rev)), `{"n": 2}`))
 	wantEqual(s.t, s.events("t"), append(events, `{"n": 2}`), "Events yields the saved bytes in order")
@@ -117,7 +118,7 @@ func (s storeSuite) compareAndSwap() {
 		_, err := s.store.Save(s.t.Context(), u)
 		wantError(s.t, err, task.ErrConflict, rule)
 	}
-	wantEqual(s.t, s.load("t").Revision, second, "a refused Save leaves the document")
+	wantEqual(s.t, s.load().Revision, second, "a refused Save leaves the document")
 	wantEqual(s.t, s.events("t"), []string{`{"n":1}`, `{"n":2}`}, "a refused Save leaves the log")
 	_, err := s.store.Load(s.t.Context(), "absent")
 	wantError(s.t, err, task.ErrNotFound, "a refused Save creates nothing")
@@ -157,7 +158,7 @@ func (s storeSuite) racingWriters() {
 			_, err := s.store.Save(s.t.Context(), update("t", fmt.Sprint(round, "/", racer), rev, `{}`))
 			return err
 		}), "racing Saves from one revision")
-		rev = s.load("t").Revision
+		rev = s.load().Revision
 	}
 	wantEqual(s.t, len(s.events("t")), rounds, "only the winners' events are logged")
 }

@@ -1,0 +1,170 @@
+package gitrepo
+
+import (
+	"context"
+	"os"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/longhaul/longhaul/internal/testenv"
+	"github.com/longhaul/longhaul/task"
+	"github.com/longhaul/longhaul/task/tasktest"
+)
+
+func TestMain(m *testing.M) { testenv.Main(m) }
+
+func workspace(t *testing.T, withGit bool) *Workspace {
+	w, err := New(t.TempDir(), nil)
+	require.NoError(t, err)
+	if !withGit {
+		w.git.path = ""
+	}
+	return w
+}
+
+func eachEngine(t *testing.T, test func(t *testing.T, withGit bool)) {
+	t.Parallel()
+	for name, withGit := range map[string]bool{"program": true, "go-git alone": false} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			test(t, withGit)
+		})
+	}
+}
+
+func TestConformance(t *testing.T) {
+	eachEngine(t, func(t *testing.T, withGit bool) {
+		tasktest.TestRepo(t, func(t *testing.T) tasktest.RepoFixture {
+			repo := workspace(t, withGit).Own("t")
+			dir := testenv.Dir{T: t, Path: repo.Dir()}
+			t.Cleanup(func() { dir.Git("fsck", "--strict") })
+			return tasktest.RepoFixture{Repo: repo, Write: dir.Write, Remove: dir.Remove}
+		})
+	})
+}
+
+// readsByProgram is a task's own repository that is read as a workdir would be.
+type readsByProgram struct {
+	task.Repo
+	own task.Repo
+}
+
+func (r readsByProgram) Init(ctx context.Context) error { return r.own.Init(ctx) }
+
+func TestConformanceInPlace(t *testing.T) {
+	t.Parallel()
+	tasktest.TestRepo(t, func(t *testing.T) tasktest.RepoFixture {
+		w := workspace(t, true)
+		dir := testenv.Dir{T: t, Path: w.Own("t").Dir()}
+		return tasktest.RepoFixture{Repo: readsByProgram{w.InPlace(dir.Path), w.Own("t")}, Write: dir.Write, Remove: dir.Remove}
+	})
+}
+
+func snapshot(t *testing.T, repo task.Repo) string {
+	t.Helper()
+	s, err := repo.Snapshot(t.Context(), nil)
+	require.NoError(t, err)
+	return s.Tree
+}
+
+func TestSnapshotIsWhatGitWouldCommit(t *testing.T) {
+	eachEngine(t, func(t *testing.T, withGit bool) {
+		dir := testenv.NewRepo(t, "was-file", "x", "was-dir/f", "x", "was-dir-now-link/f", "x")
+		dir.Write(".gitignore", strings.Join([]string{
+			"\uFEFF*.log", "!keep.log", "/root-only", "build/**", "!build/keep.txt", "cache/**/", "**/tmp/**", "**/bin/Debug/",
+			"[[:digit:]]*.txt", "[!a]x.dat", "dead/", "!dead/alive", `\#hash`, "# comment", "a/**/z", "spaces   ", "q?.c", "é(1)+", "",
+		}, "\r\n"))
+		dir.Write("only/.gitignore", "*\n!*/\n!*.go\n!.gitignore\n")
+		dir.Write(".git/info/exclude", "excluded\n")
+		for name := range strings.FieldsSeq(`x.log d/x.log keep.log root-only d/root-only build/out build/keep.txt cache/f cache/d/f
+			other/tmp more/tmp/f bin/x/bin/Debug/f 1.txt a1.txt ax.dat bx.dat dead/alive #hash a/z a/b/c/z b/a/z spaces q1.c q12.c é(1)+
+			only/d/a.go only/d/secret excluded a.b a-b`) {
+			dir.Write(name, name)
+		}
+		dir.Script("run.sh", "true")
+		dir.Symlink("link", "/nowhere")
+		for _, name := range []string{"was-file", "was-dir", "was-dir-now-link"} {
+			dir.Remove(name)
+		}
+		dir.Write("was-file/f", "y")
+		dir.Write("was-dir", "y")
+		dir.Symlink("was-dir-now-link", "was-file")
+
+		index := dir.Read(".git/index")
+		tree := snapshot(t, workspace(t, withGit).InPlace(dir.Path))
+		assert.Equal(t, index, dir.Read(".git/index"), "what the user has staged is untouched")
+		dir.CommitAll("all")
+		assert.Equal(t, dir.Git("ls-tree", "-r", "HEAD"), dir.Git("ls-tree", "-r", tree))
+		assert.Equal(t, dir.Git("rev-parse", "HEAD^{tree}"), tree)
+	})
+}
+
+func TestLinkedWorktreeWithPackedRefs(t *testing.T) {
+	eachEngine(t, func(t *testing.T, withGit bool) {
+		main, linked := testenv.NewRepo(t, "f", "1"), testenv.NewDir(t).Sub("linked")
+		main.Git("worktree", "add", "--quiet", "-b", "side", linked.Path)
+		main.Git("gc", "--quiet")
+		linked.Write("f", "2")
+		repo := workspace(t, withGit).InPlace(linked.Path)
+		commit, err := repo.Prepare(t.Context(), task.Draft{Parent: main.Git("rev-parse", "side"), Tree: snapshot(t, repo), Message: "m\n"})
+		require.NoError(t, err)
+		require.NoError(t, repo.Land(t.Context(), "side", commit))
+		assert.Equal(t, "2", main.Git("show", "side:f"))
+		assert.Empty(t, linked.Git("status", "--porcelain")+main.Git("status", "--porcelain"))
+	})
+}
+
+func TestWhatOnlyTheProgramCanDo(t *testing.T) {
+	t.Parallel()
+	for name, prepare := range map[string]func(testenv.Dir){
+		"autocrlf":   func(d testenv.Dir) { d.Git("config", "core.autocrlf", "input"); d.Write("crlf", "a\r\n") },
+		"attributes": func(d testenv.Dir) { d.Write(".gitattributes", "* text=auto\n"); d.Write("crlf", "a\r\n") },
+		"include":    func(d testenv.Dir) { d.Git("config", "include.path", "more") },
+		"sparse":     func(d testenv.Dir) { d.Git("sparse-checkout", "set", "in") },
+		"nested":     func(d testenv.Dir) { d.Git("init", "--quiet", "n"); d.Sub("n").CommitAll("first") },
+	} {
+		t.Run(name, func(t *testing.T) {
+			dir := testenv.NewRepo(t, "in/f", "1", "out/f", "1")
+			prepare(dir)
+			_, err := workspace(t, false).InPlace(dir.Path).Snapshot(t.Context(), nil)
+			require.ErrorIs(t, err, task.ErrUnsupported)
+			tree := snapshot(t, workspace(t, true).InPlace(dir.Path))
+			dir.CommitAll("all")
+			assert.Equal(t, dir.Git("rev-parse", "HEAD^{tree}"), tree)
+		})
+	}
+}
+
+func TestPoolInsideARepositoryIsNotPartOfIt(t *testing.T) {
+	outer := testenv.NewRepo(t)
+	require.NoError(t, os.MkdirAll(outer.Join("pool/t"), 0o755))
+	t.Setenv("GIT_DIR", outer.Join(".git")) // as in a hook
+	w, err := New(outer.Join("pool"), nil)
+	require.NoError(t, err)
+	_, err = w.Own("t").Head(t.Context())
+	require.ErrorIs(t, err, task.ErrNotFound)
+	require.NoError(t, w.Own("t").Init(t.Context()))
+	assert.Equal(t, "first", outer.Git("log", "--all", "--format=%s"))
+}
+
+func TestStoredIDsCannotBecomeOptions(t *testing.T) {
+	dir := testenv.NewRepo(t)
+	_, err := workspace(t, true).InPlace(dir.Path).Diff(t.Context(), "--output="+dir.Join("written"), dir.Git("rev-parse", "HEAD"))
+	require.Error(t, err)
+	assert.False(t, dir.Exists("written"))
+}
+
+func TestRedact(t *testing.T) {
+	for url, want := range map[string]string{
+		"https://me:secret@host/r.git": "https://***@host/r.git",
+		"https://token@host/r.git":     "https://***@host/r.git",
+		"ssh://me:secret@host/r.git":   "ssh://***@host/r.git",
+		"ssh://git@host/r.git":         "ssh://git@host/r.git",
+		"git@host:r.git":               "git@host:r.git",
+	} {
+		assert.Equal(t, want, redact(url))
+	}
+}

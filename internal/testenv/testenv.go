@@ -1,0 +1,182 @@
+// Package testenv keeps tests apart from the user's home and git configuration.
+package testenv
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+)
+
+// Main runs a package's tests with an empty home, no git identity, and none of
+// the variables that Longhaul or its hosts read.
+func Main(m *testing.M) {
+	home, err := os.MkdirTemp("", "longhaul-home-")
+	if err == nil {
+		err = isolate(home)
+	}
+	if err != nil {
+		fmt.Fprintln(os.Stderr, err)
+		os.Exit(1)
+	}
+	status := m.Run()
+	_ = os.RemoveAll(home)
+	os.Exit(status)
+}
+
+func isolate(home string) error {
+	// A go command that a test runs should still find its caches.
+	caches, err := exec.Command("go", "env", "GOCACHE", "GOMODCACHE").Output()
+	if err != nil {
+		return fmt.Errorf("go env: %w", err)
+	}
+	build, modules, _ := strings.Cut(strings.TrimSpace(string(caches)), "\n")
+	for _, entry := range os.Environ() {
+		name, _, _ := strings.Cut(entry, "=")
+		for _, prefix := range []string{"GIT_", "LONGHAUL_", "HERMES_", "HD_", "DSH_", "XDG_", "EMAIL"} {
+			if strings.HasPrefix(name, prefix) {
+				err = errors.Join(err, os.Unsetenv(name))
+			}
+		}
+	}
+	for name, value := range map[string]string{
+		"HOME": home, "USERPROFILE": home, "GIT_CONFIG_NOSYSTEM": "1", "GOCACHE": build, "GOMODCACHE": modules,
+		"GORACE": "atexit_sleep_ms=0", // or each child built with -race lingers for a second
+	} {
+		err = errors.Join(err, os.Setenv(name, value))
+	}
+	return err
+}
+
+// A Dir is a directory that a test works in.
+type Dir struct {
+	T    testing.TB
+	Path string
+}
+
+// NewDir returns a new temporary directory, by a path with no links in it.
+func NewDir(t testing.TB) Dir {
+	path, err := filepath.EvalSymlinks(t.TempDir())
+	require.NoError(t, err)
+	return Dir{t, path}
+}
+
+// NewRepo returns a new repository whose first commit holds the given names
+// and contents, in pairs.
+func NewRepo(t testing.TB, files ...string) Dir {
+	d := NewDir(t)
+	d.Git("init", "--quiet", "--initial-branch=trunk")
+	for i := 0; i < len(files); i += 2 {
+		d.Write(files[i], files[i+1])
+	}
+	d.CommitAll("first")
+	return d
+}
+
+// Join returns the path of a file.
+func (d Dir) Join(name string) string { return filepath.Join(d.Path, filepath.FromSlash(name)) }
+
+// Sub returns a directory below d, which need not exist.
+func (d Dir) Sub(name string) Dir { return Dir{d.T, d.Join(name)} }
+
+// Write creates a file, and any directories above it.
+func (d Dir) Write(name, content string) {
+	d.T.Helper()
+	require.NoError(d.T, os.MkdirAll(filepath.Dir(d.Join(name)), 0o755))
+	require.NoError(d.T, os.WriteFile(d.Join(name), []byte(content), 0o644))
+}
+
+// Script creates an executable shell script.
+func (d Dir) Script(name, body string) {
+	d.T.Helper()
+	d.Write(name, "#!/bin/sh\n"+body+"\n")
+	require.NoError(d.T, os.Chmod(d.Join(name), 0o755))
+}
+
+// Symlink creates a link to target.
+func (d Dir) Symlink(name, target string) {
+	d.T.Helper()
+	require.NoError(d.T, os.MkdirAll(filepath.Dir(d.Join(name)), 0o755))
+	require.NoError(d.T, os.Symlink(target, d.Join(name)))
+}
+
+// Read returns a file's content.
+func (d Dir) Read(name string) string {
+	d.T.Helper()
+	content, err := os.ReadFile(d.Join(name))
+	require.NoError(d.T, err)
+	return string(content)
+}
+
+// Remove deletes a file or directory.
+func (d Dir) Remove(name string) {
+	d.T.Helper()
+	require.NoError(d.T, os.RemoveAll(d.Join(name)))
+}
+
+// Exists reports whether there is a file.
+func (d Dir) Exists(name string) bool {
+	_, err := os.Lstat(d.Join(name))
+	return err == nil
+}
+
+// Await waits for a file that another process is about to create.
+func (d Dir) Await(name string) {
+	d.T.Helper()
+	require.Eventually(d.T, func() bool { return d.Exists(name) }, time.Minute, 5*time.Millisecond, "waiting for %s", name)
+}
+
+// Files returns the content of every regular file, by slash-separated path,
+// apart from locks and git's objects.
+func (d Dir) Files() map[string]string {
+	d.T.Helper()
+	files := map[string]string{}
+	require.NoError(d.T, fs.WalkDir(os.DirFS(d.Path), ".", func(name string, entry fs.DirEntry, err error) error {
+		switch {
+		case err != nil:
+			return err
+		case strings.HasSuffix(name, ".longhaul/locks") || strings.HasSuffix(name, ".git/objects"):
+			return fs.SkipDir
+		case entry.Type().IsRegular():
+			files[name] = d.Read(name)
+		}
+		return nil
+	}))
+	return files
+}
+
+// Git runs git as a person would, and returns its output.
+func (d Dir) Git(args ...string) string {
+	d.T.Helper()
+	cmd := exec.Command("git", append([]string{"-c", "user.name=Tester", "-c", "user.email=tester@example.com"}, args...)...)
+	cmd.Dir = d.Path
+	out, err := cmd.CombinedOutput()
+	require.NoError(d.T, err, "git %v: %s", args, out)
+	return strings.TrimSpace(string(out))
+}
+
+// CommitAll commits everything, without hooks.
+func (d Dir) CommitAll(message string) {
+	d.T.Helper()
+	d.Git("add", "--all")
+	d.Git("commit", "--quiet", "--allow-empty", "--no-verify", "--message", message)
+}
+
+// Alive reports whether the process whose id is in a file still runs.
+func (d Dir) Alive(pidFile string) bool {
+	d.T.Helper()
+	pid, err := strconv.Atoi(strings.TrimSpace(d.Read(pidFile)))
+	require.NoError(d.T, err)
+	if stat, err := os.ReadFile(fmt.Sprintf("/proc/%d/stat", pid)); err == nil {
+		return !strings.Contains(string(stat), ") Z ")
+	}
+	return exec.Command("/bin/sh", "-c", fmt.Sprint("kill -0 ", pid)).Run() == nil
+}
