@@ -1,0 +1,39 @@
+package local_test
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"log"
+	"os"
+	"testing"
+
+	"github.com/longhaul/longhaul/adapters/local"
+	"github.com/longhaul/longhaul/adapters/plugin"
+	"github.com/longhaul/longhaul/internal/testenv"
+)
+
+func TestMain(m *testing.M) { testenv.Main(m) }
+
+func Example() {
+	ctx := context.Background()
+	dir, _ := os.MkdirTemp("", "pool")
+
+	host, err := local.Open(dir, nil)
+	if err != nil {
+		log.Fatal(err)
+	}
+	tools, _ := host.Tools(plugin.Anthropic) // or MCP, OpenAI, Gemini
+	fmt.Println(tools[0].Name)
+
+	result := host.Call(ctx, "sag_task_create", json.RawMessage(`{
+		"sag_task_id": "parser", "name": "Parser",
+		"phases": [{"id": "build", "name": "Build", "steps": [{"id": "lexer", "name": "Write the lexer",
+			"verification": {"commands": ["go test ./..."]}}]}]}`), nil)
+	fmt.Println(result.OK)
+
+	_ = os.RemoveAll(dir)
+	// Output:
+	// sag_task_create
+	// true
+}

@@ -1,0 +1,28 @@
+package text
+
+import (
+	"testing"
+	"unicode/utf8"
+
+	"github.com/stretchr/testify/assert"
+)
+
+func TestLineLeavesNoWayToStartAnother(t *testing.T) {
+	assert.Equal(t, "a b c d e [0m \uFFFD", Line(" a\r\nb\u2028c\u0085d\u202Ee\x1b[0m\x00\xff\n"))
+}
+
+func TestCutsKeepToTheLimitAndToWholeCharacters(t *testing.T) {
+	const s = "aé账🧾z"
+	for limit := range len(s) + 1 {
+		for _, cut := range []string{Head(s, limit), Tail(s, limit)} {
+			assert.True(t, utf8.ValidString(cut) && len(cut) <= limit, "%q for %d", cut, limit)
+			assert.Equal(t, limit == len(s), cut == s)
+		}
+	}
+}
+
+func TestDecode(t *testing.T) {
+	for _, saved := range []string{"aé", "\xEF\xBB\xBFaé", "\xFF\xFEa\x00\xE9\x00", "\xFE\xFF\x00a\x00\xE9", "a\x00\xE9\x00", "\x00a\x00\xE9"} {
+		assert.Equal(t, "aé", string(Decode([]byte(saved))), "%q", saved)
+	}
+}
