@@ -26,7 +26,7 @@ func (t Task) compare(phases []Phase) (amendment, error) {
 		return amendment{}, invalidf("phases: the list must keep the %s and have one more to work on; a person can waive the step or cancel the task", text.Count(at, "finished step"))
 	}
 	a := amendment{phases: phases, current: after[at]}
-	if repair := t.Fault() != nil; repair {
+	if t.needsRepair() {
 		// Invalid ids cannot be matched, so a repair pairs steps by their place.
 		a.continues = t.position(before) >= 0
 		a.edits = editsByPlace(before[at:], after[at:])
@@ -41,6 +41,8 @@ func (t Task) compare(phases []Phase) (amendment, error) {
 	a.edits = slices.Concat(phaseEdits(t.Phases, phases), editsByID(before[at:], after[at:]))
 	return a, nil
 }
+
+func (t Task) needsRepair() bool { return t.Fault() != nil }
 
 // amend applies phases that only ask for more, and otherwise asks a person.
 func (t Task) amend(phases []Phase, root string, now time.Time) (Task, []Event, error) {
@@ -66,7 +68,7 @@ func (t Task) amend(phases []Phase, root string, now time.Time) (Task, []Event, 
 		t.books.Amendment = phases
 		return t, events, nil
 	}
-	if len(a.edits) == 0 && t.Fault() == nil {
+	if len(a.edits) == 0 && !t.needsRepair() {
 		return t.withdraw(RequestAmend), nil, nil
 	}
 	t = t.withdraw(RequestAmend).apply(a)

@@ -67,7 +67,7 @@ func TestApprovalInterruptedAtAnyWriteIsNeitherLostNorDoubled(t *testing.T) {
 	const writes = 6 // reserve, land, land again, new branch, attach, finish
 	for survived := range writes + 1 {
 		t.Run(fmt.Sprint(survived), func(t *testing.T) {
-			f := start(t, gated("a"), plain("b"), plain("c"))
+			f := start(t, gated("a"), gated("b"), plain("c"))
 			f.repo.Write("f", "work")
 			burning := &fuse{survived}
 			dying, err := task.NewService(dyingStore{f.store, burning}, dyingWorkspace{f.workspace, burning}, f.runner, nil)

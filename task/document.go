@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/longhaul/longhaul/internal/sagfile"
@@ -80,13 +81,14 @@ func sharedFields(id string, f stateFile) Task {
 	return t
 }
 
-// named fills in, in place, the names that SagTask did not insist on.
+// named fills in, in place, the names and spellings that SagTask did not insist on.
 func named(phases []Phase) []Phase {
 	for p := range phases {
 		phases[p].Name = cmp.Or(phases[p].Name, phases[p].ID)
 		for s := range phases[p].Steps {
 			step := &phases[p].Steps[s]
 			step.Name = cmp.Or(step.Name, step.ID)
+			step.Methodology.Type = methodology.Type(strings.ToLower(strings.TrimSpace(string(step.Methodology.Type))))
 			if gate := step.Gate; gate != nil {
 				gate.ID = cmp.Or(gate.ID, "gate-"+step.ID)
 				gate.Question = cmp.Or(gate.Question, "Approve "+step.Name+"?")

@@ -45,26 +45,30 @@ const gatedTask = `{"sag_task_id":"t","name":"T","phases":[{"id":"p","name":"P",
 	{"id":"a","name":"A","gate":{"id":"g","question":"Ship it?"}},{"id":"b","name":"B"}]}]}`
 
 func TestApproveOnlyAsks(t *testing.T) {
-	var answer func(plugin.Question) (plugin.Answer, error)
-	f := newFixture(t, plugin.Options{Approver: func(_ context.Context, q plugin.Question) (plugin.Answer, error) { return answer(q) }})
+	var answer func(plugin.Question) plugin.Answer
+	f := newFixture(t, plugin.Options{Approver: func(_ context.Context, q plugin.Question) (plugin.Answer, error) {
+		if answer == nil {
+			return plugin.Answer{}, errors.New("dismissed")
+		}
+		return answer(q), nil
+	}})
 	f.call("create", gatedTask)
 	f.repo.Write("f", "shown\n")
 	approve := func() string {
 		return f.call("approve", `{"gate_id":"g","decision":"Approve","comment":"the model's"}`)
 	}
 
-	answer = func(plugin.Question) (plugin.Answer, error) { return plugin.Answer{}, errors.New("dismissed") }
 	assert.Contains(t, approve(), `"code":"blocked"`)
 
-	answer = func(q plugin.Question) (plugin.Answer, error) {
+	answer = func(q plugin.Question) plugin.Answer {
 		assert.Equal(t, "Ship it? 1 file changed, +1 -0", q.Question+" "+q.Summary)
-		return plugin.Answer{Verdict: task.Reject, Comment: "not yet"}, nil
+		return plugin.Answer{Verdict: task.Reject, Comment: "not yet"}
 	}
 	assert.Contains(t, approve(), `"decision":"Reject","comment":"not yet"`)
 
-	answer = func(plugin.Question) (plugin.Answer, error) {
+	answer = func(plugin.Question) plugin.Answer {
 		f.repo.Write("f", "swapped while the dialog was open\n")
-		return plugin.Answer{Verdict: task.Approve, By: "ada"}, nil
+		return plugin.Answer{Verdict: task.Approve, By: "ada"}
 	}
 	assert.Contains(t, approve(), `"kind":"stale"`)
 	assert.Contains(t, approve(), `"current_step":"b"`)

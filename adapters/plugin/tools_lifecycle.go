@@ -95,18 +95,33 @@ type statusResult struct {
 	TDDPhase         methodology.TDDPhase   `json:"tdd_phase,omitempty"`
 	Subtasks         []subtaskStatus        `json:"subtasks"`
 	ArtifactsSummary string                 `json:"artifacts_summary"`
-	Artifacts        []task.Artifact        `json:"artifact_summaries"`
+	Artifacts        []artifact             `json:"artifact_summaries"`
 	Relationships    []sagfile.Relationship `json:"relationships"`
 	*statusDetail
 }
 
 type statusDetail struct {
-	Phases           []task.Phase    `json:"phases"`
-	Decisions        []task.Decision `json:"decisions"`
-	Closures         []task.Closure  `json:"closed_steps"`
-	GitLog           []logEntry      `json:"git_log"`
-	PausedExecutions []string        `json:"paused_executions"`
+	Phases           []task.Phase   `json:"phases"`
+	Decisions        []decision     `json:"decisions"`
+	Closures         []task.Closure `json:"closed_steps"`
+	GitLog           []logEntry     `json:"git_log"`
+	PausedExecutions []string       `json:"paused_executions"`
 }
+
+// An artifact and a decision give their times in SagTask's form.
+type (
+	artifact struct {
+		task.Artifact
+		GeneratedAt sagfile.Time `json:"generated_at,omitzero"`
+	}
+	decision struct {
+		task.Decision
+		At sagfile.Time `json:"approved_at"`
+	}
+)
+
+func newArtifact(a task.Artifact) artifact { return artifact{a, sagfile.At(a.GeneratedAt)} }
+func newDecision(d task.Decision) decision { return decision{d, sagfile.At(d.At)} }
 
 func status(ctx context.Context, x *exchange, in statusInput) (statusResult, error) {
 	res, err := x.tasks.Status(ctx, in.TaskID)
@@ -120,7 +135,7 @@ func status(ctx context.Context, x *exchange, in statusInput) (statusResult, err
 		Goal: step.Description, Commands: step.Verification.Commands, Root: res.Dir, ByProducts: someOf(t.ByProducts()),
 		Blockers: listed(res.Blockers), PendingGates: requestIDs(t), Feedback: t.Work.Feedback,
 		Methodology: step.Methodology.Kind(), TDDPhase: res.TDDPhase(), Subtasks: subtaskStatuses(t),
-		ArtifactsSummary: t.ArtifactsSummary, Artifacts: listed(t.Artifacts), Relationships: relationships(t),
+		ArtifactsSummary: t.ArtifactsSummary, Artifacts: each(t.Artifacts, newArtifact), Relationships: relationships(t),
 	}
 	if !in.Verbose {
 		return out, nil
@@ -129,7 +144,7 @@ func status(ctx context.Context, x *exchange, in statusInput) (statusResult, err
 	if err != nil {
 		x.warnings = append(x.warnings, err.Error())
 	}
-	out.statusDetail = &statusDetail{listed(t.Phases), listed(t.Decisions), listed(t.Closures), listed(log.Commits), []string{}}
+	out.statusDetail = &statusDetail{listed(t.Phases), each(t.Decisions, newDecision), listed(t.Closures), listed(log.Commits), []string{}}
 	if t.Pause != nil {
 		out.PausedExecutions = []string{t.Pause.ExecutionID}
 	}

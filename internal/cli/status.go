@@ -161,6 +161,9 @@ func describeStep(step task.Step, tdd methodology.TDDPhase) string {
 
 func (a *app) drawRequest(res task.StatusResult, r task.Request) {
 	a.printf("\nWaiting for you: %s", r.ID)
+	if len(r.Edits) > 0 {
+		r.Question = "Allow this amendment?" // the edits follow in full
+	}
 	if r.Question != "" {
 		a.printf("  %s", r.Question)
 	}
@@ -183,7 +186,13 @@ func (a *app) drawRequest(res task.StatusResult, r task.Request) {
 		return
 	}
 	if r.Kind != task.RequestAmend && res.Fingerprint != "" && res.Task.Work.Base != "" {
-		a.printf("  Read it:   %s", shellLine("git", "-C", res.Dir, "diff", short(res.Task.Work.Base), short(res.Fingerprint)))
+		diff := func(base string) string {
+			return shellLine("git", "-C", res.Dir, "diff", short(base), short(res.Fingerprint))
+		}
+		a.printf("  This step: %s", diff(res.Task.Work.Base))
+		if closed := res.Task.Closures; len(closed) > 0 {
+			a.printf("  All steps: %s", diff(closed[0].Base))
+		}
 	}
 	a.printf("  Approve:   %s", a.approveLine(res.Task.ID, r))
 	a.printf("  Send back: %s", a.commandLine("approve", res.Task.ID, r.ID, "--decision", "request-changes", "--comment", "TEXT"))

@@ -152,12 +152,13 @@ func TestTaskFilesAsPeopleSaveThem(t *testing.T) {
 func TestAmbiguousTaskFilesAreRefused(t *testing.T) {
 	p := newPool(t)
 	for says, content := range map[string]string{
-		"empty":             "",
-		"line 2 is not UTF": strings.Replace(taskFile, "Ü", "\xDC", 1),
-		"appears twice":     taskFile + "name: again\n",
-		"one task in each":  taskFile + "---\n" + taskFile,
-		"must be in quotes": strings.Replace(taskFile, "[true]", "\n            - ! grep TODO notes", 1),
-		"line 4":            strings.Replace(taskFile, "  - id: 1.10", "\t- id: 1.10", 1),
+		"empty":                         "",
+		"line 2 is not UTF":             strings.Replace(taskFile, "Ü", "\xDC", 1),
+		"appears twice":                 taskFile + "name: again\n",
+		"one task in each":              taskFile + "---\n" + taskFile,
+		"must be in quotes":             strings.Replace(taskFile, "[true]", "\n            - ! grep TODO notes", 1),
+		"Markdown fence":                "```yaml\n" + taskFile + "```\n",
+		"line 4 is indented with a tab": strings.Replace(taskFile, "  - id: 1.10", "\t- id: 1.10", 1),
 	} {
 		out := p.runWithInput(content, "create", "-")
 		assert.Equal(t, 1, out.status)

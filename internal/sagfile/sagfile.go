@@ -9,6 +9,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"strings"
 	"time"
 
 	"github.com/longhaul/longhaul/internal/jsonmerge"
@@ -128,8 +129,8 @@ func (t Time) MarshalJSON() ([]byte, error) { return json.Marshal(t.String()) }
 
 // UnmarshalJSON implements [json.Unmarshaler].
 func (t *Time) UnmarshalJSON(data []byte) error {
-	value := string(bytes.Trim(data, `"`))
-	for _, layout := range []string{time.RFC3339, "2006-01-02T15:04:05", time.DateTime, time.DateOnly} {
+	value := strings.NewReplacer(`"`, "", " ", "T", "/", "-").Replace(string(data))
+	for _, layout := range []string{time.RFC3339, "2006-01-02T15:04:05Z0700", "2006-01-02T15:04:05", time.DateOnly} {
 		if parsed, err := time.Parse(layout, value); err == nil {
 			t.Time = parsed.UTC()
 			break

@@ -33,7 +33,7 @@ func ToJSON(data []byte) (json.RawMessage, error) {
 	if err := dec.Decode(&document); errors.Is(err, io.EOF) {
 		return nil, errors.New("the file is empty")
 	} else if err != nil {
-		return nil, err
+		return nil, explain(data, err)
 	}
 	if err := dec.Decode(&second); !errors.Is(err, io.EOF) && (err != nil || second.Content[0].Tag != "!!null") {
 		return nil, errors.New("there is more after the first YAML document; give one task in each file")
@@ -43,6 +43,26 @@ func ToJSON(data []byte) (json.RawMessage, error) {
 		return nil, err
 	}
 	return json.Marshal(value)
+}
+
+// explain names the usual causes, which the parser's messages do not.
+func explain(data []byte, err error) error {
+	n := 0
+	for line := range bytes.Lines(data) {
+		n++
+		content := bytes.TrimLeft(line, " \t")
+		switch indent := line[:len(line)-len(content)]; {
+		case bytes.HasPrefix(content, []byte("```")):
+			return fmt.Errorf("%w; line %d is a Markdown fence, so remove it", err, n)
+		case bytes.HasPrefix(content, []byte("//")):
+			return fmt.Errorf("%w; line %d is a // comment, which neither JSON nor YAML has", err, n)
+		case bytes.Contains(line, []byte(":\u00A0")) || bytes.HasPrefix(content, []byte("\u00A0")):
+			return fmt.Errorf("%w; line %d has a no-break space where a plain one is needed", err, n)
+		case bytes.Contains(indent, []byte("\t")) && !bytes.HasPrefix(bytes.TrimSpace(data), []byte("{")):
+			return fmt.Errorf("%w; line %d is indented with a tab, and YAML needs spaces", err, n)
+		}
+	}
+	return err
 }
 
 func firstInvalidLine(data []byte) int {
