@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/longhaul/longhaul/internal/text"
 )
@@ -29,6 +30,15 @@ type Choice struct {
 	// Number counts the options from 1. Zero is a design of the chooser's own.
 	Number int `json:"number"`
 	Option
+}
+
+// String returns "option 2: Two columns", or for option 0 "own design: ...".
+func (c Choice) String() string {
+	name := fmt.Sprint("option ", c.Number)
+	if c.Number == 0 {
+		name = "own design"
+	}
+	return strings.TrimSuffix(name+": "+c.Title, ": ")
 }
 
 // BrainstormState holds a brainstorm's options and its choice.
@@ -70,8 +80,6 @@ func (s BrainstormState) Choose(c Choice) (BrainstormState, error) {
 	switch {
 	case c.Number < 0:
 		return s, errors.New("selected_option: options count from 1, and 0 is a design of your own")
-	case c.Number == 0 && text.Blank(c.Title):
-		return s, errors.New("design_title: a design of your own (option 0) needs a title")
 	case c.Number > len(s.Options) && len(s.Options) > 0:
 		return s, fmt.Errorf("selected_option: there is no option %d; choose from 1 to %d", c.Number, len(s.Options))
 	case c.Number > 0 && len(s.Options) > 0:

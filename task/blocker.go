@@ -78,8 +78,8 @@ func (t Task) checkBlocker(v view) []Blocker {
 		return blocker(BlockUnverified, ActionVerify, "the step's checks have not run; verify")
 	case p.Checks != check.digest():
 		return blocker(BlockStale, ActionVerify, "the step's commands changed after their last run; verify again")
-	case firstFailure(p.Results) != nil:
-		return blocker(BlockFailed, ActionVerify, "%s; mend the cause and verify again", firstFailure(p.Results))
+	case p.Failure() != nil:
+		return blocker(BlockFailed, ActionVerify, "%s; mend the cause and verify again", p.Failure())
 	case len(p.Disturbed) > 0:
 		return blocker(BlockStale, ActionVerify, "%s changed while the checks ran; verify again, and if a check rewrites it every time, first delete it and commit", text.List(p.Disturbed, 3))
 	case v.differsFrom(p.Fingerprint):

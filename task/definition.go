@@ -27,6 +27,23 @@ type Step struct {
 	Verification Verification       `json:"verification,omitzero"`
 }
 
+// Goal returns the step's name, and its description if it has one.
+func (s Step) Goal() string {
+	if s.Description == "" {
+		return s.Name
+	}
+	return s.Name + ": " + s.Description
+}
+
+// Recommended returns a method that would suit a step which names none. It is
+// advice only, and [methodology.None] for any other step.
+func (s Step) Recommended() methodology.Type {
+	if s.Methodology.Type != "" {
+		return methodology.None
+	}
+	return methodology.Recommend(s.Name, s.Description)
+}
+
 // A Gate keeps its step open until a person approves. Its ID is unique in the task.
 type Gate struct {
 	ID       string `json:"id"`

@@ -17,6 +17,7 @@ const (
 	EventAdvance         EventKind = "step_advance"
 	EventRequest         EventKind = "gate_pending"
 	EventDecision        EventKind = "gate_decision"
+	EventChoice          EventKind = "brainstorm_choice"
 	EventSubtaskComplete EventKind = "subtask_complete"
 )
 

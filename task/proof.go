@@ -63,7 +63,10 @@ func (r CheckResult) String() string {
 }
 
 // Passed reports whether every command succeeded on content that held still.
-func (p Proof) Passed() bool { return len(p.Disturbed) == 0 && firstFailure(p.Results) == nil }
+func (p Proof) Passed() bool { return len(p.Disturbed) == 0 && p.Failure() == nil }
+
+// Failure returns the first command that failed, or nil.
+func (p Proof) Failure() *CheckResult { return firstFailure(p.Results) }
 
 func firstFailure(results []CheckResult) *CheckResult {
 	if i := slices.IndexFunc(results, func(r CheckResult) bool { return !r.Passed() }); i >= 0 {
@@ -127,7 +130,7 @@ func (t Task) recordProof(p Proof, now time.Time) (Task, []Event) {
 		switch {
 		case slices.ContainsFunc(p.Results, CheckResult.testFailed):
 			*tdd = tdd.Failed(p.Fingerprint)
-		case firstFailure(p.Results) != nil:
+		case p.Failure() != nil:
 			*tdd = tdd.Broke()
 		case p.Passed():
 			*tdd = tdd.Passed(p.Fingerprint, method.Config)

@@ -108,6 +108,17 @@ func (s *Service) ActiveID(ctx context.Context) (string, error) {
 	return id, refusal(err)
 }
 
+// Stamp returns the store's [Stamper.Stamp] for the profile, or "" if it has
+// none. What is read after a stamp is current for as long as the stamp is.
+func (s *Service) Stamp(ctx context.Context) (string, error) {
+	store, ok := s.store.(Stamper)
+	if !ok {
+		return "", nil
+	}
+	stamp, err := store.Stamp(ctx, s.opts.Profile)
+	return stamp, refusal(err)
+}
+
 // exists reports whether the pool holds a task, readable or not.
 func (s *Service) exists(ctx context.Context, id string) (bool, error) {
 	_, err := s.store.Load(ctx, id)

@@ -2,10 +2,103 @@ package task
 
 import (
 	"context"
+	"errors"
 
 	"github.com/longhaul/longhaul/internal/sagfile"
 	"github.com/longhaul/longhaul/rules"
 )
+
+// A RulesResult is a list of rules. Its Task is set if they are a task's.
+type RulesResult struct {
+	Result
+	// Rules includes those that are turned off.
+	Rules []rules.Rule
+	// Edited is the rule that an edit was about.
+	Edited rules.Rule
+}
+
+// GlobalRules returns the rules of the pool. If they cannot be read, it returns
+// the built-ins with a warning.
+func (s *Service) GlobalRules(ctx context.Context) (RulesResult, error) {
+	global, err := s.loadRules(ctx)
+	if errors.Is(err, ErrCorrupt) || errors.Is(err, ErrUnsupported) {
+		global.warnings, err = append(global.warnings, err.Error()), nil
+	}
+	return RulesResult{Result: Result{Warnings: global.warnings}, Rules: global.rules}, refusal(err)
+}
+
+// Rules returns a task with the rules in force for it. It does not run git.
+func (s *Service) Rules(ctx context.Context, id string) (RulesResult, error) {
+	return s.withRules(ctx, s.read, id, func(*call, *RulesResult) error { return nil })
+}
+
+// EditRules changes the rules of one task.
+func (s *Service) EditRules(ctx context.Context, id string, edit rules.Edit) (RulesResult, error) {
+	return s.withRules(ctx, s.do, id, func(c *call, res *RulesResult) error {
+		return c.update(ctx, quietly(func(t Task) (_ Task, err error) {
+			t.Rules, res.Edited, err = edit.ApplyToTask(res.Rules, t.Rules)
+			return t, refuseEdit(err)
+		}))
+	})
+}
+
+// withRules gives fn the global rules, and returns them merged with the task's.
+func (s *Service) withRules(
+	ctx context.Context, open func(context.Context, string, func(*call) error) (Result, error),
+	id string, fn func(*call, *RulesResult) error,
+) (res RulesResult, err error) {
+	result, err := open(ctx, id, func(c *call) (err error) {
+		if res, err = s.GlobalRules(ctx); err != nil {
+			return err
+		}
+		c.warnings = append(c.warnings, res.Warnings...)
+		return fn(c, &res)
+	})
+	res.Result, res.Rules = result, rules.Merge(res.Rules, result.Task.Rules)
+	return res, err
+}
+
+// EditGlobalRules changes the rules of every task in the pool.
+func (s *Service) EditGlobalRules(ctx context.Context, edit rules.Edit) (res RulesResult, err error) {
+	for range maxAttempts {
+		if err = s.editGlobalRules(ctx, edit, &res); !errors.Is(err, ErrConflict) {
+			break
+		}
+	}
+	return res, refusal(err)
+}
+
+func (s *Service) editGlobalRules(ctx context.Context, edit rules.Edit, res *RulesResult) error {
+	global, err := s.loadRules(ctx)
+	if res.Warnings = append(res.Warnings, global.warnings...); err != nil {
+		return err
+	}
+	if res.Rules, res.Edited, err = edit.ApplyGlobal(global.rules); err != nil {
+		return refuseEdit(err)
+	}
+	doc, err := sagfile.Encode(global.record.Doc, sagfile.Rules{
+		Version: sagfile.RulesVersion,
+		Rules: listed(convert(res.Rules, func(r rules.Rule) rules.Override {
+			return rules.Override{ID: r.ID, Content: r.Content, Category: r.Category, Enabled: &r.Enabled}
+		})),
+	})
+	if err != nil {
+		return err
+	}
+	return s.store.SaveRules(ctx, doc, global.record.Revision)
+}
+
+func refuseEdit(err error) error {
+	switch {
+	case err == nil:
+		return nil
+	case errors.Is(err, rules.ErrUnknown):
+		return Errorf(ErrNotFound, "%w", err)
+	case errors.Is(err, rules.ErrTaken):
+		return Errorf(ErrExists, "%w", err)
+	}
+	return invalidf("%w", err)
+}
 
 // globalRules is the pool's list, with the record that it came from.
 type globalRules struct {

@@ -86,6 +86,16 @@ type Summary struct {
 	Warnings []string
 }
 
+// A Stamper is a [Store] that can tell cheaply whether a turn's context may
+// have changed. Without it, each turn loads the task and the rules.
+type Stamper interface {
+	Store
+	// Stamp returns a value that differs from every earlier one once the
+	// profile's active task, that task's document or the global rules have
+	// changed. It returns "" if it cannot tell.
+	Stamp(ctx context.Context, profile string) (string, error)
+}
+
 // A SideFileStore is a [Store] that shares its pool with SagTask, which keeps
 // plans and pauses in files beside the state. Save writes the side files that
 // it is given as readable copies. They are read only to take over a task that

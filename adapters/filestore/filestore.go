@@ -21,6 +21,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"sync"
 	"time"
 
 	"go.uber.org/zap"
@@ -44,10 +45,12 @@ type Options struct {
 	Logger *zap.Logger
 }
 
-// A Store is a [task.SideFileStore] in a directory.
+// A Store is a [task.SideFileStore] and a [task.Stamper] in a directory.
 type Store struct {
 	dir string
 	log *zap.Logger
+	// watched maps each profile to its watch.
+	watched sync.Map
 }
 
 // New returns the Store in dir, which is created by the first write. opts may be nil.

@@ -100,6 +100,13 @@ func (s *Store) SetActive(_ context.Context, profile, id string) error {
 	return nil
 }
 
+// Stamp implements [task.Stamper].
+func (s *Store) Stamp(context.Context, string) (string, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return strconv.Itoa(s.changes), nil
+}
+
 // LoadRules implements [task.Store].
 func (s *Store) LoadRules(context.Context) (task.Record, error) {
 	s.mu.Lock()

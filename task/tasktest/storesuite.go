@@ -24,6 +24,7 @@ func TestStore(t *testing.T, open func(*testing.T) task.Store) {
 		{"List", storeSuite.list},
 		{"Active", storeSuite.active},
 		{"Rules", storeSuite.rules},
+		{"Stamp", storeSuite.stamps},
 	} {
 		t.Run(test.name, func(t *testing.T) { test.run(storeSuite{t, open(t)}) })
 	}
@@ -195,6 +196,33 @@ func (s storeSuite) active() {
 		noError(s.t, err)
 		wantEqual(s.t, id, fmt.Sprint("t", racer), "each profile keeps its own active task")
 	}
+}
+
+func (s storeSuite) stamps() {
+	store, ok := s.store.(task.Stamper)
+	if !ok {
+		s.t.Skip("the store is not a Stamper")
+	}
+	ctx, seen := s.t.Context(), map[string]bool{}
+	wantNew := func(after string) {
+		s.t.Helper()
+		stamp := ""
+		for deadline := time.Now().Add(10 * time.Second); stamp == "" && time.Now().Before(deadline); time.Sleep(time.Millisecond) {
+			var err error
+			stamp, err = store.Stamp(ctx, "p")
+			noError(s.t, err)
+		}
+		wantEqual(s.t, stamp != "" && !seen[stamp], true, "Stamp soon has a new value after "+after)
+		seen[stamp] = true
+	}
+	wantNew("opening")
+	rev := s.save(update("t", "one", ""))
+	noError(s.t, store.SetActive(ctx, "p", "t"))
+	wantNew("SetActive")
+	s.save(update("t", "two", rev))
+	wantNew("Save")
+	noError(s.t, store.SaveRules(ctx, []byte(`{"version":1}`), ""))
+	wantNew("SaveRules")
 }
 
 func (s storeSuite) rules() {

@@ -1,0 +1,74 @@
+package filestore
+
+import (
+	"context"
+	"os"
+	"path/filepath"
+	"strconv"
+	"time"
+
+	"github.com/longhaul/longhaul/internal/ident"
+)
+
+// A watch is the files that one profile's context depends on.
+type watch struct {
+	active, rules string
+	// state is the active task's state file, as of the version pointers of active.
+	state, pointers string
+}
+
+// Stamp implements [task.Stamper] with three calls of stat.
+func (s *Store) Stamp(ctx context.Context, profile string) (string, error) {
+	cached, _ := s.watched.Load(profile)
+	w, ok := cached.(watch)
+	if !ok {
+		w = watch{active: filepath.Join(s.dir, activeName), rules: filepath.Join(s.dir, rulesName)}
+	}
+	stamp := stamper{now: time.Now(), text: make([]byte, 0, 96)}
+	if !stamp.add(w.active) {
+		stamp.add(filepath.Join(s.dir, oldActiveName))
+	}
+	if stamp.unsure {
+		return "", nil
+	}
+	if string(stamp.text) != w.pointers {
+		id, err := s.Active(ctx, profile)
+		if err != nil {
+			return "", err
+		}
+		if w.pointers, w.state = string(stamp.text), ""; ident.Task(id) {
+			w.state = filepath.Join(s.dir, id, stateName)
+		}
+		s.watched.Store(profile, w)
+	}
+	stamp.add(w.rules)
+	if stamp.add(w.state); stamp.unsure {
+		return "", nil
+	}
+	return string(stamp.text), nil
+}
+
+type stamper struct {
+	now    time.Time
+	text   []byte
+	unsure bool
+}
+
+// add notes a file's time and size, and reports whether it exists.
+func (s *stamper) add(path string) bool {
+	s.text = append(s.text, ';')
+	info, err := os.Stat(path)
+	if err != nil {
+		s.unsure = s.unsure || !os.IsNotExist(err)
+		return false
+	}
+	// Until the file system's clock has ticked, another write could leave the same time.
+	tick := 20 * time.Millisecond
+	if info.ModTime().Nanosecond() == 0 {
+		tick = 2 * time.Second
+	}
+	s.unsure = s.unsure || s.now.Sub(info.ModTime()).Abs() < tick
+	s.text = strconv.AppendInt(s.text, info.ModTime().UnixNano(), 16)
+	s.text = strconv.AppendInt(append(s.text, ','), info.Size(), 16)
+	return true
+}
