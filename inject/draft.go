@@ -1,0 +1,168 @@
+package inject
+
+import (
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/longhaul/longhaul/internal/text"
+)
+
+// A draft is what is due in one block.
+type draft struct {
+	head     string
+	blockers []string
+	lines    []line
+	rules    []line
+	// revoked names rules that the session was told and that are now off.
+	revoked []string
+	// tooLong is a hash of what could not fit even in an otherwise empty block.
+	tooLong string
+}
+
+const tooLongKey = "too long"
+
+func (d draft) onlyBlockers() bool {
+	return len(d.lines)+len(d.rules)+len(d.revoked) == 0 && d.tooLong == ""
+}
+
+// due returns what a session has not seen. A transient block has all but the
+// rules that are not selected.
+func (p *page) due(seen Seen, transient bool) draft {
+	d := draft{head: p.head, blockers: p.blockers, tooLong: seen.lines[tooLongKey]}
+	for _, l := range p.lines {
+		if seen.lines[l.key] != l.hash {
+			d.lines = append(d.lines, l)
+		}
+	}
+	known := 0
+	for _, r := range p.rules {
+		h, told := seen.rules[r.key]
+		if told {
+			known++
+		}
+		if r.selected && seen.selection != p.selection || h != r.hash && !transient {
+			d.rules = append(d.rules, r)
+		}
+	}
+	if known < len(seen.rules) && !p.finished {
+		for id := range seen.rules {
+			if !slices.ContainsFunc(p.rules, func(r line) bool { return r.key == id }) {
+				d.revoked = append(d.revoked, id)
+			}
+		}
+		slices.Sort(d.revoked)
+	}
+	return d
+}
+
+const (
+	rulesPrefix   = "- Rules: "
+	ruleSeparator = " | "
+	// omissionRoom holds the longest line that omissions can return.
+	omissionRoom = len("\n- Omitted for space: 999 lines, 9999 rules")
+)
+
+// fit returns the block, and the part of the draft that went into it.
+func (d draft) fit(budget int) (string, draft) {
+	announced := d.tooLong
+	d.tooLong = ""
+	if block := d.String(); len(block) <= budget {
+		return block, d
+	}
+	sent := draft{head: d.head}
+	whole := budget - omissionRoom - len(d.head)
+	room, lines, rules := whole, 0, 0
+	var hopeless []string
+	take := func(size int, count *int, hash string) bool {
+		if size <= room {
+			room -= size
+			return true
+		}
+		if *count++; size > whole && hash != "" {
+			hopeless = append(hopeless, hash)
+		}
+		return false
+	}
+	for _, b := range d.blockers {
+		if take(1+len(b), &lines, "") {
+			sent.blockers = append(sent.blockers, b)
+		}
+	}
+	takeLines := func(background bool) {
+		for _, l := range d.lines {
+			if l.background == background && take(1+len(l.text), &lines, l.hash) {
+				sent.lines = append(sent.lines, l)
+			}
+		}
+	}
+	takeLines(false)
+	if len(d.revoked) > 0 && take(1+len(d.revokedLine()), &lines, "") {
+		sent.revoked = d.revoked
+	}
+	// The rules that bear on the moment go first, and the rest wait for a later turn.
+	for _, selected := range []bool{true, false} {
+		for _, r := range d.rules {
+			size := len(ruleSeparator) + len(r.text)
+			if len(sent.rules) == 0 {
+				size = 1 + len(rulesPrefix) + len(r.text)
+			}
+			if r.selected == selected && take(size, &rules, r.hash) {
+				sent.rules = append(sent.rules, r)
+			}
+		}
+	}
+	takeLines(true)
+
+	block := sent.String()
+	// What can never fit is owned up to once, not on every turn.
+	if len(hopeless) == lines+rules {
+		if sent.tooLong = hash(strconv.Itoa(budget) + strings.Join(hopeless, "")); sent.tooLong == announced {
+			return text.Head(block, budget), sent
+		}
+	}
+	if counted := block + omissions(lines, rules); len(counted) <= budget {
+		return counted, sent
+	}
+	return text.Head(block, budget), sent
+}
+
+func omissions(lines, rules int) string {
+	var counts []string
+	if lines > 0 {
+		counts = append(counts, text.Count(lines, "line"))
+	}
+	if rules > 0 {
+		counts = append(counts, text.Count(rules, "rule"))
+	}
+	return "\n- Omitted for space: " + strings.Join(counts, ", ")
+}
+
+func (d draft) revokedLine() string { return "- No longer in force: " + text.List(d.revoked, 20) }
+
+func (d draft) String() string {
+	if len(d.blockers) == 0 && d.onlyBlockers() {
+		return d.head
+	}
+	out := append([]string{d.head}, d.blockers...)
+	add := func(background bool) {
+		for _, l := range d.lines {
+			if l.background == background {
+				out = append(out, l.text)
+			}
+		}
+	}
+	add(false)
+	if len(d.revoked) > 0 {
+		out = append(out, d.revokedLine())
+	}
+	if len(d.rules) > 0 {
+		texts := make([]string, len(d.rules))
+		for i, r := range d.rules {
+			texts[i] = r.text
+		}
+		out = append(out, rulesPrefix+strings.Join(texts, ruleSeparator))
+	}
+	add(true)
+	return strings.Join(out, "\n")
+}

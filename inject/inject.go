@@ -1,0 +1,173 @@
+// Package inject tells a model where its task stands, for about one line a turn.
+//
+// A block starts with one line that is always sent:
+//
+//	[SagTask] task=parser status=active phase=build step=lexer verify=pending
+//
+// A gate that waits and a check that failed add a line each while they block.
+// All else, such as the goal, method, plan, rules and metrics, is sent when it
+// changes, and again once the host has compacted its history. A host that
+// rebuilds its prompt for each model call asks for a transient block instead.
+//
+// A block keeps to a budget of bytes, blockers first. Building one never runs
+// git or reads the event log, so it cannot see that a pass has gone stale.
+package inject
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"strings"
+	"sync/atomic"
+
+	"github.com/longhaul/longhaul/internal/lru"
+	"github.com/longhaul/longhaul/task"
+)
+
+// DefaultBudget is the most bytes in a block, unless a [Turn] says otherwise.
+const DefaultBudget = 4000
+
+// Options holds an [Injector]'s optional settings.
+type Options struct {
+	// MaxSessions bounds how many sessions are remembered. One that is
+	// forgotten gets everything again. Zero means 1,000.
+	MaxSessions int
+	// Tool names the tool for an action, or returns "" if the model has none.
+	// Nil means sag_task_ and the action, with none to approve.
+	Tool func(task.Action) string
+}
+
+// An Injector builds blocks about a profile's active task. It is safe for
+// concurrent use.
+type Injector struct {
+	tasks    *task.Service
+	tool     func(task.Action) string
+	sessions *lru.Cache[Seen]
+	latest   atomic.Pointer[page]
+}
+
+// New returns an Injector. opts may be nil.
+func New(tasks *task.Service, opts *Options) *Injector {
+	opts = cmp.Or(opts, &Options{})
+	i := &Injector{tasks: tasks, tool: opts.Tool, sessions: lru.New[Seen](cmp.Or(max(0, opts.MaxSessions), 1000))}
+	if i.tool == nil {
+		i.tool = func(a task.Action) string {
+			if a == task.ActionApprove {
+				return ""
+			}
+			return "sag_task_" + string(a)
+		}
+	}
+	return i
+}
+
+// A Turn asks for one block.
+type Turn struct {
+	// Session names the conversation. Without one, everything is sent.
+	Session string
+	// Message is what the user said. If it asks about related tasks, their
+	// details are sent.
+	Message string
+	// Reset says that the model has lost earlier blocks, as after a compaction.
+	Reset bool
+	// Transient asks for a compact block that stands alone, and is the same to
+	// the byte while nothing changes. It neither uses nor updates the session.
+	Transient bool
+	// Budget is the most bytes in the block. Zero means [DefaultBudget].
+	Budget int
+}
+
+// Block returns this turn's block, or "" if there is no active task. A task
+// that cannot be read gives a block that says so.
+func (i *Injector) Block(ctx context.Context, turn Turn) (string, error) {
+	block, seen, err := i.BlockAfter(ctx, turn, i.sessions.Get(turn.Session))
+	if err == nil && turn.Session != "" && !turn.Transient {
+		i.sessions.Update(turn.Session, func(s *Seen) { *s = seen })
+	}
+	return block, err
+}
+
+// BlockAfter is [Injector.Block] for a host that keeps what each session has
+// seen itself, such as a hook that runs as a new process on each turn.
+func (i *Injector) BlockAfter(ctx context.Context, turn Turn, seen Seen) (string, Seen, error) {
+	if turn.Budget < 0 {
+		return "", seen, task.Errorf(task.ErrInvalid, "budget: must not be negative")
+	}
+	p, err := i.page(ctx)
+	if err != nil {
+		return "", seen, err
+	}
+	if p.head == "" {
+		return "", Seen{}, nil
+	}
+	before := seen
+	if turn.Reset || turn.Transient || seen.task != p.task {
+		before = Seen{task: p.task}
+	}
+	d := p.due(before, turn.Transient)
+	if p.related != nil && (p.relatedDue(before, turn.Transient) || asksForRelated(turn.Message)) {
+		d.lines = append(d.lines, p.relatedLine(i.describeRelated(ctx, p.related)))
+	}
+	block, sent := d.fit(cmp.Or(turn.Budget, DefaultBudget))
+	if turn.Transient {
+		return block, seen, nil
+	}
+	return block, before.after(p, sent), nil
+}
+
+// page returns all that could be said now. While the store's stamp stays the
+// same, that costs nothing more.
+func (i *Injector) page(ctx context.Context) (*page, error) {
+	stamp, _ := i.tasks.Stamp(ctx) // reading the task reports what is wrong
+	if p := i.latest.Load(); p != nil && stamp != "" && p.stamp == stamp {
+		return p, nil
+	}
+	res, err := i.tasks.Rules(ctx, "")
+	p := &page{}
+	switch {
+	case err == nil:
+		p = compose(res, i.tool)
+	case errors.Is(err, task.ErrFailed):
+		return nil, err
+	case !errors.Is(err, task.ErrNotFound):
+		id, _ := i.tasks.ActiveID(ctx) // if that is what cannot be read, err says so
+		p = unreadable(id, err)
+	}
+	p.stamp = stamp
+	i.latest.Store(p)
+	return p, nil
+}
+
+func asksForRelated(message string) bool {
+	message = strings.ToLower(message)
+	for _, cue := range []string{"related", "reuse", "reference", "参考", "借鉴", "相关"} {
+		if strings.Contains(message, cue) {
+			return true
+		}
+	}
+	return false
+}
+
+// How much is said about related tasks.
+const (
+	relatedTasks     = 4
+	relatedArtifacts = 2
+)
+
+func (i *Injector) describeRelated(ctx context.Context, ids []string) string {
+	lines := []string{"[Related]"}
+	for _, id := range ids[:min(len(ids), relatedTasks)] {
+		var artifacts []task.Artifact
+		if id != "" { // which would mean the active task
+			res, _ := i.tasks.Get(ctx, id) // one that is gone is still named
+			artifacts = res.Task.Artifacts
+		}
+		if len(artifacts) == 0 {
+			lines = append(lines, "- "+word(id))
+		}
+		for _, a := range artifacts[:min(len(artifacts), relatedArtifacts)] {
+			lines = append(lines, "- "+word(id)+": "+quote(a.Path, 80)+" - "+quote(a.Summary, 120))
+		}
+	}
+	return strings.Join(lines, "\n")
+}

@@ -1,0 +1,218 @@
+package inject
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/longhaul/longhaul/internal/text"
+	"github.com/longhaul/longhaul/methodology"
+	"github.com/longhaul/longhaul/task"
+	"github.com/longhaul/longhaul/task/metrics"
+)
+
+func (p *page) composeBlockers(t task.Task, blockers []task.Blocker) {
+	for _, r := range t.Requests {
+		p.blockers = append(p.blockers, strings.TrimSuffix("- Gate: awaiting approval "+quote(r.ID, 80)+": "+quote(r.Question, 160), ": "))
+	}
+	if fault := t.Fault(); fault != nil {
+		p.sayf("fault", "Blocked: the stored phases are invalid: %s", quote(fault.Error(), 300))
+	}
+	verify := "passed"
+	for _, b := range blockers {
+		switch b.Kind {
+		case task.BlockUnverified, task.BlockStale:
+			verify = "pending"
+		case task.BlockFailed:
+			verify = "failed"
+			p.blockers = append(p.blockers, "- Verify: failed, must pass before advance: "+quote(t.Work.Proof.Failure().String(), 140))
+		case task.BlockSubtasks:
+			// The plan's own lines name them.
+			p.sayf(string(b.Kind), "Blocked: every subtask must be done or skipped")
+		case task.BlockGate:
+		default:
+			p.sayf(string(b.Kind), "Blocked: %s", quote(b.Message, 300))
+		}
+	}
+	if t.Step().Verification.Required() {
+		p.head += " verify=" + verify
+	}
+}
+
+// nextCall follows the order of the work: method and plan, then checks, then people.
+func nextCall(t task.Task, blockers []task.Blocker, tool func(task.Action) string) string {
+	next := task.ActionAdvance
+	early := slices.IndexFunc(blockers, func(b task.Blocker) bool { return b.Kind == task.BlockMethod || b.Kind == task.BlockSubtasks })
+	switch kind := t.Step().Methodology.Type; {
+	case t.Status == task.Paused:
+		next = task.ActionResume
+	case t.Fault() != nil:
+		next = task.ActionAmend
+	case t.Work.Plan == nil && t.Work.Proof == nil && len(t.Requests) == 0 && (kind == methodology.PlanExecute || kind == methodology.ParallelAgents):
+		next = task.ActionPlan
+	case len(blockers) > 0:
+		next = blockers[max(0, early)].Next
+	}
+	switch name := tool(next); {
+	case name == "" && next == task.ActionApprove:
+		return "stop and tell the user; only they can decide"
+	case name == "":
+		return "tell the user what blocks the step"
+	case next == task.ActionVerify || next == task.ActionAdvance || next == task.ActionPlanUpdate:
+		return name + ", when the work is ready"
+	default:
+		return name
+	}
+}
+
+func (p *page) composeStep(res task.RulesResult, next string) {
+	t, step := res.Task, res.Task.Step()
+	if step.Description != "" {
+		p.sayf("goal", "Goal: %s", quote(step.Description, 600))
+	}
+	if d := t.Work.Feedback; d != nil {
+		p.sayf("feedback", "Feedback on %s: %s", quote(d.GateID, 80), quote(strings.TrimSuffix(string(d.Verdict)+": "+d.Comment, ": "), 800))
+		// The same words a second time are news too.
+		p.lines[len(p.lines)-1].hash += fmt.Sprint(len(t.Decisions))
+	}
+	if t.Pause != nil && t.Pause.Reason != "" {
+		p.sayf("pause", "Paused: %s", quote(t.Pause.Reason, 300))
+	}
+	if t.Pause != nil && t.Pause.Notes != "" {
+		p.sayf("notes", "Notes: %s", quote(t.Pause.Notes, 400))
+	}
+	p.sayf("next", "Next: %s", next)
+	about := fmt.Sprintf("- Task: %s | Work in: %s", quote(strings.TrimSuffix(t.Name+": "+t.Description, ": "), 300), quote(res.Dir, 300))
+	p.lines = append(p.lines, line{key: "task", text: about, hash: hash(about)})
+
+	var demands []string
+	if v := step.Verification; len(v.Commands) > 0 {
+		demands = append(demands, "Checks: "+quote("`"+strings.Join(v.Commands, "`, `")+"`", 300))
+	}
+	if v := step.Verification; len(v.Protect) > 0 {
+		demands = append(demands, "Protected: "+quote(strings.Join(v.Protect, ", "), 160))
+	}
+	if step.Gate != nil {
+		demands = append(demands, "Ends at gate "+quote(step.Gate.ID, 80))
+	}
+	if demands != nil {
+		p.sayf("demands", "%s", strings.Join(demands, " | "))
+	}
+}
+
+func (p *page) composeMethod(t task.Task) {
+	step, state, plan := t.Step(), t.Work.Method, t.Work.Plan
+	label, detail := stage(p.method, state)
+	progress := fmt.Sprintf("Plan: %d/%d done", plan.Count(task.SubtaskDone), len(plan.All()))
+	if skipped := plan.Count(task.SubtaskSkipped); skipped > 0 {
+		progress += fmt.Sprintf(", %d skipped", skipped)
+	}
+	if active, failed := plan.Count(task.SubtaskInProgress), plan.Count(task.SubtaskFailed); active+failed > 0 {
+		long := "Methodology: " + word(string(p.method))
+		if detail != "" {
+			long += " | " + strings.Replace(label, "TDD", "TDD phase", 1) + ": " + detail
+		}
+		p.sayf("method", "%s", long)
+		p.sayf("plan", "%s%s%s", progress, counted(active, "active"), counted(failed, "failed"))
+	} else {
+		var halves []string
+		if detail != "" {
+			halves = append(halves, label+": "+detail)
+		} else if p.method != methodology.None {
+			halves = append(halves, "Methodology: "+word(string(p.method)))
+		}
+		if plan != nil {
+			halves = append(halves, progress)
+		}
+		if halves != nil {
+			p.sayf("method", "%s", strings.Join(halves, " | "))
+		}
+	}
+	p.composeSubtasks(plan, task.SubtaskInProgress, "In progress")
+	p.composeSubtasks(plan, task.SubtaskFailed, "Failed")
+	p.composeSubtasks(plan, task.SubtaskPending, "To do")
+
+	if options := state.Brainstorm.Options; len(options) > 0 && state.Brainstorm.Choice == nil {
+		var titles []string
+		for i, o := range options {
+			titles = append(titles, fmt.Sprintf("%d. %s", i+1, quote(o.Title, 80)))
+		}
+		p.sayf("options", "Options: %s", text.Head(strings.Join(titles, " | "), 600))
+	}
+	if rejected := state.Debug.Rejected; len(rejected) > 0 {
+		latest := slices.Clone(rejected)
+		slices.Reverse(latest)
+		p.sayf("rejected", "Ruled out: %s", quote(strings.Join(latest, " | "), 400))
+	}
+	if guidance := step.Methodology.Guidance(state); guidance != "" {
+		p.sayf("how", "How: %s", guidance)
+	} else if suggested := step.Recommended(); suggested != methodology.None {
+		p.aside("suggestion", p.step+string(suggested), fmt.Sprintf("Suggested method: %s", suggested))
+	}
+}
+
+// stage returns how far a method with stages has come.
+func stage(kind methodology.Type, s methodology.State) (label, detail string) {
+	switch choice := s.Brainstorm.Choice; {
+	case kind == methodology.TDD:
+		return "TDD", strings.ToUpper(string(s.TDD.Phase("")))
+	case s.Debug.Phase() == methodology.Fix:
+		return "Debug", "fixing: " + quote(s.Debug.Fix, 200)
+	case s.Debug.Phase() == methodology.Diagnose:
+		return "Debug", "diagnosing: " + quote(s.Debug.Hypothesis, 200)
+	case kind == methodology.Debug:
+		return "Debug", string(methodology.Reproduce)
+	case choice != nil:
+		return "Brainstorm", "selected " + quote(choice.String(), 200)
+	case kind == methodology.Brainstorm:
+		return "Brainstorm", string(methodology.Explore)
+	}
+	return "", ""
+}
+
+func counted(n int, what string) string {
+	if n == 0 {
+		return ""
+	}
+	return fmt.Sprintf(", %d %s", n, what)
+}
+
+func (p *page) composeSubtasks(plan *task.Plan, status task.SubtaskStatus, label string) {
+	const named = 3
+	var entries []string
+	for _, s := range plan.All() {
+		if s.Status != status {
+			continue
+		}
+		if entries = append(entries, ""); len(entries) > named {
+			continue
+		}
+		entry := word(s.ID) + " " + quote(s.Title, 80)
+		if status == task.SubtaskFailed && s.Result != "" {
+			entry += " (" + quote(s.Result[strings.LastIndexByte(s.Result, '\n')+1:], 120) + ")"
+		}
+		entries[len(entries)-1] = entry
+	}
+	if entries != nil {
+		p.sayf(string(status), "%s: %s", label, text.List(entries, named))
+	}
+}
+
+func (p *page) composeMetrics(t task.Task) {
+	report := t.Metrics(metrics.Step)
+	v := report.Verification
+	if v == nil {
+		return
+	}
+	checks := fmt.Sprintf("Verify: %d/%d passed (%.0f%%), streak %+d", v.Passed, v.Runs, 100*v.PassRate, v.Streak)
+	if c := report.Coverage; c != nil {
+		arrows := map[metrics.Trend]string{metrics.Improving: "↑", metrics.Declining: "↓", metrics.Stable: "→"}
+		checks += fmt.Sprintf(" | Coverage: %g%% (%s)", c.Current, arrows[c.Trend])
+	}
+	content := checks
+	if s := report.Throughput; s != nil {
+		content += fmt.Sprintf(" | Subtasks: %d/%d done", s.Done, s.Total)
+	}
+	// Progress on the plan has its own line, and is no reason to repeat this one.
+	p.aside("metrics", p.step+checks, content)
+}

@@ -1,0 +1,142 @@
+package inject
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/longhaul/longhaul/internal/text"
+	"github.com/longhaul/longhaul/methodology"
+	"github.com/longhaul/longhaul/rules"
+	"github.com/longhaul/longhaul/task"
+)
+
+// A page is all that could be said about one state of a task. It is not
+// changed once it is composed.
+type page struct {
+	stamp string
+	// task tells this task from any other, also an earlier one with its id.
+	task     string
+	finished bool
+
+	head     string   // sent on every turn
+	blockers []string // sent on every turn
+	lines    []line   // sent on change, the most needed first
+	rules    []line
+	// selection changes when other built-in rules come to the fore.
+	selection string
+
+	// step is part of the hash of each line that a new step should repeat.
+	step    string
+	method  methodology.Type
+	related []string
+}
+
+// A line is a line of the block, or one rule.
+type line struct {
+	key, text, hash string
+	// background is set for a line that matters less than the rules.
+	background bool
+	// selected is set for a rule that bears on the moment.
+	selected bool
+}
+
+const relatedKey = "related details"
+
+func (p *page) has(key string) bool {
+	return key == tooLongKey || key == relatedKey && p.related != nil || slices.ContainsFunc(p.lines, func(l line) bool { return l.key == key })
+}
+
+// sayf adds a line about the current step.
+func (p *page) sayf(key, format string, args ...any) {
+	content := "- " + fmt.Sprintf(format, args...)
+	p.lines = append(p.lines, line{key: key, text: content, hash: hash(p.step + content)})
+}
+
+// aside adds a line that is dropped first, and is sent again when basis changes.
+func (p *page) aside(key, basis, content string) {
+	p.lines = append(p.lines, line{key: key, text: "- " + content, hash: hash(basis), background: true})
+}
+
+// quote makes anyone's text a part of one line, of at most limit bytes.
+func quote(s string, limit int) string {
+	s = strings.ReplaceAll(text.Line(s), "[SagTask]", "(SagTask)")
+	return text.Head(strings.ReplaceAll(s, "[Related]", "(Related)"), limit)
+}
+
+// word makes an id, which SagTask did not check, a value in the first line.
+func word(id string) string {
+	return strings.ReplaceAll(strings.ReplaceAll(quote(id, 200), " ", "_"), "=", "_")
+}
+
+func unreadable(id string, err error) *page {
+	p := &page{task: "unreadable " + id, finished: true, head: fmt.Sprintf("[SagTask] task=%s status=%s", word(cmp.Or(id, "unknown")), task.Unreadable)}
+	p.sayf("problem", "Problem: %s", quote(err.Error(), 400))
+	return p
+}
+
+func compose(res task.RulesResult, tool func(task.Action) string) *page {
+	t := res.Task
+	p := &page{
+		task: t.ID + " " + t.CreatedAt.String(), finished: t.Status.Finished(),
+		step: t.PhaseID + "/" + t.StepID, method: t.Step().Methodology.Kind(),
+		head: fmt.Sprintf("[SagTask] task=%s status=%s phase=%s step=%s", t.ID, word(string(t.Status)), word(t.PhaseID), word(t.StepID)),
+	}
+	blockers := t.Blockers()
+	if !p.finished {
+		p.composeBlockers(t, blockers)
+	}
+	for i, warning := range res.Warnings {
+		p.sayf(fmt.Sprint("warning ", i), "Warning: %s", quote(warning, 300))
+	}
+	p.sayf("position", "Phase: %s | Step: %s", quote(t.Summary().Phase, 120), quote(t.Summary().Step, 200))
+	if !p.finished {
+		p.composeStep(res, nextCall(t, blockers, tool))
+		p.composeMethod(t)
+		p.composeRules(res.Rules, rules.Situation{Method: string(p.method), GatePending: len(t.Requests) > 0})
+		p.composeMetrics(t)
+	}
+	if t.ArtifactsSummary != "" {
+		p.aside("artifacts", t.ArtifactsSummary, "Artifacts: "+quote(t.ArtifactsSummary, 400))
+	}
+	if n := len(t.Related); n > 0 && !p.finished {
+		p.related = t.Related
+		p.aside("related", fmt.Sprint(t.Related), fmt.Sprintf("Related: %d task(s) available", n))
+	}
+	return p
+}
+
+func (p *page) composeRules(all []rules.Rule, s rules.Situation) {
+	selected := map[string]bool{}
+	for _, r := range rules.Select(all, s) {
+		selected[r.ID] = true
+	}
+	p.selection = hash(fmt.Sprint(rules.Select(rules.Builtin(), s)))
+	for _, r := range all {
+		if r.Enabled {
+			content := "[" + word(r.ID) + "] " + quote(r.Content, len(r.Content)*3)
+			p.rules = append(p.rules, line{key: word(r.ID), text: content, hash: hash(content), selected: selected[r.ID]})
+		}
+	}
+}
+
+// relatedDue reports whether the details of related tasks are worth sending unasked.
+func (p *page) relatedDue(seen Seen, transient bool) bool {
+	if transient {
+		return p.explores()
+	}
+	return seen.lines[relatedKey] != p.relatedLine("").hash
+}
+
+func (p *page) explores() bool {
+	return p.method == methodology.Brainstorm || p.method == methodology.Debug
+}
+
+func (p *page) relatedLine(details string) line {
+	occasion := p.step
+	if p.explores() {
+		occasion += string(p.method)
+	}
+	return line{key: relatedKey, text: details, hash: hash(occasion), background: true}
+}
