@@ -20,6 +20,7 @@ import (
 
 	"go.uber.org/zap"
 
+	"github.com/longhaul/longhaul/internal/gitenv"
 	"github.com/longhaul/longhaul/task"
 )
 
@@ -98,30 +99,13 @@ func (w *Workspace) Admit(_ context.Context, dir string) (string, error) {
 	if info, err := os.Stat(resolved); err != nil || !info.IsDir() {
 		return "", task.Errorf(task.ErrInvalid, "workdir: there is no directory %s", dir)
 	}
-	switch root := FindRoot(resolved); root {
+	switch root := gitenv.FindRoot(resolved); root {
 	case resolved:
 		return resolved, nil
 	case "":
 		return "", task.Errorf(task.ErrInvalid, "workdir: %s is not a git repository; run git init and commit there first", dir)
 	default:
 		return "", task.Errorf(task.ErrInvalid, "workdir: %s is not the root of its repository; give %s, and use cwd in the checks", dir, root)
-	}
-}
-
-// FindRoot returns the root of the work tree around dir, which may be a linked
-// worktree, or "" if there is none.
-func FindRoot(dir string) string {
-	dir, err := filepath.Abs(dir)
-	if err != nil {
-		return ""
-	}
-	for ; ; dir = filepath.Dir(dir) {
-		if _, err := os.Stat(filepath.Join(dir, ".git")); err == nil {
-			return dir
-		}
-		if dir == filepath.Dir(dir) {
-			return ""
-		}
 	}
 }
 

@@ -1,10 +1,30 @@
-// Package gitenv keeps a child's git commands on the child's own repository.
+// Package gitenv finds the repository around a directory, and keeps a child's
+// git commands on its own.
 package gitenv
 
 import (
+	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 )
+
+// FindRoot returns the root of the work tree around dir, which may be a linked
+// worktree, or "" if there is none.
+func FindRoot(dir string) string {
+	dir, err := filepath.Abs(dir)
+	if err != nil {
+		return ""
+	}
+	for ; ; dir = filepath.Dir(dir) {
+		if _, err := os.Stat(filepath.Join(dir, ".git")); err == nil {
+			return dir
+		}
+		if dir == filepath.Dir(dir) {
+			return ""
+		}
+	}
+}
 
 // Scrub removes, in place, the variables that point git at one repository. A
 // host has them when it runs inside a git hook.

@@ -1,0 +1,201 @@
+package workflow
+
+import (
+	"cmp"
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/longhaul/longhaul/internal/text"
+)
+
+// A rank orders the lines of a tracker by how much a reader needs them.
+type rank int
+
+const (
+	rankOpen rank = iota // an open item, or a heading above one
+	rankHeading
+	rankProse
+	rankDone
+	ranks
+)
+
+// A piece is a line, or a fenced block, which is kept or dropped whole.
+type piece struct {
+	line  int
+	lines int
+	text  string // ends in a newline
+	size  int    // in characters
+	isBox bool
+}
+
+// A digest reads a tracker of any size in bounded memory.
+type digest struct {
+	Tracker
+	limit int
+	// whole is the file for as long as it is within the limit.
+	whole strings.Builder
+	size  int
+	// kept holds, for each rank, as much as could be shown.
+	kept  [ranks][]piece
+	taken [ranks]int
+
+	// headings holds the heading of each level that has had no open item yet.
+	headings [6]piece
+	previous piece // a line of prose, which an underline makes a heading
+	// closer ends the code fence or comment that block is collecting.
+	closer string
+	block  piece
+	// continues is the rank of an indented line that is no item itself.
+	continues rank
+}
+
+var (
+	box     = regexp.MustCompile(`^[\s\x{A0}>]*(?:(?:[-*+•]|\d{1,9}[.)])[\s\x{A0}]*)+\[[\s\x{A0}]*(\S?)[\s\x{A0}]*\](?:$|[^(\[:])`)
+	heading = regexp.MustCompile(`^ {0,3}(#{1,6})(?:\s|$)`)
+	fence   = regexp.MustCompile("^[\\s>]*(?:(?:[-*+]|\\d{1,9}[.)])\\s+)?(?:(`{3,})[^`]*$|(~{3,}))")
+	// forgery is what could pass for the end of a tracker, or for a task's context.
+	forgery = regexp.MustCompile(`(?i)</\s*tracker|\[SagTask\]`)
+)
+
+func (d *digest) add(line string) {
+	d.Lines++
+	if strings.Contains(line, "</") || strings.Contains(line, "[Sag") {
+		line = forgery.ReplaceAllStringFunc(line, func(s string) string { return s[:1] + `\` + s[1:] })
+	}
+	p := piece{line: d.Lines, lines: 1, text: line + "\n", size: utf8.RuneCountInString(line) + 1}
+	if d.size += p.size; d.size <= d.limit {
+		d.whole.WriteString(p.text)
+	}
+	previous := d.previous
+	d.previous = piece{}
+	if d.addToBlock(line, p) {
+		return
+	}
+	trimmed := strings.TrimSpace(line)
+	switch level := headingLevel(line); {
+	case trimmed == "":
+	case level > 0:
+		d.addHeading(level, p)
+	case previous.line > 0 && len(trimmed) > 2 && (strings.Trim(trimmed, "=") == "" || strings.Trim(trimmed, "-") == ""):
+		previous.lines, previous.text, previous.size = 2, previous.text+p.text, previous.size+p.size
+		d.addHeading(1+strings.Count(trimmed[:1], "-"), previous)
+	case d.addItem(line, p):
+	case line[0] == ' ' || line[0] == '\t':
+		d.keep(d.continues, p)
+	default:
+		d.previous, d.continues = p, rankProse
+		d.keep(rankProse, p)
+	}
+}
+
+func headingLevel(line string) int {
+	if strings.Contains(line, "#") {
+		if match := heading.FindStringSubmatch(line); match != nil {
+			return len(match[1])
+		}
+	}
+	return 0
+}
+
+// addToBlock reports whether the line belongs to a code fence or comment.
+func (d *digest) addToBlock(line string, p piece) bool {
+	content, closes := strings.TrimLeft(line, " \t>"), false
+	switch {
+	case d.closer == "-->":
+		closes = strings.Contains(line, d.closer)
+	case d.closer != "":
+		closes = strings.HasPrefix(content, d.closer) && strings.Trim(content, d.closer[:1]+" \t") == ""
+	case strings.HasPrefix(content, "<!--"):
+		d.closer, d.block, closes = "-->", piece{line: p.line}, strings.Contains(content, "-->")
+	case !strings.Contains(line, "```") && !strings.Contains(line, "~~~"):
+		return false
+	default:
+		match := fence.FindStringSubmatch(line)
+		if match == nil {
+			return false
+		}
+		d.closer, d.block = match[1]+match[2], piece{line: p.line}
+	}
+	if d.block.lines, d.block.size = d.block.lines+1, d.block.size+p.size; d.block.size <= d.limit {
+		d.block.text += p.text
+	}
+	if closes {
+		d.closer = ""
+		d.keep(rankDone, d.block)
+	}
+	return true
+}
+
+func (d *digest) addHeading(level int, p piece) {
+	clear(d.headings[level-1:])
+	d.headings[level-1], d.continues = p, rankProse
+	d.keep(rankHeading, p)
+}
+
+func (d *digest) addItem(line string, p piece) bool {
+	if !strings.Contains(line, "[") {
+		return false
+	}
+	match := box.FindStringSubmatch(line)
+	if match == nil || strings.ContainsAny(match[1], "0123456789") {
+		return false
+	}
+	if strings.ContainsAny(match[1], "xX✓✔√-") {
+		d.Done++
+		d.continues = rankDone
+		d.keep(rankDone, p)
+		return true
+	}
+	d.Open++
+	p.isBox, d.continues = true, rankProse
+	for _, h := range d.headings {
+		if h.line > 0 {
+			d.keep(rankOpen, h)
+		}
+	}
+	clear(d.headings[:])
+	d.keep(rankOpen, p)
+	return true
+}
+
+func (d *digest) keep(r rank, p piece) {
+	if p.size <= d.limit && d.taken[r] < d.limit {
+		d.kept[r], d.taken[r] = append(d.kept[r], p), d.taken[r]+p.size
+	}
+}
+
+// excerpt returns the file, or the most needed part of it, within the limit.
+func (d *digest) excerpt() string {
+	if d.size <= d.limit {
+		return d.whole.String()
+	}
+	note := func(lines, open int) string {
+		return fmt.Sprintf("(%d of %d lines left out, with %s; read the file for the rest)\n", lines, d.Lines, text.Count(open, "open item"))
+	}
+	room, lines, open := d.limit-len(note(d.Lines, max(2, d.Open))), d.Lines, d.Open
+	var shown []piece
+	for r, pieces := range d.kept {
+		for _, p := range pieces {
+			if p.size > room || slices.ContainsFunc(shown, func(s piece) bool { return s.line == p.line }) {
+				continue
+			}
+			shown, room, lines = append(shown, p), room-p.size, lines-p.lines
+			if p.isBox {
+				open--
+			}
+		}
+		// Scraps of room go unused while open items are being left out.
+		if rank(r) == rankHeading && d.taken[rankOpen] >= d.limit {
+			break
+		}
+	}
+	slices.SortFunc(shown, func(a, b piece) int { return cmp.Compare(a.line, b.line) })
+	var out strings.Builder
+	for _, p := range shown {
+		out.WriteString(p.text)
+	}
+	return out.String() + note(lines, open)
+}

@@ -1,0 +1,55 @@
+package workflow
+
+import (
+	"context"
+	"fmt"
+	"strings"
+	"unicode/utf8"
+)
+
+// A Tracker is the state of TODO.md or ROADMAP.md.
+type Tracker struct {
+	Present bool `json:"present"`
+	Lines   int  `json:"lines"`
+	// Open and Done count the checkboxes outside code fences and comments.
+	Open int `json:"open"`
+	Done int `json:"done"`
+}
+
+// Trackers returns TODO.md and ROADMAP.md, each under a header and within the
+// cap. A file over the cap keeps its open items and headings first and its
+// finished items last, in whole lines, and says how much was left out.
+func (w *Workflow) Trackers(ctx context.Context) (string, error) {
+	if !w.enabled {
+		return "", nil
+	}
+	var sections []string
+	for _, name := range []string{w.find(todoName), w.find(roadmapName)} {
+		if name == "" {
+			continue
+		}
+		d, err := w.digest(ctx, name)
+		if err != nil {
+			return "", err
+		}
+		sections = append(sections, fmt.Sprintf("## Project tracker: %s\n<tracker>\n%s</tracker>", name, d.excerpt()))
+	}
+	return strings.Join(sections, "\n\n"), nil
+}
+
+func (w *Workflow) digest(ctx context.Context, name string) (*digest, error) {
+	d := &digest{limit: w.maxChars, continues: rankProse}
+	if name == "" {
+		return d, nil
+	}
+	f, err := w.fsys.Open(name)
+	if err != nil {
+		return nil, err
+	}
+	defer f.Close()
+	d.Present = true
+	if err := readLines(ctx, f, utf8.UTFMax*(d.limit+1), d.add); err != nil {
+		return nil, fmt.Errorf("reading %s: %w", name, err)
+	}
+	return d, nil
+}
