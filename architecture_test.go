@@ -16,6 +16,8 @@ var domain = map[string][]string{
 	"methodology": nil,
 	"rules":       nil,
 	"task":        {"methodology", "rules"},
+	"inject":      {"task", "methodology", "rules"},
+	"workflow":    nil,
 }
 
 func TestDomainPackagesArePure(t *testing.T) {

@@ -13,6 +13,8 @@
 //   - task: steps, proofs, gates, and the service that runs them
 //   - methodology: ways of working, such as test-driven development
 //   - rules: standing instructions for the agent
+//   - inject: the task's context, for about one line a turn
+//   - workflow: a project's TODO.md and ROADMAP.md
 //
 // The packages under adapters implement the ports, and adapters/plugin offers
 // the whole to a model as tools. Package task/tasktest has fakes for your unit

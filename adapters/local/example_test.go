@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"log"
 	"os"
+	"strings"
 	"testing"
 
 	"github.com/longhaul/longhaul/adapters/local"
@@ -24,16 +25,13 @@ func Example() {
 		log.Fatal(err)
 	}
 	tools, _ := host.Tools(plugin.Anthropic) // or MCP, OpenAI, Gemini
-	fmt.Println(tools[0].Name)
-
 	result := host.Call(ctx, "sag_task_create", json.RawMessage(`{
 		"sag_task_id": "parser", "name": "Parser",
 		"phases": [{"id": "build", "name": "Build", "steps": [{"id": "lexer", "name": "Write the lexer",
 			"verification": {"commands": ["go test ./..."]}}]}]}`), nil)
-	fmt.Println(result.OK)
+	block, _ := host.Context(ctx, plugin.Turn{Session: "chat-1"})
+	fmt.Println(tools[0].Name, result.OK, strings.Split(block, "\n")[0])
 
 	_ = os.RemoveAll(dir)
-	// Output:
-	// sag_task_create
-	// true
+	// Output: sag_task_create true [SagTask] task=parser status=active phase=build step=lexer verify=pending
 }

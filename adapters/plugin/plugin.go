@@ -3,7 +3,8 @@
 //
 // A host lists [Plugin.Tools] to its model and passes each tool call to
 // [Plugin.Call]. A refusal is a result for the model to read, never a Go
-// error, which would end the run in most frameworks.
+// error, which would end the run in most frameworks. Before each turn it adds
+// [Plugin.Context] to the conversation.
 //
 // No tool opens a gate by default. sag_task_approve only puts the question to
 // the host's [Approver].
@@ -19,16 +20,26 @@ import (
 
 	"go.uber.org/zap"
 
+	"github.com/longhaul/longhaul/inject"
+	"github.com/longhaul/longhaul/internal/lru"
 	"github.com/longhaul/longhaul/internal/text"
 	"github.com/longhaul/longhaul/internal/toolschema"
 	"github.com/longhaul/longhaul/task"
+	"github.com/longhaul/longhaul/workflow"
 )
 
 // Options holds a [Plugin]'s parts and settings. Every part is optional, and
 // only the tools of those that are given are offered.
 type Options struct {
-	// Tasks serves the sag_task_ tools.
+	// Tasks serves the sag_task_ tools and the task's context.
 	Tasks *task.Service
+	// Workflow serves the project's policy, trackers and reminder.
+	Workflow *workflow.Workflow
+
+	// SessionDir, if set, is where to remember what each session has been told,
+	// for a host that is a new process on each turn. Give each profile its own.
+	// Otherwise sessions are remembered in memory.
+	SessionDir string
 
 	// Approver is whom sag_task_approve asks. If it is nil the tool refuses,
 	// and people decide through the host's own use of [task.Service.Decide].
@@ -47,19 +58,23 @@ type Options struct {
 
 // A Plugin is a set of tools. It is safe for concurrent use.
 type Plugin struct {
-	opts  Options
-	tools []tool
+	opts     Options
+	tools    []tool
+	injector *inject.Injector // nil without tasks
+	sessions sessions
 }
 
 // New returns a Plugin. opts may be nil, which gives one with no tools.
 func New(opts *Options) (*Plugin, error) {
 	p := &Plugin{opts: *cmp.Or(opts, &Options{})}
 	p.opts.Logger = cmp.Or(p.opts.Logger, zap.NewNop())
+	p.sessions = sessions{dir: p.opts.SessionDir, memory: lru.New[*liveSession](maxSessions)}
 	if p.opts.Relay && p.opts.Approver != nil {
 		return nil, task.Errorf(task.ErrInvalid, "set Relay or Approver, not both")
 	}
 	if p.opts.Tasks != nil {
-		p.tools = slices.Concat(lifecycleTools(), stepTools(), gitTools(), planTools())
+		p.tools = slices.Concat(lifecycleTools(), stepTools(), gitTools(), planTools(), methodTools(), []tool{metricsTool(), rulesTool()})
+		p.injector = inject.New(p.opts.Tasks, &inject.Options{Tool: p.toolFor})
 	}
 	return p, nil
 }

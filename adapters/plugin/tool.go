@@ -8,7 +8,9 @@ import (
 	"github.com/longhaul/longhaul/internal/sagfile"
 	"github.com/longhaul/longhaul/internal/toolschema"
 	"github.com/longhaul/longhaul/methodology"
+	"github.com/longhaul/longhaul/rules"
 	"github.com/longhaul/longhaul/task"
+	"github.com/longhaul/longhaul/task/metrics"
 )
 
 const taskPrefix = "sag_task_"
@@ -147,6 +149,10 @@ func enums() []toolschema.Enum {
 		toolschema.EnumOf(allStatuses, statusFilter(task.Active), statusFilter(task.Paused), statusFilter(task.Completed), statusFilter(task.Cancelled), statusFilter(task.Unreadable)),
 		toolschema.EnumOf(relationKind(sagfile.CrossPollination)),
 		toolschema.EnumOf(relateAdd, relateRemove, relateList),
+		toolschema.EnumOf(metrics.Step, metrics.Phase, metrics.Task),
+		toolschema.EnumOf(verificationMetric, coverageMetric, throughputMetric, allMetrics),
+		toolschema.EnumOf(listRules, rules.Add, rules.Update, rules.Remove, rules.Toggle),
+		toolschema.EnumOf(rules.Categories()...),
 	}
 }
 

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/longhaul/longhaul/internal/sagfile"
+	"github.com/longhaul/longhaul/internal/text"
 	"github.com/longhaul/longhaul/methodology"
 	"github.com/longhaul/longhaul/task"
 )
@@ -59,15 +60,11 @@ func create(ctx context.Context, x *exchange, in createInput) (createResult, err
 // introduce tells a model what the current step is for, and how it ends.
 func introduce(t task.Task) string {
 	step := t.Step()
-	goal := step.Name
-	if step.Description != "" {
-		goal += ": " + step.Description
-	}
 	end := "advance"
 	if len(step.Verification.Commands) > 0 {
 		end = "verify, then advance"
 	}
-	return fmt.Sprintf("Step %s is %q. When it is done, %s.", step.ID, goal, end)
+	return text.Line(fmt.Sprintf("Step %s is %q. %s When it is done, %s.", step.ID, text.Head(step.Goal(), 1000), step.Methodology.Guidance(t.Work.Method), end))
 }
 
 type statusInput struct {
@@ -92,6 +89,7 @@ type statusResult struct {
 	PendingGates     []string               `json:"pending_gates"`
 	Feedback         *task.Decision         `json:"feedback,omitempty"`
 	Methodology      methodology.Type       `json:"methodology"`
+	Recommended      methodology.Type       `json:"recommended_methodology,omitempty"`
 	TDDPhase         methodology.TDDPhase   `json:"tdd_phase,omitempty"`
 	Subtasks         []subtaskStatus        `json:"subtasks"`
 	ArtifactsSummary string                 `json:"artifacts_summary"`
@@ -136,6 +134,9 @@ func status(ctx context.Context, x *exchange, in statusInput) (statusResult, err
 		Blockers: listed(res.Blockers), PendingGates: requestIDs(t), Feedback: t.Work.Feedback,
 		Methodology: step.Methodology.Kind(), TDDPhase: res.TDDPhase(), Subtasks: subtaskStatuses(t),
 		ArtifactsSummary: t.ArtifactsSummary, Artifacts: each(t.Artifacts, newArtifact), Relationships: relationships(t),
+	}
+	if recommended := step.Recommended(); recommended != methodology.None {
+		out.Recommended = recommended
 	}
 	if !in.Verbose {
 		return out, nil

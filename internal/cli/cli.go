@@ -18,16 +18,20 @@ import (
 type commandLine struct {
 	settings
 
-	Call  callCmd  `cmd:"" group:"model" help:"Make one tool call as a model would."`
-	Tools toolsCmd `cmd:"" group:"model" help:"Print the tools' definitions."`
+	Call     callCmd     `cmd:"" group:"model" help:"Make one tool call as a model would."`
+	Tools    toolsCmd    `cmd:"" group:"model" help:"Print the tools' definitions."`
+	Context  contextCmd  `cmd:"" group:"model" help:"Print this turn's context."`
+	Workflow workflowCmd `cmd:"" group:"model" help:"Show the project's trackers, docs and tests."`
 
-	Create createCmd `cmd:"" group:"tasks" help:"Create a task from a YAML or JSON file."`
-	List   listCmd   `cmd:"" group:"tasks" help:"List the tasks in the pool."`
-	Status statusCmd `cmd:"" group:"tasks" help:"Show a task's steps and what blocks it."`
-	Audit  auditCmd  `cmd:"" group:"tasks" help:"Check a task's history against its proofs."`
-	Doctor doctorCmd `cmd:"" group:"tasks" help:"Check the pool."`
+	Create  createCmd  `cmd:"" group:"tasks" help:"Create a task from a YAML or JSON file."`
+	List    listCmd    `cmd:"" group:"tasks" help:"List the tasks in the pool."`
+	Status  statusCmd  `cmd:"" group:"tasks" help:"Show a task's steps and what blocks it."`
+	Metrics metricsCmd `cmd:"" group:"tasks" help:"Show how a task's checks have gone."`
+	Audit   auditCmd   `cmd:"" group:"tasks" help:"Check a task's history against its proofs."`
+	Doctor  doctorCmd  `cmd:"" group:"tasks" help:"Check the pool."`
 
 	Approve approveCmd `cmd:"" group:"decisions" help:"Decide a gate, a change to protected files, or an amendment."`
+	Choose  chooseCmd  `cmd:"" group:"decisions" help:"Pick one of a brainstorm's options."`
 	Waive   waiveCmd   `cmd:"" group:"decisions" help:"Close the current step whatever blocks it."`
 	Cancel  cancelCmd  `cmd:"" group:"decisions" help:"End a task unfinished."`
 

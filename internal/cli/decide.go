@@ -7,9 +7,12 @@ import (
 	"fmt"
 	"os"
 	"os/user"
+	"slices"
 	"strings"
 
 	"github.com/longhaul/longhaul/internal/proc"
+	"github.com/longhaul/longhaul/internal/text"
+	"github.com/longhaul/longhaul/methodology"
 	"github.com/longhaul/longhaul/task"
 )
 
@@ -102,6 +105,30 @@ func (a *app) printOutcome(res task.AdvanceResult) {
 	default:
 		a.printf("Task %s is at step %s.", t.ID, t.StepID)
 	}
+}
+
+type chooseCmd struct {
+	named
+	Option int `arg:"" name:"n" help:"The option's number, as status shows it."`
+}
+
+func (c chooseCmd) Run(ctx context.Context, a *app) error {
+	tasks, actor, err := a.asPerson()
+	if err != nil {
+		return err
+	}
+	current, err := tasks.Get(ctx, c.ID)
+	if err != nil {
+		return err
+	}
+	if n := len(current.Task.Work.Method.Brainstorm.Options); c.Option < 1 || c.Option > n {
+		return fmt.Errorf("there is no option %d: step %s has %s on record", c.Option, current.Task.StepID, text.Count(n, "option"))
+	}
+	res, err := tasks.Brainstorm(ctx, task.BrainstormRequest{TaskID: c.ID, Choice: &methodology.Choice{Number: c.Option}, Actor: actor})
+	if a.warn(slices.Concat(current.Warnings, res.Warnings)); err == nil {
+		a.printf("Chose %s.", res.Task.Work.Method.Brainstorm.Choice)
+	}
+	return err
 }
 
 type waiveCmd struct {

@@ -14,8 +14,10 @@ import (
 	"github.com/longhaul/longhaul/adapters/gitrepo"
 	"github.com/longhaul/longhaul/adapters/local"
 	"github.com/longhaul/longhaul/adapters/plugin"
+	"github.com/longhaul/longhaul/adapters/project"
 	"github.com/longhaul/longhaul/internal/hermeshome"
 	"github.com/longhaul/longhaul/task"
+	"github.com/longhaul/longhaul/workflow"
 )
 
 // settings are the flags that every command takes.
@@ -26,6 +28,11 @@ type settings struct {
 	AllowWorkdir []string `env:"LONGHAUL_ALLOW_WORKDIR" sep:"none" placeholder:"DIR" help:"Let tasks work in place in or below DIR, as in the repository around the current directory."`
 	Remote       string   `env:"LONGHAUL_REMOTE" placeholder:"URL" help:"Push each task to this URL, with {id} for its id."`
 	GithubOwner  string   `env:"LONGHAUL_GITHUB_OWNER" placeholder:"NAME" help:"Create a private GitHub repository for each task with gh, and push to it."`
+	UseWorkflow  bool     `name:"workflow" env:"LONGHAUL_WORKFLOW" default:"true" help:"Tell the model about TODO.md and ROADMAP.md; turn off with --workflow=false."`
+	DocsDir      string   `env:"LONGHAUL_DOCS_DIR" default:"docs" placeholder:"DIR" help:"The project's folder of documentation."`
+
+	// projectDir is anywhere in the project. Empty means the current directory.
+	projectDir string
 }
 
 func (s settings) relays() bool { return s.Approvals == "relay" }
@@ -59,17 +66,25 @@ func (s settings) open() (*local.Host, error) {
 	if err != nil {
 		return nil, err
 	}
+	projectRoot, files := project.Find(cmp.Or(s.projectDir, "."))
+	flow, err := workflow.New(files, &workflow.Config{Enabled: &s.UseWorkflow, DocsDir: s.DocsDir})
+	if err != nil {
+		return nil, err
+	}
+	profile := cmp.Or(s.Profile, hermeshome.Profile(), "default")
 	var workdirs []string
-	for _, list := range append(s.AllowWorkdir, gitrepo.FindRoot(".")) {
+	for _, list := range append(s.AllowWorkdir, projectRoot) {
 		for _, dir := range filepath.SplitList(list) {
 			workdirs = append(workdirs, kong.ExpandPath(dir))
 		}
 	}
 	return local.Open(root, &local.Options{
-		Profile:       cmp.Or(s.Profile, hermeshome.Profile()),
+		Profile:       profile,
 		AllowWorkdirs: workdirs,
 		Remote:        remote,
 		Plugin: plugin.Options{
+			Workflow:    flow,
+			SessionDir:  filepath.Join(root, ".longhaul", "sessions", profile),
 			Relay:       s.relays(),
 			HowToDecide: func(q plugin.Question) string { return "run `" + s.approveLine(q.TaskID, q.Request) + "`" },
 		},

@@ -98,6 +98,13 @@ func (c statusCmd) Run(ctx context.Context, a *app) error {
 	for _, r := range t.Requests {
 		a.drawRequest(res, r)
 	}
+	if b := t.Work.Method.Brainstorm; b.Choice == nil && len(b.Options) > 0 && !t.Status.Finished() {
+		a.printf("\nWaiting for you to choose")
+		for i, o := range b.Options {
+			a.printf("  %d. %s", i+1, strings.TrimSuffix(o.Title+": "+o.Description, ": "))
+		}
+		a.printf("  Choose: %s", a.commandLine("choose", t.ID, "N"))
+	}
 	return nil
 }
 

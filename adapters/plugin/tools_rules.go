@@ -1,0 +1,66 @@
+package plugin
+
+import (
+	"context"
+
+	"github.com/longhaul/longhaul/rules"
+	"github.com/longhaul/longhaul/task"
+)
+
+func rulesTool() tool {
+	return define(taskPrefix+"rules", writes, "List or change the standing rules, globally or for one task.", editRules)
+}
+
+const listRules rules.Op = "list"
+
+type rulesInput struct {
+	Action   rules.Op       `json:"action"`
+	TaskID   string         `json:"task_id,omitempty" jsonschema:"Without it, changes apply to every task"`
+	RuleID   string         `json:"rule_id,omitempty"`
+	Content  string         `json:"content,omitempty"`
+	Category rules.Category `json:"category,omitempty"`
+	Enabled  *bool          `json:"enabled,omitempty"`
+}
+
+type rulesResult struct {
+	*ruleList
+	Scope   string      `json:"scope"`
+	TaskID  string      `json:"task_id,omitempty"`
+	Rule    *rules.Rule `json:"rule,omitempty"`
+	RuleID  string      `json:"rule_id,omitempty"`
+	Removed string      `json:"removed,omitempty"`
+}
+
+type ruleList struct {
+	Rules []rules.Rule `json:"rules"`
+	Count int          `json:"count"`
+}
+
+func editRules(ctx context.Context, x *exchange, in rulesInput) (rulesResult, error) {
+	edit := rules.Edit{Op: in.Action, Override: rules.Override{ID: in.RuleID, Content: in.Content, Category: in.Category, Enabled: in.Enabled}}
+	var res task.RulesResult
+	var err error
+	switch {
+	case in.Action == listRules:
+		if res, err = x.tasks.Rules(ctx, in.TaskID); in.TaskID == "" && err != nil && classify(err).Code == task.ErrNotFound {
+			res, err = x.tasks.GlobalRules(ctx)
+		}
+	case in.TaskID == "":
+		res, err = x.tasks.EditGlobalRules(ctx, edit)
+	default:
+		res, err = x.tasks.EditRules(ctx, in.TaskID, edit)
+	}
+	out := rulesResult{Scope: "global", TaskID: res.Task.ID}
+	if out.TaskID != "" {
+		out.Scope = "task"
+	}
+	switch in.Action {
+	case listRules:
+		out.ruleList = &ruleList{listed(res.Rules), len(res.Rules)}
+	case rules.Remove:
+		out.Removed = res.Edited.ID
+	default:
+		out.Rule, out.RuleID = &res.Edited, res.Edited.ID
+	}
+	return out, x.saw(res.Result, err)
+}
