@@ -1,6 +1,7 @@
 package inject
 
 import (
+	"cmp"
 	"slices"
 	"strconv"
 	"strings"
@@ -41,7 +42,7 @@ func (p *page) due(seen Seen, transient bool) draft {
 		if told {
 			known++
 		}
-		if r.selected && seen.selection != p.selection || h != r.hash && !transient {
+		if r.weight >= selected && seen.selection != p.selection || h != r.hash && !transient {
 			d.rules = append(d.rules, r)
 		}
 	}
@@ -51,7 +52,9 @@ func (p *page) due(seen Seen, transient bool) draft {
 				d.revoked = append(d.revoked, id)
 			}
 		}
+		const perTurn = 20
 		slices.Sort(d.revoked)
+		d.revoked = d.revoked[:min(len(d.revoked), perTurn)]
 	}
 	return d
 }
@@ -100,16 +103,13 @@ func (d draft) fit(budget int) (string, draft) {
 	if len(d.revoked) > 0 && take(1+len(d.revokedLine()), &lines, "") {
 		sent.revoked = d.revoked
 	}
-	// The rules that bear on the moment go first, and the rest wait for a later turn.
-	for _, selected := range []bool{true, false} {
-		for _, r := range d.rules {
-			size := len(ruleSeparator) + len(r.text)
-			if len(sent.rules) == 0 {
-				size = 1 + len(rulesPrefix) + len(r.text)
-			}
-			if r.selected == selected && take(size, &rules, r.hash) {
-				sent.rules = append(sent.rules, r)
-			}
+	for _, r := range slices.SortedStableFunc(slices.Values(d.rules), func(a, b line) int { return cmp.Compare(b.weight, a.weight) }) {
+		size := len(ruleSeparator) + len(r.text)
+		if len(sent.rules) == 0 {
+			size = 1 + len(rulesPrefix) + len(r.text)
+		}
+		if take(size, &rules, r.hash) {
+			sent.rules = append(sent.rules, r)
 		}
 	}
 	takeLines(true)
@@ -138,7 +138,7 @@ func omissions(lines, rules int) string {
 	return "\n- Omitted for space: " + strings.Join(counts, ", ")
 }
 
-func (d draft) revokedLine() string { return "- No longer in force: " + text.List(d.revoked, 20) }
+func (d draft) revokedLine() string { return "- No longer in force: " + strings.Join(d.revoked, ", ") }
 
 func (d draft) String() string {
 	if len(d.blockers) == 0 && d.onlyBlockers() {

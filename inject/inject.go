@@ -104,6 +104,13 @@ func (i *Injector) BlockAfter(ctx context.Context, turn Turn, seen Seen) (string
 	if turn.Reset || turn.Transient || seen.task != p.task {
 		before = Seen{task: p.task}
 	}
+	if seen.task != p.task && !turn.Reset && !turn.Transient {
+		// The model still has the other task's rules, and must hear which are off.
+		before.rules = map[string]string{}
+		for id := range seen.rules {
+			before.rules[id] = ""
+		}
+	}
 	d := p.due(before, turn.Transient)
 	if p.related != nil && (p.relatedDue(before, turn.Transient) || asksForRelated(turn.Message)) {
 		d.lines = append(d.lines, p.relatedLine(i.describeRelated(ctx, p.related)))

@@ -158,6 +158,15 @@ func TestTransientBlockIsStableAndLeavesTheSessionAlone(t *testing.T) {
 	assert.Equal(t, 12, strings.Count(retained, "[rule-"))
 }
 
+func TestAnotherTasksRulesAreWithdrawn(t *testing.T) {
+	f := start(t, plain, nil)
+	f.addRule("only-t", "Never touch the database.")
+	f.block(inject.Turn{Session: "s"})
+	_, err := f.tasks.Create(t.Context(), task.CreateRequest{ID: "u", Name: "U", Phases: []task.Phase{{ID: "p", Name: "P", Steps: []task.Step{plain}}}})
+	require.NoError(t, err)
+	assert.Contains(t, f.block(inject.Turn{Session: "s"}), "\n- No longer in force: only-t\n- Rules: [rule-1]")
+}
+
 func TestSeenSurvivesBeingSaved(t *testing.T) {
 	f := start(t, plain, nil)
 	_, seen, err := f.BlockAfter(t.Context(), inject.Turn{}, inject.Seen{})

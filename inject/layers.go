@@ -13,7 +13,11 @@ import (
 
 func (p *page) composeBlockers(t task.Task, blockers []task.Blocker) {
 	for _, r := range t.Requests {
-		p.blockers = append(p.blockers, strings.TrimSuffix("- Gate: awaiting approval "+quote(r.ID, 80)+": "+quote(r.Question, 160), ": "))
+		waiting := strings.TrimSuffix("- Gate: awaiting approval "+quote(r.ID, 80)+": "+quote(r.Question, 160), ": ")
+		if len(r.Choices) > 0 {
+			waiting += " (" + quote(strings.Join(r.Choices, " / "), 80) + ")"
+		}
+		p.blockers = append(p.blockers, waiting)
 	}
 	if fault := t.Fault(); fault != nil {
 		p.sayf("fault", "Blocked: the stored phases are invalid: %s", quote(fault.Error(), 300))
@@ -21,8 +25,11 @@ func (p *page) composeBlockers(t task.Task, blockers []task.Blocker) {
 	verify := "passed"
 	for _, b := range blockers {
 		switch b.Kind {
-		case task.BlockUnverified, task.BlockStale:
+		case task.BlockUnverified:
 			verify = "pending"
+		case task.BlockStale:
+			verify = "pending"
+			p.sayf(string(b.Kind), "Blocked: %s", quote(b.Message, 300))
 		case task.BlockFailed:
 			verify = "failed"
 			p.blockers = append(p.blockers, "- Verify: failed, must pass before advance: "+quote(t.Work.Proof.Failure().String(), 140))
@@ -58,6 +65,10 @@ func nextCall(t task.Task, blockers []task.Blocker, tool func(task.Action) strin
 		return "stop and tell the user; only they can decide"
 	case name == "":
 		return "tell the user what blocks the step"
+	case next == task.ActionVerify && len(t.Work.Method.TDD.FailedOn) == 0 && slices.ContainsFunc(blockers, func(b task.Blocker) bool { return b.Kind == task.BlockTestFirst }):
+		return name + ", as soon as a failing test is written"
+	case t.Work.Feedback != nil && t.Status == task.Active:
+		return "act on the feedback, then " + name
 	case next == task.ActionVerify || next == task.ActionAdvance || next == task.ActionPlanUpdate:
 		return name + ", when the work is ready"
 	default:
@@ -128,10 +139,20 @@ func (p *page) composeMethod(t task.Task) {
 			p.sayf("method", "%s", strings.Join(halves, " | "))
 		}
 	}
-	p.composeSubtasks(plan, task.SubtaskInProgress, "In progress")
-	p.composeSubtasks(plan, task.SubtaskFailed, "Failed")
-	p.composeSubtasks(plan, task.SubtaskPending, "To do")
+	p.composeSubtasks(plan.All(), task.SubtaskInProgress, "In progress")
+	p.composeSubtasks(plan.All(), task.SubtaskFailed, "Failed")
+	p.composeSubtasks(plan.Ready(), task.SubtaskPending, "Ready")
 
+	// Either tool can be used on a step of any method.
+	for _, other := range []methodology.Type{methodology.Brainstorm, methodology.Debug} {
+		used := other == methodology.Brainstorm && state.Brainstorm.Choice != nil || other == methodology.Debug && state.Debug.Hypothesis != ""
+		if label, detail := stage(other, state); used && other != p.method {
+			p.sayf(string(other), "%s: %s", label, detail)
+		}
+	}
+	if c := state.Brainstorm.Choice; c != nil && c.Description != "" {
+		p.sayf("design", "Design: %s", quote(c.Description, 400))
+	}
 	if options := state.Brainstorm.Options; len(options) > 0 && state.Brainstorm.Choice == nil {
 		var titles []string
 		for i, o := range options {
@@ -156,13 +177,13 @@ func stage(kind methodology.Type, s methodology.State) (label, detail string) {
 	switch choice := s.Brainstorm.Choice; {
 	case kind == methodology.TDD:
 		return "TDD", strings.ToUpper(string(s.TDD.Phase("")))
-	case s.Debug.Phase() == methodology.Fix:
+	case kind == methodology.Debug && s.Debug.Phase() == methodology.Fix:
 		return "Debug", "fixing: " + quote(s.Debug.Fix, 200)
-	case s.Debug.Phase() == methodology.Diagnose:
+	case kind == methodology.Debug && s.Debug.Phase() == methodology.Diagnose:
 		return "Debug", "diagnosing: " + quote(s.Debug.Hypothesis, 200)
 	case kind == methodology.Debug:
 		return "Debug", string(methodology.Reproduce)
-	case choice != nil:
+	case kind == methodology.Brainstorm && choice != nil:
 		return "Brainstorm", "selected " + quote(choice.String(), 200)
 	case kind == methodology.Brainstorm:
 		return "Brainstorm", string(methodology.Explore)
@@ -177,10 +198,10 @@ func counted(n int, what string) string {
 	return fmt.Sprintf(", %d %s", n, what)
 }
 
-func (p *page) composeSubtasks(plan *task.Plan, status task.SubtaskStatus, label string) {
+func (p *page) composeSubtasks(subtasks []task.Subtask, status task.SubtaskStatus, label string) {
 	const named = 3
 	var entries []string
-	for _, s := range plan.All() {
+	for _, s := range subtasks {
 		if s.Status != status {
 			continue
 		}

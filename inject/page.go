@@ -38,9 +38,16 @@ type line struct {
 	key, text, hash string
 	// background is set for a line that matters less than the rules.
 	background bool
-	// selected is set for a rule that bears on the moment.
-	selected bool
+	weight     weight
 }
+
+// A weight says which rules are repeated, and which go first when space is short.
+type weight int
+
+const (
+	selected weight = iota + 1 // it bears on the moment
+	tasksOwn                   // it was written for this task
+)
 
 const relatedKey = "related details"
 
@@ -94,7 +101,7 @@ func compose(res task.RulesResult, tool func(task.Action) string) *page {
 	if !p.finished {
 		p.composeStep(res, nextCall(t, blockers, tool))
 		p.composeMethod(t)
-		p.composeRules(res.Rules, rules.Situation{Method: string(p.method), GatePending: len(t.Requests) > 0})
+		p.composeRules(res.Rules, t.Rules, rules.Situation{Method: string(p.method), GatePending: len(t.Requests) > 0})
 		p.composeMetrics(t)
 	}
 	if t.ArtifactsSummary != "" {
@@ -107,16 +114,21 @@ func compose(res task.RulesResult, tool func(task.Action) string) *page {
 	return p
 }
 
-func (p *page) composeRules(all []rules.Rule, s rules.Situation) {
-	selected := map[string]bool{}
+func (p *page) composeRules(all []rules.Rule, overrides []rules.Override, s rules.Situation) {
+	weights := map[string]weight{}
 	for _, r := range rules.Select(all, s) {
-		selected[r.ID] = true
+		weights[r.ID] = selected
+	}
+	for _, o := range overrides {
+		if o.Content != "" {
+			weights[o.ID] = tasksOwn
+		}
 	}
 	p.selection = hash(fmt.Sprint(rules.Select(rules.Builtin(), s)))
 	for _, r := range all {
 		if r.Enabled {
 			content := "[" + word(r.ID) + "] " + quote(r.Content, len(r.Content)*3)
-			p.rules = append(p.rules, line{key: word(r.ID), text: content, hash: hash(content), selected: selected[r.ID]})
+			p.rules = append(p.rules, line{key: word(r.ID), text: content, hash: hash(content), weight: weights[r.ID]})
 		}
 	}
 }

@@ -62,7 +62,7 @@ func (s Seen) after(p *page, sent draft) Seen {
 	}
 	maps.Copy(next.rules, s.rules)
 	for _, r := range p.rules {
-		if _, told := next.rules[r.key]; told && r.selected && s.selection != p.selection {
+		if _, told := next.rules[r.key]; told && r.weight >= selected && s.selection != p.selection {
 			next.rules[r.key] = ""
 		}
 	}

@@ -80,6 +80,8 @@ func (s BrainstormState) Choose(c Choice) (BrainstormState, error) {
 	switch {
 	case c.Number < 0:
 		return s, errors.New("selected_option: options count from 1, and 0 is a design of your own")
+	case c.Number == 0 && text.Blank(c.Title+c.Description):
+		return s, errors.New("design_title: a design of the user's own (option 0) needs a title")
 	case c.Number > len(s.Options) && len(s.Options) > 0:
 		return s, fmt.Errorf("selected_option: there is no option %d; choose from 1 to %d", c.Number, len(s.Options))
 	case c.Number > 0 && len(s.Options) > 0:

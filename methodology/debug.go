@@ -39,11 +39,14 @@ func (s DebugState) Phase() DebugPhase {
 	return Reproduce
 }
 
-// Suppose records a hypothesis and returns to [Diagnose]. The hypothesis that
+// Suppose records a new hypothesis and returns to [Diagnose]. The hypothesis that
 // it replaces is remembered as rejected, and any fix is withdrawn.
 func (s DebugState) Suppose(hypothesis string) (DebugState, error) {
 	if text.Blank(hypothesis) {
 		return s, errors.New("hypothesis: must not be empty")
+	}
+	if hypothesis == s.Hypothesis {
+		return s, nil
 	}
 	rejected := slices.Clone(s.Rejected)
 	if s.Hypothesis != "" {

@@ -119,10 +119,10 @@ func (t Task) coverageBlocker(v view, rerunDue bool) []Blocker {
 	}
 	switch got := p.coverage(); {
 	case got == nil:
-		return blocker(BlockCoverage, ActionVerify, "coverage of %g%% is required and the failed run reported none", want)
+		return blocker(BlockCoverage, ActionVerify, "coverage of %g%% is required, and the failed run gave no figure", want)
 	case *got.Coverage >= want:
 		return nil
-	case got.LowestOf > 0:
+	case got.LowestOf > 1:
 		return blocker(BlockCoverage, ActionVerify, "coverage is %g%% in the lowest of %d packages, below %g%%; add tests and verify again", *got.Coverage, got.LowestOf, want)
 	default:
 		return blocker(BlockCoverage, ActionVerify, "coverage is %g%%, below %g%%; add tests and verify again", *got.Coverage, want)

@@ -77,6 +77,26 @@ func TestCoverageMustBeReportedForThisContent(t *testing.T) {
 	assert.Equal(t, blocked, f.blockers())
 }
 
+func TestOneRunHasOneCoverageFigure(t *testing.T) {
+	const packages, one, total = "ok a 1s coverage: 50%\nok b 1s coverage: 60%", "ok c 1s coverage: 100%", "total: (statements) 70%"
+	for want, outputs := range map[float64][]string{50: {packages, one}, 70: {packages, total, one}, 40: {"TOTAL 40%", total}} {
+		f := start(t, task.Step{ID: "a", Name: "a", Verification: task.Verification{Commands: outputs}})
+		for _, output := range outputs {
+			f.runner.On(output, tasktest.Reply{Stdout: output})
+		}
+		assert.Equal(t, []float64{want}, f.verify(tasktest.Reply{}).Task.Metrics(metrics.Step).Coverage.History)
+	}
+}
+
+func TestHypothesisSentWithItsFixRulesNothingOut(t *testing.T) {
+	f := start(t, plain("a"))
+	for _, req := range []task.DebugRequest{{Hypothesis: "floats"}, {Hypothesis: "Floats.", Fix: "cents"}, {Hypothesis: "Floats."}} {
+		_, err := f.Debug(f.ctx, req)
+		require.NoError(t, err)
+	}
+	assert.Equal(t, methodology.DebugState{Hypothesis: "Floats.", Fix: "cents"}, f.status().Task.Work.Method.Debug)
+}
+
 func TestMetricsScopes(t *testing.T) {
 	f := start(t, checked("a"), checked("b"))
 	_, err := f.Amend(f.ctx, task.AmendRequest{Phases: append(onePhase(checked("a"), checked("b")), task.Phase{ID: "q", Name: "Q", Steps: []task.Step{checked("c")}})})

@@ -74,6 +74,17 @@ func (p *Plan) All() []Subtask {
 	return p.Subtasks
 }
 
+// Ready returns the pending subtasks whose dependencies are all settled.
+func (p *Plan) Ready() []Subtask {
+	unsettled := map[string]bool{}
+	for _, s := range p.All() {
+		unsettled[s.ID] = !s.Status.Settled()
+	}
+	return slices.DeleteFunc(slices.Clone(p.All()), func(s Subtask) bool {
+		return s.Status != SubtaskPending || slices.ContainsFunc(s.DependsOn, func(id string) bool { return unsettled[id] })
+	})
+}
+
 func (p *Plan) throughput() metrics.Throughput {
 	return metrics.Throughput{Total: len(p.All()), Done: p.Count(SubtaskDone), Failed: p.Count(SubtaskFailed)}
 }

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/longhaul/longhaul/internal/coverage"
 	"github.com/longhaul/longhaul/internal/text"
 	"github.com/longhaul/longhaul/methodology"
 )
@@ -43,6 +44,14 @@ type CheckResult struct {
 
 // Passed reports whether the command succeeded.
 func (r CheckResult) Passed() bool { return r.ExitCode == 0 && !r.TimedOut }
+
+// withCoverage takes the figure that a scanner found, if it found one.
+func (r CheckResult) withCoverage(s *coverage.Scanner) CheckResult {
+	if reading, found := s.Reading(); found {
+		r.Coverage, r.LowestOf = &reading.Percent, reading.LowestOf
+	}
+	return r
+}
 
 // testFailed tells a failing test from a command that never got to judge.
 func (r CheckResult) testFailed() bool {
@@ -115,7 +124,11 @@ func (p Proof) stored() *Proof {
 // recordProof notes a finished run of the current step's checks.
 func (t Task) recordProof(p Proof, now time.Time) (Task, []Event) {
 	var events []Event
-	for _, r := range p.Results {
+	speaker := p.coverage()
+	for i, r := range p.Results {
+		if speaker != &p.Results[i] {
+			r.Coverage = nil // a run has one figure: the one that is enforced
+		}
 		t.books.Totals = t.books.Totals.WithRun(t.key(), r.Passed(), r.Coverage)
 		events = append(events, t.event(now, Event{
 			Kind: EventVerify, Command: r.Command, ExitCode: &r.ExitCode, Passed: new(r.Passed()), Coverage: r.Coverage,

@@ -158,12 +158,5 @@ func (r checkRun) one(ctx context.Context, script string) (CheckResult, error) {
 	command.Script, command.Stdout, command.Stderr = script, io.MultiWriter(stdout, &outScan), io.MultiWriter(stderr, &errScan)
 	exit, err := r.runner.Run(ctx, command)
 	result := CheckResult{Command: script, ExitCode: exit.Code, TimedOut: exit.TimedOut, Stdout: stdout.String(), Stderr: stderr.String()}
-	reading, found := outScan.Reading()
-	if !found {
-		reading, found = errScan.Reading()
-	}
-	if found {
-		result.Coverage, result.LowestOf = &reading.Percent, reading.LowestOf
-	}
-	return result, err
+	return result.withCoverage(&errScan).withCoverage(&outScan), err
 }

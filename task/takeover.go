@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"slices"
 
+	"github.com/longhaul/longhaul/internal/coverage"
 	"github.com/longhaul/longhaul/internal/sagfile"
 	"github.com/longhaul/longhaul/methodology"
 )
@@ -93,7 +94,10 @@ func (t Task) takeFailure(run sagfile.Verification) Task {
 	check := t.Step().Verification
 	p := Proof{StepID: t.StepID, Checks: check.digest(), StartedAt: run.At.Time}
 	p.Results = convert(run.Results, func(r sagfile.Result) CheckResult {
-		return CheckResult{Command: string(r.Command), ExitCode: r.ExitCode, Stdout: string(r.Stdout), Stderr: string(r.Stderr)}
+		result := CheckResult{Command: string(r.Command), ExitCode: r.ExitCode, Stdout: string(r.Stdout), Stderr: string(r.Stderr)}
+		var scanner coverage.Scanner
+		_, _ = scanner.Write([]byte(r.Stdout)) // it never fails
+		return result.withCoverage(&scanner)
 	})
 	if !p.Passed() && slices.EqualFunc(p.Results, check.Commands, func(r CheckResult, command string) bool { return r.Command == command }) {
 		t.Work.Proof = p.stored()

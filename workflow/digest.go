@@ -15,8 +15,9 @@ import (
 type rank int
 
 const (
-	rankOpen rank = iota // an open item, or a heading above one
+	rankOpen rank = iota // an open item with its details, or a heading above one
 	rankHeading
+	rankBullet // an item with no box, unless its heading says that it is done
 	rankProse
 	rankDone
 	ranks
@@ -48,14 +49,22 @@ type digest struct {
 	// closer ends the code fence or comment that block is collecting.
 	closer string
 	block  piece
+	// indent is that of the line which opened it.
+	indent int
+	// contained is set within a list item or a quote.
+	contained bool
 	// continues is the rank of an indented line that is no item itself.
 	continues rank
+	// bullets is the rank of items with no box under the latest heading.
+	bullets rank
 }
 
 var (
-	box     = regexp.MustCompile(`^[\s\x{A0}>]*(?:(?:[-*+•]|\d{1,9}[.)])[\s\x{A0}]*)+\[[\s\x{A0}]*(\S?)[\s\x{A0}]*\](?:$|[^(\[:])`)
-	heading = regexp.MustCompile(`^ {0,3}(#{1,6})(?:\s|$)`)
-	fence   = regexp.MustCompile("^[\\s>]*(?:(?:[-*+]|\\d{1,9}[.)])\\s+)?(?:(`{3,})[^`]*$|(~{3,}))")
+	box      = regexp.MustCompile(`^[\s\x{A0}>]*(?:(?:[-*+•]|\d{1,9}[.)])[\s\x{A0}]*)+\[[\s\x{A0}]*(\S?)[\s\x{A0}]*\](?:$|[^(])`)
+	bullet   = regexp.MustCompile(`^(?:[-*+•]|\d{1,9}[.)])\s`)
+	finished = regexp.MustCompile(`(?i)\b(done|completed?|finished|shipped|released|archived?)\b|已完成`)
+	heading  = regexp.MustCompile(`^ {0,3}(#{1,6})(?:\s|$)`)
+	fence    = regexp.MustCompile("^[\\s>]*(?:(?:[-*+]|\\d{1,9}[.)])\\s+)?(?:(`{3,})[^`]*$|(~{3,}))")
 	// forgery is what could pass for the end of a tracker, or for a task's context.
 	forgery = regexp.MustCompile(`(?i)</\s*tracker|\[SagTask\]`)
 )
@@ -85,9 +94,15 @@ func (d *digest) add(line string) {
 	case d.addItem(line, p):
 	case line[0] == ' ' || line[0] == '\t':
 		d.keep(d.continues, p)
+	case bullet.MatchString(line):
+		d.continues = d.bullets
+		d.keep(d.bullets, p)
 	default:
 		d.previous, d.continues = p, rankProse
 		d.keep(rankProse, p)
+	}
+	if open := strings.LastIndex(line, " <!--"); open >= 0 && !strings.Contains(line[open:], "-->") && !strings.Contains(line[open:], "`") {
+		d.closer, d.block = "-->", piece{line: p.line + 1}
 	}
 }
 
@@ -103,11 +118,18 @@ func headingLevel(line string) int {
 // addToBlock reports whether the line belongs to a code fence or comment.
 func (d *digest) addToBlock(line string, p piece) bool {
 	content, closes := strings.TrimLeft(line, " \t>"), false
+	indent := len(line) - len(content)
+	if d.closer != "" && d.closer != "-->" && d.contained && indent == 0 && bullet.MatchString(line) {
+		d.closer = "" // a fence that was left open ends with its list item or quote
+	}
+	if d.closer == "" && line != "" && line[0] != ' ' && line[0] != '\t' {
+		d.contained = line[0] == '>' || bullet.MatchString(line)
+	}
 	switch {
 	case d.closer == "-->":
 		closes = strings.Contains(line, d.closer)
 	case d.closer != "":
-		closes = strings.HasPrefix(content, d.closer) && strings.Trim(content, d.closer[:1]+" \t") == ""
+		closes = indent < d.indent+4 && strings.HasPrefix(content, d.closer) && strings.Trim(content, d.closer[:1]+" \t") == ""
 	case strings.HasPrefix(content, "<!--"):
 		d.closer, d.block, closes = "-->", piece{line: p.line}, strings.Contains(content, "-->")
 	case !strings.Contains(line, "```") && !strings.Contains(line, "~~~"):
@@ -117,7 +139,7 @@ func (d *digest) addToBlock(line string, p piece) bool {
 		if match == nil {
 			return false
 		}
-		d.closer, d.block = match[1]+match[2], piece{line: p.line}
+		d.closer, d.block, d.indent = match[1]+match[2], piece{line: p.line}, strings.IndexAny(line, "`~")
 	}
 	if d.block.lines, d.block.size = d.block.lines+1, d.block.size+p.size; d.block.size <= d.limit {
 		d.block.text += p.text
@@ -131,7 +153,10 @@ func (d *digest) addToBlock(line string, p piece) bool {
 
 func (d *digest) addHeading(level int, p piece) {
 	clear(d.headings[level-1:])
-	d.headings[level-1], d.continues = p, rankProse
+	d.headings[level-1], d.continues, d.bullets = p, rankProse, rankBullet
+	if finished.MatchString(p.text) {
+		d.bullets = rankDone
+	}
 	d.keep(rankHeading, p)
 }
 
@@ -150,7 +175,7 @@ func (d *digest) addItem(line string, p piece) bool {
 		return true
 	}
 	d.Open++
-	p.isBox, d.continues = true, rankProse
+	p.isBox, d.continues = true, rankOpen
 	for _, h := range d.headings {
 		if h.line > 0 {
 			d.keep(rankOpen, h)

@@ -56,14 +56,17 @@ func readLines(ctx context.Context, file io.Reader, limit int, yield func(string
 	return ctx.Err()
 }
 
-// printable reads a line that is not UTF-8 as Latin-1, as older Windows editors save.
+// printable reads a line that is not UTF-8 as Windows-1252, as older Windows editors save.
 func printable(line []byte) string {
 	if utf8.Valid(line) {
 		return text.Printable(string(line))
 	}
+	beyondLatin1 := []rune("€\uFFFD‚ƒ„…†‡ˆ‰Š‹Œ\uFFFDŽ\uFFFD\uFFFD‘’“”•–—˜™š›œ\uFFFDžŸ")
 	runes := make([]rune, len(line))
 	for i, b := range line {
-		runes[i] = rune(b)
+		if runes[i] = rune(b); b >= 0x80 && b < 0xA0 {
+			runes[i] = beyondLatin1[b-0x80]
+		}
 	}
 	return text.Printable(string(runes))
 }

@@ -21,10 +21,11 @@ type Session struct {
 	TodoVersion string `json:"todo_version,omitempty"`
 }
 
-// Wrote notes that the current turn wrote a file.
+// Wrote notes that the current turn wrote a file of the project. A path that is
+// not from the root will do too, because an edit of TODO.md shows in the file.
 func (s *Session) Wrote(file string) {
 	s.WroteFiles = true
-	s.KeptTodo = s.KeptTodo || strings.EqualFold(path.Base(strings.ReplaceAll(file, `\`, "/")), todoName)
+	s.KeptTodo = s.KeptTodo || strings.EqualFold(path.Clean(file), todoName)
 }
 
 // UsedTodoTool notes that the current turn used the host's own to-do list.

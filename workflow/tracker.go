@@ -38,7 +38,7 @@ func (w *Workflow) Trackers(ctx context.Context) (string, error) {
 }
 
 func (w *Workflow) digest(ctx context.Context, name string) (*digest, error) {
-	d := &digest{limit: w.maxChars, continues: rankProse}
+	d := &digest{limit: w.maxChars, continues: rankProse, bullets: rankBullet}
 	if name == "" {
 		return d, nil
 	}

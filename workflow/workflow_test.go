@@ -71,8 +71,8 @@ func TestTrackersAsPeopleSaveThem(t *testing.T) {
 		assert.Equal(t, workflow.Tracker{Present: true, Lines: 28, Open: 7, Done: 4}, counts, name)
 		assert.Equal(t, tracker, shown, name)
 	}
-	_, shown := read(t, files("TODO.md", "- [ ] caf\xE9\n"), 0)
-	assert.Equal(t, "- [ ] café\n", shown, "Latin-1")
+	_, shown := read(t, files("TODO.md", "- [ ] caf\xE9 \x805\x97\n"), 0)
+	assert.Equal(t, "- [ ] café €5—\n", shown, "Windows-1252")
 }
 
 func TestWhatIsNoTracker(t *testing.T) {
@@ -99,6 +99,23 @@ func TestOverTheCapOpenItemsAndHeadingsComeFirst(t *testing.T) {
 	_, shown := read(t, files("TODO.md", content), 200)
 	assert.Equal(t, "Plan\n====\n## Done\n"+strings.Repeat("- [x] 完成了 long ago\n", 3)+"## Next\n- [ ] last of all\n  with a detail\n"+
 		"(111 of 120 lines left out, with 0 open items; read the file for the rest)\n", shown)
+}
+
+func TestAnOpenItemKeepsItsConditions(t *testing.T) {
+	const next = "## Next\n- fix the login\n- [ ] Drop the table,\n  but only after the backup\n"
+	_, shown := read(t, files("TODO.md", "## Done\n"+strings.Repeat("- shipped something\n", 200)+next), 200)
+	assert.Contains(t, shown, next)
+}
+
+func TestUntidyMarkdown(t *testing.T) {
+	for content, open := range map[string]int{
+		"- [ ] a\n  ```\n  never closed\n- [ ] b\n":        2,
+		"```\n    ```\n- [ ] fenced\n```\n- [ ] a\n":       1,
+		"- [ ] a <!-- later:\n- [ ] b\n-->\n- [ ][P1] c\n": 2,
+	} {
+		counts, _ := read(t, files("TODO.md", content), 0)
+		assert.Equal(t, open, counts.Open, content)
+	}
 }
 
 func TestFiftyMegabyteTracker(t *testing.T) {
@@ -145,7 +162,8 @@ func TestReminder(t *testing.T) {
 		"a later turn writes": {[]turn{idle, writes}, 1},
 		"at most once":        {[]turn{idle, writes, writes, writes}, 1},
 		"the first turn":      {[]turn{writes, idle}, 0},
-		"TODO.md was written": {[]turn{idle, and(func(s *workflow.Session, _ fstest.MapFS) { s.Wrote(`C:\repo\todo.md`) })}, 0},
+		"TODO.md was written": {[]turn{idle, and(func(s *workflow.Session, _ fstest.MapFS) { s.Wrote("./todo.md") })}, 0},
+		"another TODO.md":     {[]turn{idle, and(func(s *workflow.Session, _ fstest.MapFS) { s.Wrote("sub/TODO.md") })}, 1},
 		"or edited by shell":  {[]turn{idle, and(func(_ *workflow.Session, f fstest.MapFS) { f["TODO.md"].Data = []byte("new") })}, 0},
 		"the to-do tool":      {[]turn{idle, and(func(s *workflow.Session, _ fstest.MapFS) { s.UsedTodoTool() })}, 0},
 		"there is no TODO.md": {[]turn{func(_ *workflow.Session, f fstest.MapFS) { clear(f) }, writes}, 0},

@@ -20,6 +20,7 @@ import (
 
 	"go.uber.org/zap"
 
+	"github.com/longhaul/longhaul/internal/fspath"
 	"github.com/longhaul/longhaul/internal/gitenv"
 	"github.com/longhaul/longhaul/task"
 )
@@ -86,14 +87,14 @@ func (w *Workspace) Admit(_ context.Context, dir string) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	resolved := resolve(absolute)
-	if !slices.ContainsFunc(w.allowed, func(allowed string) bool { return within(resolve(allowed), resolved) }) {
+	resolved := fspath.Resolve(absolute)
+	if !slices.ContainsFunc(w.allowed, func(allowed string) bool { return fspath.Within(fspath.Resolve(allowed), resolved) }) {
 		return "", task.Errorf(task.ErrForbidden, "workdir: the host has not allowed tasks to work in %s; a person can allow it, or leave workdir out to use a new repository", dir)
 	}
-	if within(resolve(w.pool), resolved) {
+	if fspath.Within(fspath.Resolve(w.pool), resolved) {
 		return "", task.Errorf(task.ErrInvalid, "workdir: %s is inside the pool; give a repository outside it", dir)
 	}
-	if within(resolved, resolve(w.pool)) {
+	if fspath.Within(resolved, fspath.Resolve(w.pool)) {
 		return "", task.Errorf(task.ErrInvalid, "workdir: %s holds the pool, which git clean would delete; keep the pool outside it", dir)
 	}
 	if info, err := os.Stat(resolved); err != nil || !info.IsDir() {
@@ -107,21 +108,4 @@ func (w *Workspace) Admit(_ context.Context, dir string) (string, error) {
 	default:
 		return "", task.Errorf(task.ErrInvalid, "workdir: %s is not the root of its repository; give %s, and use cwd in the checks", dir, root)
 	}
-}
-
-// resolve follows the links in an absolute path, as far as it exists.
-func resolve(path string) string {
-	if resolved, err := filepath.EvalSymlinks(path); err == nil {
-		return resolved
-	}
-	if parent := filepath.Dir(path); parent != path {
-		return filepath.Join(resolve(parent), filepath.Base(path))
-	}
-	return path
-}
-
-// within reports whether path is dir or lies below it.
-func within(dir, path string) bool {
-	rel, err := filepath.Rel(dir, path)
-	return err == nil && filepath.IsLocal(rel)
 }

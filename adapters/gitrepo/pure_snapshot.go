@@ -19,6 +19,7 @@ import (
 	"github.com/go-git/go-git/v5/plumbing/format/index"
 	"github.com/go-git/go-git/v5/plumbing/object"
 
+	"github.com/longhaul/longhaul/internal/fspath"
 	"github.com/longhaul/longhaul/task"
 )
 
@@ -106,7 +107,7 @@ func (p pure) storeFile(name string, tracked *index.Entry, trustModes bool) (obj
 	switch {
 	case errors.Is(err, fs.ErrPermission):
 		return entry, err
-	case err != nil || resolve(filepath.Dir(file)) != filepath.Join(resolve(p.dir), path.Dir(name)):
+	case err != nil || fspath.Resolve(filepath.Dir(file)) != filepath.Join(fspath.Resolve(p.dir), path.Dir(name)):
 		return entry, fs.ErrNotExist
 	case info.Mode()&fs.ModeSymlink != 0:
 		var target string

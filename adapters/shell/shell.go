@@ -17,6 +17,7 @@ import (
 
 	"go.uber.org/zap"
 
+	"github.com/longhaul/longhaul/internal/fspath"
 	"github.com/longhaul/longhaul/internal/gitenv"
 	"github.com/longhaul/longhaul/internal/proc"
 	"github.com/longhaul/longhaul/task"
@@ -94,7 +95,7 @@ func resolve(root, dir string) (string, error) {
 	if info, statErr := os.Stat(resolved); err != nil || statErr != nil || !info.IsDir() {
 		return "", task.Errorf(task.ErrInvalid, "cwd: there is no directory %q in the work tree; create it, or amend the step", dir)
 	}
-	if rel, err := filepath.Rel(root, resolved); err != nil || !filepath.IsLocal(rel) {
+	if !fspath.Within(root, resolved) {
 		return "", task.Errorf(task.ErrInvalid, "cwd: %q leads out of the work tree; use a directory inside it", dir)
 	}
 	return resolved, nil

@@ -3,6 +3,7 @@ package coverage
 
 import (
 	"bytes"
+	"math"
 	"regexp"
 	"strconv"
 )
@@ -88,7 +89,11 @@ func (s *Scanner) scan(line []byte) {
 	line = bytes.TrimSpace(colour.ReplaceAll(line, nil))
 	for _, total := range totals {
 		if percent, ok := find(total, line); ok {
-			s.total = &percent
+			// pytest-cov follows its rounded TOTAL with the exact figure.
+			refines := s.total != nil && bytes.Contains(line, []byte("Total coverage")) && math.Abs(percent-*s.total) < 1
+			if s.total == nil || percent < *s.total || refines {
+				s.total = &percent
+			}
 			return
 		}
 	}
@@ -112,7 +117,7 @@ func find(re *regexp.Regexp, line []byte) (float64, bool) {
 	return percent, err == nil && percent <= 100
 }
 
-// Reading ends the stream and returns its last total, or else the lowest
+// Reading ends the stream and returns its lowest total, or else the lowest
 // figure of any Go package.
 func (s *Scanner) Reading() (Reading, bool) {
 	s.scan(s.line)
@@ -122,8 +127,6 @@ func (s *Scanner) Reading() (Reading, bool) {
 		return Reading{Percent: *s.total}, true
 	case s.lowest == nil:
 		return Reading{}, false
-	case s.packages > 1:
-		return Reading{Percent: *s.lowest, LowestOf: s.packages}, true
 	}
-	return Reading{Percent: *s.lowest}, true
+	return Reading{Percent: *s.lowest, LowestOf: max(1, s.packages)}, true
 }

@@ -39,7 +39,9 @@ func TestCapturedOutput(t *testing.T) {
 func TestFormats(t *testing.T) {
 	const two = "ok  \tm/a\t0.1s\tcoverage: 90.0% of statements\nok  \tm/b\t(cached)\tcoverage: 81.5% of statements\n"
 	for output, want := range map[string]Reading{
-		"PASS\ncoverage: 81.5% of statements\nok  \tm/a\t0.1s\tcoverage: 81.5% of statements\n": {Percent: 81.5},
+		"PASS\ncoverage: 81.5% of statements\nok  \tm/a\t0.1s\tcoverage: 81.5% of statements\n": {81.5, 1},
+		"TOTAL 10 6 40%\nAll files | 95 | 90 |\n":                                               {Percent: 40},
+		"TOTAL 200 37 81%\nRequired test coverage of 80% reached. Total coverage: 81.46%\n":     {Percent: 81.46},
 		two: {81.5, 2},
 		two + "\tm/untested\t\tcoverage: 0.0% of statements\nok  \tm/c\t0.1s\tcoverage: [no statements]\n": {0, 3},
 		two + "m/a/a.go:3:\tF\t100.0%\ntotal:\t\t(statements)\t85.7%":                                      {Percent: 85.7},

@@ -7,6 +7,8 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+
+	"github.com/longhaul/longhaul/internal/fspath"
 )
 
 // FindRoot returns the root of the work tree around dir, which may be a linked
@@ -16,7 +18,7 @@ func FindRoot(dir string) string {
 	if err != nil {
 		return ""
 	}
-	for ; ; dir = filepath.Dir(dir) {
+	for dir = fspath.Resolve(dir); ; dir = filepath.Dir(dir) {
 		if _, err := os.Stat(filepath.Join(dir, ".git")); err == nil {
 			return dir
 		}

@@ -6,6 +6,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/longhaul/longhaul/internal/expect"
 	"github.com/longhaul/longhaul/task"
 )
 
@@ -35,7 +36,7 @@ func TestRepo(t *testing.T, open func(*testing.T) RepoFixture) {
 	} {
 		t.Run(test.name, func(t *testing.T) {
 			s := repoSuite{t, open(t)}
-			noError(t, s.Repo.Init(t.Context()))
+			expect.NoError(t, s.Repo.Init(t.Context()))
 			test.run(s)
 		})
 	}
@@ -49,14 +50,14 @@ type repoSuite struct {
 func (s repoSuite) head() task.Head {
 	s.t.Helper()
 	head, err := s.Repo.Head(s.t.Context())
-	noError(s.t, err)
+	expect.NoError(s.t, err)
 	return head
 }
 
 func (s repoSuite) snapshot(omit ...task.File) task.Snapshot {
 	s.t.Helper()
 	snapshot, err := s.Repo.Snapshot(s.t.Context(), omit)
-	noError(s.t, err)
+	expect.NoError(s.t, err)
 	return snapshot
 }
 
@@ -64,7 +65,7 @@ func (s repoSuite) snapshot(omit ...task.File) task.Snapshot {
 func (s repoSuite) changes(omit ...task.File) []task.Change {
 	s.t.Helper()
 	changes, err := s.Repo.Diff(s.t.Context(), s.head().Commit, s.snapshot(omit...).Tree)
-	noError(s.t, err)
+	expect.NoError(s.t, err)
 	return changes
 }
 
@@ -79,43 +80,43 @@ func (s repoSuite) describe(omit ...task.File) (lines []string) {
 func (s repoSuite) prepare(message string) task.Commit {
 	s.t.Helper()
 	commit, err := s.Repo.Prepare(s.t.Context(), task.Draft{Parent: s.head().Commit, Tree: s.snapshot().Tree, Message: message})
-	noError(s.t, err)
+	expect.NoError(s.t, err)
 	return commit
 }
 
 func (s repoSuite) commit(message string) task.Commit {
 	s.t.Helper()
 	commit := s.prepare(message)
-	noError(s.t, s.Repo.Land(s.t.Context(), s.head().Branch, commit))
+	expect.NoError(s.t, s.Repo.Land(s.t.Context(), s.head().Branch, commit))
 	return commit
 }
 
 func (s repoSuite) initialises() {
 	_, err := s.Repo.Head(s.t.Context())
-	wantError(s.t, err, task.ErrNotFound, "Head before Init")
+	expect.Error(s.t, err, task.ErrNotFound, "Head before Init")
 	s.Write("early.txt", "there before\n")
-	noError(s.t, s.Repo.Init(s.t.Context()))
+	expect.NoError(s.t, s.Repo.Init(s.t.Context()))
 	first := s.head()
-	wantEqual(s.t, first.Branch != "", true, "Init checks out a branch")
-	wantEqual(s.t, s.snapshot().Tree, first.Tree, "Init commits the work tree")
+	expect.Equal(s.t, first.Branch != "", true, "Init checks out a branch")
+	expect.Equal(s.t, s.snapshot().Tree, first.Tree, "Init commits the work tree")
 	s.Write("early.txt", "edited\n")
-	noError(s.t, s.Repo.Init(s.t.Context()))
-	wantEqual(s.t, s.head(), first, "a second Init commits nothing")
-	wantEqual(s.t, s.describe(), []string{"early.txt: modified, +1 -1"}, "a second Init keeps edits")
+	expect.NoError(s.t, s.Repo.Init(s.t.Context()))
+	expect.Equal(s.t, s.head(), first, "a second Init commits nothing")
+	expect.Equal(s.t, s.describe(), []string{"early.txt: modified, +1 -1"}, "a second Init keeps edits")
 	rules, err := s.Repo.IgnoreRules(s.t.Context())
-	noError(s.t, err)
-	wantEqual(s.t, rules != "", true, "IgnoreRules is never empty")
+	expect.NoError(s.t, err)
+	expect.Equal(s.t, rules != "", true, "IgnoreRules is never empty")
 }
 
 func (s repoSuite) snapshots() {
 	s.Write("a.txt", "one\n")
 	s.commit("a\n")
 	clean := s.snapshot().Tree
-	wantEqual(s.t, clean, s.head().Tree, "a clean work tree has HEAD's tree")
+	expect.Equal(s.t, clean, s.head().Tree, "a clean work tree has HEAD's tree")
 	s.Write("a.txt", "two\n")
-	wantEqual(s.t, s.snapshot().Tree != clean, true, "an edit of the same size, at once, changes the fingerprint")
+	expect.Equal(s.t, s.snapshot().Tree != clean, true, "an edit of the same size, at once, changes the fingerprint")
 	s.Write("a.txt", "one\n")
-	wantEqual(s.t, s.snapshot().Tree, clean, "undoing an edit restores the fingerprint")
+	expect.Equal(s.t, s.snapshot().Tree, clean, "undoing an edit restores the fingerprint")
 }
 
 func (s repoSuite) ignored() {
@@ -126,20 +127,20 @@ func (s repoSuite) ignored() {
 	for _, path := range []string{"new.log", "build/out", ".sag_task_state.json", ".sag_plans/s.json", "kept.log", "sub/.sag_notes"} {
 		s.Write(path, "new\n")
 	}
-	wantEqual(s.t, s.describe(), []string{"kept.log: modified, +1 -1", "sub/.sag_notes: added, +1 -0"},
+	expect.Equal(s.t, s.describe(), []string{"kept.log: modified, +1 -1", "sub/.sag_notes: added, +1 -0"},
 		"a snapshot leaves out ignored files unless they are tracked, and .sag_* in the root alone")
 }
 
 func (s repoSuite) omits() {
 	s.Write("out/cover.out", "run 1\n")
 	file := s.changes()[0].File
-	wantEqual(s.t, s.snapshot(file, task.File{Path: "gone", ID: file.ID}), task.Snapshot{Tree: s.head().Tree, Omitted: []task.File{file}},
+	expect.Equal(s.t, s.snapshot(file, task.File{Path: "gone", ID: file.ID}), task.Snapshot{Tree: s.head().Tree, Omitted: []task.File{file}},
 		"a snapshot omits, and names, the files that are as given")
 	s.Write("out/cover.out", "edited\n")
-	wantEqual(s.t, s.describe(file), []string{"out/cover.out: added, +1 -0"}, "a file that has changed is not omitted")
+	expect.Equal(s.t, s.describe(file), []string{"out/cover.out: added, +1 -0"}, "a file that has changed is not omitted")
 	file = s.changes()[0].File
 	s.commit("keep it\n")
-	wantEqual(s.t, s.snapshot(file), task.Snapshot{Tree: s.head().Tree}, "a tracked file is not omitted")
+	expect.Equal(s.t, s.snapshot(file), task.Snapshot{Tree: s.head().Tree}, "a tracked file is not omitted")
 }
 
 func (s repoSuite) diffs() {
@@ -151,12 +152,12 @@ func (s repoSuite) diffs() {
 	for _, path := range []string{"-rf", "a/b", "a.b", "新しい [1]*.txt"} {
 		s.Write(path, "same\n")
 	}
-	wantEqual(s.t, s.describe(), []string{
+	expect.Equal(s.t, s.describe(), []string{
 		"-rf: added, +1 -0", "a.b: added, +1 -0", "a/b: added, +1 -0", "edit.txt: modified, +2 -1",
 		"old name: deleted, +0 -1", "新しい [1]*.txt: added, +1 -0",
 	}, "Diff lists each change in byte order of path")
 	for _, c := range s.changes() {
-		wantEqual(s.t, c.ID == "", c.Kind == task.Deleted, "only a deleted file has no ID")
+		expect.Equal(s.t, c.ID == "", c.Kind == task.Deleted, "only a deleted file has no ID")
 	}
 }
 
@@ -165,67 +166,67 @@ func (s repoSuite) commits() {
 	s.Write("a.txt", "proven\n")
 	const message = "Subject 账本\n\n# not a comment\n\nKey: value\n"
 	commit, rival := s.prepare(message), s.prepare("rival\n")
-	wantEqual(s.t, s.head(), start, "Prepare moves nothing")
+	expect.Equal(s.t, s.head(), start, "Prepare moves nothing")
 
 	s.Write("a.txt", "edited since\n")
 	for range 2 {
-		noError(s.t, s.Repo.Land(ctx, start.Branch, commit))
+		expect.NoError(s.t, s.Repo.Land(ctx, start.Branch, commit))
 	}
-	wantEqual(s.t, s.describe(), []string{"a.txt: modified, +1 -1"}, "Land commits the prepared tree and keeps later edits")
-	wantError(s.t, s.Repo.Land(ctx, start.Branch, rival), task.ErrConflict, "Land on a branch that has moved")
+	expect.Equal(s.t, s.describe(), []string{"a.txt: modified, +1 -1"}, "Land commits the prepared tree and keeps later edits")
+	expect.Error(s.t, s.Repo.Land(ctx, start.Branch, rival), task.ErrConflict, "Land on a branch that has moved")
 
 	log, err := s.Repo.Log(ctx, s.head().Commit, 10)
-	noError(s.t, err)
-	wantEqual(s.t, len(log), 2, "Log stops at the first commit")
-	wantEqual(s.t, log[0], task.Commit{ID: commit.ID, Parent: start.Commit, Tree: commit.Tree, Message: message}, "Log returns what was prepared")
+	expect.NoError(s.t, err)
+	expect.Equal(s.t, len(log), 2, "Log stops at the first commit")
+	expect.Equal(s.t, log[0], task.Commit{ID: commit.ID, Parent: start.Commit, Tree: commit.Tree, Message: message}, "Log returns what was prepared")
 	log, err = s.Repo.Log(ctx, commit.ID, 1)
-	noError(s.t, err)
-	wantEqual(s.t, len(log), 1, "Log keeps to its limit")
+	expect.NoError(s.t, err)
+	expect.Equal(s.t, len(log), 1, "Log keeps to its limit")
 	unknown := strings.Repeat("1", len(commit.ID))
 	_, err = s.Repo.Log(ctx, unknown, 1)
-	wantError(s.t, err, task.ErrNotFound, "Log of an unknown commit")
+	expect.Error(s.t, err, task.ErrNotFound, "Log of an unknown commit")
 
 	for id, want := range map[string]bool{start.Commit: true, commit.ID: true, rival.ID: false, unknown: false} {
 		got, err := s.Repo.Contains(ctx, commit.ID, id)
-		noError(s.t, err)
-		wantEqual(s.t, got, want, "Contains knows a commit and its ancestors")
+		expect.NoError(s.t, err)
+		expect.Equal(s.t, got, want, "Contains knows a commit and its ancestors")
 	}
 	dir, remove, err := s.Repo.Scratch(ctx, commit.ID)
-	noError(s.t, err)
+	expect.NoError(s.t, err)
 	remove()
-	wantEqual(s.t, dir != s.Repo.Dir(), true, "Scratch is not the work tree")
+	expect.Equal(s.t, dir != s.Repo.Dir(), true, "Scratch is not the work tree")
 }
 
 func (s repoSuite) branches() {
 	const branch = "step/p/s"
 	ctx, start := s.t.Context(), s.head()
 	tip, err := s.Repo.Tip(ctx, branch)
-	noError(s.t, err)
-	wantEqual(s.t, tip, "", "Tip of an unknown branch")
+	expect.NoError(s.t, err)
+	expect.Equal(s.t, tip, "", "Tip of an unknown branch")
 
 	s.Write("a.txt", "not committed\n")
-	noError(s.t, s.Repo.SetBranch(ctx, branch, "", start.Commit))
-	noError(s.t, s.Repo.Attach(ctx, branch))
-	wantEqual(s.t, s.head().Branch, branch, "Attach moves HEAD")
-	wantEqual(s.t, s.describe(), []string{"a.txt: added, +1 -0"}, "Attach keeps the work tree")
+	expect.NoError(s.t, s.Repo.SetBranch(ctx, branch, "", start.Commit))
+	expect.NoError(s.t, s.Repo.Attach(ctx, branch))
+	expect.Equal(s.t, s.head().Branch, branch, "Attach moves HEAD")
+	expect.Equal(s.t, s.describe(), []string{"a.txt: added, +1 -0"}, "Attach keeps the work tree")
 
 	commit := s.commit("a\n")
-	wantError(s.t, s.Repo.Attach(ctx, start.Branch), task.ErrConflict, "Attach of a branch at another commit")
-	wantError(s.t, s.Repo.SetBranch(ctx, start.Branch, "", commit.ID), task.ErrConflict, "SetBranch that creates a branch twice")
-	noError(s.t, s.Repo.SetBranch(ctx, start.Branch, start.Commit, commit.ID))
-	wantError(s.t, s.Repo.SetBranch(ctx, start.Branch, start.Commit, start.Commit), task.ErrConflict, "SetBranch from where the branch is not")
-	noError(s.t, s.Repo.Attach(ctx, start.Branch))
+	expect.Error(s.t, s.Repo.Attach(ctx, start.Branch), task.ErrConflict, "Attach of a branch at another commit")
+	expect.Error(s.t, s.Repo.SetBranch(ctx, start.Branch, "", commit.ID), task.ErrConflict, "SetBranch that creates a branch twice")
+	expect.NoError(s.t, s.Repo.SetBranch(ctx, start.Branch, start.Commit, commit.ID))
+	expect.Error(s.t, s.Repo.SetBranch(ctx, start.Branch, start.Commit, start.Commit), task.ErrConflict, "SetBranch from where the branch is not")
+	expect.NoError(s.t, s.Repo.Attach(ctx, start.Branch))
 }
 
 func (s repoSuite) locks() {
 	unlock, err := s.Repo.Lock(s.t.Context())
-	noError(s.t, err)
+	expect.NoError(s.t, err)
 	brief, cancel := context.WithTimeout(s.t.Context(), 20*time.Millisecond)
 	defer cancel()
 	_, err = s.Repo.Lock(brief)
-	wantError(s.t, err, context.DeadlineExceeded, "Lock while it is held")
+	expect.Error(s.t, err, context.DeadlineExceeded, "Lock while it is held")
 	unlock()
 	unlock, err = s.Repo.Lock(s.t.Context())
-	noError(s.t, err)
+	expect.NoError(s.t, err)
 	unlock()
 }

@@ -8,6 +8,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/longhaul/longhaul/internal/expect"
 	"github.com/longhaul/longhaul/task"
 )
 
@@ -57,7 +58,7 @@ func update(id, name string, rev task.Revision, events ...string) task.Update {
 func (s storeSuite) save(u task.Update) task.Revision {
 	s.t.Helper()
 	rev, err := s.store.Save(s.t.Context(), u)
-	noError(s.t, err)
+	expect.NoError(s.t, err)
 	return rev
 }
 
@@ -65,14 +66,14 @@ func (s storeSuite) save(u task.Update) task.Revision {
 func (s storeSuite) load() task.Record {
 	s.t.Helper()
 	record, err := s.store.Load(s.t.Context(), "t")
-	noError(s.t, err)
+	expect.NoError(s.t, err)
 	return record
 }
 
 func (s storeSuite) events(id string) (events []string) {
 	s.t.Helper()
 	for event, err := range s.store.Events(s.t.Context(), id) {
-		noError(s.t, err)
+		expect.NoError(s.t, err)
 		events = append(events, string(event))
 	}
 	return events
@@ -80,11 +81,11 @@ func (s storeSuite) events(id string) (events []string) {
 
 func (s storeSuite) empty() {
 	_, err := s.store.Load(s.t.Context(), "absent")
-	wantError(s.t, err, task.ErrNotFound, "Load of an unknown task")
+	expect.Error(s.t, err, task.ErrNotFound, "Load of an unknown task")
 	summaries, err := s.store.List(s.t.Context())
-	noError(s.t, err)
-	wantEqual(s.t, len(summaries), 0, "List of an empty store")
-	wantEqual(s.t, len(s.events("absent")), 0, "Events of an unknown task")
+	expect.NoError(s.t, err)
+	expect.Equal(s.t, len(summaries), 0, "List of an empty store")
+	expect.Equal(s.t, len(s.events("absent")), 0, "Events of an unknown task")
 }
 
 func (s storeSuite) roundTrip() {
@@ -95,13 +96,13 @@ func (s storeSuite) roundTrip() {
 	clear(u.Doc)
 	clear(u.Events[0])
 	record := s.load()
-	wantEqual(s.t, string(record.Doc), want, "Load returns the saved bytes, and Save keeps no reference to them")
-	wantEqual(s.t, record.Revision, rev, "Load returns the revision that Save did")
+	expect.Equal(s.t, string(record.Doc), want, "Load returns the saved bytes, and Save keeps no reference to them")
+	expect.Equal(s.t, record.Revision, rev, "Load returns the revision that Save did")
 	clear(record.Doc)
-	wantEqual(s.t, string(s.load().Doc), want, "Load keeps no reference to its result")
+	expect.Equal(s.t, string(s.load().Doc), want, "Load keeps no reference to its result")
 
 	s.save(update("t", "second", s.save(update("t", "no events", rev)), `{"n": 2}`))
-	wantEqual(s.t, s.events("t"), append(events, `{"n": 2}`), "Events yields the saved bytes in order")
+	expect.Equal(s.t, s.events("t"), append(events, `{"n": 2}`), "Events yields the saved bytes in order")
 	for range s.store.Events(s.t.Context(), "t") {
 		break // a sequence that goes on after this panics
 	}
@@ -110,19 +111,19 @@ func (s storeSuite) roundTrip() {
 func (s storeSuite) compareAndSwap() {
 	first := s.save(update("t", "first", "", `{"n":1}`))
 	second := s.save(update("t", "second", first, `{"n":2}`))
-	wantEqual(s.t, first != "" && second != first, true, "a new document has a new revision")
+	expect.Equal(s.t, first != "" && second != first, true, "a new document has a new revision")
 	for rule, u := range map[string]task.Update{
 		"Save over a newer revision":       update("t", "lost", first, `{"n":3}`),
 		"Save that creates a task twice":   update("t", "lost", "", `{"n":3}`),
 		"Save that updates an absent task": update("absent", "lost", first, `{"n":3}`),
 	} {
 		_, err := s.store.Save(s.t.Context(), u)
-		wantError(s.t, err, task.ErrConflict, rule)
+		expect.Error(s.t, err, task.ErrConflict, rule)
 	}
-	wantEqual(s.t, s.load().Revision, second, "a refused Save leaves the document")
-	wantEqual(s.t, s.events("t"), []string{`{"n":1}`, `{"n":2}`}, "a refused Save leaves the log")
+	expect.Equal(s.t, s.load().Revision, second, "a refused Save leaves the document")
+	expect.Equal(s.t, s.events("t"), []string{`{"n":1}`, `{"n":2}`}, "a refused Save leaves the log")
 	_, err := s.store.Load(s.t.Context(), "absent")
-	wantError(s.t, err, task.ErrNotFound, "a refused Save creates nothing")
+	expect.Error(s.t, err, task.ErrNotFound, "a refused Save creates nothing")
 }
 
 const racers = 8
@@ -145,10 +146,10 @@ func (s storeSuite) wantOneWinner(errs []error, rule string) {
 		if err == nil {
 			winners++
 		} else {
-			wantError(s.t, err, task.ErrConflict, rule)
+			expect.Error(s.t, err, task.ErrConflict, rule)
 		}
 	}
-	wantEqual(s.t, winners, 1, rule+" have one winner")
+	expect.Equal(s.t, winners, 1, rule+" have one winner")
 }
 
 func (s storeSuite) racingWriters() {
@@ -161,7 +162,7 @@ func (s storeSuite) racingWriters() {
 		}), "racing Saves from one revision")
 		rev = s.load().Revision
 	}
-	wantEqual(s.t, len(s.events("t")), rounds, "only the winners' events are logged")
+	expect.Equal(s.t, len(s.events("t")), rounds, "only the winners' events are logged")
 }
 
 func (s storeSuite) list() {
@@ -174,27 +175,27 @@ func (s storeSuite) list() {
 		s.save(update(ids[i], "new "+ids[i], s.save(update(ids[i], "old", ""))))
 	}
 	got, err := s.store.List(s.t.Context())
-	noError(s.t, err)
+	expect.NoError(s.t, err)
 	for i := range got {
 		got[i].UpdatedAt = got[i].UpdatedAt.UTC()
 	}
-	wantEqual(s.t, got, want, "List gives the latest summaries in byte order of id")
+	expect.Equal(s.t, got, want, "List gives the latest summaries in byte order of id")
 }
 
 func (s storeSuite) active() {
 	ctx := s.t.Context()
 	id, err := s.store.Active(ctx, "p0")
-	noError(s.t, err)
-	wantEqual(s.t, id, "", "a new profile has no active task")
-	noError(s.t, errors.Join(race(func(racer int) error {
+	expect.NoError(s.t, err)
+	expect.Equal(s.t, id, "", "a new profile has no active task")
+	expect.NoError(s.t, errors.Join(race(func(racer int) error {
 		profile, id := fmt.Sprint("p", racer), fmt.Sprint("t", racer)
 		_, err := s.store.Save(ctx, update(id, id, ""))
 		return errors.Join(err, s.store.SetActive(ctx, profile, "earlier"), s.store.SetActive(ctx, profile, id))
 	})...))
 	for racer := range racers {
 		id, err := s.store.Active(ctx, fmt.Sprint("p", racer))
-		noError(s.t, err)
-		wantEqual(s.t, id, fmt.Sprint("t", racer), "each profile keeps its own active task")
+		expect.NoError(s.t, err)
+		expect.Equal(s.t, id, fmt.Sprint("t", racer), "each profile keeps its own active task")
 	}
 }
 
@@ -210,32 +211,32 @@ func (s storeSuite) stamps() {
 		for deadline := time.Now().Add(10 * time.Second); stamp == "" && time.Now().Before(deadline); time.Sleep(time.Millisecond) {
 			var err error
 			stamp, err = store.Stamp(ctx, "p")
-			noError(s.t, err)
+			expect.NoError(s.t, err)
 		}
-		wantEqual(s.t, stamp != "" && !seen[stamp], true, "Stamp soon has a new value after "+after)
+		expect.Equal(s.t, stamp != "" && !seen[stamp], true, "Stamp soon has a new value after "+after)
 		seen[stamp] = true
 	}
 	wantNew("opening")
 	rev := s.save(update("t", "one", ""))
-	noError(s.t, store.SetActive(ctx, "p", "t"))
+	expect.NoError(s.t, store.SetActive(ctx, "p", "t"))
 	wantNew("SetActive")
 	s.save(update("t", "two", rev))
 	wantNew("Save")
-	noError(s.t, store.SaveRules(ctx, []byte(`{"version":1}`), ""))
+	expect.NoError(s.t, store.SaveRules(ctx, []byte(`{"version":1}`), ""))
 	wantNew("SaveRules")
 }
 
 func (s storeSuite) rules() {
 	ctx := s.t.Context()
 	record, err := s.store.LoadRules(ctx)
-	noError(s.t, err)
-	wantEqual(s.t, record.Revision, "", "a new store has no rules")
+	expect.NoError(s.t, err)
+	expect.Equal(s.t, record.Revision, "", "a new store has no rules")
 	for round := range 2 {
 		s.wantOneWinner(race(func(racer int) error {
 			return s.store.SaveRules(ctx, fmt.Appendf(nil, `{"round": %d, "by": %d}`, round, racer), record.Revision)
 		}), "racing SaveRules from one revision")
 		record, err = s.store.LoadRules(ctx)
-		noError(s.t, err)
-		wantEqual(s.t, strings.HasPrefix(string(record.Doc), fmt.Sprintf(`{"round": %d,`, round)), true, "LoadRules returns the saved bytes")
+		expect.NoError(s.t, err)
+		expect.Equal(s.t, strings.HasPrefix(string(record.Doc), fmt.Sprintf(`{"round": %d,`, round)), true, "LoadRules returns the saved bytes")
 	}
 }
