@@ -14,9 +14,10 @@
 //   - methodology: ways of working, such as test-driven development
 //   - rules: standing instructions for the agent
 //   - inject: the task's context, for about one line a turn
+//   - bridge: calls to other agents, and a monitor for those that stall
 //   - workflow: a project's TODO.md and ROADMAP.md
 //
 // The packages under adapters implement the ports, and adapters/plugin offers
-// the whole to a model as tools. Package task/tasktest has fakes for your unit
-// tests and a conformance suite for your own adapters.
+// the whole to a model as tools. Packages task/tasktest and bridge/bridgetest
+// have fakes for your unit tests, and conformance suites for your own adapters.
 package longhaul

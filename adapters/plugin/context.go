@@ -36,13 +36,15 @@ func (p *Plugin) Context(ctx context.Context, turn Turn) (block string, err erro
 				Message: turn.Message, Reset: turn.Reset, Transient: turn.Transient, Budget: turn.Budget,
 			}, s.Seen)
 		}
-		if p.opts.Workflow == nil || turn.Continued || err != nil {
+		if p.opts.Workflow == nil || turn.Continued && !turn.Transient || err != nil {
 			return
 		}
-		reminder := p.opts.Workflow.BeginTurn(&s.Workflow)
-		if whole := strings.Trim(block+"\n"+reminder, "\n"); len(whole) <= cmp.Or(turn.Budget, inject.DefaultBudget) {
+		if !turn.Continued {
+			s.Reminder = p.opts.Workflow.BeginTurn(&s.Workflow)
+		}
+		if whole := strings.Trim(block+"\n"+s.Reminder, "\n"); len(whole) <= cmp.Or(turn.Budget, inject.DefaultBudget) {
 			block = whole
-		} else {
+		} else if !turn.Continued {
 			s.Workflow.Reminded = false // a later turn may earn it again
 		}
 	})
@@ -72,7 +74,7 @@ func (p *Plugin) SystemPrompt(ctx context.Context) (SystemPrompt, error) {
 
 // An Activity is what one of the host's own tools did.
 type Activity struct {
-	// Wrote lists the files that it created or changed.
+	// Wrote lists the files of the project that it created or changed.
 	Wrote []string
 	// UsedTodoTool is set for the host's own to-do list.
 	UsedTodoTool bool

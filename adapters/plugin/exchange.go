@@ -19,6 +19,7 @@ type exchange struct {
 
 	task     task.Task // as last seen
 	warnings []string
+	partial  *agentResult // what an agent said before it failed
 }
 
 // saw notes what the service returned, and passes its error on.
@@ -34,10 +35,14 @@ func (x *exchange) saw(res task.Result, err error) error {
 
 func (x *exchange) about() about { return about{x.task.ID} }
 
-func (x *exchange) reportCheck(p task.Progress) {
+func (x *exchange) report(p Progress) {
 	if x.progress != nil {
-		x.progress(Progress{Message: text.Brief(p.Command, 200), Done: p.Done, Total: p.Total})
+		x.progress(p)
 	}
+}
+
+func (x *exchange) reportCheck(p task.Progress) {
+	x.report(Progress{Message: text.Brief(p.Command, 200), Done: p.Done, Total: p.Total})
 }
 
 // result puts ok before the keys of body, and the warnings after them.
@@ -64,6 +69,7 @@ type refusalResult struct {
 	Next             string            `json:"next,omitempty"`
 	PendingGates     []string          `json:"pending_gates,omitempty"`
 	LastVerification *lastVerification `json:"last_verification,omitempty"`
+	*agentResult
 }
 
 type lastVerification struct {
@@ -74,7 +80,7 @@ type lastVerification struct {
 
 func (x *exchange) refusal(err error) json.RawMessage {
 	refused := classify(err)
-	r := refusalResult{Error: refused.Message, Code: refused.Code, Blockers: refused.Blockers, Next: x.toolFor(refused.Next)}
+	r := refusalResult{Error: refused.Message, Code: refused.Code, Blockers: refused.Blockers, Next: x.toolFor(refused.Next), agentResult: x.partial}
 	if len(refused.Blockers) > 0 {
 		r.PendingGates = requestIDs(x.task)
 		r.Error = strings.TrimSuffix(r.Error, ".") + ". " + x.waysForward()

@@ -16,11 +16,14 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 
 	"go.uber.org/zap"
 
+	"github.com/longhaul/longhaul/bridge"
 	"github.com/longhaul/longhaul/inject"
+	"github.com/longhaul/longhaul/internal/ident"
 	"github.com/longhaul/longhaul/internal/lru"
 	"github.com/longhaul/longhaul/internal/text"
 	"github.com/longhaul/longhaul/internal/toolschema"
@@ -35,6 +38,8 @@ type Options struct {
 	Tasks *task.Service
 	// Workflow serves the project's policy, trackers and reminder.
 	Workflow *workflow.Workflow
+	// Agents serves one tool, call_<name>, for each name.
+	Agents map[string]*bridge.Bridge
 
 	// SessionDir, if set, is where to remember what each session has been told,
 	// for a host that is a new process on each turn. Give each profile its own.
@@ -75,6 +80,12 @@ func New(opts *Options) (*Plugin, error) {
 	if p.opts.Tasks != nil {
 		p.tools = slices.Concat(lifecycleTools(), stepTools(), gitTools(), planTools(), methodTools(), []tool{metricsTool(), rulesTool()})
 		p.injector = inject.New(p.opts.Tasks, &inject.Options{Tool: p.toolFor})
+	}
+	for _, name := range slices.Sorted(maps.Keys(p.opts.Agents)) {
+		if !ident.Task("call_"+name) || name == "" || p.opts.Agents[name] == nil {
+			return nil, task.Errorf(task.ErrInvalid, "Agents: %q needs a bridge, and a name of up to 59 letters, digits, - and _", name)
+		}
+		p.tools = append(p.tools, agentTool(name, p.opts.Agents[name]))
 	}
 	return p, nil
 }

@@ -26,6 +26,8 @@ const maxSessions = 1000
 type session struct {
 	Seen     inject.Seen      `json:"seen"`
 	Workflow workflow.Session `json:"workflow"`
+	// Reminder is this turn's, which a transient host needs on every model call.
+	Reminder string `json:"reminder,omitempty"`
 }
 
 // sessions remembers sessions in memory, or in files if dir is set.

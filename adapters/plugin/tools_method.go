@@ -25,13 +25,13 @@ type brainstormInput struct {
 	Description string               `json:"design_description,omitempty"`
 }
 
-// choice ignores the 0 that some models send with the options, for "none yet".
+// choice ignores a bare 0, which some models send for "none yet".
 func (in brainstormInput) choice() *methodology.Choice {
 	c := methodology.Choice{Option: methodology.Option{Title: in.Title, Description: in.Description}}
 	if in.Selected != nil {
 		c.Number = *in.Selected
 	}
-	if c == (methodology.Choice{}) && (in.Selected == nil || len(in.Options) > 0) {
+	if c == (methodology.Choice{}) {
 		return nil
 	}
 	return &c

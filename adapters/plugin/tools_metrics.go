@@ -50,5 +50,8 @@ func showMetrics(ctx context.Context, x *exchange, in metricsInput) (metricsResu
 	default:
 		out.Report = res.Report
 	}
+	if out.Report == (metrics.Report{}) {
+		out.Message = "No " + string(in.Group) + " recorded yet."
+	}
 	return out, nil
 }

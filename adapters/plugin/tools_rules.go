@@ -36,6 +36,15 @@ type ruleList struct {
 	Count int          `json:"count"`
 }
 
+func (x *exchange) warnIfOverridden(ctx context.Context, ruleID string) {
+	active, _ := x.tasks.Get(ctx, "") // without one there is nothing to warn of
+	for _, o := range active.Task.Rules {
+		if o.ID == ruleID && o != (rules.Override{ID: ruleID}) {
+			x.warnings = append(x.warnings, "task "+active.Task.ID+" has its own version of "+ruleID+", which still applies there; change that with task_id")
+		}
+	}
+}
+
 func editRules(ctx context.Context, x *exchange, in rulesInput) (rulesResult, error) {
 	edit := rules.Edit{Op: in.Action, Override: rules.Override{ID: in.RuleID, Content: in.Content, Category: in.Category, Enabled: in.Enabled}}
 	var res task.RulesResult
@@ -46,7 +55,9 @@ func editRules(ctx context.Context, x *exchange, in rulesInput) (rulesResult, er
 			res, err = x.tasks.GlobalRules(ctx)
 		}
 	case in.TaskID == "":
-		res, err = x.tasks.EditGlobalRules(ctx, edit)
+		if res, err = x.tasks.EditGlobalRules(ctx, edit); err == nil {
+			x.warnIfOverridden(ctx, res.Edited.ID)
+		}
 	default:
 		res, err = x.tasks.EditRules(ctx, in.TaskID, edit)
 	}

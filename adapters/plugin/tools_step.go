@@ -58,7 +58,7 @@ func describeRun(res task.VerifyResult) string {
 		if !r.Passed() {
 			sayf("%s.", r)
 		}
-		if r.LowestOf > 0 {
+		if r.LowestOf > 1 {
 			sayf("The output has no coverage total, so %g%% is the lowest of %d packages.", *r.Coverage, r.LowestOf)
 		}
 	}

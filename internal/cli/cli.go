@@ -12,6 +12,7 @@ import (
 
 	"github.com/alecthomas/kong"
 
+	"github.com/longhaul/longhaul/bridge"
 	"github.com/longhaul/longhaul/internal/text"
 )
 
@@ -35,6 +36,7 @@ type commandLine struct {
 	Waive   waiveCmd   `cmd:"" group:"decisions" help:"Close the current step whatever blocks it."`
 	Cancel  cancelCmd  `cmd:"" group:"decisions" help:"End a task unfinished."`
 
+	Watch   watchCmd   `cmd:"" help:"Send a webhook when an agent's session stalls."`
 	Version versionCmd `cmd:"" help:"Print the version."`
 }
 
@@ -91,11 +93,17 @@ func run(ctx context.Context, args []string, out *console) error {
 	if err != nil {
 		return fmt.Errorf("%w (see longhaul --help)", err)
 	}
-	return command.Run(&app{settings: line.settings, console: out})
+	a := &app{settings: line.settings, console: out}
+	err = command.Run(a)
+	if a.outbox != nil {
+		a.outbox.Close(deliveryPatience)
+	}
+	return err
 }
 
 // An app is what every command runs with.
 type app struct {
 	settings
 	*console
+	outbox *bridge.Outbox // nil until it is needed
 }

@@ -11,7 +11,6 @@ import (
 	"strings"
 
 	"github.com/longhaul/longhaul/internal/proc"
-	"github.com/longhaul/longhaul/internal/text"
 	"github.com/longhaul/longhaul/methodology"
 	"github.com/longhaul/longhaul/task"
 )
@@ -121,8 +120,8 @@ func (c chooseCmd) Run(ctx context.Context, a *app) error {
 	if err != nil {
 		return err
 	}
-	if n := len(current.Task.Work.Method.Brainstorm.Options); c.Option < 1 || c.Option > n {
-		return fmt.Errorf("there is no option %d: step %s has %s on record", c.Option, current.Task.StepID, text.Count(n, "option"))
+	if t := current.Task; t.Step().Methodology.Type != methodology.Brainstorm && len(t.Work.Method.Brainstorm.Options) == 0 {
+		return fmt.Errorf("there is nothing to choose: step %s is no brainstorm", t.StepID)
 	}
 	res, err := tasks.Brainstorm(ctx, task.BrainstormRequest{TaskID: c.ID, Choice: &methodology.Choice{Number: c.Option}, Actor: actor})
 	if a.warn(slices.Concat(current.Warnings, res.Warnings)); err == nil {

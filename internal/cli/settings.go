@@ -28,6 +28,7 @@ type settings struct {
 	AllowWorkdir []string `env:"LONGHAUL_ALLOW_WORKDIR" sep:"none" placeholder:"DIR" help:"Let tasks work in place in or below DIR, as in the repository around the current directory."`
 	Remote       string   `env:"LONGHAUL_REMOTE" placeholder:"URL" help:"Push each task to this URL, with {id} for its id."`
 	GithubOwner  string   `env:"LONGHAUL_GITHUB_OWNER" placeholder:"NAME" help:"Create a private GitHub repository for each task with gh, and push to it."`
+	Notify       bool     `env:"LONGHAUL_NOTIFY" help:"Send gate_pending and task_completed to the webhook that watch uses."`
 	UseWorkflow  bool     `name:"workflow" env:"LONGHAUL_WORKFLOW" default:"true" help:"Tell the model about TODO.md and ROADMAP.md; turn off with --workflow=false."`
 	DocsDir      string   `env:"LONGHAUL_DOCS_DIR" default:"docs" placeholder:"DIR" help:"The project's folder of documentation."`
 
@@ -57,7 +58,12 @@ func exists(path string) bool {
 	return err == nil
 }
 
-func (s settings) open() (*local.Host, error) {
+func (a *app) open() (*local.Host, error) {
+	s := a.settings
+	onEvent, err := a.onEvent()
+	if err != nil {
+		return nil, err
+	}
 	root, err := s.root()
 	if err != nil {
 		return nil, err
@@ -82,7 +88,9 @@ func (s settings) open() (*local.Host, error) {
 		Profile:       profile,
 		AllowWorkdirs: workdirs,
 		Remote:        remote,
+		OnEvent:       onEvent,
 		Plugin: plugin.Options{
+			Agents:      a.agents(root),
 			Workflow:    flow,
 			SessionDir:  filepath.Join(root, ".longhaul", "sessions", profile),
 			Relay:       s.relays(),

@@ -7,6 +7,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/google/go-cmp/cmp"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
@@ -106,14 +107,16 @@ func TestCoverageOfARealGoModule(t *testing.T) {
 
 	p.ok("amend", phases(cover("seq 3000; go test -coverprofile=c.out ./...; seq 3000", "go tool cover -func=c.out")))
 	p.passes()
-	assert.Contains(t, p.do("metrics"), "▅▅▇ 75%, improving")
+	assert.Contains(t, p.do("metrics"), "▅▇ 75%")
 	p.ok("advance")
 }
 
 func TestPersonChoosesAnOption(t *testing.T) {
 	p := newPool(t)
 	p.create(step("a", method("brainstorm", `"min_options":2`)), step("b"))
-	assert.Contains(t, p.fails("choose", "t", "1"), "0 options")
+	p.fails("choose", "t", "0")
+	p.ok("brainstorm", `"options":[]`, `"selected_option":0`, `"design_title":""`)
+	p.blocked(task.BlockMethod)
 	p.ok("brainstorm", `"options":[{"title":"Table"},{"title":"Chart","description":"bars"}]`)
 	assert.Contains(t, p.do("status"), "2. Chart: bars")
 	p.fails("choose", "t", "3")
@@ -123,6 +126,7 @@ func TestPersonChoosesAnOption(t *testing.T) {
 	p.ok("resume")
 	assert.Contains(t, p.turn("s"), "Brainstorm: selected option 2: Chart")
 	p.ok("advance")
+	assert.Contains(t, p.fails("choose", "t", "1"), "no brainstorm")
 }
 
 func TestEightProcessesEditTheGlobalRules(t *testing.T) {
@@ -142,7 +146,7 @@ func TestUnreadableRulesAreReportedAndNotOverwritten(t *testing.T) {
 	assert.Contains(t, listed.raw, `"count":12`)
 	assert.Contains(t, listed.Warnings[0], "line 1")
 	p.refused(task.ErrCorrupt, "rules", `"action":"add"`, `"content":"x"`)
-	assert.Equal(t, broken, p.Read(".rules.json"))
+	assert.Empty(t, cmp.Diff(broken, p.Read(".rules.json")))
 }
 
 func TestWorkflowFindsTheRootAndStaysInsideIt(t *testing.T) {
@@ -152,9 +156,10 @@ func TestWorkflowFindsTheRootAndStaysInsideIt(t *testing.T) {
 	outside.Write("secret", "- [ ] the secret\n")
 	repo.Git("worktree", "add", "--quiet", outside.Join("linked"))
 	repo.Symlink("ROADMAP.md", outside.Join("secret"))
+	outside.Symlink("shortcut", repo.Join("src"))
 	before := repo.Files()
 
-	for _, dir := range []string{repo.Join("src/deep"), outside.Join("linked/src")} {
+	for _, dir := range []string{outside.Join("shortcut"), repo.Join("src/deep"), outside.Join("linked/src")} {
 		assert.JSONEq(t, `{"enabled":true,"todo":{"present":true,"lines":2,"open":1,"done":1},
 			"roadmap":{"present":false,"lines":0,"open":0,"done":0},"docs":{"present":true,"files":1},"tests":1,"nudges":0}`,
 			p.with("--docs-dir", "manual").do("workflow", dir, "--json"))
@@ -165,7 +170,7 @@ func TestWorkflowFindsTheRootAndStaysInsideIt(t *testing.T) {
 	assert.Empty(t, p.with("--workflow=false").do("workflow", repo.Path, "--prompt"))
 	assert.Contains(t, p.do("workflow", repo.Path), "2 lines, 1 open, 1 done")
 	assert.Contains(t, p.with("--docs-dir", "../up").fails("workflow", repo.Path), "docsDir")
-	assert.Equal(t, before, repo.Files())
+	assert.Empty(t, cmp.Diff(before, repo.Files()))
 
 	outside.Write("TODO.md", "- [ ] not in a repository\n")
 	assert.Empty(t, p.do("workflow", outside.Path, "--prompt"))

@@ -13,6 +13,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/longhaul/longhaul/internal/cli"
+	"github.com/longhaul/longhaul/internal/standin"
 	"github.com/longhaul/longhaul/internal/testenv"
 	"github.com/longhaul/longhaul/task"
 )
@@ -21,6 +22,7 @@ import (
 const asHost = "E2E_AS_LONGHAUL"
 
 func TestMain(m *testing.M) {
+	standin.RunIfHermes()
 	if os.Getenv(asHost) != "" {
 		os.Exit(cli.Main(os.Args[1:], os.Stdin, os.Stdout, os.Stderr))
 	}

@@ -4,7 +4,11 @@ package hermeshome
 import (
 	"os"
 	"path/filepath"
+	"regexp"
 	"runtime"
+	"strings"
+
+	"github.com/longhaul/longhaul/internal/fspath"
 )
 
 const profilesDir = "profiles"
@@ -20,7 +24,7 @@ func defaultRoot() string {
 // Root returns the directory that all profiles share.
 func Root() string {
 	home := os.Getenv("HERMES_HOME")
-	if rel, err := filepath.Rel(defaultRoot(), home); home == "" || err == nil && filepath.IsLocal(rel) {
+	if home == "" || fspath.Within(defaultRoot(), home) {
 		return defaultRoot()
 	}
 	if Profile() != "" {
@@ -28,6 +32,23 @@ func Root() string {
 	}
 	return home
 }
+
+// Home returns the home of the profile that Hermes would use.
+func Home() string {
+	if Profile() != "" {
+		return os.Getenv("HERMES_HOME")
+	}
+	active, _ := os.ReadFile(filepath.Join(Root(), "active_profile")) // without it, the default
+	if name := strings.TrimSpace(string(active)); ValidProfile(name) && name != "default" {
+		return filepath.Join(Root(), profilesDir, name)
+	}
+	return Root()
+}
+
+var profileName = regexp.MustCompile(`^[a-z0-9][a-z0-9_-]{0,63}$`)
+
+// ValidProfile reports whether Hermes would take name for a profile's.
+func ValidProfile(name string) bool { return profileName.MatchString(name) }
 
 // Profile returns the profile that HERMES_HOME names, or "".
 func Profile() string {

@@ -180,3 +180,16 @@ func (d Dir) Alive(pidFile string) bool {
 	}
 	return exec.Command("/bin/sh", "-c", fmt.Sprint("kill -0 ", pid)).Run() == nil
 }
+
+// Peer returns the path of a program that .ci/run builds for tests to talk to.
+// If it is missing the test is skipped, or fails under REQUIRE_PEERS.
+func Peer(t *testing.T, path string) string {
+	t.Helper()
+	path, err := filepath.Abs(path)
+	require.NoError(t, err)
+	if _, err := os.Stat(path); err != nil && os.Getenv("REQUIRE_PEERS") == "" {
+		t.Skipf("needs %s: run npm install and npm run build in its package, or .ci/run", path)
+	}
+	require.FileExists(t, path)
+	return path
+}

@@ -1,0 +1,197 @@
+// Package acp calls any agent that speaks the Agent Client Protocol over its
+// standard input and output.
+//
+// Each call starts the agent's program, and ends it afterwards. Named sessions
+// need an agent that can load or resume one. The agent is offered no files and
+// no terminal of ours, and by default is denied every permission that it asks for.
+package acp
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"path/filepath"
+	"strings"
+	"time"
+
+	sdk "github.com/coder/acp-go-sdk"
+	"go.uber.org/zap"
+
+	"github.com/longhaul/longhaul/bridge"
+	"github.com/longhaul/longhaul/internal/agentcmd"
+	"github.com/longhaul/longhaul/internal/clip"
+	"github.com/longhaul/longhaul/internal/proc"
+)
+
+// Options holds an [Agent]'s optional settings.
+type Options struct {
+	// Allow decides what the agent asks permission for, one action at a time.
+	// Nil denies everything.
+	Allow func(context.Context, Permission) bool
+	// Logger is told of each call. Nil is silent.
+	Logger *zap.Logger
+}
+
+// A Permission is an action that the agent asks to take, in its own words.
+type Permission struct {
+	Title string
+	// Kind is the protocol's, such as "read", "edit" or "execute". It may be empty.
+	Kind string
+	// Paths lists the files that it affects.
+	Paths []string
+	// Dir is the directory of the call.
+	Dir string
+}
+
+// An Agent is a [bridge.AgentCaller] over the Agent Client Protocol.
+type Agent struct {
+	program agentcmd.Program
+	opts    Options
+}
+
+// New returns the Agent that argv starts. opts may be nil.
+func New(argv []string, opts *Options) (*Agent, error) {
+	program, err := agentcmd.Find(argv)
+	if err != nil {
+		return nil, err
+	}
+	a := &Agent{program, *cmp.Or(opts, &Options{})}
+	a.opts.Logger = cmp.Or(a.opts.Logger, zap.NewNop())
+	return a, nil
+}
+
+// parting is the time that an agent has to leave by itself, once it has been
+// told to cancel or its input has ended.
+const parting = time.Second
+
+// Call implements [bridge.AgentCaller].
+func (a *Agent) Call(ctx context.Context, c bridge.Call) (reply bridge.Reply, err error) {
+	if c.Dir, err = filepath.Abs(c.Dir); err != nil {
+		return reply, err
+	}
+	cmd, stderr := a.program.Command(c), clip.New(0, 2000)
+	fromAgent, agentOutput := io.Pipe()
+	cmd.Stdout, cmd.Stderr = agentOutput, stderr
+	toAgent, err := cmd.StdinPipe()
+	if err != nil {
+		return reply, err
+	}
+	process, err := proc.Start(cmd)
+	if err != nil {
+		return reply, a.program.Failed(err, "")
+	}
+	talking, hangUp := context.WithCancel(ctx)
+	ended := make(chan error)
+	go func() {
+		err := endAfter(talking, process)
+		agentOutput.Close()
+		ended <- err
+	}()
+
+	client := &client{call: c, allow: a.opts.Allow}
+	// The SDK reads from the start, and would log to the host's default logger.
+	logging := make(chan struct{})
+	conn := sdk.NewClientSideConnection(client, toAgent, gatedReader{fromAgent, logging})
+	conn.SetLogger(slog.New(slog.DiscardHandler))
+	close(logging)
+
+	reply, err = client.converse(ctx, conn)
+	reply.Warnings = append(reply.Warnings, client.finish()...)
+	toAgent.Close()
+	fromAgent.Close()
+	hangUp()
+	exit := <-ended
+	<-conn.Done()
+	a.opts.Logger.Debug("called an ACP agent", zap.String("program", cmd.Path), zap.Error(err), zap.NamedError("exit", exit))
+	if err != nil && !errors.Is(err, bridge.ErrUnsupported) {
+		err = a.program.Failed(cmp.Or(ctx.Err(), err), stderr.String())
+	}
+	return reply, err
+}
+
+// endAfter ends a process shortly after ctx ends, unless it exits first.
+func endAfter(ctx context.Context, process *proc.Process) error {
+	select {
+	case <-process.Exited():
+	case <-ctx.Done():
+		select {
+		case <-process.Exited():
+		case <-time.After(parting):
+		}
+	}
+	return process.Wait(ctx, agentcmd.Grace)
+}
+
+type gatedReader struct {
+	io.Reader
+	open <-chan struct{}
+}
+
+func (r gatedReader) Read(p []byte) (int, error) {
+	<-r.open
+	return r.Reader.Read(p)
+}
+
+func (c *client) converse(ctx context.Context, conn *sdk.ClientSideConnection) (reply bridge.Reply, err error) {
+	hello, err := conn.Initialize(ctx, sdk.InitializeRequest{ProtocolVersion: sdk.ProtocolVersionNumber})
+	if err != nil {
+		return reply, err
+	}
+	if hello.ProtocolVersion != sdk.ProtocolVersionNumber {
+		return reply, fmt.Errorf("version %d of the protocol is %w", hello.ProtocolVersion, bridge.ErrUnsupported)
+	}
+	session, err := c.openSession(ctx, conn, hello.AgentCapabilities)
+	if err != nil {
+		return reply, err
+	}
+	reply.SessionID = string(session)
+	c.listenTo(session) // not before now, because loading replays the history
+
+	task := c.call.Task
+	if strings.HasPrefix(strings.TrimSpace(task), "/") {
+		task = "Task: " + task // or the agent would take it for one of its commands
+	}
+	response, err := conn.Prompt(ctx, sdk.PromptRequest{SessionId: session, Prompt: []sdk.ContentBlock{sdk.TextBlock(task)}})
+	if u := response.Usage; u != nil {
+		reply.Usage = &bridge.Usage{Input: u.InputTokens, Output: u.OutputTokens, Total: u.TotalTokens}
+	}
+	switch reason := response.StopReason; {
+	case err != nil || reason == sdk.StopReasonEndTurn:
+	case reason == sdk.StopReasonRefusal && c.call.SessionID != "":
+		// This is also how Hermes says that it does not know a session.
+		err = errors.New("the agent refused; if it has lost the session, reset that")
+	case reason == sdk.StopReasonRefusal || reason == sdk.StopReasonCancelled:
+		err = fmt.Errorf("the agent stopped with the reason %q", reason)
+	default:
+		reply.Warnings = []string{fmt.Sprintf("the agent stopped early (%s), so the answer may describe unfinished work", reason)}
+	}
+	return reply, err
+}
+
+// Codes with which agents say that they do not know a session.
+const (
+	resourceNotFound = -32002
+	invalidParams    = -32602
+)
+
+func (c *client) openSession(ctx context.Context, conn *sdk.ClientSideConnection, can sdk.AgentCapabilities) (_ sdk.SessionId, err error) {
+	id, resumes := sdk.SessionId(c.call.SessionID), can.SessionCapabilities.Resume != nil
+	switch {
+	case c.call.Session != "" && !resumes && !can.LoadSession:
+		return "", fmt.Errorf("session: named sessions are %w by this agent, which cannot load one; leave it out", bridge.ErrUnsupported)
+	case id == "":
+		created, err := conn.NewSession(ctx, sdk.NewSessionRequest{Cwd: c.call.Dir, McpServers: []sdk.McpServer{}})
+		return created.SessionId, err
+	case resumes:
+		_, err = conn.ResumeSession(ctx, sdk.ResumeSessionRequest{SessionId: id, Cwd: c.call.Dir, McpServers: []sdk.McpServer{}})
+	default:
+		_, err = conn.LoadSession(ctx, sdk.LoadSessionRequest{SessionId: id, Cwd: c.call.Dir, McpServers: []sdk.McpServer{}})
+	}
+	if refusal, ok := errors.AsType[*sdk.RequestError](err); ok && (refusal.Code == resourceNotFound || refusal.Code == invalidParams) {
+		err = bridge.ErrSessionLost
+	}
+	return id, err
+}

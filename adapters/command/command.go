@@ -1,0 +1,56 @@
+// Package command makes an agent of any program that reads a brief on its
+// standard input and prints its answer.
+//
+// The program runs without a shell, once for each call, so it has no sessions.
+// Any exit status but 0 is a failure.
+package command
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"strings"
+
+	"go.uber.org/zap"
+
+	"github.com/longhaul/longhaul/bridge"
+	"github.com/longhaul/longhaul/internal/agentcmd"
+	"github.com/longhaul/longhaul/internal/clip"
+	"github.com/longhaul/longhaul/internal/proc"
+)
+
+// Options holds an [Agent]'s optional settings.
+type Options struct {
+	// Logger is told of each call. Nil is silent.
+	Logger *zap.Logger
+}
+
+// An Agent is a [bridge.AgentCaller] that runs a program.
+type Agent struct {
+	program agentcmd.Program
+	log     *zap.Logger
+}
+
+// New returns the Agent that argv starts. opts may be nil.
+func New(argv []string, opts *Options) (*Agent, error) {
+	program, err := agentcmd.Find(argv)
+	if err != nil {
+		return nil, err
+	}
+	return &Agent{program, cmp.Or(cmp.Or(opts, &Options{}).Logger, zap.NewNop())}, nil
+}
+
+// Call implements [bridge.AgentCaller].
+func (a *Agent) Call(ctx context.Context, c bridge.Call) (bridge.Reply, error) {
+	if c.Session != "" {
+		return bridge.Reply{}, fmt.Errorf("session: named sessions are %w by this agent; leave it out, and put all context in the task", bridge.ErrUnsupported)
+	}
+	cmd, stderr := a.program.Command(c), clip.New(0, 2000)
+	cmd.Stdin, cmd.Stdout, cmd.Stderr = strings.NewReader(c.Task), c.Output, stderr
+	err := proc.Run(ctx, cmd, agentcmd.Grace)
+	a.log.Debug("ran an agent", zap.String("program", cmd.Path), zap.Error(err))
+	if err != nil {
+		err = a.program.Failed(err, stderr.String())
+	}
+	return bridge.Reply{}, err
+}

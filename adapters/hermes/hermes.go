@@ -1,0 +1,215 @@
+// Package hermes calls Hermes Agent through its command line, with no shell.
+//
+// It asks the installed release which flags it has. A newer one gets the task
+// on standard input and reports its tokens; v0.20 gets it as an argument, which
+// limits its length. Approvals and hooks stay as the user has configured them.
+//
+// Hermes stores every call as a session, and its memory applies to all of them.
+// One-shot calls are tagged "tool", which keeps them out of its listing.
+package hermes
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"regexp"
+	"runtime"
+	"strconv"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"go.uber.org/zap"
+
+	"github.com/longhaul/longhaul/bridge"
+	"github.com/longhaul/longhaul/internal/agentcmd"
+	"github.com/longhaul/longhaul/internal/clip"
+	"github.com/longhaul/longhaul/internal/hermeshome"
+	"github.com/longhaul/longhaul/internal/proc"
+)
+
+// Options holds an [Agent]'s optional settings.
+type Options struct {
+	// Bin is the executable. Empty means $HERMES_BIN, or else hermes on PATH.
+	Bin string
+	// Home is given to Hermes as HERMES_HOME. Empty leaves the host's.
+	Home string
+	// Profile is the one to use. Empty lets Hermes choose, by HERMES_HOME and
+	// then by its active profile.
+	Profile string
+	// Logger is told of each command. Nil is silent.
+	Logger *zap.Logger
+}
+
+// An Agent is a [bridge.SessionDeleter] and a [bridge.TimeLimiter] for Hermes.
+type Agent struct {
+	program agentcmd.Program
+	home    string
+	limit   time.Duration
+	log     *zap.Logger
+	// help is the output of chat --help, once that has been asked.
+	help atomic.Pointer[string]
+}
+
+// New returns an Agent, or an error if Hermes is not installed. opts may be nil.
+func New(opts *Options) (*Agent, error) {
+	opts = cmp.Or(opts, &Options{})
+	a := &Agent{home: opts.Home, log: cmp.Or(opts.Logger, zap.NewNop())}
+	argv := []string{cmp.Or(opts.Bin, os.Getenv("HERMES_BIN"), "hermes")}
+	if opts.Profile != "" {
+		if !hermeshome.ValidProfile(opts.Profile) {
+			return nil, fmt.Errorf("profile: %q is not a Hermes profile's name; use lower-case letters, digits, - and _", opts.Profile)
+		}
+		argv = append(argv, "-p", opts.Profile)
+	}
+	if setting := os.Getenv("HERMES_TIMEOUT"); setting != "" {
+		ms, err := strconv.ParseInt(strings.TrimSpace(setting), 10, 32)
+		if err != nil || ms <= 0 {
+			return nil, fmt.Errorf("HERMES_TIMEOUT: %q is not a number of milliseconds, such as 600000", setting)
+		}
+		a.limit = time.Duration(ms) * time.Millisecond
+	}
+	var err error
+	if a.program, err = agentcmd.Find(argv); err != nil {
+		return nil, fmt.Errorf("%w; install Hermes, or set HERMES_BIN", err)
+	}
+	return a, nil
+}
+
+// TimeLimit implements [bridge.TimeLimiter] with $HERMES_TIMEOUT, in milliseconds.
+func (a *Agent) TimeLimit() time.Duration { return a.limit }
+
+// A run is what one command printed.
+type run struct{ stdout, stderr string }
+
+// maxCaptured bounds each end of what is kept of a command's output.
+const maxCaptured = 32 << 20
+
+func (a *Agent) run(ctx context.Context, c bridge.Call, stdin string, args ...string) (run, error) {
+	cmd, stdout, stderr := a.program.Command(c, args...), clip.New(maxCaptured, maxCaptured), clip.New(4<<10, 60<<10)
+	// Python would hold back a partial answer, and mangle text in a C locale.
+	cmd.Env = append(cmd.Env, "PYTHONUNBUFFERED=1", "PYTHONUTF8=1")
+	if a.home != "" {
+		cmd.Env = append(cmd.Env, "HERMES_HOME="+a.home)
+	}
+	if cmd.Stdout, cmd.Stderr = stdout, stderr; stdin != "" {
+		cmd.Stdin = strings.NewReader(stdin)
+	}
+	err := proc.Run(ctx, cmd, agentcmd.Grace)
+	a.log.Debug("ran hermes", zap.String("command", args[0]), zap.Error(err))
+	return run{stdout.String(), stderr.String()}, err
+}
+
+// flags is the help of hermes chat.
+type flags string
+
+func (f flags) has(flag string) bool { return strings.Contains(string(f), flag) }
+
+func (a *Agent) flags(ctx context.Context, c bridge.Call) (flags, error) {
+	if help := a.help.Load(); help != nil {
+		return flags(*help), nil
+	}
+	r, err := a.run(ctx, c, "", "chat", "--help")
+	if err != nil {
+		return "", a.program.Failed(err, r.stdout+r.stderr)
+	}
+	a.help.Store(&r.stdout)
+	return flags(r.stdout), nil
+}
+
+// Call implements [bridge.AgentCaller].
+func (a *Agent) Call(ctx context.Context, c bridge.Call) (bridge.Reply, error) {
+	f, err := a.flags(ctx, c)
+	if err != nil {
+		return bridge.Reply{}, err
+	}
+	// Every value is joined to its flag, or one that starts with - would be a flag itself.
+	switch {
+	case c.SessionID != "":
+		return a.chat(ctx, c, f, "--resume="+c.SessionID, "--no-restore-cwd")
+	case c.Session == "":
+		return a.chat(ctx, c, f, "--source=tool")
+	case !c.MayJoin || !f.has("--create-if-missing") || c.Session == "Bot Chat": // a title that Hermes reserves
+		return a.chat(ctx, c, f)
+	}
+	// Trying without --create-if-missing first is the only way to learn who made the session.
+	reply, err := a.chat(ctx, c, f, "--continue="+c.Session, "--no-restore-cwd")
+	if !errors.Is(err, bridge.ErrSessionLost) {
+		reply.Joined = true
+		return reply, err
+	}
+	return a.chat(ctx, c, f, "--continue="+c.Session, "--create-if-missing")
+}
+
+// maxArgument is a little under what the system allows.
+func maxArgument() int {
+	if runtime.GOOS == "windows" {
+		return 30_000
+	}
+	return 120_000
+}
+
+var (
+	sessionLine = regexp.MustCompile(`(?m)^session_id: *(\S+)\s*$`)
+	noSession   = regexp.MustCompile(`Session not found|No session found`)
+)
+
+func (a *Agent) chat(ctx context.Context, c bridge.Call, f flags, sessionArgs ...string) (bridge.Reply, error) {
+	args, stdin := []string{"chat", "-Q", "--query-file", "-"}, c.Task
+	if !f.has("--query-file") {
+		if len(c.Task) > maxArgument() || strings.ContainsRune(c.Task, 0) {
+			return bridge.Reply{}, fmt.Errorf("%w: task: this Hermes takes at most %d bytes, and no NUL; put the text in a file and name that, or update Hermes", bridge.ErrInvalid, maxArgument())
+		}
+		args, stdin = []string{"chat", "-Q", "--query=" + c.Task}, ""
+	}
+	if f.has("stream-json") {
+		args = append(args, "--format=stream-json")
+	}
+	r, err := a.run(ctx, c, stdin, append(args, sessionArgs...)...)
+
+	t := turn{answer: withoutNotices(r.stdout)}
+	if f.has("stream-json") {
+		t = readStream(r.stdout)
+	}
+	// The id can change during a run, so the last one counts.
+	if ids := sessionLine.FindAllStringSubmatch(r.stderr, -1); ids != nil && t.sessionID == "" {
+		t.sessionID = ids[len(ids)-1][1]
+	}
+	switch {
+	case ctx.Err() != nil:
+	case err != nil && t.sessionID == "" && noSession.MatchString(r.stdout+r.stderr):
+		return bridge.Reply{}, bridge.ErrSessionLost
+	case err != nil || t.failure != "":
+		// Hermes reports some errors where the answer would be.
+		said := cmp.Or(t.failure, t.answer+"\n"+sessionLine.ReplaceAllString(r.stderr, ""))
+		t.answer, err = "", a.program.Failed(cmp.Or(err, errors.New("the turn failed")), said)
+	case !f.has("stream-json"):
+		t.answer = cmp.Or(a.exportedAnswer(ctx, c, t.sessionID), t.answer)
+	}
+	_, writeErr := fmt.Fprint(c.Output, t.answer)
+	return bridge.Reply{SessionID: t.sessionID, Usage: t.usage, Warnings: warnings(r.stdout)}, cmp.Or(err, writeErr)
+}
+
+// exportedAnswer returns the answer as Hermes stored it, or "" if it cannot be
+// had. On standard output nothing marks where the diffs end and the answer starts.
+func (a *Agent) exportedAnswer(ctx context.Context, c bridge.Call, id string) string {
+	if id == "" {
+		return ""
+	}
+	r, _ := a.run(ctx, c, "", "sessions", "export", "-", "--session-id="+id) // then there is no export to read
+	return lastAnswer(r.stdout)
+}
+
+// DeleteSession implements [bridge.SessionDeleter].
+func (a *Agent) DeleteSession(ctx context.Context, id string) error {
+	if id == "" || strings.HasPrefix(id, "-") {
+		return fmt.Errorf("%q is not a session's id", id)
+	}
+	r, err := a.run(ctx, bridge.Call{}, "", "sessions", "delete", id, "--yes")
+	if said := r.stdout + r.stderr; err != nil && !strings.Contains(strings.ToLower(said), "not found") {
+		return a.program.Failed(err, said)
+	}
+	return nil
+}

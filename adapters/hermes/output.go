@@ -1,0 +1,107 @@
+package hermes
+
+import (
+	"cmp"
+	"encoding/json"
+	"regexp"
+	"strconv"
+	"strings"
+
+	"github.com/longhaul/longhaul/bridge"
+)
+
+// A turn is what Hermes's output says about one call.
+type turn struct {
+	answer    string
+	sessionID string
+	failure   string
+	usage     *bridge.Usage
+}
+
+// readStream reads --format stream-json, among which Hermes also prints notices.
+func readStream(stdout string) (t turn) {
+	var partial strings.Builder
+	for line := range strings.Lines(stdout) {
+		var record struct {
+			Type      string
+			Text      string
+			SessionID string `json:"session_id"`
+			ExitCode  int    `json:"exit_code"`
+			Error     string
+			Tokens    *struct{ Input, Output, Total int64 }
+		}
+		_ = json.Unmarshal([]byte(line), &record) // fields that do not fit stay empty
+		t.sessionID = cmp.Or(record.SessionID, t.sessionID)
+		switch record.Type {
+		case "text":
+			partial.WriteString(record.Text)
+		case "result":
+			if t.answer = record.Text; record.ExitCode != 0 {
+				t.failure = cmp.Or(record.Error, record.Text, "exit code "+strconv.Itoa(record.ExitCode))
+			}
+			if n := record.Tokens; n != nil {
+				t.usage = &bridge.Usage{Input: n.Input, Output: n.Output, Total: cmp.Or(n.Total, n.Input+n.Output)}
+			}
+		}
+	}
+	t.answer = cmp.Or(t.answer, partial.String())
+	return t
+}
+
+// lastAnswer returns the last message of an exported session, if that is the agent's.
+func lastAnswer(export string) (answer string) {
+	for line := range strings.Lines(export) {
+		var session struct {
+			Messages []struct{ Role, Content string }
+		}
+		_ = json.Unmarshal([]byte(line), &session) // content that is not text stays empty
+		if n := len(session.Messages); n > 0 && session.Messages[n-1].Role == "assistant" {
+			answer = session.Messages[n-1].Content
+		}
+	}
+	return answer
+}
+
+var (
+	notice     = regexp.MustCompile(`^(\s*$|\s*┊ review diff|[┌└]─|↪ restored workspace|⚠|⏱ Timeout)`)
+	diffHeader = regexp.MustCompile(`^a/.* → b/`)
+	hunkHeader = regexp.MustCompile(`^@@ -\d+(?:,(\d+))? \+\d+(?:,(\d+))? @@`)
+)
+
+// withoutNotices removes the diffs and notices that Hermes prints before its
+// answer, as far as they can be told from it.
+func withoutNotices(stdout string) string {
+	inDiff, oldLines, newLines := false, 0, 0
+	for line := range strings.Lines(stdout) {
+		switch hunk := hunkHeader.FindStringSubmatch(line); {
+		case oldLines+newLines > 0 && strings.ContainsRune(" +-", rune(line[0])):
+			if line[0] != '+' {
+				oldLines--
+			}
+			if line[0] != '-' {
+				newLines--
+			}
+		case inDiff && hunk != nil:
+			oldLines, _ = strconv.Atoi(cmp.Or(hunk[1], "1")) // the pattern admits only digits
+			newLines, _ = strconv.Atoi(cmp.Or(hunk[2], "1"))
+		case inDiff && diffHeader.MatchString(line):
+		case notice.MatchString(line):
+			inDiff = inDiff || strings.Contains(line, "review diff")
+		default:
+			return stdout
+		}
+		stdout = stdout[len(line):]
+	}
+	return ""
+}
+
+// warnings passes on the notices that mean the task may not be done, although Hermes exits 0.
+func warnings(stdout string) (found []string) {
+	if strings.Contains(stdout, "Reached maximum iterations") {
+		found = append(found, "Hermes reached its limit of tool calls, so the answer may describe unfinished work")
+	}
+	if strings.Contains(stdout, "Timeout — denying command") {
+		found = append(found, "Hermes denied a command because nobody approved it in time")
+	}
+	return found
+}

@@ -1,0 +1,114 @@
+package sessionwatch
+
+import (
+	"bufio"
+	"bytes"
+	"encoding/json"
+	"errors"
+	"io"
+	"os"
+	"regexp"
+	"strings"
+
+	"github.com/klauspost/compress/zstd"
+
+	"github.com/longhaul/longhaul/bridge"
+)
+
+// How much of a log's end is read: the least first, and more until it tells.
+const (
+	firstWindow = 64 << 10
+	lastWindow  = 16 << 20
+	maxDecoded  = 256 << 20
+)
+
+// readState judges a DeepSeek Harness log by its last records.
+func readState(path string, size int64) (bridge.State, error) {
+	f, err := os.Open(path)
+	if err != nil {
+		return bridge.Unknown, err
+	}
+	defer f.Close()
+	for window := int64(firstWindow); ; window *= 4 {
+		tail := make([]byte, min(window, size))
+		if _, err := f.ReadAt(tail, size-int64(len(tail))); err != nil {
+			return bridge.Unknown, err
+		}
+		var r replay
+		if strings.HasSuffix(path, ".jsonl") {
+			r.read(bytes.NewReader(tail))
+		} else if err := r.readFrames(tail); err != nil {
+			return bridge.Unknown, err
+		}
+		if r.certain || window >= min(size, lastWindow) {
+			return r.state, nil
+		}
+	}
+}
+
+// A replay follows records forwards, from anywhere in a log.
+type replay struct {
+	state bridge.State
+	// certain is set once the start or end of a turn, or an approval, has been seen.
+	certain bool
+	asked   int
+}
+
+// readFrames reads from the first whole zstd frame. The last may be cut short.
+func (r *replay) readFrames(tail []byte) error {
+	const frameMagic = "\x28\xB5\x2F\xFD"
+	decoder, err := zstd.NewReader(nil, zstd.WithDecoderConcurrency(1), zstd.WithDecoderLowmem(true), zstd.WithDecoderMaxWindow(128<<20))
+	if err != nil {
+		return err
+	}
+	defer decoder.Close()
+	for start := bytes.Index(tail, []byte(frameMagic)); start >= 0; start = bytes.Index(tail, []byte(frameMagic)) {
+		rest := bytes.NewReader(tail[start:])
+		if err := decoder.Reset(rest); err != nil {
+			return err
+		}
+		r.read(io.LimitReader(decoder, maxDecoded))
+		// After damage, or bytes that only looked like a frame, go on at the next one.
+		tail = tail[max(start+1, len(tail)-rest.Len()):]
+	}
+	return nil
+}
+
+// leadingType finds the type of a record that is too long to parse.
+var leadingType = regexp.MustCompile(`^\{\s*"type"\s*:\s*"([^"]*)"`)
+
+func (r *replay) read(log io.Reader) {
+	lines := bufio.NewReaderSize(log, 16<<10)
+	for atStart := true; ; {
+		line, err := lines.ReadSlice('\n')
+		long := errors.Is(err, bufio.ErrBufferFull)
+		var record struct{ Type string }
+		if match := leadingType.FindSubmatch(line); atStart && match != nil {
+			r.add(string(match[1]))
+		} else if atStart && json.Unmarshal(line, &record) == nil {
+			r.add(record.Type)
+		}
+		if atStart = !long; err != nil && !long {
+			return
+		}
+	}
+}
+
+func (r *replay) add(recordType string) {
+	switch recordType {
+	case "session", "turn/end":
+		*r = replay{state: bridge.Finished, certain: true}
+	case "turn/start":
+		*r = replay{state: bridge.Working, certain: true}
+	case "approval/asked":
+		*r = replay{state: bridge.Waiting, certain: true, asked: r.asked + 1}
+	case "approval/decided":
+		if r.asked = max(0, r.asked-1); r.asked == 0 && r.state != bridge.Finished {
+			r.state = bridge.Working
+		}
+	case "step/start", "step/end":
+		if r.asked == 0 {
+			r.state, r.certain = bridge.Working, true
+		}
+	}
+}

@@ -1,0 +1,129 @@
+package webhook
+
+import (
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"maps"
+	"net"
+	"net/url"
+	"os"
+	"path"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"go.yaml.in/yaml/v3"
+
+	"github.com/longhaul/longhaul/bridge"
+	"github.com/longhaul/longhaul/internal/hermeshome"
+	"github.com/longhaul/longhaul/internal/text"
+)
+
+// Discover is [New] with the URL and the secret found for it.
+//
+// An empty endpoint means $HD_EVENT_URL, and the secret is $HD_EVENT_SECRET.
+// Whichever is missing comes from Hermes's subscriptions: the route that the
+// URL names, or else hd-events, or else the first that lists hd_stall.
+func Discover(endpoint string, opts *Options) (*Notifier, error) {
+	endpoint, secret := cmp.Or(endpoint, os.Getenv("HD_EVENT_URL")), os.Getenv("HD_EVENT_SECRET")
+	if endpoint != "" && secret != "" {
+		return New(endpoint, secret, opts)
+	}
+	g, err := readGateway(hermeshome.Home())
+	if err != nil {
+		return nil, err
+	}
+	name := g.stallRoute()
+	if parsed, err := url.Parse(endpoint); err == nil && endpoint != "" {
+		name = path.Base(parsed.Path)
+	} else if endpoint == "" && name == "" {
+		return nil, fmt.Errorf("no webhook is set up: set HD_EVENT_URL and HD_EVENT_SECRET, or subscribe to %s with hermes webhook subscribe", bridge.EventStall)
+	}
+	return New(cmp.Or(endpoint, g.url(name)), cmp.Or(secret, g.secret(name)), opts)
+}
+
+// A gateway is Hermes's webhook receiver, as its configuration describes it.
+type gateway struct {
+	Host, Port, Secret string
+	Routes             map[string]route
+}
+
+type route struct {
+	Events  []string
+	Secret  *string // nil falls back on the gateway's
+	Enabled *bool
+	Profile string
+}
+
+func readGateway(home string) (gateway, error) {
+	var config struct {
+		Platforms struct {
+			Webhook struct{ Extra gateway }
+		}
+	}
+	var subscribed map[string]route
+	err := errors.Join(
+		readFile(filepath.Join(home, "config.yaml"), func(data []byte) error { return yaml.Unmarshal(data, &config) }),
+		readFile(filepath.Join(home, "webhook_subscriptions.json"), func(data []byte) error { return json.Unmarshal(data, &subscribed) }),
+	)
+	g, routes := config.Platforms.Webhook.Extra, map[string]route{}
+	maps.Copy(routes, subscribed)
+	maps.Copy(routes, g.Routes) // as in Hermes, the configuration wins
+	maps.DeleteFunc(routes, func(_ string, r route) bool {
+		return r.Enabled != nil && !*r.Enabled || r.Secret != nil && *r.Secret == ""
+	})
+	g.Routes = routes
+	return g, err
+}
+
+func readFile(file string, parse func([]byte) error) error {
+	data, err := os.ReadFile(file)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	}
+	// A parser's own message may quote the secret.
+	if err == nil && parse(text.Decode(data)) != nil {
+		return fmt.Errorf("%s is not in Hermes's format; mend it, or set HD_EVENT_URL and HD_EVENT_SECRET", file)
+	}
+	return err
+}
+
+// stallRoute passes over routes that take every event, which may be meant for something else.
+func (g gateway) stallRoute() string {
+	const usual = "hd-events"
+	if _, ok := g.Routes[usual]; ok {
+		return usual
+	}
+	for _, name := range slices.Sorted(maps.Keys(g.Routes)) {
+		if slices.Contains(g.Routes[name].Events, bridge.EventStall) {
+			return name
+		}
+	}
+	return ""
+}
+
+func (g gateway) url(name string) string {
+	if ip := net.ParseIP(g.Host); g.Host == "" || ip != nil && ip.IsUnspecified() {
+		g.Host = "127.0.0.1"
+	}
+	u := url.URL{Scheme: "http", Host: net.JoinHostPort(g.Host, cmp.Or(g.Port, "8644")), Path: "/webhooks/" + name}
+	if profile := g.Routes[name].Profile; profile != "" && profile != "default" {
+		u.Path = "/p/" + profile + u.Path
+	}
+	return u.String()
+}
+
+func (g gateway) secret(name string) string {
+	r, ok := g.Routes[name]
+	if !ok {
+		return ""
+	}
+	secret := *cmp.Or(r.Secret, &g.Secret)
+	if variable, ok := strings.CutPrefix(secret, "${"); ok && strings.HasSuffix(variable, "}") {
+		return os.Getenv(strings.TrimSuffix(variable, "}"))
+	}
+	return secret
+}

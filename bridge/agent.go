@@ -1,0 +1,86 @@
+package bridge
+
+import (
+	"context"
+	"errors"
+	"io"
+	"time"
+)
+
+// The kinds of error, for [errors.Is]. Any other is a failure of the agent.
+var (
+	ErrInvalid     = errors.New("invalid request")
+	ErrUnsupported = errors.New("not supported")
+	ErrQueueFull   = errors.New("too many calls are waiting")
+	ErrTimeout     = errors.New("the agent ran out of time")
+	// ErrSessionLost is how an [AgentCaller] says that it does not know a [Call.SessionID].
+	ErrSessionLost = errors.New("the agent no longer has the session")
+)
+
+// An AgentCaller gives one task to an agent. It is safe for concurrent use, and
+// is never given two calls in one session at once. bridgetest.TestAgent tests
+// an implementation.
+type AgentCaller interface {
+	// Call writes the agent's answer, and nothing else, to c.Output. A turn
+	// that failed is an error.
+	//
+	// When ctx ends, Call asks the agent to stop, kills it if it must, writes
+	// what there is of an answer, and returns ctx's error. Nothing that it
+	// started outlives it. The reply counts even if there is an error.
+	Call(ctx context.Context, c Call) (Reply, error)
+}
+
+// A Call is one task for an agent.
+type Call struct {
+	// Task is text, and is never blank.
+	Task string
+	// Dir is where the agent works. Empty means the host's directory.
+	Dir string
+	// Env holds variables beyond the host's, each as "KEY=value".
+	Env []string
+
+	// Session is the name of the session, or empty for a one-shot call. An agent
+	// that cannot keep context refuses a name with [ErrUnsupported].
+	Session string
+	// SessionID, if set, is an earlier reply's, and the session to continue.
+	SessionID string
+	// MayJoin is set the first time that a name is used. The agent may then
+	// continue a session of its own which has that name.
+	MayJoin bool
+
+	Output io.Writer
+}
+
+// A Reply is what an agent reports besides its answer.
+type Reply struct {
+	// SessionID continues the session. It may differ from the call's.
+	SessionID string
+	// Joined is set if the call went to a session that someone else had made.
+	Joined bool
+	// Usage is nil if the agent does not report it.
+	Usage *Usage
+	// Warnings tell of things that went wrong without failing the turn.
+	Warnings []string
+}
+
+// Usage counts the tokens of one call.
+type Usage struct {
+	Input  int64 `json:"input_tokens"`
+	Output int64 `json:"output_tokens"`
+	Total  int64 `json:"total_tokens"`
+}
+
+// A SessionDeleter is an [AgentCaller] that can delete what a reset leaves behind.
+type SessionDeleter interface {
+	AgentCaller
+	// DeleteSession deletes the session with exactly this id. It is no error if
+	// there is none.
+	DeleteSession(ctx context.Context, id string) error
+}
+
+// A TimeLimiter is an [AgentCaller] with its own default for [Options.Timeout].
+type TimeLimiter interface {
+	AgentCaller
+	// TimeLimit returns that default, or zero for none.
+	TimeLimit() time.Duration
+}

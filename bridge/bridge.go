@@ -1,0 +1,211 @@
+package bridge
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+	"unicode/utf8"
+
+	"github.com/longhaul/longhaul/internal/clip"
+	"github.com/longhaul/longhaul/internal/text"
+)
+
+// Options holds a [Bridge]'s optional settings.
+type Options struct {
+	// Sessions keeps named sessions across restarts and processes. Nil keeps
+	// them in memory.
+	Sessions Sessions
+	// Width is how many calls run at once. Zero means 1.
+	Width int
+	// QueueLength is how many more may wait. Zero means 64.
+	QueueLength int
+	// Timeout limits a call, not counting its wait. Zero means the agent's
+	// [TimeLimiter.TimeLimit], or else 10 minutes.
+	Timeout time.Duration
+	// MaxOutput is how many characters of an answer are kept, half from each
+	// end. Zero means 8,000.
+	MaxOutput int
+	// Log, if set, gets one line of JSON for each call, in one Write. Its
+	// failures are ignored.
+	Log io.Writer
+}
+
+// A Bridge sends tasks to one agent. It is safe for concurrent use.
+type Bridge struct {
+	agent AgentCaller
+	opts  Options
+	queue queue
+	logMu sync.Mutex
+}
+
+// New returns a Bridge to an agent. opts may be nil.
+func New(agent AgentCaller, opts *Options) (*Bridge, error) {
+	o := *cmp.Or(opts, &Options{})
+	if agent == nil || o.Width < 0 || o.QueueLength < 0 || o.Timeout < 0 || o.MaxOutput < 0 {
+		return nil, fmt.Errorf("%w: a bridge needs an agent, and no option can be negative", ErrInvalid)
+	}
+	if limiter, ok := agent.(TimeLimiter); ok {
+		o.Timeout = cmp.Or(o.Timeout, limiter.TimeLimit())
+	}
+	if o.Sessions == nil {
+		o.Sessions = &memorySessions{}
+	}
+	o.Timeout, o.MaxOutput = cmp.Or(o.Timeout, 10*time.Minute), cmp.Or(o.MaxOutput, 8000)
+	return &Bridge{agent: agent, opts: o, queue: queue{width: cmp.Or(o.Width, 1), length: cmp.Or(o.QueueLength, 64)}}, nil
+}
+
+// A Request is a task for the agent.
+type Request struct {
+	Task string
+	// Session, if set, names a session whose calls share their context. Runs of
+	// white space in it count as one space.
+	Session string
+	// Reset makes the named session start clean, when this call's turn comes.
+	Reset bool
+	// Dir is where the agent works. Empty means the host's directory.
+	Dir string
+	// Env holds variables beyond the host's, each as "KEY=value".
+	Env []string
+}
+
+// A Result is the agent's answer. After an error it holds whatever there is of one.
+type Result struct {
+	Output string
+	// Omitted counts the characters left out of the middle of Output.
+	Omitted int
+	// Usage is nil if the agent does not report it.
+	Usage *Usage
+	// Warnings tell of things that went wrong without failing the call.
+	Warnings []string
+}
+
+const maxName = 100
+
+// Call waits for its turn, and then for the agent's answer. If ctx ends first,
+// the call leaves the queue or the agent is stopped.
+func (b *Bridge) Call(ctx context.Context, req Request) (Result, error) {
+	name := text.Line(req.Session)
+	switch {
+	case text.Blank(req.Task):
+		return Result{}, fmt.Errorf("%w: task: must not be empty", ErrInvalid)
+	case name == "" && req.Session != "" || utf8.RuneCountInString(name) > maxName:
+		return Result{}, fmt.Errorf("%w: session: a name has from 1 to %d characters; leave it out for a one-shot call", ErrInvalid, maxName)
+	case name == "" && req.Reset:
+		return Result{}, fmt.Errorf("%w: reset_session: give the session to reset; a call without one always starts clean", ErrInvalid)
+	}
+	req.Session = name
+	x := &exchange{Bridge: b, req: req, queued: time.Now(), output: clip.NewChars(b.opts.MaxOutput)}
+	err := x.run(ctx)
+	b.log(x, err)
+	return Result{strings.TrimRight(x.output.String(), "\r\n"), x.output.Omitted(), x.usage, x.warnings}, err
+}
+
+// An exchange is one request on its way through the bridge.
+type exchange struct {
+	*Bridge
+	req             Request
+	queued, started time.Time
+	output          *clip.Chars
+	usage           *Usage
+	warnings        []string
+}
+
+func (x *exchange) warnf(format string, args ...any) {
+	x.warnings = append(x.warnings, fmt.Sprintf(format, args...))
+}
+
+func (x *exchange) run(ctx context.Context) error {
+	leave, err := x.queue.enter(ctx, x.req.Session)
+	if err != nil {
+		return err
+	}
+	defer leave()
+	if x.req.Session != "" {
+		unlock, err := x.opts.Sessions.Lock(ctx, x.req.Session)
+		if err != nil {
+			return err
+		}
+		defer unlock()
+	}
+	x.started = time.Now()
+	limited, cancel := context.WithTimeout(ctx, x.opts.Timeout)
+	defer cancel()
+	if x.req.Session == "" {
+		_, err = x.ask(limited, Session{})
+	} else {
+		err = x.inSession(limited)
+	}
+	if err != nil && limited.Err() != nil && ctx.Err() == nil {
+		return fmt.Errorf("%w after %s, and was stopped; give it a smaller task", ErrTimeout, x.opts.Timeout)
+	}
+	return err
+}
+
+func (x *exchange) ask(ctx context.Context, s Session) (Reply, error) {
+	reply, err := x.agent.Call(ctx, Call{
+		Task: x.req.Task, Dir: x.req.Dir, Env: x.req.Env, Output: x.output,
+		Session: x.req.Session, SessionID: s.ID, MayJoin: x.req.Session != "" && !s.Used,
+	})
+	x.usage, x.warnings = reply.Usage, append(x.warnings, reply.Warnings...)
+	return reply, err
+}
+
+func (x *exchange) inSession(ctx context.Context) error {
+	name := x.req.Session
+	s, err := x.opts.Sessions.Load(ctx, name)
+	if x.req.Reset {
+		s, err = x.reset(ctx, s) // which also mends a record that cannot be read
+	}
+	if err != nil {
+		return err
+	}
+	if s.ID != "" && s.Dir != x.req.Dir {
+		x.warnf("session %s began in %s, and the agent may still work there; reset it to move", name, cmp.Or(s.Dir, "the host's directory"))
+	}
+	reply, err := x.ask(ctx, s)
+	if errors.Is(err, ErrSessionLost) && s.ID != "" {
+		x.warnf("the agent no longer had session %s, so this call started it afresh, without its earlier context", name)
+		s.ID, s.Joined = "", false
+		reply, err = x.ask(ctx, s)
+	}
+	// A turn that failed or was stopped has still used its session.
+	if reply.SessionID != "" && reply.SessionID != s.ID {
+		if saveErr := x.opts.Sessions.Save(context.WithoutCancel(ctx), name, s.continuedAs(reply, x.req.Dir)); saveErr != nil {
+			x.warnf("session %s could not be saved, so the next call may not have this one's context: %v", name, saveErr)
+		}
+	}
+	return err
+}
+
+func (s Session) continuedAs(reply Reply, dir string) Session {
+	if s.ID == "" {
+		s.Dir, s.Joined = dir, reply.Joined
+	}
+	if !s.Joined {
+		s.Made = append(slices.Clip(s.Made), reply.SessionID)
+	}
+	s.ID, s.Used = reply.SessionID, true
+	return s
+}
+
+// reset forgets the session first, so that it starts clean even if nothing can be deleted.
+func (x *exchange) reset(ctx context.Context, old Session) (Session, error) {
+	clean := Session{Used: true}
+	if err := x.opts.Sessions.Save(ctx, x.req.Session, clean); err != nil {
+		return old, err
+	}
+	if deleter, ok := x.agent.(SessionDeleter); ok {
+		for _, id := range old.Made {
+			if err := deleter.DeleteSession(ctx, id); err != nil {
+				x.warnf("session %s starts clean, but the agent still has the old one, %s: %v", x.req.Session, id, err)
+			}
+		}
+	}
+	return clean, nil
+}

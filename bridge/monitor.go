@@ -1,0 +1,198 @@
+package bridge
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/longhaul/longhaul/internal/text"
+)
+
+// The events that a [Monitor] sends.
+const (
+	EventStall      = "hd_stall"       // a session has stopped in the middle of its work
+	EventResumed    = "hd_resumed"     // it has moved again
+	EventWatchError = "hd_watch_error" // changes are now found only by scanning
+)
+
+// ErrWatched says that another monitor has the same sessions.
+var ErrWatched = errors.New("another monitor is already watching")
+
+// Activity tells what agents' sessions are doing. Watch runs at the same time
+// as Scan.
+type Activity interface {
+	// Claim makes the caller the only monitor of these sessions, in any
+	// process. If there is one already, the error matches [ErrWatched].
+	Claim(ctx context.Context) (release func(), err error)
+	// Scan returns every session as it is now. None is no error.
+	Scan(ctx context.Context) ([]Observation, error)
+	// Watch calls moved soon after a session is written to, until ctx ends.
+	// Any earlier return means that it cannot go on.
+	Watch(ctx context.Context, moved func(session string)) error
+}
+
+// A State is what a session is doing, as far as its log tells.
+type State int
+
+// The states.
+const (
+	Unknown  State = iota // its log cannot be read, so it is taken to be working
+	Working               // in the middle of a turn
+	Waiting               // for a person
+	Finished              // or not yet begun
+)
+
+// An Observation is one session at one moment.
+type Observation struct {
+	Session   string
+	State     State
+	LastWrite time.Time
+}
+
+// MonitorOptions holds a [Monitor]'s optional settings.
+type MonitorOptions struct {
+	// StallAfter is how long a working session may be silent. Zero means 20 minutes.
+	StallAfter time.Duration
+	// ScanEvery is the time between scans. Zero means 30 seconds.
+	ScanEvery time.Duration
+	// OnNotice, if set, is told of each notice before it is sent.
+	OnNotice func(Notice)
+	// OnError, if set, is told of scans and deliveries that fail. It may be
+	// called from two goroutines at once.
+	OnError func(error)
+}
+
+// A Monitor judges each session alone, and sends one notice when it stalls and
+// one when it moves again.
+type Monitor struct {
+	activity Activity
+	notifier Notifier
+	opts     MonitorOptions
+}
+
+// NewMonitor returns a Monitor. opts may be nil.
+func NewMonitor(activity Activity, notifier Notifier, opts *MonitorOptions) (*Monitor, error) {
+	o := *cmp.Or(opts, &MonitorOptions{})
+	if activity == nil || notifier == nil || o.StallAfter < 0 || o.ScanEvery < 0 {
+		return nil, fmt.Errorf("%w: a monitor needs an activity and a notifier, and no time can be negative", ErrInvalid)
+	}
+	o.StallAfter, o.ScanEvery = cmp.Or(o.StallAfter, 20*time.Minute), cmp.Or(o.ScanEvery, 30*time.Second)
+	return &Monitor{activity, notifier, o}, nil
+}
+
+const (
+	// abandonedAfter keeps a new monitor from reporting every session that ever crashed.
+	abandonedAfter = 24 * time.Hour
+	// lastWords is the time that a stopping monitor gives its undelivered notices.
+	lastWords = 2 * time.Second
+)
+
+// Run watches until ctx ends, and then returns nil. Nothing that it starts outlives it.
+func (m *Monitor) Run(ctx context.Context) error {
+	release, err := m.activity.Claim(ctx)
+	if err != nil {
+		return err
+	}
+	defer release()
+	w := &watch{Monitor: m, outbox: NewOutbox(m.notifier, m.opts.OnError), since: time.Now().Add(-abandonedAfter - m.opts.StallAfter)}
+	defer w.outbox.Close(lastWords)
+
+	stirred, broken := make(chan struct{}, 1), make(chan error, 1)
+	var watching sync.WaitGroup
+	defer watching.Wait()
+	watching.Go(func() {
+		broken <- m.activity.Watch(ctx, func(session string) {
+			if _, isStalled := w.stalled.Load(session); isStalled {
+				select {
+				case stirred <- struct{}{}:
+				default:
+				}
+			}
+		})
+	})
+	ticker := time.NewTicker(m.opts.ScanEvery)
+	defer ticker.Stop()
+	for ctx.Err() == nil {
+		w.scan(ctx)
+		select {
+		case <-ctx.Done():
+		case <-ticker.C:
+		case <-stirred:
+		case err := <-broken:
+			if ctx.Err() == nil {
+				w.post(EventWatchError, fmt.Sprintf("Watching for changes failed (%v). Sessions are still scanned every %s.", err, m.opts.ScanEvery))
+			}
+		}
+	}
+	return nil
+}
+
+// A watch is one run of a monitor.
+type watch struct {
+	*Monitor
+	outbox *Outbox
+	since  time.Time
+	// stalled maps each session that was reported to the time of its last write.
+	stalled sync.Map
+}
+
+func (w *watch) scan(ctx context.Context) {
+	observations, err := w.activity.Scan(ctx)
+	if err != nil {
+		if ctx.Err() == nil && w.opts.OnError != nil {
+			w.opts.OnError(err)
+		}
+		return
+	}
+	now, stillThere := time.Now(), map[string]bool{}
+	for _, o := range observations {
+		if w.judge(o, now) {
+			stillThere[o.Session] = true
+		}
+	}
+	for session := range w.stalled.Range {
+		if name, _ := session.(string); !stillThere[name] {
+			w.stalled.Delete(session)
+		}
+	}
+}
+
+// judge sends what is due for one session, and reports whether it is stalled.
+func (w *watch) judge(o Observation, now time.Time) bool {
+	if stored, reported := w.stalled.Load(o.Session); reported {
+		stalledAt, _ := stored.(time.Time)
+		if !o.LastWrite.After(stalledAt) {
+			return true
+		}
+		w.post(EventResumed, fmt.Sprintf("Session %s is moving again after %s.", o.Session, minutes(o.LastWrite.Sub(stalledAt))))
+	}
+	silence := now.Sub(o.LastWrite)
+	if o.State == Waiting || o.State == Finished || silence < w.opts.StallAfter || o.LastWrite.Before(w.since) {
+		return false
+	}
+	where := "in the middle of a turn"
+	if o.State == Unknown {
+		where = "and its log does not show whether it has finished"
+	}
+	w.stalled.Store(o.Session, o.LastWrite)
+	w.post(EventStall, fmt.Sprintf("Session %s has been silent for %s, %s.", o.Session, minutes(silence), where))
+	return true
+}
+
+func minutes(d time.Duration) string {
+	if d < time.Minute {
+		return d.Round(time.Second).String()
+	}
+	return fmt.Sprintf("%d min", int(d.Minutes()))
+}
+
+func (w *watch) post(event, detail string) {
+	n := Notice{Event: event, Detail: text.Line(detail), At: time.Now()}
+	if w.opts.OnNotice != nil {
+		w.opts.OnNotice(n)
+	}
+	w.outbox.Post(n)
+}

@@ -1,0 +1,114 @@
+package bridge
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+)
+
+// A Notice is something that a person should hear of.
+type Notice struct {
+	// Event is its kind, such as [EventStall].
+	Event string
+	// Detail is one line for the person.
+	Detail string
+	At     time.Time
+}
+
+// A Notifier delivers notices. It is safe for concurrent use.
+type Notifier interface {
+	// Notify returns nil only if the notice was delivered. It does its own
+	// retrying, and gives up when ctx ends.
+	Notify(ctx context.Context, n Notice) error
+}
+
+// maxUndelivered bounds what a dead receiver can make an [Outbox] hold.
+const maxUndelivered = 1000
+
+// An Outbox delivers notices in order and in the background, so that a dead
+// receiver holds nobody up. It runs a goroutine only while it has work, and is
+// safe for concurrent use.
+type Outbox struct {
+	to      Notifier
+	onError func(error)
+	ctx     context.Context
+	abort   context.CancelFunc
+
+	mu      sync.Mutex
+	pending []Notice
+	// idle is closed when the goroutine ends. It is nil if there is none.
+	idle   chan struct{}
+	closed bool
+}
+
+// NewOutbox returns an Outbox, which must be closed. onError, if not nil, is
+// told of each notice that is not delivered.
+func NewOutbox(to Notifier, onError func(error)) *Outbox {
+	o := &Outbox{to: to, onError: onError}
+	o.ctx, o.abort = context.WithCancel(context.Background())
+	return o
+}
+
+// Post queues a notice and returns at once.
+func (o *Outbox) Post(n Notice) {
+	if !o.enqueue(n) {
+		o.report(n, errors.New("the outbox is full or closed"))
+	}
+}
+
+func (o *Outbox) enqueue(n Notice) bool {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	if o.closed || len(o.pending) >= maxUndelivered {
+		return false
+	}
+	if o.pending = append(o.pending, n); o.idle == nil {
+		o.idle = make(chan struct{})
+		go o.deliver()
+	}
+	return true
+}
+
+func (o *Outbox) deliver() {
+	for n, ok := o.next(); ok; n, ok = o.next() {
+		err := o.ctx.Err()
+		if err == nil {
+			err = o.to.Notify(o.ctx, n)
+		}
+		o.report(n, err)
+	}
+}
+
+func (o *Outbox) next() (n Notice, ok bool) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	if len(o.pending) == 0 {
+		close(o.idle)
+		o.idle = nil
+		return n, false
+	}
+	n, o.pending = o.pending[0], o.pending[1:]
+	return n, true
+}
+
+func (o *Outbox) report(n Notice, err error) {
+	if err != nil && o.onError != nil {
+		o.onError(fmt.Errorf("%s was not delivered: %w", n.Event, err))
+	}
+}
+
+// Close waits for what is queued to be delivered. After patience it gives up the rest.
+func (o *Outbox) Close(patience time.Duration) {
+	defer o.abort()
+	o.mu.Lock()
+	o.closed = true
+	idle := o.idle
+	o.mu.Unlock()
+	if idle != nil {
+		giveUp := time.AfterFunc(patience, o.abort)
+		defer giveUp.Stop()
+		<-idle
+	}
+}
