@@ -25,8 +25,8 @@ type AgentCaller interface {
 	// that failed is an error.
 	//
 	// When ctx ends, Call asks the agent to stop, kills it if it must, writes
-	// what there is of an answer, and returns ctx's error. Nothing that it
-	// started outlives it. The reply counts even if there is an error.
+	// what there is of an answer, and returns ctx's error. It leaves no
+	// process running that it can reach. The reply counts even if there is an error.
 	Call(ctx context.Context, c Call) (Reply, error)
 }
 
@@ -73,9 +73,9 @@ type Usage struct {
 // A SessionDeleter is an [AgentCaller] that can delete what a reset leaves behind.
 type SessionDeleter interface {
 	AgentCaller
-	// DeleteSession deletes the session with exactly this id. It is no error if
-	// there is none.
-	DeleteSession(ctx context.Context, id string) error
+	// DeleteSession deletes exactly the session c.SessionID, as seen from
+	// c.Dir and c.Env. It is no error if there is none.
+	DeleteSession(ctx context.Context, c Call) error
 }
 
 // A TimeLimiter is an [AgentCaller] with its own default for [Options.Timeout].

@@ -174,6 +174,11 @@ func (x *exchange) inSession(ctx context.Context) error {
 		s.ID, s.Joined = "", false
 		reply, err = x.ask(ctx, s)
 	}
+	if err != nil && x.req.Reset {
+		x.warnf("session %s was reset all the same", name)
+	} else if reply.SessionID == "" && s.ID == "" && x.output.Count() > 0 {
+		x.warnf("the agent did not say which session it used, so the next call to %s starts afresh", name)
+	}
 	// A turn that failed or was stopped has still used its session.
 	if reply.SessionID != "" && reply.SessionID != s.ID {
 		if saveErr := x.opts.Sessions.Save(context.WithoutCancel(ctx), name, s.continuedAs(reply, x.req.Dir)); saveErr != nil {
@@ -202,7 +207,7 @@ func (x *exchange) reset(ctx context.Context, old Session) (Session, error) {
 	}
 	if deleter, ok := x.agent.(SessionDeleter); ok {
 		for _, id := range old.Made {
-			if err := deleter.DeleteSession(ctx, id); err != nil {
+			if err := deleter.DeleteSession(ctx, Call{Session: x.req.Session, SessionID: id, Dir: x.req.Dir, Env: x.req.Env}); err != nil {
 				x.warnf("session %s starts clean, but the agent still has the old one, %s: %v", x.req.Session, id, err)
 			}
 		}

@@ -142,7 +142,7 @@ func TestLostSessionStartsAfreshAndSaysSo(t *testing.T) {
 	b := open(t, agent, bridge.Options{})
 	_, err := b.Call(t.Context(), bridge.Request{Task: "remember 7", Session: "s"})
 	require.NoError(t, err)
-	require.NoError(t, agent.DeleteSession(t.Context(), "session-1"))
+	require.NoError(t, agent.DeleteSession(t.Context(), bridge.Call{SessionID: "session-1"}))
 	res, err := b.Call(t.Context(), bridge.Request{Task: "recall", Session: "s"})
 	require.NoError(t, err)
 	assert.Equal(t, "I recall: .", res.Output)

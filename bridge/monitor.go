@@ -97,7 +97,7 @@ func (m *Monitor) Run(ctx context.Context) error {
 		return err
 	}
 	defer release()
-	w := &watch{Monitor: m, outbox: NewOutbox(m.notifier, m.opts.OnError), since: time.Now().Add(-abandonedAfter - m.opts.StallAfter)}
+	w := &watch{Monitor: m, outbox: NewOutbox(persistent{m}, m.opts.OnError), since: time.Now().Add(-abandonedAfter - m.opts.StallAfter)}
 	defer w.outbox.Close(lastWords)
 
 	stirred, broken := make(chan struct{}, 1), make(chan error, 1)
@@ -130,12 +130,34 @@ func (m *Monitor) Run(ctx context.Context) error {
 	return nil
 }
 
+// persistent tries again after each scan period, so that a receiver which was
+// down for long still gets every notice, in order.
+type persistent struct{ *Monitor }
+
+func (p persistent) Notify(ctx context.Context, n Notice) error {
+	for {
+		err := p.notifier.Notify(ctx, n)
+		if err == nil || errors.Is(err, ErrRejected) || ctx.Err() != nil {
+			return err
+		}
+		if p.opts.OnError != nil {
+			p.opts.OnError(fmt.Errorf("%s is not delivered yet: %w", n.Event, err))
+		}
+		select {
+		case <-time.After(p.opts.ScanEvery):
+		case <-ctx.Done():
+			return err
+		}
+	}
+}
+
 // A watch is one run of a monitor.
 type watch struct {
 	*Monitor
 	outbox *Outbox
 	since  time.Time
 	// stalled maps each session that was reported to the time of its last write.
+	// One that vanishes stays, lest it be reported twice when it is back.
 	stalled sync.Map
 }
 
@@ -147,31 +169,26 @@ func (w *watch) scan(ctx context.Context) {
 		}
 		return
 	}
-	now, stillThere := time.Now(), map[string]bool{}
+	now := time.Now()
 	for _, o := range observations {
-		if w.judge(o, now) {
-			stillThere[o.Session] = true
-		}
-	}
-	for session := range w.stalled.Range {
-		if name, _ := session.(string); !stillThere[name] {
-			w.stalled.Delete(session)
-		}
+		w.judge(o, now)
 	}
 }
 
-// judge sends what is due for one session, and reports whether it is stalled.
-func (w *watch) judge(o Observation, now time.Time) bool {
+// judge sends what is due for one session.
+func (w *watch) judge(o Observation, now time.Time) {
 	if stored, reported := w.stalled.Load(o.Session); reported {
 		stalledAt, _ := stored.(time.Time)
 		if !o.LastWrite.After(stalledAt) {
-			return true
+			return
 		}
-		w.post(EventResumed, fmt.Sprintf("Session %s is moving again after %s.", o.Session, minutes(o.LastWrite.Sub(stalledAt))))
+		w.stalled.Delete(o.Session)
+		how := map[State]string{Finished: "has ended its turn", Waiting: "now waits for a person"}[o.State]
+		w.post(EventResumed, fmt.Sprintf("Session %s %s, after %s.", o.Session, cmp.Or(how, "is moving again"), minutes(o.LastWrite.Sub(stalledAt))))
 	}
 	silence := now.Sub(o.LastWrite)
 	if o.State == Waiting || o.State == Finished || silence < w.opts.StallAfter || o.LastWrite.Before(w.since) {
-		return false
+		return
 	}
 	where := "in the middle of a turn"
 	if o.State == Unknown {
@@ -179,7 +196,6 @@ func (w *watch) judge(o Observation, now time.Time) bool {
 	}
 	w.stalled.Store(o.Session, o.LastWrite)
 	w.post(EventStall, fmt.Sprintf("Session %s has been silent for %s, %s.", o.Session, minutes(silence), where))
-	return true
 }
 
 func minutes(d time.Duration) string {

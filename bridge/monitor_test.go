@@ -108,6 +108,28 @@ func TestBrokenWatchIsReportedOnceAndScanningGoesOn(t *testing.T) {
 	})
 }
 
+type lateReceiver struct {
+	bridgetest.Notifier
+	upAt time.Time
+}
+
+func (r *lateReceiver) Notify(ctx context.Context, n bridge.Notice) error {
+	if time.Now().Before(r.upAt) {
+		return errors.New("connection refused")
+	}
+	return r.Notifier.Notify(ctx, n)
+}
+
+func TestAlertOutlastsAReceiverThatIsDownForHours(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		a, receiver := newActivity(), &lateReceiver{upAt: time.Now().Add(3 * time.Hour)}
+		a.write("stuck", bridge.Working, 0)
+		run(t, a, receiver, nil)
+		time.Sleep(4 * time.Hour)
+		assert.Equal(t, []string{"hd_stall stuck"}, heard(&receiver.Notifier))
+	})
+}
+
 type deadReceiver struct{}
 
 func (deadReceiver) Notify(ctx context.Context, _ bridge.Notice) error {

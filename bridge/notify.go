@@ -17,10 +17,13 @@ type Notice struct {
 	At     time.Time
 }
 
+// ErrRejected says that a receiver does not want a notice, so that sending it again is of no use.
+var ErrRejected = errors.New("the receiver rejected it")
+
 // A Notifier delivers notices. It is safe for concurrent use.
 type Notifier interface {
 	// Notify returns nil only if the notice was delivered. It does its own
-	// retrying, and gives up when ctx ends.
+	// retrying, and gives up when ctx ends or on [ErrRejected].
 	Notify(ctx context.Context, n Notice) error
 }
 

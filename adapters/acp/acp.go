@@ -14,6 +14,7 @@ import (
 	"io"
 	"log/slog"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"time"
 
@@ -171,11 +172,10 @@ func (c *client) converse(ctx context.Context, conn *sdk.ClientSideConnection) (
 	return reply, err
 }
 
-// Codes with which agents say that they do not know a session.
-const (
-	resourceNotFound = -32002
-	invalidParams    = -32602
-)
+// How agents say that they do not know a session.
+const resourceNotFound = -32002
+
+var unknownSession = regexp.MustCompile(`(?i)session.{0,60}not found|(unknown|no such) session`)
 
 func (c *client) openSession(ctx context.Context, conn *sdk.ClientSideConnection, can sdk.AgentCapabilities) (_ sdk.SessionId, err error) {
 	id, resumes := sdk.SessionId(c.call.SessionID), can.SessionCapabilities.Resume != nil
@@ -190,7 +190,7 @@ func (c *client) openSession(ctx context.Context, conn *sdk.ClientSideConnection
 	default:
 		_, err = conn.LoadSession(ctx, sdk.LoadSessionRequest{SessionId: id, Cwd: c.call.Dir, McpServers: []sdk.McpServer{}})
 	}
-	if refusal, ok := errors.AsType[*sdk.RequestError](err); ok && (refusal.Code == resourceNotFound || refusal.Code == invalidParams) {
+	if refusal, ok := errors.AsType[*sdk.RequestError](err); ok && (refusal.Code == resourceNotFound || unknownSession.MatchString(refusal.Error())) {
 		err = bridge.ErrSessionLost
 	}
 	return id, err

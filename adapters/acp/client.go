@@ -87,8 +87,8 @@ func (c *client) RequestPermission(ctx context.Context, req sdk.RequestPermissio
 // notOffered answers the methods whose capabilities we never announce.
 type notOffered struct{}
 
-func unavailable[Response any]() (none Response, err error) {
-	return none, sdk.NewMethodNotFound("this client offers no files, terminal or elicitation")
+func unavailable[Response any]() (Response, error) {
+	return *new(Response), sdk.NewMethodNotFound("this client offers no files, terminal or elicitation")
 }
 
 func (notOffered) CompleteElicitation(context.Context, sdk.CompleteElicitationNotification) error {

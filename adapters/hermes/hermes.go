@@ -14,6 +14,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"os/exec"
 	"regexp"
 	"runtime"
 	"strconv"
@@ -37,7 +38,7 @@ type Options struct {
 	// Home is given to Hermes as HERMES_HOME. Empty leaves the host's.
 	Home string
 	// Profile is the one to use. Empty lets Hermes choose, by HERMES_HOME and
-	// then by its active profile.
+	// then by its active profile, which a person can change under a running host.
 	Profile string
 	// Logger is told of each command. Nil is silent.
 	Logger *zap.Logger
@@ -131,17 +132,23 @@ func (a *Agent) Call(ctx context.Context, c bridge.Call) (bridge.Reply, error) {
 		return a.chat(ctx, c, f, "--resume="+c.SessionID, "--no-restore-cwd")
 	case c.Session == "":
 		return a.chat(ctx, c, f, "--source=tool")
-	case !c.MayJoin || !f.has("--create-if-missing") || c.Session == "Bot Chat": // a title that Hermes reserves
+	case !c.MayJoin || !f.has("--create-if-missing") || !fitAsTitle(c.Session):
 		return a.chat(ctx, c, f)
 	}
 	// Trying without --create-if-missing first is the only way to learn who made the session.
 	reply, err := a.chat(ctx, c, f, "--continue="+c.Session, "--no-restore-cwd")
 	if !errors.Is(err, bridge.ErrSessionLost) {
-		reply.Joined = true
+		if reply.Joined = true; reply.SessionID != "" {
+			reply.Warnings = append(reply.Warnings, "this continues the session that Hermes already had under the title "+c.Session)
+		}
 		return reply, err
 	}
 	return a.chat(ctx, c, f, "--continue="+c.Session, "--create-if-missing")
 }
+
+// fitAsTitle rules out a title that Hermes reserves, and "bug #12", which it
+// would take for a continuation of "bug".
+func fitAsTitle(name string) bool { return name != "Bot Chat" && !strings.Contains(name, " #") }
 
 // maxArgument is a little under what the system allows.
 func maxArgument() int {
@@ -151,10 +158,14 @@ func maxArgument() int {
 	return 120_000
 }
 
-var (
-	sessionLine = regexp.MustCompile(`(?m)^session_id: *(\S+)\s*$`)
-	noSession   = regexp.MustCompile(`Session not found|No session found`)
-)
+var sessionLine = regexp.MustCompile(`(?m)^session_id: *(\S+)\s*$`)
+
+// sessionMissing is strict, because a task that has run must not be run again.
+func sessionMissing(c bridge.Call, r run, err error) bool {
+	exit, _ := errors.AsType[*exec.ExitError](err)
+	said := regexp.MustCompile(`(?m)^\W*(Error: )?(Session not found|No session found).*` + regexp.QuoteMeta(cmp.Or(c.SessionID, c.Session)))
+	return exit != nil && exit.ExitCode() == 1 && c.Session != "" && said.MatchString(r.stdout+"\n"+r.stderr)
+}
 
 func (a *Agent) chat(ctx context.Context, c bridge.Call, f flags, sessionArgs ...string) (bridge.Reply, error) {
 	args, stdin := []string{"chat", "-Q", "--query-file", "-"}, c.Task
@@ -179,12 +190,14 @@ func (a *Agent) chat(ctx context.Context, c bridge.Call, f flags, sessionArgs ..
 	}
 	switch {
 	case ctx.Err() != nil:
-	case err != nil && t.sessionID == "" && noSession.MatchString(r.stdout+r.stderr):
+	case t.sessionID == "" && sessionMissing(c, r, err):
 		return bridge.Reply{}, bridge.ErrSessionLost
 	case err != nil || t.failure != "":
 		// Hermes reports some errors where the answer would be.
 		said := cmp.Or(t.failure, t.answer+"\n"+sessionLine.ReplaceAllString(r.stderr, ""))
-		t.answer, err = "", a.program.Failed(cmp.Or(err, errors.New("the turn failed")), said)
+		if err = a.program.Failed(cmp.Or(err, errors.New("the turn failed")), said); !f.has("stream-json") {
+			t.answer = ""
+		}
 	case !f.has("stream-json"):
 		t.answer = cmp.Or(a.exportedAnswer(ctx, c, t.sessionID), t.answer)
 	}
@@ -203,11 +216,12 @@ func (a *Agent) exportedAnswer(ctx context.Context, c bridge.Call, id string) st
 }
 
 // DeleteSession implements [bridge.SessionDeleter].
-func (a *Agent) DeleteSession(ctx context.Context, id string) error {
+func (a *Agent) DeleteSession(ctx context.Context, c bridge.Call) error {
+	id := c.SessionID
 	if id == "" || strings.HasPrefix(id, "-") {
 		return fmt.Errorf("%q is not a session's id", id)
 	}
-	r, err := a.run(ctx, bridge.Call{}, "", "sessions", "delete", id, "--yes")
+	r, err := a.run(ctx, c, "", "sessions", "delete", id, "--yes")
 	if said := r.stdout + r.stderr; err != nil && !strings.Contains(strings.ToLower(said), "not found") {
 		return a.program.Failed(err, said)
 	}

@@ -76,6 +76,8 @@ func TestNewNameJoinsASessionOfThatTitleButNeverDeletesIt(t *testing.T) {
 		assert.Equal(t, joins, call(bridge.Request{Task: "recall", Session: "ops"}).Output)
 		assert.Equal(t, "I recall: .", call(bridge.Request{Task: "recall", Session: "ops", Reset: true}).Output)
 		assert.True(t, home.Exists("theirs.session"))
+		call(bridge.Request{Task: "hello", Session: "bug #12"})
+		assert.NotContains(t, home.Read("argv"), "#12", "Hermes would find it under the title bug")
 	}
 }
 

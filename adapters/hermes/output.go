@@ -63,9 +63,11 @@ func lastAnswer(export string) (answer string) {
 }
 
 var (
-	notice     = regexp.MustCompile(`^(\s*$|\s*┊ review diff|[┌└]─|↪ restored workspace|⚠|⏱ Timeout)`)
-	diffHeader = regexp.MustCompile(`^a/.* → b/`)
-	hunkHeader = regexp.MustCompile(`^@@ -\d+(?:,(\d+))? \+\d+(?:,(\d+))? @@`)
+	notice          = regexp.MustCompile(`^(\s*$|\s*┊ review diff|[┌└]─|↪ restored workspace|⚠|⏱ Timeout)`)
+	diffHeader      = regexp.MustCompile(`^a/.* → b/`)
+	turnLimit       = regexp.MustCompile(`(?m)^⚠\S* +Reached maximum iterations`)
+	approvalTimeout = regexp.MustCompile(`(?m)^\s*⏱ Timeout`)
+	hunkHeader      = regexp.MustCompile(`^@@ -\d+(?:,(\d+))? \+\d+(?:,(\d+))? @@`)
 )
 
 // withoutNotices removes the diffs and notices that Hermes prints before its
@@ -97,10 +99,10 @@ func withoutNotices(stdout string) string {
 
 // warnings passes on the notices that mean the task may not be done, although Hermes exits 0.
 func warnings(stdout string) (found []string) {
-	if strings.Contains(stdout, "Reached maximum iterations") {
+	if turnLimit.MatchString(stdout) {
 		found = append(found, "Hermes reached its limit of tool calls, so the answer may describe unfinished work")
 	}
-	if strings.Contains(stdout, "Timeout — denying command") {
+	if approvalTimeout.MatchString(stdout) {
 		found = append(found, "Hermes denied a command because nobody approved it in time")
 	}
 	return found

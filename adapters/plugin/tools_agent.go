@@ -3,6 +3,7 @@ package plugin
 import (
 	"context"
 	"errors"
+	"os"
 
 	"github.com/longhaul/longhaul/bridge"
 	"github.com/longhaul/longhaul/task"
@@ -25,7 +26,8 @@ func agentTool(name string, b *bridge.Bridge) tool {
 		"do small things yourself, ask the user before a large job, and name a session only for long work."
 	return define("call_"+name, executes, description, func(ctx context.Context, x *exchange, in agentInput) (agentResult, error) {
 		x.report(Progress{Message: "Waiting for " + name, Total: 1})
-		res, err := b.Call(ctx, bridge.Request{Task: in.Task, Session: in.Session, Reset: in.Reset})
+		dir, _ := os.Getwd() // naming it lets the bridge notice a session from elsewhere
+		res, err := b.Call(ctx, bridge.Request{Task: in.Task, Session: in.Session, Reset: in.Reset, Dir: dir})
 		x.warnings = append(x.warnings, res.Warnings...)
 		out := agentResult{res.Output, res.Omitted > 0, res.Usage}
 		if err == nil {

@@ -24,6 +24,9 @@ const (
 
 // readState judges a DeepSeek Harness log by its last records.
 func readState(path string, size int64) (bridge.State, error) {
+	if size == 0 {
+		return bridge.Finished, nil // not yet begun
+	}
 	f, err := os.Open(path)
 	if err != nil {
 		return bridge.Unknown, err
@@ -40,7 +43,7 @@ func readState(path string, size int64) (bridge.State, error) {
 		} else if err := r.readFrames(tail); err != nil {
 			return bridge.Unknown, err
 		}
-		if r.certain || window >= min(size, lastWindow) {
+		if r.certain || r.state == bridge.Waiting || window >= min(size, lastWindow) {
 			return r.state, nil
 		}
 	}
@@ -49,12 +52,12 @@ func readState(path string, size int64) (bridge.State, error) {
 // A replay follows records forwards, from anywhere in a log.
 type replay struct {
 	state bridge.State
-	// certain is set once the start or end of a turn, or an approval, has been seen.
+	// certain is set once the start or end of a turn or step has been seen.
 	certain bool
 	asked   int
 }
 
-// readFrames reads from the first whole zstd frame. The last may be cut short.
+// readFrames reads the zstd frames that start in tail. Each holds whole records.
 func (r *replay) readFrames(tail []byte) error {
 	const frameMagic = "\x28\xB5\x2F\xFD"
 	decoder, err := zstd.NewReader(nil, zstd.WithDecoderConcurrency(1), zstd.WithDecoderLowmem(true), zstd.WithDecoderMaxWindow(128<<20))
@@ -63,13 +66,16 @@ func (r *replay) readFrames(tail []byte) error {
 	}
 	defer decoder.Close()
 	for start := bytes.Index(tail, []byte(frameMagic)); start >= 0; start = bytes.Index(tail, []byte(frameMagic)) {
-		rest := bytes.NewReader(tail[start:])
-		if err := decoder.Reset(rest); err != nil {
+		// Each frame is read alone, so that one which a crash cut short hides none after it.
+		end := len(tail)
+		if next := bytes.Index(tail[start+1:], []byte(frameMagic)); next >= 0 {
+			end = start + 1 + next
+		}
+		if err := decoder.Reset(bytes.NewReader(tail[start:end])); err != nil {
 			return err
 		}
 		r.read(io.LimitReader(decoder, maxDecoded))
-		// After damage, or bytes that only looked like a frame, go on at the next one.
-		tail = tail[max(start+1, len(tail)-rest.Len()):]
+		tail = tail[end:]
 	}
 	return nil
 }
@@ -101,7 +107,7 @@ func (r *replay) add(recordType string) {
 	case "turn/start":
 		*r = replay{state: bridge.Working, certain: true}
 	case "approval/asked":
-		*r = replay{state: bridge.Waiting, certain: true, asked: r.asked + 1}
+		r.state, r.asked = bridge.Waiting, r.asked+1
 	case "approval/decided":
 		if r.asked = max(0, r.asked-1); r.asked == 0 && r.state != bridge.Finished {
 			r.state = bridge.Working

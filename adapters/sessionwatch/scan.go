@@ -45,13 +45,16 @@ func (f *Folder) Scan(ctx context.Context) ([]bridge.Observation, error) {
 	if err := s.visit(ctx, f.root); err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return nil, err
 	}
-	return s.found, ctx.Err()
+	if len(s.harness) > 0 {
+		return s.harness, ctx.Err()
+	}
+	return s.others, ctx.Err()
 }
 
 type scan struct {
 	*Folder
-	now   time.Time
-	found []bridge.Observation
+	now             time.Time
+	harness, others []bridge.Observation
 }
 
 func unchanged(was, is fs.FileInfo) bool {
@@ -99,7 +102,11 @@ func (s *scan) observe(l *sessionLog) {
 		}
 		l.readAt = s.settled(info)
 	}
-	s.found = append(s.found, bridge.Observation{Session: l.session, State: l.state, LastWrite: info.ModTime()})
+	found := &s.others
+	if l.harness {
+		found = &s.harness
+	}
+	*found = append(*found, bridge.Observation{Session: l.session, State: l.state, LastWrite: info.ModTime()})
 }
 
 // harnessLog matches a session's log. Generations sit side by side, and the highest is live.

@@ -2,8 +2,9 @@
 //
 // It knows DeepSeek Harness's logs, plain or compressed with zstd, and reads
 // their ends to tell a session that works from one that has finished or waits
-// for a person. Any other .jsonl or .log file counts as a session of which only
-// the time of the last write is known.
+// for a person. In a folder with none of those, each .jsonl or .log file counts
+// as a session of which only the time of the last write is known. Links to
+// folders are not followed.
 package sessionwatch
 
 import (
@@ -28,8 +29,8 @@ import (
 
 // Options holds a [Folder]'s optional settings.
 type Options struct {
-	// LockDir holds the lock that keeps a folder to one monitor. Empty means
-	// longhaul in the user's cache directory.
+	// LockDir holds the lock that keeps a folder to one monitor. Empty means the
+	// temporary directory.
 	LockDir string
 	// Logger is told of logs that cannot be read. Nil is silent.
 	Logger *zap.Logger
@@ -50,16 +51,12 @@ type Folder struct {
 // ~/.dsh. opts may be nil.
 func New(dir string, opts *Options) (*Folder, error) {
 	opts = cmp.Or(opts, &Options{})
-	f := &Folder{lockDir: opts.LockDir, log: cmp.Or(opts.Logger, zap.NewNop())}
+	f := &Folder{lockDir: cmp.Or(opts.LockDir, os.TempDir()), log: cmp.Or(opts.Logger, zap.NewNop())}
 	home, err := os.UserHomeDir()
 	if dsh := os.Getenv("DSH_HOME"); err != nil && dir == "" && dsh == "" {
 		return nil, fmt.Errorf("%w; give the folder of sessions", err)
 	} else if dir == "" {
 		dir = filepath.Join(cmp.Or(dsh, filepath.Join(home, ".dsh")), "sessions")
-	}
-	if f.lockDir == "" {
-		cache, _ := os.UserCacheDir() // the temporary directory will do
-		f.lockDir = filepath.Join(cmp.Or(cache, os.TempDir()), "longhaul")
 	}
 	if f.dir, err = filepath.Abs(dir); err != nil {
 		return nil, err
@@ -89,7 +86,7 @@ func StallAfter() (time.Duration, error) {
 
 // Claim implements [bridge.Activity].
 func (f *Folder) Claim(context.Context) (func(), error) {
-	release, err := filelock.TryLock(filepath.Join(f.lockDir, fmt.Sprintf("watch-%.8x.lock", sha256.Sum256([]byte(fspath.Resolve(f.dir))))))
+	release, err := filelock.TryLock(filepath.Join(f.lockDir, fmt.Sprintf("longhaul-watch-%.8x.lock", sha256.Sum256([]byte(fspath.Resolve(f.dir))))))
 	if release == nil && err == nil {
 		err = fmt.Errorf("%w %s", bridge.ErrWatched, f.dir)
 	}

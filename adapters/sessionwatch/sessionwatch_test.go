@@ -67,11 +67,12 @@ func TestLogsPlainAndCompressed(t *testing.T) {
 		"turn/start turn/end session/title": bridge.Finished,
 		"turn/start turn/end turn/start":    bridge.Working,
 		"turn/start approval/asked":         bridge.Waiting,
-		"turn/start approval/asked approval/decided":                bridge.Working,
-		"turn/start approval/asked approval/asked approval/decided": bridge.Waiting,
-		"turn/start approval/asked turn/end":                        bridge.Finished,
-		"turn/start noise noise noise turn/end noise noise":         bridge.Finished,
-		"turn/end noise turn/start noise noise noise":               bridge.Working,
+		"turn/start approval/asked approval/decided":                            bridge.Working,
+		"turn/start approval/asked approval/asked approval/decided":             bridge.Waiting,
+		"turn/start approval/asked noise noise approval/asked approval/decided": bridge.Waiting,
+		"turn/start approval/asked turn/end":                                    bridge.Finished,
+		"turn/start noise noise noise turn/end noise noise":                     bridge.Finished,
+		"turn/end noise turn/start noise noise noise":                           bridge.Working,
 	} {
 		dir, lines := testenv.NewDir(t), records(types)
 		torn := frames(t, records("noise")[2:])[:50]
@@ -90,7 +91,10 @@ func TestWhichFilesAreSessions(t *testing.T) {
 	dir.Write("p/b/session.jsonl.zstd", "a later format")
 	dir.Write("other/agent.log", "anything")
 	dir.Write("other/notes.txt", "")
-	assert.Equal(t, map[string]bridge.State{"p/a": bridge.Finished, "p/b": bridge.Unknown, "other/agent.log": bridge.Unknown}, states(t, open(t, dir)))
+	dir.Write("p/c/session.jsonl", "")
+	dir.Write("p/d/session.jsonl.zstd", frames(t, records("turn/start"))+frames(t, records("noise")[2:])[:50]+frames(t, records("turn/end")[2:]))
+	assert.Equal(t, map[string]bridge.State{"p/a": bridge.Finished, "p/b": bridge.Unknown, "p/c": bridge.Finished, "p/d": bridge.Finished}, states(t, open(t, dir)))
+	assert.Equal(t, map[string]bridge.State{"agent.log": bridge.Unknown}, states(t, open(t, dir.Sub("other"))))
 }
 
 func TestFolderThatAppearsOrIsReplacedIsPickedUp(t *testing.T) {

@@ -26,7 +26,7 @@ import (
 //
 // An empty endpoint means $HD_EVENT_URL, and the secret is $HD_EVENT_SECRET.
 // Whichever is missing comes from Hermes's subscriptions: the route that the
-// URL names, or else hd-events, or else the first that lists hd_stall.
+// URL names, or else one that takes hd_stall, by preference hd-events.
 func Discover(endpoint string, opts *Options) (*Notifier, error) {
 	endpoint, secret := cmp.Or(endpoint, os.Getenv("HD_EVENT_URL")), os.Getenv("HD_EVENT_SECRET")
 	if endpoint != "" && secret != "" {
@@ -52,10 +52,11 @@ type gateway struct {
 }
 
 type route struct {
-	Events  []string
-	Secret  *string // nil falls back on the gateway's
-	Enabled *bool
-	Profile string
+	Events      []string
+	Secret      *string // nil falls back on the gateway's
+	Enabled     *bool
+	Profile     string
+	DeliverOnly bool `json:"deliver_only" yaml:"deliver_only"`
 }
 
 func readGateway(home string) (gateway, error) {
@@ -91,18 +92,19 @@ func readFile(file string, parse func([]byte) error) error {
 	return err
 }
 
-// stallRoute passes over routes that take every event, which may be meant for something else.
+// stallRoute takes a route for all events only as a last resort, and only if it runs no model.
 func (g gateway) stallRoute() string {
 	const usual = "hd-events"
-	if _, ok := g.Routes[usual]; ok {
-		return usual
-	}
-	for _, name := range slices.Sorted(maps.Keys(g.Routes)) {
-		if slices.Contains(g.Routes[name].Events, bridge.EventStall) {
+	fallback := ""
+	for _, name := range append([]string{usual}, slices.Sorted(maps.Keys(g.Routes))...) {
+		switch r, ok := g.Routes[name]; {
+		case slices.Contains(r.Events, bridge.EventStall), ok && len(r.Events) == 0 && name == usual:
 			return name
+		case len(r.Events) == 0 && r.DeliverOnly:
+			fallback = cmp.Or(fallback, name)
 		}
 	}
-	return ""
+	return fallback
 }
 
 func (g gateway) url(name string) string {

@@ -29,9 +29,6 @@ import (
 	"github.com/longhaul/longhaul/internal/text"
 )
 
-// ErrIgnored says that the receiver took the request, but is not subscribed to its event.
-var ErrIgnored = errors.New("the receiver ignored it")
-
 // Options holds a [Notifier]'s optional settings.
 type Options struct {
 	// Transport sends the requests. Nil means [http.DefaultTransport].
@@ -102,7 +99,10 @@ func (n *Notifier) Notify(ctx context.Context, notice bridge.Notice) error {
 		err = fmt.Errorf("webhook at %s: %w", n.host, err)
 		n.opts.Logger.Warn("a notice was not delivered", zap.String("event", notice.Event), zap.Int("attempt", attempt), zap.Error(err))
 		// With no status, the request may have arrived. Its id then keeps a retry from doubling it.
-		if retry := status == 0 || status == http.StatusTooManyRequests || status >= 500; !retry || attempt >= n.opts.Attempts {
+		if retry := status == 0 || status == http.StatusTooManyRequests || status >= 500; !retry {
+			return fmt.Errorf("%w: %w", bridge.ErrRejected, err)
+		}
+		if attempt >= n.opts.Attempts {
 			return err
 		}
 		// Hermes remembers an id even though it failed to deliver, and would take a retry for a duplicate.
@@ -136,7 +136,7 @@ func (n *Notifier) post(ctx context.Context, event, id string, body []byte) (sta
 	_ = json.NewDecoder(io.LimitReader(resp.Body, 64<<10)).Decode(&answer) // other receivers answer in other ways
 	switch status = resp.StatusCode; {
 	case status/100 == 2 && answer.Status == "ignored":
-		return status, fmt.Errorf("%w; add %s to the subscription's events", ErrIgnored, event)
+		return status, fmt.Errorf("it was ignored; add %s to the subscription's events", event)
 	case status/100 == 2:
 		return status, nil
 	case status/100 == 3:

@@ -110,7 +110,7 @@ func TestNoSecretReachesAnErrorOrALog(t *testing.T) {
 
 // Discover sends nothing, so these addresses are never used.
 func TestDiscover(t *testing.T) {
-	const subscriptions = `{"all": {"events": [], "secret": "not this"}, "dropped": {"events": ["hd_stall"], "secret": ""},
+	const subscriptions = `{"hd-events": {"events": ["gate_pending"], "secret": "nor this"}, "all": {"events": [], "secret": "not this"}, "dropped": {"events": ["hd_stall"], "secret": ""},
 		"stalls": {"events": ["hd_stall", "hd_resumed"], "secret": "subscribed"}, "bare": {"events": ["push"]}}`
 	for name, test := range map[string]struct{ subscriptions, config, envURL, envSecret, url, secret string }{
 		"a subscription":       {subscriptions, "", "", "", "http://127.0.0.1:8644/webhooks/stalls", "subscribed"},

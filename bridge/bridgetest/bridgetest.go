@@ -81,10 +81,10 @@ func (a *Agent) enter(c bridge.Call) (id, memory string, err error) {
 }
 
 // DeleteSession implements [bridge.SessionDeleter].
-func (a *Agent) DeleteSession(_ context.Context, id string) error {
+func (a *Agent) DeleteSession(_ context.Context, c bridge.Call) error {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	delete(a.sessions, id)
+	delete(a.sessions, c.SessionID)
 	return nil
 }
 

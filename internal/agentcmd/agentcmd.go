@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"io/fs"
 	"os/exec"
 	"path/filepath"
 	"slices"
@@ -47,5 +48,8 @@ func (p Program) Command(c bridge.Call, args ...string) *exec.Cmd {
 
 // Failed adds the end of what the program said to the way that it ended.
 func (p Program) Failed(err error, said string) error {
+	if notStarted, ok := errors.AsType[*fs.PathError](err); ok {
+		return fmt.Errorf("%s could not be started (%w); check that it and its working directory exist", p[0], notStarted.Err)
+	}
 	return fmt.Errorf("%s failed (%w): %s", filepath.Base(p[0]), err, cmp.Or(text.Tail(text.Line(said), 1000), "it gave no reason"))
 }

@@ -9,6 +9,10 @@ import (
 	"time"
 )
 
+// watchdogScript ends a process group, politely first, once its input ends.
+const watchdogScript = `read _; kill -s TERM -- "-$1" || exit
+for _ in 1 2 3 4 5; do sleep 1; kill -s 0 -- "-$1" || exit; done; kill -s KILL -- "-$1"`
+
 // A family is a program and its descendants, in a session of their own.
 type family struct {
 	leader   int
@@ -22,7 +26,7 @@ func startFamily(cmd *exec.Cmd) (family, error) {
 	}
 	f := family{leader: cmd.Process.Pid}
 	// The watchdog's input ends when this process dies, even by kill -9.
-	watchdog := exec.Command("/bin/sh", "-c", `read _; kill -s KILL -- "-$1"`, "longhaul-watchdog", strconv.Itoa(f.leader))
+	watchdog := exec.Command("/bin/sh", "-c", watchdogScript, "longhaul-watchdog", strconv.Itoa(f.leader))
 	watchdog.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
 	if _, err := watchdog.StdinPipe(); err == nil && watchdog.Start() == nil {
 		f.watchdog = watchdog
