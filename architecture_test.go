@@ -17,6 +17,7 @@ var domain = map[string][]string{
 	"rules":       nil,
 	"task":        {"methodology", "rules"},
 	"inject":      {"task", "methodology", "rules"},
+	"orchestrate": {"task", "bridge", "methodology", "rules"},
 	"bridge":      nil,
 	"workflow":    nil,
 }

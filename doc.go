@@ -14,6 +14,7 @@
 //   - methodology: ways of working, such as test-driven development
 //   - rules: standing instructions for the agent
 //   - inject: the task's context, for about one line a turn
+//   - orchestrate: subtasks in worktrees, reviews, and a driver for whole tasks
 //   - bridge: calls to other agents, and a monitor for those that stall
 //   - workflow: a project's TODO.md and ROADMAP.md
 //

@@ -100,6 +100,7 @@ func (i *Injector) BlockAfter(ctx context.Context, turn Turn, seen Seen) (string
 	if p.head == "" {
 		return "", Seen{}, nil
 	}
+	_ = i.tasks.KeepLeases(ctx, p.state) // a turn is a sign of life, and the next is another
 	before := seen
 	if turn.Reset || turn.Transient || seen.task != p.task {
 		before = Seen{task: p.task}

@@ -57,6 +57,8 @@ func nextCall(t task.Task, blockers []task.Blocker, tool func(task.Action) strin
 		next = task.ActionAmend
 	case t.Work.Plan == nil && t.Work.Proof == nil && len(t.Requests) == 0 && (kind == methodology.PlanExecute || kind == methodology.ParallelAgents):
 		next = task.ActionPlan
+	case kind == methodology.ParallelAgents && len(t.Work.Plan.Ready()) > 0:
+		next = task.ActionDispatch
 	case len(blockers) > 0:
 		next = blockers[max(0, early)].Next
 	}

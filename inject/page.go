@@ -19,6 +19,8 @@ type page struct {
 	// task tells this task from any other, also an earlier one with its id.
 	task     string
 	finished bool
+	// state is the task that the page was composed from.
+	state task.Task
 
 	head     string   // sent on every turn
 	blockers []string // sent on every turn
@@ -86,7 +88,7 @@ func unreadable(id string, err error) *page {
 func compose(res task.RulesResult, tool func(task.Action) string) *page {
 	t := res.Task
 	p := &page{
-		task: t.ID + " " + t.CreatedAt.String(), finished: t.Status.Finished(),
+		state: t, task: t.ID + " " + t.CreatedAt.String(), finished: t.Status.Finished(),
 		step: t.PhaseID + "/" + t.StepID, method: t.Step().Methodology.Kind(),
 		head: fmt.Sprintf("[SagTask] task=%s status=%s phase=%s step=%s", t.ID, word(string(t.Status)), word(t.PhaseID), word(t.StepID)),
 	}

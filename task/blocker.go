@@ -32,10 +32,19 @@ type Blocker struct {
 	Message string `json:"message"`
 	// Next is the call that helps.
 	Next Action `json:"-"`
+	// Request says, for [BlockGate], what a person must decide.
+	Request RequestKind `json:"-"`
 }
 
 func blocker(kind BlockerKind, next Action, format string, args ...any) []Blocker {
 	return []Blocker{{Kind: kind, Next: next, Message: text.Line(fmt.Sprintf(format, args...))}}
+}
+
+func about(kind RequestKind, blockers []Blocker) []Blocker {
+	for i := range blockers {
+		blockers[i].Request = kind
+	}
+	return blockers
 }
 
 // A view is what the repository held at one moment. The zero view knows
@@ -59,14 +68,14 @@ func (t Task) blockers(v view) []Blocker {
 	if t.Status.Finished() {
 		return nil
 	}
-	return slices.Concat(t.obstacles(v), t.gateBlocker(v))
+	return slices.Concat(t.obstacles(v), about(RequestGate, t.gateBlocker(v)))
 }
 
 // obstacles returns every blocker but the step's own gate.
 func (t Task) obstacles(v view) []Blocker {
 	checks := t.checkBlocker(v)
 	return slices.Concat(checks, t.testFirstBlocker(v), t.coverageBlocker(v, len(checks) > 0),
-		t.methodBlocker(), t.subtaskBlocker(), t.reviewBlocker(v), t.protectBlocker(v))
+		t.methodBlocker(), t.subtaskBlocker(), t.reviewBlocker(v), about(RequestProtect, t.protectBlocker(v)))
 }
 
 func (t Task) checkBlocker(v view) []Blocker {

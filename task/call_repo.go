@@ -29,6 +29,9 @@ func (c *call) withLock(ctx context.Context, fn func() error) error {
 	if err := c.settle(ctx); err != nil {
 		return err
 	}
+	if err := c.keepLeases(ctx); err != nil {
+		return err
+	}
 	return fn()
 }
 

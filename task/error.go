@@ -36,6 +36,7 @@ const (
 	ActionApprove    Action = "approve"
 	ActionBrainstorm Action = "brainstorm"
 	ActionDebug      Action = "debug"
+	ActionDispatch   Action = "dispatch"
 	ActionList       Action = "list"
 	ActionPlan       Action = "plan"
 	ActionPlanUpdate Action = "plan_update"

@@ -18,6 +18,10 @@ const (
 	EventRequest         EventKind = "gate_pending"
 	EventDecision        EventKind = "gate_decision"
 	EventChoice          EventKind = "brainstorm_choice"
+	EventOptions         EventKind = "brainstorm_options"
+	EventDebug           EventKind = "debug_update"
+	EventReview          EventKind = "review_verdict"
+	EventDispatch        EventKind = "subtask_dispatch"
 	EventSubtaskComplete EventKind = "subtask_complete"
 )
 
@@ -47,9 +51,11 @@ type Event struct {
 	Actor
 	Reason string `json:"reason,omitempty"`
 
-	SubtaskID string        `json:"subtask_id,omitempty"`
-	OldStatus SubtaskStatus `json:"old_status,omitempty"`
-	NewStatus SubtaskStatus `json:"new_status,omitempty"`
+	SubtaskID  string        `json:"subtask_id,omitempty"`
+	Attempt    int           `json:"attempt,omitempty"`
+	InWorktree *bool         `json:"use_worktree,omitempty"`
+	OldStatus  SubtaskStatus `json:"old_status,omitempty"`
+	NewStatus  SubtaskStatus `json:"new_status,omitempty"`
 }
 
 // event stamps e with the task, its position and the time.

@@ -27,10 +27,21 @@ type Subtask struct {
 	// Context is what whoever does it needs to know.
 	Context string `json:"context,omitempty"`
 	// DependsOn names subtasks that should be settled first.
-	DependsOn []string      `json:"depends_on,omitempty"`
-	Status    SubtaskStatus `json:"status"`
+	DependsOn []string `json:"depends_on,omitempty"`
+	// Commands must pass before it counts as done. They run where the step's checks do.
+	Commands []string `json:"commands,omitempty"`
+
+	Status SubtaskStatus `json:"status"`
 	// Result collects what was reported about it, a line for each report.
 	Result string `json:"result,omitempty"`
+	// Failure says why the last attempt did not succeed.
+	Failure string `json:"failure,omitempty"`
+	// Claim is the latest attempt, if there has been one.
+	Claim Claim `json:"claim,omitzero"`
+	// InWorktree is set while its work is in a worktree, and Merging once that
+	// work has been reported done and only the merge is left.
+	InWorktree bool `json:"in_worktree,omitempty"`
+	Merging    bool `json:"merging,omitempty"`
 }
 
 // A SubtaskStatus is a stage in a subtask's life.
@@ -83,6 +94,23 @@ func (p *Plan) Ready() []Subtask {
 	return slices.DeleteFunc(slices.Clone(p.All()), func(s Subtask) bool {
 		return s.Status != SubtaskPending || slices.ContainsFunc(s.DependsOn, func(id string) bool { return unsettled[id] })
 	})
+}
+
+// unsettled returns those of ids that still need work.
+func (p *Plan) unsettled(ids []string) (open []string) {
+	wanted := setOf(ids)
+	for _, s := range p.Subtasks {
+		if wanted[s.ID] && !s.Status.Settled() {
+			open = append(open, s.ID)
+		}
+	}
+	return open
+}
+
+func (p *Plan) clone() Plan {
+	clone := *p
+	clone.Subtasks = slices.Clone(p.Subtasks)
+	return clone
 }
 
 func (p *Plan) throughput() metrics.Throughput {
@@ -159,9 +187,10 @@ func admitSubtasks(existing, added []Subtask) error {
 			}
 		}
 		known[s.ID] = true
-		s.Status, s.Result = SubtaskPending, ""
+		*s = Subtask{ID: s.ID, Title: s.Title, Context: s.Context, DependsOn: s.DependsOn, Commands: s.Commands, Status: SubtaskPending}
 		err := cmp.Or(checkID(at+".id", s.ID), ids.add(at+".id", s.ID),
-			checkRequired(at+".title", s.Title, maxName), checkText(at+".context", s.Context, maxText))
+			checkRequired(at+".title", s.Title, maxName), checkText(at+".context", s.Context, maxText),
+			checkEach(at+".commands", s.Commands, checkCommand))
 		if err != nil {
 			return err
 		}
@@ -220,24 +249,29 @@ func (t Task) subtask(id string) (int, error) {
 	return i, nil
 }
 
-func (t Task) updateSubtask(req UpdateSubtaskRequest, now time.Time) (Task, []Event, error) {
-	if err := t.workable(); err != nil {
-		return t, nil, err
-	}
-	if all := SubtaskStatuses(); !slices.Contains(all, req.Status) {
-		return t, nil, invalidf("status: %q is not one of %s", req.Status, text.List(all, len(all)))
-	}
-	i, err := t.subtask(req.SubtaskID)
-	if err != nil {
-		return t, nil, err
-	}
-	p := *t.Work.Plan
-	p.Subtasks = slices.Clone(p.Subtasks)
+func (t Task) updateSubtask(i int, req UpdateSubtaskRequest, now time.Time) (Task, []Event, error) {
+	p := t.Work.Plan.clone()
 	s := &p.Subtasks[i]
 	var events []Event
 	if req.Status != s.Status && (req.Status.Settled() || req.Status == SubtaskFailed) {
-		events = append(events, t.event(now, Event{Kind: EventSubtaskComplete, SubtaskID: s.ID, OldStatus: s.Status, NewStatus: req.Status}))
+		events = append(events, t.event(now, Event{
+			Kind: EventSubtaskComplete, SubtaskID: s.ID, Attempt: s.Claim.Attempt, OldStatus: s.Status, NewStatus: req.Status,
+		}))
 	}
-	s.Status, s.Result = req.Status, strings.Trim(s.Result+"\n"+req.Report, "\n")
-	return t.withPlan(p), events, checkText("context", s.Result, maxText)
+	// Why a driver's attempt failed is for the next attempt, not for those who build on the result.
+	if s.Status, s.Merging = req.Status, false; req.Status != SubtaskFailed || !s.Claim.Driver {
+		s.Result = text.Tail(strings.Trim(s.Result+"\n"+req.Report, "\n"), maxText)
+	}
+	switch req.Status {
+	case SubtaskDone, SubtaskSkipped:
+		s.InWorktree, s.Failure = false, ""
+	case SubtaskFailed:
+		s.Failure = text.Head(req.Report, maxFinding)
+	case SubtaskInProgress:
+		if s.Claim.Attempt > 0 {
+			s.Claim.Until = now.Add(s.Claim.lease())
+		}
+	default:
+	}
+	return t.withPlan(p), events, checkText("context", req.Report, maxText)
 }

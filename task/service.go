@@ -76,10 +76,13 @@ func (s *Service) read(ctx context.Context, id string, fn func(*call) error) (Re
 }
 
 // do is read for a call that may change the task. It first deals with any
-// closing that another caller has left open.
+// closing that another caller has left open, and with leases.
 func (s *Service) do(ctx context.Context, id string, fn func(*call) error) (Result, error) {
 	return s.read(ctx, id, func(c *call) error {
 		if err := c.awaitClosing(ctx); err != nil {
+			return err
+		}
+		if err := c.keepLeases(ctx); err != nil {
 			return err
 		}
 		return fn(c)

@@ -16,10 +16,15 @@ type CommitResult struct {
 
 // Commit saves the work tree as a checkpoint within the current step. It
 // proves nothing, and does not move the step's base.
-func (s *Service) Commit(ctx context.Context, id, message string) (res CommitResult, err error) {
+func (s *Service) Commit(ctx context.Context, id, message string) (CommitResult, error) {
 	if err := checkRequired("message", message, maxText); err != nil {
-		return res, err
+		return CommitResult{}, err
 	}
+	return s.commit(ctx, id, message)
+}
+
+// commit makes a [Service.Checkpoint] if there is no message.
+func (s *Service) commit(ctx context.Context, id, message string) (res CommitResult, err error) {
 	res.Result, err = s.inRepo(ctx, id, func(c *call, head Head) error {
 		if err := c.task.onBranch(head); err != nil {
 			return err
@@ -28,10 +33,15 @@ func (s *Service) Commit(ctx context.Context, id, message string) (res CommitRes
 		if err != nil {
 			return err
 		}
+		draft := Draft{Parent: head.Commit, Tree: snapshot.Tree, Message: plainMessage(cmp.Or(message, stepSubject(c.task.Step()))), SkipHooks: message == ""}
+		if snapshot.Tree == head.Tree && message == "" {
+			res.Commit = Commit{ID: head.Commit, Tree: head.Tree}
+			return nil
+		}
 		if snapshot.Tree == head.Tree {
 			return invalidf("there is nothing to commit: apart from ignored files and by-products of checks, the work tree is the same as HEAD")
 		}
-		if res.Commit, err = c.repo.Prepare(ctx, Draft{Parent: head.Commit, Tree: snapshot.Tree, Message: plainMessage(message)}); err != nil {
+		if res.Commit, err = c.repo.Prepare(ctx, draft); err != nil {
 			return err
 		}
 		return c.repo.Land(ctx, head.Branch, res.Commit)
@@ -75,21 +85,24 @@ func (c *call) newBranch(ctx context.Context, name string, head Head) error {
 }
 
 // inRepo runs fn under the lock of a task that can be worked on, and then
-// pushes the task's branch. done says what fn did.
+// pushes the task's branch if it has moved. done says what fn did.
 func (s *Service) inRepo(ctx context.Context, id string, fn func(*call, Head) error, done string) (Result, error) {
 	return s.read(ctx, id, func(c *call) error {
+		var before Head
 		err := c.withLock(ctx, func() error {
 			if err := c.ready(ctx); err != nil {
 				return err
 			}
-			head, err := c.repo.Head(ctx)
-			if err != nil {
+			var err error
+			if before, err = c.repo.Head(ctx); err != nil {
 				return err
 			}
-			return fn(c, head)
+			return fn(c, before)
 		})
-		if err == nil {
-			c.push(ctx, done, c.task.Branch)
+		if err == nil && c.opts.Remote != nil {
+			if after, _ := c.repo.Head(ctx); after != before { // if it cannot be read, the push says so
+				c.push(ctx, done, c.task.Branch)
+			}
 		}
 		return err
 	})

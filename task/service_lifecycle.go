@@ -41,8 +41,8 @@ func (s *Service) Status(ctx context.Context, id string) (res StatusResult, err 
 		if err := c.awaitClosing(patience); err != nil {
 			c.warnf("step %s is in the middle of closing: %v", c.task.StepID, err)
 		}
-		if c.task.Status.Finished() {
-			return nil
+		if err := c.keepLeases(ctx); err != nil || c.task.Status.Finished() {
+			return err
 		}
 		if err := c.task.sound(); err != nil {
 			c.warnf("%v", err)

@@ -16,8 +16,7 @@ type BrainstormRequest struct {
 	Options []methodology.Option
 	// Choice, if set, replaces the one on record.
 	Choice *methodology.Choice
-	// Actor is set if a person makes the choice directly. They may do so while
-	// the task is paused.
+	// Actor, if set, goes on record. A named one may act while the task is paused.
 	Actor
 }
 
@@ -42,7 +41,7 @@ func (s *Service) Brainstorm(ctx context.Context, req BrainstormRequest) (res Br
 	return res, err
 }
 
-func (t Task) brainstorm(req BrainstormRequest, now time.Time) (_ Task, _ []Event, err error) {
+func (t Task) brainstorm(req BrainstormRequest, now time.Time) (_ Task, events []Event, err error) {
 	if err = t.workable(); req.By != "" && t.Status == Paused {
 		err = t.sound()
 	}
@@ -57,14 +56,16 @@ func (t Task) brainstorm(req BrainstormRequest, now time.Time) (_ Task, _ []Even
 		if *state, err = state.Offer(req.Options, t.Step().Methodology); err != nil {
 			return t, nil, invalidf("%w", err)
 		}
+		events = append(events, t.event(now, Event{Kind: EventOptions, Actor: req.Actor}))
 	}
 	if req.Choice == nil {
-		return t, nil, nil
+		return t, events, nil
 	}
 	if *state, err = state.Choose(*req.Choice); err != nil {
 		return t, nil, invalidf("%w", err)
 	}
-	return t, []Event{t.event(now, Event{Kind: EventChoice, Actor: req.Actor, Reason: state.Choice.String()})}, checkOption("design", req.Choice.Option)
+	t.Work.Handover = nil
+	return t, append(events, t.event(now, Event{Kind: EventChoice, Actor: req.Actor, Reason: state.Choice.String()})), checkOption("design", req.Choice.Option)
 }
 
 func checkOption(field string, o methodology.Option) error {
@@ -76,13 +77,21 @@ type DebugRequest struct {
 	TaskID     string
 	Hypothesis string
 	Fix        string
+	// Actor, if set, goes on record.
+	Actor
 }
 
 // Debug updates the current step's debugging. A new hypothesis is also the way
 // back from a fix that was wrong. An empty request only checks that the step
 // can be worked on.
 func (s *Service) Debug(ctx context.Context, req DebugRequest) (Result, error) {
-	return s.change(ctx, req.TaskID, quietly(func(t Task) (Task, error) { return t.debug(req) }))
+	return s.change(ctx, req.TaskID, func(t Task, now time.Time) (Task, []Event, error) {
+		t, err := t.debug(req)
+		if req.Hypothesis == "" && req.Fix == "" {
+			return t, nil, err
+		}
+		return t, []Event{t.event(now, Event{Kind: EventDebug, Actor: req.Actor, Reason: cmp.Or(req.Fix, req.Hypothesis)})}, err
+	})
 }
 
 // maxFinding keeps a list of rejected hypotheses small.

@@ -1,17 +1,21 @@
 package task
 
 import (
+	"cmp"
 	"context"
+	"strings"
 	"time"
 
+	"github.com/longhaul/longhaul/internal/text"
 	"github.com/longhaul/longhaul/methodology"
 )
 
 // A PlanRequest makes or extends the current step's plan.
 type PlanRequest struct {
 	TaskID string
-	// Subtasks are added as pending. One without an ID gets st-<n>. If there
-	// are none, the plan is the template of the step's method.
+	// Subtasks are added as pending, by their ID, Title, Context, DependsOn and
+	// Commands. One without an ID gets st-<n>. If there are none, the plan is
+	// the template of the step's method.
 	Subtasks []Subtask
 	// Granularity chooses the template. Empty means medium.
 	Granularity methodology.Granularity
@@ -25,16 +29,153 @@ func (s *Service) Plan(ctx context.Context, req PlanRequest) (Result, error) {
 	})
 }
 
-// An UpdateSubtaskRequest reports on a subtask.
-type UpdateSubtaskRequest struct {
-	TaskID    string
+// A ClaimRequest asks for a subtask to work on.
+type ClaimRequest struct {
+	TaskID string
+	// SubtaskID is empty for the next one that is ready.
 	SubtaskID string
-	Status    SubtaskStatus
-	// Report is added to the subtask's Result.
-	Report string
+	// LeaseSeconds is how long the claim outlasts its holder. Zero means 30 minutes.
+	LeaseSeconds int
+	// Worktree marks the subtask as done in a worktree, until it is settled.
+	Worktree bool
+	// Driver is set by the task's only driver, which takes over an earlier
+	// driver's claims at once.
+	Driver bool
 }
 
-// UpdateSubtask sets the status of a subtask of the current step.
-func (s *Service) UpdateSubtask(ctx context.Context, req UpdateSubtaskRequest) (Result, error) {
-	return s.change(ctx, req.TaskID, func(t Task, now time.Time) (Task, []Event, error) { return t.updateSubtask(req, now) })
+// A SubtaskResult is a subtask as a call left it.
+type SubtaskResult struct {
+	Result
+	Subtask Subtask
+	// Checks holds the results of its commands, if they ran.
+	Checks []CheckResult
+}
+
+// Claim hands a subtask to exactly one caller. Package orchestrate adds the
+// worktree and the brief.
+//
+// Another profile's claim is an [ErrConflict], and the same profile gets its own
+// back. The holder's later calls renew the lease; anyone's frees it once it has
+// run out.
+func (s *Service) Claim(ctx context.Context, req ClaimRequest) (res SubtaskResult, err error) {
+	if req.LeaseSeconds < 0 || req.LeaseSeconds > maxTimeoutSeconds {
+		return res, invalidf("lease_seconds: must be from 1 to %d", maxTimeoutSeconds)
+	}
+	res.Result, err = s.do(ctx, req.TaskID, func(c *call) error {
+		var i int
+		var warnings []string
+		err := c.update(ctx, func(t Task, now time.Time) (_ Task, events []Event, err error) {
+			t, events, i, warnings, err = t.claim(req, s.opts.Profile, now)
+			return t, events, err
+		})
+		if err == nil {
+			res.Subtask, c.warnings = c.task.Work.Plan.Subtasks[i], append(c.warnings, warnings...)
+		}
+		return err
+	})
+	return res, err
+}
+
+// KeepLeases does for t's leases what any call on the task would. It is for
+// signs of life that are no calls, such as turns, and does no I/O unless a lease
+// is half gone.
+func (s *Service) KeepLeases(ctx context.Context, t Task) error {
+	if !t.leasesDue(s.opts.Profile, s.now()) {
+		return nil
+	}
+	_, err := s.read(ctx, t.ID, func(c *call) error { return c.keepLeases(ctx) })
+	return err
+}
+
+func (c *call) keepLeases(ctx context.Context) error {
+	if !c.task.leasesDue(c.opts.Profile, c.now()) || c.task.books.Closing != nil {
+		return nil
+	}
+	return c.update(ctx, func(t Task, now time.Time) (Task, []Event, error) { return t.keepLeases(c.opts.Profile, now), nil, nil })
+}
+
+// An UpdateSubtaskRequest reports on a subtask.
+type UpdateSubtaskRequest struct {
+	TaskID string
+	// StepID, if set, must be the current step.
+	StepID    string
+	SubtaskID string
+	// Attempt, if set, must be the latest.
+	Attempt int
+	Status  SubtaskStatus
+	// Report is added to the subtask's Result. For a failure it says why.
+	Report string
+	// Progress, if set, is called before each command.
+	Progress func(Progress)
+}
+
+// UpdateSubtask sets the status of a subtask of the current step. It is done
+// only if its commands pass; if not, the error matches [ErrBlocked]. One that is
+// in a worktree is done through package orchestrate, which merges it.
+func (s *Service) UpdateSubtask(ctx context.Context, req UpdateSubtaskRequest) (res SubtaskResult, err error) {
+	res.Result, err = s.do(ctx, req.TaskID, func(c *call) error {
+		i, err := c.task.reportable(req, s.opts.Profile)
+		if err != nil {
+			return err
+		}
+		subtask := c.task.Work.Plan.Subtasks[i]
+		if req.Status == SubtaskDone && subtask.Status != SubtaskDone {
+			if subtask.InWorktree {
+				return Errorf(ErrUnsupported, "subtask %s has a worktree, which this host cannot merge", subtask.ID)
+			}
+			if res.Checks, err = c.checkSubtask(ctx, subtask, req.Progress); err != nil {
+				return err
+			}
+		}
+		return c.recordReport(ctx, req, subtask, &res)
+	})
+	return res, err
+}
+
+func (c *call) checkSubtask(ctx context.Context, s Subtask, progress func(Progress)) ([]CheckResult, error) {
+	if len(s.Commands) == 0 {
+		return nil, nil
+	}
+	if err := c.anchor(ctx); err != nil {
+		return nil, err
+	}
+	run, err := c.runTraced(ctx, s.Commands, progress)
+	if err != nil {
+		return nil, err
+	}
+	err = c.update(context.WithoutCancel(ctx), quietly(func(t Task) (Task, error) {
+		t, _, _ = t.absorb(run.footprint)
+		return t, nil
+	}))
+	return run.results, cmp.Or(run.err, err, CheckFailure("subtask "+s.ID+" is not done", run.results))
+}
+
+// CheckFailure returns a refusal that shows the first failure in results, or nil if there is none.
+func CheckFailure(lead string, results []CheckResult) error {
+	failure := firstFailure(results)
+	if failure == nil {
+		return nil
+	}
+	refused := blockedBy(lead, blocker(BlockFailed, ActionPlanUpdate, "%s", failure))
+	if output := strings.TrimSpace(failure.Stdout + failure.Stderr); output != "" {
+		refused.Message += ", saying:\n" + text.Tail(output, 2*storedOutput) + "\n"
+	}
+	return refused
+}
+
+// recordReport stores a report, unless the subtask has changed hands since it was checked.
+func (c *call) recordReport(ctx context.Context, req UpdateSubtaskRequest, checked Subtask, res *SubtaskResult) error {
+	req.StepID = cmp.Or(req.StepID, c.task.StepID)
+	return c.update(ctx, func(t Task, now time.Time) (Task, []Event, error) {
+		i, err := t.reportable(req, c.opts.Profile)
+		if err != nil {
+			return t, nil, err
+		}
+		if s := t.Work.Plan.Subtasks[i]; s.Claim.Attempt != checked.Claim.Attempt {
+			return t, nil, s.heldByAnother()
+		}
+		t, events, err := t.updateSubtask(i, req, now)
+		res.Subtask = t.Work.Plan.Subtasks[i]
+		return t, events, err
+	})
 }

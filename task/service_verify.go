@@ -63,31 +63,17 @@ func (s *Service) Verify(ctx context.Context, req VerifyRequest) (res VerifyResu
 
 func (c *call) verify(ctx context.Context, progress func(Progress), res *VerifyResult) error {
 	step, proof := c.task.Step(), &res.Proof
-	run, err := c.checkRun(step, c.repo.Dir(), progress)
-	if err != nil {
-		return err
-	}
 	*proof = Proof{StepID: step.ID, Checks: step.Verification.digest(), StartedAt: c.now()}
-	trace := footprint{stepID: step.ID, known: c.task.byProductFiles()}
-	before, err := c.repo.Snapshot(ctx, trace.known)
+	run, err := c.runTraced(ctx, step.Verification.Commands, progress)
 	if err != nil {
 		return err
 	}
-	proof.Fingerprint, trace.intact = before.Tree, before.Omitted
-
-	var runErr error
-	proof.Results, runErr = run.all(ctx, step.Verification.Commands)
-
-	// Even a run that was cut short leaves by-products, which must not become content.
-	ctx = context.WithoutCancel(ctx)
-	if err := c.traceRun(ctx, before, &trace); err != nil {
-		return cmp.Or(runErr, err)
-	}
+	proof.Fingerprint, proof.Results = run.fingerprint, run.results
 	var moot error
-	err = c.update(ctx, func(t Task, now time.Time) (Task, []Event, error) {
-		t, res.ByProducts, proof.Disturbed = t.absorb(trace)
+	err = c.update(context.WithoutCancel(ctx), func(t Task, now time.Time) (Task, []Event, error) {
+		t, res.ByProducts, proof.Disturbed = t.absorb(run.footprint)
 		var events []Event
-		if moot = cmp.Or(runErr, t.unfinished(), t.atStep(step.ID)); moot == nil {
+		if moot = cmp.Or(run.err, t.unfinished(), t.atStep(step.ID)); moot == nil {
 			t, events = t.recordProof(*proof, now)
 		}
 		return t, events, nil
@@ -99,6 +85,33 @@ func (c *call) verify(ctx context.Context, progress func(Progress), res *VerifyR
 		c.warnf("the step's commands were amended while these ran; verify again")
 	}
 	return cmp.Or(moot, err)
+}
+
+// A tracedRun is a run of commands in the task's work tree.
+type tracedRun struct {
+	footprint
+	fingerprint string
+	results     []CheckResult
+	// err says why the run was cut short. It still leaves by-products, which must not become content.
+	err error
+}
+
+func (c *call) runTraced(ctx context.Context, commands []string, progress func(Progress)) (tracedRun, error) {
+	run := tracedRun{footprint: footprint{stepID: c.task.StepID, known: c.task.byProductFiles()}}
+	checks, err := c.checkRun(c.task.Step(), c.repo.Dir(), progress)
+	if err != nil {
+		return run, err
+	}
+	before, err := c.repo.Snapshot(ctx, run.known)
+	if err != nil {
+		return run, err
+	}
+	run.fingerprint, run.intact = before.Tree, before.Omitted
+	run.results, run.err = checks.all(ctx, commands)
+	if err := c.traceRun(context.WithoutCancel(ctx), before, &run.footprint); err != nil {
+		return run, cmp.Or(run.err, err)
+	}
+	return run, nil
 }
 
 // traceRun fills in how the work tree has changed since before.

@@ -112,15 +112,20 @@ func (d document) planOutdated() bool {
 		(t.Work.Plan == nil || m.Progress != t.Work.Plan.progress())
 }
 
+// takePlan keeps what we know of each subtask beyond what the file holds.
 func (t Task) takePlan(file sagfile.Plan) Task {
+	known := map[string]Subtask{}
+	for _, s := range t.Work.Plan.All() {
+		known[s.ID] = s
+	}
 	return t.withPlan(Plan{
 		Granularity: methodology.Granularity(file.Granularity),
 		CreatedAt:   file.GeneratedAt.Time,
 		Subtasks: convert(file.Subtasks, func(s sagfile.Subtask) Subtask {
-			return Subtask{
-				ID: string(s.ID), Title: string(s.Title), Context: string(s.Context), DependsOn: s.DependsOn,
-				Status: SubtaskStatus(cmp.Or(s.Status, "pending")), Result: string(s.Result),
-			}
+			ours := known[string(s.ID)]
+			ours.ID, ours.Title, ours.Context, ours.DependsOn = string(s.ID), string(s.Title), string(s.Context), s.DependsOn
+			ours.Status, ours.Result = SubtaskStatus(cmp.Or(s.Status, "pending")), string(s.Result)
+			return ours
 		}),
 	})
 }

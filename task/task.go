@@ -77,10 +77,11 @@ type Work struct {
 	// reviews compare against it, so commits within the step hide nothing.
 	Base string `json:"base,omitempty"`
 	// Proof is the last run of the step's checks, passed or not.
-	Proof  *Proof            `json:"proof,omitempty"`
-	Method methodology.State `json:"method,omitzero"`
-	Plan   *Plan             `json:"plan,omitempty"`
-	Review *Review           `json:"review,omitempty"`
+	Proof    *Proof            `json:"proof,omitempty"`
+	Method   methodology.State `json:"method,omitzero"`
+	Plan     *Plan             `json:"plan,omitempty"`
+	Review   *Review           `json:"review,omitempty"`
+	Handover *Handover         `json:"handover,omitempty"`
 	// Feedback is the latest request that a person turned down in this step.
 	Feedback *Decision `json:"feedback,omitempty"`
 }

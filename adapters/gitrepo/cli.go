@@ -2,7 +2,6 @@ package gitrepo
 
 import (
 	"context"
-	"os"
 	"strconv"
 	"strings"
 
@@ -125,7 +124,7 @@ func (c cli) resetIndex(ctx context.Context) error {
 // export makes a clone that borrows the objects, so that checks can use git
 // and the task's repository is not touched.
 func (c cli) export(ctx context.Context, commit, dir string) error {
-	git := c.git.in(dir).withConfig("core.hooksPath=" + os.DevNull)
+	git := withoutHooks(c.git.in(dir))
 	if _, err := git.run(ctx, "clone", "--quiet", "--shared", "--no-checkout", "--", c.dir, "."); err != nil {
 		return err
 	}

@@ -41,18 +41,29 @@ func isTrue(value string) bool {
 	return slices.Contains([]string{"true", "yes", "on", "1"}, strings.ToLower(value))
 }
 
+// committer returns a git that can commit even if the user has no identity.
+func (s settings) committer(git program) program {
+	return git.withConfig(
+		"i18n.commitEncoding=UTF-8",
+		"user.name="+cmp.Or(s["user.name"], fallbackName),
+		"user.email="+cmp.Or(s["user.email"], os.Getenv("EMAIL"), fallbackEmail))
+}
+
 func (c cli) commit(ctx context.Context, commit task.Commit) (task.Commit, error) {
+	return c.commitMerge(ctx, commit, "")
+}
+
+// commitMerge is commit with a second parent, if that is not empty.
+func (c cli) commitMerge(ctx context.Context, commit task.Commit, merged string) (task.Commit, error) {
 	s, err := c.settings(ctx)
 	if err != nil {
 		return task.Commit{}, err
 	}
-	git := c.git.withStdin(commit.Message).withConfig(
-		"i18n.commitEncoding=UTF-8",
-		"user.name="+cmp.Or(s["user.name"], fallbackName),
-		"user.email="+cmp.Or(s["user.email"], os.Getenv("EMAIL"), fallbackEmail))
-	args := []string{"commit-tree", commit.Tree}
-	if commit.Parent != "" {
-		args = append(args, "-p", commit.Parent)
+	git, args := s.committer(c.git).withStdin(commit.Message), []string{"commit-tree", commit.Tree}
+	for _, parent := range []string{commit.Parent, merged} {
+		if parent != "" {
+			args = append(args, "-p", parent)
+		}
 	}
 	if isTrue(s["commit.gpgsign"]) {
 		args = append(args, "-S")

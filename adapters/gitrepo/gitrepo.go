@@ -7,7 +7,7 @@
 // Without git on PATH it uses go-git alone. Tasks still run from creation to
 // completion. What go-git would get wrong is refused as [task.ErrUnsupported]:
 // hooks, signing, filters, line-ending conversion, nested repositories, sparse
-// checkouts, included configuration and pushing.
+// checkouts, included configuration, worktrees and pushing.
 package gitrepo
 
 import (
@@ -34,7 +34,7 @@ type Options struct {
 	Logger *zap.Logger
 }
 
-// A Workspace is a [task.Workspace] that keeps each task's own repository at
+// A Workspace is a [task.Workspace] and an [orchestrate.Worktrees] that keeps each task's own repository at
 // <pool>/<id>.
 type Workspace struct {
 	pool    string

@@ -1,10 +1,11 @@
 package gitrepo
 
 import (
-	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -68,19 +69,26 @@ func (p program) prepare(cmd *exec.Cmd) {
 
 // run returns a git command's output without its final newline.
 func (p program) run(ctx context.Context, args ...string) (string, error) {
+	var stdout strings.Builder
+	if err := p.stream(ctx, &stdout, args...); err != nil {
+		return "", err
+	}
+	return strings.TrimSuffix(stdout.String(), "\n"), nil
+}
+
+func (p program) stream(ctx context.Context, stdout io.Writer, args ...string) error {
 	cmd := exec.CommandContext(ctx, p.path, slices.Concat(p.options, args)...)
 	p.prepare(cmd)
 	cmd.Cancel, cmd.WaitDelay = func() error { return cmd.Process.Signal(os.Interrupt) }, grace
-	var stdout bytes.Buffer
 	stderr := clip.New(500, 1000)
-	cmd.Stdout, cmd.Stderr = &stdout, stderr
+	cmd.Stdout, cmd.Stderr = stdout, stderr
 	start := time.Now()
 	err := cmd.Run()
 	p.log.Debug("ran git", zap.String("command", args[0]), zap.Duration("took", time.Since(start)), zap.Error(err))
 	if err != nil {
-		return "", fmt.Errorf("git %s: %s (%w)", args[0], text.Line(stderr.String()), errors.Join(ctx.Err(), err))
+		return fmt.Errorf("git %s: %s (%w)", args[0], text.Line(stderr.String()), cmp.Or(ctx.Err(), err))
 	}
-	return strings.TrimSuffix(stdout.String(), "\n"), nil
+	return nil
 }
 
 // supervise runs a command that starts other programs, which must end with it.

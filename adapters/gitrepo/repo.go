@@ -7,11 +7,9 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"time"
 
 	"go.uber.org/zap"
 
-	"github.com/longhaul/longhaul/internal/filelock"
 	"github.com/longhaul/longhaul/task"
 )
 
@@ -52,19 +50,6 @@ type repo struct {
 }
 
 func (r *repo) Dir() string { return r.dir }
-
-// lockPatience allows for another caller's slow commit hooks.
-const lockPatience = 10 * time.Minute
-
-func (r *repo) Lock(ctx context.Context) (func(), error) {
-	name := "repo-" + r.taskID
-	if r.taskID == "" {
-		name = fmt.Sprintf("workdir-%.8x", sha256.Sum256([]byte(r.dir)))
-	}
-	ctx, cancel := context.WithTimeout(ctx, lockPatience)
-	defer cancel()
-	return filelock.Lock(ctx, filepath.Join(r.workspace.pool, ".longhaul", "locks", name))
-}
 
 func (r *repo) engine() (engine, error) {
 	l, err := r.locate()

@@ -8,6 +8,7 @@ package local
 import (
 	"cmp"
 	"context"
+	"time"
 
 	"go.uber.org/zap"
 
@@ -15,6 +16,7 @@ import (
 	"github.com/longhaul/longhaul/adapters/gitrepo"
 	"github.com/longhaul/longhaul/adapters/plugin"
 	"github.com/longhaul/longhaul/adapters/shell"
+	"github.com/longhaul/longhaul/orchestrate"
 	"github.com/longhaul/longhaul/task"
 )
 
@@ -29,7 +31,8 @@ type Options struct {
 	Remote task.Remote
 	// OnEvent, if set, is told of each event once it is stored.
 	OnEvent func(context.Context, task.Event)
-	// Plugin holds the plugin's settings and other parts. Open sets its Tasks and Logger.
+	// Plugin holds the plugin's settings and other parts. Open sets its Tasks,
+	// Orchestrator and Logger.
 	Plugin plugin.Options
 	// Logger is given to every adapter. Nil is silent.
 	Logger *zap.Logger
@@ -41,6 +44,11 @@ type Host struct {
 	*plugin.Plugin
 	// Tasks is the host's side, with the decisions that only a person may make.
 	Tasks *task.Service
+	// Orchestrator is for [orchestrate.NewDriver].
+	Orchestrator *orchestrate.Orchestrator
+
+	onEvent func(context.Context, task.Event)
+	log     *zap.Logger
 }
 
 // Open returns a Host on the pool in dir, which may be one of SagTask's. The
@@ -55,16 +63,32 @@ func Open(dir string, opts *Options) (*Host, error) {
 	if err != nil {
 		return nil, err
 	}
-	tasks, err := task.NewService(store, workspace, shell.New(&shell.Options{Logger: opts.Logger}),
-		&task.Options{Profile: opts.Profile, Remote: opts.Remote, OnEvent: opts.OnEvent})
+	h := &Host{onEvent: opts.OnEvent, log: cmp.Or(opts.Logger, zap.NewNop())}
+	h.Tasks, err = task.NewService(store, workspace, shell.New(&shell.Options{Logger: opts.Logger}),
+		&task.Options{Profile: opts.Profile, Remote: opts.Remote, OnEvent: h.handle})
 	if err != nil {
 		return nil, err
 	}
+	h.Orchestrator = orchestrate.New(h.Tasks, workspace)
 	parts := opts.Plugin
-	parts.Tasks, parts.Logger = tasks, opts.Logger
-	tools, err := plugin.New(&parts)
-	if err != nil {
+	parts.Tasks, parts.Orchestrator, parts.Logger = h.Tasks, h.Orchestrator, opts.Logger
+	if h.Plugin, err = plugin.New(&parts); err != nil {
 		return nil, err
 	}
-	return &Host{Plugin: tools, Tasks: tasks}, nil
+	return h, nil
+}
+
+// handle retires the worktrees of a step that has ended, however it ended.
+func (h *Host) handle(ctx context.Context, e task.Event) {
+	if e.Kind == task.EventAdvance || e.Kind == task.EventCancel {
+		// A merge that holds the lock for long tidies up itself.
+		patience, cancel := context.WithTimeout(ctx, 30*time.Second)
+		defer cancel()
+		if warnings, err := h.Orchestrator.Tidy(patience, e.TaskID); err != nil || len(warnings) > 0 {
+			h.log.Warn("tidied worktrees", zap.String("task", e.TaskID), zap.Strings("warnings", warnings), zap.Error(err))
+		}
+	}
+	if h.onEvent != nil {
+		h.onEvent(ctx, e)
+	}
 }

@@ -17,9 +17,11 @@ type exchange struct {
 	tasks    *task.Service
 	progress func(Progress)
 
-	task     task.Task // as last seen
-	warnings []string
-	partial  *agentResult // what an agent said before it failed
+	task         task.Task // as last seen
+	warnings     []string
+	partial      *agentResult // what an agent said before it failed
+	aboutSubtask bool         // and not about the step
+	conflicts    []string     // the files that stopped a merge
 }
 
 // saw notes what the service returned, and passes its error on.
@@ -67,6 +69,7 @@ type refusalResult struct {
 	Code             task.Code         `json:"code"`
 	Blockers         []task.Blocker    `json:"blockers,omitempty"`
 	Next             string            `json:"next,omitempty"`
+	Conflicts        []string          `json:"conflicts,omitempty"`
 	PendingGates     []string          `json:"pending_gates,omitempty"`
 	LastVerification *lastVerification `json:"last_verification,omitempty"`
 	*agentResult
@@ -80,8 +83,8 @@ type lastVerification struct {
 
 func (x *exchange) refusal(err error) json.RawMessage {
 	refused := classify(err)
-	r := refusalResult{Error: refused.Message, Code: refused.Code, Blockers: refused.Blockers, Next: x.toolFor(refused.Next), agentResult: x.partial}
-	if len(refused.Blockers) > 0 {
+	r := refusalResult{Error: refused.Message, Code: refused.Code, Blockers: refused.Blockers, Next: x.toolFor(refused.Next), Conflicts: x.conflicts, agentResult: x.partial}
+	if len(refused.Blockers) > 0 && !x.aboutSubtask {
 		r.PendingGates = requestIDs(x.task)
 		r.Error = strings.TrimSuffix(r.Error, ".") + ". " + x.waysForward()
 		if p := x.task.Work.Proof; p != nil {

@@ -27,6 +27,7 @@ import (
 	"github.com/longhaul/longhaul/internal/lru"
 	"github.com/longhaul/longhaul/internal/text"
 	"github.com/longhaul/longhaul/internal/toolschema"
+	"github.com/longhaul/longhaul/orchestrate"
 	"github.com/longhaul/longhaul/task"
 	"github.com/longhaul/longhaul/workflow"
 )
@@ -36,6 +37,8 @@ import (
 type Options struct {
 	// Tasks serves the sag_task_ tools and the task's context.
 	Tasks *task.Service
+	// Orchestrator, over Tasks, gives the tools worktrees and diffs. Nil means one without.
+	Orchestrator *orchestrate.Orchestrator
 	// Workflow serves the project's policy, trackers and reminder.
 	Workflow *workflow.Workflow
 	// Agents serves one tool, call_<name>, for each name.
@@ -79,6 +82,7 @@ func New(opts *Options) (*Plugin, error) {
 	}
 	if p.opts.Tasks != nil {
 		p.tools = slices.Concat(lifecycleTools(), stepTools(), gitTools(), planTools(), methodTools(), []tool{metricsTool(), rulesTool()})
+		p.opts.Orchestrator = cmp.Or(p.opts.Orchestrator, orchestrate.New(p.opts.Tasks, nil))
 		p.injector = inject.New(p.opts.Tasks, &inject.Options{Tool: p.toolFor})
 	}
 	for _, name := range slices.Sorted(maps.Keys(p.opts.Agents)) {

@@ -8,6 +8,7 @@ import (
 	"github.com/longhaul/longhaul/internal/sagfile"
 	"github.com/longhaul/longhaul/internal/toolschema"
 	"github.com/longhaul/longhaul/methodology"
+	"github.com/longhaul/longhaul/orchestrate"
 	"github.com/longhaul/longhaul/rules"
 	"github.com/longhaul/longhaul/task"
 	"github.com/longhaul/longhaul/task/metrics"
@@ -153,6 +154,8 @@ func enums() []toolschema.Enum {
 		toolschema.EnumOf(verificationMetric, coverageMetric, throughputMetric, allMetrics),
 		toolschema.EnumOf(listRules, rules.Add, rules.Update, rules.Remove, rules.Toggle),
 		toolschema.EnumOf(rules.Categories()...),
+		toolschema.EnumOf(orchestrate.StepScope, orchestrate.PhaseScope, orchestrate.FullScope),
+		toolschema.EnumOf(reviewPass, reviewChanges),
 	}
 }
 

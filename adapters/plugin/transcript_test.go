@@ -68,7 +68,9 @@ type story struct {
 func (s story) play(verb, rest string) string {
 	t, ctx := s.t, s.t.Context()
 	first, second, _ := strings.Cut(rest, " ")
-	second = strings.ReplaceAll(second, `\n`, "\n")
+	if verb != "quietly" {
+		second = strings.ReplaceAll(second, `\n`, "\n")
+	}
 	switch verb {
 	case "turn", "reset", "transient":
 		block, err := s.Context(ctx, plugin.Turn{Session: "s", Message: rest, Reset: verb == "reset", Transient: verb == "transient"})

@@ -56,14 +56,19 @@ func (a *app) onEvent() (func(context.Context, task.Event), error) {
 	if !a.Notify {
 		return func(context.Context, task.Event) {}, nil
 	}
-	if a.outbox == nil {
-		notifier, err := webhook.Discover("", nil)
-		if err != nil {
-			return nil, fmt.Errorf("--notify: %w", err)
-		}
+	err := a.openOutbox()
+	return webhook.TaskEvents(a.outbox), err
+}
+
+func (a *app) openOutbox() error {
+	if a.outbox != nil {
+		return nil
+	}
+	notifier, err := webhook.Discover("", nil)
+	if err == nil {
 		a.outbox = bridge.NewOutbox(notifier, func(err error) { a.warn([]string{err.Error()}) })
 	}
-	return webhook.TaskEvents(a.outbox), nil
+	return err
 }
 
 type watchCmd struct {

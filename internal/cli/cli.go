@@ -27,6 +27,7 @@ type commandLine struct {
 	Create  createCmd  `cmd:"" group:"tasks" help:"Create a task from a YAML or JSON file."`
 	List    listCmd    `cmd:"" group:"tasks" help:"List the tasks in the pool."`
 	Status  statusCmd  `cmd:"" group:"tasks" help:"Show a task's steps and what blocks it."`
+	Run     runCmd     `cmd:"" group:"tasks" help:"Run a task with agents, until it is done or needs you."`
 	Metrics metricsCmd `cmd:"" group:"tasks" help:"Show how a task's checks have gone."`
 	Audit   auditCmd   `cmd:"" group:"tasks" help:"Check a task's history against its proofs."`
 	Doctor  doctorCmd  `cmd:"" group:"tasks" help:"Check the pool."`

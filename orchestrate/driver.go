@@ -1,0 +1,253 @@
+package orchestrate
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/longhaul/longhaul/bridge"
+	"github.com/longhaul/longhaul/internal/text"
+	"github.com/longhaul/longhaul/task"
+)
+
+// DriverOptions holds a [Driver]'s optional settings.
+type DriverOptions struct {
+	// Workers is how many subtasks run at once. Zero means 1. The bridge must be as wide.
+	Workers int
+	// Attempts is how often a subtask, or one job of a step, may fail in a run. Zero means 3.
+	Attempts int
+	// Progress, if set, is told what is happening, one call at a time.
+	Progress func(Update)
+	// Outbox, if set, gets a notice when a run stops.
+	Outbox *bridge.Outbox
+}
+
+// An Update is one line of a driver's progress.
+type Update struct {
+	StepID string
+	// SubtaskID is empty for the step as a whole.
+	SubtaskID string
+	Message   string
+}
+
+// A Stop is why a run ended. Its value is the event of its notice.
+type Stop string
+
+// The ways that a run can end.
+const (
+	Completed        Stop = "task_completed"
+	AwaitsDecision   Stop = "gate_pending"
+	AwaitsChoice     Stop = "choice_pending"
+	AwaitsResumption Stop = "task_paused"
+	GaveUp           Stop = "task_stuck"
+)
+
+// An Outcome is how a run ended.
+type Outcome struct {
+	Stop Stop
+	// Reason is for a person.
+	Reason string
+}
+
+// A Driver runs tasks with one kind of agent.
+type Driver struct {
+	orchestrator *Orchestrator
+	agent        *bridge.Bridge
+	opts         DriverOptions
+
+	progressMu sync.Mutex
+}
+
+// NewDriver returns a Driver. The orchestrator must have worktrees. opts may be nil.
+func NewDriver(o *Orchestrator, agent *bridge.Bridge, opts *DriverOptions) (*Driver, error) {
+	d := &Driver{orchestrator: o, agent: agent, opts: *cmp.Or(opts, &DriverOptions{})}
+	if o == nil || o.worktrees == nil || agent == nil || d.opts.Workers < 0 || d.opts.Attempts < 0 {
+		return nil, task.Errorf(task.ErrInvalid, "a driver needs worktrees and an agent, and workers and attempts cannot be negative")
+	}
+	d.opts.Workers, d.opts.Attempts = cmp.Or(d.opts.Workers, 1), cmp.Or(d.opts.Attempts, 3)
+	return d, nil
+}
+
+// Run works on a task until it is completed, needs a person, or has failed too often.
+//
+// For each step it hands the plan's subtasks to agents in worktrees, or without
+// a plan the whole step to one agent. It then verifies, feeds failures back, and
+// advances. All that it knows is in the task, so it can be killed at any point
+// and run again. Only one driver runs a task at a time.
+func (d *Driver) Run(ctx context.Context, taskID string) (Outcome, error) {
+	res, err := d.orchestrator.tasks.Get(ctx, taskID)
+	if err != nil {
+		return Outcome{}, err
+	}
+	release, err := d.orchestrator.worktrees.ClaimDriver(ctx, projectOf(res.Task))
+	if err != nil {
+		return Outcome{}, err
+	}
+	defer release()
+	outcome, err := (&run{Driver: d, Orchestrator: d.orchestrator, taskID: res.Task.ID}).toStop(ctx)
+	if err != nil && ctx.Err() == nil {
+		outcome = Outcome{GaveUp, err.Error()}
+	}
+	if d.opts.Outbox != nil && outcome.Stop != "" {
+		d.opts.Outbox.Post(bridge.Notice{Event: string(outcome.Stop), Detail: text.Brief("Task "+res.Task.ID+": "+outcome.Reason, 1000), At: time.Now()})
+	}
+	return outcome, err
+}
+
+// A run is one use of a driver on one task.
+type run struct {
+	*Driver
+	*Orchestrator
+	taskID string
+	stepID string
+	// tries holds the failures so far of each job in the step.
+	tries map[job]*tries
+}
+
+func (r *run) sayf(subtaskID, format string, args ...any) {
+	if r.opts.Progress != nil {
+		r.progressMu.Lock()
+		defer r.progressMu.Unlock()
+		r.opts.Progress(Update{r.stepID, subtaskID, text.Brief(fmt.Sprintf(format, args...), 300)})
+	}
+}
+
+func (r *run) warn(subtaskID string, warnings []string) {
+	for _, warning := range warnings {
+		r.sayf(subtaskID, "warning: %s", warning)
+	}
+}
+
+func (r *run) checking(subtaskID string) func(task.Progress) {
+	return func(p task.Progress) { r.sayf(subtaskID, "running %s", p.Command) }
+}
+
+func (r *run) toStop(ctx context.Context) (Outcome, error) {
+	for {
+		st, err := r.tasks.Status(ctx, r.taskID)
+		if err != nil {
+			return Outcome{}, err
+		}
+		if st.Task.StepID != r.stepID || st.Task.Status.Finished() {
+			r.stepID, r.tries = st.Task.StepID, map[job]*tries{}
+			_, warnings := r.tidy(ctx, st.Task)
+			r.warn("", append(st.Warnings, warnings...))
+		}
+		switch st.Task.Status {
+		case task.Completed:
+			return Outcome{Completed, "completed, on branch " + st.Task.Branch}, nil
+		case task.Paused:
+			return Outcome{AwaitsResumption, "paused; resume it, and run again"}, nil
+		case task.Active:
+		default:
+			return Outcome{}, task.Errorf(task.ErrConflict, "task %s is %s", r.taskID, st.Task.Status)
+		}
+		if fault := st.Task.Fault(); fault != nil {
+			return Outcome{}, fault
+		}
+		outcome, err := r.do(ctx, st, nextJob(st))
+		if err != nil && ctx.Err() == nil && r.overtaken(ctx) {
+			continue
+		}
+		if err != nil || outcome.Stop != "" {
+			return outcome, err
+		}
+	}
+}
+
+// overtaken reports whether someone else has paused or moved the task, which explains any refusal.
+func (r *run) overtaken(ctx context.Context) bool {
+	res, err := r.tasks.Get(ctx, r.taskID)
+	return err == nil && (res.Task.Status != task.Active || res.Task.StepID != r.stepID)
+}
+
+func (r *run) do(ctx context.Context, st task.StatusResult, j job) (Outcome, error) {
+	switch j {
+	case jobWait:
+		return awaiting(st.Task), nil
+	case jobChoose:
+		return Outcome{AwaitsChoice, fmt.Sprintf("step %s has %s to choose from", r.stepID, text.Count(len(st.Task.Work.Method.Brainstorm.Options), "option"))}, nil
+	case jobSubtasks:
+		return r.runPlan(ctx)
+	case jobAdvance:
+		return r.advance(ctx, st)
+	default:
+		return r.delegate(ctx, st, j)
+	}
+}
+
+func awaiting(t task.Task) Outcome {
+	request := t.Requests[len(t.Requests)-1]
+	return Outcome{AwaitsDecision, fmt.Sprintf("%s waits for a person: %s", request.ID, request.Question)}
+}
+
+func (r *run) triesOf(j job) *tries {
+	if r.tries[j] == nil {
+		r.tries[j] = &tries{}
+	}
+	return r.tries[j]
+}
+
+// advance verifies if that is due, and then closes the step or asks a person.
+func (r *run) advance(ctx context.Context, st task.StatusResult) (Outcome, error) {
+	if blocks(st, task.BlockUnverified, task.BlockStale) {
+		if _, err := r.verify(ctx); err != nil {
+			return Outcome{}, err
+		}
+	}
+	res, err := r.tasks.Advance(ctx, task.AdvanceRequest{TaskID: r.taskID, FromStep: r.stepID})
+	r.warn("", res.Warnings)
+	if err == nil {
+		r.sayf("", "closed as %s in commit %.7s", res.Closed.Outcome, res.Closed.Commit)
+		return Outcome{}, nil
+	}
+	refusal, _ := errors.AsType[*task.Error](err)
+	if refusal == nil || len(refusal.Blockers) == 0 && refusal.Next != task.ActionVerify {
+		return Outcome{}, err
+	}
+	for _, b := range refusal.Blockers {
+		if b.Next == task.ActionApprove {
+			return awaiting(res.Task), nil
+		}
+	}
+	// A gate that was asked about other content would bring the run back here for ever.
+	if st, err = r.tasks.Status(ctx, r.taskID); err != nil {
+		return Outcome{}, err
+	}
+	if st.Task.Requests = nil; nextJob(st) != jobAdvance {
+		return r.do(ctx, st, nextJob(st))
+	}
+	return r.fail(jobAdvance, refusal.Message), nil
+}
+
+// verify runs the step's checks, a second time if they changed files themselves.
+func (r *run) verify(ctx context.Context) (res task.VerifyResult, err error) {
+	for range 2 {
+		if res, err = r.tasks.Verify(ctx, task.VerifyRequest{TaskID: r.taskID, Progress: r.checking("")}); err != nil || len(res.Proof.Disturbed) == 0 {
+			break
+		}
+	}
+	r.warn("", res.Warnings)
+	return res, err
+}
+
+// fail counts a job's failure, and gives up if that was its last chance.
+func (r *run) fail(j job, why string) Outcome {
+	r.sayf("", "failed: %s", why)
+	if reason := r.triesOf(j).failed(why, r.opts.Attempts); reason != "" {
+		return Outcome{GaveUp, "step " + r.stepID + " " + reason}
+	}
+	return Outcome{}
+}
+
+func (r *run) ask(ctx context.Context, dir, subtaskID, brief string) (string, error) {
+	res, err := r.agent.Call(ctx, bridge.Request{
+		Task: brief, Dir: dir,
+		Env: []string{"LONGHAUL_TASK=" + r.taskID, "LONGHAUL_STEP=" + r.stepID, "LONGHAUL_SUBTASK=" + subtaskID},
+	})
+	r.warn(subtaskID, res.Warnings)
+	return res.Output, err
+}

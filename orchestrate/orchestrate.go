@@ -1,0 +1,111 @@
+// Package orchestrate spreads a task's work over agents, and brings it together again.
+//
+// An [Orchestrator] hands out the subtasks of a step's plan, each with a brief
+// and, if asked, a git worktree of its own. When one is reported done, it
+// merges the work and checks the result before that lands. It also writes the
+// briefs for reviews.
+//
+// A [Driver] uses both to run a whole task with agents behind a bridge, until
+// the task is completed or needs a person. An agent's word never stands in for
+// a check or a gate.
+//
+// Errors are those of package task.
+package orchestrate
+
+import (
+	"context"
+	"io"
+
+	"github.com/longhaul/longhaul/task"
+)
+
+// An Orchestrator dispatches, merges and reviews for one profile. It is safe for
+// concurrent use, also by many processes.
+type Orchestrator struct {
+	tasks     *task.Service
+	worktrees Worktrees
+}
+
+// New returns an Orchestrator. If worktrees is nil, subtasks are done in the
+// task's own work tree, and reviews name the changed files but have no diff.
+func New(tasks *task.Service, worktrees Worktrees) *Orchestrator {
+	return &Orchestrator{tasks: tasks, worktrees: worktrees}
+}
+
+// Worktrees is the git behind parallel work. It is safe for concurrent use.
+type Worktrees interface {
+	// Worktree returns a subtask's worktree, which need not exist yet.
+	Worktree(p Project, name Name) (Worktree, error)
+	// Worktrees lists those that exist.
+	Worktrees(ctx context.Context, p Project) ([]Name, error)
+
+	// LockMerges waits until no other caller, in any process, holds the task's
+	// merge lock. A holder that dies lets go of it.
+	LockMerges(ctx context.Context, p Project) (unlock func(), err error)
+	// ClaimDriver is such a lock for the task's driver, but does not wait. If
+	// there is one already, the error matches [task.ErrConflict].
+	ClaimDriver(ctx context.Context, p Project) (release func(), err error)
+
+	// Patch writes how two commits or trees differ: a summary, then a unified diff.
+	Patch(ctx context.Context, p Project, from, to string, w io.Writer) error
+}
+
+// A Project names a task's repository.
+type Project struct {
+	TaskID string
+	// Workdir is [task.Task.Workdir].
+	Workdir string
+}
+
+func projectOf(t task.Task) Project { return Project{t.ID, t.Workdir} }
+
+// A Name names a worktree within a task.
+type Name struct {
+	StepID    string
+	SubtaskID string
+}
+
+// A Worktree is a copy of a task's work tree, on a branch of its own. Ensure,
+// Commit, Merge, Land and Retire are called with the merge lock held. After a
+// crash in any method, calling it again finishes the job.
+type Worktree interface {
+	Dir() string
+	Branch() string
+
+	// Ensure makes the worktree if it is not there: from its branch if that is
+	// left, and else from the given commit. It reports whether MarkPrepared has
+	// been called since.
+	Ensure(ctx context.Context, from string) (prepared bool, err error)
+	MarkPrepared(ctx context.Context) error
+
+	// Observe calls run. Files that appear meanwhile stay out of commits until
+	// they are edited. It returns the other files that changed, and run's error.
+	Observe(ctx context.Context, run func() error) (changed []string, err error)
+
+	// Commit commits all the work, which concludes a merge that stopped. It does
+	// nothing if any files still have that merge's conflict markers, but name them.
+	Commit(ctx context.Context, message string) (unresolved []string, err error)
+	// Merge merges a commit of the task. Conflicts are left in the files that it names.
+	Merge(ctx context.Context, commit string) (conflicts []string, err error)
+	// Land gives the task's branch and work tree, which are both at onto, the
+	// content of this branch, which contains onto.
+	Land(ctx context.Context, onto task.Head, message string) error
+
+	// Retire commits any work and removes the worktree. It keeps the branch, and
+	// says so, if the task's HEAD does not contain it.
+	Retire(ctx context.Context, message string) (kept bool, err error)
+}
+
+// locked runs fn with a task's merge lock held.
+func (o *Orchestrator) locked(ctx context.Context, t task.Task, fn func() error) error {
+	unlock, err := o.worktrees.LockMerges(ctx, projectOf(t))
+	if err != nil {
+		return err
+	}
+	defer unlock()
+	return fn()
+}
+
+func errNoWorktrees() error {
+	return task.Errorf(task.ErrUnsupported, "use_worktree: this host has no worktrees; work in the task's own directory")
+}

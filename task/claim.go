@@ -1,0 +1,135 @@
+package task
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/longhaul/longhaul/internal/text"
+)
+
+// A Claim is one attempt at a subtask. It holds while the subtask is in
+// progress and its lease has not run out.
+type Claim struct {
+	// Attempt counts the subtask's claims from 1.
+	Attempt int    `json:"attempt"`
+	Profile string `json:"profile"`
+	// Driver is set for a claim by a task's driver.
+	Driver       bool      `json:"driver,omitempty"`
+	LeaseSeconds int       `json:"lease_seconds"`
+	Until        time.Time `json:"until"`
+}
+
+const defaultLeaseSeconds = 30 * 60
+
+func (c Claim) lease() time.Duration { return time.Duration(c.LeaseSeconds) * time.Second }
+
+func (s Subtask) held() bool { return s.Status == SubtaskInProgress && s.Claim.Attempt > 0 }
+
+// leaseDue reports whether a lease has run out, or is the profile's and half gone.
+// Waiting for the half spares most calls a write.
+func (s Subtask) leaseDue(profile string, now time.Time) bool {
+	left := s.Claim.Until.Sub(now)
+	return s.held() && (left <= 0 || s.Claim.Profile == profile && left < s.Claim.lease()/2)
+}
+
+func (t Task) leasesDue(profile string, now time.Time) bool {
+	return !t.Status.Finished() && slices.ContainsFunc(t.Work.Plan.All(), func(s Subtask) bool { return s.leaseDue(profile, now) })
+}
+
+// keepLeases renews the profile's leases, and frees the subtasks whose lease has run out.
+func (t Task) keepLeases(profile string, now time.Time) Task {
+	if !t.leasesDue(profile, now) {
+		return t
+	}
+	p := t.Work.Plan.clone()
+	for i := range p.Subtasks {
+		switch s := &p.Subtasks[i]; {
+		case !s.leaseDue(profile, now):
+		case s.Claim.Until.After(now):
+			s.Claim.Until = now.Add(s.Claim.lease())
+		default:
+			s.Status, s.Failure = SubtaskPending, fmt.Sprintf("attempt %d was not reported on before its lease ran out", s.Claim.Attempt)
+		}
+	}
+	return t.withPlan(p)
+}
+
+// claim hands out a subtask. It returns its index, and what its taker should know.
+func (t Task) claim(req ClaimRequest, profile string, now time.Time) (_ Task, _ []Event, i int, warnings []string, err error) {
+	if err := t.workable(); err != nil {
+		return t, nil, 0, nil, err
+	}
+	t = t.keepLeases(profile, now)
+	if i, err = t.toClaim(req.SubtaskID); err != nil {
+		return t, nil, 0, nil, err
+	}
+	p := t.Work.Plan.clone()
+	s := &p.Subtasks[i]
+	if waiting := p.unsettled(s.DependsOn); len(waiting) > 0 {
+		warnings = append(warnings, fmt.Sprintf("%s depends on unfinished subtasks: %s", s.ID, text.List(waiting, 5)))
+	}
+	s.InWorktree = s.InWorktree || req.Worktree
+	switch {
+	case s.Status.Settled():
+		return t, nil, 0, nil, Errorf(ErrConflict, "subtask %s is %s; set it to pending to do it again", s.ID, s.Status).then(ActionPlanUpdate)
+	case !s.held() || req.Driver && s.Claim.Driver:
+	case s.Claim.Profile != profile || s.Claim.Driver != req.Driver:
+		return t, nil, 0, nil, s.heldByAnother()
+	default:
+		warnings = append(warnings, fmt.Sprintf("%s was already dispatched; this is the same attempt, %d", s.ID, s.Claim.Attempt))
+		return t.withPlan(p), nil, i, warnings, nil
+	}
+	s.Status = SubtaskInProgress
+	s.Claim = Claim{Attempt: s.Claim.Attempt + 1, Profile: profile, Driver: req.Driver, LeaseSeconds: cmp.Or(req.LeaseSeconds, defaultLeaseSeconds)}
+	s.Claim.Until = now.Add(s.Claim.lease())
+	event := Event{Kind: EventDispatch, SubtaskID: s.ID, Attempt: s.Claim.Attempt, InWorktree: &s.InWorktree}
+	return t.withPlan(p), []Event{t.event(now, event)}, i, warnings, nil
+}
+
+func (t Task) toClaim(id string) (int, error) {
+	if p := t.Work.Plan; id == "" && p != nil {
+		ready := p.Ready()
+		if len(ready) == 0 {
+			return 0, Errorf(ErrBlocked, "no subtask is ready: %d are in progress, %d have failed and %d wait for those; name a failed one to retry it",
+				p.Count(SubtaskInProgress), p.Count(SubtaskFailed), p.Count(SubtaskPending)).then(ActionStatus)
+		}
+		id = ready[0].ID
+	}
+	return t.subtask(id)
+}
+
+func (s Subtask) heldByAnother() error {
+	holder := "profile " + s.Claim.Profile
+	if s.Claim.Driver {
+		holder = "the task's driver"
+	}
+	if s.Status.Settled() {
+		return Errorf(ErrConflict, "subtask %s was finished by %s, in attempt %d", s.ID, holder, s.Claim.Attempt).then(ActionStatus)
+	}
+	return Errorf(ErrConflict, "subtask %s is held by %s, in attempt %d, until %s; take another", s.ID, holder, s.Claim.Attempt, s.Claim.Until.Format(time.RFC3339)).then(ActionStatus)
+}
+
+// reportable returns the index of the subtask that req is about, if its sender may report on it.
+func (t Task) reportable(req UpdateSubtaskRequest, profile string) (int, error) {
+	if all := SubtaskStatuses(); !slices.Contains(all, req.Status) {
+		return 0, invalidf("status: %q is not one of %s", req.Status, text.List(all, len(all)))
+	}
+	if err := cmp.Or(t.workable(), t.atStep(cmp.Or(req.StepID, t.StepID))); err != nil {
+		return 0, err
+	}
+	i, err := t.subtask(req.SubtaskID)
+	if err != nil {
+		return 0, err
+	}
+	switch s := t.Work.Plan.Subtasks[i]; {
+	case req.Attempt != 0 && req.Attempt != s.Claim.Attempt:
+		return 0, Errorf(ErrConflict, "attempt: subtask %s is at attempt %d, not %d, so this report does not count; stop working on it", s.ID, s.Claim.Attempt, req.Attempt).then(ActionStatus)
+	case req.Attempt == 0 && s.Claim.Attempt > 0 && s.Claim.Profile != profile && (s.held() || s.Status == SubtaskDone && req.Status != SubtaskPending):
+		return 0, s.heldByAnother()
+	case req.Attempt != 0 && s.Status.Settled() && req.Status != s.Status:
+		return 0, Errorf(ErrConflict, "subtask %s is %s already; to reopen it, leave attempt out", s.ID, s.Status).then(ActionStatus)
+	}
+	return i, nil
+}

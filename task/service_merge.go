@@ -1,0 +1,88 @@
+package task
+
+import (
+	"context"
+	"time"
+)
+
+// The calls in this file are what package orchestrate builds worktrees and
+// merges on. A host that uses that package has no need of them.
+
+// Release hands back a claim on which no work has begun. hasWorktree says
+// whether the subtask has one all the same.
+func (s *Service) Release(ctx context.Context, id string, claimed Subtask, hasWorktree bool) (Result, error) {
+	return s.change(ctx, id, quietly(func(t Task) (Task, error) {
+		i, err := t.reportable(UpdateSubtaskRequest{SubtaskID: claimed.ID, Attempt: claimed.Claim.Attempt, Status: SubtaskPending}, s.opts.Profile)
+		if err != nil {
+			return t, err
+		}
+		p := t.Work.Plan.clone()
+		// An earlier attempt may have left work in a worktree, which must still be merged.
+		p.Subtasks[i].Status, p.Subtasks[i].InWorktree = SubtaskPending, hasWorktree || claimed.Claim.Attempt > 1
+		return t.withPlan(p), nil
+	}))
+}
+
+// ReserveMerge checks a report that a subtask is done, renews its lease, and
+// sets [Subtask.Merging]. If the subtask is not in a worktree it only checks.
+func (s *Service) ReserveMerge(ctx context.Context, req UpdateSubtaskRequest) (res SubtaskResult, err error) {
+	res.Result, err = s.change(ctx, req.TaskID, func(t Task, now time.Time) (Task, []Event, error) {
+		i, err := t.reportable(req, s.opts.Profile)
+		if err != nil {
+			return t, nil, err
+		}
+		if res.Subtask = t.Work.Plan.Subtasks[i]; !res.Subtask.InWorktree {
+			return t, nil, nil
+		}
+		p := t.Work.Plan.clone()
+		subtask := &p.Subtasks[i]
+		subtask.Status, subtask.Merging, subtask.Claim.Until = SubtaskInProgress, true, now.Add(subtask.Claim.lease())
+		res.Subtask = *subtask
+		return t.withPlan(p), nil, nil
+	})
+	return res, err
+}
+
+// FinishMerge calls land, and if that succeeds records the subtask as done. land
+// runs under the repository's lock, and only if the report still counts, HEAD is
+// the commit onto, and the work tree has not changed since. If it has, moved is
+// set and nothing has happened.
+func (s *Service) FinishMerge(ctx context.Context, req UpdateSubtaskRequest, onto string, land func(Head) error) (res SubtaskResult, moved bool, err error) {
+	res.Result, err = s.inRepo(ctx, req.TaskID, func(c *call, head Head) error {
+		i, err := c.task.reportable(req, s.opts.Profile)
+		if err != nil {
+			return err
+		}
+		if err := c.task.onBranch(head); err != nil {
+			return err
+		}
+		snapshot, err := c.repo.Snapshot(ctx, c.task.byProductFiles())
+		if moved = head.Commit != onto || snapshot.Tree != head.Tree; moved || err != nil {
+			return err
+		}
+		if err := land(head); err != nil {
+			return err
+		}
+		return c.recordReport(context.WithoutCancel(ctx), req, c.task.Work.Plan.Subtasks[i], &res)
+	}, "the subtask is merged")
+	return res, moved, err
+}
+
+// Checkpoint commits any uncommitted work, without hooks, and returns the commit
+// that holds the task's content.
+func (s *Service) Checkpoint(ctx context.Context, id string) (CommitResult, error) {
+	return s.commit(ctx, id, "")
+}
+
+// RunIn runs commands as the current step's checks would run, but in dir, which
+// is a copy of the work tree. It records nothing.
+func (s *Service) RunIn(ctx context.Context, id, dir string, commands []string, progress func(Progress)) (results []CheckResult, err error) {
+	_, err = s.read(ctx, id, func(c *call) error {
+		run, err := c.checkRun(c.task.Step(), dir, progress)
+		if err == nil {
+			results, err = run.all(ctx, commands)
+		}
+		return err
+	})
+	return results, err
+}
