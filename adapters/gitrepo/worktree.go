@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/longhaul/longhaul/internal/fspath"
 	"github.com/longhaul/longhaul/task"
 )
 
@@ -52,6 +53,9 @@ func (w *worktree) open() (*checkout, error) {
 	if err != nil {
 		return nil, err
 	}
+	if !w.belongs(engine.layout) {
+		return nil, task.Errorf(task.ErrNotFound, "%s is not a worktree of the task's repository", w.Dir())
+	}
 	c := &checkout{cli: engine}
 	data, err := os.ReadFile(c.notesFile())
 	if err == nil {
@@ -69,7 +73,7 @@ func (w *worktree) Ensure(ctx context.Context, from string) (prepared bool, err 
 	if c, err := w.open(); err == nil {
 		return c.Prepared, nil
 	}
-	if err := errors.Join(checkIDs(from), w.clearUnfinished()); err != nil {
+	if err := errors.Join(checkIDs(from), w.remove()); err != nil {
 		return false, err
 	}
 	tip, err := w.main.Tip(ctx, w.branch)
@@ -90,14 +94,33 @@ func (w *worktree) Ensure(ctx context.Context, from string) (prepared bool, err 
 	return false, (&checkout{cli: engine}).save()
 }
 
-// clearUnfinished removes a worktree that was never handed to anyone. One that
-// has lost its repository may hold work, and is refused.
-func (w *worktree) clearUnfinished() error {
+// remove deletes a worktree that has no notes, and so no work: it was never
+// handed out, or is being retired. The directory goes last, as the sign that
+// there is more to do.
+func (w *worktree) remove() error {
 	entries, _ := os.ReadDir(w.Dir()) // usually there is nothing
-	if l, err := w.repo.locate(); len(entries) > 1 && (err != nil || !exists(l.gitDir)) {
+	entries = slices.DeleteFunc(entries, func(entry os.DirEntry) bool { return entry.Name() == ".git" })
+	l, err := w.repo.locate()
+	linked := err == nil && w.belongs(l)
+	if len(entries) > 0 && !linked {
 		return task.Errorf(task.ErrCorrupt, "%s is no longer a worktree of the task's repository; save what you need from it, and remove it", w.Dir())
 	}
+	for _, entry := range entries {
+		if err := os.RemoveAll(filepath.Join(w.Dir(), entry.Name())); err != nil {
+			return err
+		}
+	}
+	if linked {
+		if err := os.RemoveAll(l.gitDir); err != nil {
+			return err
+		}
+	}
 	return os.RemoveAll(w.Dir())
+}
+
+// belongs is false for a worktree in a pool that was moved or copied.
+func (w *worktree) belongs(l layout) bool {
+	return exists(l.gitDir) && fspath.Resolve(filepath.Dir(l.gitDir)) == fspath.Resolve(filepath.Join(w.main.commonDir, "worktrees"))
 }
 
 func (w *worktree) MarkPrepared(context.Context) error {
@@ -261,29 +284,23 @@ func (w *worktree) Retire(ctx context.Context, message string) (kept bool, err e
 	if err != nil {
 		return false, err
 	}
-	// Without a branch, an earlier call had got as far as deleting it.
-	if c, openErr := w.open(); tip != "" && openErr == nil {
+	if c, openErr := w.open(); openErr == nil {
 		if _, err := w.commit(ctx, c, message, true); err != nil {
 			return true, err
 		}
+		// From here on, files that are missing were removed by us, and are no work to commit.
+		if err := os.Remove(c.notesFile()); err != nil {
+			return true, err
+		}
+	}
+	if tip != "" {
 		if kept, err = w.dropIfMerged(ctx); err != nil {
 			return true, err
 		}
-		// From here on, files that are missing were removed by us, and are no work to commit.
-		err = os.Remove(c.notesFile())
-	} else if tip != "" {
-		if err := w.clearUnfinished(); err != nil {
-			return true, err
-		}
-		kept, err = w.dropIfMerged(ctx)
 	}
-	if err != nil {
+	if err := w.remove(); err != nil {
 		return kept, err
 	}
-	if err := os.RemoveAll(w.Dir()); err != nil {
-		return kept, err
-	}
-	_, _ = w.main.git.run(ctx, "worktree", "remove", "--force", "--force", "--", w.Dir()) // git may have no record of it
 	step := filepath.Dir(w.Dir())
 	_, _ = os.Remove(step), os.Remove(filepath.Dir(step)) // they stay while others are in them
 	return kept, nil

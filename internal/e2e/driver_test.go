@@ -158,15 +158,11 @@ func TestDriverSurvivesBeingKilledAtRandom(t *testing.T) {
 		require.NoError(t, driver.Start())
 		// Killing its group takes its git commands down too, in the middle of their work.
 		victim := driver.Process.Pid * []int{1, -1}[random.IntN(2)]
-		if kills%5 == 4 {
-			patience += time.Second // for clearing away the locks that git left
-		}
-		killer := time.AfterFunc(time.Duration(random.Int64N(int64(patience))), func() { _ = syscall.Kill(victim, syscall.SIGKILL) })
+		// Now and then it lives long enough to clear away the locks that git left.
+		life := time.Duration(random.Int64N(int64(patience))) + time.Duration(kills%8/7)*2*time.Second
+		killer := time.AfterFunc(life, func() { _ = syscall.Kill(victim, syscall.SIGKILL) })
 		err := driver.Wait()
 		killer.Stop()
-		if kills%5 == 4 {
-			patience -= time.Second / 2
-		}
 		if err == nil {
 			break
 		}
