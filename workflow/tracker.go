@@ -3,6 +3,7 @@ package workflow
 import (
 	"context"
 	"fmt"
+	"math"
 	"strings"
 	"unicode/utf8"
 )
@@ -20,21 +21,35 @@ type Tracker struct {
 // cap. A file over the cap keeps its open items and headings first and its
 // finished items last, in whole lines, and says how much was left out.
 func (w *Workflow) Trackers(ctx context.Context) (string, error) {
-	if !w.enabled {
-		return "", nil
-	}
-	var sections []string
+	return w.TrackersWithin(ctx, math.MaxInt)
+}
+
+// TrackersWithin is [Workflow.Trackers] with the cap lowered until the whole
+// takes at most limit bytes. It is empty if there is no room.
+func (w *Workflow) TrackersWithin(ctx context.Context, limit int) (string, error) {
+	var names []string
+	var digests []*digest
 	for _, name := range []string{w.find(todoName), w.find(roadmapName)} {
-		if name == "" {
+		if name == "" || !w.enabled {
 			continue
 		}
 		d, err := w.digest(ctx, name)
 		if err != nil {
 			return "", err
 		}
-		sections = append(sections, fmt.Sprintf("## Project tracker: %s\n<tracker>\n%s</tracker>", name, d.excerpt()))
+		names, digests = append(names, name), append(digests, d)
 	}
-	return strings.Join(sections, "\n\n"), nil
+	for chars := w.maxChars; chars >= minChars; chars = chars * 9 / 10 {
+		var sections []string
+		for i, d := range digests {
+			d.limit = chars
+			sections = append(sections, fmt.Sprintf("## Project tracker: %s\n<tracker>\n%s</tracker>", names[i], d.excerpt()))
+		}
+		if whole := strings.Join(sections, "\n\n"); len(whole) <= limit {
+			return whole, nil
+		}
+	}
+	return "", nil
 }
 
 func (w *Workflow) digest(ctx context.Context, name string) (*digest, error) {

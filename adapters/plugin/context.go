@@ -3,6 +3,9 @@ package plugin
 import (
 	"cmp"
 	"context"
+	"crypto/sha256"
+	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/longhaul/longhaul/inject"
@@ -25,30 +28,78 @@ type Turn struct {
 	Continued bool
 	// Budget is the most bytes of context. Zero means [inject.DefaultBudget].
 	Budget int
+
+	// ProjectWithin is for a host that cannot add to the system prompt. If it is
+	// set, the policy and trackers follow the block whenever everything is sent,
+	// shortened to keep the whole within this many bytes.
+	ProjectWithin int
+	// Retains is for a host that drops history without saying so. If it is set,
+	// each block with news ends in a line of under 80 bytes that holds a mark.
+	// Everything is sent again unless Retains finds every such mark in the history.
+	Retains func(mark string) bool
 }
 
 // Context returns the text to add to this turn: the active task's block, then
 // the workflow's reminder if it is due. It is empty if there is nothing to say.
-func (p *Plugin) Context(ctx context.Context, turn Turn) (block string, err error) {
+func (p *Plugin) Context(ctx context.Context, turn Turn) (text string, err error) {
+	turn.Budget = cmp.Or(turn.Budget, inject.DefaultBudget)
 	sessionErr := p.sessions.update(ctx, turn.Session, func(s *session) {
+		lost := turn.Retains != nil && (len(s.Marks) >= maxMarks || slices.ContainsFunc(s.Marks, func(mark string) bool { return !turn.Retains(mark) }))
+		if turn.Reset || lost {
+			s.forget()
+		}
 		if p.injector != nil {
-			block, s.Seen, err = p.injector.BlockAfter(ctx, inject.Turn{
-				Message: turn.Message, Reset: turn.Reset, Transient: turn.Transient, Budget: turn.Budget,
-			}, s.Seen)
+			text, s.Seen, err = p.injector.BlockAfter(ctx, inject.Turn{Message: turn.Message, Transient: turn.Transient, Budget: turn.Budget}, s.Seen)
 		}
-		if p.opts.Workflow == nil || turn.Continued && !turn.Transient || err != nil {
-			return
+		if p.opts.Workflow != nil {
+			text = p.withProject(ctx, p.withReminder(text, turn, s), turn, s)
 		}
-		if !turn.Continued {
-			s.Reminder = p.opts.Workflow.BeginTurn(&s.Workflow)
-		}
-		if whole := strings.Trim(block+"\n"+s.Reminder, "\n"); len(whole) <= cmp.Or(turn.Budget, inject.DefaultBudget) {
-			block = whole
-		} else if !turn.Continued {
-			s.Workflow.Reminded = false // a later turn may earn it again
+		if turn.Retains != nil && strings.Contains(text, "\n") {
+			mark := fmt.Sprintf("longhaul:%.6x", sha256.Sum256([]byte(fmt.Sprint(s.Marks, text))))
+			text, s.Marks = text+"\n("+mark+"; where earlier blocks differ, this one holds)", append(s.Marks, mark)
 		}
 	})
-	return block, cmp.Or(err, sessionErr)
+	return text, cmp.Or(err, sessionErr)
+}
+
+// maxMarks bounds how many blocks a model must piece together.
+const maxMarks = 50
+
+func (s *session) forget() { s.Seen, s.KnowsProject, s.Marks = inject.Seen{}, false, nil }
+
+// Forget makes a session's next turn send everything, for a host that learns of
+// a compaction at a time when it cannot add context.
+func (p *Plugin) Forget(ctx context.Context, sessionID string) error {
+	return p.sessions.update(ctx, sessionID, (*session).forget)
+}
+
+func (p *Plugin) withReminder(text string, turn Turn, s *session) string {
+	if turn.Continued && !turn.Transient {
+		return text
+	}
+	if !turn.Continued {
+		s.Reminder = p.opts.Workflow.BeginTurn(&s.Workflow)
+	}
+	if whole := strings.Trim(text+"\n"+s.Reminder, "\n"); len(whole) <= turn.Budget {
+		return whole
+	}
+	s.Workflow.Reminded = s.Workflow.Reminded && s.Reminder == "" // a later turn may earn it again
+	return text
+}
+
+func (p *Plugin) withProject(ctx context.Context, text string, turn Turn, s *session) string {
+	if turn.ProjectWithin == 0 || s.KnowsProject && !turn.Transient {
+		return text
+	}
+	prompt := SystemPrompt{Policy: p.opts.Workflow.Policy()}
+	room := turn.ProjectWithin - len(text) - len(prompt.Policy.Text) - len("\n\n\n\n")
+	if room < 0 || prompt.Policy.Text == "" {
+		return text
+	}
+	var err error
+	prompt.Trackers, err = p.opts.Workflow.TrackersWithin(ctx, room)
+	s.KnowsProject = err == nil
+	return strings.Trim(text+"\n\n"+prompt.String(), "\n")
 }
 
 // A SystemPrompt is the workflow's part of a system prompt. It goes after the

@@ -44,6 +44,10 @@ type Options struct {
 	// Agents serves one tool, call_<name>, for each name.
 	Agents map[string]*bridge.Bridge
 
+	// Lean offers only create, status, resume, verify, advance, approve and
+	// amend of the task's tools, and refuses methods that need the others.
+	Lean bool
+
 	// SessionDir, if set, is where to remember what each session has been told,
 	// for a host that is a new process on each turn. Give each profile its own.
 	// Otherwise sessions are remembered in memory.
@@ -82,6 +86,9 @@ func New(opts *Options) (*Plugin, error) {
 	}
 	if p.opts.Tasks != nil {
 		p.tools = slices.Concat(lifecycleTools(), stepTools(), gitTools(), planTools(), methodTools(), []tool{metricsTool(), rulesTool()})
+		if p.opts.Lean {
+			p.tools = slices.DeleteFunc(p.tools, func(t tool) bool { return !isLean(t.name) })
+		}
 		p.opts.Orchestrator = cmp.Or(p.opts.Orchestrator, orchestrate.New(p.opts.Tasks, nil))
 		p.injector = inject.New(p.opts.Tasks, &inject.Options{Tool: p.toolFor})
 	}
@@ -98,6 +105,8 @@ func New(opts *Options) (*Plugin, error) {
 type CallOptions struct {
 	// Progress, if set, is told what a long call is about to do.
 	Progress func(Progress)
+	// Approver, if set, stands in for [Options.Approver] in this call.
+	Approver Approver
 }
 
 // Progress is the state of a long call.
@@ -122,7 +131,11 @@ func (r Result) String() string { return string(r.JSON) }
 
 // Call runs a tool on the arguments that a model sent. opts may be nil.
 func (p *Plugin) Call(ctx context.Context, name string, arguments json.RawMessage, opts *CallOptions) Result {
-	x := &exchange{Plugin: p, tasks: p.opts.Tasks, progress: cmp.Or(opts, &CallOptions{}).Progress}
+	if opts = cmp.Or(opts, &CallOptions{}); opts.Approver != nil {
+		forThisCall := *p
+		forThisCall.opts.Approver, p = opts.Approver, &forThisCall
+	}
+	x := &exchange{Plugin: p, tasks: p.opts.Tasks, progress: opts.Progress}
 	body, err := x.run(ctx, name, arguments)
 	p.opts.Logger.Debug("called tool", zap.String("tool", name), zap.Error(err))
 	if err != nil {

@@ -28,6 +28,10 @@ type session struct {
 	Workflow workflow.Session `json:"workflow"`
 	// Reminder is this turn's, which a transient host needs on every model call.
 	Reminder string `json:"reminder,omitempty"`
+	// KnowsProject is set once the policy and trackers have been sent as context.
+	KnowsProject bool `json:"knows_project,omitempty"`
+	// Marks holds the mark of each block that later ones build on.
+	Marks []string `json:"marks,omitempty"`
 }
 
 // sessions remembers sessions in memory, or in files if dir is set.

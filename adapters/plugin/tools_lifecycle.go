@@ -49,6 +49,9 @@ type createResult struct {
 }
 
 func create(ctx context.Context, x *exchange, in createInput) (createResult, error) {
+	if err := x.checkMethods(in.Phases, nil); err != nil {
+		return createResult{}, err
+	}
 	res, err := x.tasks.Create(ctx, task.CreateRequest{ID: in.TaskID, Name: in.Name, Description: in.Description, Phases: in.Phases, Workdir: in.Workdir})
 	if err := x.saw(res, err); err != nil {
 		return createResult{}, err

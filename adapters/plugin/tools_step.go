@@ -138,6 +138,12 @@ type amendResult struct {
 }
 
 func amend(ctx context.Context, x *exchange, in amendInput) (amendResult, error) {
+	if x.opts.Lean {
+		current, _ := x.tasks.Get(ctx, in.TaskID) // Amend reports the same error
+		if err := x.checkMethods(in.Phases, current.Task.Phases); err != nil {
+			return amendResult{}, err
+		}
+	}
 	res, err := x.tasks.Amend(ctx, task.AmendRequest{TaskID: in.TaskID, Phases: in.Phases})
 	if err := x.saw(res.Result, err); err != nil {
 		return amendResult{}, err

@@ -75,9 +75,15 @@ func (a *app) printCall(ctx context.Context, tool string, arguments []byte) erro
 
 type toolsCmd struct {
 	Dialect plugin.Dialect `default:"mcp" help:"mcp, anthropic, openai or gemini."`
+	toolSet
+}
+
+type toolSet struct {
+	Set string `default:"all" enum:"all,lean" help:"all, or lean for seven tools."`
 }
 
 func (c toolsCmd) Run(a *app) error {
+	a.lean = c.Set == "lean"
 	host, err := a.open()
 	if err != nil {
 		return err
@@ -125,10 +131,13 @@ func (c createCmd) Run(ctx context.Context, a *app) error {
 type versionCmd struct{}
 
 func (versionCmd) Run(a *app) error {
-	version := "(unknown)"
-	if info, ok := debug.ReadBuildInfo(); ok {
-		version = info.Main.Version
-	}
-	a.printf("longhaul %s", version)
+	a.printf("longhaul %s", version())
 	return nil
+}
+
+func version() string {
+	if info, ok := debug.ReadBuildInfo(); ok {
+		return info.Main.Version
+	}
+	return "(unknown)"
 }

@@ -37,6 +37,11 @@ type commandLine struct {
 	Waive   waiveCmd   `cmd:"" group:"decisions" help:"Close the current step whatever blocks it."`
 	Cancel  cancelCmd  `cmd:"" group:"decisions" help:"End a task unfinished."`
 
+	MCP     mcpCmd     `cmd:"" group:"hosts" name:"mcp" help:"Serve the tools over MCP on standard input and output."`
+	Hook    hookCmd    `cmd:"" group:"hosts" help:"Answer one hook of a coding agent."`
+	Install installCmd `cmd:"" group:"hosts" help:"Add Longhaul to a coding agent."`
+	Update  updateCmd  `cmd:"" group:"hosts" help:"Install the latest release, and refresh what install made."`
+
 	Watch   watchCmd   `cmd:"" help:"Send a webhook when an agent's session stalls."`
 	Version versionCmd `cmd:"" help:"Print the version."`
 }
@@ -77,7 +82,7 @@ func run(ctx context.Context, args []string, out *console) error {
 		kong.Exit(func(int) { helped = true }),
 		kong.ConfigureHelp(kong.HelpOptions{Compact: true}),
 		kong.ExplicitGroups([]kong.Group{
-			{Key: "model", Title: "As a model sees it:"}, {Key: "tasks", Title: "Tasks:"}, {Key: "decisions", Title: "A person's decisions:"},
+			{Key: "model", Title: "As a model sees it:"}, {Key: "tasks", Title: "Tasks:"}, {Key: "decisions", Title: "A person's decisions:"}, {Key: "hosts", Title: "Hosts:"},
 		}),
 		kong.BindTo(ctx, (*context.Context)(nil)),
 	)

@@ -54,6 +54,7 @@ type approveCmd struct {
 	Comment     string `help:"Goes on record, and to the model."`
 	Fingerprint string `placeholder:"TREE" help:"Approve a gate only for this content, as status shows it."`
 	Message     string `help:"The commit message, if the step closes."`
+	Via         string `hidden:"" default:"cli"`
 }
 
 func (c approveCmd) Run(ctx context.Context, a *app) error {
@@ -61,6 +62,7 @@ func (c approveCmd) Run(ctx context.Context, a *app) error {
 	if err != nil {
 		return err
 	}
+	actor.Via = c.Via
 	verdict := task.Verdict(c.Decision)
 	for _, known := range task.Verdicts() {
 		if strings.EqualFold(strings.NewReplacer("-", " ", "_", " ").Replace(c.Decision), string(known)) {

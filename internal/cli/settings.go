@@ -6,8 +6,6 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"regexp"
-	"strings"
 
 	"github.com/alecthomas/kong"
 
@@ -16,6 +14,7 @@ import (
 	"github.com/longhaul/longhaul/adapters/plugin"
 	"github.com/longhaul/longhaul/adapters/project"
 	"github.com/longhaul/longhaul/internal/hermeshome"
+	"github.com/longhaul/longhaul/internal/text"
 	"github.com/longhaul/longhaul/task"
 	"github.com/longhaul/longhaul/workflow"
 )
@@ -34,6 +33,9 @@ type settings struct {
 
 	// projectDir is anywhere in the project. Empty means the current directory.
 	projectDir string
+	lean       bool
+	// sessionsInMemory is set by a command that lasts as long as its sessions.
+	sessionsInMemory bool
 }
 
 func (s settings) relays() bool { return s.Approvals == "relay" }
@@ -78,6 +80,10 @@ func (a *app) open() (*local.Host, error) {
 		return nil, err
 	}
 	profile := cmp.Or(s.Profile, hermeshome.Profile(), "default")
+	sessionDir := filepath.Join(root, ".longhaul", "sessions", profile)
+	if s.sessionsInMemory {
+		sessionDir = ""
+	}
 	var workdirs []string
 	for _, list := range append(s.AllowWorkdir, projectRoot) {
 		for _, dir := range filepath.SplitList(list) {
@@ -91,8 +97,9 @@ func (a *app) open() (*local.Host, error) {
 		OnEvent:       onEvent,
 		Plugin: plugin.Options{
 			Agents:      a.agents(root),
+			Lean:        s.lean,
 			Workflow:    flow,
-			SessionDir:  filepath.Join(root, ".longhaul", "sessions", profile),
+			SessionDir:  sessionDir,
 			Relay:       s.relays(),
 			HowToDecide: func(q plugin.Question) string { return "run `" + s.approveLine(q.TaskID, q.Request) + "`" },
 		},
@@ -121,24 +128,11 @@ func (s settings) approveLine(taskID string, r task.Request) string {
 
 func short(objectID string) string { return fmt.Sprintf("%.12s", objectID) }
 
-var shellSafe = regexp.MustCompile(`^[\pL\pN_./:=@+-]+$`)
-
 // commandLine returns a longhaul command that a person can paste into any
 // terminal, to act on this pool.
 func (s settings) commandLine(args ...string) string {
 	if s.Root != "" {
 		args = append(args, "--root", kong.ExpandPath(s.Root))
 	}
-	return shellLine("longhaul", args...)
-}
-
-func shellLine(program string, args ...string) string {
-	words := []string{program}
-	for _, arg := range args {
-		if !shellSafe.MatchString(arg) {
-			arg = "'" + strings.ReplaceAll(arg, "'", `'\''`) + "'"
-		}
-		words = append(words, arg)
-	}
-	return strings.Join(words, " ")
+	return text.ShellLine("longhaul", args...)
 }

@@ -194,7 +194,7 @@ func (a *app) drawRequest(res task.StatusResult, r task.Request) {
 	}
 	if r.Kind != task.RequestAmend && res.Fingerprint != "" && res.Task.Work.Base != "" {
 		diff := func(base string) string {
-			return shellLine("git", "-C", res.Dir, "diff", short(base), short(res.Fingerprint))
+			return text.ShellLine("git", "-C", res.Dir, "diff", short(base), short(res.Fingerprint))
 		}
 		a.printf("  This step: %s", diff(res.Task.Work.Base))
 		if closed := res.Task.Closures; len(closed) > 0 {

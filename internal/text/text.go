@@ -96,6 +96,20 @@ func List[S ~string](items []S, limit int) string {
 	return b.String()
 }
 
+// ShellLine returns a command for a POSIX shell, with each word quoted as it needs.
+func ShellLine(program string, args ...string) string {
+	words := append([]string{program}, args...)
+	for i, word := range words {
+		special := func(r rune) bool {
+			return !unicode.IsLetter(r) && !unicode.IsDigit(r) && !strings.ContainsRune("_./:=@+-", r)
+		}
+		if word == "" || strings.ContainsFunc(word, special) {
+			words[i] = "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"
+		}
+	}
+	return strings.Join(words, " ")
+}
+
 // Blank reports whether s holds nothing that can be read.
 func Blank(s string) bool {
 	return !strings.ContainsFunc(s, func(r rune) bool { return !unicode.IsSpace(r) && !isControl(r) })

@@ -1,0 +1,97 @@
+package mcpserver
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/google/jsonschema-go/jsonschema"
+	"github.com/modelcontextprotocol/go-sdk/mcp"
+
+	"github.com/longhaul/longhaul/adapters/plugin"
+	"github.com/longhaul/longhaul/internal/lru"
+	"github.com/longhaul/longhaul/internal/text"
+	"github.com/longhaul/longhaul/task"
+)
+
+// A call that needs an answer runs twice: once to ask, and again with the answer.
+// The SDK passes on any answer that a client sends, so each question is stored
+// under a random token, which counts once and only for that question.
+type questions struct{ open *lru.Cache[*plugin.Question] }
+
+const (
+	maxOpenQuestions = 100
+	inputName        = "decision"
+)
+
+func (q questions) ask(question plugin.Question) *mcp.CallToolResult {
+	token := rand.Text()
+	q.open.Update(token, func(slot **plugin.Question) { *slot = &question })
+	var verdicts []any
+	for _, v := range task.Verdicts() {
+		verdicts = append(verdicts, string(v))
+	}
+	return &mcp.CallToolResult{RequestState: token, InputRequests: mcp.InputRequestMap{inputName: &mcp.ElicitParams{
+		Message: describe(question),
+		RequestedSchema: &jsonschema.Schema{Type: "object", Required: []string{"decision"}, Properties: map[string]*jsonschema.Schema{
+			"decision": {Type: "string", Title: "Decision", Enum: verdicts},
+			"comment":  {Type: "string", Title: "Comment"},
+		}},
+	}}}
+}
+
+func describe(q plugin.Question) string {
+	lines := []string{fmt.Sprintf("Task %s, %s: %s", q.TaskID, q.ID, q.Question), strings.Join(q.Choices, " | "), q.Summary}
+	lines = append(lines, q.Edits...)
+	for _, c := range q.Changes[:min(len(q.Changes), 20)] {
+		lines = append(lines, c.Path+": "+c.Describe())
+	}
+	var shown strings.Builder
+	for _, line := range lines {
+		if line != "" {
+			shown.WriteString(text.Line(line) + "\n")
+		}
+	}
+	return strings.TrimSpace(shown.String())
+}
+
+// A dialog is one run of a call that may need a person.
+type dialog struct {
+	// answered is the question that this run brings an answer to.
+	answered *plugin.Question
+	// needed is the question that must be put first.
+	needed *plugin.Question
+}
+
+func (q questions) resume(req *mcp.CallToolRequest) *dialog {
+	d := &dialog{}
+	if token := req.Params.RequestState; q.open.Get(token) != nil {
+		q.open.Update(token, func(slot **plugin.Question) { d.answered, *slot = *slot, nil })
+	}
+	return d
+}
+
+// approver returns nil for a client that cannot ask its user.
+func (d *dialog) approver(req *mcp.CallToolRequest) plugin.Approver {
+	can := req.ClientCapabilities()
+	if can == nil || can.Elicitation == nil || can.Elicitation.Form == nil && can.Elicitation.URL != nil {
+		return nil
+	}
+	return func(_ context.Context, q plugin.Question) (plugin.Answer, error) {
+		response, _ := req.Params.InputResponses[inputName].(*mcp.ElicitResult)
+		switch was := d.answered; {
+		case was == nil || response == nil:
+			d.needed = &q
+			return plugin.Answer{}, errors.New("the user has not been asked yet")
+		case was.TaskID != q.TaskID || was.ID != q.ID || was.Fingerprint != q.Fingerprint:
+			return plugin.Answer{}, errors.New("the answer was about another question, or about files that have changed since")
+		case response.Action != "accept":
+			return plugin.Answer{}, errors.New("the user chose not to answer")
+		}
+		verdict, _ := response.Content["decision"].(string)
+		comment, _ := response.Content["comment"].(string)
+		return plugin.Answer{Verdict: task.Verdict(verdict), Comment: comment, Via: "mcp elicitation"}, nil
+	}
+}

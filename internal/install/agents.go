@@ -1,0 +1,66 @@
+package install
+
+import (
+	"path/filepath"
+	"strings"
+
+	"github.com/longhaul/longhaul/internal/sagfile"
+)
+
+// toolPatience, in seconds, is a little over the default limit of a check.
+const toolPatience = "660"
+
+func (t Target) mcpArgs() []string { return []string{"--root", t.Root, "mcp", "--no-context"} }
+
+// literal returns a value in the form that JSON, YAML and TOML share.
+func literal[T any](v T) string {
+	encoded, _ := sagfile.Marshal(v) // plain values always encode
+	return string(encoded)
+}
+
+func (t Target) claudeHooks() func([]byte) ([]byte, error) {
+	return t.hooks("claude", 10, []event{
+		{"SessionStart", ""}, {"UserPromptSubmit", ""}, {"PostToolUse", "Edit|Write|MultiEdit|NotebookEdit|TodoWrite|TaskCreate|TaskUpdate"},
+	})
+}
+
+func (s *Steps) claude(t Target, dir, home string) {
+	s.edit(filepath.Join(dir, "settings.json"), t.claudeHooks())
+	s.edit(filepath.Join(home, ".claude.json"), t.server(mcpServer{Command: t.Bin, Args: t.mcpArgs()}))
+	s.Advice = "Start Claude Code again to load it.\n"
+}
+
+func (s *Steps) codex(t Target, dir string) {
+	s.edit(filepath.Join(dir, "hooks.json"), t.hooks("codex", 10, []event{
+		{"SessionStart", ""}, {"UserPromptSubmit", ""}, {"PostToolUse", "apply_patch|update_plan"}, {"PostCompact", ""},
+	}))
+	s.edit(filepath.Join(dir, "config.toml"), t.block("mcp_servers.longhaul", strings.Join([]string{
+		"[mcp_servers.longhaul]", "command = " + literal(t.Bin), "args = " + literal(t.mcpArgs()), "tool_timeout_sec = " + toolPatience,
+	}, "\n")))
+	s.Advice = "Start Codex again, and trust the hooks with /hooks: it skips them until then.\n"
+}
+
+func (s *Steps) gemini(t Target, dir string) {
+	s.edit(filepath.Join(dir, "settings.json"),
+		t.hooks("gemini", 10_000, []event{{"BeforeAgent", ""}, {"AfterTool", "write_file|replace|write_todos"}}),
+		t.server(mcpServer{Command: t.Bin, Args: t.mcpArgs()}))
+	s.Advice = "Start Gemini CLI again to load it.\n"
+}
+
+// dsh runs Claude Code's hooks, but has none for compaction, so tool results carry the context too.
+func (s *Steps) dsh(t Target, dir string) {
+	hooksFile := filepath.Join(dir, "longhaul-hooks.json")
+	hooks, err := t.claudeHooks()(nil)
+	s.err = err
+	s.own(t, hooksFile, hooks)
+	s.edit(filepath.Join(dir, "cordis.patch.yml"), withoutEmptyList(t), t.block("mcp-longhaul", strings.Join([]string{
+		"- insert:",
+		"    - id: mcp-longhaul",
+		"      name: '@deepseek-ai/dsh-mcp-client'",
+		"      config: {serverName: longhaul, transport: stdio, command: " + literal(t.Bin) + ", args: " + literal(t.mcpArgs()[:3]) + ", toolCallTimeoutMs: " + toolPatience + "000}",
+		"    - id: hooks-longhaul",
+		"      name: '@deepseek-ai/dsh-hooks-claude-code'",
+		"      config: {configPath: " + literal(hooksFile) + "}",
+	}, "\n")), checkYAMLList)
+	s.Advice = "Start DeepSeek Harness again to load it.\n"
+}

@@ -1,0 +1,66 @@
+"""Forwards Hermes's tools, hooks and commands to longhaul. Written by longhaul install."""
+
+import json
+import os
+import shlex
+import subprocess
+from pathlib import Path
+
+CONFIG = json.loads(Path(__file__).with_name("longhaul.json").read_text(encoding="utf-8"))
+WATCHED_TOOLS = {"write_file", "patch", "todo"}
+HELP = """/sagtask status [TASK]
+/sagtask approve TASK GATE [--decision D] [--comment TEXT]
+/sagtask update | version | help
+/workflow"""
+
+
+def register(ctx):
+    profile = getattr(ctx, "profile_name", None) or "default"
+
+    def longhaul(args, stdin="", timeout=None):
+        """Returns standard output, and what went wrong if anything did."""
+        command = [CONFIG["bin"], "--root", CONFIG["root"], "--profile", profile, *args]
+        try:
+            done = subprocess.run(command, input=stdin, capture_output=True, encoding="utf-8", errors="replace", timeout=timeout)
+        except (OSError, ValueError, subprocess.TimeoutExpired) as error:
+            return "", f"longhaul could not be run: {error}"
+        return done.stdout.strip(), done.stderr.strip()
+
+    def tool(name):
+        def handler(args, **_):
+            out, error = longhaul(["call", name, "-"], json.dumps(args, default=str))
+            return out or json.dumps({"ok": False, "code": "failed", "error": error})
+
+        return handler
+
+    def hook(event, session_id, **fields):
+        payload = {"hook_event_name": event, "session_id": session_id, "cwd": os.getcwd(), **fields}
+        out, _ = longhaul(["hook", "hermes"], json.dumps(payload, default=str), timeout=10)
+        return json.loads(out) if out else None
+
+    def pre_llm_call(session_id="", user_message="", conversation_history=None, **_):
+        sent = [{"api_content": m.get("api_content")} for m in conversation_history or [] if isinstance(m, dict)]
+        return hook("pre_llm_call", session_id, extra={"user_message": user_message, "conversation_history": sent})
+
+    def post_tool_call(session_id="", tool_name="", args=None, status="ok", **_):
+        if tool_name in WATCHED_TOOLS:
+            hook("post_tool_call", session_id, tool_name=tool_name, tool_input=args, extra={"status": status})
+
+    def say(args):
+        return "\n".join(filter(None, longhaul(args)))
+
+    def sagtask(raw=""):
+        try:
+            words = shlex.split(raw or "")
+        except ValueError as error:
+            return f"{error}\n{HELP}"
+        if not words or words[0] not in ("status", "approve", "update", "version"):
+            return HELP
+        return say(words + ["--via", "hermes slash command"] if words[0] == "approve" else words)
+
+    for schema in CONFIG["tools"]:
+        ctx.register_tool(name=schema["name"], toolset="longhaul", schema=schema, handler=tool(schema["name"]), description=schema["description"])
+    ctx.register_hook("pre_llm_call", pre_llm_call)
+    ctx.register_hook("post_tool_call", post_tool_call)
+    ctx.register_command("sagtask", sagtask, description="Show or decide a Longhaul task", args_hint="status|approve|update|version|help")
+    ctx.register_command("workflow", lambda raw="": say(["workflow"]), description="Show the project's trackers, docs and tests")
