@@ -102,20 +102,26 @@ func (o *Orchestrator) prepare(ctx context.Context, t task.Task, s task.Subtask,
 }
 
 func (o *Orchestrator) setUp(ctx context.Context, t task.Task, w Worktree, progress func(task.Progress)) error {
-	results, _, err := o.runIn(ctx, t, w, t.Step().Verification.Setup, progress)
-	if err := cmp.Or(err, task.CheckFailure("the worktree could not be set up", results)); err != nil {
+	run, err := o.runIn(ctx, t, w, t.Step().Verification.Setup, progress)
+	if err := cmp.Or(err, task.CheckFailure("the worktree could not be set up", run.results)); err != nil {
 		return err
 	}
 	return w.MarkPrepared(ctx)
 }
 
-func (o *Orchestrator) runIn(ctx context.Context, t task.Task, w Worktree, commands []string, progress func(task.Progress)) (results []task.CheckResult, changed []string, err error) {
+// A worktreeRun is how commands went in a worktree, and what they did to its files.
+type worktreeRun struct {
+	results          []task.CheckResult
+	created, changed []string
+}
+
+func (o *Orchestrator) runIn(ctx context.Context, t task.Task, w Worktree, commands []string, progress func(task.Progress)) (run worktreeRun, err error) {
 	if len(commands) == 0 {
-		return nil, nil, nil
+		return run, nil
 	}
-	changed, err = w.Observe(ctx, func() (err error) {
-		results, err = o.tasks.RunIn(ctx, t.ID, w.Dir(), commands, progress)
+	run.created, run.changed, err = w.Observe(ctx, func() (err error) {
+		run.results, err = o.tasks.RunIn(ctx, t.ID, w.Dir(), commands, progress)
 		return err
 	})
-	return results, changed, err
+	return run, err
 }

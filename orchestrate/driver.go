@@ -105,6 +105,8 @@ type run struct {
 	stepID string
 	// tries holds the failures so far of each job in the step.
 	tries map[job]*tries
+	// awaited holds the claims of others that the run has said it waits for.
+	awaited map[heldClaim]bool
 }
 
 func (r *run) sayf(subtaskID, format string, args ...any) {
@@ -132,7 +134,7 @@ func (r *run) toStop(ctx context.Context) (Outcome, error) {
 			return Outcome{}, err
 		}
 		if st.Task.StepID != r.stepID || st.Task.Status.Finished() {
-			r.stepID, r.tries = st.Task.StepID, map[job]*tries{}
+			r.stepID, r.tries, r.awaited = st.Task.StepID, map[job]*tries{}, map[heldClaim]bool{}
 			_, warnings := r.tidy(ctx, st.Task)
 			r.warn("", append(st.Warnings, warnings...))
 		}
@@ -206,6 +208,9 @@ func (r *run) advance(ctx context.Context, st task.StatusResult) (Outcome, error
 	}
 	refusal, _ := errors.AsType[*task.Error](err)
 	if refusal == nil || len(refusal.Blockers) == 0 && refusal.Next != task.ActionVerify {
+		if errors.Is(err, task.ErrFailed) && ctx.Err() == nil {
+			return r.mend(ctx, st, err.Error())
+		}
 		return Outcome{}, err
 	}
 	for _, b := range refusal.Blockers {
@@ -221,6 +226,16 @@ func (r *run) advance(ctx context.Context, st task.StatusResult) (Outcome, error
 		return r.do(ctx, st, nextJob(st))
 	}
 	return r.fail(jobAdvance, refusal.Message), nil
+}
+
+// mend gives an agent a commit that failed, which is nearly always a hook's doing.
+func (r *run) mend(ctx context.Context, st task.StatusResult, why string) (Outcome, error) {
+	if r.tries[jobWork] == nil {
+		r.triesOf(jobWork).last = why // the work was not this run's, so no attempt is used up
+	} else if outcome := r.fail(jobWork, why); outcome.Stop != "" {
+		return outcome, nil
+	}
+	return r.delegate(ctx, st, jobWork)
 }
 
 // verify runs the step's checks, a second time if they changed files themselves.

@@ -37,7 +37,10 @@ func (o *Orchestrator) Report(ctx context.Context, req task.UpdateSubtaskRequest
 	}
 	if warnings := r.Warnings; r.Subtask.InWorktree {
 		req.Attempt = r.Subtask.Claim.Attempt
-		err = o.merge(ctx, req, &r)
+		if err = o.merge(ctx, req, &r); err != nil && ctx.Err() == nil {
+			// This fails if the report no longer counts, and then there is nothing to take back.
+			_, _ = o.tasks.CancelMerge(ctx, req, err.Error())
+		}
 	} else {
 		r.SubtaskResult, err = o.tasks.UpdateSubtask(ctx, req)
 		r.Warnings = append(warnings, r.Warnings...)
@@ -60,6 +63,7 @@ func (o *Orchestrator) merge(ctx context.Context, req task.UpdateSubtaskRequest,
 		return err
 	}
 	return o.locked(ctx, t, func() error {
+		var created []string
 		for range mergeRounds {
 			// The wait for the lock may have been long, so look again at who holds the subtask.
 			current, err := o.tasks.ReserveMerge(ctx, req)
@@ -71,18 +75,21 @@ func (o *Orchestrator) merge(ctx context.Context, req task.UpdateSubtaskRequest,
 			if err != nil {
 				return err
 			}
-			checks, changed, err := o.runIn(ctx, t, w, subtask.Commands, req.Progress)
-			r.Checks = checks
-			if err := cmp.Or(err, task.CheckFailure("subtask "+subtask.ID+" fails once the task's latest work is merged into "+w.Dir()+", so nothing landed", checks)); err != nil {
+			run, err := o.runIn(ctx, t, w, subtask.Commands, req.Progress)
+			r.Checks, created = run.results, append(created, run.created...)
+			if err := cmp.Or(err, task.CheckFailure("subtask "+subtask.ID+" fails once the task's latest work is merged into "+w.Dir()+", so nothing landed", run.results)); err != nil {
 				return err
 			}
-			if len(changed) > 0 {
+			if len(run.changed) > 0 {
 				continue
 			}
-			res, moved, err := o.tasks.FinishMerge(ctx, req, onto, func(head task.Head) error {
-				return w.Land(ctx, head, subject("Merge subtask", t.StepID, subtask))
+			res, moved, err := o.tasks.FinishMerge(ctx, req, onto, func(head task.Head, byProducts []task.File) error {
+				return w.Land(ctx, head, byProducts, subject("Merge subtask", t.StepID, subtask))
 			})
-			if res.Checks = checks; err != nil || !moved {
+			if err == nil && len(created) > 0 {
+				res.Warnings = append(res.Warnings, "what the subtask's commands created did not land: "+text.List(created, 5))
+			}
+			if res.Checks = run.results; err != nil || !moved {
 				r.SubtaskResult = res
 				return err
 			}
@@ -105,13 +112,13 @@ func (o *Orchestrator) bringUpToDate(ctx context.Context, t task.Task, s task.Su
 			return "", err
 		}
 	}
-	problem := "%s still has conflict markers in %s"
+	problem := "%s still has conflict markers, or an untouched conflict, in %s"
 	if r.Conflicts, err = w.Commit(ctx, subject("Subtask", t.StepID, s)); err == nil && r.Conflicts == nil {
 		problem = "the task's latest work is now merged into %s, and conflicts with it in %s"
 		r.Conflicts, err = w.Merge(ctx, content.Commit.ID)
 	}
 	if err == nil && r.Conflicts != nil {
-		refusal := task.Errorf(task.ErrConflict, "subtask %s has not landed: %s; resolve that there, keeping the intent of both sides, and report done again",
+		refusal := task.Errorf(task.ErrConflict, "subtask %s has not landed: %s; resolve that there, keeping the intent of both sides (git add a file that is right as it is), and report done again",
 			s.ID, fmt.Sprintf(problem, w.Dir(), text.List(r.Conflicts, 20)))
 		refusal.Next = task.ActionPlanUpdate
 		err = refusal

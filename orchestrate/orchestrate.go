@@ -79,17 +79,18 @@ type Worktree interface {
 	MarkPrepared(ctx context.Context) error
 
 	// Observe calls run. Files that appear meanwhile stay out of commits until
-	// they are edited. It returns the other files that changed, and run's error.
-	Observe(ctx context.Context, run func() error) (changed []string, err error)
+	// they are edited. It returns those, the other files that changed, and run's error.
+	Observe(ctx context.Context, run func() error) (created, changed []string, err error)
 
 	// Commit commits all the work, which concludes a merge that stopped. It does
-	// nothing if any files still have that merge's conflict markers, but name them.
+	// nothing if any of that merge's conflicts are unresolved, but name them.
 	Commit(ctx context.Context, message string) (unresolved []string, err error)
 	// Merge merges a commit of the task. Conflicts are left in the files that it names.
 	Merge(ctx context.Context, commit string) (conflicts []string, err error)
 	// Land gives the task's branch and work tree, which are both at onto, the
-	// content of this branch, which contains onto.
-	Land(ctx context.Context, onto task.Head, message string) error
+	// content of this branch, which contains onto. Of the untracked files there,
+	// it may replace only byProducts.
+	Land(ctx context.Context, onto task.Head, byProducts []task.File, message string) error
 
 	// Retire commits any work and removes the worktree. It keeps the branch, and
 	// says so, if the task's HEAD does not contain it.

@@ -95,6 +95,7 @@ func (r *run) nextSubtasks(ctx context.Context, running map[string]bool) (next [
 		switch held := s.Status == task.SubtaskInProgress && !s.Claim.Driver && time.Now().Before(s.Claim.Until); {
 		case held:
 			elsewhere = true
+			r.await(s)
 		case open[s.ID] && !waits && !running[s.ID] && len(running)+len(next) < workers:
 			next = append(next, s.ID)
 		}
@@ -103,6 +104,18 @@ func (r *run) nextSubtasks(ctx context.Context, running map[string]bool) (next [
 		return nil, false, task.Errorf(task.ErrInvalid, "the subtasks of step %s depend on each other in a cycle; skip one", r.stepID)
 	}
 	return next, elsewhere, nil
+}
+
+type heldClaim struct {
+	subtaskID string
+	attempt   int
+}
+
+func (r *run) await(s task.Subtask) {
+	if claim := (heldClaim{s.ID, s.Claim.Attempt}); !r.awaited[claim] {
+		r.awaited[claim] = true
+		r.sayf(s.ID, "held by profile %s; waiting for its report, or until its lease runs out at %s", s.Claim.Profile, s.Claim.Until.Format(time.RFC3339))
+	}
 }
 
 func (r *run) attempt(ctx context.Context, id, advice string) attempt {

@@ -92,12 +92,24 @@ func (t Task) toClaim(id string) (int, error) {
 	if p := t.Work.Plan; id == "" && p != nil {
 		ready := p.Ready()
 		if len(ready) == 0 {
-			return 0, Errorf(ErrBlocked, "no subtask is ready: %d are in progress, %d have failed and %d wait for those; name a failed one to retry it",
-				p.Count(SubtaskInProgress), p.Count(SubtaskFailed), p.Count(SubtaskPending)).then(ActionStatus)
+			return 0, p.noneReady()
 		}
 		id = ready[0].ID
 	}
 	return t.subtask(id)
+}
+
+func (p *Plan) noneReady() error {
+	var open []string
+	for _, s := range p.Subtasks {
+		if s.Status == SubtaskInProgress || s.Status == SubtaskFailed {
+			open = append(open, fmt.Sprintf("%s (%s)", s.ID, s.Status))
+		}
+	}
+	if len(open) == 0 {
+		return Errorf(ErrBlocked, "no subtask is ready, and %d are pending", p.Count(SubtaskPending)).then(ActionStatus)
+	}
+	return Errorf(ErrBlocked, "no subtask is ready: %d wait for %s; report on one of those, or name it to take it up", p.Count(SubtaskPending), text.List(open, 5)).then(ActionStatus)
 }
 
 func (s Subtask) heldByAnother() error {
@@ -116,7 +128,7 @@ func (t Task) reportable(req UpdateSubtaskRequest, profile string) (int, error) 
 	if all := SubtaskStatuses(); !slices.Contains(all, req.Status) {
 		return 0, invalidf("status: %q is not one of %s", req.Status, text.List(all, len(all)))
 	}
-	if err := cmp.Or(t.workable(), t.atStep(cmp.Or(req.StepID, t.StepID))); err != nil {
+	if err := cmp.Or(checkText("context", req.Report, maxText), t.workable(), t.atStep(cmp.Or(req.StepID, t.StepID))); err != nil {
 		return 0, err
 	}
 	i, err := t.subtask(req.SubtaskID)
@@ -128,6 +140,10 @@ func (t Task) reportable(req UpdateSubtaskRequest, profile string) (int, error) 
 		return 0, Errorf(ErrConflict, "attempt: subtask %s is at attempt %d, not %d, so this report does not count; stop working on it", s.ID, s.Claim.Attempt, req.Attempt).then(ActionStatus)
 	case req.Attempt == 0 && s.Claim.Attempt > 0 && s.Claim.Profile != profile && (s.held() || s.Status == SubtaskDone && req.Status != SubtaskPending):
 		return 0, s.heldByAnother()
+	case req.Attempt == 0 && req.Status == SubtaskDone && s.Claim.Driver && s.held():
+		return 0, s.heldByAnother()
+	case req.Attempt == 0 && req.Status == SubtaskDone && s.Claim.Attempt > 1 && s.Claim.Profile != profile:
+		return 0, Errorf(ErrConflict, "subtask %s has passed to profile %s, so this report does not count; dispatch it again to take it over", s.ID, s.Claim.Profile).then(ActionDispatch)
 	case req.Attempt != 0 && s.Status.Settled() && req.Status != s.Status:
 		return 0, Errorf(ErrConflict, "subtask %s is %s already; to reopen it, leave attempt out", s.ID, s.Status).then(ActionStatus)
 	}

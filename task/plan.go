@@ -38,7 +38,7 @@ type Subtask struct {
 	Failure string `json:"failure,omitempty"`
 	// Claim is the latest attempt, if there has been one.
 	Claim Claim `json:"claim,omitzero"`
-	// InWorktree is set while its work is in a worktree, and Merging once that
+	// InWorktree is set while its work is in a worktree or on its branch, and Merging once that
 	// work has been reported done and only the merge is left.
 	InWorktree bool `json:"in_worktree,omitempty"`
 	Merging    bool `json:"merging,omitempty"`
@@ -249,7 +249,7 @@ func (t Task) subtask(id string) (int, error) {
 	return i, nil
 }
 
-func (t Task) updateSubtask(i int, req UpdateSubtaskRequest, now time.Time) (Task, []Event, error) {
+func (t Task) updateSubtask(i int, req UpdateSubtaskRequest, now time.Time) (Task, []Event) {
 	p := t.Work.Plan.clone()
 	s := &p.Subtasks[i]
 	var events []Event
@@ -264,14 +264,15 @@ func (t Task) updateSubtask(i int, req UpdateSubtaskRequest, now time.Time) (Tas
 	}
 	switch req.Status {
 	case SubtaskDone, SubtaskSkipped:
-		s.InWorktree, s.Failure = false, ""
+		// A skipped subtask's work stays on its branch, to be merged if it is done after all.
+		s.InWorktree, s.Failure = s.InWorktree && req.Status == SubtaskSkipped, ""
 	case SubtaskFailed:
-		s.Failure = text.Head(req.Report, maxFinding)
+		s.Failure = text.Head(cmp.Or(req.Report, s.Failure), maxFinding)
 	case SubtaskInProgress:
 		if s.Claim.Attempt > 0 {
 			s.Claim.Until = now.Add(s.Claim.lease())
 		}
 	default:
 	}
-	return t.withPlan(p), events, checkText("context", req.Report, maxText)
+	return t.withPlan(p), events
 }

@@ -3,6 +3,8 @@ package task
 import (
 	"context"
 	"time"
+
+	"github.com/longhaul/longhaul/internal/text"
 )
 
 // The calls in this file are what package orchestrate builds worktrees and
@@ -25,9 +27,14 @@ func (s *Service) Release(ctx context.Context, id string, claimed Subtask, hasWo
 
 // ReserveMerge checks a report that a subtask is done, renews its lease, and
 // sets [Subtask.Merging]. If the subtask is not in a worktree it only checks.
+// A paused task is refused, but keeps the mark, so that the work is not done twice.
 func (s *Service) ReserveMerge(ctx context.Context, req UpdateSubtaskRequest) (res SubtaskResult, err error) {
 	res.Result, err = s.change(ctx, req.TaskID, func(t Task, now time.Time) (Task, []Event, error) {
-		i, err := t.reportable(req, s.opts.Profile)
+		resumed := t
+		if t.Status == Paused {
+			resumed.Status = Active
+		}
+		i, err := resumed.reportable(req, s.opts.Profile)
 		if err != nil {
 			return t, nil, err
 		}
@@ -40,14 +47,30 @@ func (s *Service) ReserveMerge(ctx context.Context, req UpdateSubtaskRequest) (r
 		res.Subtask = *subtask
 		return t.withPlan(p), nil, nil
 	})
-	return res, err
+	if err != nil {
+		return res, err
+	}
+	return res, res.Task.running()
+}
+
+// CancelMerge undoes [Service.ReserveMerge], and keeps why for the next brief.
+func (s *Service) CancelMerge(ctx context.Context, req UpdateSubtaskRequest, why string) (Result, error) {
+	return s.change(ctx, req.TaskID, quietly(func(t Task) (Task, error) {
+		i, err := t.reportable(req, s.opts.Profile)
+		if err != nil || !t.Work.Plan.Subtasks[i].Merging {
+			return t, err
+		}
+		p := t.Work.Plan.clone()
+		p.Subtasks[i].Merging, p.Subtasks[i].Failure = false, text.Head(why, maxFinding)
+		return t.withPlan(p), nil
+	}))
 }
 
 // FinishMerge calls land, and if that succeeds records the subtask as done. land
 // runs under the repository's lock, and only if the report still counts, HEAD is
 // the commit onto, and the work tree has not changed since. If it has, moved is
 // set and nothing has happened.
-func (s *Service) FinishMerge(ctx context.Context, req UpdateSubtaskRequest, onto string, land func(Head) error) (res SubtaskResult, moved bool, err error) {
+func (s *Service) FinishMerge(ctx context.Context, req UpdateSubtaskRequest, onto string, land func(onto Head, byProducts []File) error) (res SubtaskResult, moved bool, err error) {
 	res.Result, err = s.inRepo(ctx, req.TaskID, func(c *call, head Head) error {
 		i, err := c.task.reportable(req, s.opts.Profile)
 		if err != nil {
@@ -60,7 +83,7 @@ func (s *Service) FinishMerge(ctx context.Context, req UpdateSubtaskRequest, ont
 		if moved = head.Commit != onto || snapshot.Tree != head.Tree; moved || err != nil {
 			return err
 		}
-		if err := land(head); err != nil {
+		if err := land(head, snapshot.Omitted); err != nil {
 			return err
 		}
 		return c.recordReport(context.WithoutCancel(ctx), req, c.task.Work.Plan.Subtasks[i], &res)

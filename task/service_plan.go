@@ -36,7 +36,7 @@ type ClaimRequest struct {
 	SubtaskID string
 	// LeaseSeconds is how long the claim outlasts its holder. Zero means 30 minutes.
 	LeaseSeconds int
-	// Worktree marks the subtask as done in a worktree, until it is settled.
+	// Worktree marks the subtask as done in a worktree, until that is merged.
 	Worktree bool
 	// Driver is set by the task's only driver, which takes over an earlier
 	// driver's claims at once.
@@ -174,8 +174,8 @@ func (c *call) recordReport(ctx context.Context, req UpdateSubtaskRequest, check
 		if s := t.Work.Plan.Subtasks[i]; s.Claim.Attempt != checked.Claim.Attempt {
 			return t, nil, s.heldByAnother()
 		}
-		t, events, err := t.updateSubtask(i, req, now)
+		t, events := t.updateSubtask(i, req, now)
 		res.Subtask = t.Work.Plan.Subtasks[i]
-		return t, events, err
+		return t, events, nil
 	})
 }

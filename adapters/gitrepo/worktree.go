@@ -27,6 +27,8 @@ type notes struct {
 	ByProducts []task.File `json:"by_products,omitempty"`
 	// Conflicts names the files that a merge has put markers in.
 	Conflicts []string `json:"conflicts,omitempty"`
+	// AsMerged has a digest of each of them, as the latest merge left it.
+	AsMerged map[string]string `json:"as_merged,omitempty"`
 }
 
 // A checkout is a worktree that exists.
@@ -91,7 +93,13 @@ func (w *worktree) Ensure(ctx context.Context, from string) (prepared bool, err 
 	if err != nil {
 		return false, err
 	}
-	return false, (&checkout{cli: engine}).save()
+	c := &checkout{cli: engine}
+	if tip != "" {
+		if err := c.inheritConflicts(ctx, from, tip); err != nil {
+			return false, err
+		}
+	}
+	return false, c.save()
 }
 
 // remove deletes a worktree that has no notes, and so no work: it was never
@@ -132,31 +140,31 @@ func (w *worktree) MarkPrepared(context.Context) error {
 	return c.save()
 }
 
-func (w *worktree) Observe(ctx context.Context, run func() error) (changed []string, err error) {
+func (w *worktree) Observe(ctx context.Context, run func() error) (created, changed []string, err error) {
 	c, err := w.open()
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	before, err := c.Snapshot(ctx, c.ByProducts)
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	runErr := run()
 	ctx = context.WithoutCancel(ctx)
 	after, err := c.Snapshot(ctx, before.Omitted)
 	if err != nil {
-		return nil, errors.Join(runErr, err)
+		return nil, nil, errors.Join(runErr, err)
 	}
 	changes, err := w.repo.Diff(ctx, before.Tree, after.Tree)
 	c.ByProducts = after.Omitted
 	for _, change := range changes {
 		if change.Kind == task.Added {
-			c.ByProducts = append(c.ByProducts, change.File)
+			c.ByProducts, created = append(c.ByProducts, change.File), append(created, change.Path)
 		} else {
 			changed = append(changed, change.Path)
 		}
 	}
-	return changed, errors.Join(runErr, err, c.save())
+	return created, changed, errors.Join(runErr, err, c.save())
 }
 
 func (w *worktree) Commit(ctx context.Context, message string) (unresolved []string, err error) {
@@ -167,7 +175,7 @@ func (w *worktree) Commit(ctx context.Context, message string) (unresolved []str
 	return w.commit(ctx, c, message, false)
 }
 
-func (w *worktree) commit(ctx context.Context, c *checkout, message string, evenWithMarkers bool) (unresolved []string, err error) {
+func (w *worktree) commit(ctx context.Context, c *checkout, message string, evenUnresolved bool) (unresolved []string, err error) {
 	head, err := c.Head(ctx)
 	if err != nil {
 		return nil, err
@@ -177,7 +185,7 @@ func (w *worktree) commit(ctx context.Context, c *checkout, message string, even
 	}
 	merged, _ := os.ReadFile(filepath.Join(c.gitDir, "MERGE_HEAD")) // there is none unless a merge stopped
 	if len(merged) > 0 {
-		if _, err := c.noteConflicts(ctx); err != nil {
+		if unresolved, err = c.noteConflicts(ctx); err != nil {
 			return nil, err
 		}
 	}
@@ -185,7 +193,11 @@ func (w *worktree) commit(ctx context.Context, c *checkout, message string, even
 	if err != nil {
 		return nil, err
 	}
-	if unresolved, err = c.markersIn(ctx, snapshot.Tree); err != nil || len(unresolved) > 0 && !evenWithMarkers {
+	if err := w.checkNested(ctx, c, snapshot.Tree); err != nil {
+		return nil, err
+	}
+	marked, err := c.markersIn(ctx, snapshot.Tree, c.Conflicts)
+	if unresolved = union(unresolved, marked); err != nil || len(unresolved) > 0 && !evenUnresolved {
 		return unresolved, err
 	}
 	if snapshot.Tree != head.Tree || len(merged) > 0 {
@@ -199,84 +211,6 @@ func (w *worktree) commit(ctx context.Context, c *checkout, message string, even
 	}
 	_, err = c.git.run(ctx, "reset", "--quiet") // which also ends the merge
 	return nil, err
-}
-
-// noteConflicts remembers the unmerged files, because git forgets them once they are added.
-func (c *checkout) noteConflicts(ctx context.Context) ([]string, error) {
-	out, err := c.git.run(ctx, "diff-files", "--name-only", "--diff-filter=U", "-z")
-	if err != nil {
-		return nil, err
-	}
-	unmerged := slices.Compact(records(out))
-	c.Conflicts = slices.Compact(slices.Sorted(slices.Values(append(c.Conflicts, unmerged...))))
-	return unmerged, c.save()
-}
-
-func (c *checkout) markersIn(ctx context.Context, tree string) (files []string, err error) {
-	if len(c.Conflicts) == 0 {
-		return nil, nil
-	}
-	args := append([]string{"grep", "-l", "-z", "-I", "-E", "--no-color", "-e", `^(<{7,}|>{7,})( |$)`, tree, "--"}, c.Conflicts...)
-	out, err := c.git.withEnv("GIT_LITERAL_PATHSPECS=1").run(ctx, args...)
-	if saidNo(err) {
-		return nil, nil
-	}
-	for _, match := range records(out) {
-		files = append(files, strings.TrimPrefix(match, tree+":"))
-	}
-	return files, err
-}
-
-func (w *worktree) Merge(ctx context.Context, commit string) (conflicts []string, err error) {
-	c, err := w.open()
-	if err := errors.Join(err, checkIDs(commit)); err != nil {
-		return nil, err
-	}
-	s, err := c.settings(ctx)
-	if err != nil {
-		return nil, err
-	}
-	_, mergeErr := withoutHooks(s.committer(c.git)).withConfig("gc.auto=0", "maintenance.auto=false", "merge.verifySignatures=false").
-		run(ctx, "merge", "--quiet", "--ff", "--commit", "--no-squash", "--no-edit", "--message", "Merge the task's latest work", commit)
-	if mergeErr == nil {
-		return nil, nil
-	}
-	if conflicts, err = c.noteConflicts(ctx); len(conflicts) == 0 {
-		return nil, errors.Join(mergeErr, err)
-	}
-	return conflicts, err
-}
-
-// Land changes the files before the branch. After a crash between the two, the
-// work is uncommitted in the task's tree, where merging it again changes nothing.
-func (w *worktree) Land(ctx context.Context, onto task.Head, message string) error {
-	tip, err := w.main.Tip(ctx, w.branch)
-	if err != nil || tip == onto.Commit {
-		return err
-	}
-	ctx = context.WithoutCancel(ctx)
-	if err := w.main.checkIdle(ctx); err != nil {
-		return err
-	}
-	merge, err := w.main.commitMerge(ctx, task.Commit{Parent: onto.Commit, Tree: tip + "^{tree}", Message: message}, tip)
-	if err != nil {
-		return err
-	}
-	err = w.main.withPrivateIndex(func(git program, _ string) error {
-		if _, err := git.run(ctx, "read-tree", onto.Commit); err != nil {
-			return err
-		}
-		_, _ = git.run(ctx, "update-index", "-q", "--refresh") // the next command refuses a file that differs
-		_, err := git.run(ctx, "read-tree", "-m", "-u", onto.Commit, merge.ID)
-		return err
-	})
-	if err != nil {
-		return task.Errorf(task.ErrConflict, "a file in %s is in the way of the merge (%w); move it, and try again", w.main.dir, err)
-	}
-	if err := w.main.setBranch(ctx, onto.Branch, onto.Commit, merge.ID); err != nil {
-		return err
-	}
-	return w.main.resetIndex(ctx)
 }
 
 func (w *worktree) Retire(ctx context.Context, message string) (kept bool, err error) {

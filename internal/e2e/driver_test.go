@@ -194,3 +194,39 @@ func BenchmarkDriver(b *testing.B) {
 	}
 	b.ReportMetric(took.Seconds()/float64(8*b.N), "x-ideal")
 }
+
+func TestDriverFeedsAGitHooksRefusalBack(t *testing.T) {
+	p, a := newPool(t), newAgent(t, `if told "say please"; then echo please > work; else echo now > work; fi`)
+	tree := p.create(step("a", check("test -f work")))
+	tree.Script(".git/hooks/pre-commit", `grep -q please work || { echo say please; exit 1; }`)
+	p.drive(a, 1, "--attempts", "1")
+	p.drive(a, 0, "--attempts", "1")
+	assert.Len(t, a.calls(), 2)
+}
+
+func TestWhileTheDriversAgentWorks(t *testing.T) {
+	p, a := newPool(t), newAgent(t, `echo once >> work; touch "$AGENT/began"; until [ -f "$AGENT/go" ]; do sleep 0.05; done`)
+	tree := p.create(step("a"))
+	p.plan(subtask("x"))
+	stopped := make(chan string)
+	go func() { stopped <- p.run(a.command()...).stdout }()
+	require.Eventually(t, func() bool { return a.Exists("began") }, time.Minute, 20*time.Millisecond)
+
+	p.refused(task.ErrConflict, "plan_update", report("x", "done")...)
+	p.ok("pause")
+	a.Write("go", "")
+	assert.Contains(t, <-stopped, "paused")
+	p.ok("resume", id("t"))
+	p.drive(a, 0)
+	assert.Equal(t, "once\n", tree.Read("work"))
+}
+
+func TestDriverSaysWhoseClaimItWaitsFor(t *testing.T) {
+	p, a := newPool(t), newAgent(t, `touch work`)
+	repo := testenv.NewRepo(t, "README", "\n")
+	p = p.createIn(repo, step("a", check("test -f work")))
+	p.plan(subtask("x"))
+	p.dispatch(`"lease_seconds":4`)
+	assert.Equal(t, 1, strings.Count(p.drive(a, 0), "held by profile"))
+	assertTidy(t, repo)
+}

@@ -73,7 +73,9 @@ func TestEightProcessesClaimEachSubtaskOnce(t *testing.T) {
 	together(processes, func(int) {
 		for r := p.call("dispatch"); r.Code != task.ErrBlocked && assert.True(t, r.OK, r.raw); r = p.call("dispatch") {
 			var d dispatched
-			assert.NoError(t, json.Unmarshal([]byte(r.raw), &d))
+			if !assert.NoError(t, json.Unmarshal([]byte(r.raw), &d)) {
+				return
+			}
 			mu.Lock()
 			claims[d.ID] += d.Attempt
 			mu.Unlock()

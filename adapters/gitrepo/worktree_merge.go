@@ -1,0 +1,167 @@
+package gitrepo
+
+import (
+	"context"
+	"crypto/sha256"
+	"encoding/hex"
+	"errors"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/longhaul/longhaul/task"
+)
+
+func (w *worktree) Merge(ctx context.Context, commit string) (conflicts []string, err error) {
+	c, err := w.open()
+	if err := errors.Join(err, checkIDs(commit)); err != nil {
+		return nil, err
+	}
+	s, err := c.settings(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if len(c.ByProducts) > 0 {
+		snapshot, err := c.Snapshot(ctx, c.ByProducts)
+		if err == nil {
+			err = c.makeWay(ctx, snapshot.Omitted, commit)
+		}
+		if err != nil {
+			return nil, err
+		}
+	}
+	_, mergeErr := withoutHooks(s.committer(c.git)).withConfig("gc.auto=0", "maintenance.auto=false", "merge.verifySignatures=false").
+		run(ctx, "merge", "--quiet", "--ff", "--commit", "--no-squash", "--no-edit", "--message", "Merge the task's latest work", commit)
+	if mergeErr == nil {
+		return nil, nil
+	}
+	c.AsMerged = nil
+	if conflicts, err = c.noteConflicts(ctx); len(conflicts) == 0 {
+		return nil, errors.Join(mergeErr, err)
+	}
+	return conflicts, err
+}
+
+// makeWay removes the by-products that a commit is about to replace.
+func (c cli) makeWay(ctx context.Context, byProducts []task.File, commit string) error {
+	if len(byProducts) == 0 {
+		return nil
+	}
+	out, err := c.git.run(ctx, "ls-tree", "-r", "-z", "--name-only", commit)
+	incoming := slices.Sorted(slices.Values(records(out)))
+	for _, file := range byProducts {
+		if _, replaced := slices.BinarySearch(incoming, file.Path); replaced {
+			err = errors.Join(err, os.Remove(filepath.Join(c.dir, file.Path)))
+		}
+	}
+	return err
+}
+
+// noteConflicts remembers the unmerged files, because git forgets them once they
+// are added. It returns those that nobody has touched since the merge, which is
+// the only sign of a conflict in a binary or a deleted file.
+func (c *checkout) noteConflicts(ctx context.Context) (untouched []string, err error) {
+	out, err := c.git.run(ctx, "diff-files", "--name-only", "--diff-filter=U", "-z")
+	if err != nil {
+		return nil, err
+	}
+	if c.AsMerged == nil {
+		c.AsMerged = map[string]string{}
+	}
+	unmerged := slices.Compact(records(out))
+	for _, path := range unmerged {
+		data, _ := os.ReadFile(filepath.Join(c.dir, path)) // it may be one that a side deleted
+		sum := sha256.Sum256(data)
+		if digest := hex.EncodeToString(sum[:]); c.AsMerged[path] == "" || c.AsMerged[path] == digest {
+			c.AsMerged[path], untouched = digest, append(untouched, path)
+		}
+	}
+	c.Conflicts = union(c.Conflicts, unmerged)
+	return untouched, c.save()
+}
+
+func union(a, b []string) []string {
+	return slices.Compact(slices.Sorted(slices.Values(slices.Concat(a, b))))
+}
+
+// inheritConflicts notes the markers on a branch whose earlier worktree is gone, with its notes.
+func (c *checkout) inheritConflicts(ctx context.Context, from, tip string) error {
+	out, err := c.git.run(ctx, "diff", "--name-only", "--no-renames", "-z", from+"..."+tip, "--")
+	if err == nil {
+		c.Conflicts, err = c.markersIn(ctx, tip, records(out))
+	}
+	return err
+}
+
+func (c *checkout) markersIn(ctx context.Context, tree string, paths []string) (files []string, err error) {
+	if len(paths) == 0 {
+		return nil, nil
+	}
+	out, err := c.git.run(ctx, "grep", "-l", "-z", "-I", "-E", "--no-color", "-e", `^(<{7,}|>{7,})( |$)`, tree, "--")
+	if saidNo(err) {
+		return nil, nil
+	}
+	for _, match := range records(out) {
+		if path := strings.TrimPrefix(match, tree+":"); slices.Contains(paths, path) {
+			files = append(files, path)
+		}
+	}
+	return files, err
+}
+
+// checkNested refuses a tree that points at a commit of a nested repository,
+// since that commit would be deleted with the worktree.
+func (w *worktree) checkNested(ctx context.Context, c *checkout, tree string) error {
+	out, err := c.git.run(ctx, "ls-tree", "-r", "-z", tree)
+	for _, record := range records(out) {
+		meta, path, _ := strings.Cut(record, "\t")
+		if !strings.HasPrefix(meta, "160000 ") || !exists(filepath.Join(c.dir, path, ".git")) {
+			continue
+		}
+		base, err := w.main.git.run(ctx, "merge-base", "HEAD", headsPrefix+w.branch)
+		if err != nil {
+			return err
+		}
+		if known, _ := c.git.run(ctx, "rev-parse", "--verify", "--quiet", base+":"+path); known != strings.Fields(meta)[2] {
+			return task.Errorf(task.ErrConflict, "%s is a repository of its own, whose commits cannot be merged; remove its .git to make it ordinary files, or move it out of the worktree", filepath.Join(c.dir, path))
+		}
+	}
+	return err
+}
+
+// Land changes the files before the branch. After a crash between the two, the
+// work is uncommitted in the task's tree, where merging it again changes nothing.
+// A file that git was killed while writing shows as a conflict.
+func (w *worktree) Land(ctx context.Context, onto task.Head, byProducts []task.File, message string) error {
+	tip, err := w.main.Tip(ctx, w.branch)
+	if err != nil || tip == onto.Commit {
+		return err
+	}
+	ctx = context.WithoutCancel(ctx)
+	if err := w.main.checkIdle(ctx); err != nil {
+		return err
+	}
+	merge, err := w.main.commitMerge(ctx, task.Commit{Parent: onto.Commit, Tree: tip + "^{tree}", Message: message}, tip)
+	if err != nil {
+		return err
+	}
+	if err := w.main.makeWay(ctx, byProducts, merge.ID); err != nil {
+		return err
+	}
+	err = w.main.withPrivateIndex(func(git program, _ string) error {
+		if _, err := git.run(ctx, "read-tree", onto.Commit); err != nil {
+			return err
+		}
+		_, _ = git.run(ctx, "update-index", "-q", "--refresh") // the next command refuses a file that differs
+		_, err := git.run(ctx, "read-tree", "-m", "-u", onto.Commit, merge.ID)
+		return err
+	})
+	if err != nil {
+		return task.Errorf(task.ErrConflict, "a file in %s is in the way of the merge (%w); move it, and try again", w.main.dir, err)
+	}
+	if err := w.main.setBranch(ctx, onto.Branch, onto.Commit, merge.ID); err != nil {
+		return err
+	}
+	return w.main.resetIndex(ctx)
+}

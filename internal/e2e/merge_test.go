@@ -1,0 +1,101 @@
+package e2e
+
+import (
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/longhaul/longhaul/internal/testenv"
+	"github.com/longhaul/longhaul/task"
+)
+
+func TestLateDoneDoesNotLandASuccessorsFailedWork(t *testing.T) {
+	p := newPool(t)
+	tree := p.create(step("a"))
+	p.plan(subtask("x"))
+	heir := p.with("--profile", "heir")
+	heir.ok("resume", id("t"))
+	p.dispatch(`"use_worktree":true`, `"lease_seconds":1`)
+	require.Eventually(t, func() bool { return heir.status().Subtasks[0].Status == task.SubtaskPending }, time.Minute, 50*time.Millisecond)
+	heir.worktree("x").Write("broken", "\n")
+	heir.ok("plan_update", report("x", "failed")...)
+
+	p.refused(task.ErrConflict, "plan_update", report("x", "done")...)
+	assert.False(t, tree.Exists("broken"))
+	assert.Contains(t, p.refused(task.ErrBlocked, "dispatch").Error, "x (failed)")
+}
+
+func TestMarkersDoNotLandByWayOfASkip(t *testing.T) {
+	p := newPool(t)
+	tree := p.create(step("a"))
+	p.plan(subtask("x"), subtask("y"))
+	x, y := p.worktree("x"), p.worktree("y")
+	x.Write("f", "from x\n")
+	y.Write("f", "from y\n")
+	p.done("x")
+	p.refused(task.ErrConflict, "plan_update", report("y", "done")...)
+	p.ok("plan_update", report("y", "failed")...)
+	assert.Contains(t, p.dispatch(`"subtask_id":"y"`).Context, "has not landed")
+	p.ok("plan_update", report("y", "skipped")...)
+
+	p.refused(task.ErrConflict, "plan_update", report("y", "done")...)
+	assert.Equal(t, "from x\n", tree.Read("f"))
+	y.Write("f", "from both\n")
+	p.done("y")
+	assert.Equal(t, "from both\n", tree.Read("f"))
+}
+
+func TestConflictWithoutMarkersStandsUntilItIsDecided(t *testing.T) {
+	p := newPool(t)
+	tree := p.create(step("a"))
+	p.plan(subtask("x"), subtask("y"))
+	x, y := p.worktree("x"), p.worktree("y")
+	x.Write("f.bin", "\x00x")
+	y.Write("f.bin", "\x00y")
+	p.done("x")
+	for range 2 {
+		assert.Contains(t, p.refused(task.ErrConflict, "plan_update", report("y", "done")...).raw, `"conflicts":["f.bin"]`)
+	}
+	assert.Equal(t, "\x00x", tree.Read("f.bin"))
+	y.Git("add", "f.bin")
+	p.done("y")
+	assert.Equal(t, "\x00y", tree.Read("f.bin"))
+}
+
+func TestNestedRepositoryIsNotDeletedWithItsWorktree(t *testing.T) {
+	p := newPool(t)
+	tree := p.create(step("a"))
+	p.plan(subtask("x"))
+	x := p.worktree("x")
+	x.Write("lib/code.go", "package lib\n")
+	lib := testenv.Dir{T: t, Path: x.Join("lib")}
+	lib.Git("init")
+	lib.CommitAll("own history")
+
+	assert.Contains(t, p.refused(task.ErrConflict, "plan_update", report("x", "done")...).Error, "repository of its own")
+	assert.Contains(t, p.ok("plan_update", report("x", "skipped")...).raw, "left as it is")
+	lib.Remove(".git")
+	p.done("x")
+	assert.Equal(t, "package lib\n", tree.Read("lib/code.go"))
+}
+
+func TestByProductsGiveWayToWork(t *testing.T) {
+	p := newPool(t)
+	tree := p.create(step("a", `"verification":{"commands":["echo check > report"],"setup":["echo setup > deps.lock"]}`))
+	p.ok("verify")
+	p.plan(subtask("x"), subtask("y", `"commands":["touch made"]`))
+	x := p.worktree("x")
+	p.worktree("y").Write("other", "\n")
+	x.Write("report", "from x\n")
+	x.Write("deps.lock", "from x\n")
+
+	p.refused(task.ErrInvalid, "plan_update", report("x", "done", member("context", strings.Repeat("x", 300_000)))...)
+	assert.False(t, tree.Exists("deps.lock"))
+	p.done("x")
+	assert.Contains(t, p.ok("plan_update", report("y", "done")...).raw, "did not land: made")
+	assert.Equal(t, "from x\nfrom x\n", tree.Read("report")+tree.Read("deps.lock"))
+	assertTidy(t, tree)
+}
