@@ -28,14 +28,20 @@ func TestLateDoneDoesNotLandASuccessorsFailedWork(t *testing.T) {
 	assert.Contains(t, p.refused(task.ErrBlocked, "dispatch").Error, "x (failed)")
 }
 
+// clash has subtasks x and y write one file, and lands x. It returns the task's tree and y's.
+func (p pool) clash(file, fromX, fromY string) (tree, y testenv.Dir) {
+	tree = p.create(step("a"))
+	p.plan(subtask("x"), subtask("y"))
+	p.worktree("x").Write(file, fromX)
+	y = p.worktree("y")
+	y.Write(file, fromY)
+	p.done("x")
+	return tree, y
+}
+
 func TestMarkersDoNotLandByWayOfASkip(t *testing.T) {
 	p := newPool(t)
-	tree := p.create(step("a"))
-	p.plan(subtask("x"), subtask("y"))
-	x, y := p.worktree("x"), p.worktree("y")
-	x.Write("f", "from x\n")
-	y.Write("f", "from y\n")
-	p.done("x")
+	tree, y := p.clash("f", "from x\n", "from y\n")
 	p.refused(task.ErrConflict, "plan_update", report("y", "done")...)
 	p.ok("plan_update", report("y", "failed")...)
 	assert.Contains(t, p.dispatch(`"subtask_id":"y"`).Context, "has not landed")
@@ -50,12 +56,7 @@ func TestMarkersDoNotLandByWayOfASkip(t *testing.T) {
 
 func TestConflictWithoutMarkersStandsUntilItIsDecided(t *testing.T) {
 	p := newPool(t)
-	tree := p.create(step("a"))
-	p.plan(subtask("x"), subtask("y"))
-	x, y := p.worktree("x"), p.worktree("y")
-	x.Write("f.bin", "\x00x")
-	y.Write("f.bin", "\x00y")
-	p.done("x")
+	tree, y := p.clash("f.bin", "\x00x", "\x00y")
 	for range 2 {
 		assert.Contains(t, p.refused(task.ErrConflict, "plan_update", report("y", "done")...).raw, `"conflicts":["f.bin"]`)
 	}
