@@ -66,8 +66,25 @@ func (c hookCmd) Run(ctx context.Context, a *app) error {
 	return nil
 }
 
+// readHookInput gives up on a host that never closes the pipe.
+func readHookInput(ctx context.Context, stdin io.Reader) ([]byte, error) {
+	var data []byte
+	done := make(chan error, 1)
+	go func() {
+		var err error
+		data, err = io.ReadAll(io.LimitReader(stdin, maxHookInput))
+		done <- err
+	}()
+	select {
+	case err := <-done:
+		return data, err
+	case <-ctx.Done():
+		return nil, fmt.Errorf("reading its input: %w", ctx.Err())
+	}
+}
+
 func (c hookCmd) answer(ctx context.Context, a *app) error {
-	data, err := io.ReadAll(io.LimitReader(a.stdin, maxHookInput))
+	data, err := readHookInput(ctx, a.stdin)
 	var in hookInput
 	// A field of another type is passed over, and the rest is still read.
 	if decodeErr := json.Unmarshal(text.Decode(data), &in); in.Event == "" {
@@ -129,7 +146,7 @@ func (c hookCmd) print(a *app, event, block string) error {
 
 var (
 	mark        = regexp.MustCompile(`longhaul:[0-9a-f]{12}`)
-	patchedFile = regexp.MustCompile(`\*\*\* (?:Add|Update|Delete) File: ([^\n"\\]+)`)
+	patchedFile = regexp.MustCompile(`\*\*\* (?:(?:Add|Update|Delete) File|Move to): ([^\r\n"\\]+)`)
 )
 
 // marks looks only at what was really sent to the model, which a summary is not.
@@ -160,6 +177,9 @@ func (in hookInput) activity() (a plugin.Activity) {
 	dir, _ := filepath.Abs(in.Dir) // without one, no file is in the project
 	root, _ := project.Find(dir)
 	for _, file := range files {
+		if file == "" {
+			continue
+		}
 		if !filepath.IsAbs(file) {
 			file = filepath.Join(dir, file)
 		}

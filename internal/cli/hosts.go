@@ -32,10 +32,10 @@ func (c mcpCmd) Run(ctx context.Context, a *app) error {
 		return err
 	}
 	err = mcpserver.Serve(ctx, host.Plugin, a.stdin, a.stdout, &mcpserver.Options{Version: version(), NoContext: c.NoContext})
-	if ctx.Err() != nil || errors.Is(err, io.EOF) {
-		return nil
+	if ctx.Err() == nil && !errors.Is(err, io.EOF) {
+		return err
 	}
-	return err
+	return nil // a signal and the end of input are both ways to stop a server
 }
 
 type installCmd struct {
@@ -72,13 +72,13 @@ func (c installCmd) Run(a *app) error {
 	}
 	if !c.Uninstall {
 		a.warn(plan.Warnings)
-		fmt.Fprint(a.stdout, plan.Advice)
 	}
 	if c.DryRun {
 		return nil
 	}
 	record := install.Change{Path: filepath.Join(installedDir(target.Root), c.Host)}
 	if !c.Uninstall {
+		fmt.Fprint(a.stdout, plan.Advice)
 		record.Content = []byte(target.Bin + "\n")
 	}
 	return record.Apply()
@@ -117,16 +117,24 @@ func (c updateCmd) Run(ctx context.Context, a *app) error {
 		return cmd.Run()
 	}
 	var env strings.Builder
-	if err := cmp.Or(run(a.stdout, "go", "install", hostPackage+"@"+c.To), run(&env, "go", "env", "GOBIN", "GOPATH", "GOEXE")); err != nil {
+	if err := run(&env, "go", "env", "GOBIN", "GOPATH", "GOEXE"); err != nil {
+		return fmt.Errorf("update needs the go command: %w", err)
+	}
+	if err := run(a.stdout, "go", "install", hostPackage+"@"+c.To); err != nil {
 		return fmt.Errorf("go install failed, and nothing has changed: %w", err)
 	}
 	settings := strings.Split(env.String(), "\n")
-	bin := filepath.Join(cmp.Or(settings[0], filepath.Join(filepath.SplitList(settings[1])[0], "bin")), "longhaul"+settings[2])
+	goPath, _, _ := strings.Cut(settings[1], string(filepath.ListSeparator))
+	bin := filepath.Join(cmp.Or(settings[0], filepath.Join(goPath, "bin")), "longhaul"+settings[2])
 	err = run(a.stdout, bin, "version")
-	hosts, _ := os.ReadDir(installedDir(root)) // there may be none
-	for _, host := range hosts {
+	for _, host := range install.Hosts() {
+		if !exists(filepath.Join(installedDir(root), host)) {
+			continue
+		}
 		// The new release writes its own plugins.
-		err = errors.Join(err, run(a.stdout, bin, "--root", root, "install", host.Name()))
+		if failed := run(a.stdout, bin, "--root", root, "install", host); failed != nil {
+			err = errors.Join(err, fmt.Errorf("the release is installed, but install %s failed: %w", host, failed))
+		}
 	}
 	return err
 }

@@ -18,7 +18,7 @@ func literal[T any](v T) string {
 	return string(encoded)
 }
 
-func (t Target) claudeHooks() func([]byte) ([]byte, error) {
+func (t Target) claudeHooks() edit {
 	return t.hooks("claude", 10, []event{
 		{"SessionStart", ""}, {"UserPromptSubmit", ""}, {"PostToolUse", "Edit|Write|MultiEdit|NotebookEdit|TodoWrite|TaskCreate|TaskUpdate"},
 	})
@@ -26,7 +26,7 @@ func (t Target) claudeHooks() func([]byte) ([]byte, error) {
 
 func (s *Steps) claude(t Target, dir, home string) {
 	s.edit(filepath.Join(dir, "settings.json"), t.claudeHooks())
-	s.edit(filepath.Join(home, ".claude.json"), t.server(mcpServer{Command: t.Bin, Args: t.mcpArgs()}))
+	s.edit(filepath.Join(home, ".claude.json"), t.server())
 	s.Advice = "Start Claude Code again to load it.\n"
 }
 
@@ -34,26 +34,25 @@ func (s *Steps) codex(t Target, dir string) {
 	s.edit(filepath.Join(dir, "hooks.json"), t.hooks("codex", 10, []event{
 		{"SessionStart", ""}, {"UserPromptSubmit", ""}, {"PostToolUse", "apply_patch|update_plan"}, {"PostCompact", ""},
 	}))
-	s.edit(filepath.Join(dir, "config.toml"), t.block("mcp_servers.longhaul", strings.Join([]string{
+	s.edit(filepath.Join(dir, "config.toml"), t.block(strings.Join([]string{
 		"[mcp_servers.longhaul]", "command = " + literal(t.Bin), "args = " + literal(t.mcpArgs()), "tool_timeout_sec = " + toolPatience,
-	}, "\n")))
+	}, "\n"), tomlClash))
 	s.Advice = "Start Codex again, and trust the hooks with /hooks: it skips them until then.\n"
 }
 
 func (s *Steps) gemini(t Target, dir string) {
 	s.edit(filepath.Join(dir, "settings.json"),
 		t.hooks("gemini", 10_000, []event{{"BeforeAgent", ""}, {"AfterTool", "write_file|replace|write_todos"}}),
-		t.server(mcpServer{Command: t.Bin, Args: t.mcpArgs()}))
+		t.server())
 	s.Advice = "Start Gemini CLI again to load it.\n"
 }
 
 // dsh runs Claude Code's hooks, but has none for compaction, so tool results carry the context too.
 func (s *Steps) dsh(t Target, dir string) {
 	hooksFile := filepath.Join(dir, "longhaul-hooks.json")
-	hooks, err := t.claudeHooks()(nil)
-	s.err = err
+	hooks, _ := t.claudeHooks()(nil) // an empty file cannot be at fault
 	s.own(t, hooksFile, hooks)
-	s.edit(filepath.Join(dir, "cordis.patch.yml"), withoutEmptyList(t), t.block("mcp-longhaul", strings.Join([]string{
+	s.edit(filepath.Join(dir, "cordis.patch.yml"), inYAMLList(t.block(strings.Join([]string{
 		"- insert:",
 		"    - id: mcp-longhaul",
 		"      name: '@deepseek-ai/dsh-mcp-client'",
@@ -61,6 +60,6 @@ func (s *Steps) dsh(t Target, dir string) {
 		"    - id: hooks-longhaul",
 		"      name: '@deepseek-ai/dsh-hooks-claude-code'",
 		"      config: {configPath: " + literal(hooksFile) + "}",
-	}, "\n")), checkYAMLList)
+	}, "\n"), yamlClash.Find)))
 	s.Advice = "Start DeepSeek Harness again to load it.\n"
 }

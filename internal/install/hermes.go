@@ -3,6 +3,7 @@ package install
 import (
 	_ "embed"
 	"fmt"
+	"maps"
 	"os"
 	"path/filepath"
 	"slices"
@@ -19,11 +20,11 @@ var hermesPlugin []byte
 
 func (s *Steps) hermes(t Target) {
 	root := hermeshome.Root()
-	homes, enable := []string{root}, []string{"  hermes -p default plugins enable longhaul"}
+	homes := map[string]string{"default": root}
 	profiles, _ := os.ReadDir(filepath.Join(root, "profiles")) // there may be none
 	for _, p := range profiles {
-		if !p.Type().IsRegular() && hermeshome.ValidProfile(p.Name()) {
-			homes, enable = append(homes, filepath.Join(root, "profiles", p.Name())), append(enable, "  hermes -p "+p.Name()+" plugins enable longhaul")
+		if info, err := os.Stat(filepath.Join(root, "profiles", p.Name())); err == nil && info.IsDir() && hermeshome.ValidProfile(p.Name()) && p.Name() != "default" {
+			homes[p.Name()] = filepath.Join(root, "profiles", p.Name())
 		}
 	}
 	var names []string
@@ -36,13 +37,19 @@ func (s *Steps) hermes(t Target) {
 		Root  string        `json:"root"`
 		Tools []plugin.Tool `json:"tools"`
 	}{t.Bin, t.Root, t.Tools})
-	for _, home := range homes {
+	var enable []string
+	for _, profile := range slices.Sorted(maps.Keys(homes)) {
+		home := homes[profile]
+		enable = append(enable, "  hermes -p "+profile+" plugins enable longhaul")
 		dir := filepath.Join(home, "plugins", "longhaul")
-		s.own(t, filepath.Join(dir, "plugin.yaml"), []byte(manifest))
 		s.own(t, filepath.Join(dir, "longhaul.json"), []byte(config+"\n"))
 		s.own(t, filepath.Join(dir, "__init__.py"), hermesPlugin)
+		s.own(t, filepath.Join(dir, "plugin.yaml"), []byte(manifest))
+		if t.Remove {
+			s.removePluginDir(dir)
+		}
 		if sagTaskEnabled(home) {
-			s.Warnings = append(s.Warnings, "SagTask is enabled in "+home+", and its tools have the same names; disable it with hermes plugins disable sagtask")
+			s.Warnings = append(s.Warnings, "SagTask is enabled too, and its tools have the same names; disable it with hermes -p "+profile+" plugins disable sagtask")
 		}
 	}
 	s.Advice = "All profiles share the pool " + t.Root + ". Enable the plugin in each that should use it:\n" + strings.Join(enable, "\n") + `
@@ -51,6 +58,24 @@ Hermes hides a plugin's tools behind its tool search. To list them directly, put
     tool_search:
       enabled: "off"
 `
+}
+
+// removePluginDir also removes what Python has cached, unless the user keeps files there.
+func (s *Steps) removePluginDir(dir string) {
+	entries, err := os.ReadDir(dir)
+	if err != nil || slices.ContainsFunc(entries, func(e os.DirEntry) bool {
+		return !slices.Contains([]string{"longhaul.json", "__init__.py", "plugin.yaml", "__pycache__"}, e.Name())
+	}) {
+		return
+	}
+	cache := filepath.Join(dir, "__pycache__")
+	if cached, err := os.ReadDir(cache); err == nil {
+		for _, file := range cached {
+			s.Changes = append(s.Changes, Change{Path: filepath.Join(cache, file.Name())})
+		}
+		s.Changes = append(s.Changes, Change{Path: cache})
+	}
+	s.Changes = append(s.Changes, Change{Path: dir})
 }
 
 func sagTaskEnabled(home string) bool {

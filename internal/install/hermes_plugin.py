@@ -28,7 +28,7 @@ def register(ctx):
 
     def tool(name):
         def handler(args, **_):
-            out, error = longhaul(["call", name, "-"], json.dumps(args, default=str))
+            out, error = longhaul(["call", name, "-"], json.dumps(args or {}, default=str))
             return out or json.dumps({"ok": False, "code": "failed", "error": error})
 
         return handler
@@ -56,7 +56,11 @@ def register(ctx):
             return f"{error}\n{HELP}"
         if not words or words[0] not in ("status", "approve", "update", "version"):
             return HELP
-        return say(words + ["--via", "hermes slash command"] if words[0] == "approve" else words)
+        if words[0] == "approve":
+            if len(words) < 3:
+                return HELP
+            words[1:1] = ["--via", "hermes slash command"]
+        return say(words)
 
     for schema in CONFIG["tools"]:
         ctx.register_tool(name=schema["name"], toolset="longhaul", schema=schema, handler=tool(schema["name"]), description=schema["description"])

@@ -14,7 +14,11 @@ import (
 	"github.com/longhaul/longhaul/adapters/plugin"
 	"github.com/longhaul/longhaul/internal/durable"
 	"github.com/longhaul/longhaul/internal/fspath"
+	"github.com/longhaul/longhaul/internal/text"
 )
+
+// Hosts lists what [Plan] takes.
+func Hosts() []string { return []string{"hermes", "claude", "codex", "gemini", "dsh"} }
 
 // A Target is the Longhaul that a host should use.
 type Target struct {
@@ -24,7 +28,7 @@ type Target struct {
 	Remove bool
 }
 
-// A Change is one file's new content. Nil removes the file.
+// A Change is one file's new content. Nil removes the file, or the empty directory.
 type Change struct {
 	Path    string
 	Content []byte
@@ -90,17 +94,25 @@ func Plan(host string, t Target) (Steps, error) {
 		s.codex(t, dir("CODEX_HOME", ".codex"))
 	case "gemini":
 		s.gemini(t, filepath.Join(home, ".gemini"))
-	default:
+	case "dsh":
 		s.dsh(t, dir("DSH_HOME", ".dsh"))
+	default:
+		s.err = fmt.Errorf("there is no host %q", host)
 	}
 	return s, s.err
 }
 
-// edit plans to pass a file through edits. A file that does not exist is nil.
-func (s *Steps) edit(path string, edits ...func([]byte) ([]byte, error)) {
+// An edit returns a file's new content. A file that does not exist is nil.
+type edit func([]byte) ([]byte, error)
+
+// edit plans to pass a file through edits.
+func (s *Steps) edit(path string, edits ...edit) {
 	old, err := os.ReadFile(path)
 	if errors.Is(err, fs.ErrNotExist) {
 		old, err = nil, nil
+	}
+	if order, _ := text.Encoding(old); order != nil {
+		err = errors.New("it is in UTF-16; save it as UTF-8")
 	}
 	const bom = "\uFEFF"
 	content, hadBOM := bytes.CutPrefix(bytes.Clone(old), []byte(bom))
@@ -109,8 +121,11 @@ func (s *Steps) edit(path string, edits ...func([]byte) ([]byte, error)) {
 			content, err = edit(content)
 		}
 	}
-	if hadBOM && content != nil {
+	if hadBOM {
 		content = append([]byte(bom), content...)
+	}
+	if info, statErr := os.Lstat(path); content == nil && statErr == nil && !info.Mode().IsRegular() {
+		content = []byte{} // removing a link would leave our entry in the file that it leads to
 	}
 	if err != nil {
 		s.err = errors.Join(s.err, fmt.Errorf("%s: %w; nothing was changed", path, err))
@@ -121,8 +136,10 @@ func (s *Steps) edit(path string, edits ...func([]byte) ([]byte, error)) {
 
 // own plans a file that is wholly ours.
 func (s *Steps) own(t Target, path string, content []byte) {
-	if t.Remove {
-		content = nil
+	switch old, err := os.ReadFile(path); {
+	case t.Remove && !errors.Is(err, fs.ErrNotExist):
+		s.Changes = append(s.Changes, Change{Path: path})
+	case !t.Remove && !bytes.Equal(old, content):
+		s.Changes = append(s.Changes, Change{path, content})
 	}
-	s.edit(path, func([]byte) ([]byte, error) { return content, nil })
 }

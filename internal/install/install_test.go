@@ -1,0 +1,158 @@
+package install
+
+import (
+	"encoding/json"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"github.com/tailscale/hujson"
+)
+
+var (
+	here = Target{Bin: "/bin/longhaul", Root: "/pool"}
+	gone = Target{Bin: "/bin/longhaul", Root: "/pool", Remove: true}
+)
+
+func jsonEdits(t Target) []edit {
+	return []edit{t.hooks("h", 10, []event{{"A", ""}, {"B", "x"}}), t.server()}
+}
+
+func tomlEdits(t Target) []edit { return []edit{t.block("[mcp_servers.longhaul]\nx = 1", tomlClash)} }
+
+func yamlEdits(t Target) []edit {
+	return []edit{inYAMLList(t.block("- insert: [{serverName: longhaul}]", yamlClash.Find))}
+}
+
+func applyAll(file string, edits []edit) (_ string, err error) {
+	content := []byte(file)
+	for _, edit := range edits {
+		if content, err = edit(content); err != nil {
+			return "", err
+		}
+	}
+	return string(content), nil
+}
+
+func edited(t *testing.T, file string, edits []edit) string {
+	t.Helper()
+	content, err := applyAll(file, edits)
+	require.NoError(t, err, file)
+	return content
+}
+
+// roundTrip returns the file with Longhaul in it.
+func roundTrip(t *testing.T, file string, edits func(Target) []edit) string {
+	t.Helper()
+	installed := edited(t, file, edits(here))
+	assert.Contains(t, installed, "longhaul")
+	assert.Equal(t, installed, edited(t, installed, edits(here)), "installing twice")
+	assert.Equal(t, file, edited(t, installed, edits(gone)), "uninstalling")
+	assert.Equal(t, file, edited(t, file, edits(gone)), "uninstalling what is not there")
+	if strings.Contains(file, "\r\n") {
+		assert.Equal(t, strings.Count(installed, "\n"), strings.Count(installed, "\r\n"))
+	}
+	return installed
+}
+
+func TestUninstallRestoresJSONToTheByte(t *testing.T) {
+	for _, file := range []string{
+		"{}\n",
+		`{"a":1e400,"b":"\u00e9<"}`,
+		"{\r\n\t\"a\": 1 // why\r\n}\r\n",
+		"// head\n{\n  // only a comment\n}\n// tail",
+		"{\n  \"a\": [1,],\n  \"mcpServers\": {\"other\": {},},\n}\n",
+		"{\n    \"hooks\": {\n        \"A\": [\n            {\"hooks\": [{\"command\": \"theirs --root /x hook h\"}]} // mine\n        ] /* end */\n    }\n}\n",
+		`{"hooks": {"A": [7, {"hooks": "odd"}, null]}}`,
+		`{"mcpServers": {"lost": {}}, "mcpServers": {"kept": {}}}`,
+	} {
+		installed := roundTrip(t, file, jsonEdits)
+		assert.Equal(t, json.Valid([]byte(file)), json.Valid([]byte(installed)), "plain JSON stays plain: %s", installed)
+		plain, err := hujson.Standardize([]byte(installed + "\n"))
+		require.NoError(t, err)
+		var read struct {
+			MCPServers struct{ Longhaul struct{ Command string } }
+		}
+		require.NoError(t, json.Unmarshal(plain, &read))
+		assert.Equal(t, here.Bin, read.MCPServers.Longhaul.Command)
+	}
+}
+
+func TestNewEntriesFollowTheFilesLayout(t *testing.T) {
+	want := `{
+	"a": 1, // why
+	"mcpServers": {
+		"longhaul": {
+			"command": "/bin/longhaul",
+			"args": [
+				"--root",
+				"/pool",
+				"mcp",
+				"--no-context"
+			]
+		}
+	}
+}`
+	assert.Equal(t, want, edited(t, "{\n\t\"a\": 1 // why\n}", []edit{here.server()}))
+}
+
+func TestWhatTheUserAddsToOurEntriesStays(t *testing.T) {
+	file := `{"hooks":{"A":[{"hooks":[{"command":"/old/longhaul --root /old hook h","timeout":99},{"command":"mine"}]}]},
+"mcpServers":{"longhaul":{"command":"/old/longhaul","env":{"K":"v"}}, // theirs
+"z":{}}}`
+	installed := edited(t, file, jsonEdits(here))
+	assert.NotContains(t, installed, "/old")
+	assert.Contains(t, installed, `"A":[{"hooks":[{"command":"/bin/longhaul --root /pool hook h","timeout":99},{"command":"mine"}]}]`)
+	assert.Contains(t, installed, `"env":{"K":"v"}`)
+	left := `{"hooks":{"A":[{"hooks":[{"command":"mine"}]}]},
+"mcpServers":{ // theirs
+"z":{}}}`
+	assert.Equal(t, left, edited(t, installed, jsonEdits(gone)))
+}
+
+func TestUninstallRestoresTOMLAndYAML(t *testing.T) {
+	for _, file := range []string{
+		"",
+		"model = 'x' # why\r\n[mcp_servers.other]\r\nlonghaul = 1\r\n",
+		"# [mcp_servers.longhaul]\n[mcp_servers.longhaul-old]\nx = 1\n",
+		"[mcp_servers.longhaul.env]\nK = 'v'\n",
+	} {
+		roundTrip(t, file, tomlEdits)
+	}
+	for _, file := range []string{"[]\n", "# patches\r\n[]\r\n", "---\n- id: x # serverName: longhaul\n  when: !!js env.X\n"} {
+		roundTrip(t, file, yamlEdits)
+	}
+}
+
+func TestEntriesSavedInsideOurCommentsSurvive(t *testing.T) {
+	const theirs = "[projects.\"/p\"]\ntrust_level = \"trusted\"\n"
+	installed := edited(t, "", tomlEdits(here))
+	saved := strings.Replace(installed, blockEnd, theirs+blockEnd, 1)
+	assert.Equal(t, installed+theirs, edited(t, saved, tomlEdits(here)))
+	assert.Equal(t, theirs, edited(t, saved, tomlEdits(gone)))
+}
+
+func TestFilesThatCannotTakeOurEntryAreRefused(t *testing.T) {
+	for _, c := range []struct {
+		edits      func(Target) []edit
+		file, want string
+	}{
+		{jsonEdits, "{\n\"a\": }", "not valid JSON (line 2"},
+		{jsonEdits, "[]", "not a JSON object"},
+		{jsonEdits, `{"hooks": []}`, `"hooks" is not an object`},
+		{jsonEdits, `{"hooks": {"B": {}}}`, `"B" is not an array`},
+		{jsonEdits, `{"mcpServers": {"longhaul": true}}`, `"longhaul" is not an object`},
+		{tomlEdits, "[ mcp_servers.\"longhaul\" ]\n", "in the way"},
+		{tomlEdits, "[mcp_servers]\nlonghaul = {command = 'x'}\n", "longhaul = {command"},
+		{tomlEdits, "mcp_servers = {a = {}}\n", "in the way"},
+		{tomlEdits, blockStart + "\n[mcp_servers.longhaul]\n[theirs]\n", "by hand"},
+		{yamlEdits, "a: b\n", "not a YAML list"},
+		{yamlEdits, "[{id: x}]\n", "not a YAML list"},
+		{yamlEdits, "  - id: x\n", "not a YAML list"},
+		{yamlEdits, "- config: {serverName: longhaul, x: 1}\n", "in the way"},
+	} {
+		_, err := applyAll(c.file, c.edits(here))
+		assert.ErrorContains(t, err, c.want, c.file)
+	}
+}
