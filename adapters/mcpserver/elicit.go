@@ -23,6 +23,7 @@ type questions struct{ open *lru.Cache[*plugin.Question] }
 
 const (
 	maxOpenQuestions = 100
+	maxFilesShown    = 20
 	inputName        = "decision"
 )
 
@@ -45,8 +46,11 @@ func (q questions) ask(question plugin.Question) *mcp.CallToolResult {
 func describe(q plugin.Question) string {
 	lines := []string{fmt.Sprintf("Task %s, %s: %s", q.TaskID, q.ID, q.Question), strings.Join(q.Choices, " | "), q.Summary}
 	lines = append(lines, q.Edits...)
-	for _, c := range q.Changes[:min(len(q.Changes), 20)] {
+	for _, c := range q.Changes[:min(len(q.Changes), maxFilesShown)] {
 		lines = append(lines, c.Path+": "+c.Describe())
+	}
+	if len(q.Changes) > maxFilesShown {
+		lines = append(lines, "More files have changed than are listed here.")
 	}
 	var shown strings.Builder
 	for _, line := range lines {
@@ -73,12 +77,13 @@ func (q questions) resume(req *mcp.CallToolRequest) *dialog {
 	return d
 }
 
-// approver returns nil for a client that cannot ask its user.
+// canAsk reports whether a client may be trusted to show its user a form.
+// One that names no kind of elicitation has forms.
+func (s *server) canAsk(can *mcp.ClientCapabilities) bool {
+	return !s.opts.NoElicitation && can != nil && can.Elicitation != nil && (can.Elicitation.Form != nil || can.Elicitation.URL == nil)
+}
+
 func (d *dialog) approver(req *mcp.CallToolRequest) plugin.Approver {
-	can := req.ClientCapabilities()
-	if can == nil || can.Elicitation == nil || can.Elicitation.Form == nil && can.Elicitation.URL != nil {
-		return nil
-	}
 	return func(_ context.Context, q plugin.Question) (plugin.Answer, error) {
 		response, _ := req.Params.InputResponses[inputName].(*mcp.ElicitResult)
 		switch was := d.answered; {

@@ -28,6 +28,8 @@ type Turn struct {
 	Continued bool
 	// Budget is the most bytes of context. Zero means [inject.DefaultBudget].
 	Budget int
+	// CanAsk says that this session's calls come with [CallOptions.Approver].
+	CanAsk bool
 
 	// ProjectWithin is for a host that cannot add to the system prompt. If it is
 	// set, the policy and trackers follow the block whenever everything is sent,
@@ -43,19 +45,23 @@ type Turn struct {
 // the workflow's reminder if it is due. It is empty if there is nothing to say.
 func (p *Plugin) Context(ctx context.Context, turn Turn) (text string, err error) {
 	turn.Budget = cmp.Or(turn.Budget, inject.DefaultBudget)
+	injector := p.injector
+	if turn.CanAsk {
+		injector = p.asking
+	}
 	sessionErr := p.sessions.update(ctx, turn.Session, func(s *session) {
 		lost := turn.Retains != nil && (len(s.Marks) >= maxMarks || slices.ContainsFunc(s.Marks, func(mark string) bool { return !turn.Retains(mark) }))
 		if turn.Reset || lost {
 			s.forget()
 		}
-		if p.injector != nil {
-			text, s.Seen, err = p.injector.BlockAfter(ctx, inject.Turn{Message: turn.Message, Transient: turn.Transient, Budget: turn.Budget}, s.Seen)
+		if injector != nil {
+			text, s.Seen, err = injector.BlockAfter(ctx, inject.Turn{Message: turn.Message, Transient: turn.Transient, Budget: turn.Budget}, s.Seen)
 		}
 		if p.opts.Workflow != nil {
 			text = p.withProject(ctx, p.withReminder(text, turn, s), turn, s)
 		}
 		if turn.Retains != nil && strings.Contains(text, "\n") {
-			mark := fmt.Sprintf("longhaul:%.6x", sha256.Sum256([]byte(fmt.Sprint(s.Marks, text))))
+			mark := fmt.Sprintf("longhaul:%.6x", sha256.Sum256(fmt.Append(nil, s.Marks, text)))
 			text, s.Marks = text+"\n("+mark+"; where earlier blocks differ, this one holds)", append(s.Marks, mark)
 		}
 	})

@@ -97,11 +97,18 @@ func (x *exchange) refusal(err error) json.RawMessage {
 
 // toolFor names the tool for an action, if it is offered and could help.
 func (p *Plugin) toolFor(action task.Action) string {
-	name := taskPrefix + string(action)
-	if !p.offers(name) || action == task.ActionApprove && !p.canAsk() {
+	if action == task.ActionApprove && !p.canAsk() {
 		return ""
 	}
-	return name
+	return p.offered(action)
+}
+
+// offered names the tool for an action, if there is one.
+func (p *Plugin) offered(action task.Action) string {
+	if name := taskPrefix + string(action); p.offers(name) {
+		return name
+	}
+	return ""
 }
 
 // waysForward says what a person can do about a blocked step.

@@ -1,15 +1,28 @@
 package plugin
 
 import (
-	"slices"
 	"strings"
 
 	"github.com/longhaul/longhaul/methodology"
 	"github.com/longhaul/longhaul/task"
 )
 
-func isLean(name string) bool {
-	return slices.Contains([]string{"create", "status", "resume", "verify", "advance", "approve", "amend"}, strings.TrimPrefix(name, taskPrefix))
+func leanTools(all []tool) (lean []tool) {
+	for _, t := range all {
+		switch strings.TrimPrefix(t.name, taskPrefix) {
+		case "create":
+			t.description += " Only the methods tdd and none work here."
+			lean = append(lean, t)
+		case "status", "resume", "verify", "advance", "approve", "amend":
+			lean = append(lean, t)
+		}
+	}
+	return lean
+}
+
+// supports reports whether the tools on offer are enough for a method.
+func (p *Plugin) supports(kind methodology.Type) bool {
+	return !p.opts.Lean || kind == methodology.TDD || kind == methodology.None
 }
 
 // checkMethods refuses a step whose method the lean tools could never satisfy,
@@ -23,7 +36,7 @@ func (p *Plugin) checkMethods(phases, before []task.Phase) error {
 	}
 	for i, phase := range phases {
 		for j, step := range phase.Steps {
-			if kind := step.Methodology.Kind(); p.opts.Lean && kind != methodology.TDD && kind != methodology.None && kind != had[step.ID] {
+			if kind := step.Methodology.Kind(); !p.supports(kind) && kind != had[step.ID] {
 				return task.Errorf(task.ErrUnsupported, "phases[%d].steps[%d].methodology.type: %s needs tools that this host does not offer; use tdd or none", i, j, kind)
 			}
 		}

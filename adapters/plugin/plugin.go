@@ -73,6 +73,7 @@ type Plugin struct {
 	opts     Options
 	tools    []tool
 	injector *inject.Injector // nil without tasks
+	asking   *inject.Injector // for a [Turn] with CanAsk
 	sessions sessions
 }
 
@@ -87,10 +88,11 @@ func New(opts *Options) (*Plugin, error) {
 	if p.opts.Tasks != nil {
 		p.tools = slices.Concat(lifecycleTools(), stepTools(), gitTools(), planTools(), methodTools(), []tool{metricsTool(), rulesTool()})
 		if p.opts.Lean {
-			p.tools = slices.DeleteFunc(p.tools, func(t tool) bool { return !isLean(t.name) })
+			p.tools = leanTools(p.tools)
 		}
 		p.opts.Orchestrator = cmp.Or(p.opts.Orchestrator, orchestrate.New(p.opts.Tasks, nil))
 		p.injector = inject.New(p.opts.Tasks, &inject.Options{Tool: p.toolFor})
+		p.asking = inject.New(p.opts.Tasks, &inject.Options{Tool: p.offered})
 	}
 	for _, name := range slices.Sorted(maps.Keys(p.opts.Agents)) {
 		if !ident.Task("call_"+name) || name == "" || p.opts.Agents[name] == nil {

@@ -138,7 +138,7 @@ func status(ctx context.Context, x *exchange, in statusInput) (statusResult, err
 		Methodology: step.Methodology.Kind(), TDDPhase: res.TDDPhase(), Subtasks: subtaskStatuses(t),
 		ArtifactsSummary: t.ArtifactsSummary, Artifacts: each(t.Artifacts, newArtifact), Relationships: relationships(t),
 	}
-	if recommended := step.Recommended(); recommended != methodology.None {
+	if recommended := step.Recommended(); recommended != methodology.None && x.supports(recommended) {
 		out.Recommended = recommended
 	}
 	if !in.Verbose {
