@@ -169,9 +169,26 @@ func (p *page) composeMethod(t task.Task) {
 	}
 	if guidance := step.Methodology.Guidance(state); guidance != "" {
 		p.sayf("how", "How: %s", guidance)
-	} else if suggested := step.Recommended(); suggested != methodology.None {
+	} else if suggested := step.Recommended(); suggested != methodology.None && p.canFollow(suggested) {
 		p.aside("suggestion", p.step+string(suggested), fmt.Sprintf("Suggested method: %s", suggested))
 	}
+}
+
+// canFollow reports whether the model has the tool that a method turns on.
+func (p *page) canFollow(kind methodology.Type) bool {
+	action := task.ActionPlan
+	switch kind {
+	case methodology.TDD:
+		action = task.ActionVerify
+	case methodology.Brainstorm:
+		action = task.ActionBrainstorm
+	case methodology.Debug:
+		action = task.ActionDebug
+	case methodology.Review:
+		action = task.ActionReview
+	default:
+	}
+	return p.tool(action) != ""
 }
 
 // stage returns how far a method with stages has come.

@@ -33,6 +33,8 @@ type page struct {
 	step    string
 	method  methodology.Type
 	related []string
+	// tool is [Options.Tool].
+	tool func(task.Action) string
 }
 
 // A line is a line of the block, or one rule.
@@ -88,6 +90,7 @@ func unreadable(id string, err error) *page {
 func compose(res task.RulesResult, tool func(task.Action) string) *page {
 	t := res.Task
 	p := &page{
+		tool:  tool,
 		state: t, task: t.ID + " " + t.CreatedAt.String(), finished: t.Status.Finished(),
 		step: t.PhaseID + "/" + t.StepID, method: t.Step().Methodology.Kind(),
 		head: fmt.Sprintf("[SagTask] task=%s status=%s phase=%s step=%s", t.ID, word(string(t.Status)), word(t.PhaseID), word(t.StepID)),

@@ -196,7 +196,7 @@ func TestWholeTaskThroughTheLeanSet(t *testing.T) {
 	for _, match := range regexp.MustCompile(`sag_task_(\w+)`).FindAllStringSubmatch(told.String(), -1) {
 		assert.Contains(t, append(offered, "id"), match[1], "the model is sent to an absent tool")
 	}
-	assert.NotContains(t, told.String(), `"recommended_methodology":"brainstorm"`, "a method that would be refused")
+	assert.NotContains(t, told.String(), "brainstorm", "a method that would be refused")
 }
 
 func TestLeanSetRefusesMethodsThatNeedAbsentTools(t *testing.T) {
