@@ -31,7 +31,7 @@ func lineEnding(file []byte) string {
 }
 
 func endLine(file []byte) []byte {
-	if len(file) == 0 || bytes.HasSuffix(file, []byte("\n")) {
+	if len(file) == 0 || bytes.ContainsAny(file[len(file)-1:], "\r\n") {
 		return file
 	}
 	return slices.Concat(file, []byte(lineEnding(file)))

@@ -120,7 +120,7 @@ func TestUninstallRestoresTOMLAndYAML(t *testing.T) {
 	} {
 		roundTrip(t, file, tomlEdits)
 	}
-	for _, file := range []string{"[]\n", "# patches\r\n[]\r\n", "---\n- id: x # serverName: longhaul\n  when: !!js env.X\n"} {
+	for _, file := range []string{"[]\n", "- id: x\r", "# patches\r\n[]\r\n", "---\n- id: x # serverName: longhaul\n  when: !!js env.X\n"} {
 		roundTrip(t, file, yamlEdits)
 	}
 }
