@@ -31,7 +31,7 @@ func (c mcpCmd) Run(ctx context.Context, a *app) error {
 	if err != nil {
 		return err
 	}
-	err = mcpserver.Serve(ctx, host.Plugin, a.stdin, a.stdout, &mcpserver.Options{Version: version(), NoContext: c.NoContext})
+	err = mcpserver.Serve(ctx, host.Plugin, a.stdin, a.stdout, &mcpserver.Options{Version: version(), NoContext: c.NoContext, NoElicitation: isChild()})
 	if ctx.Err() == nil && !errors.Is(err, io.EOF) {
 		return err
 	}

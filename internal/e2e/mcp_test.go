@@ -231,6 +231,14 @@ func TestMCPClientWithoutElicitation(t *testing.T) {
 	assert.Equal(t, "b", c.call("status").StepID)
 }
 
+func TestMCPServerThatACheckStartsOpensNoGate(t *testing.T) {
+	p := newPool(t)
+	p.create(step("a", gate("g")), step("b"))
+	c := connectMCP(t, p.inProcesses("LONGHAUL_CHILD=1"), "asks")
+	c.call("advance")
+	assert.Equal(t, task.ErrForbidden, c.call("approve", `"gate_id":"g","decision":"Approve"`).Code)
+}
+
 func TestMCPProgressArrivesWhileChecksRun(t *testing.T) {
 	p := newPool(t)
 	signals := testenv.NewDir(t)

@@ -69,18 +69,20 @@ func TestEightProcessesClaimEachSubtaskOnce(t *testing.T) {
 	p.create(step("a"))
 	p.plan(numbered(50)...)
 	var mu sync.Mutex
-	claims := map[string]int{}
+	var replies []string
 	together(processes, func(int) {
 		for r := p.call("dispatch"); r.Code != task.ErrBlocked && assert.True(t, r.OK, r.raw); r = p.call("dispatch") {
-			var d dispatched
-			if !assert.NoError(t, json.Unmarshal([]byte(r.raw), &d)) {
-				return
-			}
 			mu.Lock()
-			claims[d.ID] += d.Attempt
+			replies = append(replies, r.raw)
 			mu.Unlock()
 		}
 	})
+	claims := map[string]int{}
+	for _, raw := range replies {
+		var d dispatched
+		require.NoError(t, json.Unmarshal([]byte(raw), &d))
+		claims[d.ID] += d.Attempt
+	}
 	require.Len(t, claims, 50)
 	for id, n := range claims {
 		assert.Equal(t, 1, n, id)

@@ -34,9 +34,9 @@ func (s *Steps) codex(t Target, dir string) {
 	s.edit(filepath.Join(dir, "hooks.json"), t.hooks("codex", 10, []event{
 		{"SessionStart", ""}, {"UserPromptSubmit", ""}, {"PostToolUse", "apply_patch|update_plan"}, {"PostCompact", ""},
 	}))
-	s.edit(filepath.Join(dir, "config.toml"), t.block(strings.Join([]string{
+	s.edit(filepath.Join(dir, "config.toml"), inTOML(t.block(strings.Join([]string{
 		"[mcp_servers.longhaul]", "command = " + literal(t.Bin), "args = " + literal(t.mcpArgs()), "tool_timeout_sec = " + toolPatience,
-	}, "\n"), tomlClash))
+	}, "\n"), tomlClash)))
 	s.Advice = "Start Codex again, and trust the hooks with /hooks: it skips them until then.\n"
 }
 

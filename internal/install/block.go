@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/pelletier/go-toml/v2"
 	"go.yaml.in/yaml/v3"
 )
 
@@ -87,6 +88,21 @@ func tomlClash(file []byte) []byte {
 		}
 	}
 	return nil
+}
+
+// inTOML applies an edit to a file that must be valid TOML.
+func inTOML(apply edit) edit {
+	return func(file []byte) ([]byte, error) {
+		err := toml.Unmarshal(bytes.TrimPrefix(file, []byte("\ufeff")), &struct{}{})
+		if syntax, ok := errors.AsType[*toml.DecodeError](err); ok {
+			line, _ := syntax.Position()
+			err = fmt.Errorf("line %d: %w", line, err)
+		}
+		if err != nil {
+			return nil, fmt.Errorf("it is not valid TOML (%w)", err)
+		}
+		return apply(file)
+	}
 }
 
 var (

@@ -19,7 +19,9 @@ func jsonEdits(t Target) []edit {
 	return []edit{t.hooks("h", 10, []event{{"A", ""}, {"B", "x"}}), t.server()}
 }
 
-func tomlEdits(t Target) []edit { return []edit{t.block("[mcp_servers.longhaul]\nx = 1", tomlClash)} }
+func tomlEdits(t Target) []edit {
+	return []edit{inTOML(t.block("[mcp_servers.longhaul]\nx = 1", tomlClash))}
+}
 
 func yamlEdits(t Target) []edit {
 	return []edit{inYAMLList(t.block("- insert: [{serverName: longhaul}]", yamlClash.Find))}
@@ -145,6 +147,7 @@ func TestFilesThatCannotTakeOurEntryAreRefused(t *testing.T) {
 		{jsonEdits, `{"mcpServers": {"longhaul": true}}`, `"longhaul" is not an object`},
 		{tomlEdits, "[ mcp_servers.\"longhaul\" ]\n", "in the way"},
 		{tomlEdits, "[mcp_servers]\nlonghaul = {command = 'x'}\n", "longhaul = {command"},
+		{tomlEdits, "a = 1\nb = \"open\n", "not valid TOML (line 2"},
 		{tomlEdits, "mcp_servers = {a = {}}\n", "in the way"},
 		{tomlEdits, blockStart + "\n[mcp_servers.longhaul]\n[theirs]\n", "by hand"},
 		{yamlEdits, "a: b\n", "not a YAML list"},
