@@ -43,6 +43,7 @@ type Turn struct {
 
 // Context returns the text to add to this turn: the active task's block, then
 // the workflow's reminder if it is due. It is empty if there is nothing to say.
+// With an error it still returns what it could, so a host may carry on.
 func (p *Plugin) Context(ctx context.Context, turn Turn) (text string, err error) {
 	turn.Budget = cmp.Or(turn.Budget, inject.DefaultBudget)
 	injector := p.injector
