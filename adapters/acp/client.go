@@ -87,8 +87,8 @@ func (c *client) RequestPermission(ctx context.Context, req sdk.RequestPermissio
 // notOffered answers the methods whose capabilities we never announce.
 type notOffered struct{}
 
-func unavailable[Response any]() (Response, error) {
-	return *new(Response), sdk.NewMethodNotFound("this client offers no files, terminal or elicitation")
+func unavailable() error {
+	return sdk.NewMethodNotFound("this client offers no files, terminal or elicitation")
 }
 
 func (notOffered) CompleteElicitation(context.Context, sdk.CompleteElicitationNotification) error {
@@ -96,33 +96,33 @@ func (notOffered) CompleteElicitation(context.Context, sdk.CompleteElicitationNo
 }
 
 func (notOffered) CreateElicitation(context.Context, sdk.CreateElicitationRequest) (sdk.CreateElicitationResponse, error) {
-	return unavailable[sdk.CreateElicitationResponse]()
+	return sdk.CreateElicitationResponse{}, unavailable()
 }
 
 func (notOffered) ReadTextFile(context.Context, sdk.ReadTextFileRequest) (sdk.ReadTextFileResponse, error) {
-	return unavailable[sdk.ReadTextFileResponse]()
+	return sdk.ReadTextFileResponse{}, unavailable()
 }
 
 func (notOffered) WriteTextFile(context.Context, sdk.WriteTextFileRequest) (sdk.WriteTextFileResponse, error) {
-	return unavailable[sdk.WriteTextFileResponse]()
+	return sdk.WriteTextFileResponse{}, unavailable()
 }
 
 func (notOffered) CreateTerminal(context.Context, sdk.CreateTerminalRequest) (sdk.CreateTerminalResponse, error) {
-	return unavailable[sdk.CreateTerminalResponse]()
+	return sdk.CreateTerminalResponse{}, unavailable()
 }
 
 func (notOffered) KillTerminal(context.Context, sdk.KillTerminalRequest) (sdk.KillTerminalResponse, error) {
-	return unavailable[sdk.KillTerminalResponse]()
+	return sdk.KillTerminalResponse{}, unavailable()
 }
 
 func (notOffered) TerminalOutput(context.Context, sdk.TerminalOutputRequest) (sdk.TerminalOutputResponse, error) {
-	return unavailable[sdk.TerminalOutputResponse]()
+	return sdk.TerminalOutputResponse{}, unavailable()
 }
 
 func (notOffered) ReleaseTerminal(context.Context, sdk.ReleaseTerminalRequest) (sdk.ReleaseTerminalResponse, error) {
-	return unavailable[sdk.ReleaseTerminalResponse]()
+	return sdk.ReleaseTerminalResponse{}, unavailable()
 }
 
 func (notOffered) WaitForTerminalExit(context.Context, sdk.WaitForTerminalExitRequest) (sdk.WaitForTerminalExitResponse, error) {
-	return unavailable[sdk.WaitForTerminalExitResponse]()
+	return sdk.WaitForTerminalExitResponse{}, unavailable()
 }
