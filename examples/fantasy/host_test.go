@@ -4,9 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
-	"strings"
 	"testing"
-	"testing/fstest"
 
 	"charm.land/fantasy"
 	"github.com/google/go-cmp/cmp"
@@ -16,65 +14,25 @@ import (
 
 	"github.com/longhaul/longhaul/adapters/local"
 	"github.com/longhaul/longhaul/adapters/plugin"
+	"github.com/longhaul/longhaul/internal/scenario"
 	"github.com/longhaul/longhaul/internal/testenv"
-	"github.com/longhaul/longhaul/task"
-	"github.com/longhaul/longhaul/workflow"
 )
 
 func TestMain(m *testing.M) { testenv.Main(m) }
 
-const definition = `{"sag_task_id": "release", "name": "Release", "phases": [{"id": "work", "name": "Work", "steps": [
-	{"id": "build", "name": "Build", "verification": {"commands": ["expr 6 + 36"]}, "gate": {"id": "ship", "question": "Ship it?"}},
-	{"id": "announce", "name": "Announce"}
-]}]}`
-
 func TestAStepGoesThroughARefusalAVerificationAndAGate(t *testing.T) {
 	c := newChat(t, nil)
-	seen := c.say("Make the release.",
-		move{"sag_task_create", definition},
-		move{"sag_task_advance", `{}`},
-		move{"sag_task_verify", `{}`},
-		move{"sag_task_advance", `{}`},
-		move{"sag_task_approve", `{"gate_id": "ship", "decision": "Approve"}`},
-	)
-	assert.Contains(t, seen[2].result, `"kind":"unverified"`)
-	assert.Contains(t, seen[3].result, `"stdout":"42`)
-	assert.Contains(t, seen[4].result, `"kind":"gate"`)
-	assert.Contains(t, seen[5].result, `"code":"forbidden"`)
-
-	_, err := c.host.Tasks.Decide(t.Context(), task.DecideRequest{
-		GateID: "ship", Verdict: task.Approve, Actor: task.Actor{By: "Ada", Via: "test"},
-	})
-	require.NoError(t, err)
-	seen = append(seen, c.say("I approved it.")...)
-
-	assert.NotContains(t, seen[0].text, "[SagTask]", "there is no task yet")
-	for i, want := range []string{"verify=pending", "verify=pending", "verify=passed", "Ship it?", "Ship it?", "step=announce"} {
-		text := seen[i+1].text
-		assert.Equal(t, 1, strings.Count(text, "[SagTask]"), "blocks in:\n%s", text)
-		assert.Contains(t, text, want)
-		assert.Contains(t, text, "Make the release.", "the history is kept")
-	}
-	assert.Equal(t, seen[1].text, seen[2].text, "a block stands alone, even if nothing has changed")
+	scenario.GatedStep(t, c.host.Tasks, c.say)
 }
 
 func TestTheReminderLastsForOneTurnOfTheUsers(t *testing.T) {
-	project, err := workflow.New(fstest.MapFS{"TODO.md": {Data: []byte("- [ ] Release\n")}}, nil)
-	require.NoError(t, err)
-	c := newChat(t, &local.Options{Plugin: plugin.Options{Workflow: project}})
-	c.say("Hello.")
-	c.say("Edit main.go.", move{"edit", `{"file": "main.go"}`})
-
-	for _, seen := range c.say("Go on.", move{"sag_task_list", `{}`}) {
-		assert.Equal(t, 1, strings.Count(seen.text, "Reminder:"), seen.text)
-	}
-	assert.NotContains(t, c.say("Thanks.")[0].text, "Reminder:")
+	scenario.Reminder(t, func(opts *local.Options) scenario.Say { return newChat(t, opts).say })
 }
 
 func TestMistakesDoNotEndTheRun(t *testing.T) {
-	seen := newChat(t, nil).say("Go.", move{"sag_task_finish", `{}`}, move{"sag_task_create", `{}`})
-	assert.Contains(t, seen[1].result, "tool not found")
-	assert.Contains(t, seen[2].result, "missing required parameter")
+	seen := newChat(t, nil).say("Go.", scenario.Call("sag_task_finish", `{}`), scenario.Call("sag_task_create", `{}`))
+	assert.Contains(t, seen[1].Result, "tool not found")
+	assert.Contains(t, seen[2].Result, "missing required parameter")
 }
 
 func TestTheModelSeesEverySchema(t *testing.T) {
@@ -102,15 +60,6 @@ func TestTheModelSeesEverySchema(t *testing.T) {
 
 const session = "chat"
 
-// A move is a tool call that the model will make.
-type move struct{ tool, arguments string }
-
-// A prompt is what the model saw in one call.
-type prompt struct {
-	text   string // of the user's messages, the block among them
-	result string // of the latest tool call
-}
-
 // A chat is a conversation with a model that makes its moves and then stops.
 type chat struct {
 	fantasy.LanguageModel // of which an agent's Generate needs only Generate
@@ -119,8 +68,8 @@ type chat struct {
 	host    *local.Host
 	agent   fantasy.Agent
 	history []fantasy.Message
-	moves   []move
-	seen    []prompt
+	moves   []scenario.Move
+	seen    []scenario.Prompt
 	tools   []fantasy.Tool
 }
 
@@ -142,8 +91,7 @@ func (c *chat) edit(ctx context.Context, in editInput, _ fantasy.ToolCall) (fant
 	return fantasy.NewTextResponse("done"), c.host.Observe(ctx, session, plugin.Activity{Wrote: []string{in.File}})
 }
 
-// say runs one turn of the user's, and returns the prompt of each model call in it.
-func (c *chat) say(text string, moves ...move) []prompt {
+func (c *chat) say(text string, moves ...scenario.Move) []scenario.Prompt {
 	c.moves, c.seen = moves, nil
 	result, err := c.agent.Generate(c.t.Context(), fantasy.AgentCall{Messages: c.history, Prompt: text})
 	require.NoError(c.t, err)
@@ -156,17 +104,17 @@ func (c *chat) say(text string, moves ...move) []prompt {
 }
 
 func (c *chat) Generate(_ context.Context, call fantasy.Call) (*fantasy.Response, error) {
-	var p prompt
+	var p scenario.Prompt
 	for _, m := range call.Prompt {
 		if m.Role == fantasy.MessageRoleUser {
-			p.text += textOf(m) + "\n"
+			p.Text += textOf(m) + "\n"
 		}
 		if m.Role == fantasy.MessageRoleTool {
 			switch output := m.Content[0].(fantasy.ToolResultPart).Output.(type) {
 			case fantasy.ToolResultOutputContentText:
-				p.result = output.Text
+				p.Result = output.Text
 			case fantasy.ToolResultOutputContentError:
-				p.result = output.Error.Error()
+				p.Result = output.Error.Error()
 			}
 		}
 	}
@@ -175,7 +123,7 @@ func (c *chat) Generate(_ context.Context, call fantasy.Call) (*fantasy.Response
 		reply := fantasy.TextContent{Text: "Over to you."}
 		return &fantasy.Response{Content: fantasy.ResponseContent{reply}, FinishReason: fantasy.FinishReasonStop}, nil
 	}
-	reply := fantasy.ToolCallContent{ToolCallID: fmt.Sprint("call-", len(call.Prompt)), ToolName: c.moves[0].tool, Input: c.moves[0].arguments}
+	reply := fantasy.ToolCallContent{ToolCallID: fmt.Sprint("call-", len(call.Prompt)), ToolName: c.moves[0].Tool, Input: c.moves[0].Arguments}
 	c.moves = c.moves[1:]
 	return &fantasy.Response{Content: fantasy.ResponseContent{reply}, FinishReason: fantasy.FinishReasonToolCalls}, nil
 }

@@ -7,7 +7,6 @@ import (
 	"slices"
 	"strings"
 	"testing"
-	"testing/fstest"
 
 	"github.com/firebase/genkit/go/ai"
 	"github.com/firebase/genkit/go/genkit"
@@ -16,70 +15,30 @@ import (
 
 	"github.com/longhaul/longhaul/adapters/local"
 	"github.com/longhaul/longhaul/adapters/plugin"
+	"github.com/longhaul/longhaul/internal/scenario"
 	"github.com/longhaul/longhaul/internal/testenv"
-	"github.com/longhaul/longhaul/task"
-	"github.com/longhaul/longhaul/workflow"
 )
 
 func TestMain(m *testing.M) { testenv.Main(m) }
 
-const definition = `{"sag_task_id": "release", "name": "Release", "phases": [{"id": "work", "name": "Work", "steps": [
-	{"id": "build", "name": "Build", "verification": {"commands": ["expr 6 + 36"]}, "gate": {"id": "ship", "question": "Ship it?"}},
-	{"id": "announce", "name": "Announce"}
-]}]}`
-
 func TestAStepGoesThroughARefusalAVerificationAndAGate(t *testing.T) {
 	c := newChat(t, nil)
-	seen := c.say("Make the release.",
-		move{"sag_task_create", definition},
-		move{"sag_task_advance", `{}`},
-		move{"sag_task_verify", `{}`},
-		move{"sag_task_advance", `{}`},
-		move{"sag_task_approve", `{"gate_id": "ship", "decision": "Approve"}`},
-	)
-	assert.Contains(t, seen[2].result, `"kind":"unverified"`)
-	assert.Contains(t, seen[3].result, `"stdout":"42`)
-	assert.Contains(t, seen[4].result, `"kind":"gate"`)
-	assert.Contains(t, seen[5].result, `"code":"forbidden"`)
-
-	_, err := c.host.Tasks.Decide(t.Context(), task.DecideRequest{
-		GateID: "ship", Verdict: task.Approve, Actor: task.Actor{By: "Ada", Via: "test"},
-	})
-	require.NoError(t, err)
-	seen = append(seen, c.say("I approved it.")...)
-
-	assert.NotContains(t, seen[0].text, "[SagTask]", "there is no task yet")
-	for i, want := range []string{"verify=pending", "verify=pending", "verify=passed", "Ship it?", "Ship it?", "step=announce"} {
-		text := seen[i+1].text
-		assert.Equal(t, 1, strings.Count(text, "[SagTask]"), "blocks in:\n%s", text)
-		assert.Contains(t, text, want)
-		assert.Contains(t, text, "Make the release.", "the history is kept")
-	}
-	assert.Equal(t, seen[1].text, seen[2].text, "a block stands alone, even if nothing has changed")
+	scenario.GatedStep(t, c.host.Tasks, c.say)
 }
 
 func TestTheReminderLastsForOneTurnOfTheUsers(t *testing.T) {
-	project, err := workflow.New(fstest.MapFS{"TODO.md": {Data: []byte("- [ ] Release\n")}}, nil)
-	require.NoError(t, err)
-	c := newChat(t, &local.Options{Plugin: plugin.Options{Workflow: project}})
-	c.say("Hello.")
-	c.say("Edit main.go.", move{"edit", `{"file": "main.go"}`})
-
-	for _, seen := range c.say("Go on.", move{"sag_task_list", `{}`}) {
-		assert.Equal(t, 1, strings.Count(seen.text, "Reminder:"), seen.text)
-	}
-	assert.NotContains(t, c.say("Thanks.")[0].text, "Reminder:")
+	scenario.Reminder(t, func(opts *local.Options) scenario.Say { return newChat(t, opts).say })
 }
 
 func TestArgumentsThatMissTheSchemaDoNotEndTheRun(t *testing.T) {
 	seen := newChat(t, nil).say("Go.",
-		move{"sag_task_create", `{"phases": 3}`},
-		move{"sag_task_create", strings.Replace(definition, "sag_task_id", "task_id", 1)},
-		move{"sag_task_status", `null`},
+		scenario.Call("sag_task_create", `{"phases": 3}`),
+		scenario.Call("sag_task_create", strings.Replace(scenario.Definition, "sag_task_id", "task_id", 1)),
+		scenario.Call("sag_task_status", `null`),
 	)
-	assert.Contains(t, seen[1].result, `"code":"invalid"`)
-	assert.Contains(t, seen[2].result, `"ok":true`)
-	assert.Contains(t, seen[3].result, `"ok":true`)
+	assert.Contains(t, seen[1].Result, `"code":"invalid"`)
+	assert.Contains(t, seen[2].Result, `"ok":true`)
+	assert.Contains(t, seen[3].Result, `"ok":true`)
 }
 
 func TestTheModelSeesEverySchemaInOrderOfName(t *testing.T) {
@@ -100,15 +59,6 @@ func TestTheModelSeesEverySchemaInOrderOfName(t *testing.T) {
 
 const session = "chat"
 
-// A move is a tool call that the model will make.
-type move struct{ tool, arguments string }
-
-// A prompt is what the model saw in one call.
-type prompt struct {
-	text   string // of the user's messages, the block among them
-	result string // of the latest tool call
-}
-
 // A chat is a conversation with a model that makes its moves and then stops.
 type chat struct {
 	t       *testing.T
@@ -116,8 +66,8 @@ type chat struct {
 	genkit  *genkit.Genkit
 	options []ai.GenerateOption
 	history []*ai.Message
-	moves   []move
-	seen    []prompt
+	moves   []scenario.Move
+	seen    []scenario.Prompt
 	tools   []*ai.ToolDefinition
 }
 
@@ -143,8 +93,7 @@ func (c *chat) edit(ctx *ai.ToolContext, in editInput) (string, error) {
 	return "done", c.host.Observe(ctx, session, plugin.Activity{Wrote: []string{in.File}})
 }
 
-// say runs one turn of the user's, and returns the prompt of each model call in it.
-func (c *chat) say(text string, moves ...move) []prompt {
+func (c *chat) say(text string, moves ...scenario.Move) []scenario.Prompt {
 	c.moves, c.seen = moves, nil
 	c.history = append(c.history, ai.NewUserTextMessage(text))
 	resp, err := genkit.Generate(c.t.Context(), c.genkit, append(c.options, ai.WithMessages(c.history...))...)
@@ -155,22 +104,22 @@ func (c *chat) say(text string, moves ...move) []prompt {
 }
 
 func (c *chat) generate(_ context.Context, req *ai.ModelRequest, _ ai.ModelStreamCallback) (*ai.ModelResponse, error) {
-	var p prompt
+	var p scenario.Prompt
 	for _, m := range req.Messages {
 		if m.Role == ai.RoleUser {
-			p.text += m.Text() + "\n"
+			p.Text += m.Text() + "\n"
 		}
 		if m.Role == ai.RoleTool {
 			result, err := json.Marshal(m.Content[0].ToolResponse.Output)
 			require.NoError(c.t, err)
-			p.result = string(result)
+			p.Result = string(result)
 		}
 	}
 	c.seen, c.tools = append(c.seen, p), req.Tools
 	reply := ai.NewTextPart("Over to you.")
 	if len(c.moves) > 0 {
-		call := &ai.ToolRequest{Name: c.moves[0].tool}
-		require.NoError(c.t, json.Unmarshal([]byte(c.moves[0].arguments), &call.Input))
+		call := &ai.ToolRequest{Name: c.moves[0].Tool}
+		require.NoError(c.t, json.Unmarshal([]byte(c.moves[0].Arguments), &call.Input))
 		reply, c.moves = ai.NewToolRequestPart(call), c.moves[1:]
 	}
 	return &ai.ModelResponse{Request: req, Message: ai.NewModelMessage(reply), FinishReason: ai.FinishReasonStop}, nil
