@@ -47,7 +47,7 @@ func (p *page) composeBlockers(t task.Task, blockers []task.Blocker) {
 }
 
 // nextCall follows the order of the work: method and plan, then checks, then people.
-func nextCall(t task.Task, blockers []task.Blocker, tool func(task.Action) string) string {
+func (p *page) nextCall(t task.Task, blockers []task.Blocker) string {
 	next := task.ActionAdvance
 	early := slices.IndexFunc(blockers, func(b task.Blocker) bool { return b.Kind == task.BlockMethod || b.Kind == task.BlockSubtasks })
 	switch kind := t.Step().Methodology.Type; {
@@ -62,7 +62,7 @@ func nextCall(t task.Task, blockers []task.Blocker, tool func(task.Action) strin
 	case len(blockers) > 0:
 		next = blockers[max(0, early)].Next
 	}
-	switch name := tool(next); {
+	switch name := p.tool(next); {
 	case name == "" && next == task.ActionApprove:
 		return "stop and tell the user; only they can decide"
 	case name == "":

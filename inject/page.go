@@ -104,7 +104,7 @@ func compose(res task.RulesResult, tool func(task.Action) string) *page {
 	}
 	p.sayf("position", "Phase: %s | Step: %s", quote(t.Summary().Phase, 120), quote(t.Summary().Step, 200))
 	if !p.finished {
-		p.composeStep(res, nextCall(t, blockers, tool))
+		p.composeStep(res, p.nextCall(t, blockers))
 		p.composeMethod(t)
 		p.composeRules(res.Rules, t.Rules, rules.Situation{Method: string(p.method), GatePending: len(t.Requests) > 0})
 		p.composeMetrics(t)

@@ -102,17 +102,17 @@ func (t Task) stateFile() stateFile {
 	return stateFile{
 		ID: sagfile.Text(t.ID), Name: sagfile.Text(t.Name), Description: sagfile.Text(t.Description), Status: sagfile.Text(t.Status),
 		CreatedAt: sagfile.At(t.CreatedAt), UpdatedAt: sagfile.At(t.UpdatedAt),
-		PhaseID: sagfile.Text(t.PhaseID), StepID: sagfile.Text(t.StepID), Phases: listed(t.Phases),
-		ArtifactsSummary: sagfile.Text(t.ArtifactsSummary), Method: t.methodMirror(), Rules: listed(t.Rules),
-		PendingGates: listed(convert(t.Requests, func(r Request) sagfile.Text { return sagfile.Text(r.ID) })),
-		Executions:   listed(convert(t.executions, func(id string) sagfile.Text { return sagfile.Text(id) })),
-		Relationships: listed(convert(t.Related, func(id string) sagfile.Relationship {
+		PhaseID: sagfile.Text(t.PhaseID), StepID: sagfile.Text(t.StepID), Phases: sagfile.Listed(t.Phases),
+		ArtifactsSummary: sagfile.Text(t.ArtifactsSummary), Method: t.methodMirror(), Rules: sagfile.Listed(t.Rules),
+		PendingGates: sagfile.Listed(convert(t.Requests, func(r Request) sagfile.Text { return sagfile.Text(r.ID) })),
+		Executions:   sagfile.Listed(convert(t.executions, func(id string) sagfile.Text { return sagfile.Text(id) })),
+		Relationships: sagfile.Listed(convert(t.Related, func(id string) sagfile.Relationship {
 			return sagfile.Relationship{TaskID: sagfile.Text(id), Relationship: sagfile.CrossPollination}
 		})),
-		Decisions: listed(convert(t.Decisions, func(d Decision) sagfile.Decision {
+		Decisions: sagfile.Listed(convert(t.Decisions, func(d Decision) sagfile.Decision {
 			return sagfile.Decision{GateID: sagfile.Text(d.GateID), Decision: sagfile.Text(d.Verdict), Comment: sagfile.Text(d.Comment), At: sagfile.At(d.At)}
 		})),
-		ArtifactSummaries: listed(convert(t.Artifacts, func(a Artifact) sagfile.Artifact {
+		ArtifactSummaries: sagfile.Listed(convert(t.Artifacts, func(a Artifact) sagfile.Artifact {
 			return sagfile.Artifact{Path: sagfile.Text(a.Path), Summary: sagfile.Text(a.Summary), GeneratedAt: sagfile.At(a.GeneratedAt), Source: sagfile.Text(a.Source)}
 		})),
 		Longhaul: &extension{
@@ -134,7 +134,7 @@ func (t Task) methodMirror() sagfile.MethodState {
 	if p := t.Work.Proof; p != nil {
 		m.LastVerification = &sagfile.Verification{
 			Passed: p.Passed(), At: sagfile.At(p.StartedAt),
-			Results: listed(convert(p.Results, func(r CheckResult) sagfile.Result {
+			Results: sagfile.Listed(convert(p.Results, func(r CheckResult) sagfile.Result {
 				return sagfile.Result{Command: sagfile.Text(r.Command), ExitCode: r.ExitCode, Stdout: sagfile.Text(r.Stdout), Stderr: sagfile.Text(r.Stderr)}
 			})),
 		}
@@ -167,10 +167,10 @@ func (t Task) planFile() sagfile.Plan {
 	return sagfile.Plan{
 		Version: 1, StepID: sagfile.Text(t.StepID), GeneratedAt: sagfile.At(p.CreatedAt),
 		Methodology: sagfile.Text(t.Step().Methodology.Kind()), Granularity: sagfile.Text(p.Granularity),
-		Subtasks: listed(convert(p.Subtasks, func(s Subtask) sagfile.Subtask {
+		Subtasks: sagfile.Listed(convert(p.Subtasks, func(s Subtask) sagfile.Subtask {
 			return sagfile.Subtask{
 				ID: sagfile.Text(s.ID), Title: sagfile.Text(s.Title), Status: sagfile.Text(s.Status),
-				DependsOn: listed(s.DependsOn), Context: sagfile.Text(s.Context), Result: sagfile.Text(s.Result),
+				DependsOn: sagfile.Listed(s.DependsOn), Context: sagfile.Text(s.Context), Result: sagfile.Text(s.Result),
 			}
 		})),
 	}
@@ -196,12 +196,4 @@ func convert[From, To any](from []From, f func(From) To) []To {
 		to = append(to, f(v))
 	}
 	return to
-}
-
-// listed turns nil into an empty list, because SagTask cannot take null for one.
-func listed[T any](s []T) []T {
-	if s == nil {
-		return []T{}
-	}
-	return s
 }

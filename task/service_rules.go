@@ -78,7 +78,7 @@ func (s *Service) editGlobalRules(ctx context.Context, edit rules.Edit, res *Rul
 	}
 	doc, err := sagfile.Encode(global.record.Doc, sagfile.Rules{
 		Version: sagfile.RulesVersion,
-		Rules: listed(convert(res.Rules, func(r rules.Rule) rules.Override {
+		Rules: sagfile.Listed(convert(res.Rules, func(r rules.Rule) rules.Override {
 			return rules.Override{ID: r.ID, Content: r.Content, Category: r.Category, Enabled: &r.Enabled}
 		})),
 	})

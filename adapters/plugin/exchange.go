@@ -124,11 +124,7 @@ func (x *exchange) waysForward() string {
 }
 
 func requestIDs(t task.Task) []string {
-	ids := []string{}
-	for _, r := range t.Requests {
-		ids = append(ids, r.ID)
-	}
-	return ids
+	return each(t.Requests, func(r task.Request) string { return r.ID })
 }
 
 // each returns f of every element, as a list even if there are none.
@@ -139,6 +135,3 @@ func each[From, To any](from []From, f func(From) To) []To {
 	}
 	return to
 }
-
-// listed makes nil encode as an empty list.
-func listed[T any](s []T) []T { return append([]T{}, s...) }

@@ -134,7 +134,7 @@ func status(ctx context.Context, x *exchange, in statusInput) (statusResult, err
 		about: x.about(), Name: t.Name, Description: t.Description, Status: t.Status,
 		PhaseName: t.Summary().Phase, StepName: t.Summary().Step, PhaseID: t.PhaseID, StepID: t.StepID,
 		Goal: step.Description, Commands: step.Verification.Commands, Root: res.Dir, ByProducts: someOf(t.ByProducts()),
-		Blockers: listed(res.Blockers), PendingGates: requestIDs(t), Feedback: t.Work.Feedback,
+		Blockers: sagfile.Listed(res.Blockers), PendingGates: requestIDs(t), Feedback: t.Work.Feedback,
 		Methodology: step.Methodology.Kind(), TDDPhase: res.TDDPhase(), Subtasks: subtaskStatuses(t),
 		ArtifactsSummary: t.ArtifactsSummary, Artifacts: each(t.Artifacts, newArtifact), Relationships: relationships(t),
 	}
@@ -148,7 +148,7 @@ func status(ctx context.Context, x *exchange, in statusInput) (statusResult, err
 	if err != nil {
 		x.warnings = append(x.warnings, err.Error())
 	}
-	out.statusDetail = &statusDetail{listed(t.Phases), each(t.Decisions, newDecision), listed(t.Closures), listed(log.Commits), []string{}}
+	out.statusDetail = &statusDetail{sagfile.Listed(t.Phases), each(t.Decisions, newDecision), sagfile.Listed(t.Closures), sagfile.Listed(log.Commits), []string{}}
 	if t.Pause != nil {
 		out.PausedExecutions = []string{t.Pause.ExecutionID}
 	}

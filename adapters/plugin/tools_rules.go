@@ -3,6 +3,7 @@ package plugin
 import (
 	"context"
 
+	"github.com/longhaul/longhaul/internal/sagfile"
 	"github.com/longhaul/longhaul/rules"
 	"github.com/longhaul/longhaul/task"
 )
@@ -67,7 +68,7 @@ func editRules(ctx context.Context, x *exchange, in rulesInput) (rulesResult, er
 	}
 	switch in.Action {
 	case listRules:
-		out.ruleList = &ruleList{listed(res.Rules), len(res.Rules)}
+		out.ruleList = &ruleList{sagfile.Listed(res.Rules), len(res.Rules)}
 	case rules.Remove:
 		out.Removed = res.Edited.ID
 	default:

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/longhaul/longhaul/internal/sagfile"
 	"github.com/longhaul/longhaul/internal/text"
 	"github.com/longhaul/longhaul/methodology"
 	"github.com/longhaul/longhaul/task"
@@ -38,7 +39,7 @@ func verify(ctx context.Context, x *exchange, in target) (verifyResult, error) {
 	}
 	p := res.Proof
 	out := verifyResult{
-		Passed: p.Passed(), Results: listed(p.Results), Message: describeRun(res),
+		Passed: p.Passed(), Results: sagfile.Listed(p.Results), Message: describeRun(res),
 		Disturbed: someOf(p.Disturbed), ByProducts: someOf(res.ByProducts),
 	}
 	if x.task.Step().Methodology.Type == methodology.TDD {
@@ -148,7 +149,7 @@ func amend(ctx context.Context, x *exchange, in amendInput) (amendResult, error)
 	if err := x.saw(res.Result, err); err != nil {
 		return amendResult{}, err
 	}
-	out := amendResult{x.about(), res.Waiting == nil, listed(res.Edits), requestIDs(x.task), "The amendment is applied."}
+	out := amendResult{x.about(), res.Waiting == nil, sagfile.Listed(res.Edits), requestIDs(x.task), "The amendment is applied."}
 	switch {
 	case res.Waiting != nil:
 		out.Message = "Nothing has changed yet, because the amendment needs approval. " + x.howToDecide(x.task.ID, *res.Waiting)

@@ -93,7 +93,7 @@ func tomlClash(file []byte) []byte {
 // inTOML applies an edit to a file that must be valid TOML.
 func inTOML(apply edit) edit {
 	return func(file []byte) ([]byte, error) {
-		err := toml.Unmarshal(bytes.TrimPrefix(file, []byte("\ufeff")), &struct{}{})
+		err := toml.Unmarshal(file, &struct{}{})
 		if syntax, ok := errors.AsType[*toml.DecodeError](err); ok {
 			line, _ := syntax.Position()
 			err = fmt.Errorf("line %d: %w", line, err)

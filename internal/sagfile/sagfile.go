@@ -22,8 +22,9 @@ var ErrNewer = errors.New("written in a newer format")
 // Intact reports whether data is a JSON object with something in it, as
 // opposed to a file that was emptied or cut short.
 func Intact(data []byte) bool {
-	inner, isObject := bytes.CutPrefix(bytes.TrimSpace(text.Decode(data)), []byte("{"))
-	return isObject && len(bytes.TrimSpace(inner)) > 1 && json.Valid(text.Decode(data))
+	data = text.Decode(data)
+	inner, isObject := bytes.CutPrefix(bytes.TrimSpace(data), []byte("{"))
+	return isObject && len(bytes.TrimSpace(inner)) > 1 && json.Valid(data)
 }
 
 // Decode reads a file of any of this package's formats except the state.
@@ -137,4 +138,12 @@ func (t *Time) UnmarshalJSON(data []byte) error {
 		}
 	}
 	return nil
+}
+
+// Listed turns nil into an empty list, because SagTask's files and results never have null for one.
+func Listed[T any](s []T) []T {
+	if s == nil {
+		return []T{}
+	}
+	return s
 }
