@@ -43,7 +43,7 @@ func nextJob(st task.StatusResult) job {
 	work, kind := t.Work, step.Methodology.Kind()
 	sentBack := work.Feedback != nil || work.Review != nil && !work.Review.Passed
 	// A gate that was asked or approved, and a finished plan, also show that the work was done.
-	worked := work.Handover != nil || !sentBack && (work.Plan != nil || kind == methodology.Review || step.Gate != nil && !blocks(st, task.BlockGate))
+	worked := work.Submission != nil || !sentBack && (work.Plan != nil || kind == methodology.Review || step.Gate != nil && !blocks(st, task.BlockGate))
 	switch {
 	case slices.ContainsFunc(t.Requests, func(r task.Request) bool { return r.Kind == task.RequestAmend }):
 		return jobWait

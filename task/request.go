@@ -191,7 +191,7 @@ func (t Task) decide(req DecideRequest, v view, now time.Time) (Task, []Event, e
 	events := []Event{t.event(now, d.event())}
 	switch {
 	case req.Verdict != Approve:
-		t.Work.Feedback, t.Work.Handover = &d, nil
+		t.Work.Feedback, t.Work.Submission = &d, nil
 		if request.Kind == RequestGate {
 			t.books.Guard.Approval = nil
 		}

@@ -52,7 +52,7 @@ func (s *Service) RecordReview(ctx context.Context, req ReviewRequest) (Result, 
 		return c.update(ctx, func(t Task, now time.Time) (Task, []Event, error) {
 			t.Work.Review = &Review{req.Passed, req.Findings, cmp.Or(req.Fingerprint, snapshot.Tree), req.Actor, now}
 			if !req.Passed {
-				t.Work.Handover = nil
+				t.Work.Submission = nil
 			}
 			return t, []Event{t.event(now, Event{Kind: EventReview, Passed: &req.Passed, Actor: req.Actor})}, cmp.Or(t.workable(), t.atStep(step))
 		})

@@ -64,7 +64,7 @@ func (t Task) brainstorm(req BrainstormRequest, now time.Time) (_ Task, events [
 	if *state, err = state.Choose(*req.Choice); err != nil {
 		return t, nil, invalidf("%w", err)
 	}
-	t.Work.Handover = nil
+	t.Work.Submission = nil
 	return t, append(events, t.event(now, Event{Kind: EventChoice, Actor: req.Actor, Reason: state.Choice.String()})), checkOption("design", req.Choice.Option)
 }
 

@@ -81,7 +81,7 @@ type Work struct {
 	Method   methodology.State `json:"method,omitzero"`
 	Plan     *Plan             `json:"plan,omitempty"`
 	Review   *Review           `json:"review,omitempty"`
-	Handover *Handover         `json:"handover,omitempty"`
+	Submission *Submission         `json:"submission,omitempty"`
 	// Feedback is the latest request that a person turned down in this step.
 	Feedback *Decision `json:"feedback,omitempty"`
 }

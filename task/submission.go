@@ -8,18 +8,18 @@ import (
 	"github.com/longhaul/longhaul/internal/text"
 )
 
-// A Handover is an agent's word that it has done a whole step. It proves
+// A Submission is an agent's word that it has done a whole step. It proves
 // nothing: it only tells a driver that starts again not to repeat the work. A
 // person's feedback or choice, or a review that asks for changes, withdraws it.
-type Handover struct {
+type Submission struct {
 	Summary string    `json:"summary,omitempty"`
 	At      time.Time `json:"at"`
 }
 
-// HandOver records a [Handover] for the step with the given id, which must be the current one.
-func (s *Service) HandOver(ctx context.Context, id, stepID, summary string) (Result, error) {
+// Submit records a [Submission] for the step with the given id, which must be the current one.
+func (s *Service) Submit(ctx context.Context, id, stepID, summary string) (Result, error) {
 	return s.change(ctx, id, func(t Task, now time.Time) (Task, []Event, error) {
-		t.Work.Handover = &Handover{text.Tail(summary, storedOutput), now}
+		t.Work.Submission = &Submission{text.Tail(summary, storedOutput), now}
 		return t, nil, cmp.Or(t.workable(), t.atStep(stepID))
 	})
 }
