@@ -94,8 +94,15 @@ func (p *page) composeStep(res task.RulesResult, next string) {
 	if t.Pause != nil && t.Pause.Notes != "" {
 		p.sayf("notes", "Notes: %s", quote(t.Pause.Notes, 400))
 	}
+	where := "Work in: " + quote(res.Dir, 300)
+	switch {
+	case res.Away && t.Holder != "":
+		where, next = "Held by machine "+quote(t.Holder, 300), "do no work on it here; that machine must pause it first"
+	case res.Away:
+		where = "Its files are not on this machine"
+	}
 	p.sayf("next", "Next: %s", next)
-	about := fmt.Sprintf("- Task: %s | Work in: %s", quote(strings.TrimSuffix(t.Name+": "+t.Description, ": "), 300), quote(res.Dir, 300))
+	about := fmt.Sprintf("- Task: %s | %s", quote(strings.TrimSuffix(t.Name+": "+t.Description, ": "), 300), where)
 	p.lines = append(p.lines, line{key: "task", text: about, hash: hash(about)})
 
 	var demands []string

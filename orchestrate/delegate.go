@@ -17,7 +17,7 @@ func asAgent() task.Actor { return task.Actor{By: "agent", Via: "driver"} }
 
 // delegate gives one job on the whole step to an agent, and judges what comes of it.
 func (r *run) delegate(ctx context.Context, st task.StatusResult, j job) (Outcome, error) {
-	brief, err := r.briefFor(ctx, st, j)
+	brief, err := patiently(ctx, r, func() (string, error) { return r.briefFor(ctx, st, j) })
 	if err != nil {
 		return Outcome{}, err
 	}
@@ -26,19 +26,10 @@ func (r *run) delegate(ctx context.Context, st task.StatusResult, j job) (Outcom
 	if ctx.Err() != nil {
 		return Outcome{}, ctx.Err()
 	}
-	var failure string
-	switch {
-	case err != nil:
-		failure, err = err.Error(), nil
-	case j == jobOptions:
-		failure, err = r.takeOptions(ctx, parseReply(answer))
-	case j == jobReview:
-		failure, err = r.takeVerdict(ctx, parseReply(answer), st.Fingerprint)
-	case j == jobFailingTest:
-		failure, err = r.takeFailingTest(ctx)
-	default:
-		failure, err = r.takeWork(ctx, st.Task, answer)
+	if err != nil {
+		return r.fail(j, err.Error()), nil
 	}
+	failure, err := patiently(ctx, r, func() (string, error) { return r.take(ctx, st, j, answer) })
 	// A reply that cannot be recorded is the agent's failure, not ours.
 	if errors.Is(err, task.ErrInvalid) {
 		failure, err = err.Error(), nil
@@ -47,6 +38,20 @@ func (r *run) delegate(ctx context.Context, st task.StatusResult, j job) (Outcom
 		return Outcome{}, err
 	}
 	return r.fail(j, failure), nil
+}
+
+// take records an agent's answer, and returns why it will not do, if it will not.
+func (r *run) take(ctx context.Context, st task.StatusResult, j job, answer string) (failure string, err error) {
+	switch j {
+	case jobOptions:
+		return r.takeOptions(ctx, parseReply(answer))
+	case jobReview:
+		return r.takeVerdict(ctx, parseReply(answer), st.Fingerprint)
+	case jobFailingTest:
+		return r.takeFailingTest(ctx)
+	default:
+		return r.takeWork(ctx, st.Task, answer)
+	}
 }
 
 func (r *run) briefFor(ctx context.Context, st task.StatusResult, j job) (string, error) {
@@ -83,7 +88,7 @@ func (r *run) takeVerdict(ctx context.Context, reply reply, reviewed string) (fa
 	if !req.Passed {
 		return "the review asks for changes: " + req.Findings, nil
 	}
-	st, err := r.tasks.Status(ctx, r.taskID)
+	st, err := r.status(ctx)
 	if err == nil && st.Fingerprint != reviewed {
 		failure = "the reviewer changed the files"
 	}
@@ -114,7 +119,7 @@ func (r *run) takeWork(ctx context.Context, t task.Task, answer string) (failure
 	if err != nil {
 		return "", err
 	}
-	st, err := r.tasks.Status(ctx, r.taskID)
+	st, err := r.status(ctx)
 	if err != nil || nextJob(st) != jobWork {
 		return "", err
 	}

@@ -19,6 +19,9 @@ type DriverOptions struct {
 	Workers int
 	// Attempts is how often a subtask, or one job of a step, may fail in a run. Zero means 3.
 	Attempts int
+	// Patience is how long a run waits for a store or remote that has become
+	// unavailable. Zero means a minute.
+	Patience time.Duration
 	// Progress, if set, is told what is happening, one call at a time.
 	Progress func(Update)
 	// Outbox, if set, gets a notice when a run stops.
@@ -68,6 +71,7 @@ func NewDriver(o *Orchestrator, agent *bridge.Bridge, opts *DriverOptions) (*Dri
 		return nil, task.Errorf(task.ErrInvalid, "a driver needs worktrees and an agent, and workers and attempts cannot be negative")
 	}
 	d.opts.Workers, d.opts.Attempts = cmp.Or(d.opts.Workers, 1), cmp.Or(d.opts.Attempts, 3)
+	d.opts.Patience = cmp.Or(d.opts.Patience, time.Minute)
 	return d, nil
 }
 
@@ -76,10 +80,13 @@ func NewDriver(o *Orchestrator, agent *bridge.Bridge, opts *DriverOptions) (*Dri
 // For each step it hands the plan's subtasks to agents in worktrees, or without
 // a plan the whole step to one agent. It then verifies, feeds failures back, and
 // advances. All that it knows is in the task, so it can be killed at any point
-// and run again. Only one driver runs a task at a time.
+// and run again. Only one driver runs a task at a time, on the machine that holds it.
 func (d *Driver) Run(ctx context.Context, taskID string) (Outcome, error) {
 	res, err := d.orchestrator.tasks.Get(ctx, taskID)
 	if err != nil {
+		return Outcome{}, err
+	}
+	if err := heldElsewhere(res); err != nil {
 		return Outcome{}, err
 	}
 	release, err := d.orchestrator.worktrees.ClaimDriver(ctx, projectOf(res.Task))
@@ -95,6 +102,13 @@ func (d *Driver) Run(ctx context.Context, taskID string) (Outcome, error) {
 		d.opts.Outbox.Post(bridge.Notice{Event: string(outcome.Stop), Detail: text.Brief("Task "+res.Task.ID+": "+outcome.Reason, 1000), At: time.Now()})
 	}
 	return outcome, err
+}
+
+func heldElsewhere(res task.Result) error {
+	if t := res.Task; res.Away && t.Status == task.Active {
+		return task.Errorf(task.ErrConflict, "task %s is held by machine %s; run it there, or pause it there and resume it here", t.ID, cmp.Or(t.Holder, "that has its files"))
+	}
+	return nil
 }
 
 // A run is one use of a driver on one task.
@@ -129,8 +143,8 @@ func (r *run) checking(subtaskID string) func(task.Progress) {
 
 func (r *run) toStop(ctx context.Context) (Outcome, error) {
 	for {
-		st, err := r.tasks.Status(ctx, r.taskID)
-		if err != nil {
+		st, err := r.status(ctx)
+		if err := cmp.Or(err, heldElsewhere(st.Result)); err != nil {
 			return Outcome{}, err
 		}
 		if st.Task.StepID != r.stepID || st.Task.Status.Finished() {
@@ -160,10 +174,10 @@ func (r *run) toStop(ctx context.Context) (Outcome, error) {
 	}
 }
 
-// overtaken reports whether someone else has paused or moved the task, which explains any refusal.
+// overtaken reports whether someone else has paused, moved or taken the task, which explains any refusal.
 func (r *run) overtaken(ctx context.Context) bool {
 	res, err := r.tasks.Get(ctx, r.taskID)
-	return err == nil && (res.Task.Status != task.Active || res.Task.StepID != r.stepID)
+	return err == nil && (res.Task.Status != task.Active || res.Task.StepID != r.stepID || res.Away)
 }
 
 func (r *run) do(ctx context.Context, st task.StatusResult, j job) (Outcome, error) {
@@ -200,7 +214,9 @@ func (r *run) advance(ctx context.Context, st task.StatusResult) (Outcome, error
 			return Outcome{}, err
 		}
 	}
-	res, err := r.tasks.Advance(ctx, task.AdvanceRequest{TaskID: r.taskID, FromStep: r.stepID})
+	res, err := patiently(ctx, r, func() (task.AdvanceResult, error) {
+		return r.tasks.Advance(ctx, task.AdvanceRequest{TaskID: r.taskID, FromStep: r.stepID})
+	})
 	r.warn("", res.Warnings)
 	if err == nil {
 		r.sayf("", "closed as %s in commit %.7s", res.Closed.Outcome, res.Closed.Commit)
@@ -208,7 +224,7 @@ func (r *run) advance(ctx context.Context, st task.StatusResult) (Outcome, error
 	}
 	refusal, _ := errors.AsType[*task.Error](err)
 	if refusal == nil || len(refusal.Blockers) == 0 && refusal.Next != task.ActionVerify {
-		if errors.Is(err, task.ErrFailed) && ctx.Err() == nil {
+		if errors.Is(err, task.ErrFailed) && !errors.Is(err, task.ErrUnavailable) && ctx.Err() == nil {
 			return r.mend(ctx, st, err.Error())
 		}
 		return Outcome{}, err
@@ -219,7 +235,7 @@ func (r *run) advance(ctx context.Context, st task.StatusResult) (Outcome, error
 		}
 	}
 	// A gate that was asked about other content would bring the run back here for ever.
-	if st, err = r.tasks.Status(ctx, r.taskID); err != nil {
+	if st, err = r.status(ctx); err != nil {
 		return Outcome{}, err
 	}
 	if st.Task.Requests = nil; nextJob(st) != jobAdvance {
@@ -241,7 +257,10 @@ func (r *run) mend(ctx context.Context, st task.StatusResult, why string) (Outco
 // verify runs the step's checks, a second time if they changed files themselves.
 func (r *run) verify(ctx context.Context) (res task.VerifyResult, err error) {
 	for range 2 {
-		if res, err = r.tasks.Verify(ctx, task.VerifyRequest{TaskID: r.taskID, Progress: r.checking("")}); err != nil || len(res.Proof.Disturbed) == 0 {
+		res, err = patiently(ctx, r, func() (task.VerifyResult, error) {
+			return r.tasks.Verify(ctx, task.VerifyRequest{TaskID: r.taskID, Progress: r.checking("")})
+		})
+		if err != nil || len(res.Proof.Disturbed) == 0 {
 			break
 		}
 	}

@@ -3,6 +3,7 @@ package orchestrate
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 
@@ -37,7 +38,7 @@ func (o *Orchestrator) Report(ctx context.Context, req task.UpdateSubtaskRequest
 	}
 	if warnings := r.Warnings; r.Subtask.InWorktree {
 		req.Attempt = r.Subtask.Claim.Attempt
-		if err = o.merge(ctx, req, &r); err != nil && ctx.Err() == nil {
+		if err = o.merge(ctx, req, &r); err != nil && ctx.Err() == nil && !errors.Is(err, task.ErrUnavailable) {
 			// This fails if the report no longer counts, and then there is nothing to take back.
 			_, _ = o.tasks.CancelMerge(ctx, req, err.Error())
 		}

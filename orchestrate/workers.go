@@ -67,14 +67,17 @@ func (r *run) keepOwnLeases(ctx context.Context, t task.Task, running int) error
 	if running == 0 {
 		return nil
 	}
-	return r.tasks.KeepLeases(ctx, t)
+	if err := r.tasks.KeepLeases(ctx, t); !errors.Is(err, task.ErrUnavailable) {
+		return err
+	}
+	return nil // the next tick tries again
 }
 
 // nextSubtasks returns those to start now, and whether any is held by someone else.
 func (r *run) nextSubtasks(ctx context.Context, running map[string]bool) (next []string, elsewhere bool, err error) {
-	res, err := r.tasks.Get(ctx, r.taskID)
+	res, err := patiently(ctx, r, func() (task.Result, error) { return r.tasks.Get(ctx, r.taskID) })
 	t := res.Task
-	if err = cmp.Or(ctx.Err(), err); err != nil || t.StepID != r.stepID || t.Status != task.Active {
+	if err = cmp.Or(ctx.Err(), err, heldElsewhere(res)); err != nil || t.StepID != r.stepID || t.Status != task.Active {
 		return nil, false, err
 	}
 	workers := r.opts.Workers
@@ -119,10 +122,12 @@ func (r *run) await(s task.Subtask) {
 }
 
 func (r *run) attempt(ctx context.Context, id, advice string) attempt {
-	d, err := r.dispatch(ctx, DispatchRequest{
-		ClaimRequest: task.ClaimRequest{TaskID: r.taskID, SubtaskID: id, Worktree: true, Driver: true},
-		Progress:     r.checking(id),
-	}, advice)
+	d, err := patiently(ctx, r, func() (Dispatch, error) {
+		return r.dispatch(ctx, DispatchRequest{
+			ClaimRequest: task.ClaimRequest{TaskID: r.taskID, SubtaskID: id, Worktree: true, Driver: true},
+			Progress:     r.checking(id),
+		}, advice)
+	})
 	if errors.Is(err, task.ErrConflict) && d.Subtask.ID == "" {
 		return attempt{subtaskID: id} // someone else got there first
 	}
@@ -140,14 +145,14 @@ func (r *run) attempt(ctx context.Context, id, advice string) attempt {
 	}
 	if err == nil {
 		var report Report
-		report, err = r.Report(ctx, req)
+		report, err = patiently(ctx, r, func() (Report, error) { return r.Report(ctx, req) })
 		if r.warn(id, report.Warnings); err == nil {
 			r.sayf(id, "merged")
 			return attempt{subtaskID: id}
 		}
 	}
-	if ctx.Err() != nil {
-		return attempt{subtaskID: id, err: ctx.Err()}
+	if ctx.Err() != nil || errors.Is(err, task.ErrUnavailable) {
+		return attempt{subtaskID: id, err: cmp.Or(ctx.Err(), err)}
 	}
 	req.Status, req.Report = task.SubtaskFailed, err.Error()
 	if _, err := r.Report(ctx, req); errors.Is(err, task.ErrConflict) {

@@ -20,6 +20,8 @@ type call struct {
 	id       string
 	repo     Repo
 	locked   bool // it holds the repository's lock
+	fromAfar bool // it is a person's decision, which any machine may record
+	hasFiles bool // no machine holds the task yet, and its repository is here
 	warnings []string
 	events   []Event // saved, and not yet announced
 }
@@ -38,7 +40,7 @@ func (c *call) finish(ctx context.Context) Result {
 	}
 	result := Result{Task: c.task, Warnings: c.warnings}
 	if c.repo != nil {
-		result.Dir = c.repo.Dir()
+		result.Dir, result.Away = c.repo.Dir(), c.task.ID != "" && c.away()
 	}
 	return result
 }
@@ -60,6 +62,7 @@ func (c *call) open(ctx context.Context) (err error) {
 		return err
 	}
 	c.repo = c.repoFor(c.id, c.task.Workdir)
+	c.findFiles(ctx)
 	return nil
 }
 
@@ -96,7 +99,7 @@ func (c *call) takeSideFiles(ctx context.Context) {
 	if c.planOutdated() && ident.Part(c.task.StepID) {
 		name := sagfile.PlanName(c.task.StepID)
 		if plan, err := sagfile.Decode[sagfile.Plan](c.sideFile(ctx, name)); err == nil {
-			c.task = c.task.takePlan(plan)
+			c.task, c.tookSideFiles = c.task.takePlan(plan), true
 		} else {
 			c.warnf("the plan in %s is missing or cannot be read, so it is left out", name)
 		}
@@ -106,7 +109,7 @@ func (c *call) takeSideFiles(ctx context.Context) {
 		if snapshot, err := sagfile.Decode[sagfile.Snapshot](c.sideFile(ctx, sagfile.SnapshotName(pause.ExecutionID))); err == nil {
 			pause.Reason, pause.At = string(snapshot.Reason), snapshot.PausedAt.Time
 		}
-		c.task.Pause = &pause
+		c.task.Pause, c.tookSideFiles = &pause, true
 	}
 }
 
@@ -143,8 +146,14 @@ const maxAttempts = 1000
 // gets in first.
 func (c *call) update(ctx context.Context, next transition) error {
 	for range maxAttempts {
+		if err := c.mayChange(); err != nil {
+			return err
+		}
 		if err := c.recount(ctx); err != nil {
 			return err
+		}
+		if !c.away() {
+			c.task.Holder = c.opts.Machine // a task from a file pool has none yet
 		}
 		now := c.now()
 		t, events, err := next(c.task, now)

@@ -3,15 +3,16 @@ package task
 import (
 	"context"
 	"errors"
+	"fmt"
 	"time"
 )
 
 // closeStep commits the step named from and moves on, if decide agrees.
 //
-// The commit is made first, on no branch. Then the closing is reserved in the
-// store, the branch moves, and the task is updated. A crash at any point
-// leaves either a commit that nothing refers to, or a reservation for
-// [call.settle] to finish or drop.
+// The commit is made first, on no branch, and published if machines share the
+// pool. Then the closing is reserved in the store, the branch moves, and the
+// task is updated. A crash at any point leaves either a commit that the task
+// does not refer to, or a reservation for [call.settle] to finish or drop.
 func (c *call) closeStep(ctx context.Context, from string, decide closer, v view) error {
 	now := c.now()
 	r, err := decide(c.task, v, now)
@@ -28,6 +29,14 @@ func (c *call) closeStep(ctx context.Context, from string, decide closer, v view
 	}
 	if commit.Tree != v.Tree || missingTrailer(commit.Message, c.id, r.Closure) != "" {
 		return Errorf(ErrFailed, "a git hook changed the commit's content or removed its trailers, so nothing was committed; mend the hook and try again")
+	}
+	if carrier := c.carrier(); carrier != nil {
+		if err := carrier.Publish(ctx, c.id, c.repo.Dir(), Parcel{Commit: commit.ID, Fingerprint: commit.Tree}); err != nil {
+			return fmt.Errorf("step %s stays open, and its files are kept: %w", from, err)
+		}
+	} else if c.task.Published.Commit != "" {
+		_, err := c.needCarrier()
+		return err
 	}
 	err = c.update(ctx, func(t Task, _ time.Time) (Task, []Event, error) {
 		// Hooks take time, and the task was open to other callers meanwhile.
@@ -66,7 +75,7 @@ func (c *call) closed(commit string) bool {
 // if not. The caller holds the lock.
 func (c *call) settle(ctx context.Context) error {
 	r := c.task.books.Closing
-	if r == nil {
+	if r == nil || c.away() {
 		return nil
 	}
 	tip, err := c.repo.Tip(ctx, c.task.Branch)
@@ -87,6 +96,9 @@ func (c *call) settle(ctx context.Context) error {
 		if t.books.Closing == nil || !landed {
 			t.books.Closing = nil
 			return t, nil, nil
+		}
+		if c.carrier() != nil {
+			t.Published = r.parcel()
 		}
 		t, events := t.finishClosing(branch, now)
 		return t, events, nil

@@ -14,6 +14,22 @@ func (c *call) withLock(ctx context.Context, fn func() error) error {
 	if c.locked {
 		return fn()
 	}
+	return c.withRepoLock(ctx, func() error {
+		if err := c.restore(ctx); err != nil {
+			return err
+		}
+		if err := c.settle(ctx); err != nil {
+			return err
+		}
+		if err := c.keepLeases(ctx); err != nil {
+			return err
+		}
+		return fn()
+	})
+}
+
+// withRepoLock only takes the lock and loads the task again.
+func (c *call) withRepoLock(ctx context.Context, fn func() error) error {
 	unlock, err := c.repo.Lock(ctx)
 	if err != nil {
 		return err
@@ -26,19 +42,16 @@ func (c *call) withLock(ctx context.Context, fn func() error) error {
 	if err := c.load(ctx); err != nil {
 		return err
 	}
-	if err := c.settle(ctx); err != nil {
-		return err
-	}
-	if err := c.keepLeases(ctx); err != nil {
-		return err
-	}
 	return fn()
 }
 
 // awaitClosing returns once no closing is reserved. Whoever reserved it either
 // still holds the lock and will finish, or has died and left it to us.
 func (c *call) awaitClosing(ctx context.Context) error {
-	if c.task.books.Closing == nil || c.locked {
+	if c.away() && c.fromAfar {
+		return c.awaitHolder(ctx)
+	}
+	if c.task.books.Closing == nil || c.locked || c.away() {
 		return nil
 	}
 	return c.withLock(ctx, func() error { return nil })
@@ -47,6 +60,9 @@ func (c *call) awaitClosing(ctx context.Context) error {
 // anchor gives a base to a step that SagTask began, and a repository to a task
 // that was copied without one.
 func (c *call) anchor(ctx context.Context) error {
+	if err := c.here(); err != nil {
+		return err
+	}
 	if c.task.Work.Base != "" {
 		_, err := c.repo.Head(ctx)
 		if !errors.Is(err, ErrNotFound) || c.task.Workdir != "" {
@@ -54,6 +70,9 @@ func (c *call) anchor(ctx context.Context) error {
 		}
 	}
 	return c.withLock(ctx, func() error {
+		if err := c.here(); err != nil {
+			return err
+		}
 		_, err := c.repo.Head(ctx)
 		lost := errors.Is(err, ErrNotFound) && c.task.Workdir == ""
 		if lost {

@@ -18,8 +18,10 @@ type stateFile = sagfile.State[Phase, extension]
 // extension is the value of the longhaul key.
 type extension struct {
 	sagfile.Versioned
-	Workdir string `json:"workdir,omitempty"`
-	Branch  string `json:"branch,omitempty"`
+	Workdir   string `json:"workdir,omitempty"`
+	Branch    string `json:"branch,omitempty"`
+	Holder    string `json:"holder,omitempty"`
+	Published Parcel `json:"published,omitzero"`
 	// Position is the step that Work belongs to. If the file's own position
 	// differs, SagTask or a person has moved the task.
 	Position  tally.Key  `json:"position"`
@@ -39,6 +41,8 @@ type document struct {
 	revision Revision
 	// uncounted is set while the totals may lack events that SagTask logged.
 	uncounted bool
+	// tookSideFiles is set if the task holds more than raw does.
+	tookSideFiles bool
 }
 
 func decode(id string, record Record) (document, error) {
@@ -117,7 +121,7 @@ func (t Task) stateFile() stateFile {
 		})),
 		Longhaul: &extension{
 			Versioned: sagfile.Versioned{Format: sagfile.Format},
-			Workdir:   t.Workdir, Branch: t.Branch, Position: t.key(), Work: t.Work, Requests: t.Requests,
+			Workdir:   t.Workdir, Branch: t.Branch, Holder: t.Holder, Published: t.Published, Position: t.key(), Work: t.Work, Requests: t.Requests,
 			Decisions: without(t.Decisions, func(d Decision) bool { return d.StepID == "" }),
 			Closures:  t.Closures, Pause: t.Pause, books: t.books,
 		},

@@ -25,6 +25,10 @@ const (
 // Error returns the code.
 func (c Code) Error() string { return string(c) }
 
+// ErrUnavailable is the cause of an [ErrFailed] when the store or the remote
+// is out of reach. The same call may succeed later.
+var ErrUnavailable = errors.New("unavailable")
+
 // An Action is the call that would get past a refusal. Its value is the name
 // of the tool that makes that call, less the prefix sag_task_.
 type Action string
@@ -61,10 +65,14 @@ type Error struct {
 
 // Errorf returns an [Error] with the given code. Adapters use it to classify
 // their failures; the service reports any other error as [ErrFailed]. The
-// format may wrap a cause with %w.
+// format may wrap causes with %w.
 func Errorf(code Code, format string, args ...any) *Error {
 	err := fmt.Errorf(format, args...)
-	return &Error{Code: code, Message: err.Error(), cause: errors.Unwrap(err)}
+	cause := errors.Unwrap(err)
+	if several, ok := err.(interface{ Unwrap() []error }); ok {
+		cause = errors.Join(several.Unwrap()...)
+	}
+	return &Error{Code: code, Message: err.Error(), cause: cause}
 }
 
 // Error returns the message.

@@ -12,6 +12,7 @@ const (
 	EventResume          EventKind = "task_resume"
 	EventComplete        EventKind = "task_complete"
 	EventCancel          EventKind = "task_cancel"
+	EventTakeOver        EventKind = "task_takeover"
 	EventAmend           EventKind = "task_amend"
 	EventVerify          EventKind = "verify_run" // one for each command
 	EventAdvance         EventKind = "step_advance"
@@ -33,6 +34,9 @@ type Event struct {
 	StepID  string    `json:"step_id"`
 	PhaseID string    `json:"phase_id"`
 	TaskID  string    `json:"-"`
+	// Holder is the machine that held the task, and FromHolder the one that it was taken from.
+	Holder     string `json:"holder,omitempty"`
+	FromHolder string `json:"from_holder,omitempty"`
 
 	Command  string   `json:"command,omitempty"`
 	ExitCode *int     `json:"exit_code,omitempty"`
@@ -60,7 +64,7 @@ type Event struct {
 
 // event stamps e with the task, its position and the time.
 func (t Task) event(now time.Time, e Event) Event {
-	e.At, e.TaskID, e.PhaseID, e.StepID = now, t.ID, t.PhaseID, t.StepID
+	e.At, e.TaskID, e.PhaseID, e.StepID, e.Holder = now, t.ID, t.PhaseID, t.StepID, t.Holder
 	return e
 }
 

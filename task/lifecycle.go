@@ -24,10 +24,10 @@ type Pause struct {
 const maxRelated = 32
 
 // newTask returns a task at its first step, not yet tied to a repository.
-func newTask(req CreateRequest, now time.Time) (Task, []Event) {
+func newTask(req CreateRequest, holder string, now time.Time) (Task, []Event) {
 	t := Task{
 		ID: req.ID, Name: req.Name, Description: req.Description, Status: Active,
-		CreatedAt: now, Phases: req.Phases, Workdir: req.Workdir,
+		CreatedAt: now, Phases: req.Phases, Workdir: req.Workdir, Holder: holder,
 	}
 	for _, rule := range rules.Builtin() {
 		// SagTask injects rules only into a task that has these stubs.

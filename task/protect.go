@@ -59,7 +59,7 @@ func (t Task) askProtect(v view, now time.Time) (Task, []Event) {
 }
 
 func (t Task) allowProtected(request Request, v view) (Task, error) {
-	if !sameFiles(request.Changes, t.unapproved(v)) {
+	if v.Tree != "" && !sameFiles(request.Changes, t.unapproved(v)) {
 		return t, staleRequest(request.ID)
 	}
 	for _, change := range request.Changes {

@@ -27,6 +27,9 @@ type Repo interface {
 	// Dir returns the root of the work tree.
 	Dir() string
 
+	// Exists reports whether there is a work tree, with or without a repository.
+	Exists() bool
+
 	// Lock waits until no other caller, in any process, holds the lock. A
 	// holder that dies lets go of it. It works before Init.
 	Lock(ctx context.Context) (unlock func(), err error)
@@ -143,12 +146,4 @@ type Change struct {
 	// Insertions and Deletions count lines. Both are zero for a binary file.
 	Insertions int `json:"insertions,omitempty"`
 	Deletions  int `json:"deletions,omitempty"`
-}
-
-// A Remote publishes the repositories that belong to tasks. It is safe for
-// concurrent use.
-type Remote interface {
-	// Push sends branches of the repository at dir to the task's remote, and
-	// creates that first if it can. It never forces.
-	Push(ctx context.Context, taskID, dir string, branches []string) error
 }

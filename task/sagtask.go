@@ -22,6 +22,7 @@ func (t Task) extend(f stateFile) (_ Task, uncounted bool) {
 		}
 	}
 	t.Workdir, t.Branch, t.Work, t.Closures, t.books = ext.Workdir, ext.Branch, ext.Work, ext.Closures, ext.books
+	t.Holder, t.Published = ext.Holder, ext.Published
 	t.Requests = stillPending(f.PendingGates, ext.Requests)
 	t.Decisions = attributed(t.Decisions, ext.Decisions)
 	if p := ext.Pause; t.Status == Paused && p != nil && slices.Index(t.executions, p.ExecutionID) == len(t.executions)-1 {

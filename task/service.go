@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"time"
+	"unicode/utf8"
 
 	"github.com/longhaul/longhaul/internal/ident"
 )
@@ -31,6 +32,13 @@ type Options struct {
 	// Remote, if set, receives the commits of tasks that have their own
 	// repository. A push that fails is a warning.
 	Remote Remote
+	// Machine, if set, names the workspace among several that share the store.
+	// No two may have one name, and it must outlast a restart.
+	//
+	// Each task then has one [Task.Holder]. Other machines can read it, and record
+	// a person's decisions. If Remote is a [Carrier], a pause lets go of the task
+	// and a resume fetches it, and work that cannot be published is refused.
+	Machine string
 	// OnEvent, if set, is told of each event once it is stored. It runs on the
 	// caller's goroutine, after the call has let go of its locks.
 	OnEvent func(context.Context, Event)
@@ -49,6 +57,12 @@ func NewService(store Store, workspace Workspace, runner Runner, opts *Options) 
 	if !ident.Part(s.opts.Profile) {
 		return nil, checkID("profile", s.opts.Profile)
 	}
+	if err := checkText("machine", s.opts.Machine, maxText); err != nil {
+		return nil, err
+	}
+	if !utf8.ValidString(s.opts.Machine) {
+		return nil, invalidf("machine: %q is not UTF-8, so it cannot be stored; give the machine another name", s.opts.Machine)
+	}
 	return s, nil
 }
 
@@ -58,6 +72,9 @@ type Result struct {
 	Task Task
 	// Dir is the root of the task's work tree.
 	Dir string
+	// Away is set if the work is not on this machine. What is in Dir, if
+	// anything, is then an old copy.
+	Away bool
 	// Warnings tell of things that went wrong without stopping the call.
 	Warnings []string
 }

@@ -59,6 +59,9 @@ func (s *Service) Advance(ctx context.Context, req AdvanceRequest) (AdvanceResul
 		if err != nil {
 			return err
 		}
+		if slices.ContainsFunc(c.events, func(e Event) bool { return e.Kind == EventRequest }) {
+			c.publishIfPossible(ctx, "the work that a person is asked about is")
+		}
 		return c.closeStep(ctx, from, byAdvance(n), v)
 	})
 }
@@ -115,10 +118,11 @@ type DecideRequest struct {
 // Decide records a person's decision. Never expose it to a model.
 //
 // Approving a gate closes its step in the same update, or on the next
-// [Service.Advance] if the task is paused. If the content has changed since the
-// request, the approval is refused as [BlockStale]. The other verdicts keep the
-// step and become its [Work.Feedback]. The current step's gate need not have
-// been asked if nothing else blocks. A refused decision is not recorded.
+// [Service.Advance] if the task is paused or on another machine. If the content
+// has changed since the request, the approval is refused as [BlockStale], or
+// from another machine does not count. The other verdicts keep the step and
+// become its [Work.Feedback]. The current step's gate need not have been asked
+// if nothing else blocks. A refused decision is not recorded.
 func (s *Service) Decide(ctx context.Context, req DecideRequest) (AdvanceResult, error) {
 	if all := Verdicts(); !slices.Contains(all, req.Verdict) {
 		return AdvanceResult{}, invalidf("decision: %q is not one of %s", req.Verdict, text.List(all, len(all)))
@@ -127,6 +131,9 @@ func (s *Service) Decide(ctx context.Context, req DecideRequest) (AdvanceResult,
 		return AdvanceResult{}, err
 	}
 	return s.closing(ctx, req.TaskID, "", func(c *call, from string) error {
+		if c.away() {
+			return c.decideFromAfar(ctx, req)
+		}
 		request, v, err := c.question(ctx, req.GateID)
 		if err != nil {
 			return err
@@ -136,6 +143,14 @@ func (s *Service) Decide(ctx context.Context, req DecideRequest) (AdvanceResult,
 		}
 		return c.update(ctx, func(t Task, now time.Time) (Task, []Event, error) { return t.decide(req, v, now) })
 	})
+}
+
+func (c *call) decideFromAfar(ctx context.Context, req DecideRequest) error {
+	_, v, err := c.question(ctx, req.GateID)
+	if err != nil {
+		return err
+	}
+	return c.updateFromAfar(ctx, func(t Task, now time.Time) (Task, []Event, error) { return t.decide(req, v, now) })
 }
 
 // Question returns what a decision on gateID would answer, for a host to put to
@@ -169,10 +184,12 @@ func (c *call) question(ctx context.Context, id string) (request Request, v view
 	if err := c.task.sound(); err != nil {
 		return request, v, err
 	}
-	if err := c.anchor(ctx); err != nil {
-		return request, v, err
+	if c.away() {
+		v, err = c.task.viewFromAfar(request)
+	} else if err = c.anchor(ctx); err == nil {
+		v, err = c.look(ctx)
 	}
-	if v, err = c.look(ctx); err != nil {
+	if err != nil {
 		return request, v, err
 	}
 	request, err = c.task.question(id, v)

@@ -44,6 +44,9 @@ type StepAudit struct {
 // its gate was approved. A fault is a result, not an error.
 func (s *Service) Audit(ctx context.Context, req AuditRequest) (res AuditResult, err error) {
 	res.Result, err = s.do(ctx, req.TaskID, func(c *call) error {
+		if _, err := c.history(ctx); err != nil {
+			return err
+		}
 		slots := flatten(c.task.Phases)
 		finished := max(0, c.task.position(slots))
 		if c.task.Status == Completed {
@@ -120,6 +123,9 @@ func (t Task) auditRecord(step slot, inherited bool) StepAudit {
 
 // inHistory looks on the task's branch, or on HEAD once that branch has been deleted.
 func (c *call) inHistory(ctx context.Context, commit string) (bool, error) {
+	if c.away() {
+		return c.repo.Contains(ctx, c.task.Published.Commit, commit)
+	}
 	tip, err := c.repo.Tip(ctx, c.task.Branch)
 	if err != nil {
 		return false, err

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 
 	"github.com/longhaul/longhaul/internal/text"
 )
@@ -80,8 +81,13 @@ func (c *call) saveNew(ctx context.Context, req CreateRequest) error {
 		return err
 	}
 	now := c.now()
-	t, events := newTask(req, now)
-	if err = c.save(ctx, anchor(t), events, now); errors.Is(err, ErrConflict) {
+	t, events := newTask(req, c.opts.Machine, now)
+	if t = anchor(t); req.Workdir == "" && c.carrier() != nil {
+		if t.Published, err = c.publish(ctx, t); err != nil {
+			return fmt.Errorf("task %s is not created: %w", req.ID, err)
+		}
+	}
+	if err = c.save(ctx, t, events, now); errors.Is(err, ErrConflict) {
 		return taken
 	}
 	return err
@@ -94,7 +100,7 @@ func (c *call) checkVacant(ctx context.Context, workdir string) error {
 		return err
 	}
 	for _, other := range tasks {
-		if other.Workdir == workdir && !other.Status.Finished() {
+		if other.Workdir == workdir && cmp.Or(other.Holder, c.opts.Machine) == c.opts.Machine && !other.Status.Finished() {
 			return Errorf(ErrConflict, "workdir: task %s is still working in %s; finish it, or have a person cancel it", other.ID, workdir).then(ActionResume)
 		}
 	}

@@ -57,6 +57,15 @@ func (c *call) examine(ctx context.Context) error {
 	if err := t.sound(); err != nil {
 		return err
 	}
+	if c.away() {
+		if t.Holder == "" && !t.free() {
+			c.warnf("%v", t.heldElsewhere())
+		}
+		return nil
+	}
+	if err := c.restore(ctx); err != nil {
+		return err
+	}
 	v, err := c.look(ctx)
 	if errors.Is(err, ErrNotFound) && v.Tree == "" && t.Workdir == "" {
 		c.warnf("it has no git repository; one is made from its files when work on it begins")

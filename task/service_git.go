@@ -99,12 +99,14 @@ func (s *Service) inRepo(ctx context.Context, id string, fn func(*call, Head) er
 			}
 			return fn(c, before)
 		})
-		if err == nil && c.opts.Remote != nil {
-			if after, _ := c.repo.Head(ctx); after != before { // if it cannot be read, the push says so
-				c.push(ctx, done, c.task.Branch)
-			}
+		if err != nil || c.opts.Remote == nil {
+			return err
 		}
-		return err
+		after, _ := c.repo.Head(ctx) // if it cannot be read, the push says so
+		if after != before && (after.Commit == c.task.Published.Commit || c.publishIfPossible(ctx, done)) {
+			c.push(ctx, done, c.task.Branch)
+		}
+		return nil
 	})
 }
 
@@ -117,20 +119,28 @@ type LogResult struct {
 
 const maxLog = 10_000
 
-// Log returns up to limit commits of a task's repository.
+// Log returns up to limit commits of a task's repository. If another machine
+// holds the task, they are the ones that it has published.
 func (s *Service) Log(ctx context.Context, id string, limit int) (res LogResult, err error) {
 	if limit < 1 {
 		return res, invalidf("max_count: must be at least 1")
 	}
 	res.Result, err = s.read(ctx, id, func(c *call) error {
-		head, err := c.repo.Head(ctx)
-		if errors.Is(err, ErrNotFound) {
-			return nil
-		}
+		from, err := c.history(ctx)
 		if err != nil {
 			return err
 		}
-		res.Commits, err = c.repo.Log(ctx, head.Commit, min(limit, maxLog))
+		if from == "" {
+			head, err := c.repo.Head(ctx)
+			if errors.Is(err, ErrNotFound) {
+				return nil
+			}
+			if err != nil {
+				return err
+			}
+			from = head.Commit
+		}
+		res.Commits, err = c.repo.Log(ctx, from, min(limit, maxLog))
 		return err
 	})
 	return res, err

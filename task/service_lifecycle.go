@@ -48,6 +48,13 @@ func (s *Service) Status(ctx context.Context, id string) (res StatusResult, err 
 			c.warnf("%v", err)
 			return nil
 		}
+		if c.away() {
+			res.Blockers = c.task.Blockers()
+			return nil
+		}
+		if err := c.restore(ctx); err != nil {
+			c.warnf("%v", err)
+		}
 		v, err := c.look(ctx)
 		if err == nil && c.task.Work.Base != "" {
 			c.warnIfRewound(ctx, v.head)
@@ -72,12 +79,16 @@ type PauseRequest struct {
 }
 
 // Pause stops work on a task until it is resumed. Its requests stay open.
+// With a [Carrier] it first publishes the work, committed or not, and then lets
+// go of the task.
 func (s *Service) Pause(ctx context.Context, req PauseRequest) (Result, error) {
 	if err := cmp.Or(checkText("reason", req.Reason, maxText), checkText("notes", req.Notes, maxText)); err != nil {
 		return Result{}, err
 	}
-	return s.change(ctx, req.TaskID, func(t Task, now time.Time) (Task, []Event, error) {
-		return t.pause(req.Reason, req.Notes, now)
+	return s.do(ctx, req.TaskID, func(c *call) error {
+		return c.publishAndPush(ctx, "task "+c.id+" is paused", func(t Task, now time.Time) (Task, []Event, error) {
+			return t.pause(req.Reason, req.Notes, now)
+		})
 	})
 }
 
@@ -89,9 +100,10 @@ type ResumeResult struct {
 }
 
 // Resume makes a task the profile's active one, and ends its pause if it has one.
+// If no machine holds the task, this one fetches its work and holds it from then on.
 func (s *Service) Resume(ctx context.Context, id string) (res ResumeResult, err error) {
 	res.Result, err = s.do(ctx, id, func(c *call) error {
-		err := c.update(ctx, func(t Task, now time.Time) (Task, []Event, error) {
+		err := c.taking(ctx, func(t Task, now time.Time) (Task, []Event, error) {
 			res.Ended = t.Pause
 			return t.resume(now)
 		})
@@ -117,7 +129,9 @@ func (s *Service) Cancel(ctx context.Context, req CancelRequest) (Result, error)
 	if err := cmp.Or(req.check(), checkText("reason", req.Reason, maxText)); err != nil {
 		return Result{}, err
 	}
-	return s.change(ctx, req.TaskID, func(t Task, now time.Time) (Task, []Event, error) { return t.cancel(req, now) })
+	return s.do(ctx, req.TaskID, func(c *call) error {
+		return c.updateFromAfar(ctx, func(t Task, now time.Time) (Task, []Event, error) { return t.cancel(req, now) })
+	})
 }
 
 // An AmendRequest replaces a task's phases.

@@ -1,6 +1,7 @@
 package task
 
 import (
+	"cmp"
 	"context"
 	"time"
 
@@ -102,7 +103,7 @@ func (s *Service) Checkpoint(ctx context.Context, id string) (CommitResult, erro
 func (s *Service) RunIn(ctx context.Context, id, dir string, commands []string, progress func(Progress)) (results []CheckResult, err error) {
 	_, err = s.read(ctx, id, func(c *call) error {
 		run, err := c.checkRun(c.task.Step(), dir, progress)
-		if err == nil {
+		if err = cmp.Or(err, c.here()); err == nil {
 			results, err = run.all(ctx, commands)
 		}
 		return err

@@ -30,13 +30,19 @@ type BrainstormResult struct {
 // Brainstorm updates the current step's brainstorm. An empty request only
 // checks that the step can be worked on.
 func (s *Service) Brainstorm(ctx context.Context, req BrainstormRequest) (res BrainstormResult, err error) {
-	res.Result, err = s.change(ctx, req.TaskID, func(t Task, now time.Time) (Task, []Event, error) {
+	next := func(t Task, now time.Time) (Task, []Event, error) {
 		was := t.Work.Method.Brainstorm.Choice
 		t, events, err := t.brainstorm(req, now)
 		if is := t.Work.Method.Brainstorm.Choice; was != nil && (is == nil || *is != *was) {
 			res.Replaced = was
 		}
 		return t, events, err
+	}
+	res.Result, err = s.do(ctx, req.TaskID, func(c *call) error {
+		if req.By != "" && len(req.Options) == 0 { // a person's choice
+			return c.updateFromAfar(ctx, next)
+		}
+		return c.update(ctx, next)
 	})
 	return res, err
 }

@@ -88,7 +88,7 @@ func (s *Service) KeepLeases(ctx context.Context, t Task) error {
 }
 
 func (c *call) keepLeases(ctx context.Context) error {
-	if !c.task.leasesDue(c.opts.Profile, c.now()) || c.task.books.Closing != nil {
+	if !c.task.leasesDue(c.opts.Profile, c.now()) || c.task.books.Closing != nil || c.away() {
 		return nil
 	}
 	return c.update(ctx, func(t Task, now time.Time) (Task, []Event, error) { return t.keepLeases(c.opts.Profile, now), nil, nil })
@@ -166,7 +166,11 @@ func CheckFailure(lead string, results []CheckResult) error {
 // recordReport stores a report, unless the subtask has changed hands since it was checked.
 func (c *call) recordReport(ctx context.Context, req UpdateSubtaskRequest, checked Subtask, res *SubtaskResult) error {
 	req.StepID = cmp.Or(req.StepID, c.task.StepID)
-	return c.update(ctx, func(t Task, now time.Time) (Task, []Event, error) {
+	apply := c.update
+	if req.Status == SubtaskDone {
+		apply = c.publishing
+	}
+	return apply(ctx, func(t Task, now time.Time) (Task, []Event, error) {
 		i, err := t.reportable(req, c.opts.Profile)
 		if err != nil {
 			return t, nil, err

@@ -50,7 +50,7 @@ const manyByProducts = 50
 // while commands run.
 func (s *Service) Verify(ctx context.Context, req VerifyRequest) (res VerifyResult, err error) {
 	res.Result, err = s.do(ctx, req.TaskID, func(c *call) error {
-		if err := c.task.workable(); err != nil || len(c.task.Step().Verification.Commands) == 0 {
+		if err := cmp.Or(c.task.workable(), c.here()); err != nil || len(c.task.Step().Verification.Commands) == 0 {
 			return err
 		}
 		if err := c.anchor(ctx); err != nil {

@@ -11,8 +11,8 @@ import (
 //
 // A Store is safe for concurrent use, also by several processes if it outlives
 // them. It keeps no reference to a slice that it is given or returns. Ids and
-// profile names are checked before they reach it. tasktest.TestStore tests an
-// implementation.
+// profile names are checked before they reach it. If it is out of reach for now,
+// its error matches [ErrUnavailable]. tasktest.TestStore tests an implementation.
 type Store interface {
 	// Load returns a task's document, or an error matching [ErrNotFound].
 	Load(ctx context.Context, id string) (Record, error)
@@ -20,7 +20,7 @@ type Store interface {
 	// Save stores u if the task is still at u.Revision, and returns the new
 	// revision. Otherwise it changes nothing and returns an error matching
 	// [ErrConflict]. The document and its events land together or not at all,
-	// and are durable on return.
+	// and are durable on return. After any other error they may have landed.
 	Save(ctx context.Context, u Update) (Revision, error)
 
 	// List returns a summary of every task, in byte order of id. A task that
@@ -79,6 +79,7 @@ type Summary struct {
 	Phase     string
 	Step      string
 	Workdir   string
+	Holder    string
 	UpdatedAt time.Time
 	// Problem says why the task is [Unreadable].
 	Problem string

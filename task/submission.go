@@ -18,8 +18,10 @@ type Submission struct {
 
 // Submit records a [Submission] for the step with the given id, which must be the current one.
 func (s *Service) Submit(ctx context.Context, id, stepID, summary string) (Result, error) {
-	return s.change(ctx, id, func(t Task, now time.Time) (Task, []Event, error) {
-		t.Work.Submission = &Submission{text.Tail(summary, storedOutput), now}
-		return t, nil, cmp.Or(t.workable(), t.atStep(stepID))
+	return s.do(ctx, id, func(c *call) error {
+		return c.publishing(ctx, func(t Task, now time.Time) (Task, []Event, error) {
+			t.Work.Submission = &Submission{text.Tail(summary, storedOutput), now}
+			return t, nil, cmp.Or(t.workable(), t.atStep(stepID))
+		})
 	})
 }

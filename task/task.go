@@ -50,6 +50,11 @@ type Task struct {
 	Workdir string
 	// Branch is where the next commit goes.
 	Branch string
+	// Holder is the machine that has the work tree, in a pool that several
+	// share. It is empty while a pause leaves the task free for any of them.
+	Holder string
+	// Published is the latest work that other machines can get.
+	Published Parcel
 
 	// Requests wait for a person.
 	Requests []Request
@@ -77,11 +82,11 @@ type Work struct {
 	// reviews compare against it, so commits within the step hide nothing.
 	Base string `json:"base,omitempty"`
 	// Proof is the last run of the step's checks, passed or not.
-	Proof    *Proof            `json:"proof,omitempty"`
-	Method   methodology.State `json:"method,omitzero"`
-	Plan     *Plan             `json:"plan,omitempty"`
-	Review   *Review           `json:"review,omitempty"`
-	Submission *Submission         `json:"submission,omitempty"`
+	Proof      *Proof            `json:"proof,omitempty"`
+	Method     methodology.State `json:"method,omitzero"`
+	Plan       *Plan             `json:"plan,omitempty"`
+	Review     *Review           `json:"review,omitempty"`
+	Submission *Submission       `json:"submission,omitempty"`
 	// Feedback is the latest request that a person turned down in this step.
 	Feedback *Decision `json:"feedback,omitempty"`
 }
@@ -99,6 +104,8 @@ type books struct {
 	Amendment  []Phase      `json:"amendment,omitempty"`
 	Closing    *reservation `json:"closing,omitempty"`
 	Totals     tally.Totals `json:"totals,omitempty"`
+	// LastHolder is the machine that let go of the task, until one takes it.
+	LastHolder string `json:"last_holder,omitempty"`
 }
 
 // A guard holds what people have allowed in the current step.
@@ -107,7 +114,7 @@ type guard struct {
 	IgnoreRules string `json:"ignore_rules,omitempty"`
 	// Allowed holds protected files in the state that was approved.
 	Allowed []File `json:"allowed,omitempty"`
-	// Approval is the gate's, given while the task was paused.
+	// Approval is the gate's, given while the task was paused or from another machine.
 	Approval *Decision `json:"approval,omitempty"`
 	// Note is what the advance that asked the gate wanted in the commit.
 	Note note `json:"note,omitzero"`
@@ -140,7 +147,7 @@ func (t Task) Summary() Summary {
 		step = steps[0] // as SagTask shows a position that is invalid
 	}
 	return Summary{
-		ID: t.ID, Name: t.Name, Status: t.Status, Workdir: t.Workdir, UpdatedAt: t.UpdatedAt,
+		ID: t.ID, Name: t.Name, Status: t.Status, Workdir: t.Workdir, Holder: t.Holder, UpdatedAt: t.UpdatedAt,
 		Phase: cmp.Or(t.Phase().Name, t.PhaseID, sagfile.NoName), Step: cmp.Or(step.Name, sagfile.NoName),
 	}
 }

@@ -175,7 +175,7 @@ func (s *Store) summarize(ctx context.Context, entry fs.DirEntry) (_ task.Summar
 	}
 	return task.Summary{
 		ID: id, Name: sum.Name, Status: task.Status(sum.Status), Phase: sum.Phase, Step: sum.Step,
-		Workdir: sum.Workdir, UpdatedAt: sum.UpdatedAt, Warnings: record.Warnings,
+		Workdir: sum.Workdir, Holder: sum.Holder, UpdatedAt: sum.UpdatedAt, Warnings: record.Warnings,
 	}, true
 }
 

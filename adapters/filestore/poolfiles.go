@@ -31,15 +31,20 @@ type pointers map[string]sagfile.Text
 
 // Active implements [task.Store].
 func (s *Store) Active(ctx context.Context, profile string) (string, error) {
+	active, err := s.pointers(ctx)
+	return string(active[profile]), err
+}
+
+func (s *Store) pointers(ctx context.Context) (pointers, error) {
 	record, err := s.loadPoolFile(ctx, activeName)
 	if err != nil {
-		return "", err
+		return nil, err
 	}
 	active, err := s.decodePointers(record)
 	if err != nil {
-		return "", task.Errorf(task.ErrCorrupt, "%s cannot be read: %w; select a task with resume to start it afresh", filepath.Join(s.dir, activeName), err)
+		return nil, task.Errorf(task.ErrCorrupt, "%s cannot be read: %w; select a task with resume to start it afresh", filepath.Join(s.dir, activeName), err)
 	}
-	return string(active[profile]), nil
+	return active, nil
 }
 
 // SetActive implements [task.Store].

@@ -2,7 +2,8 @@
 //
 // It uses go-git to read the repositories that it made, and the git program
 // for all that touches the index, hooks or a remote, and for repositories
-// that are someone else's. It never checks out, resets or cleans a work tree.
+// that are someone else's. It changes files in a work tree only to land a
+// merge or unpack a parcel, and then none that has changes of its own.
 //
 // Without git on PATH it uses go-git alone. Tasks still run from creation to
 // completion. What go-git would get wrong is refused as [task.ErrUnsupported]:

@@ -156,15 +156,3 @@ func TestStoredIDsCannotBecomeOptions(t *testing.T) {
 	require.Error(t, err)
 	assert.False(t, dir.Exists("written"))
 }
-
-func TestRedact(t *testing.T) {
-	for url, want := range map[string]string{
-		"https://me:secret@host/r.git": "https://***@host/r.git",
-		"https://token@host/r.git":     "https://***@host/r.git",
-		"ssh://me:secret@host/r.git":   "ssh://***@host/r.git",
-		"ssh://git@host/r.git":         "ssh://git@host/r.git",
-		"git@host:r.git":               "git@host:r.git",
-	} {
-		assert.Equal(t, want, redact(url))
-	}
-}

@@ -6,6 +6,7 @@ import (
 	"io/fs"
 	"os"
 	"path"
+	"path/filepath"
 	"slices"
 	"strings"
 
@@ -19,35 +20,35 @@ func (r *repo) Init(ctx context.Context) error {
 	if r.taskID == "" {
 		return task.Errorf(task.ErrForbidden, "%s is not the task's own repository", r.dir)
 	}
-	if err := r.checkInPool(); err != nil {
+	if err := r.ensure(ctx); err != nil {
 		return err
 	}
-	if err := os.MkdirAll(r.dir, 0o755); err != nil {
-		return err
-	}
-	root, err := os.OpenRoot(r.dir)
-	if err != nil {
-		return err
-	}
-	defer root.Close()
 	// SagTask's lines, so that it finds the file as it expects.
-	err = extendIgnoreFile(root, ".gitignore",
+	err := extendIgnoreFile(r.dir, ".gitignore",
 		".sag_task_state.json", ".sag_artifacts/", ".sag_executions/", ".sag_worktrees/", ".sag_metrics.jsonl", "__pycache__/", "*.pyc")
 	if err != nil {
-		return err
-	}
-	if _, err := root.Lstat(".git/HEAD"); err != nil {
-		if err := r.create(ctx); err != nil {
-			return err
-		}
-	}
-	if err := extendIgnoreFile(root, ".git/info/exclude", "/"+poolPrefix+"*"); err != nil {
 		return err
 	}
 	if _, err := r.Head(ctx); !errors.Is(err, task.ErrNotFound) {
 		return err
 	}
 	return r.commitFirst(ctx)
+}
+
+// ensure makes an empty repository if there is none.
+func (r *repo) ensure(ctx context.Context) error {
+	if err := r.checkInPool(); err != nil {
+		return err
+	}
+	if err := os.MkdirAll(r.dir, 0o755); err != nil {
+		return err
+	}
+	if !exists(filepath.Join(r.dir, ".git", "HEAD")) {
+		if err := r.create(ctx); err != nil {
+			return err
+		}
+	}
+	return extendIgnoreFile(r.dir, ".git/info/exclude", "/"+poolPrefix+"*")
 }
 
 // create prefers the program, which probes the file system for modes, links and case.
@@ -84,7 +85,12 @@ func (r *repo) commitFirst(ctx context.Context) error {
 }
 
 // extendIgnoreFile appends the lines that a file lacks, in its own line ending.
-func extendIgnoreFile(root *os.Root, name string, lines ...string) error {
+func extendIgnoreFile(dir, name string, lines ...string) error {
+	root, err := os.OpenRoot(dir)
+	if err != nil {
+		return err
+	}
+	defer root.Close()
 	content, err := root.ReadFile(name)
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return task.Errorf(task.ErrInvalid, "%s in %s cannot be extended: %w", name, root.Name(), err)

@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"os/exec"
 	"path/filepath"
-	"regexp"
 	"strings"
 	"time"
 
@@ -19,8 +18,8 @@ import (
 )
 
 const (
-	idPlaceholder = "{id}"
-	pushPatience  = 2 * time.Minute
+	idPlaceholder    = "{id}"
+	transferPatience = 2 * time.Minute
 )
 
 // RemoteOptions holds a [Remote]'s optional settings.
@@ -29,8 +28,8 @@ type RemoteOptions struct {
 	Logger *zap.Logger
 }
 
-// A Remote is a [task.Remote] that pushes each task to a repository of its own,
-// and makes that the task's origin if it has none.
+// A Remote is a [task.Remote] and a [task.Carrier] that pushes each task to a
+// repository of its own, and makes that the task's origin if it has none.
 type Remote struct {
 	url   string
 	owner string // on GitHub, if repositories are to be created there
@@ -42,7 +41,7 @@ type Remote struct {
 // task's id. opts may be nil.
 func NewRemote(url string, opts *RemoteOptions) (*Remote, error) {
 	if !strings.Contains(url, idPlaceholder) || strings.HasPrefix(url, "-") {
-		return nil, task.Errorf(task.ErrInvalid, "remote: %q must be a URL or path with %s where the task's id goes", redact(url), idPlaceholder)
+		return nil, task.Errorf(task.ErrInvalid, "remote: %q must be a URL or path with %s where the task's id goes", text.Redact(url), idPlaceholder)
 	}
 	// Git takes a name with a colon before any slash for a URL.
 	if host, _, _ := strings.Cut(url, "/"); !strings.Contains(host, ":") {
@@ -71,10 +70,20 @@ func NewGitHubRemote(owner string, opts *RemoteOptions) (*Remote, error) {
 
 // Push implements [task.Remote].
 func (r *Remote) Push(ctx context.Context, taskID, dir string, branches []string) error {
+	var refspecs []string
+	for _, branch := range branches {
+		refspecs = append(refspecs, headsPrefix+branch+":"+headsPrefix+branch)
+	}
+	return r.push(ctx, taskID, dir, refspecs)
+}
+
+func (r *Remote) urlOf(taskID string) string { return strings.ReplaceAll(r.url, idPlaceholder, taskID) }
+
+func (r *Remote) push(ctx context.Context, taskID, dir string, refspecs []string) error {
 	if r.git.path == "" {
 		return needsGit("pushing")
 	}
-	git, url := r.git.in(dir), strings.ReplaceAll(r.url, idPlaceholder, taskID)
+	git, url := r.git.in(dir), r.urlOf(taskID)
 	// We remember the repository apart from origin, which SagTask set without checking.
 	if made, _ := git.run(ctx, "config", "--local", "longhaul.github"); r.owner != "" && made != url {
 		if err := r.createOnGitHub(ctx, dir, r.owner+"/"+taskID); err != nil {
@@ -85,17 +94,13 @@ func (r *Remote) Push(ctx context.Context, taskID, dir string, branches []string
 		}
 	}
 	// A URL with a secret in it stays out of the repository, where checks could read it.
-	if _, err := git.run(ctx, "config", "remote.origin.url"); saidNo(err) && redact(url) == url {
+	if _, err := git.run(ctx, "config", "remote.origin.url"); saidNo(err) && text.Redact(url) == url {
 		if _, err := git.run(ctx, "remote", "add", "--", "origin", url); err != nil {
 			return err
 		}
 	}
-	args := []string{"push", "--quiet", "--", url}
-	for _, branch := range branches {
-		args = append(args, headsPrefix+branch+":"+headsPrefix+branch)
-	}
-	if out, err := git.supervise(ctx, pushPatience, args...); err != nil {
-		return fmt.Errorf("git push to %s: %s (%w)", redact(url), text.Line(redact(out)), err)
+	if out, err := git.supervise(ctx, transferPatience, append([]string{"push", "--quiet", "--", url}, refspecs...)...); err != nil {
+		return transferError("push to", url, out, err)
 	}
 	return nil
 }
@@ -106,11 +111,11 @@ func (r *Remote) createOnGitHub(ctx context.Context, dir, name string) error {
 		return task.Errorf(task.ErrUnsupported, "creating %s on GitHub needs the gh program; install it and run gh auth login", name)
 	}
 	gh := program{path: path, log: r.git.log, dir: dir, env: []string{"GH_PROMPT_DISABLED=1", "GH_NO_UPDATE_NOTIFIER=1"}}
-	out, createErr := gh.supervise(ctx, pushPatience, "repo", "create", name, "--private")
+	out, createErr := gh.supervise(ctx, transferPatience, "repo", "create", name, "--private")
 	if createErr == nil {
 		return nil
 	}
-	switch private, err := gh.supervise(ctx, pushPatience, "repo", "view", name, "--json", "isPrivate", "--jq", ".isPrivate"); {
+	switch private, err := gh.supervise(ctx, transferPatience, "repo", "view", name, "--json", "isPrivate", "--jq", ".isPrivate"); {
 	case err != nil:
 		return fmt.Errorf("gh repo create %s: %s (%w)", name, text.Line(out), createErr)
 	case private != "true":
@@ -118,8 +123,3 @@ func (r *Remote) createOnGitHub(ctx context.Context, dir, name string) error {
 	}
 	return nil
 }
-
-var credentials = regexp.MustCompile(`(https?://)[^/\s]*@|(://)[^/\s:@]*:[^/\s]*@`)
-
-// redact removes passwords and tokens from the URLs in s.
-func redact(s string) string { return credentials.ReplaceAllString(s, "${1}${2}***@") }

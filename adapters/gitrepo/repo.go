@@ -51,6 +51,8 @@ type repo struct {
 
 func (r *repo) Dir() string { return r.dir }
 
+func (r *repo) Exists() bool { return exists(r.dir) }
+
 func (r *repo) engine() (engine, error) {
 	l, err := r.locate()
 	if err != nil {
@@ -107,12 +109,16 @@ func (r *repo) Contains(ctx context.Context, tip, commit string) (bool, error) {
 	return e.Contains(ctx, tip, commit)
 }
 
-func (r *repo) Snapshot(ctx context.Context, omit []task.File) (snapshot task.Snapshot, err error) {
+func (r *repo) Snapshot(ctx context.Context, omit []task.File) (task.Snapshot, error) {
 	e, err := r.engine()
 	if err != nil {
-		return snapshot, err
+		return task.Snapshot{}, err
 	}
-	// A file that another process removes while it is being read fails one attempt.
+	return steadySnapshot(ctx, e, omit)
+}
+
+// steadySnapshot allows for a file that another process removes while it is being read.
+func steadySnapshot(ctx context.Context, e engine, omit []task.File) (snapshot task.Snapshot, err error) {
 	for range 3 {
 		if snapshot, err = e.Snapshot(ctx, omit); err == nil {
 			break

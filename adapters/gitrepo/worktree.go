@@ -39,15 +39,17 @@ type checkout struct {
 
 func (c *checkout) notesFile() string { return filepath.Join(c.gitDir, "longhaul.json") }
 
-func (c *checkout) save() error {
-	data, err := json.Marshal(c.notes)
+func (c *checkout) save() error { return writeJSON(c.notesFile(), c.notes) }
+
+func writeJSON[T any](path string, value T) error {
+	data, err := json.Marshal(value)
 	if err != nil {
 		return err
 	}
-	if err := os.WriteFile(c.notesFile()+".tmp", data, 0o644); err != nil {
+	if err := os.WriteFile(path+".tmp", data, 0o644); err != nil {
 		return err
 	}
-	return os.Rename(c.notesFile()+".tmp", c.notesFile())
+	return os.Rename(path+".tmp", path)
 }
 
 func (w *worktree) open() (*checkout, error) {

@@ -51,6 +51,16 @@ func (w *Workspace) ClaimDriver(_ context.Context, p orchestrate.Project) (func(
 // <pool>/<task>/.sag_worktrees/<step>/<subtask>, on the branch
 // worktree/<task>/<step>/<subtask>.
 func (w *Workspace) Worktree(p orchestrate.Project, name orchestrate.Name) (orchestrate.Worktree, error) {
+	worktree, err := w.worktree(p, name)
+	if err != nil {
+		return nil, err
+	}
+	return worktree, nil
+}
+
+const worktreePrefix = "worktree/"
+
+func (w *Workspace) worktree(p orchestrate.Project, name orchestrate.Name) (*worktree, error) {
 	if !ident.Task(p.TaskID) || !ident.Part(name.StepID) || !ident.Part(name.SubtaskID) {
 		return nil, task.Errorf(task.ErrInvalid, "subtask_id: %q cannot name a worktree; skip it, and plan it again with a plain id", name.SubtaskID)
 	}
@@ -66,7 +76,7 @@ func (w *Workspace) Worktree(p orchestrate.Project, name orchestrate.Name) (orch
 	}
 	return &worktree{
 		main: main, repo: &repo{workspace: w, dir: dir},
-		branch: "worktree/" + p.TaskID + "/" + name.StepID + "/" + name.SubtaskID,
+		branch: worktreePrefix + p.TaskID + "/" + name.StepID + "/" + name.SubtaskID,
 	}, nil
 }
 

@@ -1,7 +1,7 @@
 // Package local wires Longhaul's default adapters together in one call: a pool
 // of files, real git repositories, and checks in the system's shell.
 //
-// A host that wants another store, or a sandbox for checks, builds its own
+// A host that wants a sandbox for checks, or its own git, builds its own
 // [task.Service] and [plugin.Plugin] the way [Open] does.
 package local
 
@@ -29,6 +29,10 @@ type Options struct {
 	AllowWorkdirs []string
 	// Remote, if set, is pushed to. See [gitrepo.NewRemote].
 	Remote task.Remote
+	// Store, if set, keeps the tasks, and the directory only their repositories.
+	Store task.Store
+	// Machine is [task.Options.Machine], for a Store that several hosts share.
+	Machine string
 	// OnEvent, if set, is told of each event once it is stored.
 	OnEvent func(context.Context, task.Event)
 	// Plugin holds the plugin's settings and other parts. Open sets its Tasks,
@@ -55,9 +59,13 @@ type Host struct {
 // directory is created by the first write. opts may be nil.
 func Open(dir string, opts *Options) (*Host, error) {
 	opts = cmp.Or(opts, &Options{})
-	store, err := filestore.New(dir, &filestore.Options{Logger: opts.Logger})
-	if err != nil {
-		return nil, err
+	store := opts.Store
+	if store == nil {
+		files, err := filestore.New(dir, &filestore.Options{Logger: opts.Logger})
+		if err != nil {
+			return nil, err
+		}
+		store = files
 	}
 	workspace, err := gitrepo.New(dir, &gitrepo.Options{AllowWorkdirs: opts.AllowWorkdirs, Logger: opts.Logger})
 	if err != nil {
@@ -65,7 +73,7 @@ func Open(dir string, opts *Options) (*Host, error) {
 	}
 	h := &Host{onEvent: opts.OnEvent, log: cmp.Or(opts.Logger, zap.NewNop())}
 	h.Tasks, err = task.NewService(store, workspace, shell.New(&shell.Options{Logger: opts.Logger}),
-		&task.Options{Profile: opts.Profile, Remote: opts.Remote, OnEvent: h.handle})
+		&task.Options{Profile: opts.Profile, Remote: opts.Remote, Machine: opts.Machine, OnEvent: h.handle})
 	if err != nil {
 		return nil, err
 	}

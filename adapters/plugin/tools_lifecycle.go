@@ -87,6 +87,8 @@ type statusResult struct {
 	Goal             string                 `json:"step_description,omitempty"`
 	Commands         []string               `json:"commands,omitempty"`
 	Root             string                 `json:"task_root"`
+	Holder           string                 `json:"holder,omitempty"`
+	Away             bool                   `json:"away,omitempty"`
 	ByProducts       []string               `json:"by_products,omitempty"`
 	Blockers         []task.Blocker         `json:"blockers"`
 	PendingGates     []string               `json:"pending_gates"`
@@ -133,7 +135,7 @@ func status(ctx context.Context, x *exchange, in statusInput) (statusResult, err
 	out := statusResult{
 		about: x.about(), Name: t.Name, Description: t.Description, Status: t.Status,
 		PhaseName: t.Summary().Phase, StepName: t.Summary().Step, PhaseID: t.PhaseID, StepID: t.StepID,
-		Goal: step.Description, Commands: step.Verification.Commands, Root: res.Dir, ByProducts: someOf(t.ByProducts()),
+		Goal: step.Description, Commands: step.Verification.Commands, Root: res.Dir, Holder: t.Holder, Away: res.Away, ByProducts: someOf(t.ByProducts()),
 		Blockers: sagfile.Listed(res.Blockers), PendingGates: requestIDs(t), Feedback: t.Work.Feedback,
 		Methodology: step.Methodology.Kind(), TDDPhase: res.TDDPhase(), Subtasks: subtaskStatuses(t),
 		ArtifactsSummary: t.ArtifactsSummary, Artifacts: each(t.Artifacts, newArtifact), Relationships: relationships(t),
@@ -174,6 +176,7 @@ type listEntry struct {
 	Phase     string       `json:"current_phase"`
 	Step      string       `json:"current_step"`
 	UpdatedAt sagfile.Time `json:"updated_at"`
+	Holder    string       `json:"holder,omitempty"`
 	Error     string       `json:"error,omitempty"`
 }
 
@@ -184,7 +187,7 @@ func list(ctx context.Context, x *exchange, in listInput) (listResult, error) {
 		x.warnings = append(x.warnings, s.Warnings...)
 		// Nobody knows whether an unreadable task would have matched.
 		if cmp.Or(in.Filter, allStatuses) == allStatuses || task.Status(in.Filter) == s.Status || s.Status == task.Unreadable {
-			out.Tasks = append(out.Tasks, listEntry{about{s.ID}, s.Name, s.Status, s.Phase, s.Step, sagfile.At(s.UpdatedAt), s.Problem})
+			out.Tasks = append(out.Tasks, listEntry{about{s.ID}, s.Name, s.Status, s.Phase, s.Step, sagfile.At(s.UpdatedAt), s.Holder, s.Problem})
 		}
 	}
 	return out, err

@@ -2,8 +2,14 @@ package sagfile
 
 import "github.com/longhaul/longhaul/rules"
 
+// The directories of side files, within a task's.
+const (
+	PlansDir     = ".sag_plans"
+	SnapshotsDir = ".sag_executions"
+)
+
 // PlanName returns the path of a step's plan within the task's directory.
-func PlanName(stepID string) string { return ".sag_plans/" + stepID + ".json" }
+func PlanName(stepID string) string { return PlansDir + "/" + stepID + ".json" }
 
 // A Plan is the file of a step's subtasks.
 type Plan struct {
@@ -26,7 +32,7 @@ type Subtask struct {
 }
 
 // SnapshotName returns the path of a pause's snapshot within the task's directory.
-func SnapshotName(executionID string) string { return ".sag_executions/" + executionID + ".json" }
+func SnapshotName(executionID string) string { return SnapshotsDir + "/" + executionID + ".json" }
 
 // A Snapshot is the file that a pause leaves.
 type Snapshot struct {

@@ -8,8 +8,8 @@ import (
 
 // A Summary is what a listing shows of a task.
 type Summary struct {
-	Name, Status, Phase, Step, Workdir string
-	UpdatedAt                          time.Time
+	Name, Status, Phase, Step, Workdir, Holder string
+	UpdatedAt                                  time.Time
 }
 
 type outlineStep struct {
@@ -25,6 +25,7 @@ type outlinePhase struct {
 type outlineExt struct {
 	Versioned
 	Workdir string `json:"workdir"`
+	Holder  string `json:"holder"`
 }
 
 // Summarize reads as much of a state file as a listing needs.
@@ -35,7 +36,7 @@ func Summarize(data []byte) (Summary, error) {
 	}
 	sum := Summary{Name: string(s.Name), Status: string(cmp.Or(s.Status, "active")), UpdatedAt: s.UpdatedAt.Time}
 	if s.Longhaul != nil {
-		sum.Workdir = s.Longhaul.Workdir
+		sum.Workdir, sum.Holder = s.Longhaul.Workdir, s.Longhaul.Holder
 	}
 	phaseID := string(cmp.Or(s.PhaseID, s.HandPhase))
 	sum.Phase, sum.Step = cmp.Or(phaseID, NoName), NoName

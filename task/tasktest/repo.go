@@ -68,6 +68,13 @@ func (r *Repo) headTree() tree { return r.trees[r.commits[r.branches[r.head]].Tr
 // Dir implements [task.Repo].
 func (r *Repo) Dir() string { return r.dir }
 
+// Exists implements [task.Repo].
+func (r *Repo) Exists() bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return len(r.files)+len(r.commits) > 0
+}
+
 // Lock implements [task.Repo].
 func (r *Repo) Lock(ctx context.Context) (func(), error) {
 	select {

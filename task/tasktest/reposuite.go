@@ -95,6 +95,7 @@ func (s repoSuite) initialises() {
 	_, err := s.Repo.Head(s.t.Context())
 	expect.Error(s.t, err, task.ErrNotFound, "Head before Init")
 	s.Write("early.txt", "there before\n")
+	expect.Equal(s.t, s.Repo.Exists(), true, "Exists once there is a file")
 	expect.NoError(s.t, s.Repo.Init(s.t.Context()))
 	first := s.head()
 	expect.Equal(s.t, first.Branch != "", true, "Init checks out a branch")

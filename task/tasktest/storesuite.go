@@ -40,14 +40,14 @@ type storeSuite struct {
 func update(id, name string, rev task.Revision, events ...string) task.Update {
 	u := task.Update{
 		Summary: task.Summary{
-			ID: id, Name: name, Status: task.Paused, Phase: "Phase", Step: "Step", Workdir: "/work tree",
+			ID: id, Name: name, Status: task.Paused, Phase: "Phase", Step: "Step", Workdir: "/work tree", Holder: "here",
 			UpdatedAt: time.Date(2030, time.January, 2, 3, 4, 5, 6000, time.UTC),
 		},
 		Revision: rev,
 		Doc: fmt.Appendf(nil, `{"name": %q, "status": "paused", "updated_at": "2030-01-02T03:04:05.000006Z",
   "current_phase_id": "p", "current_step_id": "s", "odd": "\u0000 \ud83e\uddfe 账本  <&>",
   "phases": [{"id": "p", "name": "Phase", "steps": [{"id": "s", "name": "Step"}]}],
-  "longhaul": {"format": 1, "workdir": "/work tree"}}`, name),
+  "longhaul": {"format": 1, "workdir": "/work tree", "holder": "here"}}`, name),
 	}
 	for _, event := range events {
 		u.Events = append(u.Events, []byte(event))

@@ -1,0 +1,66 @@
+package filestore
+
+import (
+	"context"
+	"errors"
+	"io/fs"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/longhaul/longhaul/internal/sagfile"
+)
+
+// Clone copies the pool's records, without work trees, into dir, and returns
+// the Store there. Unlike other reads it mends nothing, so it leaves no trace.
+// It takes no lock either: nobody should be writing.
+func (s *Store) Clone(dir string) (*Store, error) {
+	err := s.inPool(func(root *os.Root) error {
+		return fs.WalkDir(root.FS(), ".", func(name string, entry fs.DirEntry, err error) error {
+			switch wanted := isRecord(name, entry); {
+			case err != nil:
+				return err
+			case entry.IsDir() && !wanted:
+				return fs.SkipDir
+			case entry.IsDir():
+				return os.MkdirAll(filepath.Join(dir, name), 0o755)
+			case !wanted:
+				return nil
+			}
+			data, err := root.ReadFile(name)
+			if errors.Is(err, fs.ErrNotExist) {
+				return nil // a link to nothing
+			}
+			if err != nil {
+				return err
+			}
+			return os.WriteFile(filepath.Join(dir, name), data, 0o644)
+		})
+	})
+	if err != nil {
+		return nil, err
+	}
+	return New(dir, &Options{Logger: s.log})
+}
+
+// isRecord reports whether a name in the pool is one of the store's files, or leads to one.
+func isRecord(name string, entry fs.DirEntry) bool {
+	parts := strings.Split(name, "/")
+	switch {
+	case entry == nil:
+		return false
+	case len(parts) == 1:
+		return entry.IsDir() || slices.Contains([]string{activeName, oldActiveName, rulesName}, name)
+	case parts[0] == ownDir:
+		return parts[1] == "tasks" || strings.HasPrefix(name, lastGoodOf(""))
+	}
+	return slices.Contains([]string{stateName, logName, sagfile.PlansDir, sagfile.SnapshotsDir}, parts[1])
+}
+
+// Profiles returns the profiles that have ever selected a task, in order.
+func (s *Store) Profiles(ctx context.Context) ([]string, error) {
+	active, err := s.pointers(ctx)
+	return slices.Sorted(maps.Keys(active)), err
+}

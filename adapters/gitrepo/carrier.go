@@ -1,0 +1,183 @@
+package gitrepo
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/longhaul/longhaul/internal/text"
+	"github.com/longhaul/longhaul/orchestrate"
+	"github.com/longhaul/longhaul/task"
+)
+
+// publishedPrefix starts the refs that parcels travel on. Each is named after
+// its commit, so no machine ever has to move one that another has pushed.
+const publishedPrefix = "refs/longhaul/"
+
+func (r *Remote) repo(taskID, dir string) *repo {
+	return &repo{workspace: &Workspace{pool: filepath.Dir(dir), git: r.git}, dir: dir, taskID: taskID}
+}
+
+// A receipt is the last parcel that a repository sent or received.
+type receipt struct {
+	task.Parcel
+	// ByProducts lay in the work tree beside it.
+	ByProducts []task.File `json:"by_products,omitempty"`
+}
+
+func (l layout) receiptFile() string { return filepath.Join(l.gitDir, "longhaul-parcel.json") }
+
+// receipt returns the zero value if there is none, which only makes Unpack more careful.
+func (l layout) receipt() (r receipt) {
+	data, _ := os.ReadFile(l.receiptFile())
+	if json.Unmarshal(data, &r) != nil {
+		return receipt{}
+	}
+	return r
+}
+
+// tips returns the commits from which all of a parcel can be reached.
+func tips(p task.Parcel) []string {
+	return union([]string{cmp.Or(p.Uncommitted, p.Commit)}, slices.Collect(maps.Values(p.Worktrees)))
+}
+
+// Pack implements [task.Carrier].
+func (r *Remote) Pack(ctx context.Context, taskID, dir string, omit []task.File) (task.Parcel, error) {
+	repo := r.repo(taskID, dir)
+	c, err := repo.cli()
+	if err != nil {
+		return task.Parcel{}, err
+	}
+	if err := c.checkIdle(ctx); err != nil {
+		return task.Parcel{}, err
+	}
+	p, omitted, err := c.pack(ctx, omit)
+	if err != nil {
+		return p, err
+	}
+	worktrees, err := repo.worktrees(ctx)
+	for _, w := range worktrees {
+		checkout, err := w.open()
+		if err != nil {
+			continue // it is being made or retired, and has no work of its own
+		}
+		content, _, err := checkout.pack(ctx, checkout.ByProducts)
+		if err != nil && exists(checkout.notesFile()) {
+			return p, err
+		}
+		if err == nil {
+			if p.Worktrees == nil {
+				p.Worktrees = map[string]string{}
+			}
+			p.Worktrees[w.branch] = cmp.Or(content.Uncommitted, content.Commit)
+		}
+	}
+	return p, errors.Join(err, writeJSON(c.receiptFile(), receipt{c.receipt().Parcel, omitted}))
+}
+
+func (c cli) pack(ctx context.Context, omit []task.File) (_ task.Parcel, omitted []task.File, err error) {
+	head, err := c.Head(ctx)
+	if err != nil {
+		return task.Parcel{}, nil, err
+	}
+	snapshot, err := steadySnapshot(ctx, c, omit)
+	p := task.Parcel{Commit: head.Commit, Fingerprint: snapshot.Tree}
+	if err != nil || snapshot.Tree == head.Tree {
+		return p, snapshot.Omitted, err
+	}
+	commit, err := c.commit(ctx, task.Commit{Parent: head.Commit, Tree: snapshot.Tree, Message: "Uncommitted work\n"})
+	p.Uncommitted = commit.ID
+	return p, snapshot.Omitted, err
+}
+
+func (r *repo) worktrees(ctx context.Context) ([]*worktree, error) {
+	project := orchestrate.Project{TaskID: r.taskID}
+	names, err := r.workspace.Worktrees(ctx, project)
+	if err != nil {
+		return nil, err
+	}
+	var all []*worktree
+	for _, name := range names {
+		w, err := r.workspace.worktree(project, name)
+		if err != nil {
+			return nil, err
+		}
+		all = append(all, w)
+	}
+	return all, nil
+}
+
+// Publish implements [task.Carrier]. A remote that is a path is made on the
+// first call, if the directory for it is there.
+func (r *Remote) Publish(ctx context.Context, taskID, dir string, p task.Parcel) error {
+	c, err := r.repo(taskID, dir).cli()
+	if err := cmp.Or(err, checkIDs(tips(p)...)); err != nil {
+		return err
+	}
+	last := c.receipt()
+	if last.Commit == "" {
+		if err := r.createAtPath(ctx, taskID); err != nil {
+			return err
+		}
+	}
+	var refspecs []string
+	for _, commit := range tips(p) {
+		refspecs = append(refspecs, commit+":"+publishedPrefix+commit)
+	}
+	if err := r.push(ctx, taskID, dir, refspecs); err != nil {
+		return task.Errorf(task.ErrFailed, "the remote is %w: %w", task.ErrUnavailable, err)
+	}
+	return writeJSON(c.receiptFile(), receipt{p, last.ByProducts})
+}
+
+func (r *Remote) createAtPath(ctx context.Context, taskID string) error {
+	fixed, _, _ := strings.Cut(strings.TrimPrefix(r.url, "file://"), idPlaceholder)
+	path, parent := strings.TrimPrefix(r.urlOf(taskID), "file://"), filepath.Dir(fixed+"x")
+	if !filepath.IsAbs(path) || !exists(parent) || exists(path) || exists(path+".git") {
+		return nil
+	}
+	_, err := r.git.in(parent).withConfig("init.defaultBranch=main").run(ctx, "init", "--quiet", "--bare", "--", path)
+	return err
+}
+
+// Fetch implements [task.Carrier].
+func (r *Remote) Fetch(ctx context.Context, taskID, dir string, p task.Parcel) error {
+	repo := r.repo(taskID, dir)
+	if r.git.path == "" {
+		return needsGit("fetching")
+	}
+	if err := cmp.Or(checkIDs(tips(p)...), repo.ensure(ctx)); err != nil {
+		return err
+	}
+	git, url := r.git.in(dir), r.urlOf(taskID)
+	fetched := func() bool {
+		args := []string{"show-ref", "--verify", "--quiet", "--"}
+		for _, commit := range tips(p) {
+			args = append(args, publishedPrefix+commit)
+		}
+		_, err := git.run(ctx, args...)
+		return err == nil
+	}
+	if fetched() {
+		return nil
+	}
+	out, err := git.supervise(ctx, transferPatience, "fetch", "--quiet", "--no-tags", "--no-recurse-submodules", "--", url, publishedPrefix+"*:"+publishedPrefix+"*")
+	if err != nil {
+		return task.Errorf(task.ErrFailed, "the remote is %w: %w", task.ErrUnavailable, transferError("fetch from", url, out, err))
+	}
+	if !fetched() {
+		return task.Errorf(task.ErrFailed, "%s lacks the work of task %s (commit %.12s); use the remote that the pool's other machines use", text.Redact(url), taskID, p.Commit)
+	}
+	return nil
+}
+
+func transferError(verb, url, output string, err error) error {
+	return fmt.Errorf("git %s %s: %s (%w)", verb, text.Redact(url), text.Line(text.Redact(output)), err)
+}
