@@ -3,6 +3,7 @@ package cli
 
 import (
 	"context"
+	"database/sql"
 	"errors"
 	"fmt"
 	"io"
@@ -28,6 +29,8 @@ type commandLine struct {
 	List    listCmd    `cmd:"" group:"tasks" help:"List the tasks in the pool."`
 	Status  statusCmd  `cmd:"" group:"tasks" help:"Show a task's steps and what blocks it."`
 	Run     runCmd     `cmd:"" group:"tasks" help:"Run a task with agents, until it is done or needs you."`
+	Pause   pauseCmd   `cmd:"" group:"tasks" help:"Pause a task, and let other machines have it."`
+	Resume  resumeCmd  `cmd:"" group:"tasks" help:"Make a task the active one, on this machine, and end its pause."`
 	Metrics metricsCmd `cmd:"" group:"tasks" help:"Show how a task's checks have gone."`
 	Audit   auditCmd   `cmd:"" group:"tasks" help:"Check a task's history against its proofs."`
 	Doctor  doctorCmd  `cmd:"" group:"tasks" help:"Check the pool."`
@@ -36,6 +39,10 @@ type commandLine struct {
 	Choose  chooseCmd  `cmd:"" group:"decisions" help:"Pick one of a brainstorm's options."`
 	Waive   waiveCmd   `cmd:"" group:"decisions" help:"Close the current step whatever blocks it."`
 	Cancel  cancelCmd  `cmd:"" group:"decisions" help:"End a task unfinished."`
+
+	Migrate  migrateCmd  `cmd:"" group:"machines" help:"Copy a pool of files into PostgreSQL."`
+	Publish  publishCmd  `cmd:"" group:"machines" help:"Send tasks' work to the remote, committed or not."`
+	Takeover takeoverCmd `cmd:"" group:"machines" help:"Take a task from a machine that is gone, as it was last published."`
 
 	MCP     mcpCmd     `cmd:"" group:"hosts" name:"mcp" help:"Serve the tools over MCP on standard input and output."`
 	Hook    hookCmd    `cmd:"" group:"hosts" help:"Answer one hook of a coding agent."`
@@ -82,7 +89,8 @@ func run(ctx context.Context, args []string, out *console) error {
 		kong.Exit(func(int) { helped = true }),
 		kong.ConfigureHelp(kong.HelpOptions{Compact: true}),
 		kong.ExplicitGroups([]kong.Group{
-			{Key: "model", Title: "As a model sees it:"}, {Key: "tasks", Title: "Tasks:"}, {Key: "decisions", Title: "A person's decisions:"}, {Key: "hosts", Title: "Hosts:"},
+			{Key: "model", Title: "As a model sees it:"}, {Key: "tasks", Title: "Tasks:"}, {Key: "decisions", Title: "A person's decisions:"},
+			{Key: "machines", Title: "Several machines:"}, {Key: "hosts", Title: "Hosts:"},
 		}),
 		kong.BindTo(ctx, (*context.Context)(nil)),
 	)
@@ -97,12 +105,15 @@ func run(ctx context.Context, args []string, out *console) error {
 		return nil
 	}
 	if err != nil {
-		return fmt.Errorf("%w (see longhaul --help)", err)
+		return fmt.Errorf("%s (see longhaul --help)", text.Redact(err.Error()))
 	}
 	a := &app{settings: line.settings, console: out}
 	err = command.Run(a)
 	if a.outbox != nil {
 		a.outbox.Close(deliveryPatience)
+	}
+	for _, db := range a.databases {
+		_ = db.Close() // every statement has had its answer
 	}
 	return err
 }
@@ -111,5 +122,6 @@ func run(ctx context.Context, args []string, out *console) error {
 type app struct {
 	settings
 	*console
-	outbox *bridge.Outbox // nil until it is needed
+	outbox    *bridge.Outbox // nil until it is needed
+	databases []*sql.DB
 }

@@ -105,6 +105,9 @@ func (a *app) printOutcome(res task.AdvanceResult) {
 		a.printf("Task %s is paused at step %s, and carries on from there when it is resumed.", t.ID, t.StepID)
 	default:
 		a.printf("Task %s is at step %s.", t.ID, t.StepID)
+		if res.Away {
+			a.printf("The decision takes effect when machine %s next advances.", t.Holder)
+		}
 	}
 }
 
@@ -165,7 +168,11 @@ func (c cancelCmd) Run(ctx context.Context, a *app) error {
 		return err
 	}
 	res, err := tasks.Cancel(ctx, task.CancelRequest{TaskID: c.ID, Reason: c.Reason, Actor: actor})
-	if a.warn(res.Warnings); err == nil {
+	switch a.warn(res.Warnings); {
+	case err != nil:
+	case res.Away:
+		a.printf("Task %s is cancelled. Its files stay where they are.", c.ID)
+	default:
 		a.printf("Task %s is cancelled. Its files stay in %s.", c.ID, res.Dir)
 	}
 	return err

@@ -67,7 +67,15 @@ func (c installCmd) Run(a *app) error {
 		}
 		a.printf("Done: %s", change)
 	}
-	if len(plan.Changes) == 0 {
+	switch saving := a.Store != "" && a.sharing() != a.saved && !c.Uninstall; {
+	case saving && c.DryRun:
+		a.printf("Would save the store and the remote in %s", sharingFile(target.Root))
+	case saving:
+		if err := a.saveSharing(target.Root); err != nil {
+			return err
+		}
+		a.printf("Done: every command on this root now uses the store and the remote saved in %s", sharingFile(target.Root))
+	case len(plan.Changes) == 0:
 		a.printf("Nothing to change.")
 	}
 	if !c.Uninstall {

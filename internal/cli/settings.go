@@ -22,6 +22,8 @@ import (
 // settings are the flags that every command takes.
 type settings struct {
 	Root         string   `env:"LONGHAUL_ROOT" placeholder:"DIR" help:"The pool. Default: ~/.longhaul, or Hermes's sag_tasks if only that exists."`
+	Store        string   `env:"LONGHAUL_STORE" placeholder:"URL" help:"Keep the tasks in this PostgreSQL database. The root is then this machine's work area."`
+	Machine      string   `env:"LONGHAUL_MACHINE" placeholder:"NAME" help:"This work area's name among those that share the store. Default: HOSTNAME:ROOT."`
 	Profile      string   `env:"LONGHAUL_PROFILE" placeholder:"NAME" help:"Whose active task to use. Default: the profile in HERMES_HOME, else default."`
 	Approvals    string   `env:"LONGHAUL_APPROVALS" enum:"host,relay," default:"host" placeholder:"host|relay" help:"With relay, a model's word decides gates."`
 	AllowWorkdir []string `env:"LONGHAUL_ALLOW_WORKDIR" sep:"none" placeholder:"DIR" help:"Let tasks work in place in or below DIR, as in the repository around the current directory."`
@@ -36,6 +38,7 @@ type settings struct {
 	lean       bool
 	// sessionsInMemory is set by a command that lasts as long as its sessions.
 	sessionsInMemory bool
+	saved            sharing
 }
 
 func (s settings) relays() bool { return s.Approvals == "relay" }
@@ -61,6 +64,9 @@ func exists(path string) bool {
 }
 
 func (a *app) open() (*local.Host, error) {
+	if err := a.useSavedSharing(); err != nil {
+		return nil, err
+	}
 	s := a.settings
 	onEvent, err := a.onEvent()
 	if err != nil {
@@ -71,6 +77,10 @@ func (a *app) open() (*local.Host, error) {
 		return nil, err
 	}
 	remote, err := s.remote()
+	if err != nil {
+		return nil, err
+	}
+	store, machine, err := a.sharedStore(root)
 	if err != nil {
 		return nil, err
 	}
@@ -94,6 +104,8 @@ func (a *app) open() (*local.Host, error) {
 		Profile:       profile,
 		AllowWorkdirs: workdirs,
 		Remote:        remote,
+		Store:         store,
+		Machine:       machine,
 		OnEvent:       onEvent,
 		Plugin: plugin.Options{
 			Agents:      a.agents(root),
@@ -134,5 +146,5 @@ func (s settings) commandLine(args ...string) string {
 	if s.Root != "" {
 		args = append(args, "--root", kong.ExpandPath(s.Root))
 	}
-	return text.ShellLine("longhaul", args...)
+	return text.ShellLine("longhaul", args...) + s.sharingFlags()
 }

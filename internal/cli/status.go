@@ -38,10 +38,16 @@ func (c listCmd) Run(ctx context.Context, a *app) error {
 		a.warn([]string{err.Error()})
 	}
 	rows := [][]string{{"", "TASK", "STATUS", "AT", "NAME"}}
+	if a.Store != "" {
+		rows[0] = append(rows[0], "HELD BY")
+	}
 	for _, t := range tasks {
 		row := []string{"", t.ID, string(t.Status), text.Brief(t.Phase+" / "+t.Step, 60), text.Brief(t.Name, 80)}
 		if t.Status == task.Unreadable {
 			row[3], row[4] = "", t.Problem
+		}
+		if !t.Status.Finished() {
+			row = append(row, t.Holder)
 		}
 		if t.ID == active {
 			row[0] = "*"
@@ -76,7 +82,7 @@ func (c statusCmd) Run(ctx context.Context, a *app) error {
 	}
 	t := res.Task
 	a.printf("%s: %s (%s)", t.ID, t.Name, t.Status)
-	a.printf("%s", strings.TrimSuffix(res.Dir+" on "+t.Branch, " on "))
+	a.printf("%s", strings.TrimSuffix(whereabouts(res.Result)+" on "+t.Branch, " on "))
 	if t.Pause != nil && t.Pause.Reason != "" {
 		a.printf("Paused because: %s", t.Pause.Reason)
 	}
@@ -95,7 +101,18 @@ func (c statusCmd) Run(ctx context.Context, a *app) error {
 		}
 		a.table("  ", rows)
 	}
+	if res.Away && len(t.Requests) > 0 && t.Published.Commit != "" {
+		// Reading the log fetches the work, for the diff below.
+		if _, err := host.Tasks.Log(ctx, t.ID, 1); err != nil {
+			a.warn([]string{err.Error()})
+		} else {
+			res.Fingerprint = t.Published.Fingerprint
+		}
+	}
 	for _, r := range t.Requests {
+		if res.Away && r.Fingerprint != "" && r.Fingerprint != res.Fingerprint {
+			res.Fingerprint = "" // what was asked about has not been published
+		}
 		a.drawRequest(res, r)
 	}
 	if b := t.Work.Method.Brainstorm; b.Choice == nil && len(b.Options) > 0 && !t.Status.Finished() {
@@ -106,6 +123,18 @@ func (c statusCmd) Run(ctx context.Context, a *app) error {
 		a.printf("  Choose: %s", a.commandLine("choose", t.ID, "N"))
 	}
 	return nil
+}
+
+func whereabouts(res task.Result) string {
+	switch t := res.Task; {
+	case !res.Away:
+		return res.Dir
+	case t.Holder != "" && !t.Status.Finished():
+		return "Held by machine " + t.Holder + ","
+	case t.Published.Commit != "":
+		return "Published at " + short(t.Published.Commit)
+	}
+	return "Not published by the machine that has its files,"
 }
 
 func (a *app) drawSteps(res task.StatusResult) {

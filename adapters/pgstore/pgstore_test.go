@@ -1,0 +1,237 @@
+package pgstore
+
+import (
+	"database/sql"
+	"errors"
+	"fmt"
+	"net"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/longhaul/longhaul/adapters/filestore"
+	"github.com/longhaul/longhaul/internal/testenv"
+	"github.com/longhaul/longhaul/internal/testpg"
+	"github.com/longhaul/longhaul/task"
+	"github.com/longhaul/longhaul/task/tasktest"
+)
+
+func TestMain(m *testing.M) { testenv.Main(m) }
+
+func open(t testing.TB, url string, opts *Options) *Store {
+	store, err := New(testpg.Open(t, url), opts)
+	require.NoError(t, err)
+	return store
+}
+
+func update(id string, rev task.Revision, doc string, events ...string) task.Update {
+	u := task.Update{Summary: task.Summary{ID: id}, Revision: rev, Doc: []byte(doc)}
+	for _, event := range events {
+		u.Events = append(u.Events, []byte(event))
+	}
+	return u
+}
+
+func eventsOf(t testing.TB, store task.Store, id string) (events []string) {
+	for event, err := range store.Events(t.Context(), id) {
+		require.NoError(t, err)
+		events = append(events, string(event))
+	}
+	return events
+}
+
+func TestConformance(t *testing.T) {
+	testpg.Database(t)
+	for _, machine := range []string{"", "a"} {
+		tasktest.TestStore(t, func(t *testing.T) task.Store { return open(t, testpg.Database(t), &Options{Machine: machine}) })
+	}
+	t.Run("serializable by default", func(t *testing.T) {
+		tasktest.TestStore(t, func(t *testing.T) task.Store {
+			return open(t, testpg.Database(t)+"&default_transaction_isolation=serializable", nil)
+		})
+	})
+}
+
+func TestHostsStartAtOnce(t *testing.T) {
+	url := testpg.Database(t)
+	var hosts sync.WaitGroup
+	for i := range 12 {
+		store := open(t, url, nil)
+		hosts.Go(func() {
+			_, err := store.Save(t.Context(), update(fmt.Sprint("t", i), "", "{}"))
+			assert.NoError(t, err)
+		})
+	}
+	hosts.Wait()
+	tasks, err := open(t, url, nil).List(t.Context())
+	require.NoError(t, err)
+	assert.Len(t, tasks, 12)
+}
+
+func TestMigrations(t *testing.T) {
+	url := testpg.Database(t)
+	store := open(t, url, nil)
+	_, err := store.Save(t.Context(), update("t", "", "{}"))
+	require.NoError(t, err)
+
+	next := []string{"ALTER TABLE longhaul_tasks ADD later text"}
+	require.Error(t, migrate(t.Context(), store.db, slices.Concat(migrations, [][]string{next, {"NONSENSE"}})))
+	_, err = open(t, url, nil).Load(t.Context(), "t")
+	require.NoError(t, err, "an upgrade that fails leaves nothing behind")
+
+	require.NoError(t, migrate(t.Context(), store.db, slices.Concat(migrations, [][]string{next})))
+	_, err = open(t, url, nil).Load(t.Context(), "t")
+	require.ErrorIs(t, err, task.ErrUnsupported)
+	assert.ErrorContains(t, err, "update Longhaul")
+}
+
+func TestAnUpdateAndItsEventsLandTogether(t *testing.T) {
+	store := open(t, testpg.Database(t), nil)
+	rev, err := store.Save(t.Context(), update("t", "", "old", "first"))
+	require.NoError(t, err)
+	_, err = store.db.ExecContext(t.Context(), `ALTER TABLE longhaul_events ADD CHECK (event <> 'poison')`)
+	require.NoError(t, err)
+
+	_, err = store.Save(t.Context(), update("t", rev, "new", "second", "poison"))
+	require.ErrorIs(t, err, task.ErrFailed)
+	record, err := store.Load(t.Context(), "t")
+	require.NoError(t, err)
+	assert.Equal(t, "old", string(record.Doc))
+	assert.Equal(t, []string{"first"}, eventsOf(t, store, "t"))
+}
+
+func TestALongLogKeepsItsOrder(t *testing.T) {
+	store := open(t, testpg.Database(t), nil)
+	var events []string
+	for i := range 2 * eventsPerPage {
+		events = append(events, fmt.Sprint(i))
+	}
+	_, err := store.Save(t.Context(), update("t", "", "{}", events...))
+	require.NoError(t, err)
+	assert.Equal(t, events, eventsOf(t, store, "t"))
+}
+
+func TestOddTextIsAsInFilestore(t *testing.T) {
+	const odd = "nul\x00 broken\xff\xfe '); -- \\x00 账本"
+	files, err := filestore.New(t.TempDir(), nil)
+	require.NoError(t, err)
+	var seen [][]string
+	for _, store := range []task.Store{files, open(t, testpg.Database(t), nil)} {
+		tasks, err := task.NewService(store, &tasktest.Workspace{}, &tasktest.Runner{}, nil)
+		require.NoError(t, err)
+		phases := []task.Phase{{ID: "p", Name: odd, Steps: []task.Step{{ID: "s", Name: odd}}}}
+		_, err = tasks.Create(t.Context(), task.CreateRequest{ID: "t", Name: odd, Phases: phases})
+		require.NoError(t, err)
+		_, err = tasks.Pause(t.Context(), task.PauseRequest{Reason: odd})
+		require.NoError(t, err)
+		res, err := tasks.Get(t.Context(), "t")
+		require.NoError(t, err)
+		list, err := tasks.List(t.Context())
+		require.NoError(t, err)
+		_, reason, _ := strings.Cut(eventsOf(t, store, "t")[1], `"reason"`)
+		seen = append(seen, []string{res.Task.Name, res.Task.Pause.Reason, list[0].Name, list[0].Phase, list[0].Step, reason})
+	}
+	assert.Equal(t, seen[0], seen[1])
+	assert.Contains(t, seen[1][2], "nul\x00 broken\ufffd\ufffd")
+}
+
+func TestEachMachineHasItsOwnActiveTask(t *testing.T) {
+	url := testpg.Database(t)
+	on := func(machine string) *Store { return open(t, url, &Options{Machine: machine}) }
+	require.NoError(t, on("a").SetActive(t.Context(), "default", "first"))
+	require.NoError(t, on("b").SetActive(t.Context(), "default", "second"))
+	for machine, want := range map[string]string{"a": "first", "b": "second", "new": "second"} {
+		id, err := on(machine).Active(t.Context(), "default")
+		require.NoError(t, err)
+		assert.Equal(t, want, id, machine)
+	}
+}
+
+func TestACrashLosesAndDoublesNothing(t *testing.T) {
+	server := testpg.NewServer(t)
+	store := open(t, server.Database(t), nil)
+	_, err := store.Save(t.Context(), update("t", "", "0"))
+	require.NoError(t, err)
+
+	var writers sync.WaitGroup
+	var stop atomic.Bool
+	var saves, outages atomic.Int64
+	var acknowledged sync.Map
+	write := func(event string) error {
+		record, err := store.Load(t.Context(), "t")
+		if err != nil {
+			return err
+		}
+		var count int
+		_, _ = fmt.Sscan(string(record.Doc), &count) // the count is compared below
+		_, err = store.Save(t.Context(), update("t", record.Revision, fmt.Sprint(count+1), event))
+		return err
+	}
+	for w := range 4 {
+		writers.Go(func() {
+			for n := 0; !stop.Load(); n++ {
+				event := fmt.Sprint(w, "-", n)
+				switch err := write(event); {
+				case err == nil:
+					acknowledged.Store(event, true)
+					saves.Add(1)
+				case !errors.Is(err, task.ErrConflict):
+					assert.ErrorIs(t, err, task.ErrUnavailable)
+					assert.NotContains(t, err.Error(), testpg.Password)
+					outages.Add(1)
+					time.Sleep(10 * time.Millisecond)
+				}
+			}
+		})
+	}
+	progress := func(counter *atomic.Int64) {
+		from := counter.Load()
+		assert.Eventually(t, func() bool { return counter.Load() > from+20 }, time.Minute, time.Millisecond)
+	}
+	for range 2 {
+		progress(&saves)
+		assert.NoError(t, server.Crash())
+		progress(&outages)
+		assert.NoError(t, server.Start())
+	}
+	progress(&saves)
+	stop.Store(true)
+	writers.Wait()
+
+	events := eventsOf(t, store, "t")
+	record, err := store.Load(t.Context(), "t")
+	require.NoError(t, err)
+	assert.Equal(t, fmt.Sprint(len(events)), string(record.Doc), "one event for each update")
+	assert.Len(t, slices.Compact(slices.Sorted(slices.Values(events))), len(events), "none twice")
+	for event := range acknowledged.Range {
+		assert.Contains(t, events, event)
+	}
+}
+
+func TestAServerThatNeverAnswersIsUnavailable(t *testing.T) {
+	silent, err := net.Listen("tcp", "127.0.0.1:0")
+	require.NoError(t, err)
+	defer silent.Close()
+	store := open(t, "postgres://me:secret@"+silent.Addr().String()+"/db", &Options{Timeout: 50 * time.Millisecond})
+	_, err = store.Load(t.Context(), "t")
+	require.ErrorIs(t, err, task.ErrUnavailable)
+	assert.NotContains(t, err.Error(), "secret")
+}
+
+func TestAWrongPasswordIsNoOutage(t *testing.T) {
+	_, err := open(t, strings.Replace(testpg.Database(t), testpg.Password, "wrong-word", 1), nil).List(t.Context())
+	require.ErrorContains(t, err, "password authentication failed")
+	require.NotErrorIs(t, err, task.ErrUnavailable)
+	assert.NotContains(t, err.Error(), "wrong-word")
+}
+
+func TestNewNeedsADatabase(t *testing.T) {
+	_, err := New((*sql.DB)(nil), nil)
+	assert.ErrorIs(t, err, task.ErrInvalid)
+}

@@ -1,0 +1,140 @@
+package pgstore
+
+import (
+	"context"
+	"database/sql"
+	"encoding/hex"
+	"encoding/json"
+	"errors"
+	"iter"
+	"time"
+
+	"github.com/longhaul/longhaul/task"
+)
+
+// Load implements [task.Store].
+func (s *Store) Load(ctx context.Context, id string) (record task.Record, err error) {
+	err = s.do(ctx, func(ctx context.Context) error {
+		err := s.db.QueryRowContext(ctx, `SELECT revision, doc FROM longhaul_tasks WHERE id = $1`, id).Scan(&record.Revision, &record.Doc)
+		if errors.Is(err, sql.ErrNoRows) {
+			return task.Errorf(task.ErrNotFound, "there is no task %s", id)
+		}
+		return err
+	})
+	return record, err
+}
+
+// The events depend on the row that was saved, so they are numbered while it is locked.
+const (
+	appendEvents = ` RETURNING id), logged AS (
+		INSERT INTO longhaul_events (task_id, event)
+		SELECT id, decode(hex, 'hex') FROM saved, unnest(string_to_array($5, ',')) WITH ORDINALITY AS events (hex, n) ORDER BY n
+	) SELECT 1 FROM saved`
+	insertTask = `WITH saved AS (INSERT INTO longhaul_tasks (id, revision, summary, doc) VALUES ($1, $2, $3, $4) ON CONFLICT DO NOTHING` + appendEvents
+	updateTask = `WITH saved AS (UPDATE longhaul_tasks SET revision = $2, summary = $3, doc = $4 WHERE id = $1 AND revision = $6` + appendEvents
+)
+
+// Save implements [task.Store].
+func (s *Store) Save(ctx context.Context, u task.Update) (task.Revision, error) {
+	line, err := json.Marshal(summary(u.Summary))
+	if err != nil {
+		return "", err
+	}
+	// database/sql has no arrays.
+	var events []byte
+	for i, event := range u.Events {
+		if i > 0 {
+			events = append(events, ',')
+		}
+		events = hex.AppendEncode(events, event)
+	}
+	revision := newRevision()
+	statement, args := insertTask, []any{u.Summary.ID, revision, line, u.Doc, string(events)}
+	if u.Revision != "" {
+		statement, args = updateTask, append(args, string(u.Revision))
+	}
+	err = s.do(ctx, func(ctx context.Context) error {
+		return conflictUnlessChanged(s.db.QueryRowContext(ctx, statement, args...), "task "+u.Summary.ID)
+	})
+	if err != nil {
+		return "", err
+	}
+	return task.Revision(revision), nil
+}
+
+// summary is the stored form of a [task.Summary].
+type summary struct {
+	ID        string      `json:"-"`
+	Name      string      `json:"name"`
+	Status    task.Status `json:"status"`
+	Phase     string      `json:"phase"`
+	Step      string      `json:"step"`
+	Workdir   string      `json:"workdir,omitempty"`
+	Holder    string      `json:"holder,omitempty"`
+	UpdatedAt time.Time   `json:"updated_at"`
+	Problem   string      `json:"problem,omitempty"`
+	Warnings  []string    `json:"-"`
+}
+
+// List implements [task.Store]. It reads no document.
+func (s *Store) List(ctx context.Context) (summaries []task.Summary, err error) {
+	err = s.eachRow(ctx, func(rows *sql.Rows) error {
+		var sum summary
+		var line sql.RawBytes
+		if err := rows.Scan(&sum.ID, &line); err != nil {
+			return err
+		}
+		if err := json.Unmarshal(line, &sum); err != nil {
+			sum = summary{ID: sum.ID, Status: task.Unreadable, Problem: "its summary in longhaul_tasks cannot be read: " + err.Error()}
+		}
+		summaries = append(summaries, task.Summary(sum))
+		return nil
+	}, `SELECT id, summary FROM longhaul_tasks ORDER BY id`)
+	if err != nil {
+		return nil, err
+	}
+	return summaries, nil
+}
+
+const eventsPerPage = 1000
+
+// Events implements [task.Store]. It holds no connection while it yields.
+func (s *Store) Events(ctx context.Context, id string) iter.Seq2[[]byte, error] {
+	return func(yield func([]byte, error) bool) {
+		for last := int64(0); ; {
+			var page [][]byte
+			err := s.eachRow(ctx, func(rows *sql.Rows) error {
+				page = append(page, nil)
+				return rows.Scan(&last, &page[len(page)-1])
+			}, `SELECT seq, event FROM longhaul_events WHERE task_id = $1 AND seq > $2 ORDER BY seq LIMIT $3`, id, last, eventsPerPage)
+			if err != nil {
+				yield(nil, err)
+				return
+			}
+			for _, event := range page {
+				if !yield(event, nil) {
+					return
+				}
+			}
+			if len(page) < eventsPerPage {
+				return
+			}
+		}
+	}
+}
+
+func (s *Store) eachRow(ctx context.Context, scan func(*sql.Rows) error, query string, args ...any) error {
+	return s.do(ctx, func(ctx context.Context) error {
+		rows, err := s.db.QueryContext(ctx, query, args...)
+		if err != nil {
+			return err
+		}
+		defer rows.Close()
+		for rows.Next() {
+			if err := scan(rows); err != nil {
+				return err
+			}
+		}
+		return rows.Err()
+	})
+}

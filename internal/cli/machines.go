@@ -1,0 +1,116 @@
+package cli
+
+import (
+	"context"
+	"errors"
+
+	"github.com/longhaul/longhaul/task"
+)
+
+type pauseCmd struct {
+	ID     string `arg:"" optional:"" help:"The task. Default: the active one."`
+	Reason string `help:"Goes on record."`
+	Notes  string `help:"For whoever resumes it."`
+}
+
+func (c pauseCmd) Run(ctx context.Context, a *app) error {
+	host, err := a.open()
+	if err != nil {
+		return err
+	}
+	res, err := host.Tasks.Pause(ctx, task.PauseRequest{TaskID: c.ID, Reason: c.Reason, Notes: c.Notes})
+	if a.warn(res.Warnings); err != nil {
+		return err
+	}
+	a.printf("Task %s is paused at step %s.", res.Task.ID, res.Task.StepID)
+	if res.Away {
+		a.printf("Its work is published, and any machine can resume it.")
+	}
+	return nil
+}
+
+type resumeCmd struct{ named }
+
+func (c resumeCmd) Run(ctx context.Context, a *app) error {
+	host, err := a.open()
+	if err != nil {
+		return err
+	}
+	res, err := host.Tasks.Resume(ctx, c.ID)
+	if a.warn(res.Warnings); err != nil {
+		return err
+	}
+	a.printf("Task %s is at step %s, in %s.", c.ID, res.Task.StepID, res.Dir)
+	if res.Ended != nil && res.Ended.Notes != "" {
+		a.printf("Notes from the pause: %s", res.Ended.Notes)
+	}
+	return nil
+}
+
+type takeoverCmd struct {
+	named
+	Reason string `help:"Goes on record."`
+}
+
+func (c takeoverCmd) Run(ctx context.Context, a *app) error {
+	tasks, actor, err := a.asPerson()
+	if err != nil {
+		return err
+	}
+	res, err := tasks.TakeOver(ctx, task.TakeOverRequest{TaskID: c.ID, Reason: c.Reason, Actor: actor})
+	if a.warn(res.Warnings); err == nil {
+		a.printf("This machine holds task %s, %s at step %s, in %s.", c.ID, res.Task.Status, res.Task.StepID, res.Dir)
+	}
+	return err
+}
+
+type publishCmd struct {
+	IDs []string `arg:"" optional:"" name:"id" help:"The tasks. Default: all whose files are on this machine."`
+}
+
+func (c publishCmd) Run(ctx context.Context, a *app) error {
+	host, err := a.open()
+	if err != nil {
+		return err
+	}
+	if a.Store == "" || a.Remote+a.GithubOwner == "" {
+		return errors.New("publish is for a pool that machines share; give --store and --remote")
+	}
+	ids := c.IDs
+	if len(ids) == 0 {
+		if ids, err = tasksHere(ctx, host.Tasks); err != nil {
+			return err
+		}
+	}
+	var failed error
+	for _, id := range ids {
+		res, err := host.Tasks.Publish(ctx, id)
+		if a.warn(res.Warnings); errors.Is(err, task.ErrUnavailable) {
+			return err
+		}
+		if err != nil {
+			a.printf("%s: not published: %s", id, err)
+			failed = failure
+			continue
+		}
+		a.printf("%s: published at %.7s", id, res.Task.Published.Commit)
+	}
+	if len(ids) == 0 {
+		a.printf("No task on this machine has anything to publish.")
+	}
+	return failed
+}
+
+// tasksHere leaves out the tasks that are finished and published, and those in a workdir.
+func tasksHere(ctx context.Context, tasks *task.Service) (ids []string, err error) {
+	all, err := tasks.List(ctx)
+	for _, s := range all {
+		if s.Workdir != "" || s.Status.Finished() && s.Holder != "" {
+			continue
+		}
+		if res, err := tasks.Get(ctx, s.ID); err != nil || !res.Away {
+			ids = append(ids, s.ID) // publishing reports the error
+		}
+	}
+	return ids, err
+}

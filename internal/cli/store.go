@@ -1,0 +1,143 @@
+package cli
+
+import (
+	"cmp"
+	"database/sql"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/stdlib"
+
+	"github.com/longhaul/longhaul/adapters/pgstore"
+	"github.com/longhaul/longhaul/internal/fspath"
+	"github.com/longhaul/longhaul/internal/sagfile"
+	"github.com/longhaul/longhaul/internal/text"
+	"github.com/longhaul/longhaul/task"
+)
+
+const connectPatience = 3 * time.Second
+
+// openDatabase does not connect yet. Its errors never quote url, which may hold a password.
+func (a *app) openDatabase(flag, url string) (*sql.DB, error) {
+	scheme, rest, _ := strings.Cut(url, "://")
+	if scheme != "postgres" && scheme != "postgresql" {
+		return nil, fmt.Errorf("%s: give a URL such as postgres://USER@HOST/DATABASE", flag)
+	}
+	// Part of such a password would be taken for the host, and be named in errors.
+	end := strings.IndexAny(rest, "/?#")
+	ambiguous := end >= 0 && strings.Contains(rest[:end], ":") && !strings.Contains(rest[:end], "@") && strings.Contains(rest[end:], "@") || strings.Count(rest, "@") > 1
+	config, err := pgx.ParseConfig(url)
+	if err != nil || ambiguous {
+		return nil, fmt.Errorf("%s: the URL cannot be read; check its port and options, and write any of / ? # @ %% in a password as %%2F %%3F %%23 %%40 %%25", flag)
+	}
+	config.ConnectTimeout = cmp.Or(config.ConnectTimeout, connectPatience)
+	config.RuntimeParams["application_name"] = cmp.Or(config.RuntimeParams["application_name"], "longhaul")
+	db := stdlib.OpenDB(*config)
+	db.SetMaxOpenConns(4)
+	db.SetMaxIdleConns(4)
+	db.SetConnMaxIdleTime(time.Minute)
+	a.databases = append(a.databases, db)
+	return db, nil
+}
+
+// sharedStore returns nil for a pool of files.
+func (a *app) sharedStore(root string) (_ task.Store, machine string, err error) {
+	if a.Store == "" {
+		return nil, "", nil
+	}
+	if machine = a.Machine; machine == "" {
+		host, err := os.Hostname()
+		if err != nil {
+			return nil, "", fmt.Errorf("%w; name this machine with --machine", err)
+		}
+		machine = host + ":" + fspath.Resolve(root)
+	}
+	db, err := a.openDatabase("--store", a.Store)
+	if err != nil {
+		return nil, "", err
+	}
+	store, err := pgstore.New(db, &pgstore.Options{Machine: machine})
+	if err != nil {
+		return nil, "", err
+	}
+	return store, machine, nil
+}
+
+// sharing is what install saves in the root, since a coding agent starts
+// Longhaul with neither the flags nor, always, the environment.
+type sharing struct {
+	Store   string `json:"store"`
+	Remote  string `json:"remote,omitempty"`
+	Owner   string `json:"github_owner,omitempty"`
+	Machine string `json:"machine,omitempty"`
+}
+
+func sharingFile(root string) string { return filepath.Join(root, ".longhaul", "sharing.json") }
+
+// useSavedSharing fills in what the command line does not say.
+func (s *settings) useSavedSharing() error {
+	root, err := s.root()
+	if err != nil {
+		return err
+	}
+	data, err := os.ReadFile(sharingFile(root))
+	if errors.Is(err, fs.ErrNotExist) || err != nil && !exists(sharingFile(root)) {
+		return nil
+	}
+	saved, decodeErr := sagfile.Decode[sharing](data)
+	if err := cmp.Or(err, decodeErr); err != nil {
+		return fmt.Errorf("%s cannot be read: %w; mend or remove it", sharingFile(root), err)
+	}
+	if s.Remote == "" && s.GithubOwner == "" {
+		s.Remote, s.GithubOwner = saved.Remote, saved.Owner
+	}
+	s.Store, s.Machine, s.saved = cmp.Or(s.Store, saved.Store), cmp.Or(s.Machine, saved.Machine), saved
+	return nil
+}
+
+func (s settings) sharing() sharing {
+	return sharing{s.Store, absoluteIfPath(s.Remote), s.GithubOwner, s.Machine}
+}
+
+func (s settings) saveSharing(root string) error {
+	data, _ := json.MarshalIndent(s.sharing(), "", "  ") // plain values always encode
+	if err := os.MkdirAll(filepath.Dir(sharingFile(root)), 0o755); err != nil {
+		return err
+	}
+	return os.WriteFile(sharingFile(root), append(data, '\n'), 0o600)
+}
+
+// absoluteIfPath follows git, which takes a name with a colon before any slash for a URL.
+func absoluteIfPath(remote string) string {
+	if host, _, _ := strings.Cut(remote, "/"); remote == "" || strings.Contains(host, ":") {
+		return remote
+	}
+	absolute, _ := filepath.Abs(remote)
+	return cmp.Or(absolute, remote)
+}
+
+// sharingFlags returns the flags that lead another shell to the same store. A
+// value with a secret in it is left to a variable.
+func (s settings) sharingFlags() (flags string) {
+	if s.Store == "" || s.sharing() == s.saved {
+		return ""
+	}
+	for _, f := range []struct{ name, value string }{
+		{"store", s.Store}, {"remote", s.sharing().Remote}, {"github-owner", s.GithubOwner}, {"machine", s.Machine},
+	} {
+		switch {
+		case f.value != text.Redact(f.value):
+			flags += fmt.Sprintf(` --%s "${LONGHAUL_%s:?}"`, f.name, strings.ToUpper(f.name))
+		case f.value != "":
+			flags += " " + text.ShellLine("--"+f.name, f.value)
+		}
+	}
+	return flags
+}
