@@ -19,9 +19,10 @@ type call struct {
 	document
 	id       string
 	repo     Repo
-	locked   bool // it holds the repository's lock
-	fromAfar bool // it is a person's decision, which any machine may record
-	hasFiles bool // no machine holds the task yet, and its repository is here
+	locked   bool   // it holds the repository's lock
+	fromAfar bool   // it is a person's decision, which any machine may record
+	hasFiles bool   // no machine holds the task yet, and its repository is here
+	landed   string // the commit that it has landed in full
 	warnings []string
 	events   []Event // saved, and not yet announced
 }

@@ -54,6 +54,9 @@ func (c *call) closeStep(ctx context.Context, from string, decide closer, v view
 	// From here on, stopping would only leave work for the next call.
 	ctx = context.WithoutCancel(ctx)
 	landErr := c.repo.Land(ctx, c.task.Branch, commit)
+	if landErr == nil {
+		c.landed = commit.ID
+	}
 	if err := c.settle(ctx); err != nil {
 		return errors.Join(landErr, err)
 	}
@@ -110,11 +113,13 @@ func (c *call) settle(ctx context.Context) error {
 // whatever happens here, so failures are warnings.
 func (c *call) leaveStep(ctx context.Context, r reservation, tip string) string {
 	from, to := c.task.Branch, c.task.branchAfter()
-	if tip == r.Closure.Commit {
+	switch tip {
+	case c.landed:
+	case r.Closure.Commit:
 		if err := c.repo.Land(ctx, from, Commit{ID: tip, Parent: r.Parent, Tree: r.Closure.Fingerprint}); err != nil {
 			c.warnf("step %s is committed, but git's index is behind: %v", r.Closure.StepID, err)
 		}
-	} else {
+	default:
 		c.warnf("%s has commits after the one that closed step %s; its checks did not see those", from, r.Closure.StepID)
 	}
 	if to == from {

@@ -1,11 +1,13 @@
 package task
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"slices"
 	"strings"
+	"sync"
 )
 
 // withLock runs fn under the repository's lock, on the task as it is once the
@@ -129,10 +131,13 @@ func (c *call) look(ctx context.Context) (v view, err error) {
 	if v.head, err = c.repo.Head(ctx); err != nil {
 		return view{}, err
 	}
-	if v.Snapshot, err = c.repo.Snapshot(ctx, c.task.byProductFiles()); err != nil {
-		return view{}, err
-	}
-	if v.ignoreRules, err = c.repo.IgnoreRules(ctx); err != nil {
+	// Each of the two walks the whole work tree.
+	var walk sync.WaitGroup
+	var rulesErr error
+	walk.Go(func() { v.ignoreRules, rulesErr = c.repo.IgnoreRules(ctx) })
+	v.Snapshot, err = c.repo.Snapshot(ctx, c.task.byProductFiles())
+	walk.Wait()
+	if err := cmp.Or(err, rulesErr); err != nil {
 		return view{}, err
 	}
 	base := c.task.Work.Base

@@ -16,11 +16,9 @@ import (
 	"crypto/sha256"
 	"encoding/hex"
 	"errors"
-	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
-	"strings"
 	"sync"
 	"time"
 
@@ -28,7 +26,6 @@ import (
 
 	"github.com/longhaul/longhaul/internal/filelock"
 	"github.com/longhaul/longhaul/internal/ident"
-	"github.com/longhaul/longhaul/internal/sagfile"
 	"github.com/longhaul/longhaul/task"
 )
 
@@ -133,50 +130,6 @@ func (s *Store) Save(ctx context.Context, u task.Update) (task.Revision, error) 
 		return "", err
 	}
 	return recordOf(u.Doc).Revision, nil
-}
-
-// List implements [task.Store]. It passes over directories that never held a state.
-func (s *Store) List(ctx context.Context) ([]task.Summary, error) {
-	entries, err := os.ReadDir(s.dir)
-	if err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return nil, err
-	}
-	var summaries []task.Summary
-	for _, entry := range entries {
-		if err := ctx.Err(); err != nil {
-			return nil, err
-		}
-		if strings.HasPrefix(entry.Name(), ".") || entry.Type().IsRegular() {
-			continue
-		}
-		if summary, isTask := s.summarize(ctx, entry); isTask {
-			summaries = append(summaries, summary)
-		}
-	}
-	return summaries, nil
-}
-
-func (s *Store) summarize(ctx context.Context, entry fs.DirEntry) (_ task.Summary, isTask bool) {
-	id := entry.Name()
-	if !entry.IsDir() || !ident.Task(id) {
-		if _, err := os.Lstat(filepath.Join(s.dir, id, stateName)); err != nil {
-			return task.Summary{}, false
-		}
-	}
-	record, err := s.Load(ctx, id)
-	var sum sagfile.Summary
-	if err == nil {
-		if sum, err = sagfile.Summarize(record.Doc); err != nil {
-			err = fmt.Errorf("%s: %w", filepath.Join(s.dir, id, stateName), err)
-		}
-	}
-	if err != nil {
-		return task.Summary{ID: id, Status: task.Unreadable, Problem: err.Error()}, !errors.Is(err, task.ErrNotFound)
-	}
-	return task.Summary{
-		ID: id, Name: sum.Name, Status: task.Status(sum.Status), Phase: sum.Phase, Step: sum.Step,
-		Workdir: sum.Workdir, Holder: sum.Holder, UpdatedAt: sum.UpdatedAt, Warnings: record.Warnings,
-	}, true
 }
 
 // SideFile implements [task.SideFileStore].

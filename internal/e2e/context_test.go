@@ -1,8 +1,6 @@
 package e2e
 
 import (
-	"encoding/json"
-	"os"
 	"strings"
 	"testing"
 	"time"
@@ -177,33 +175,6 @@ func TestWorkflowFindsTheRootAndStaysInsideIt(t *testing.T) {
 }
 
 // BenchmarkSteadyTurn reports a turn's cost as a multiple of one os.Stat.
-func BenchmarkSteadyTurn(b *testing.B) {
-	for name, events := range map[string]int{"events=0": 0, "events=100000": 100_000} {
-		b.Run(name, func(b *testing.B) {
-			p := pool{Dir: testenv.NewDir(b)}
-			tree := p.create(step("a", check("true"), method("tdd")))
-			p.ok("rules", `"action":"add"`, `"content":"Mind the gap."`)
-			line, err := json.Marshal(task.Event{Kind: task.EventVerify, PhaseID: "p", StepID: "a", Passed: new(true)})
-			require.NoError(b, err)
-			tree.Write(eventLog, strings.Repeat(string(line)+"\n", events))
-			p.passes()
-			host, err := local.Open(p.Path, nil)
-			require.NoError(b, err)
-			time.Sleep(50 * time.Millisecond) // until then the store gives no stamp
-
-			state := tree.Join(stateFile)
-			var turns, stats time.Duration
-			for b.Loop() {
-				turns += timed(100, func() { _, err = host.Context(b.Context(), plugin.Turn{Session: "s", Message: "Carry on, please."}) })
-				require.NoError(b, err)
-				stats += timed(100, func() { _, err = os.Stat(state) })
-			}
-			b.ReportMetric(float64(turns)/float64(stats), "x-stat")
-			b.ReportMetric(float64(turns.Nanoseconds())/float64(100*b.N), "ns/op")
-		})
-	}
-}
-
 func timed(times int, fn func()) time.Duration {
 	start := time.Now()
 	for range times {

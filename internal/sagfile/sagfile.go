@@ -11,6 +11,7 @@ import (
 	"fmt"
 	"strings"
 	"time"
+	"unicode/utf8"
 
 	"github.com/longhaul/longhaul/internal/jsonmerge"
 	"github.com/longhaul/longhaul/internal/text"
@@ -101,6 +102,10 @@ type Text string
 
 // UnmarshalJSON implements [json.Unmarshaler].
 func (t *Text) UnmarshalJSON(data []byte) error {
+	if data[0] == '"' && bytes.IndexByte(data, '\\') < 0 && utf8.Valid(data) {
+		*t = Text(data[1 : len(data)-1])
+		return nil
+	}
 	if data[0] == '"' || data[0] == 'n' {
 		return json.Unmarshal(data, (*string)(t))
 	}
@@ -128,9 +133,11 @@ func (t Time) String() string {
 // MarshalJSON implements [json.Marshaler].
 func (t Time) MarshalJSON() ([]byte, error) { return json.Marshal(t.String()) }
 
+var asRFC3339 = strings.NewReplacer(`"`, "", " ", "T", "/", "-")
+
 // UnmarshalJSON implements [json.Unmarshaler].
 func (t *Time) UnmarshalJSON(data []byte) error {
-	value := strings.NewReplacer(`"`, "", " ", "T", "/", "-").Replace(string(data))
+	value := asRFC3339.Replace(string(data))
 	for _, layout := range []string{time.RFC3339, "2006-01-02T15:04:05Z0700", "2006-01-02T15:04:05", time.DateOnly} {
 		if parsed, err := time.Parse(layout, value); err == nil {
 			t.Time = parsed.UTC()
