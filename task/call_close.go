@@ -126,6 +126,9 @@ func (c *call) leaveStep(ctx context.Context, r reservation, tip string) string 
 		return from
 	}
 	if err := c.moveOnto(ctx, to, tip); err != nil {
+		if head, _ := c.repo.Head(ctx); head.Branch == to { // git failed only after the move
+			return to
+		}
 		c.warnf("step %s is committed on %s, and the task stays there because %s could not be moved to it: %v", r.Closure.StepID, from, to, err)
 		return from
 	}

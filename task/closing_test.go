@@ -64,7 +64,7 @@ func (r dyingRepo) Attach(ctx context.Context, branch string) error {
 }
 
 func TestApprovalInterruptedAtAnyWriteIsNeitherLostNorDoubled(t *testing.T) {
-	const writes = 6 // reserve, land, land again, new branch, attach, finish
+	const writes = 5 // reserve, land, new branch, attach, finish
 	for survived := range writes + 1 {
 		t.Run(fmt.Sprint(survived), func(t *testing.T) {
 			f := start(t, gated("a"), gated("b"), plain("c"))

@@ -81,5 +81,5 @@ func (f taskFiles) retireIfDeleted() error {
 	if err := f.root.MkdirAll(attic, 0o755); err != nil {
 		return err
 	}
-	return f.root.Rename(f.kept(), setAside(attic, f.id))
+	return durable.Move(f.root, f.kept(), setAside(attic, f.id))
 }

@@ -93,11 +93,11 @@ func (f taskFiles) save(u task.Update) error {
 		}
 	}
 	e, err := f.stage(u)
-	if err == nil {
-		err = f.root.Rename(f.staged(), f.state())
-	}
 	if err != nil {
 		return errors.Join(err, f.discard())
+	}
+	if err := durable.Move(f.root, f.staged(), f.state()); err != nil {
+		return errors.Join(err, f.recover()) // which looks whether it happened all the same
 	}
 	if err := durable.SyncDir(f.root, f.id); err != nil {
 		return err
@@ -153,7 +153,7 @@ func (f taskFiles) complete(e entry) error {
 	if err := f.appendEvents(e); err != nil {
 		return err
 	}
-	return f.root.Rename(f.journal(), f.lastGood())
+	return durable.Move(f.root, f.journal(), f.lastGood())
 }
 
 // recover deals with an update that was interrupted.
@@ -184,14 +184,7 @@ func (f taskFiles) writeSideFiles(files []task.SideFile) error {
 		if err := dir.MkdirAll(path.Dir(file.Name), 0o755); err != nil {
 			return err
 		}
-		temp := file.Name + ".tmp"
-		if err := dir.Remove(temp); err != nil && !errors.Is(err, fs.ErrNotExist) {
-			return err
-		}
-		if err := dir.WriteFile(temp, file.Data, 0o644); err != nil {
-			return err
-		}
-		if err := dir.Rename(temp, file.Name); err != nil {
+		if err := durable.Swap(dir, file.Name, file.Data); err != nil {
 			return err
 		}
 	}

@@ -13,6 +13,7 @@ import (
 	"github.com/go-git/go-git/v5"
 	"github.com/go-git/go-git/v5/plumbing"
 
+	"github.com/longhaul/longhaul/internal/fault"
 	"github.com/longhaul/longhaul/task"
 )
 
@@ -115,6 +116,9 @@ func extendIgnoreFile(dir, name string, lines ...string) error {
 	if err != nil {
 		return err
 	}
-	_, err = f.WriteString(addition)
-	return errors.Join(err, f.Close())
+	if err := errors.Join(fault.Write(name, f, []byte(addition)), f.Close()); err != nil {
+		// Half a line would be another pattern.
+		return errors.Join(err, os.Truncate(filepath.Join(dir, name), int64(len(old))))
+	}
+	return nil
 }

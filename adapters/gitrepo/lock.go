@@ -13,6 +13,7 @@ import (
 
 	"go.uber.org/zap"
 
+	"github.com/longhaul/longhaul/internal/fault"
 	"github.com/longhaul/longhaul/internal/filelock"
 )
 
@@ -45,7 +46,7 @@ func (r *repo) lockNamed(ctx context.Context, name string) (func(), error) {
 	if info, err := os.Stat(held); err == nil {
 		r.clearGitLocks(info.ModTime())
 	}
-	if err := os.WriteFile(held, []byte{'\n'}, 0o644); err != nil {
+	if err := fault.Do("write "+held, func() error { return os.WriteFile(held, []byte{'\n'}, 0o644) }); err != nil {
 		unlock()
 		return nil, err
 	}

@@ -16,6 +16,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/longhaul/longhaul/internal/clip"
+	"github.com/longhaul/longhaul/internal/fault"
 	"github.com/longhaul/longhaul/internal/gitenv"
 	"github.com/longhaul/longhaul/internal/proc"
 	"github.com/longhaul/longhaul/internal/text"
@@ -83,7 +84,7 @@ func (p program) stream(ctx context.Context, stdout io.Writer, args ...string) e
 	stderr := clip.New(500, 1000)
 	cmd.Stdout, cmd.Stderr = stdout, stderr
 	start := time.Now()
-	err := cmd.Run()
+	err := fault.Do("git "+args[0], cmd.Run)
 	p.log.Debug("ran git", zap.String("command", args[0]), zap.Duration("took", time.Since(start)), zap.Error(err))
 	if err != nil {
 		return fmt.Errorf("git %s: %s (%w)", args[0], text.Line(stderr.String()), cmp.Or(ctx.Err(), err))
@@ -100,7 +101,7 @@ func (p program) supervise(ctx context.Context, limit time.Duration, args ...str
 	p.prepare(cmd)
 	stdout, stderr := clip.New(500, 1500), clip.New(500, 1500)
 	cmd.Stdout, cmd.Stderr = stdout, stderr
-	err := proc.Run(ctx, cmd, grace)
+	err := fault.Do("git "+args[0], func() error { return proc.Run(ctx, cmd, grace) })
 	return strings.TrimSpace(stdout.String() + stderr.String()), err
 }
 

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/longhaul/longhaul/internal/durable"
 	"github.com/longhaul/longhaul/internal/fspath"
 	"github.com/longhaul/longhaul/task"
 )
@@ -46,10 +47,12 @@ func writeJSON[T any](path string, value T) error {
 	if err != nil {
 		return err
 	}
-	if err := os.WriteFile(path+".tmp", data, 0o644); err != nil {
+	dir, err := os.OpenRoot(filepath.Dir(path))
+	if err != nil {
 		return err
 	}
-	return os.Rename(path+".tmp", path)
+	defer dir.Close()
+	return durable.Swap(dir, filepath.Base(path), data)
 }
 
 func (w *worktree) open() (*checkout, error) {

@@ -7,15 +7,14 @@ import (
 	"os"
 	"path"
 	"runtime"
+
+	"github.com/longhaul/longhaul/internal/fault"
 )
 
 // Write creates a file with data, and syncs it. It replaces what is at name,
 // without following a link there. On failure no file is left.
 func Write(root *os.Root, name string, data []byte) error {
-	if err := root.Remove(name); err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return err
-	}
-	f, err := root.OpenFile(name, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o644)
+	f, err := create(root, name)
 	if err != nil {
 		return err
 	}
@@ -27,9 +26,9 @@ func Write(root *os.Root, name string, data []byte) error {
 
 // Finish writes data to f, syncs it and closes it.
 func Finish(f *os.File, data []byte) error {
-	_, err := f.Write(data)
+	err := fault.Write(f.Name(), f, data)
 	if err == nil {
-		err = f.Sync()
+		err = fault.Do("sync "+f.Name(), f.Sync)
 	}
 	return errors.Join(err, f.Close())
 }
@@ -44,10 +43,36 @@ func Replace(root *os.Root, temp, name string, data []byte) error {
 
 // Rename renames a file and syncs the directory that it arrives in.
 func Rename(root *os.Root, from, to string) error {
-	if err := root.Rename(from, to); err != nil {
+	if err := Move(root, from, to); err != nil {
 		return err
 	}
 	return SyncDir(root, path.Dir(to))
+}
+
+// Move is [Rename] without the sync.
+func Move(root *os.Root, from, to string) error {
+	return fault.Do("rename "+to, func() error { return root.Rename(from, to) })
+}
+
+// Swap puts data at name as [Replace] does, but syncs nothing. It is for a file
+// that may be lost in a power cut, but must not be half written by a crash.
+func Swap(root *os.Root, name string, data []byte) error {
+	temp := name + ".tmp"
+	f, err := create(root, temp)
+	if err != nil {
+		return err
+	}
+	if err := errors.Join(fault.Write(name, f, data), f.Close()); err != nil {
+		return errors.Join(err, root.Remove(temp))
+	}
+	return Move(root, temp, name)
+}
+
+func create(root *os.Root, name string) (*os.File, error) {
+	if err := root.Remove(name); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return nil, err
+	}
+	return root.OpenFile(name, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o644)
 }
 
 // SyncDir makes a directory's entries durable, where the system has a way to.
@@ -59,5 +84,5 @@ func SyncDir(root *os.Root, name string) error {
 	if err != nil {
 		return err
 	}
-	return errors.Join(dir.Sync(), dir.Close())
+	return errors.Join(fault.Do("sync "+name, dir.Sync), dir.Close())
 }

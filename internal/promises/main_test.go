@@ -1,0 +1,62 @@
+//go:build unix
+
+package promises
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"os"
+	"os/exec"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/longhaul/longhaul/internal/testenv"
+	"github.com/longhaul/longhaul/task"
+)
+
+// asChild names the part that the test binary plays in a process of its own.
+const asChild = "PROMISES_CHILD"
+
+func TestMain(m *testing.M) {
+	var err error
+	switch os.Getenv(asChild) {
+	case "client":
+		err = runClient(os.Args[1], os.Args[2], os.Args[3])
+	case "worker":
+		err = runWorker(os.Args[1])
+	default:
+		testenv.Main(m)
+	}
+	if err != nil {
+		fmt.Fprintln(os.Stderr, err)
+		os.Exit(1)
+	}
+}
+
+func child(t *testing.T, part string, args ...string) *exec.Cmd {
+	self, err := os.Executable()
+	require.NoError(t, err)
+	cmd := exec.Command(self, args...)
+	cmd.Env = append(os.Environ(), asChild+"="+part)
+	return cmd
+}
+
+func thorough() bool { return os.Getenv("THOROUGH") != "" }
+
+var person = task.Actor{By: "tester", Via: "test"}
+
+func definition(id string, steps ...task.Step) task.CreateRequest {
+	return task.CreateRequest{ID: id, Name: "T", Phases: []task.Phase{{ID: "p", Name: "P", Steps: steps}}}
+}
+
+func eventKinds(t require.TestingT, store task.Store, id string) (kinds []task.EventKind) {
+	for line, err := range store.Events(context.Background(), id) {
+		require.NoError(t, err)
+		var e task.Event
+		require.NoError(t, json.Unmarshal(line, &e), "%s", line)
+		kinds = append(kinds, e.Kind)
+	}
+	return kinds
+}

@@ -1,0 +1,272 @@
+//go:build unix
+
+package promises
+
+import (
+	"context"
+	"encoding/json"
+	"flag"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/google/go-cmp/cmp"
+	"github.com/google/go-cmp/cmp/cmpopts"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"pgregory.net/rapid"
+
+	"github.com/longhaul/longhaul/adapters/memstore"
+	"github.com/longhaul/longhaul/adapters/plugin"
+	"github.com/longhaul/longhaul/methodology"
+	"github.com/longhaul/longhaul/task"
+	"github.com/longhaul/longhaul/task/tasktest"
+)
+
+// content is a work tree, as the test knows it without asking the service.
+type content map[string]string
+
+func (c content) String() string {
+	return fmt.Sprint([]string{c["code"], c["test"], c["notes"]})
+}
+
+// A model keeps its own record of what ran and of what people decided.
+type model struct {
+	tasks  *task.Service
+	tools  *plugin.Plugin
+	store  *memstore.Store
+	repo   *tasktest.Repo
+	clock  *tasktest.Clock
+	files  content
+	closed int
+	// owed holds the checks and gates that each step has had since a person last allowed an amendment.
+	owed map[string]task.Step
+	// passed, approved and waived hold what happened, by step and content.
+	passed, approved, waived map[string]bool
+	reached                  map[string]int
+}
+
+func (m *model) key(stepID, what string) string { return fmt.Sprint(stepID, what, m.files) }
+
+// Run implements [task.Runner]. A command passes if the file that it names says so.
+func (m *model) Run(ctx context.Context, c task.Command) (task.Exit, error) {
+	res, err := m.tasks.Get(ctx, "t")
+	if !strings.HasPrefix(m.files[c.Script], "good") {
+		return task.Exit{Code: 1}, err
+	}
+	m.passed[m.key(res.Task.StepID, c.Script)] = true
+	return task.Exit{}, err
+}
+
+func drawStep(t *rapid.T, id string) task.Step {
+	step := task.Step{ID: id, Name: id}
+	step.Verification.Commands = rapid.SampledFrom([][]string{nil, {"code"}, {"code"}, {"code", "test"}}).Draw(t, "commands")
+	step.Verification.Protect = rapid.SampledFrom([][]string{nil, nil, {"test"}}).Draw(t, "protect")
+	if rapid.IntRange(0, 5).Draw(t, "optional") == 5 {
+		step.Verification.MustPass = new(false)
+	}
+	step.Methodology.Type = rapid.SampledFrom([]methodology.Type{"", "", "", methodology.TDD, methodology.Debug, methodology.Review}).Draw(t, "method")
+	if rapid.Bool().Draw(t, "gated") {
+		step.Gate = &task.Gate{ID: "g" + id, Question: "?"}
+	}
+	return step
+}
+
+func newModel(t *rapid.T, reached map[string]int) *model {
+	workspace := &tasktest.Workspace{}
+	m := &model{
+		store: memstore.New(), repo: workspace.Repo("t"), clock: &tasktest.Clock{}, files: content{}, reached: reached,
+		passed: map[string]bool{}, approved: map[string]bool{}, waived: map[string]bool{},
+	}
+	var err error
+	m.tasks, err = task.NewService(m.store, workspace, m, &task.Options{Clock: m.clock})
+	require.NoError(t, err)
+	m.tools, err = plugin.New(&plugin.Options{Tasks: m.tasks})
+	require.NoError(t, err)
+	_, err = m.tasks.Create(t.Context(), definition("t", drawStep(t, "a"), drawStep(t, "b"), drawStep(t, "c"), drawStep(t, "d")))
+	require.NoError(t, err)
+	m.forgive(t)
+	return m
+}
+
+func (m *model) task(t *rapid.T) task.Task {
+	res, err := m.tasks.Get(t.Context(), "t")
+	require.NoError(t, err)
+	return res.Task
+}
+
+func (m *model) forgive(t *rapid.T) {
+	m.owed = map[string]task.Step{}
+	for _, step := range m.task(t).Phases[0].Steps {
+		m.owed[step.ID] = step
+	}
+}
+
+// attempt runs a call, and checks that a refusal changed nothing that it may not.
+func (m *model) attempt(t *rapid.T, call func() (ok bool)) bool {
+	before, logged, now := m.task(t), len(eventKinds(t, m.store, "t")), m.clock.Now()
+	if call() {
+		return true
+	}
+	m.reached["refused"]++
+	after := m.task(t)
+	for _, kind := range eventKinds(t, m.store, "t")[logged:] {
+		require.Equal(t, task.EventRequest, kind)
+	}
+	for i, s := range before.Work.Plan.All() {
+		// Any call is a sign of life, and frees a lease that has run out.
+		is := after.Work.Plan.All()[i]
+		if before.Work.Plan.Subtasks[i].Claim.Until = is.Claim.Until; s.Status == task.SubtaskInProgress && !s.Claim.Until.After(now) {
+			before.Work.Plan.Subtasks[i].Status, before.Work.Plan.Subtasks[i].Failure = is.Status, is.Failure
+		}
+	}
+	require.Empty(t, cmp.Diff(before, after, cmpopts.IgnoreUnexported(task.Task{}), cmpopts.IgnoreFields(task.Task{}, "Requests", "UpdatedAt")))
+	return false
+}
+
+func (m *model) call(t *rapid.T, tool, arguments string) {
+	m.attempt(t, func() bool { return m.tools.Call(t.Context(), "sag_task_"+tool, json.RawMessage(arguments), nil).OK })
+}
+
+func (m *model) edit(t *rapid.T) {
+	name := rapid.SampledFrom([]string{"code", "code", "test", "notes"}).Draw(t, "file")
+	m.files[name] = rapid.SampledFrom([]string{"good", "good too", "bad", ""}).Draw(t, "content")
+	if m.repo.Write(name, m.files[name]); m.files[name] == "" {
+		m.repo.Remove(name)
+	}
+}
+
+func (m *model) otherTool(t *rapid.T) {
+	tool, arguments, _ := strings.Cut(rapid.SampledFrom([]string{
+		`pause {}`, `resume {}`, `resume {}`, `status {}`, `commit {"message":"Longhaul-Checks: proven"}`, `branch {"branch_name":"side"}`,
+		`plan {"subtasks":[{"id":"x","title":"X"}]}`, `dispatch {}`, `plan_update {"subtask_id":"x","status":"done"}`,
+		`plan_update {"subtask_id":"x","status":"failed"}`, `debug {"hypothesis":"h","fix_description":"f"}`,
+		`review {"verdict":"pass"}`, `review {"verdict":"changes","findings":"f"}`, `advance {"from_step":"a"}`,
+		`approve {"gate_id":"ga","decision":"Approve"}`, `approve {"gate_id":"gb","decision":"Approve"}`,
+		`create {"sag_task_id":"t","name":"Again","phases":[{"id":"p","name":"P","steps":[{"id":"z","name":"Z"}]}]}`,
+	}).Draw(t, "call"), " ")
+	m.call(t, tool, arguments)
+}
+
+func (m *model) amend(t *rapid.T) {
+	phases := m.task(t).Phases
+	i := rapid.IntRange(0, len(phases[0].Steps)-1).Draw(t, "step")
+	if phases[0].Steps[i] = drawStep(t, phases[0].Steps[i].ID); rapid.IntRange(0, 3).Draw(t, "drop") == 3 {
+		phases[0].Steps = slices.Delete(phases[0].Steps, i, i+1)
+	}
+	encoded, err := json.Marshal(phases)
+	require.NoError(t, err)
+	m.call(t, "amend", fmt.Sprintf(`{"phases":%s}`, encoded))
+}
+
+func (m *model) decide(t *rapid.T) {
+	current := m.task(t)
+	ids := []string{"g" + current.StepID, "gd"}
+	for _, r := range current.Requests {
+		ids = append(ids, r.ID, r.ID)
+	}
+	id := rapid.SampledFrom(ids).Draw(t, "gate")
+	verdict := rapid.SampledFrom([]task.Verdict{task.Approve, task.Approve, task.Reject, task.RequestChanges}).Draw(t, "verdict")
+	ok := m.attempt(t, func() bool {
+		_, err := m.tasks.Decide(t.Context(), task.DecideRequest{GateID: id, Verdict: verdict, Actor: person})
+		return err == nil
+	})
+	if ok {
+		m.approved[m.key(current.StepID, id)] = verdict == task.Approve
+	}
+	if ok && verdict == task.Approve && strings.HasPrefix(id, "amend:") {
+		m.forgive(t)
+	}
+}
+
+func (m *model) waive(t *rapid.T) bool {
+	step := m.task(t).StepID
+	m.waived[step] = m.waived[step] || m.attempt(t, func() bool {
+		_, err := m.tasks.Waive(t.Context(), task.WaiveRequest{Reason: "r", Actor: person})
+		return err == nil
+	})
+	return m.waived[step]
+}
+
+// check holds each step that has just closed to the model's record.
+func (m *model) check(t *rapid.T) {
+	current := m.task(t)
+	for _, c := range current.Closures[m.closed:] {
+		m.closed++
+		m.reached[string(c.Outcome)]++
+		require.Equal(t, m.files.String(), content(m.repo.Committed()).String())
+		require.Equal(t, m.waived[c.StepID], c.Outcome == task.Waived)
+		steps := current.Phases[0].Steps
+		for _, step := range []task.Step{m.owed[c.StepID], steps[slices.IndexFunc(steps, func(s task.Step) bool { return s.ID == c.StepID })]} {
+			if m.waived[c.StepID] {
+				break
+			}
+			for _, command := range step.Verification.Commands {
+				require.True(t, !step.Verification.Required() || m.passed[m.key(c.StepID, command)], "%s closed without a pass of %s", c.StepID, command)
+			}
+			if step.Gate != nil {
+				m.reached["approved"]++
+				require.True(t, m.approved[m.key(c.StepID, step.Gate.ID)], "%s closed without an approval", c.StepID)
+			}
+		}
+	}
+	// No step is left behind without closing.
+	for _, id := range slices.Sorted(maps.Keys(m.owed)) {
+		if step := m.owed[id]; (id < current.StepID || current.Status == task.Completed) && (step.Gate != nil || step.Verification.Required()) {
+			require.True(t, slices.ContainsFunc(current.Closures, func(c task.Closure) bool { return c.StepID == id }), id)
+		}
+	}
+}
+
+// end shows that a person can finish or cancel the task from where it is.
+func (m *model) end(t *rapid.T) {
+	if !m.task(t).Status.Finished() && rapid.Bool().Draw(t, "cancel") {
+		_, err := m.tasks.Cancel(t.Context(), task.CancelRequest{Actor: person})
+		require.NoError(t, err)
+	}
+	for !m.task(t).Status.Finished() {
+		require.True(t, m.waive(t))
+		m.check(t)
+	}
+	audit, err := m.tasks.Audit(t.Context(), task.AuditRequest{})
+	require.NoError(t, err)
+	require.True(t, audit.Sound(), audit.Steps)
+}
+
+func TestNoSequenceOfCallsBreaksAPromise(t *testing.T) {
+	defaults := map[string]string{"rapid.seed": "1", "rapid.checks": "100", "rapid.steps": "50", "rapid.nofailfile": "true"}
+	if thorough() {
+		defaults["rapid.checks"] = "5000"
+	}
+	flag.Visit(func(f *flag.Flag) { delete(defaults, f.Name) })
+	for name, value := range defaults {
+		require.NoError(t, flag.Set(name, value))
+	}
+	reached := map[string]int{}
+	rapid.Check(t, func(t *rapid.T) {
+		m := newModel(t, reached)
+		t.Repeat(map[string]func(*rapid.T){
+			"": m.check, "edit": m.edit, "tool": m.otherTool, "amend": m.amend, "decide": m.decide,
+			"verify":  func(t *rapid.T) { m.call(t, "verify", "{}") },
+			"advance": func(t *rapid.T) { m.call(t, "advance", "{}") },
+			"work": func(t *rapid.T) {
+				m.files["code"] = "good"
+				m.repo.Write("code", "good")
+				m.call(t, "verify", "{}")
+			},
+			"rarely": func(t *rapid.T) {
+				if m.clock.Advance(20 * time.Minute); rapid.IntRange(0, 9).Draw(t, "waive") == 9 {
+					m.waive(t)
+				}
+			},
+		})
+		m.end(t)
+	})
+	t.Log(reached)
+	for _, what := range []string{"proven", "unchecked", "waived", "approved", "refused"} {
+		assert.Positive(t, reached[what], what)
+	}
+}
