@@ -112,7 +112,7 @@ func (r *run) takeWork(ctx context.Context, t task.Task, answer string) (failure
 			return "", err
 		}
 	}
-	if _, err := r.tasks.Submit(ctx, r.taskID, r.stepID, answer); err != nil {
+	if _, err := r.backstage.Submit(ctx, r.taskID, r.stepID, answer); err != nil {
 		return "", err
 	}
 	res, err := r.verify(ctx)

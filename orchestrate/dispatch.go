@@ -61,7 +61,7 @@ func (o *Orchestrator) dispatch(ctx context.Context, req DispatchRequest, advice
 }
 
 func (o *Orchestrator) handBack(ctx context.Context, d Dispatch, cause error) error {
-	_, err := o.tasks.Release(context.WithoutCancel(ctx), d.Task.ID, d.Subtask, d.Worktree != "")
+	_, err := o.backstage.Release(context.WithoutCancel(ctx), d.Task.ID, d.Subtask, d.Worktree != "")
 	if err != nil {
 		return fmt.Errorf("%w; and subtask %s stays claimed: %w", cause, d.Subtask.ID, err)
 	}
@@ -83,7 +83,7 @@ func (o *Orchestrator) prepare(ctx context.Context, t task.Task, s task.Subtask,
 	var w Worktree
 	var prepared bool
 	err = o.locked(ctx, t, func() error {
-		content, err := o.tasks.Checkpoint(ctx, t.ID)
+		content, err := o.backstage.Checkpoint(ctx, t.ID)
 		if err == nil {
 			w, err = o.worktreeOf(t, s.ID)
 		}
@@ -103,7 +103,7 @@ func (o *Orchestrator) prepare(ctx context.Context, t task.Task, s task.Subtask,
 
 func (o *Orchestrator) setUp(ctx context.Context, t task.Task, w Worktree, progress func(task.Progress)) error {
 	run, err := o.runIn(ctx, t, w, t.Step().Verification.Setup, progress)
-	if err := cmp.Or(err, task.CheckFailure("the worktree could not be set up", run.results)); err != nil {
+	if err := cmp.Or(err, o.backstage.CheckFailure("the worktree could not be set up", run.results)); err != nil {
 		return err
 	}
 	return w.MarkPrepared(ctx)
@@ -120,7 +120,7 @@ func (o *Orchestrator) runIn(ctx context.Context, t task.Task, w Worktree, comma
 		return run, nil
 	}
 	run.created, run.changed, err = w.Observe(ctx, func() (err error) {
-		run.results, err = o.tasks.RunIn(ctx, t.ID, w.Dir(), commands, progress)
+		run.results, err = o.backstage.RunIn(ctx, t.ID, w.Dir(), commands, progress)
 		return err
 	})
 	return run, err

@@ -31,7 +31,7 @@ type Report struct {
 // A failed subtask keeps its worktree. A skipped one's work is kept on a branch.
 func (o *Orchestrator) Report(ctx context.Context, req task.UpdateSubtaskRequest) (r Report, err error) {
 	if req.Status == task.SubtaskDone {
-		if r.SubtaskResult, err = o.tasks.ReserveMerge(ctx, req); err != nil {
+		if r.SubtaskResult, err = o.backstage.ReserveMerge(ctx, req); err != nil {
 			return r, err
 		}
 		req.TaskID, req.StepID = r.Task.ID, r.Task.StepID
@@ -40,7 +40,7 @@ func (o *Orchestrator) Report(ctx context.Context, req task.UpdateSubtaskRequest
 		req.Attempt = r.Subtask.Claim.Attempt
 		if err = o.merge(ctx, req, &r); err != nil && ctx.Err() == nil && !errors.Is(err, task.ErrUnavailable) {
 			// This fails if the report no longer counts, and then there is nothing to take back.
-			_, _ = o.tasks.CancelMerge(ctx, req, err.Error())
+			_, _ = o.backstage.CancelMerge(ctx, req, err.Error())
 		}
 	} else {
 		r.SubtaskResult, err = o.tasks.UpdateSubtask(ctx, req)
@@ -67,7 +67,7 @@ func (o *Orchestrator) merge(ctx context.Context, req task.UpdateSubtaskRequest,
 		var created []string
 		for range mergeRounds {
 			// The wait for the lock may have been long, so look again at who holds the subtask.
-			current, err := o.tasks.ReserveMerge(ctx, req)
+			current, err := o.backstage.ReserveMerge(ctx, req)
 			if err != nil || current.Subtask.Status == task.SubtaskDone {
 				r.SubtaskResult = current
 				return err
@@ -78,13 +78,13 @@ func (o *Orchestrator) merge(ctx context.Context, req task.UpdateSubtaskRequest,
 			}
 			run, err := o.runIn(ctx, t, w, subtask.Commands, req.Progress)
 			r.Checks, created = run.results, append(created, run.created...)
-			if err := cmp.Or(err, task.CheckFailure("subtask "+subtask.ID+" fails once the task's latest work is merged into "+w.Dir()+", so nothing landed", run.results)); err != nil {
+			if err := cmp.Or(err, o.backstage.CheckFailure("subtask "+subtask.ID+" fails once the task's latest work is merged into "+w.Dir()+", so nothing landed", run.results)); err != nil {
 				return err
 			}
 			if len(run.changed) > 0 {
 				continue
 			}
-			res, moved, err := o.tasks.FinishMerge(ctx, req, onto, func(head task.Head, byProducts []task.File) error {
+			res, moved, err := o.backstage.FinishMerge(ctx, req, onto, func(head task.Head, byProducts []task.File) error {
 				return w.Land(ctx, head, byProducts, subject("Merge subtask", t.StepID, subtask))
 			})
 			if err == nil && len(created) > 0 {
@@ -102,7 +102,7 @@ func (o *Orchestrator) merge(ctx context.Context, req task.UpdateSubtaskRequest,
 // bringUpToDate commits the worktree and merges the task's content into it. It
 // returns the task's commit.
 func (o *Orchestrator) bringUpToDate(ctx context.Context, t task.Task, s task.Subtask, w Worktree, progress func(task.Progress), r *Report) (string, error) {
-	content, err := o.tasks.Checkpoint(ctx, t.ID)
+	content, err := o.backstage.Checkpoint(ctx, t.ID)
 	if err != nil {
 		return "", err
 	}

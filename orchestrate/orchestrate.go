@@ -16,6 +16,7 @@ import (
 	"context"
 	"io"
 
+	"github.com/longhaul/longhaul/internal/backstage"
 	"github.com/longhaul/longhaul/task"
 )
 
@@ -23,13 +24,26 @@ import (
 // concurrent use, also by many processes.
 type Orchestrator struct {
 	tasks     *task.Service
+	backstage backstageCalls
 	worktrees Worktrees
+}
+
+// backstageCalls are those that package task keeps for this one.
+type backstageCalls interface {
+	Release(ctx context.Context, id string, claimed task.Subtask, hasWorktree bool) (task.Result, error)
+	ReserveMerge(ctx context.Context, req task.UpdateSubtaskRequest) (task.SubtaskResult, error)
+	CancelMerge(ctx context.Context, req task.UpdateSubtaskRequest, why string) (task.Result, error)
+	FinishMerge(ctx context.Context, req task.UpdateSubtaskRequest, onto string, land func(task.Head, []task.File) error) (_ task.SubtaskResult, moved bool, _ error)
+	Checkpoint(ctx context.Context, id string) (task.CommitResult, error)
+	RunIn(ctx context.Context, id, dir string, commands []string, progress func(task.Progress)) ([]task.CheckResult, error)
+	CheckFailure(lead string, results []task.CheckResult) error
+	Submit(ctx context.Context, id, stepID, summary string) (task.Result, error)
 }
 
 // New returns an Orchestrator. If worktrees is nil, subtasks are done in the
 // task's own work tree, and reviews name the changed files but have no diff.
 func New(tasks *task.Service, worktrees Worktrees) *Orchestrator {
-	return &Orchestrator{tasks: tasks, worktrees: worktrees}
+	return &Orchestrator{tasks: tasks, backstage: tasks.Backstage(backstage.Pass{}), worktrees: worktrees}
 }
 
 // Worktrees is the git behind parallel work. It is safe for concurrent use.

@@ -16,15 +16,20 @@
 //
 // A [Gate], a change to a protected file, and an amendment that asks less of
 // the work each become a [Request] for a person. [Service.Decide],
-// [Service.Waive] and [Service.Cancel] are that person's calls. The host must
-// keep them out of the model's reach.
+// [Service.Waive], [Service.Cancel] and [Service.TakeOver] are that person's
+// calls. The host must keep them out of the model's reach.
 //
 // # Ports
 //
 // The package does no I/O of its own. A [Store] keeps tasks, a [Workspace]
 // holds their repositories, and a [Runner] runs their checks; a [Remote] and a
 // [Clock] are optional. All rules live here, so an adapter only stores, or only
-// runs. The service starts no goroutine.
+// runs. No goroutine outlives the call that starts it.
+//
+// # Several machines
+//
+// Services that share a store but not a disk each set [Options.Machine]. A
+// task's work then has one holder, and moves through a [Carrier].
 //
 // # Errors
 //

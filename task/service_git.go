@@ -23,7 +23,7 @@ func (s *Service) Commit(ctx context.Context, id, message string) (CommitResult,
 	return s.commit(ctx, id, message)
 }
 
-// commit makes a [Service.Checkpoint] if there is no message.
+// commit makes a checkpoint, without hooks, if there is no message.
 func (s *Service) commit(ctx context.Context, id, message string) (res CommitResult, err error) {
 	res.Result, err = s.inRepo(ctx, id, func(c *call, head Head) error {
 		if err := c.task.onBranch(head); err != nil {

@@ -147,11 +147,11 @@ func (c *call) checkSubtask(ctx context.Context, s Subtask, progress func(Progre
 		t, _, _ = t.absorb(run.footprint)
 		return t, nil
 	}))
-	return run.results, cmp.Or(run.err, err, CheckFailure("subtask "+s.ID+" is not done", run.results))
+	return run.results, cmp.Or(run.err, err, checkFailure("subtask "+s.ID+" is not done", run.results))
 }
 
-// CheckFailure returns a refusal that shows the first failure in results, or nil if there is none.
-func CheckFailure(lead string, results []CheckResult) error {
+// checkFailure returns a refusal that shows the first failure in results, or nil if there is none.
+func checkFailure(lead string, results []CheckResult) error {
 	failure := firstFailure(results)
 	if failure == nil {
 		return nil

@@ -17,7 +17,7 @@ type Submission struct {
 }
 
 // Submit records a [Submission] for the step with the given id, which must be the current one.
-func (s *Service) Submit(ctx context.Context, id, stepID, summary string) (Result, error) {
+func (s backstageCalls) Submit(ctx context.Context, id, stepID, summary string) (Result, error) {
 	return s.do(ctx, id, func(c *call) error {
 		return c.publishing(ctx, func(t Task, now time.Time) (Task, []Event, error) {
 			t.Work.Submission = &Submission{text.Tail(summary, storedOutput), now}

@@ -5,15 +5,21 @@ import (
 	"context"
 	"time"
 
+	"github.com/longhaul/longhaul/internal/backstage"
 	"github.com/longhaul/longhaul/internal/text"
 )
 
-// The calls in this file are what package orchestrate builds worktrees and
-// merges on. A host that uses that package has no need of them.
+// backstageCalls is what package orchestrate builds worktrees and merges on.
+type backstageCalls struct{ *Service }
+
+// Backstage is for package orchestrate alone, and may change in any release.
+func (s *Service) Backstage(backstage.Pass) backstageCalls { //nolint:revive // the type is hidden on purpose
+	return backstageCalls{s}
+}
 
 // Release hands back a claim on which no work has begun. hasWorktree says
 // whether the subtask has one all the same.
-func (s *Service) Release(ctx context.Context, id string, claimed Subtask, hasWorktree bool) (Result, error) {
+func (s backstageCalls) Release(ctx context.Context, id string, claimed Subtask, hasWorktree bool) (Result, error) {
 	return s.change(ctx, id, quietly(func(t Task) (Task, error) {
 		i, err := t.reportable(UpdateSubtaskRequest{SubtaskID: claimed.ID, Attempt: claimed.Claim.Attempt, Status: SubtaskPending}, s.opts.Profile)
 		if err != nil {
@@ -29,7 +35,7 @@ func (s *Service) Release(ctx context.Context, id string, claimed Subtask, hasWo
 // ReserveMerge checks a report that a subtask is done, renews its lease, and
 // sets [Subtask.Merging]. If the subtask is not in a worktree it only checks.
 // A paused task is refused, but keeps the mark, so that the work is not done twice.
-func (s *Service) ReserveMerge(ctx context.Context, req UpdateSubtaskRequest) (res SubtaskResult, err error) {
+func (s backstageCalls) ReserveMerge(ctx context.Context, req UpdateSubtaskRequest) (res SubtaskResult, err error) {
 	res.Result, err = s.change(ctx, req.TaskID, func(t Task, now time.Time) (Task, []Event, error) {
 		resumed := t
 		if t.Status == Paused {
@@ -54,8 +60,8 @@ func (s *Service) ReserveMerge(ctx context.Context, req UpdateSubtaskRequest) (r
 	return res, res.Task.running()
 }
 
-// CancelMerge undoes [Service.ReserveMerge], and keeps why for the next brief.
-func (s *Service) CancelMerge(ctx context.Context, req UpdateSubtaskRequest, why string) (Result, error) {
+// CancelMerge undoes ReserveMerge, and keeps why for the next brief.
+func (s backstageCalls) CancelMerge(ctx context.Context, req UpdateSubtaskRequest, why string) (Result, error) {
 	return s.change(ctx, req.TaskID, quietly(func(t Task) (Task, error) {
 		i, err := t.reportable(req, s.opts.Profile)
 		if err != nil || !t.Work.Plan.Subtasks[i].Merging {
@@ -71,7 +77,7 @@ func (s *Service) CancelMerge(ctx context.Context, req UpdateSubtaskRequest, why
 // runs under the repository's lock, and only if the report still counts, HEAD is
 // the commit onto, and the work tree has not changed since. If it has, moved is
 // set and nothing has happened.
-func (s *Service) FinishMerge(ctx context.Context, req UpdateSubtaskRequest, onto string, land func(onto Head, byProducts []File) error) (res SubtaskResult, moved bool, err error) {
+func (s backstageCalls) FinishMerge(ctx context.Context, req UpdateSubtaskRequest, onto string, land func(onto Head, byProducts []File) error) (res SubtaskResult, moved bool, err error) {
 	res.Result, err = s.inRepo(ctx, req.TaskID, func(c *call, head Head) error {
 		i, err := c.task.reportable(req, s.opts.Profile)
 		if err != nil {
@@ -94,13 +100,13 @@ func (s *Service) FinishMerge(ctx context.Context, req UpdateSubtaskRequest, ont
 
 // Checkpoint commits any uncommitted work, without hooks, and returns the commit
 // that holds the task's content.
-func (s *Service) Checkpoint(ctx context.Context, id string) (CommitResult, error) {
+func (s backstageCalls) Checkpoint(ctx context.Context, id string) (CommitResult, error) {
 	return s.commit(ctx, id, "")
 }
 
 // RunIn runs commands as the current step's checks would run, but in dir, which
 // is a copy of the work tree. It records nothing.
-func (s *Service) RunIn(ctx context.Context, id, dir string, commands []string, progress func(Progress)) (results []CheckResult, err error) {
+func (s backstageCalls) RunIn(ctx context.Context, id, dir string, commands []string, progress func(Progress)) (results []CheckResult, err error) {
 	_, err = s.read(ctx, id, func(c *call) error {
 		run, err := c.checkRun(c.task.Step(), dir, progress)
 		if err = cmp.Or(err, c.here()); err == nil {
@@ -109,4 +115,9 @@ func (s *Service) RunIn(ctx context.Context, id, dir string, commands []string, 
 		return err
 	})
 	return results, err
+}
+
+// CheckFailure returns a refusal that shows the first failure in results, or nil if there is none.
+func (backstageCalls) CheckFailure(lead string, results []CheckResult) error {
+	return checkFailure(lead, results)
 }
