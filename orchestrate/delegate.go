@@ -1,6 +1,7 @@
 package orchestrate
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -23,8 +24,8 @@ func (r *run) delegate(ctx context.Context, st task.StatusResult, j job) (Outcom
 	}
 	r.sayf("", "an agent is %s (attempt %d)", j, r.triesOf(j).failures+1)
 	answer, err := r.ask(ctx, st.Dir, "", brief)
-	if ctx.Err() != nil {
-		return Outcome{}, ctx.Err()
+	if ctx.Err() != nil || errors.Is(err, errTaskLeft) {
+		return Outcome{}, cmp.Or(ctx.Err(), err)
 	}
 	if err != nil {
 		return r.fail(j, err.Error()), nil

@@ -94,7 +94,7 @@ func (d *Driver) Run(ctx context.Context, taskID string) (Outcome, error) {
 		return Outcome{}, err
 	}
 	defer release()
-	outcome, err := (&run{Driver: d, Orchestrator: d.orchestrator, taskID: res.Task.ID}).toStop(ctx)
+	outcome, err := (&run{Driver: d, Orchestrator: d.orchestrator, taskID: res.Task.ID, shared: res.Task.Holder != "" || res.Away}).toStop(ctx)
 	if err != nil && ctx.Err() == nil {
 		outcome = Outcome{GaveUp, err.Error()}
 	}
@@ -117,6 +117,7 @@ type run struct {
 	*Orchestrator
 	taskID string
 	stepID string
+	shared bool // other machines could get the task
 	// tries holds the failures so far of each job in the step.
 	tries map[job]*tries
 	// awaited holds the claims of others that the run has said it waits for.
@@ -275,13 +276,4 @@ func (r *run) fail(j job, why string) Outcome {
 		return Outcome{GaveUp, "step " + r.stepID + " " + reason}
 	}
 	return Outcome{}
-}
-
-func (r *run) ask(ctx context.Context, dir, subtaskID, brief string) (string, error) {
-	res, err := r.agent.Call(ctx, bridge.Request{
-		Task: brief, Dir: dir,
-		Env: []string{"LONGHAUL_TASK=" + r.taskID, "LONGHAUL_STEP=" + r.stepID, "LONGHAUL_SUBTASK=" + subtaskID},
-	})
-	r.warn(subtaskID, res.Warnings)
-	return res.Output, err
 }

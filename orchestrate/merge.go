@@ -152,10 +152,10 @@ func (o *Orchestrator) tidy(ctx context.Context, t task.Task) (kept map[Name]str
 		err = o.locked(ctx, t, func() error {
 			// Only under the lock is it certain that none is being handed out.
 			current, err := o.tasks.Get(ctx, t.ID)
-			if err == nil {
-				spare, err = o.spareWorktrees(ctx, current.Task)
+			if err != nil || current.Away { // a former holder's files stay as they are
+				return err
 			}
-			if err != nil {
+			if spare, err = o.spareWorktrees(ctx, current.Task); err != nil {
 				return err
 			}
 			for _, name := range spare {

@@ -151,7 +151,7 @@ func (r *run) attempt(ctx context.Context, id, advice string) attempt {
 			return attempt{subtaskID: id}
 		}
 	}
-	if ctx.Err() != nil || errors.Is(err, task.ErrUnavailable) {
+	if ctx.Err() != nil || errors.Is(err, task.ErrUnavailable) || errors.Is(err, errTaskLeft) {
 		return attempt{subtaskID: id, err: cmp.Or(ctx.Err(), err)}
 	}
 	req.Status, req.Report = task.SubtaskFailed, err.Error()

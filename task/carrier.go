@@ -33,7 +33,7 @@ type Carrier interface {
 	Fetch(ctx context.Context, taskID, dir string, p Parcel) error
 
 	// Unpack fetches p and checks it out on branch, with its uncommitted work
-	// uncommitted. Work that went on here from p is left as it is.
+	// uncommitted.
 	//
 	// It loses nothing. If a file here has changes that were never published,
 	// and is not among byProducts, it changes nothing and the error matches
@@ -49,7 +49,7 @@ type Parcel struct {
 	Uncommitted string `json:"uncommitted,omitempty"`
 	// Fingerprint is the work tree's content.
 	Fingerprint string `json:"fingerprint"`
-	// Worktrees maps the branch of each subtask's worktree to a commit of its content.
+	// Worktrees maps the branch of each subtask with unmerged work to a commit of that work.
 	Worktrees map[string]string `json:"worktrees,omitempty"`
 }
 

@@ -34,7 +34,7 @@ func Copy(ctx context.Context, dst, src Store, id string) error {
 	case err != nil || same:
 		return refusal(err)
 	case wasThere:
-		return Errorf(ErrExists, "the other store has a task %s that differs from this one, and it is left as it is", id)
+		return Errorf(ErrExists, "the other store has a task %s that differs from this one, and it is left as it is; that is as it should be if it has been worked on there since an earlier copy", id)
 	}
 	return Errorf(ErrCorrupt, "the copy of task %s does not read back as it was written", id)
 }

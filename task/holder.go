@@ -12,6 +12,8 @@ func (t Task) heldElsewhere() error {
 		return t.unfinished()
 	case t.Holder != "" && t.Published.Commit == "":
 		return Errorf(ErrConflict, "task %s is held by machine %s, and its work is on no remote; work on it there", t.ID, t.Holder).then(ActionStatus)
+	case t.Holder != "" && t.Status == Paused:
+		return Errorf(ErrConflict, "task %s is paused, but machine %s still holds it; publish it there, or have a person take it over", t.ID, t.Holder).then(ActionStatus)
 	case t.Holder != "":
 		return Errorf(ErrConflict, "task %s is held by machine %s; work on it there, or pause it there and resume it here. If that machine is gone, a person can take the task over", t.ID, t.Holder).then(ActionStatus)
 	case t.Published.Commit != "":

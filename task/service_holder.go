@@ -30,7 +30,11 @@ func (s *Service) Publish(ctx context.Context, id string) (Result, error) {
 // publishAndPush is [call.publishing] that lets go of a task which ends up paused.
 func (c *call) publishAndPush(ctx context.Context, done string, next transition) error {
 	if c.carrier() == nil {
-		return c.update(ctx, next)
+		err := c.update(ctx, next)
+		if err == nil && c.task.Published.Commit != "" {
+			c.warnf("this host has no remote, so it still holds task %s; publish it with one to let go", c.id)
+		}
+		return err
 	}
 	err := c.publishing(ctx, func(t Task, now time.Time) (Task, []Event, error) {
 		t, events, err := next(t, now)

@@ -30,6 +30,8 @@ type receipt struct {
 	task.Parcel
 	// ByProducts lay in the work tree beside it.
 	ByProducts []task.File `json:"by_products,omitempty"`
+	// Arriving is the content of a later one whose unpacking has not ended.
+	Arriving string `json:"arriving,omitempty"`
 }
 
 func (l layout) receiptFile() string { return filepath.Join(l.gitDir, "longhaul-parcel.json") }
@@ -62,6 +64,10 @@ func (r *Remote) Pack(ctx context.Context, taskID, dir string, omit []task.File)
 	if err != nil {
 		return p, err
 	}
+	// A subtask that was skipped, or has not been taken up here, has only its branch.
+	if p.Worktrees, err = c.worktreeBranches(ctx); err != nil {
+		return p, err
+	}
 	worktrees, err := repo.worktrees(ctx)
 	for _, w := range worktrees {
 		checkout, err := w.open()
@@ -73,13 +79,21 @@ func (r *Remote) Pack(ctx context.Context, taskID, dir string, omit []task.File)
 			return p, err
 		}
 		if err == nil {
-			if p.Worktrees == nil {
-				p.Worktrees = map[string]string{}
-			}
 			p.Worktrees[w.branch] = cmp.Or(content.Uncommitted, content.Commit)
 		}
 	}
-	return p, errors.Join(err, writeJSON(c.receiptFile(), receipt{c.receipt().Parcel, omitted}))
+	return p, errors.Join(err, writeJSON(c.receiptFile(), receipt{Parcel: c.receipt().Parcel, ByProducts: omitted}))
+}
+
+// worktreeBranches maps each branch of a subtask to its tip.
+func (c cli) worktreeBranches(ctx context.Context) (map[string]string, error) {
+	out, err := c.git.run(ctx, "for-each-ref", "--format=%(refname:lstrip=2) %(objectname)", headsPrefix+worktreePrefix)
+	tips := map[string]string{}
+	for line := range strings.Lines(out) {
+		branch, tip, _ := strings.Cut(strings.TrimSpace(line), " ")
+		tips[branch] = tip
+	}
+	return tips, err
 }
 
 func (c cli) pack(ctx context.Context, omit []task.File) (_ task.Parcel, omitted []task.File, err error) {
@@ -115,7 +129,8 @@ func (r *repo) worktrees(ctx context.Context) ([]*worktree, error) {
 }
 
 // Publish implements [task.Carrier]. A remote that is a path is made on the
-// first call, if the directory for it is there.
+// first call, if the directory for it is there. Later it is not, lest a share
+// that is not mounted be taken for an empty one.
 func (r *Remote) Publish(ctx context.Context, taskID, dir string, p task.Parcel) error {
 	c, err := r.repo(taskID, dir).cli()
 	if err := cmp.Or(err, checkIDs(tips(p)...)); err != nil {
@@ -132,15 +147,26 @@ func (r *Remote) Publish(ctx context.Context, taskID, dir string, p task.Parcel)
 		refspecs = append(refspecs, commit+":"+publishedPrefix+commit)
 	}
 	if err := r.push(ctx, taskID, dir, refspecs); err != nil {
+		if path := r.pathOf(taskID); path != "" && !exists(path) {
+			err = fmt.Errorf("%w; if that repository is gone for good, make it again with git init --bare", err)
+		}
 		return task.Errorf(task.ErrFailed, "the remote is %w: %w", task.ErrUnavailable, err)
 	}
-	return writeJSON(c.receiptFile(), receipt{p, last.ByProducts})
+	return writeJSON(c.receiptFile(), receipt{Parcel: p, ByProducts: last.ByProducts})
+}
+
+// pathOf returns "" for a remote that is not on this machine's file system.
+func (r *Remote) pathOf(taskID string) string {
+	if path := strings.TrimPrefix(r.urlOf(taskID), "file://"); filepath.IsAbs(path) {
+		return path
+	}
+	return ""
 }
 
 func (r *Remote) createAtPath(ctx context.Context, taskID string) error {
 	fixed, _, _ := strings.Cut(strings.TrimPrefix(r.url, "file://"), idPlaceholder)
-	path, parent := strings.TrimPrefix(r.urlOf(taskID), "file://"), filepath.Dir(fixed+"x")
-	if !filepath.IsAbs(path) || !exists(parent) || exists(path) || exists(path+".git") {
+	path, parent := r.pathOf(taskID), filepath.Dir(fixed+"x")
+	if path == "" || !exists(parent) || exists(path) || exists(path+".git") {
 		return nil
 	}
 	_, err := r.git.in(parent).withConfig("init.defaultBranch=main").run(ctx, "init", "--quiet", "--bare", "--", path)

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"maps"
 	"os"
+	"path"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -29,11 +30,6 @@ func (r *Remote) Unpack(ctx context.Context, taskID, dir, branch string, p task.
 	u := unpacking{cli: c, repo: repo, parcel: p, last: c.receipt()}
 	if u.head, err = c.Head(ctx); err != nil && !errors.Is(err, task.ErrNotFound) {
 		return nil, err
-	}
-	if u.head.Branch == branch && slices.Equal(tips(u.last.Parcel), tips(p)) {
-		if wentOn, err := c.Contains(ctx, u.head.Commit, p.Commit); wentOn || err != nil {
-			return nil, err
-		}
 	}
 	err = u.run(ctx, branch, byProducts)
 	return u.kept, err
@@ -60,9 +56,14 @@ func (u *unpacking) run(ctx context.Context, branch string, byProducts []task.Fi
 	if own, err := u.ownChanges(ctx, now); err != nil {
 		return err
 	} else if len(own) > 0 {
-		return task.Errorf(task.ErrConflict, "%s has changes that were never published (%s), so nothing was replaced; move those files away or stash them, and try again", u.dir, text.List(own, 5))
+		return task.Errorf(task.ErrConflict, "%s has changes that were never published (%s), so nothing was replaced; move those files away, or put them aside with git stash -u, and try again", u.dir, text.List(own, 5))
 	}
 	ctx = context.WithoutCancel(ctx)
+	begun := u.last
+	begun.Arriving = u.parcel.Fingerprint
+	if err := writeJSON(u.receiptFile(), begun); err != nil {
+		return err
+	}
 	if err := u.replaceWorktrees(ctx); err != nil {
 		return err
 	}
@@ -93,40 +94,59 @@ func (u *unpacking) ownChanges(ctx context.Context, now task.Snapshot) ([]string
 	if err != nil {
 		return nil, err
 	}
-	atRisk, emptied := map[string]bool{}, map[string]bool{}
+	atRisk := map[string]bool{}
 	for _, change := range changes {
 		atRisk[change.Path] = change.Kind != task.Added || u.head.Commit != ""
-		for dir := change.Path; change.Kind == task.Deleted && strings.Contains(dir, "/"); {
-			dir = dir[:strings.LastIndexByte(dir, '/')]
-			emptied[dir] = true
+		// A git that was killed leaves the file that it was writing empty, or gone.
+		if info, err := os.Lstat(filepath.Join(u.dir, change.Path)); u.last.Arriving != "" && (err != nil || info.Size() == 0) {
+			delete(atRisk, change.Path)
 		}
 	}
-	for _, safe := range []string{u.head.Tree, u.last.Fingerprint} {
-		if checkIDs(safe) != nil {
-			continue
-		}
-		differences, err := u.Diff(ctx, now.Tree, safe)
+	for _, safe := range []string{u.head.Tree, u.last.Fingerprint, u.last.Arriving} {
+		differences, err := u.repo.Diff(ctx, now.Tree, safe)
 		if err != nil {
-			continue // git has collected it, so it vouches for nothing
+			continue // there is none, or git has collected it, so it vouches for nothing
 		}
 		differs := map[string]bool{}
 		for _, d := range differences {
 			differs[d.Path] = true
 		}
-		maps.DeleteFunc(atRisk, func(path string, _ bool) bool { return !differs[path] })
+		maps.DeleteFunc(atRisk, func(name string, _ bool) bool { return !differs[name] })
 	}
-	for _, file := range now.Omitted {
-		emptied[file.Path] = true
+	maps.DeleteFunc(atRisk, func(_ string, is bool) bool { return !is })
+	return union(slices.Collect(maps.Keys(atRisk)), u.ignoredInTheWay(changes, now.Omitted)), nil
+}
+
+// ignoredInTheWay names the files that no snapshot shows, and that git would
+// overwrite without asking.
+func (u *unpacking) ignoredInTheWay(changes []task.Change, byProducts []task.File) (names []string) {
+	going, emptied := map[string]bool{}, map[string]bool{}
+	for _, file := range byProducts {
+		going[file.Path] = true
 	}
-	var own []string
 	for _, change := range changes {
-		// Git would overwrite an ignored file without asking.
-		ignored := change.Kind == task.Added && !emptied[change.Path] && exists(filepath.Join(u.dir, change.Path))
-		if atRisk[change.Path] || ignored {
-			own = append(own, change.Path)
+		if change.Kind == task.Deleted {
+			going[change.Path] = true
+			for _, dir := range lineage(change.Path) {
+				emptied[dir] = true
+			}
 		}
 	}
-	return own, nil
+	for _, change := range changes {
+		vacated := emptied[change.Path] || slices.ContainsFunc(lineage(change.Path), func(name string) bool { return going[name] })
+		if change.Kind == task.Added && !vacated && exists(filepath.Join(u.dir, change.Path)) {
+			names = append(names, change.Path)
+		}
+	}
+	return names
+}
+
+// lineage returns a path and each directory above it.
+func lineage(name string) (names []string) {
+	for ; name != "."; name = path.Dir(name) {
+		names = append(names, name)
+	}
+	return names
 }
 
 func (u *unpacking) replaceFiles(ctx context.Context, now task.Snapshot, byProducts []task.File) error {
@@ -173,6 +193,21 @@ func (u *unpacking) replaceWorktrees(ctx context.Context) error {
 	}
 	for _, w := range worktrees {
 		if _, err := w.Retire(ctx, "Work left when the task moved to another machine\n"); err != nil {
+			return err
+		}
+	}
+	old, err := u.worktreeBranches(ctx)
+	if err != nil {
+		return err
+	}
+	for _, branch := range slices.Sorted(maps.Keys(old)) {
+		if u.parcel.Worktrees[branch] != "" {
+			continue
+		}
+		if err := u.keep(ctx, branch, old[branch], u.parcel.Commit); err != nil {
+			return err
+		}
+		if _, err := u.git.run(ctx, "update-ref", "-d", headsPrefix+branch); err != nil {
 			return err
 		}
 	}

@@ -73,7 +73,7 @@ func Main(args []string, stdin io.Reader, stdout, stderr io.Writer) int {
 		return int(status)
 	}
 	if err != nil {
-		fmt.Fprintln(stderr, "longhaul:", text.Printable(err.Error()))
+		fmt.Fprintln(stderr, "longhaul:", text.Printable(text.Redact(err.Error())))
 		return int(failure)
 	}
 	return 0
@@ -105,7 +105,7 @@ func run(ctx context.Context, args []string, out *console) error {
 		return nil
 	}
 	if err != nil {
-		return fmt.Errorf("%s (see longhaul --help)", text.Redact(err.Error()))
+		return fmt.Errorf("%w (see longhaul --help)", err)
 	}
 	a := &app{settings: line.settings, console: out}
 	err = command.Run(a)

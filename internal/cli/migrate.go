@@ -49,7 +49,7 @@ func (c migrateCmd) Run(ctx context.Context, a *app) error {
 	}
 	a.printf("Copied and checked %s. The files in %s are as they were.", text.Count(m.copied, "task"), root)
 	if m.missed > 0 {
-		return errors.New("the copy is not whole; mend what is named above, and run migrate again")
+		return errors.New("what is named above was not copied; if it should be, mend it and run migrate again")
 	}
 	a.Store = c.To
 	if a.Remote+a.GithubOwner == "" {

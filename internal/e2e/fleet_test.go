@@ -77,8 +77,7 @@ func TestTakingOverFromADriver(t *testing.T) {
 			assert.Equal(t, []string{"t/two/", "t/three/"}, quick.calls())
 
 			refs, status := f.remotes.Sub("t.git").Git("for-each-ref"), f.b.status().raw
-			signals.Write("go", "")
-			require.Error(t, first.Wait())
+			require.Error(t, first.Wait(), "a live driver stops its agent, which would wait for ever")
 			assert.Contains(t, f.a.fails(slow.command()...), f.b.Path)
 			assert.Equal(t, refs, f.remotes.Sub("t.git").Git("for-each-ref"))
 			assert.Equal(t, status, f.b.status().raw)
@@ -173,7 +172,7 @@ func TestMigrate(t *testing.T) {
 
 	files.Write("broken/"+stateFile, "{")
 	out := files.fails("migrate", "--to", f.url)
-	for _, part := range []string{"Not copied: task broken", "task t that differs", "not whole"} {
+	for _, part := range []string{"Not copied: task broken", "task t that differs", "was not copied"} {
 		assert.Contains(t, out, part)
 	}
 	assert.True(t, slices.ContainsFunc(f.b.ok("list").Tasks, func(r reply) bool { return r.ID == "t" && r.Status == task.Completed }))

@@ -206,6 +206,45 @@ func TestComingBackToAMachine(t *testing.T) {
 			assert.Equal(t, "b", tree.Read("draft"))
 		})
 	}
+	t.Run("a copy that was tidied away is made again", func(t *testing.T) {
+		f := newFleet(t)
+		tree := f.a.create(step("one"))
+		tree.Write("draft", "a")
+		f.a.ok("pause")
+		f.b.ok("resume", id("t"))
+		tree.Git("clean", "-fd")
+		f.b.ok("pause")
+		f.a.ok("resume")
+		assert.Equal(t, "a", tree.Read("draft"))
+	})
+	t.Run("links, files and directories change places", func(t *testing.T) {
+		f := newFleet(t)
+		tree, there := f.a.create(step("one")), f.b.tree()
+		tree.Write("real/x", "1")
+		tree.Write("dir/x", "1")
+		tree.Symlink("link", "real")
+		f.a.ok("pause")
+		f.b.ok("resume", id("t"))
+		there.Remove("link")
+		there.Remove("dir")
+		there.Write("link/x", "2")
+		there.Write("dir", "3")
+		f.b.ok("pause")
+		f.a.ok("resume")
+		assert.Equal(t, "123", tree.Read("real/x")+tree.Read("link/x")+tree.Read("dir"))
+	})
+	t.Run("an unpacking that was cut short goes on", func(t *testing.T) {
+		// This filter stands in for a git that is killed while it writes draft.
+		f, tree := trip(t, func(old testenv.Dir) {
+			old.Write(".git/info/attributes", "draft filter=dies\n")
+			old.Git("config", "filter.dies.smudge", `: > draft; kill -9 $PPID`)
+		})
+		f.a.refused(task.ErrFailed, "resume", id("t"))
+		require.Empty(t, tree.Read("draft"))
+		tree.Remove(".git/info/attributes")
+		f.a.ok("resume", id("t"))
+		assert.Equal(t, "b", tree.Read("draft"))
+	})
 	t.Run("commits are kept on a branch", func(t *testing.T) {
 		f, tree := trip(t, func(old testenv.Dir) { old.CommitAll("mine") })
 		mine := tree.Git("rev-parse", "--short=7", "HEAD")
@@ -236,7 +275,12 @@ func TestWorktreesTravelToo(t *testing.T) {
 		machine.tree().Write(fmt.Sprint(worktree, "part", i), "x")
 		machine.ok("pause")
 	}
-	f.a.ok("resume")
+	// It also outlasts a machine that does not take the subtask up, and being skipped.
+	f.b.ok("resume", id("t"))
+	f.b.ok("plan_update", `"subtask_id":"x"`, `"status":"skipped"`)
+	f.b.ok("pause")
+	f.a = f.machine("c")
+	f.a.ok("resume", id("t"))
 	f.a.ok("plan_update", `"subtask_id":"x"`, `"status":"done"`)
 
 	f.b.do("takeover", "t")
