@@ -64,7 +64,10 @@ func SubtaskStatuses() []SubtaskStatus {
 // Settled reports whether the subtask needs no more work.
 func (s SubtaskStatus) Settled() bool { return s == SubtaskDone || s == SubtaskSkipped }
 
-const maxSubtasks = 10_000
+const (
+	maxSubtasks = 10_000
+	maxPlanText = 8 << 20 // every update of the task writes all of it
+)
 
 // Count returns how many subtasks have a status. A nil Plan has none.
 func (p *Plan) Count(status SubtaskStatus) int {
@@ -150,6 +153,13 @@ func (t Task) plan(req PlanRequest, now time.Time) (Task, error) {
 		return t, err
 	}
 	p.Subtasks = with(p.Subtasks, added...)
+	size := 0
+	for _, s := range p.Subtasks {
+		size += len(s.Title) + len(s.Context) + len(strings.Join(s.Commands, "")) + len(strings.Join(s.DependsOn, ""))
+	}
+	if size > maxPlanText {
+		return t, invalidf("subtasks: the plan would have %d bytes of text, over the limit of %d MiB; put long material in files", size, maxPlanText>>20)
+	}
 	return t.withPlan(p), nil
 }
 

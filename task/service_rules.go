@@ -2,7 +2,9 @@ package task
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
+	"fmt"
 
 	"github.com/longhaul/longhaul/internal/sagfile"
 	"github.com/longhaul/longhaul/rules"
@@ -77,7 +79,7 @@ func (s *Service) editGlobalRules(ctx context.Context, edit rules.Edit, res *Rul
 		return refuseEdit(err)
 	}
 	doc, err := sagfile.Encode(global.record.Doc, sagfile.Rules{
-		Version: sagfile.RulesVersion,
+		Version: json.Number(fmt.Sprint(sagfile.RulesVersion)),
 		Rules: sagfile.Listed(convert(res.Rules, func(r rules.Rule) rules.Override {
 			return rules.Override{ID: r.ID, Content: r.Content, Category: r.Category, Enabled: &r.Enabled}
 		})),
@@ -116,8 +118,8 @@ func (s *Service) loadRules(ctx context.Context) (globalRules, error) {
 		return g, err
 	}
 	file, err := sagfile.Decode[sagfile.Rules](record.Doc)
-	if file.Version > sagfile.RulesVersion {
-		return g, Errorf(ErrUnsupported, "the global rules are %w (version %d); update Longhaul to use them", sagfile.ErrNewer, file.Version)
+	if version, _ := file.Version.Float64(); version > sagfile.RulesVersion {
+		return g, Errorf(ErrUnsupported, "the global rules are %w (version %s); update Longhaul to use them", sagfile.ErrNewer, file.Version)
 	}
 	if err != nil {
 		return g, Errorf(ErrCorrupt, "the global rules cannot be read: %w; mend or remove the pool's .rules.json", err)

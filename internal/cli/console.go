@@ -55,12 +55,17 @@ func (c *console) table(indent string, rows [][]string) {
 }
 
 func printJSON[T any](c *console, value T) error {
-	enc := json.NewEncoder(c.stdout)
+	var encoded strings.Builder
+	enc := json.NewEncoder(&encoded)
 	enc.SetEscapeHTML(false)
 	if _, onTerminal := terminalWidth(c.stdout); onTerminal {
 		enc.SetIndent("", "  ")
 	}
-	return enc.Encode(value)
+	if err := enc.Encode(value); err != nil {
+		return err
+	}
+	_, err := io.WriteString(c.stdout, text.EscapeJSON(encoded.String()))
+	return err
 }
 
 func terminalWidth(w io.Writer) (int, bool) {

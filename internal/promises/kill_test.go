@@ -47,7 +47,7 @@ func runWorker(pool string) error {
 	if err != nil {
 		return err
 	}
-	for n := max(0, len(all)-1); ; {
+	for n, last := max(0, len(all)-1), ""; ; {
 		id := fmt.Sprintf("t%04d", n)
 		res, err := host.Tasks.Status(ctx, id)
 		if err != nil && !errors.Is(err, task.ErrNotFound) {
@@ -57,7 +57,11 @@ func runWorker(pool string) error {
 		for range store.Events(ctx, id) {
 			events++
 		}
-		fmt.Println(id, events)
+		if fmt.Sprintln(id, events) == last {
+			return fmt.Errorf("%s is stuck before %s: %v %v", id, life[events], res.Blockers, res.Warnings)
+		}
+		last = fmt.Sprintln(id, events)
+		fmt.Print(last)
 		if events == len(life) {
 			n++
 		} else if err := cause(ctx, host, id, res.Result, life[events]); err != nil {
@@ -73,7 +77,8 @@ func cause(ctx context.Context, host *local.Host, id string, at task.Result, nex
 	case task.EventDispatch:
 		if at.Task.Work.Plan == nil {
 			_, err = host.Tasks.Plan(ctx, task.PlanRequest{TaskID: id, Subtasks: []task.Subtask{{ID: "x", Title: "X"}}})
-		} else {
+		}
+		if err == nil {
 			_, err = host.Orchestrator.Dispatch(ctx, orchestrate.DispatchRequest{ClaimRequest: task.ClaimRequest{TaskID: id, Worktree: true}})
 		}
 	case task.EventSubtaskComplete:
@@ -125,15 +130,16 @@ func TestKillsLoseNothingAcknowledged(t *testing.T) {
 		require.NoError(t, err)
 		require.NoError(t, worker.Start())
 
-		// Every third worker must first get past whatever the others left.
+		// Three lines take at least one call, so three workers in four must get past
+		// whatever the last one left. The fourth may be killed while it tries.
 		lines, last := bufio.NewScanner(stdout), ""
-		for range 1 + kill%3/2 {
+		for range []int{3, 3, 3, 1}[kill%4] {
 			lines.Scan()
 			last = lines.Text()
 		}
 		time.Sleep(time.Duration(random.Int64N(int64(150 * time.Millisecond))))
 		// The group holds its git processes too.
-		require.NoError(t, syscall.Kill(-worker.Process.Pid, syscall.SIGKILL))
+		_ = syscall.Kill(-worker.Process.Pid, syscall.SIGKILL) // if it has ended by itself, Wait says why
 		for lines.Scan() {
 			last = lines.Text()
 		}
@@ -151,7 +157,7 @@ func TestKillsLoseNothingAcknowledged(t *testing.T) {
 	w := openWorld(t, pool)
 	all, err := w.Tasks.List(t.Context())
 	require.NoError(t, err)
-	require.NotEmpty(t, all)
+	require.Greater(t, len(all), kills/len(life), "the workers got on")
 	for _, s := range all[:len(all)-1] {
 		assert.Equal(t, task.Completed, s.Status)
 		assert.Empty(t, s.Warnings)

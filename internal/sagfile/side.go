@@ -1,6 +1,10 @@
 package sagfile
 
-import "github.com/longhaul/longhaul/rules"
+import (
+	"encoding/json"
+
+	"github.com/longhaul/longhaul/rules"
+)
 
 // The directories of side files, within a task's.
 const (
@@ -56,6 +60,6 @@ const RulesVersion = 1
 
 // Rules is the file of global rules.
 type Rules struct {
-	Version int              `json:"version"`
+	Version json.Number      `json:"version"`
 	Rules   []rules.Override `json:"rules"`
 }

@@ -7,6 +7,8 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"regexp"
+	"strings"
 	"unicode/utf8"
 
 	"go.yaml.in/yaml/v3"
@@ -16,6 +18,12 @@ import (
 
 // maxNodes stops aliases from multiplying a small file into a huge task.
 const maxNodes = 500_000
+
+// The parser ends a plain value at any ? between braces or brackets, as in
+// {question: Ready?}, which YAML allows. So it sees a shield in that place.
+const shield = "\uF8FE"
+
+var innerQuestionMarks = regexp.MustCompile(`[^\s,\[{?-] *\?+`)
 
 // ToJSON returns a YAML or JSON file as JSON. Every YAML scalar but null
 // becomes a string, so that ids such as 1.10 and no stay as they were typed;
@@ -28,6 +36,10 @@ func ToJSON(data []byte) (json.RawMessage, error) {
 	if json.Valid(data) {
 		return data, nil
 	}
+	c := &converter{lines: bytes.Split(data, []byte("\n"))}
+	if c.shielded = !bytes.Contains(data, []byte(shield)); c.shielded {
+		data = innerQuestionMarks.ReplaceAllFunc(data, func(match []byte) []byte { return bytes.ReplaceAll(match, []byte("?"), []byte(shield)) })
+	}
 	var document, second yaml.Node
 	dec := yaml.NewDecoder(bytes.NewReader(data))
 	if err := dec.Decode(&document); errors.Is(err, io.EOF) {
@@ -38,7 +50,7 @@ func ToJSON(data []byte) (json.RawMessage, error) {
 	if err := dec.Decode(&second); !errors.Is(err, io.EOF) && (err != nil || second.Content[0].Tag != "!!null") {
 		return nil, errors.New("there is more after the first YAML document; give one task in each file")
 	}
-	value, err := (&converter{lines: bytes.Split(data, []byte("\n"))}).convert(document.Content[0], 0)
+	value, err := c.convert(document.Content[0], 0)
 	if err != nil {
 		return nil, err
 	}
@@ -77,8 +89,9 @@ func firstInvalidLine(data []byte) int {
 }
 
 type converter struct {
-	lines [][]byte
-	nodes int
+	lines    [][]byte
+	nodes    int
+	shielded bool
 }
 
 // tagged looks at the source, because the parser keeps no trace of a lone "!".
@@ -120,7 +133,14 @@ func (c *converter) convert(n *yaml.Node, depth int) (any, error) {
 	case n.Tag == "!!null":
 		return json.RawMessage("null"), nil
 	}
-	return n.Value, nil
+	return c.text(n), nil
+}
+
+func (c *converter) text(n *yaml.Node) string {
+	if c.shielded {
+		return strings.ReplaceAll(n.Value, shield, "?")
+	}
+	return n.Value
 }
 
 func (c *converter) mapping(n *yaml.Node, depth int) (map[string]any, error) {
@@ -136,7 +156,7 @@ func (c *converter) mapping(n *yaml.Node, depth int) (map[string]any, error) {
 			return nil, err
 		}
 		if key.Tag != "!!merge" {
-			object[key.Value] = value
+			object[c.text(key)] = value
 			continue
 		}
 		sources, isList := value.([]any)

@@ -32,6 +32,20 @@ func Printable(s string) string {
 	}, strings.ReplaceAll(s, "\r\n", "\n"))
 }
 
+// EscapeJSON escapes the control characters that encoded JSON may hold raw, such
+// as U+009B, which starts a command to a terminal.
+func EscapeJSON(encoded string) string {
+	var out strings.Builder
+	for _, r := range encoded {
+		if r > '~' && isControl(r) {
+			fmt.Fprintf(&out, `\u%04x`, r)
+		} else {
+			out.WriteRune(r)
+		}
+	}
+	return out.String()
+}
+
 // isControl includes the marks that reorder text on screen.
 func isControl(r rune) bool {
 	return unicode.IsControl(r) || r >= '\u202A' && r <= '\u202E' || r >= '\u2066' && r <= '\u2069'

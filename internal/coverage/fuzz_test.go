@@ -1,0 +1,29 @@
+package coverage
+
+import (
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+)
+
+func FuzzScanner(f *testing.F) {
+	for _, seed := range []string{
+		"ok  \ta\t0.1s\tcoverage: 81.5% of statements\nok  \tb\t0.1s\tcoverage: 3% of statements", "TOTAL 50 5 90%\r\n",
+		"\x1b[32mAll files\x1b[0m | 72.5 |", "total:\t(statements)\t100.0%", "10.00% coverage, 1/10 lines covered",
+	} {
+		f.Add([]byte(seed), uint8(7))
+	}
+	f.Fuzz(func(t *testing.T, output []byte, chunk uint8) {
+		var whole, pieces Scanner
+		_, _ = whole.Write(output) // it never fails
+		for rest := output; len(rest) > 0; {
+			n := min(len(rest), 1+int(chunk))
+			_, _ = pieces.Write(rest[:n])
+			rest = rest[n:]
+		}
+		want, _ := whole.Reading()
+		got, _ := pieces.Reading()
+		assert.Equal(t, want, got, "how a pipe cuts the output must not matter")
+		assert.True(t, got.Percent >= 0 && got.Percent <= 100, got)
+	})
+}
