@@ -52,13 +52,30 @@ func (r *repo) ensure(ctx context.Context) error {
 	return extendIgnoreFile(r.dir, ".git/info/exclude", "/"+poolPrefix+"*")
 }
 
-// create prefers the program, which probes the file system for modes, links and case.
+// create makes the repository aside and then moves it in, because a git that
+// is killed leaves one which has a HEAD and does not work.
 func (r *repo) create(ctx context.Context) error {
-	if program := r.workspace.git; program.path != "" {
-		_, err := program.in(r.dir).run(ctx, "init", "--quiet")
+	gitDir, aside := filepath.Join(r.dir, ".git"), filepath.Join(r.dir, poolPrefix+"init")
+	if exists(gitDir) {
+		return r.initIn(ctx, r.dir) // someone has put files there, such as hooks
+	}
+	if err := errors.Join(os.RemoveAll(aside), os.Mkdir(aside, 0o755)); err != nil {
 		return err
 	}
-	_, err := git.PlainInit(r.dir, false)
+	defer os.RemoveAll(aside)
+	if err := r.initIn(ctx, aside); err != nil {
+		return err
+	}
+	return fault.Do("rename .git", func() error { return os.Rename(filepath.Join(aside, ".git"), gitDir) })
+}
+
+// initIn prefers the program, which probes the file system for modes, links and case.
+func (r *repo) initIn(ctx context.Context, dir string) error {
+	if program := r.workspace.git; program.path != "" {
+		_, err := program.in(dir).run(ctx, "init", "--quiet")
+		return err
+	}
+	_, err := git.PlainInit(dir, false)
 	return err
 }
 

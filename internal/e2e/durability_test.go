@@ -202,6 +202,18 @@ func TestUnreadableTaskHidesNeitherItselfNorOthers(t *testing.T) {
 	assert.Equal(t, before, p.Files())
 }
 
+func TestCreateGetsPastAGitThatWasKilledInInit(t *testing.T) {
+	p := newPool(t)
+	bin := testenv.NewDir(t)
+	bin.Script("git", `mkdir -p .git/refs; echo "ref: refs/heads/main" >.git/HEAD; kill -9 $PPID`)
+	killed := p.inProcesses("PATH=" + bin.Path + ":" + os.Getenv("PATH"))
+	require.Equal(t, -1, killed.run("call", "sag_task_create", "{"+id("t")+`,"name":"T",`+phases(step("a"))+"}").status)
+
+	tree := p.create(step("a"))
+	p.ok("advance")
+	assert.Empty(t, tree.Git("status", "--short"))
+}
+
 func TestEventAfterHalfALineIsKept(t *testing.T) {
 	p := newPool(t)
 	tree := p.create(step("a"))
