@@ -150,6 +150,19 @@ func TestEditByHandIsHonoured(t *testing.T) {
 	assert.Contains(t, tree.Read(stateFile), `"name": "Renamed"`)
 }
 
+func TestADemandWrittenByHandNeverVanishes(t *testing.T) {
+	p := newPool(t)
+	tree := p.create(step("a", check("true"), method("tdd", `"test_first":true`, `"coverage_threshold":80`)))
+	clean := tree.Read(stateFile)
+
+	tree.Write(stateFile, strings.NewReplacer(`"test_first": true`, `"test_first": "yes"`, `threshold": 80`, `threshold": "80 %"`).Replace(clean))
+	p.passes()
+	p.blocked(task.BlockTestFirst, task.BlockCoverage)
+
+	tree.Write(stateFile, strings.Replace(clean, `threshold": 80`, `threshold": "high"`, 1))
+	assert.Contains(t, p.refused(task.ErrInvalid, "advance").Error, "coverage_threshold: must be a percentage")
+}
+
 // SagTask indexes these keys without a default, and loops over the lists.
 func TestNewTaskIsInSagTasksFormat(t *testing.T) {
 	p := newPool(t)

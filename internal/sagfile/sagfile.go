@@ -91,7 +91,7 @@ func explain(data []byte, err error) error {
 		if mismatch.Field == "" {
 			return fmt.Errorf("it holds a JSON %s, not an object", mismatch.Value)
 		}
-		return fmt.Errorf("%s cannot be a JSON %s", mismatch.Field, mismatch.Value)
+		return fmt.Errorf("%s cannot be a JSON %s", strings.ReplaceAll(mismatch.Field, "Versioned.", ""), mismatch.Value)
 	}
 	return err
 }

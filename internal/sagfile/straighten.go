@@ -36,7 +36,9 @@ func straighten(data []byte) []byte {
 	objects(state, "artifact_summaries", "path")
 	objects(state, "decisions", "comment")
 	if method, ok := state["methodology_state"].(object); ok {
-		setNumbers(method, "brainstorm_selected")
+		if setNumbers(method, "brainstorm_selected"); method["brainstorm_selected"] == notANumber {
+			delete(method, "brainstorm_selected")
+		}
 	}
 	straight, err := json.Marshal(state)
 	if err != nil {
@@ -140,20 +142,30 @@ func setLists(o object, keys ...string) {
 	}
 }
 
+// notANumber is out of range for every number of a step.
+const notANumber = -1
+
 func setNumbers(o object, keys ...string) {
 	for _, key := range keys {
-		if n, err := strconv.ParseFloat(strings.Trim(asString(o[key]), " %"), 64); err == nil {
+		switch n, err := strconv.ParseFloat(strings.Trim(asString(o[key]), " %"), 64); {
+		case err == nil:
 			o[key] = n
-		} else {
+		case o[key] == nil || o[key] == "":
 			delete(o, key)
+		default:
+			o[key] = notANumber
 		}
 	}
 }
 
+// setBool takes any word but a plain no for true, which is the stricter reading of each key.
 func setBool(o object, key string) {
-	if b, err := strconv.ParseBool(asString(o[key])); err == nil {
-		o[key] = b
-	} else {
+	switch strings.ToLower(strings.TrimSpace(asString(o[key]))) {
+	case "":
 		delete(o, key)
+	case "false", "f", "no", "n", "off", "0":
+		o[key] = false
+	default:
+		o[key] = true
 	}
 }
