@@ -15,7 +15,10 @@ import (
 	"github.com/longhaul/longhaul/internal/testenv"
 )
 
-func TestMain(m *testing.M) { testenv.Main(m) }
+func TestMain(m *testing.M) {
+	testenv.ShadowPrograms("testdata/bin")
+	testenv.Main(m)
+}
 
 func open(t *testing.T, opts *acp.Options, args ...string) (*acp.Agent, testenv.Dir) {
 	home := testenv.NewDir(t)

@@ -18,6 +18,7 @@ import (
 
 func TestMain(m *testing.M) {
 	standin.RunIfHermes()
+	testenv.ShadowPrograms("testdata/bin")
 	testenv.Main(m)
 }
 

@@ -7,14 +7,10 @@ import (
 	"log"
 	"os"
 	"strings"
-	"testing"
 
 	"github.com/longhaul/longhaul/adapters/local"
 	"github.com/longhaul/longhaul/adapters/plugin"
-	"github.com/longhaul/longhaul/internal/testenv"
 )
-
-func TestMain(m *testing.M) { testenv.Main(m) }
 
 func Example() {
 	ctx := context.Background()

@@ -32,6 +32,14 @@ func Main(m *testing.M) {
 	os.Exit(status)
 }
 
+// ShadowPrograms puts the scripted programs in dir ahead of any that are installed.
+func ShadowPrograms(dir string) {
+	dir, err := filepath.Abs(dir)
+	if err = errors.Join(err, os.Setenv("PATH", dir+string(os.PathListSeparator)+os.Getenv("PATH"))); err != nil {
+		panic(err)
+	}
+}
+
 func isolate(home string) error {
 	// A go command that a test runs should still find its caches.
 	caches, err := exec.Command("go", "env", "GOCACHE", "GOMODCACHE").Output()

@@ -37,7 +37,7 @@ type Verification struct {
 // A Trend is the direction in which coverage moves.
 type Trend string
 
-// The trends. Coverage is stable until it moves by more than two points.
+// The trends. Coverage is stable until it has three values, and moves by more than two points.
 const (
 	Improving Trend = "improving"
 	Stable    Trend = "stable"
