@@ -24,9 +24,9 @@ var ErrWatched = errors.New("another monitor is already watching")
 // Activity tells what agents' sessions are doing. Watch runs at the same time
 // as Scan.
 type Activity interface {
-	// Claim makes the caller the only monitor of these sessions, in any
+	// TryLock makes the caller the only monitor of these sessions, in any
 	// process. If there is one already, the error matches [ErrWatched].
-	Claim(ctx context.Context) (release func(), err error)
+	TryLock(ctx context.Context) (unlock func(), err error)
 	// Scan returns every session as it is now. None is no error.
 	Scan(ctx context.Context) ([]Observation, error)
 	// Watch calls moved soon after a session is written to, until ctx ends.
@@ -92,7 +92,7 @@ const (
 
 // Run watches until ctx ends, and then returns nil. Nothing that it starts outlives it.
 func (m *Monitor) Run(ctx context.Context) error {
-	release, err := m.activity.Claim(ctx)
+	release, err := m.activity.TryLock(ctx)
 	if err != nil {
 		return err
 	}

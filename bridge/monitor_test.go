@@ -36,7 +36,7 @@ func (a *activity) write(session string, state bridge.State, ago time.Duration) 
 	a.sessions[session] = bridge.Observation{Session: session, State: state, LastWrite: time.Now().Add(-ago)}
 }
 
-func (*activity) Claim(context.Context) (func(), error) { return func() {}, nil }
+func (*activity) TryLock(context.Context) (func(), error) { return func() {}, nil }
 
 func (a *activity) Scan(context.Context) ([]bridge.Observation, error) {
 	a.mu.Lock()

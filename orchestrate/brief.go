@@ -63,7 +63,7 @@ func (b brief) within(limit int) string {
 	return whole
 }
 
-func subtaskBrief(d Dispatch, inForce []rules.Rule, byDriver bool, advice string) (b brief) {
+func subtaskBrief(d DispatchResult, inForce []rules.Rule, byDriver bool, advice string) (b brief) {
 	t, s := d.Task, d.Subtask
 	place := "Work only in " + text.Line(d.Dir) + ", which other agents may share. Do not commit."
 	if d.Worktree != "" {

@@ -17,15 +17,15 @@ import (
 func asAgent() task.Actor { return task.Actor{By: "agent", Via: "driver"} }
 
 // delegate gives one job on the whole step to an agent, and judges what comes of it.
-func (r *run) delegate(ctx context.Context, st task.StatusResult, j job) (Outcome, error) {
+func (r *run) delegate(ctx context.Context, st task.StatusResult, j job) (RunResult, error) {
 	brief, err := patiently(ctx, r, func() (string, error) { return r.briefFor(ctx, st, j) })
 	if err != nil {
-		return Outcome{}, err
+		return RunResult{}, err
 	}
 	r.sayf("", "an agent is %s (attempt %d)", j, r.triesOf(j).failures+1)
 	answer, err := r.ask(ctx, st.Dir, "", brief)
 	if ctx.Err() != nil || errors.Is(err, errTaskLeft) {
-		return Outcome{}, cmp.Or(ctx.Err(), err)
+		return RunResult{}, cmp.Or(ctx.Err(), err)
 	}
 	if err != nil {
 		return r.fail(j, err.Error()), nil
@@ -36,7 +36,7 @@ func (r *run) delegate(ctx context.Context, st task.StatusResult, j job) (Outcom
 		failure, err = err.Error(), nil
 	}
 	if err != nil || failure == "" {
-		return Outcome{}, err
+		return RunResult{}, err
 	}
 	return r.fail(j, failure), nil
 }

@@ -18,8 +18,8 @@ type DispatchRequest struct {
 	Progress func(task.Progress)
 }
 
-// A Dispatch is a subtask that has been handed out.
-type Dispatch struct {
+// A DispatchResult is a subtask that has been handed out.
+type DispatchResult struct {
 	task.SubtaskResult
 	// Worktree is the subtask's directory, or empty if it works in the task's.
 	Worktree string
@@ -32,12 +32,12 @@ type Dispatch struct {
 // A new worktree starts from the task's present content, for which uncommitted
 // work is committed, and is prepared by the step's setup commands. A later
 // attempt inherits it. If it cannot be made, the subtask is handed back.
-func (o *Orchestrator) Dispatch(ctx context.Context, req DispatchRequest) (Dispatch, error) {
+func (o *Orchestrator) Dispatch(ctx context.Context, req DispatchRequest) (DispatchResult, error) {
 	return o.dispatch(ctx, req, "")
 }
 
 // dispatch adds advice, if there is any, to why the last attempt failed.
-func (o *Orchestrator) dispatch(ctx context.Context, req DispatchRequest, advice string) (d Dispatch, err error) {
+func (o *Orchestrator) dispatch(ctx context.Context, req DispatchRequest, advice string) (d DispatchResult, err error) {
 	if req.MaxBrief < 0 {
 		return d, task.Errorf(task.ErrInvalid, "max_context_len: must not be negative")
 	}
@@ -60,7 +60,7 @@ func (o *Orchestrator) dispatch(ctx context.Context, req DispatchRequest, advice
 	return d, nil
 }
 
-func (o *Orchestrator) handBack(ctx context.Context, d Dispatch, cause error) error {
+func (o *Orchestrator) handBack(ctx context.Context, d DispatchResult, cause error) error {
 	_, err := o.backstage.Release(context.WithoutCancel(ctx), d.Task.ID, d.Subtask, d.Worktree != "")
 	if err != nil {
 		return fmt.Errorf("%w; and subtask %s stays claimed: %w", cause, d.Subtask.ID, err)
@@ -72,7 +72,7 @@ func (o *Orchestrator) worktreeOf(t task.Task, subtaskID string) (Worktree, erro
 	if o.worktrees == nil {
 		return nil, errNoWorktrees()
 	}
-	return o.worktrees.Worktree(projectOf(t), Name{t.StepID, subtaskID})
+	return o.worktrees.Worktree(repoOf(t), WorktreeID{t.StepID, subtaskID})
 }
 
 // prepare returns the subtask's directory once that exists, even with an error.

@@ -23,13 +23,13 @@ type DriverOptions struct {
 	// unavailable. Zero means a minute.
 	Patience time.Duration
 	// Progress, if set, is told what is happening, one call at a time.
-	Progress func(Update)
+	Progress func(Progress)
 	// Outbox, if set, gets a notice when a run stops.
 	Outbox *bridge.Outbox
 }
 
-// An Update is one line of a driver's progress.
-type Update struct {
+// Progress is one line of a driver's progress.
+type Progress struct {
 	StepID string
 	// SubtaskID is empty for the step as a whole.
 	SubtaskID string
@@ -48,8 +48,8 @@ const (
 	GaveUp           Stop = "task_stuck"
 )
 
-// An Outcome is how a run ended.
-type Outcome struct {
+// A RunResult is how a run ended.
+type RunResult struct {
 	Stop Stop
 	// Reason is for a person.
 	Reason string
@@ -81,22 +81,22 @@ func NewDriver(o *Orchestrator, agent *bridge.Bridge, opts *DriverOptions) (*Dri
 // a plan the whole step to one agent. It then verifies, feeds failures back, and
 // advances. All that it knows is in the task, so it can be killed at any point
 // and run again. Only one driver runs a task at a time, on the machine that holds it.
-func (d *Driver) Run(ctx context.Context, taskID string) (Outcome, error) {
+func (d *Driver) Run(ctx context.Context, taskID string) (RunResult, error) {
 	res, err := d.orchestrator.tasks.Get(ctx, taskID)
 	if err != nil {
-		return Outcome{}, err
+		return RunResult{}, err
 	}
 	if err := heldElsewhere(res); err != nil {
-		return Outcome{}, err
+		return RunResult{}, err
 	}
-	release, err := d.orchestrator.worktrees.ClaimDriver(ctx, projectOf(res.Task))
+	release, err := d.orchestrator.worktrees.TryLockDriver(ctx, repoOf(res.Task))
 	if err != nil {
-		return Outcome{}, err
+		return RunResult{}, err
 	}
 	defer release()
 	outcome, err := (&run{Driver: d, Orchestrator: d.orchestrator, taskID: res.Task.ID, shared: res.Task.Holder != "" || res.Away}).toStop(ctx)
 	if err != nil && ctx.Err() == nil {
-		outcome = Outcome{GaveUp, err.Error()}
+		outcome = RunResult{GaveUp, err.Error()}
 	}
 	if d.opts.Outbox != nil && outcome.Stop != "" {
 		d.opts.Outbox.Post(bridge.Notice{Event: string(outcome.Stop), Detail: text.Brief("Task "+res.Task.ID+": "+outcome.Reason, 1000), At: time.Now()})
@@ -128,7 +128,7 @@ func (r *run) sayf(subtaskID, format string, args ...any) {
 	if r.opts.Progress != nil {
 		r.progressMu.Lock()
 		defer r.progressMu.Unlock()
-		r.opts.Progress(Update{r.stepID, subtaskID, text.Brief(fmt.Sprintf(format, args...), 300)})
+		r.opts.Progress(Progress{r.stepID, subtaskID, text.Brief(fmt.Sprintf(format, args...), 300)})
 	}
 }
 
@@ -142,11 +142,11 @@ func (r *run) checking(subtaskID string) func(task.Progress) {
 	return func(p task.Progress) { r.sayf(subtaskID, "running %s", p.Command) }
 }
 
-func (r *run) toStop(ctx context.Context) (Outcome, error) {
+func (r *run) toStop(ctx context.Context) (RunResult, error) {
 	for {
 		st, err := r.status(ctx)
 		if err := cmp.Or(err, heldElsewhere(st.Result)); err != nil {
-			return Outcome{}, err
+			return RunResult{}, err
 		}
 		if st.Task.StepID != r.stepID || st.Task.Status.Finished() {
 			r.stepID, r.tries, r.awaited = st.Task.StepID, map[job]*tries{}, map[heldClaim]bool{}
@@ -155,15 +155,15 @@ func (r *run) toStop(ctx context.Context) (Outcome, error) {
 		}
 		switch st.Task.Status {
 		case task.Completed:
-			return Outcome{Completed, "completed, on branch " + st.Task.Branch}, nil
+			return RunResult{Completed, "completed, on branch " + st.Task.Branch}, nil
 		case task.Paused:
-			return Outcome{AwaitsResumption, "paused; resume it, and run again"}, nil
+			return RunResult{AwaitsResumption, "paused; resume it, and run again"}, nil
 		case task.Active:
 		default:
-			return Outcome{}, task.Errorf(task.ErrConflict, "task %s is %s", r.taskID, st.Task.Status)
+			return RunResult{}, task.Errorf(task.ErrConflict, "task %s is %s", r.taskID, st.Task.Status)
 		}
 		if fault := st.Task.Fault(); fault != nil {
-			return Outcome{}, fault
+			return RunResult{}, fault
 		}
 		outcome, err := r.do(ctx, st, nextJob(st))
 		if err != nil && ctx.Err() == nil && r.overtaken(ctx) {
@@ -181,12 +181,12 @@ func (r *run) overtaken(ctx context.Context) bool {
 	return err == nil && (res.Task.Status != task.Active || res.Task.StepID != r.stepID || res.Away)
 }
 
-func (r *run) do(ctx context.Context, st task.StatusResult, j job) (Outcome, error) {
+func (r *run) do(ctx context.Context, st task.StatusResult, j job) (RunResult, error) {
 	switch j {
 	case jobWait:
 		return awaiting(st.Task), nil
 	case jobChoose:
-		return Outcome{AwaitsChoice, fmt.Sprintf("step %s has %s to choose from", r.stepID, text.Count(len(st.Task.Work.Method.Brainstorm.Options), "option"))}, nil
+		return RunResult{AwaitsChoice, fmt.Sprintf("step %s has %s to choose from", r.stepID, text.Count(len(st.Task.Work.Method.Brainstorm.Options), "option"))}, nil
 	case jobSubtasks:
 		return r.runPlan(ctx)
 	case jobAdvance:
@@ -196,9 +196,9 @@ func (r *run) do(ctx context.Context, st task.StatusResult, j job) (Outcome, err
 	}
 }
 
-func awaiting(t task.Task) Outcome {
+func awaiting(t task.Task) RunResult {
 	request := t.Requests[len(t.Requests)-1]
-	return Outcome{AwaitsDecision, fmt.Sprintf("%s waits for a person: %s", request.ID, request.Question)}
+	return RunResult{AwaitsDecision, fmt.Sprintf("%s waits for a person: %s", request.ID, request.Question)}
 }
 
 func (r *run) triesOf(j job) *tries {
@@ -209,10 +209,10 @@ func (r *run) triesOf(j job) *tries {
 }
 
 // advance verifies if that is due, and then closes the step or asks a person.
-func (r *run) advance(ctx context.Context, st task.StatusResult) (Outcome, error) {
+func (r *run) advance(ctx context.Context, st task.StatusResult) (RunResult, error) {
 	if blocks(st, task.BlockUnverified, task.BlockStale) {
 		if _, err := r.verify(ctx); err != nil {
-			return Outcome{}, err
+			return RunResult{}, err
 		}
 	}
 	res, err := patiently(ctx, r, func() (task.AdvanceResult, error) {
@@ -221,14 +221,14 @@ func (r *run) advance(ctx context.Context, st task.StatusResult) (Outcome, error
 	r.warn("", res.Warnings)
 	if err == nil {
 		r.sayf("", "closed as %s in commit %.7s", res.Closed.Outcome, res.Closed.Commit)
-		return Outcome{}, nil
+		return RunResult{}, nil
 	}
 	refusal, _ := errors.AsType[*task.Error](err)
 	if refusal == nil || len(refusal.Blockers) == 0 && refusal.Next != task.ActionVerify {
 		if errors.Is(err, task.ErrFailed) && !errors.Is(err, task.ErrUnavailable) && ctx.Err() == nil {
 			return r.mend(ctx, st, err.Error())
 		}
-		return Outcome{}, err
+		return RunResult{}, err
 	}
 	for _, b := range refusal.Blockers {
 		if b.Next == task.ActionApprove {
@@ -237,7 +237,7 @@ func (r *run) advance(ctx context.Context, st task.StatusResult) (Outcome, error
 	}
 	// A gate that was asked about other content would bring the run back here for ever.
 	if st, err = r.status(ctx); err != nil {
-		return Outcome{}, err
+		return RunResult{}, err
 	}
 	if st.Task.Requests = nil; nextJob(st) != jobAdvance {
 		return r.do(ctx, st, nextJob(st))
@@ -246,7 +246,7 @@ func (r *run) advance(ctx context.Context, st task.StatusResult) (Outcome, error
 }
 
 // mend gives an agent a commit that failed, which is nearly always a hook's doing.
-func (r *run) mend(ctx context.Context, st task.StatusResult, why string) (Outcome, error) {
+func (r *run) mend(ctx context.Context, st task.StatusResult, why string) (RunResult, error) {
 	if r.tries[jobWork] == nil {
 		r.triesOf(jobWork).last = why // the work was not this run's, so no attempt is used up
 	} else if outcome := r.fail(jobWork, why); outcome.Stop != "" {
@@ -270,10 +270,10 @@ func (r *run) verify(ctx context.Context) (res task.VerifyResult, err error) {
 }
 
 // fail counts a job's failure, and gives up if that was its last chance.
-func (r *run) fail(j job, why string) Outcome {
+func (r *run) fail(j job, why string) RunResult {
 	r.sayf("", "failed: %s", why)
 	if reason := r.triesOf(j).failed(why, r.opts.Attempts); reason != "" {
-		return Outcome{GaveUp, "step " + r.stepID + " " + reason}
+		return RunResult{GaveUp, "step " + r.stepID + " " + reason}
 	}
-	return Outcome{}
+	return RunResult{}
 }

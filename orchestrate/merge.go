@@ -11,8 +11,8 @@ import (
 	"github.com/longhaul/longhaul/task"
 )
 
-// A Report is the outcome of [Orchestrator.Report].
-type Report struct {
+// A ReportResult is the outcome of [Orchestrator.Report].
+type ReportResult struct {
 	task.SubtaskResult
 	// Conflicts names the files that stopped a merge.
 	Conflicts []string
@@ -25,11 +25,11 @@ type Report struct {
 //
 // For done, the task's content is merged into the worktree, and the subtask's
 // commands run there. Only then does the result land in the task, one merge at
-// a time, and the worktree goes. A conflict is an [task.ErrConflict] and a
-// failing command an [task.ErrBlocked]; both leave the task's files untouched.
+// a time, and the worktree goes. A conflict is a [task.ErrConflict] and a
+// failing command a [task.ErrBlocked]; both leave the task's files untouched.
 //
 // A failed subtask keeps its worktree. A skipped one's work is kept on a branch.
-func (o *Orchestrator) Report(ctx context.Context, req task.UpdateSubtaskRequest) (r Report, err error) {
+func (o *Orchestrator) Report(ctx context.Context, req task.UpdateSubtaskRequest) (r ReportResult, err error) {
 	if req.Status == task.SubtaskDone {
 		if r.SubtaskResult, err = o.backstage.ReserveMerge(ctx, req); err != nil {
 			return r, err
@@ -48,7 +48,7 @@ func (o *Orchestrator) Report(ctx context.Context, req task.UpdateSubtaskRequest
 	}
 	if err == nil && req.Status.Settled() {
 		kept, warnings := o.tidy(ctx, r.Task)
-		r.KeptBranch, r.Warnings = kept[Name{r.Task.StepID, req.SubtaskID}], append(r.Warnings, warnings...)
+		r.KeptBranch, r.Warnings = kept[WorktreeID{r.Task.StepID, req.SubtaskID}], append(r.Warnings, warnings...)
 	}
 	return r, err
 }
@@ -57,7 +57,7 @@ func (o *Orchestrator) Report(ctx context.Context, req task.UpdateSubtaskRequest
 // task while they run.
 const mergeRounds = 4
 
-func (o *Orchestrator) merge(ctx context.Context, req task.UpdateSubtaskRequest, r *Report) error {
+func (o *Orchestrator) merge(ctx context.Context, req task.UpdateSubtaskRequest, r *ReportResult) error {
 	t, subtask := r.Task, r.Subtask
 	w, err := o.worktreeOf(t, subtask.ID)
 	if err != nil {
@@ -101,7 +101,7 @@ func (o *Orchestrator) merge(ctx context.Context, req task.UpdateSubtaskRequest,
 
 // bringUpToDate commits the worktree and merges the task's content into it. It
 // returns the task's commit.
-func (o *Orchestrator) bringUpToDate(ctx context.Context, t task.Task, s task.Subtask, w Worktree, progress func(task.Progress), r *Report) (string, error) {
+func (o *Orchestrator) bringUpToDate(ctx context.Context, t task.Task, s task.Subtask, w Worktree, progress func(task.Progress), r *ReportResult) (string, error) {
 	content, err := o.backstage.Checkpoint(ctx, t.ID)
 	if err != nil {
 		return "", err
@@ -142,11 +142,11 @@ func (o *Orchestrator) Tidy(ctx context.Context, taskID string) ([]string, error
 	return warnings, nil
 }
 
-func (o *Orchestrator) tidy(ctx context.Context, t task.Task) (kept map[Name]string, warnings []string) {
+func (o *Orchestrator) tidy(ctx context.Context, t task.Task) (kept map[WorktreeID]string, warnings []string) {
 	if o.worktrees == nil {
 		return nil, nil
 	}
-	kept = map[Name]string{}
+	kept = map[WorktreeID]string{}
 	spare, err := o.spareWorktrees(ctx, t)
 	if err == nil && len(spare) > 0 {
 		err = o.locked(ctx, t, func() error {
@@ -175,17 +175,17 @@ func (o *Orchestrator) tidy(ctx context.Context, t task.Task) (kept map[Name]str
 	return kept, warnings
 }
 
-func (o *Orchestrator) spareWorktrees(ctx context.Context, t task.Task) ([]Name, error) {
-	needed := map[Name]bool{}
+func (o *Orchestrator) spareWorktrees(ctx context.Context, t task.Task) ([]WorktreeID, error) {
+	needed := map[WorktreeID]bool{}
 	for _, s := range t.Work.Plan.All() {
-		needed[Name{t.StepID, s.ID}] = !s.Status.Settled() && !t.Status.Finished()
+		needed[WorktreeID{t.StepID, s.ID}] = !s.Status.Settled() && !t.Status.Finished()
 	}
-	names, err := o.worktrees.Worktrees(ctx, projectOf(t))
-	return slices.DeleteFunc(names, func(name Name) bool { return needed[name] }), err
+	names, err := o.worktrees.Worktrees(ctx, repoOf(t))
+	return slices.DeleteFunc(names, func(name WorktreeID) bool { return needed[name] }), err
 }
 
-func (o *Orchestrator) retire(ctx context.Context, t task.Task, name Name) (keptBranch string, err error) {
-	w, err := o.worktrees.Worktree(projectOf(t), name)
+func (o *Orchestrator) retire(ctx context.Context, t task.Task, name WorktreeID) (keptBranch string, err error) {
+	w, err := o.worktrees.Worktree(repoOf(t), name)
 	if err != nil {
 		return "", err
 	}

@@ -49,32 +49,32 @@ func New(tasks *task.Service, worktrees Worktrees) *Orchestrator {
 // Worktrees is the git behind parallel work. It is safe for concurrent use.
 type Worktrees interface {
 	// Worktree returns a subtask's worktree, which need not exist yet.
-	Worktree(p Project, name Name) (Worktree, error)
-	// Worktrees lists those that exist.
-	Worktrees(ctx context.Context, p Project) ([]Name, error)
+	Worktree(repo RepoID, name WorktreeID) (Worktree, error)
+	// Worktrees lists those that exist, in any order.
+	Worktrees(ctx context.Context, repo RepoID) ([]WorktreeID, error)
 
 	// LockMerges waits until no other caller, in any process, holds the task's
 	// merge lock. A holder that dies lets go of it.
-	LockMerges(ctx context.Context, p Project) (unlock func(), err error)
-	// ClaimDriver is such a lock for the task's driver, but does not wait. If
+	LockMerges(ctx context.Context, repo RepoID) (unlock func(), err error)
+	// TryLockDriver is such a lock for the task's driver, but does not wait. If
 	// there is one already, the error matches [task.ErrConflict].
-	ClaimDriver(ctx context.Context, p Project) (release func(), err error)
+	TryLockDriver(ctx context.Context, repo RepoID) (unlock func(), err error)
 
 	// Patch writes how two commits or trees differ: a summary, then a unified diff.
-	Patch(ctx context.Context, p Project, from, to string, w io.Writer) error
+	Patch(ctx context.Context, repo RepoID, from, to string, w io.Writer) error
 }
 
-// A Project names a task's repository.
-type Project struct {
+// A RepoID names a task's repository.
+type RepoID struct {
 	TaskID string
 	// Workdir is [task.Task.Workdir].
 	Workdir string
 }
 
-func projectOf(t task.Task) Project { return Project{t.ID, t.Workdir} }
+func repoOf(t task.Task) RepoID { return RepoID{t.ID, t.Workdir} }
 
-// A Name names a worktree within a task.
-type Name struct {
+// A WorktreeID names a worktree within a task.
+type WorktreeID struct {
 	StepID    string
 	SubtaskID string
 }
@@ -83,6 +83,7 @@ type Name struct {
 // Commit, Merge, Land and Retire are called with the merge lock held. After a
 // crash in any method, calling it again finishes the job.
 type Worktree interface {
+	// Dir returns its root, and Branch its branch, whether or not it exists.
 	Dir() string
 	Branch() string
 
@@ -96,8 +97,8 @@ type Worktree interface {
 	// they are edited. It returns those, the other files that changed, and run's error.
 	Observe(ctx context.Context, run func() error) (created, changed []string, err error)
 
-	// Commit commits all the work, which concludes a merge that stopped. It does
-	// nothing if any of that merge's conflicts are unresolved, but name them.
+	// Commit commits all the work, which concludes a merge that stopped. While
+	// any of that merge's conflicts are unresolved, it only returns their files.
 	Commit(ctx context.Context, message string) (unresolved []string, err error)
 	// Merge merges a commit of the task. Conflicts are left in the files that it names.
 	Merge(ctx context.Context, commit string) (conflicts []string, err error)
@@ -113,7 +114,7 @@ type Worktree interface {
 
 // locked runs fn with a task's merge lock held.
 func (o *Orchestrator) locked(ctx context.Context, t task.Task, fn func() error) error {
-	unlock, err := o.worktrees.LockMerges(ctx, projectOf(t))
+	unlock, err := o.worktrees.LockMerges(ctx, repoOf(t))
 	if err != nil {
 		return err
 	}

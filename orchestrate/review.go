@@ -23,8 +23,8 @@ const (
 	FullScope  Scope = "full"
 )
 
-// A ReviewBrief asks for a review.
-type ReviewBrief struct {
+// A ReviewResult asks for a review.
+type ReviewResult struct {
 	task.StatusResult
 	Scope Scope
 	Brief string
@@ -36,7 +36,7 @@ const maxDiff = 24_000
 // Review writes a brief in two stages, requirements and then quality, with the
 // diff of the scope. Empty means [StepScope], or [FullScope] if the step itself
 // has changed nothing. [task.Service.RecordReview] takes the verdict.
-func (o *Orchestrator) Review(ctx context.Context, taskID string, scope Scope) (r ReviewBrief, err error) {
+func (o *Orchestrator) Review(ctx context.Context, taskID string, scope Scope) (r ReviewResult, err error) {
 	if !slices.Contains([]Scope{"", StepScope, PhaseScope, FullScope}, scope) {
 		return r, task.Errorf(task.ErrInvalid, "scope: %q is not one of step, phase, full", scope)
 	}
@@ -88,14 +88,14 @@ func covered(t task.Task, scope Scope) (steps []task.Step, base string) {
 	return steps, cmp.Or(base, t.Work.Base)
 }
 
-func (o *Orchestrator) changes(ctx context.Context, r *ReviewBrief, base string) string {
+func (o *Orchestrator) changes(ctx context.Context, r *ReviewResult, base string) string {
 	content := r.Fingerprint
 	if closed := r.Task.Closures; r.Task.Status == task.Completed && len(closed) > 0 {
 		content = closed[len(closed)-1].Fingerprint
 	}
 	if o.worktrees != nil && base != "" && content != "" {
 		diff := clip.New(maxDiff, 0)
-		err := o.worktrees.Patch(ctx, projectOf(r.Task), base, content, diff)
+		err := o.worktrees.Patch(ctx, repoOf(r.Task), base, content, diff)
 		if err == nil {
 			return fmt.Sprintf("From `git diff %.12s %.12s`:\n%s", base, content, cmp.Or(prompt.Code("diff", diff.String()), "Nothing has changed."))
 		}

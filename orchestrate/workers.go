@@ -23,7 +23,7 @@ type attempt struct {
 }
 
 // runPlan hands out subtasks until all are settled, or none that is left can be done.
-func (r *run) runPlan(ctx context.Context) (outcome Outcome, err error) {
+func (r *run) runPlan(ctx context.Context) (outcome RunResult, err error) {
 	ticker := time.NewTicker(lookAgain)
 	defer ticker.Stop()
 	ended := make(chan attempt)
@@ -55,7 +55,7 @@ func (r *run) runPlan(ctx context.Context) (outcome Outcome, err error) {
 			}
 			r.sayf(a.subtaskID, "failed: %s", a.failure)
 			if reason := history[a.subtaskID].failed(a.failure, r.opts.Attempts); reason != "" && outcome.Stop == "" {
-				outcome = Outcome{GaveUp, "subtask " + a.subtaskID + " " + reason}
+				outcome = RunResult{GaveUp, "subtask " + a.subtaskID + " " + reason}
 			}
 		}
 	}
@@ -122,7 +122,7 @@ func (r *run) await(s task.Subtask) {
 }
 
 func (r *run) attempt(ctx context.Context, id, advice string) attempt {
-	d, err := patiently(ctx, r, func() (Dispatch, error) {
+	d, err := patiently(ctx, r, func() (DispatchResult, error) {
 		return r.dispatch(ctx, DispatchRequest{
 			ClaimRequest: task.ClaimRequest{TaskID: r.taskID, SubtaskID: id, Worktree: true, Driver: true},
 			Progress:     r.checking(id),
@@ -144,8 +144,8 @@ func (r *run) attempt(ctx context.Context, id, advice string) attempt {
 		req.Report = text.Tail(req.Report, 2000)
 	}
 	if err == nil {
-		var report Report
-		report, err = patiently(ctx, r, func() (Report, error) { return r.Report(ctx, req) })
+		var report ReportResult
+		report, err = patiently(ctx, r, func() (ReportResult, error) { return r.Report(ctx, req) })
 		if r.warn(id, report.Warnings); err == nil {
 			r.sayf(id, "merged")
 			return attempt{subtaskID: id}

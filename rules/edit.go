@@ -29,8 +29,8 @@ type Edit struct {
 
 // Errors of an [Edit] that does not fit the list. Any other means bad input.
 var (
-	ErrUnknown = errors.New("there is no such rule")
-	ErrTaken   = errors.New("that rule exists already")
+	ErrNotFound = errors.New("there is no such rule")
+	ErrExists   = errors.New("that rule exists already")
 )
 
 const (
@@ -103,13 +103,13 @@ func (e Edit) resolve(inForce []Rule) (change Override, was Rule, err error) {
 	i := find(inForce, change.ID)
 	switch {
 	case e.Op == Add && i >= 0:
-		return change, was, fmt.Errorf("rule_id: %s: %w; update it instead", change.ID, ErrTaken)
+		return change, was, fmt.Errorf("rule_id: %s: %w; update it instead", change.ID, ErrExists)
 	case e.Op == Add && len(inForce) >= maxRules:
 		return change, was, fmt.Errorf("content: there are %d rules already; remove one first", maxRules)
 	case e.Op == Add:
 		return Override{ID: change.ID, Category: Thinking, Enabled: new(true)}.with(change), was, nil
 	case i < 0:
-		return change, was, fmt.Errorf("rule_id: %q: %w; list shows the ids", text.Head(change.ID, 80), ErrUnknown)
+		return change, was, fmt.Errorf("rule_id: %q: %w; list shows the ids", text.Head(change.ID, 80), ErrNotFound)
 	case e.Op == Toggle:
 		change = Override{ID: change.ID, Enabled: new(!inForce[i].Enabled)}.with(Override{Enabled: e.Enabled})
 	}

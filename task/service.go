@@ -15,7 +15,7 @@ import (
 //
 // Wherever a method takes a task id, the empty id means the profile's active
 // task. Every error is an [*Error]. A refused call changes nothing, except
-// that a refused [Service.Advance] may put a question to a person.
+// that it may expire a lease, and [Service.Advance] may put a question to a person.
 type Service struct {
 	store     Store
 	workspace Workspace

@@ -94,9 +94,9 @@ func refuseEdit(err error) error {
 	switch {
 	case err == nil:
 		return nil
-	case errors.Is(err, rules.ErrUnknown):
+	case errors.Is(err, rules.ErrNotFound):
 		return Errorf(ErrNotFound, "%w", err)
-	case errors.Is(err, rules.ErrTaken):
+	case errors.Is(err, rules.ErrExists):
 		return Errorf(ErrExists, "%w", err)
 	}
 	return invalidf("%w", err)

@@ -112,7 +112,7 @@ func (c cli) pack(ctx context.Context, omit []task.File) (_ task.Parcel, omitted
 }
 
 func (r *repo) worktrees(ctx context.Context) ([]*worktree, error) {
-	project := orchestrate.Project{TaskID: r.taskID}
+	project := orchestrate.RepoID{TaskID: r.taskID}
 	names, err := r.workspace.Worktrees(ctx, project)
 	if err != nil {
 		return nil, err

@@ -13,11 +13,11 @@ import (
 	"github.com/longhaul/longhaul/task"
 )
 
-func (w *Workspace) repoOf(p orchestrate.Project) *repo {
-	if p.Workdir != "" {
-		return &repo{workspace: w, dir: p.Workdir}
+func (w *Workspace) repoOf(id orchestrate.RepoID) *repo {
+	if id.Workdir != "" {
+		return &repo{workspace: w, dir: id.Workdir}
 	}
-	return &repo{workspace: w, dir: filepath.Join(w.pool, p.TaskID), taskID: p.TaskID}
+	return &repo{workspace: w, dir: filepath.Join(w.pool, id.TaskID), taskID: id.TaskID}
 }
 
 // cli returns the engine that merges need.
@@ -34,24 +34,24 @@ func (w *Workspace) worktreesDir(taskID string) string {
 }
 
 // LockMerges implements [orchestrate.Worktrees].
-func (w *Workspace) LockMerges(ctx context.Context, p orchestrate.Project) (func(), error) {
-	return w.repoOf(p).lockNamed(ctx, "merges-"+p.TaskID)
+func (w *Workspace) LockMerges(ctx context.Context, id orchestrate.RepoID) (func(), error) {
+	return w.repoOf(id).lockNamed(ctx, "merges-"+id.TaskID)
 }
 
-// ClaimDriver implements [orchestrate.Worktrees].
-func (w *Workspace) ClaimDriver(_ context.Context, p orchestrate.Project) (func(), error) {
-	release, err := filelock.TryLock(w.lockFile("driver-" + p.TaskID))
-	if release == nil && err == nil {
-		err = task.Errorf(task.ErrConflict, "another driver is running task %s; wait for it, or stop it first", p.TaskID)
+// TryLockDriver implements [orchestrate.Worktrees].
+func (w *Workspace) TryLockDriver(_ context.Context, id orchestrate.RepoID) (func(), error) {
+	unlock, err := filelock.TryLock(w.lockFile("driver-" + id.TaskID))
+	if unlock == nil && err == nil {
+		err = task.Errorf(task.ErrConflict, "another driver is running task %s; wait for it, or stop it first", id.TaskID)
 	}
-	return release, err
+	return unlock, err
 }
 
 // Worktree implements [orchestrate.Worktrees]. It lies at
 // <pool>/<task>/.sag_worktrees/<step>/<subtask>, on the branch
 // worktree/<task>/<step>/<subtask>.
-func (w *Workspace) Worktree(p orchestrate.Project, name orchestrate.Name) (orchestrate.Worktree, error) {
-	worktree, err := w.worktree(p, name)
+func (w *Workspace) Worktree(id orchestrate.RepoID, name orchestrate.WorktreeID) (orchestrate.Worktree, error) {
+	worktree, err := w.worktree(id, name)
 	if err != nil {
 		return nil, err
 	}
@@ -60,15 +60,15 @@ func (w *Workspace) Worktree(p orchestrate.Project, name orchestrate.Name) (orch
 
 const worktreePrefix = "worktree/"
 
-func (w *Workspace) worktree(p orchestrate.Project, name orchestrate.Name) (*worktree, error) {
-	if !ident.Task(p.TaskID) || !ident.Part(name.StepID) || !ident.Part(name.SubtaskID) {
+func (w *Workspace) worktree(id orchestrate.RepoID, name orchestrate.WorktreeID) (*worktree, error) {
+	if !ident.Task(id.TaskID) || !ident.Part(name.StepID) || !ident.Part(name.SubtaskID) {
 		return nil, task.Errorf(task.ErrInvalid, "subtask_id: %q cannot name a worktree; skip it, and plan it again with a plain id", name.SubtaskID)
 	}
-	main, err := w.repoOf(p).cli()
+	main, err := w.repoOf(id).cli()
 	if err != nil {
 		return nil, err
 	}
-	dir := filepath.Join(w.worktreesDir(p.TaskID), name.StepID, name.SubtaskID)
+	dir := filepath.Join(w.worktreesDir(id.TaskID), name.StepID, name.SubtaskID)
 	for path := dir; path != w.pool; path = filepath.Dir(path) {
 		if info, err := os.Lstat(path); err == nil && !info.IsDir() {
 			return nil, task.Errorf(task.ErrInvalid, "%s is a link or a file, and worktrees must lie in the pool; remove it", path)
@@ -76,13 +76,13 @@ func (w *Workspace) worktree(p orchestrate.Project, name orchestrate.Name) (*wor
 	}
 	return &worktree{
 		main: main, repo: &repo{workspace: w, dir: dir},
-		branch: worktreePrefix + p.TaskID + "/" + name.StepID + "/" + name.SubtaskID,
+		branch: worktreePrefix + id.TaskID + "/" + name.StepID + "/" + name.SubtaskID,
 	}, nil
 }
 
 // Worktrees implements [orchestrate.Worktrees]. It passes over those that SagTask made.
-func (w *Workspace) Worktrees(_ context.Context, p orchestrate.Project) (names []orchestrate.Name, err error) {
-	root := w.worktreesDir(p.TaskID)
+func (w *Workspace) Worktrees(_ context.Context, id orchestrate.RepoID) (names []orchestrate.WorktreeID, err error) {
+	root := w.worktreesDir(id.TaskID)
 	steps, err := os.ReadDir(root)
 	if errors.Is(err, os.ErrNotExist) {
 		return nil, nil
@@ -94,7 +94,7 @@ func (w *Workspace) Worktrees(_ context.Context, p orchestrate.Project) (names [
 		subtasks, _ := os.ReadDir(filepath.Join(root, step.Name())) // it may just have been tidied away
 		for _, subtask := range subtasks {
 			if subtask.IsDir() {
-				names = append(names, orchestrate.Name{StepID: step.Name(), SubtaskID: subtask.Name()})
+				names = append(names, orchestrate.WorktreeID{StepID: step.Name(), SubtaskID: subtask.Name()})
 			}
 		}
 	}
@@ -102,8 +102,8 @@ func (w *Workspace) Worktrees(_ context.Context, p orchestrate.Project) (names [
 }
 
 // Patch implements [orchestrate.Worktrees].
-func (w *Workspace) Patch(ctx context.Context, p orchestrate.Project, from, to string, out io.Writer) error {
-	c, err := w.repoOf(p).cli()
+func (w *Workspace) Patch(ctx context.Context, id orchestrate.RepoID, from, to string, out io.Writer) error {
+	c, err := w.repoOf(id).cli()
 	if err := errors.Join(err, checkIDs(from, to)); err != nil {
 		return err
 	}

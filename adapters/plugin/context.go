@@ -130,8 +130,8 @@ func (p *Plugin) SystemPrompt(ctx context.Context) (SystemPrompt, error) {
 	return SystemPrompt{p.opts.Workflow.Policy(), trackers}, err
 }
 
-// An Activity is what one of the host's own tools did.
-type Activity struct {
+// A ToolUse is what one of the host's own tools did.
+type ToolUse struct {
 	// Wrote lists the files of the project that it created or changed.
 	Wrote []string
 	// UsedTodoTool is set for the host's own to-do list.
@@ -139,7 +139,7 @@ type Activity struct {
 }
 
 // Observe tells the workflow what a session has just done.
-func (p *Plugin) Observe(ctx context.Context, sessionID string, a Activity) error {
+func (p *Plugin) Observe(ctx context.Context, sessionID string, a ToolUse) error {
 	return p.sessions.update(ctx, sessionID, func(s *session) {
 		for _, file := range a.Wrote {
 			s.Workflow.Wrote(file)

@@ -90,7 +90,7 @@ func (s story) play(verb, rest string) string {
 		return out.String()
 	case "write":
 		s.repo.Write(first, second)
-		require.NoError(t, s.Observe(ctx, "s", plugin.Activity{Wrote: []string{first}}))
+		require.NoError(t, s.Observe(ctx, "s", plugin.ToolUse{Wrote: []string{first}}))
 	case "project":
 		s.project[first] = &fstest.MapFile{Data: []byte(second)}
 	case "exits":

@@ -84,8 +84,8 @@ func StallAfter() (time.Duration, error) {
 	return time.Duration(minutes * float64(time.Minute)), nil
 }
 
-// Claim implements [bridge.Activity].
-func (f *Folder) Claim(context.Context) (func(), error) {
+// TryLock implements [bridge.Activity].
+func (f *Folder) TryLock(context.Context) (func(), error) {
 	release, err := filelock.TryLock(filepath.Join(f.lockDir, fmt.Sprintf("longhaul-watch-%.8x.lock", sha256.Sum256([]byte(fspath.Resolve(f.dir))))))
 	if release == nil && err == nil {
 		err = fmt.Errorf("%w %s", bridge.ErrWatched, f.dir)

@@ -126,12 +126,12 @@ func TestFolderThatAppearsOrIsReplacedIsPickedUp(t *testing.T) {
 func TestOneMonitorForAFolderByAnyName(t *testing.T) {
 	dir := testenv.NewDir(t)
 	dir.Symlink("link", dir.Path)
-	release, err := open(t, dir.Sub("new")).Claim(t.Context())
+	release, err := open(t, dir.Sub("new")).TryLock(t.Context())
 	require.NoError(t, err)
-	_, err = open(t, dir.Sub("link/new")).Claim(t.Context())
+	_, err = open(t, dir.Sub("link/new")).TryLock(t.Context())
 	require.ErrorIs(t, err, bridge.ErrWatched)
 	release()
-	release, err = open(t, dir.Sub("link/new")).Claim(t.Context())
+	release, err = open(t, dir.Sub("link/new")).TryLock(t.Context())
 	require.NoError(t, err)
 	release()
 }

@@ -87,7 +87,7 @@ type editInput struct {
 
 // edit is a tool of the host's own, which reports what it does to the workflow.
 func (c *chat) edit(ctx context.Context, in editInput) (string, error) {
-	return "done", c.host.Observe(ctx, session, plugin.Activity{Wrote: []string{in.File}})
+	return "done", c.host.Observe(ctx, session, plugin.ToolUse{Wrote: []string{in.File}})
 }
 
 func (c *chat) say(text string, moves ...scenario.Move) []scenario.Prompt {

@@ -51,7 +51,7 @@ func run(ctx context.Context, out io.Writer) error {
 	}
 	driver, err := orchestrate.NewDriver(host.Orchestrator, b, &orchestrate.DriverOptions{
 		Workers: 3,
-		Progress: func(u orchestrate.Update) {
+		Progress: func(u orchestrate.Progress) {
 			fmt.Fprintf(out, "%-12s %s\n", path.Join(u.StepID, u.SubtaskID), u.Message)
 		},
 	})

@@ -108,8 +108,8 @@ type announced struct {
 	app *app
 }
 
-func (f announced) Claim(ctx context.Context) (func(), error) {
-	release, err := f.Folder.Claim(ctx)
+func (f announced) TryLock(ctx context.Context) (func(), error) {
+	release, err := f.Folder.TryLock(ctx)
 	if err == nil {
 		f.app.printf("Watching %s. Stop with Ctrl-C.", f.Dir())
 	}

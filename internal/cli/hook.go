@@ -160,7 +160,7 @@ func (in hookInput) marks() func(string) bool {
 	return func(m string) bool { return found[m] }
 }
 
-func (in hookInput) activity() (a plugin.Activity) {
+func (in hookInput) activity() (a plugin.ToolUse) {
 	tool := strings.ToLower(in.Tool)
 	a.UsedTodoTool = slices.Contains([]string{"todowrite", "taskcreate", "taskupdate", "update_plan", "write_todos", "todo"}, tool)
 	writes := slices.Contains([]string{"edit", "write", "multiedit", "notebookedit", "apply_patch", "write_file", "replace", "patch"}, tool)

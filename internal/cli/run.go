@@ -107,7 +107,7 @@ func (c runCmd) driver(a *app) (*orchestrate.Driver, error) {
 	start := time.Now()
 	return orchestrate.NewDriver(host.Orchestrator, b, &orchestrate.DriverOptions{
 		Workers: c.Workers, Attempts: c.Attempts, Outbox: a.outbox,
-		Progress: func(u orchestrate.Update) {
+		Progress: func(u orchestrate.Progress) {
 			elapsed := int(time.Since(start).Seconds())
 			a.printf("%3d:%02d  %s  %s", elapsed/60, elapsed%60, filepath.ToSlash(filepath.Join(u.StepID, u.SubtaskID)), u.Message)
 		},
