@@ -56,6 +56,9 @@ func writeJSON[T any](path string, value T) error {
 }
 
 func (w *worktree) open() (*checkout, error) {
+	if err := w.relink(); err != nil {
+		return nil, err
+	}
 	engine, err := w.repo.cli()
 	if err != nil {
 		return nil, err
@@ -131,7 +134,7 @@ func (w *worktree) remove() error {
 	return os.RemoveAll(w.Dir())
 }
 
-// belongs is false for a worktree in a pool that was moved or copied.
+// belongs reports whether a worktree is linked to the task's repository.
 func (w *worktree) belongs(l layout) bool {
 	return exists(l.gitDir) && fspath.Resolve(filepath.Dir(l.gitDir)) == fspath.Resolve(filepath.Join(w.main.commonDir, "worktrees"))
 }

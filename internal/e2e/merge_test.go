@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"os"
 	"strings"
 	"testing"
 	"time"
@@ -81,6 +82,21 @@ func TestNestedRepositoryIsNotDeletedWithItsWorktree(t *testing.T) {
 	lib.Remove(".git")
 	p.done("x")
 	assert.Equal(t, "package lib\n", tree.Read("lib/code.go"))
+}
+
+func TestACopyOfAPoolHasWorktreesOfItsOwn(t *testing.T) {
+	p := newPool(t)
+	p.create(step("a"))
+	p.plan(subtask("x"))
+	p.worktree("x").Write("x", "work")
+	copied := pool{Dir: testenv.NewDir(t).Sub("copy")}
+	require.NoError(t, os.CopyFS(copied.Path, os.DirFS(p.Path)))
+	before := p.Files()
+
+	copied.done("x")
+	assert.Equal(t, "work", copied.tree().Read("x"))
+	assertTidy(t, copied.tree())
+	assert.Equal(t, before, p.Files())
 }
 
 func TestByProductsGiveWayToWork(t *testing.T) {
