@@ -36,7 +36,7 @@ func (s backstageCalls) Release(ctx context.Context, id string, claimed Subtask,
 // sets [Subtask.Merging]. If the subtask is not in a worktree it only checks.
 // A paused task is refused, but keeps the mark, so that the work is not done twice.
 func (s backstageCalls) ReserveMerge(ctx context.Context, req UpdateSubtaskRequest) (res SubtaskResult, err error) {
-	res.Result, err = s.change(ctx, req.TaskID, func(t Task, now time.Time) (Task, []Event, error) {
+	reserve := func(t Task, now time.Time) (Task, []Event, error) {
 		resumed := t
 		if t.Status == Paused {
 			resumed.Status = Active
@@ -53,6 +53,12 @@ func (s backstageCalls) ReserveMerge(ctx context.Context, req UpdateSubtaskReque
 		subtask.Status, subtask.Merging, subtask.Claim.Until = SubtaskInProgress, true, now.Add(subtask.Claim.lease())
 		res.Subtask = *subtask
 		return t.withPlan(p), nil, nil
+	}
+	res.Result, err = s.do(ctx, req.TaskID, func(c *call) error {
+		if err := c.restore(ctx); err != nil {
+			return err
+		}
+		return c.update(ctx, reserve)
 	})
 	if err != nil {
 		return res, err
