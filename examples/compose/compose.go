@@ -1,6 +1,4 @@
-// Package compose builds a plugin from task, workflow and adapters/plugin, for a
-// host that wants a say in which checks run.
-package compose
+package main
 
 import (
 	"context"
@@ -12,8 +10,8 @@ import (
 	"github.com/longhaul/longhaul/workflow"
 )
 
-// Parts holds all that touches the world, so that a test can replace it.
-type Parts struct {
+// A world holds all that touches the world, so that a test can replace it.
+type world struct {
 	Store     task.Store      // such as a filestore.Store
 	Workspace task.Workspace  // such as a gitrepo.Workspace
 	Shell     task.Runner     // such as a shell.Runner
@@ -21,17 +19,17 @@ type Parts struct {
 	Ask       plugin.Approver // the host's dialog
 }
 
-// New returns a plugin with the lean tools that runs no check but those allowed.
-func New(parts Parts, allowed ...string) (*plugin.Plugin, error) {
-	tasks, err := task.NewService(parts.Store, parts.Workspace, allowlist{allowed, parts.Shell}, nil)
+// compose returns a plugin with the lean tools that runs no check but those allowed.
+func compose(w world, allowed ...string) (*plugin.Plugin, error) {
+	tasks, err := task.NewService(w.Store, w.Workspace, allowlist{allowed, w.Shell}, nil)
 	if err != nil {
 		return nil, err
 	}
-	project, err := workflow.New(parts.Project, nil)
+	project, err := workflow.New(w.Project, nil)
 	if err != nil {
 		return nil, err
 	}
-	return plugin.New(&plugin.Options{Tasks: tasks, Workflow: project, Lean: true, Approver: parts.Ask})
+	return plugin.New(&plugin.Options{Tasks: tasks, Workflow: project, Lean: true, Approver: w.Ask})
 }
 
 // An allowlist is a task.Runner that passes on only the scripts it knows. It

@@ -1,4 +1,4 @@
-package compose_test
+package main
 
 import (
 	"context"
@@ -12,7 +12,6 @@ import (
 
 	"github.com/longhaul/longhaul/adapters/memstore"
 	"github.com/longhaul/longhaul/adapters/plugin"
-	"github.com/longhaul/longhaul/examples/compose"
 	"github.com/longhaul/longhaul/task"
 	"github.com/longhaul/longhaul/task/tasktest"
 )
@@ -78,7 +77,7 @@ type host struct {
 func newHost(t *testing.T, check string) *host {
 	h := &host{t: t}
 	var err error
-	h.plugin, err = compose.New(compose.Parts{
+	h.plugin, err = compose(world{
 		Store:     memstore.New(),
 		Workspace: &h.workspace,
 		Shell:     &h.shell,
