@@ -18,7 +18,8 @@
 //   - bridge: calls to other agents, and a monitor for those that stall
 //   - workflow: a project's TODO.md and ROADMAP.md
 //
-// The packages under adapters implement the ports, and adapters/plugin offers
-// the whole to a model as tools. Packages task/tasktest and bridge/bridgetest
-// have fakes for your unit tests, and conformance suites for your own adapters.
+// The packages under adapters implement the ports, on files, PostgreSQL, git
+// and other agents' programs. Package adapters/plugin offers the whole to a
+// model as tools. Packages task/tasktest and bridge/bridgetest have fakes for
+// your unit tests, and conformance suites for your own adapters.
 package longhaul
