@@ -8,7 +8,7 @@ import (
 
 // A Runner runs checks. They are shell commands that a model may have written,
 // so this is the place to sandbox or filter them. A Runner is safe for
-// concurrent use.
+// concurrent use. tasktest.TestRunner tests an implementation.
 type Runner interface {
 	// Run runs one command with no input, and returns when it and all that it
 	// started have ended. A command that fails or times out is an [Exit]; an
@@ -27,7 +27,7 @@ type Command struct {
 	// Timeout ends the command. Zero means no limit.
 	Timeout time.Duration
 	// Stdout and Stderr receive the output, and nothing after Run returns.
-	// They may be written to at the same time as each other.
+	// They are never nil, and may be written to at the same time as each other.
 	Stdout io.Writer
 	Stderr io.Writer
 }

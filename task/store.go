@@ -7,7 +7,8 @@ import (
 )
 
 // A Store keeps a pool of tasks, each as one document with an event log.
-// Documents and events are JSON objects that a store need not understand.
+// Documents and events are JSON objects that a store need not understand, and
+// must return byte for byte.
 //
 // A Store is safe for concurrent use, also by several processes if it outlives
 // them. It keeps no reference to a slice that it is given or returns. Ids and
@@ -27,13 +28,15 @@ type Store interface {
 	// cannot be read is listed as [Unreadable] and does not fail the call.
 	List(ctx context.Context) ([]Summary, error)
 
-	// Events yields a task's events, oldest first. An error ends the sequence.
+	// Events yields a task's events, oldest first, and none for an unknown task.
+	// An error ends the sequence. The caller may use the store meanwhile.
 	Events(ctx context.Context, id string) iter.Seq2[[]byte, error]
 
 	// Active returns the id of a profile's active task, or "" if it has none.
 	Active(ctx context.Context, profile string) (string, error)
 
-	// SetActive sets a profile's active task and leaves other profiles alone.
+	// SetActive sets a profile's active task and leaves other profiles alone. It
+	// does not check that the task exists.
 	SetActive(ctx context.Context, profile, id string) error
 
 	// LoadRules returns the pool's global rules, or the zero Record if none

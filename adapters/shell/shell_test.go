@@ -17,6 +17,7 @@ import (
 	"github.com/longhaul/longhaul/adapters/shell"
 	"github.com/longhaul/longhaul/internal/testenv"
 	"github.com/longhaul/longhaul/task"
+	"github.com/longhaul/longhaul/task/tasktest"
 )
 
 func TestMain(m *testing.M) { testenv.Main(m) }
@@ -26,6 +27,10 @@ func run(ctx context.Context, dir testenv.Dir, script string, timeout time.Durat
 	exit, err := shell.New(&shell.Options{Env: []string{"EXTRA=yes"}}).
 		Run(ctx, task.Command{Script: script, Root: dir.Path, Timeout: timeout, Stdout: &out, Stderr: io.Discard})
 	return exit, out.String(), err
+}
+
+func TestConformance(t *testing.T) {
+	tasktest.TestRunner(t, func(*testing.T) task.Runner { return shell.New(nil) })
 }
 
 // If any of these waited for its sleep, the test binary would time out.

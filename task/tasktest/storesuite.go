@@ -1,8 +1,10 @@
 package tasktest
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -23,6 +25,7 @@ func TestStore(t *testing.T, open func(*testing.T) task.Store) {
 		{"CompareAndSwap", storeSuite.compareAndSwap},
 		{"RacingWriters", storeSuite.racingWriters},
 		{"List", storeSuite.list},
+		{"Large", storeSuite.large},
 		{"Active", storeSuite.active},
 		{"Rules", storeSuite.rules},
 		{"Stamp", storeSuite.stamps},
@@ -82,9 +85,7 @@ func (s storeSuite) events(id string) (events []string) {
 func (s storeSuite) empty() {
 	_, err := s.store.Load(s.t.Context(), "absent")
 	expect.Error(s.t, err, task.ErrNotFound, "Load of an unknown task")
-	summaries, err := s.store.List(s.t.Context())
-	expect.NoError(s.t, err)
-	expect.Equal(s.t, len(summaries), 0, "List of an empty store")
+	expect.Equal(s.t, len(s.summaries()), 0, "List of an empty store")
 	expect.Equal(s.t, len(s.events("absent")), 0, "Events of an unknown task")
 }
 
@@ -103,9 +104,34 @@ func (s storeSuite) roundTrip() {
 
 	s.save(update("t", "second", s.save(update("t", "no events", rev)), `{"n": 2}`))
 	expect.Equal(s.t, s.events("t"), append(events, `{"n": 2}`), "Events yields the saved bytes in order")
-	for range s.store.Events(s.t.Context(), "t") {
-		break // a sequence that goes on after this panics
+	for event := range s.store.Events(s.t.Context(), "t") {
+		clear(event)
+		s.save(update("t2", "another", "", `{"n": 3}`)) // a store that is still locked hangs
+		break                                           // a sequence that goes on after this panics
 	}
+	expect.Equal(s.t, s.events("t"), append(events, `{"n": 2}`), "Events yields one task's events, and keeps no reference to them")
+}
+
+func (s storeSuite) large() {
+	const events, tasks = 2500, 120
+	u := update("t", strings.Repeat("n", 1000), "", slices.Repeat([]string{`{}`}, events)...)
+	u.Doc = fmt.Appendf(nil, `{"description": %q, %s`, strings.Repeat("x", 1<<20), u.Doc[1:])
+	s.save(u)
+	expect.Equal(s.t, len(s.load().Doc), len(u.Doc), "Load returns all of a large document")
+	expect.Equal(s.t, len(s.events("t")), events, "Events yields all of a long log")
+	for i := range tasks - 1 {
+		u := update(fmt.Sprint(strings.Repeat("t", 60), i), "finished", "")
+		u.Summary.Status, u.Doc = task.Completed, bytes.Replace(u.Doc, []byte(task.Paused), []byte(task.Completed), 1)
+		s.save(u)
+	}
+	expect.Equal(s.t, len(s.summaries()), tasks, "List gives every task, also those that are finished or have long ids")
+}
+
+func (s storeSuite) summaries() []task.Summary {
+	s.t.Helper()
+	summaries, err := s.store.List(s.t.Context())
+	expect.NoError(s.t, err)
+	return summaries
 }
 
 func (s storeSuite) compareAndSwap() {
@@ -122,6 +148,8 @@ func (s storeSuite) compareAndSwap() {
 	}
 	expect.Equal(s.t, s.load().Revision, second, "a refused Save leaves the document")
 	expect.Equal(s.t, s.events("t"), []string{`{"n":1}`, `{"n":2}`}, "a refused Save leaves the log")
+	listed := s.summaries()
+	expect.Equal(s.t, len(listed) == 1 && listed[0].Name == "second", true, "a refused Save leaves the listing")
 	_, err := s.store.Load(s.t.Context(), "absent")
 	expect.Error(s.t, err, task.ErrNotFound, "a refused Save creates nothing")
 }
@@ -174,8 +202,7 @@ func (s storeSuite) list() {
 	for _, i := range []int{3, 0, 6, 2, 5, 1, 4} {
 		s.save(update(ids[i], "new "+ids[i], s.save(update(ids[i], "old", ""))))
 	}
-	got, err := s.store.List(s.t.Context())
-	expect.NoError(s.t, err)
+	got := s.summaries()
 	for i := range got {
 		got[i].UpdatedAt = got[i].UpdatedAt.UTC()
 	}
@@ -233,10 +260,15 @@ func (s storeSuite) rules() {
 	expect.Equal(s.t, record.Revision, "", "a new store has no rules")
 	for round := range 2 {
 		s.wantOneWinner(race(func(racer int) error {
-			return s.store.SaveRules(ctx, fmt.Appendf(nil, `{"round": %d, "by": %d}`, round, racer), record.Revision)
+			doc := fmt.Appendf(nil, `{"round": %d, "by": %d}`, round, racer)
+			defer clear(doc)
+			return s.store.SaveRules(ctx, doc, record.Revision)
 		}), "racing SaveRules from one revision")
-		record, err = s.store.LoadRules(ctx)
-		expect.NoError(s.t, err)
-		expect.Equal(s.t, strings.HasPrefix(string(record.Doc), fmt.Sprintf(`{"round": %d,`, round)), true, "LoadRules returns the saved bytes")
+		for range 2 {
+			record, err = s.store.LoadRules(ctx)
+			expect.NoError(s.t, err)
+			expect.Equal(s.t, bytes.HasPrefix(record.Doc, fmt.Appendf(nil, `{"round": %d,`, round)), true, "LoadRules returns the saved bytes, and the store keeps no reference to them")
+			clear(record.Doc)
+		}
 	}
 }

@@ -3,12 +3,14 @@
 // [Clock], [Runner] and [Workspace] are fakes. With adapters/memstore they make
 // a whole [task.Service] that needs no disk, no git and no shell.
 //
-// [TestStore] and [TestRepo] check an adapter against its port's contract.
+// [TestStore], [TestRepo] and [TestRunner] check an adapter against its port's contract.
 package tasktest
 
 import (
+	"cmp"
 	"context"
 	"io"
+	"path/filepath"
 	"slices"
 	"sync"
 	"time"
@@ -92,6 +94,9 @@ func (r *Runner) Calls() []task.Command {
 
 // Run implements [task.Runner].
 func (r *Runner) Run(ctx context.Context, c task.Command) (task.Exit, error) {
+	if !filepath.IsLocal(cmp.Or(c.Dir, ".")) {
+		return task.Exit{}, task.Errorf(task.ErrInvalid, "cwd: %q leads out of the work tree", c.Dir)
+	}
 	reply := r.next(c)
 	if reply.Do != nil {
 		reply.Do()
