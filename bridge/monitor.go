@@ -97,8 +97,12 @@ func (m *Monitor) Run(ctx context.Context) error {
 		return err
 	}
 	defer release()
-	w := &watch{Monitor: m, outbox: NewOutbox(persistent{m}, m.opts.OnError), since: time.Now().Add(-abandonedAfter - m.opts.StallAfter)}
-	defer w.outbox.Close(lastWords)
+	w := &watch{Monitor: m, outbox: NewOutbox(persistent{m}, &OutboxOptions{OnError: m.opts.OnError}), since: time.Now().Add(-abandonedAfter - m.opts.StallAfter)}
+	defer func() {
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), lastWords)
+		defer cancel()
+		w.outbox.Close(ctx)
+	}()
 
 	stirred, broken := make(chan struct{}, 1), make(chan error, 1)
 	var watching sync.WaitGroup

@@ -1,6 +1,7 @@
 package bridge
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -46,10 +47,15 @@ type Outbox struct {
 	closed bool
 }
 
-// NewOutbox returns an Outbox, which must be closed. onError, if not nil, is
-// told of each notice that is not delivered.
-func NewOutbox(to Notifier, onError func(error)) *Outbox {
-	o := &Outbox{to: to, onError: onError}
+// OutboxOptions holds an [Outbox]'s optional settings.
+type OutboxOptions struct {
+	// OnError, if set, is told of each notice that is not delivered.
+	OnError func(error)
+}
+
+// NewOutbox returns an Outbox, which must be closed. opts may be nil.
+func NewOutbox(to Notifier, opts *OutboxOptions) *Outbox {
+	o := &Outbox{to: to, onError: cmp.Or(opts, &OutboxOptions{}).OnError}
 	o.ctx, o.abort = context.WithCancel(context.Background())
 	return o
 }
@@ -102,16 +108,15 @@ func (o *Outbox) report(n Notice, err error) {
 	}
 }
 
-// Close waits for what is queued to be delivered. After patience it gives up the rest.
-func (o *Outbox) Close(patience time.Duration) {
+// Close waits for what is queued to be delivered. When ctx ends it gives up the rest.
+func (o *Outbox) Close(ctx context.Context) {
 	defer o.abort()
 	o.mu.Lock()
 	o.closed = true
 	idle := o.idle
 	o.mu.Unlock()
 	if idle != nil {
-		giveUp := time.AfterFunc(patience, o.abort)
-		defer giveUp.Stop()
+		defer context.AfterFunc(ctx, o.abort)()
 		<-idle
 	}
 }

@@ -21,7 +21,8 @@ func Example() {
 	if err != nil {
 		log.Fatal(err)
 	}
-	injector, turn := inject.New(tasks, nil), inject.Turn{Session: "chat"}
+	injector, _ := inject.New(tasks, nil)
+	turn := inject.Turn{Session: "chat"}
 
 	_, _ = injector.Block(ctx, turn) // everything
 	block, _ := injector.Block(ctx, turn)

@@ -47,9 +47,12 @@ type Injector struct {
 }
 
 // New returns an Injector. opts may be nil.
-func New(tasks *task.Service, opts *Options) *Injector {
+func New(tasks *task.Service, opts *Options) (*Injector, error) {
 	opts = cmp.Or(opts, &Options{})
-	i := &Injector{tasks: tasks, tool: opts.Tool, sessions: lru.New[Seen](cmp.Or(max(0, opts.MaxSessions), 1000))}
+	if tasks == nil || opts.MaxSessions < 0 {
+		return nil, task.Errorf(task.ErrInvalid, "an injector needs a task service, and MaxSessions cannot be negative")
+	}
+	i := &Injector{tasks: tasks, tool: opts.Tool, sessions: lru.New[Seen](cmp.Or(opts.MaxSessions, 1000))}
 	if i.tool == nil {
 		i.tool = func(a task.Action) string {
 			if a == task.ActionApprove {
@@ -58,7 +61,7 @@ func New(tasks *task.Service, opts *Options) *Injector {
 			return "sag_task_" + string(a)
 		}
 	}
-	return i
+	return i, nil
 }
 
 // A Turn asks for one block.

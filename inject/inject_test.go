@@ -35,7 +35,7 @@ func create(t testing.TB, store task.Store, workspace task.Workspace, step task.
 
 func start(t *testing.T, step task.Step, opts *inject.Options) fixture {
 	tasks := create(t, memstore.New(), &tasktest.Workspace{}, step)
-	return fixture{inject.New(tasks, opts), t, tasks}
+	return fixture{newInjector(t, tasks, opts), t, tasks}
 }
 
 func (f fixture) block(turn inject.Turn) string {
@@ -177,7 +177,7 @@ func TestSeenSurvivesBeingSaved(t *testing.T) {
 
 	var loaded inject.Seen
 	require.NoError(t, json.Unmarshal(saved, &loaded))
-	block, _, err := inject.New(f.tasks, nil).BlockAfter(t.Context(), inject.Turn{}, loaded)
+	block, _, err := newInjector(t, f.tasks, nil).BlockAfter(t.Context(), inject.Turn{}, loaded)
 	require.NoError(t, err)
 	assert.Equal(t, steady, block)
 }
@@ -198,8 +198,14 @@ func TestBlockNeedsNeitherGitNorTheLogNorAStamp(t *testing.T) {
 	writer := create(t, store, &tasktest.Workspace{}, plain)
 	reader, err := task.NewService(noLog{store}, offLimits{}, &tasktest.Runner{}, nil)
 	require.NoError(t, err)
-	f := fixture{inject.New(reader, nil), t, writer}
+	f := fixture{newInjector(t, reader, nil), t, writer}
 	f.block(inject.Turn{Session: "s"})
 	f.addRule("new", "Added elsewhere.")
 	assert.Equal(t, steady+"\n- Rules: [new] Added elsewhere.", f.block(inject.Turn{Session: "s"}))
+}
+
+func newInjector(t *testing.T, tasks *task.Service, opts *inject.Options) *inject.Injector {
+	injector, err := inject.New(tasks, opts)
+	require.NoError(t, err)
+	return injector
 }

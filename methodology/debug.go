@@ -3,6 +3,7 @@ package methodology
 import (
 	"errors"
 	"slices"
+	"strings"
 
 	"github.com/longhaul/longhaul/internal/text"
 )
@@ -40,12 +41,14 @@ func (s DebugState) Phase() DebugPhase {
 }
 
 // Suppose records a new hypothesis and returns to [Diagnose]. The hypothesis that
-// it replaces is remembered as rejected, and any fix is withdrawn.
+// it replaces is remembered as rejected, and any fix is withdrawn. One that
+// differs only in case, spacing or its full stop is no new one.
 func (s DebugState) Suppose(hypothesis string) (DebugState, error) {
 	if text.Blank(hypothesis) {
 		return s, errors.New("hypothesis: must not be empty")
 	}
-	if hypothesis == s.Hypothesis {
+	if slices.Equal(wordsOf(hypothesis), wordsOf(s.Hypothesis)) && s.Hypothesis != "" {
+		s.Hypothesis = hypothesis
 		return s, nil
 	}
 	rejected := slices.Clone(s.Rejected)
@@ -54,6 +57,10 @@ func (s DebugState) Suppose(hypothesis string) (DebugState, error) {
 	}
 	rejected = slices.DeleteFunc(rejected, func(h string) bool { return h == hypothesis })
 	return DebugState{Hypothesis: hypothesis, Rejected: rejected[max(0, len(rejected)-maxRejected):]}, nil
+}
+
+func wordsOf(sentence string) []string {
+	return strings.Fields(strings.ToLower(strings.TrimRight(sentence, ". \n")))
 }
 
 // Fixed records the fix for the current hypothesis.

@@ -63,7 +63,7 @@ func (b brief) within(limit int) string {
 	return whole
 }
 
-func subtaskBrief(d DispatchResult, inForce []rules.Rule, byDriver bool, advice string) (b brief) {
+func (o *Orchestrator) subtaskBrief(d DispatchResult, inForce []rules.Rule, advice string) (b brief) {
 	t, s := d.Task, d.Subtask
 	place := "Work only in " + text.Line(d.Dir) + ", which other agents may share. Do not commit."
 	if d.Worktree != "" {
@@ -87,11 +87,12 @@ func subtaskBrief(d DispatchResult, inForce []rules.Rule, byDriver bool, advice 
 	b.add(needDependencies, "What it builds on", reports...)
 	b.addSetting(t, inForce)
 	b.add(needBackground, "Other subtasks, which are not yours", prompt.List(others...))
-	if byDriver {
+	if s.Claim.Driver {
 		b.add(needChecks, "When you finish", "Say in a few lines what you did, for those who build on it.")
 	} else {
 		b.add(needChecks, "When you finish", fmt.Sprintf(
-			"Report what you did. Whoever has sag_task_plan_update passes that on for task %s, with subtask_id %s, attempt %d, and status done or failed.", t.ID, s.ID, s.Claim.Attempt))
+			"Report what you did. Whoever has %s passes that on for task %s, with subtask_id %s, attempt %d, and status done or failed.",
+			o.tool(task.ActionPlanUpdate), t.ID, s.ID, s.Claim.Attempt))
 	}
 	return b
 }

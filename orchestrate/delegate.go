@@ -58,7 +58,7 @@ func (r *run) take(ctx context.Context, st task.StatusResult, j job, answer stri
 func (r *run) briefFor(ctx context.Context, st task.StatusResult, j job) (string, error) {
 	tries := r.triesOf(j)
 	if j == jobReview {
-		review, err := r.Review(ctx, r.taskID, "")
+		review, err := r.Review(ctx, ReviewRequest{TaskID: r.taskID})
 		return review.Brief + "\n\n" + prompt.Section("Your reply", j.replyFormat(st.Task)), err
 	}
 	inForce, err := r.tasks.Rules(ctx, r.taskID)
@@ -82,7 +82,7 @@ func (r *run) takeVerdict(ctx context.Context, reply reply, reviewed string) (fa
 	if verdict != "pass" && verdict != "changes" {
 		return "the reply had no JSON with the verdict pass or changes", nil
 	}
-	req := task.ReviewRequest{TaskID: r.taskID, Passed: verdict == "pass", Findings: reply.findings(), Fingerprint: reviewed, Actor: asAgent()}
+	req := task.RecordReviewRequest{TaskID: r.taskID, Passed: verdict == "pass", Findings: reply.findings(), Fingerprint: reviewed, Actor: asAgent()}
 	if _, err := r.tasks.RecordReview(ctx, req); err != nil {
 		return "", err
 	}

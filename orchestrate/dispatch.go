@@ -5,12 +5,15 @@ import (
 	"context"
 	"fmt"
 
+	"github.com/longhaul/longhaul/internal/backstage"
 	"github.com/longhaul/longhaul/task"
 )
 
 // A DispatchRequest asks for a subtask to hand to an agent.
 type DispatchRequest struct {
 	task.ClaimRequest
+	// Worktree gives the subtask a worktree of its own.
+	Worktree bool
 	// MaxBrief limits the brief, in characters, by dropping its least important
 	// parts first. Zero means no limit.
 	MaxBrief int
@@ -33,18 +36,18 @@ type DispatchResult struct {
 // work is committed, and is prepared by the step's setup commands. A later
 // attempt inherits it. If it cannot be made, the subtask is handed back.
 func (o *Orchestrator) Dispatch(ctx context.Context, req DispatchRequest) (DispatchResult, error) {
-	return o.dispatch(ctx, req, "")
+	return o.dispatch(ctx, req, false, "")
 }
 
 // dispatch adds advice, if there is any, to why the last attempt failed.
-func (o *Orchestrator) dispatch(ctx context.Context, req DispatchRequest, advice string) (d DispatchResult, err error) {
+func (o *Orchestrator) dispatch(ctx context.Context, req DispatchRequest, byDriver bool, advice string) (d DispatchResult, err error) {
 	if req.MaxBrief < 0 {
 		return d, task.Errorf(task.ErrInvalid, "max_context_len: must not be negative")
 	}
 	if req.Worktree && o.worktrees == nil {
 		return d, errNoWorktrees()
 	}
-	if d.SubtaskResult, err = o.tasks.Claim(ctx, req.ClaimRequest); err != nil {
+	if d.SubtaskResult, err = o.backstage.ClaimAs(ctx, req.ClaimRequest, backstage.Taker{InWorktree: req.Worktree, Driver: byDriver}); err != nil {
 		return d, err
 	}
 	if d.Subtask.InWorktree {
@@ -56,7 +59,7 @@ func (o *Orchestrator) dispatch(ctx context.Context, req DispatchRequest, advice
 	if err != nil {
 		return d, err
 	}
-	d.Brief = subtaskBrief(d, inForce.Rules, req.Driver, advice).within(req.MaxBrief)
+	d.Brief = o.subtaskBrief(d, inForce.Rules, advice).within(req.MaxBrief)
 	return d, nil
 }
 

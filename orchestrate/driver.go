@@ -15,7 +15,8 @@ import (
 
 // DriverOptions holds a [Driver]'s optional settings.
 type DriverOptions struct {
-	// Workers is how many subtasks run at once. Zero means 1. The bridge must be as wide.
+	// Workers is how many subtasks run at once. Zero means 1. Their agents
+	// queue if the bridge's [bridge.Options.Width] is less.
 	Workers int
 	// Attempts is how often a subtask, or one job of a step, may fail in a run. Zero means 3.
 	Attempts int
@@ -24,7 +25,8 @@ type DriverOptions struct {
 	Patience time.Duration
 	// Progress, if set, is told what is happening, one call at a time.
 	Progress func(Progress)
-	// Outbox, if set, gets a notice when a run stops.
+	// Outbox, if set, gets a notice each time that a run stops. These cover the
+	// task's own events, so send it only one or the other.
 	Outbox *bridge.Outbox
 }
 

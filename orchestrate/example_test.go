@@ -20,7 +20,8 @@ func Example() {
 	}})
 	_, _ = tasks.Plan(ctx, task.PlanRequest{Subtasks: []task.Subtask{{ID: "quotes", Title: "Handle quoted fields"}}})
 
-	d, err := orchestrate.New(tasks, nil).Dispatch(ctx, orchestrate.DispatchRequest{MaxBrief: 200})
+	o, _ := orchestrate.New(tasks, nil)
+	d, err := o.Dispatch(ctx, orchestrate.DispatchRequest{MaxBrief: 200})
 	if err != nil {
 		log.Fatal(err)
 	}

@@ -9,10 +9,12 @@
 // the task is completed or needs a person. An agent's word never stands in for
 // a check or a gate.
 //
-// Errors are those of package task.
+// A refusal is a [*task.Error]. Any other error is a failure of git, or that
+// of a context which has ended.
 package orchestrate
 
 import (
+	"cmp"
 	"context"
 	"io"
 
@@ -26,10 +28,12 @@ type Orchestrator struct {
 	tasks     *task.Service
 	backstage backstageCalls
 	worktrees Worktrees
+	tool      func(task.Action) string
 }
 
 // backstageCalls are those that package task keeps for this one.
 type backstageCalls interface {
+	ClaimAs(ctx context.Context, req task.ClaimRequest, taker backstage.Taker) (task.SubtaskResult, error)
 	Release(ctx context.Context, id string, claimed task.Subtask, hasWorktree bool) (task.Result, error)
 	ReserveMerge(ctx context.Context, req task.UpdateSubtaskRequest) (task.SubtaskResult, error)
 	CancelMerge(ctx context.Context, req task.UpdateSubtaskRequest, why string) (task.Result, error)
@@ -40,10 +44,27 @@ type backstageCalls interface {
 	Submit(ctx context.Context, id, stepID, summary string) (task.Result, error)
 }
 
-// New returns an Orchestrator. If worktrees is nil, subtasks are done in the
-// task's own work tree, and reviews name the changed files but have no diff.
-func New(tasks *task.Service, worktrees Worktrees) *Orchestrator {
-	return &Orchestrator{tasks: tasks, backstage: tasks.Backstage(backstage.Pass{}), worktrees: worktrees}
+// Options holds an [Orchestrator]'s optional settings.
+type Options struct {
+	// Worktrees is the git behind the tasks' [task.Workspace]. If it is nil,
+	// subtasks are done in the task's own work tree, and reviews name the changed
+	// files but have no diff.
+	Worktrees Worktrees
+	// Tool names the tool for an action, in briefs. Nil means sag_task_ and the action.
+	Tool func(task.Action) string
+}
+
+// New returns an Orchestrator. opts may be nil.
+func New(tasks *task.Service, opts *Options) (*Orchestrator, error) {
+	if tasks == nil {
+		return nil, task.Errorf(task.ErrInvalid, "an orchestrator needs a task service")
+	}
+	opts = cmp.Or(opts, &Options{})
+	o := &Orchestrator{tasks: tasks, backstage: backstage.Open(tasks), worktrees: opts.Worktrees, tool: opts.Tool}
+	if o.tool == nil {
+		o.tool = func(a task.Action) string { return "sag_task_" + string(a) }
+	}
+	return o, nil
 }
 
 // Worktrees is the git behind parallel work. It is safe for concurrent use.

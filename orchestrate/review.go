@@ -23,7 +23,14 @@ const (
 	FullScope  Scope = "full"
 )
 
-// A ReviewResult asks for a review.
+// A ReviewRequest asks for the brief of a review.
+type ReviewRequest struct {
+	TaskID string
+	// Scope is empty for [StepScope], or [FullScope] if the step itself has changed nothing.
+	Scope Scope
+}
+
+// A ReviewResult is all that a reviewer needs.
 type ReviewResult struct {
 	task.StatusResult
 	Scope Scope
@@ -34,13 +41,13 @@ type ReviewResult struct {
 const maxDiff = 24_000
 
 // Review writes a brief in two stages, requirements and then quality, with the
-// diff of the scope. Empty means [StepScope], or [FullScope] if the step itself
-// has changed nothing. [task.Service.RecordReview] takes the verdict.
-func (o *Orchestrator) Review(ctx context.Context, taskID string, scope Scope) (r ReviewResult, err error) {
+// diff of the scope. [task.Service.RecordReview] takes the verdict.
+func (o *Orchestrator) Review(ctx context.Context, req ReviewRequest) (r ReviewResult, err error) {
+	scope := req.Scope
 	if !slices.Contains([]Scope{"", StepScope, PhaseScope, FullScope}, scope) {
 		return r, task.Errorf(task.ErrInvalid, "scope: %q is not one of step, phase, full", scope)
 	}
-	if r.StatusResult, err = o.tasks.Status(ctx, taskID); err != nil {
+	if r.StatusResult, err = o.tasks.Status(ctx, req.TaskID); err != nil {
 		return r, err
 	}
 	t := r.Task

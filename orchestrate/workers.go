@@ -124,9 +124,9 @@ func (r *run) await(s task.Subtask) {
 func (r *run) attempt(ctx context.Context, id, advice string) attempt {
 	d, err := patiently(ctx, r, func() (DispatchResult, error) {
 		return r.dispatch(ctx, DispatchRequest{
-			ClaimRequest: task.ClaimRequest{TaskID: r.taskID, SubtaskID: id, Worktree: true, Driver: true},
-			Progress:     r.checking(id),
-		}, advice)
+			ClaimRequest: task.ClaimRequest{TaskID: r.taskID, SubtaskID: id}, Worktree: true,
+			Progress: r.checking(id),
+		}, true, advice)
 	})
 	if errors.Is(err, task.ErrConflict) && d.Subtask.ID == "" {
 		return attempt{subtaskID: id} // someone else got there first

@@ -12,9 +12,11 @@ import (
 // backstageCalls is what package orchestrate builds worktrees and merges on.
 type backstageCalls struct{ *Service }
 
-// Backstage is for package orchestrate alone, and may change in any release.
-func (s *Service) Backstage(backstage.Pass) backstageCalls { //nolint:revive // the type is hidden on purpose
-	return backstageCalls{s}
+type door = backstage.Door[backstageCalls]
+
+// ClaimAs is [Service.Claim] for a worktree or a driver.
+func (s backstageCalls) ClaimAs(ctx context.Context, req ClaimRequest, taker backstage.Taker) (SubtaskResult, error) {
+	return s.claim(ctx, req, taker)
 }
 
 // Release hands back a claim on which no work has begun. hasWorktree says

@@ -77,10 +77,12 @@ func (c *call) anchor(ctx context.Context) error {
 		}
 		_, err := c.repo.Head(ctx)
 		lost := errors.Is(err, ErrNotFound) && c.task.Workdir == ""
-		if lost {
+		if inherited := c.task.books.FirstBranch == "" && c.task.Workdir == ""; lost || inherited {
 			if err := c.repo.Init(ctx); err != nil {
 				return err
 			}
+		}
+		if lost {
 			c.warnf("task %s had no git repository, so one was made from the files in %s", c.id, c.repo.Dir())
 		}
 		anchor, err := c.anchorAtHead(ctx)

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/longhaul/longhaul/internal/backstage"
 	"github.com/longhaul/longhaul/internal/text"
 )
 
@@ -57,7 +58,7 @@ func (t Task) keepLeases(profile string, now time.Time) Task {
 }
 
 // claim hands out a subtask. It returns its index, and what its taker should know.
-func (t Task) claim(req ClaimRequest, profile string, now time.Time) (_ Task, _ []Event, i int, warnings []string, err error) {
+func (t Task) claim(req ClaimRequest, taker backstage.Taker, profile string, now time.Time) (_ Task, _ []Event, i int, warnings []string, err error) {
 	if err := t.workable(); err != nil {
 		return t, nil, 0, nil, err
 	}
@@ -70,19 +71,19 @@ func (t Task) claim(req ClaimRequest, profile string, now time.Time) (_ Task, _ 
 	if waiting := p.unsettled(s.DependsOn); len(waiting) > 0 {
 		warnings = append(warnings, fmt.Sprintf("%s depends on unfinished subtasks: %s", s.ID, text.List(waiting, 5)))
 	}
-	s.InWorktree = s.InWorktree || req.Worktree
+	s.InWorktree = s.InWorktree || taker.InWorktree
 	switch {
 	case s.Status.Settled():
 		return t, nil, 0, nil, Errorf(ErrConflict, "subtask %s is %s; set it to pending to do it again", s.ID, s.Status).then(ActionPlanUpdate)
-	case !s.held() || req.Driver && s.Claim.Driver:
-	case s.Claim.Profile != profile || s.Claim.Driver != req.Driver:
+	case !s.held() || taker.Driver && s.Claim.Driver:
+	case s.Claim.Profile != profile || s.Claim.Driver != taker.Driver:
 		return t, nil, 0, nil, s.heldByAnother()
 	default:
 		warnings = append(warnings, fmt.Sprintf("%s was already dispatched; this is the same attempt, %d", s.ID, s.Claim.Attempt))
 		return t.withPlan(p), nil, i, warnings, nil
 	}
 	s.Status = SubtaskInProgress
-	s.Claim = Claim{Attempt: s.Claim.Attempt + 1, Profile: profile, Driver: req.Driver, LeaseSeconds: cmp.Or(req.LeaseSeconds, defaultLeaseSeconds)}
+	s.Claim = Claim{Attempt: s.Claim.Attempt + 1, Profile: profile, Driver: taker.Driver, LeaseSeconds: cmp.Or(req.LeaseSeconds, defaultLeaseSeconds)}
 	s.Claim.Until = now.Add(s.Claim.lease())
 	event := Event{Kind: EventDispatch, SubtaskID: s.ID, Attempt: s.Claim.Attempt, InWorktree: &s.InWorktree}
 	return t.withPlan(p), []Event{t.event(now, event)}, i, warnings, nil
@@ -109,7 +110,7 @@ func (p *Plan) noneReady() error {
 	if len(open) == 0 {
 		return Errorf(ErrBlocked, "no subtask is ready, and %d are pending", p.Count(SubtaskPending)).then(ActionStatus)
 	}
-	return Errorf(ErrBlocked, "no subtask is ready: %d wait for %s; report on one of those, or name it to take it up", p.Count(SubtaskPending), text.List(open, 5)).then(ActionStatus)
+	return Errorf(ErrBlocked, "no subtask is ready: %d pending, and open are %s; report on one of those, or name it to take it up", p.Count(SubtaskPending), text.List(open, 5)).then(ActionStatus)
 }
 
 func (s Subtask) heldByAnother() error {

@@ -34,7 +34,9 @@ func TestTurnsRenewALeaseWithFewWrites(t *testing.T) {
 	f := start(t, plain("a"))
 	f.plan(subtask("x"))
 	f.claim("x")
-	injector, revisions := inject.New(f.Service, nil), map[task.Revision]bool{}
+	injector, err := inject.New(f.Service, nil)
+	require.NoError(t, err)
+	revisions := map[task.Revision]bool{}
 	for range 120 {
 		f.clock.Advance(time.Minute)
 		_, err := injector.Block(f.ctx, inject.Turn{Session: "s"})

@@ -85,7 +85,7 @@ func TestApprovalInterruptedAtAnyWriteIsNeitherLostNorDoubled(t *testing.T) {
 			assert.Empty(t, got.Warnings)
 			assert.Equal(t, "step/p/b", got.Task.Branch)
 			assert.Len(t, got.Task.Decisions, 1)
-			log, err := f.Log(f.ctx, "", 10)
+			log, err := f.Log(f.ctx, task.LogRequest{Limit: 10})
 			require.NoError(t, err)
 			assert.Len(t, log.Commits, 2)
 			assert.Equal(t, map[string]string{"f": "work"}, f.repo.Committed())

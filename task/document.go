@@ -99,7 +99,7 @@ func named(phases []Phase) []Phase {
 			}
 		}
 	}
-	return phases
+	return sagfile.Listed(phases)
 }
 
 func (t Task) stateFile() stateFile {

@@ -33,7 +33,8 @@ type Event struct {
 	Kind    EventKind `json:"event"`
 	StepID  string    `json:"step_id"`
 	PhaseID string    `json:"phase_id"`
-	TaskID  string    `json:"-"`
+	// TaskID is left out of the stored line, since each task has a log of its own.
+	TaskID string `json:"-"`
 	// Holder is the machine that held the task, and FromHolder the one that it was taken from.
 	Holder     string `json:"holder,omitempty"`
 	FromHolder string `json:"from_holder,omitempty"`

@@ -88,13 +88,19 @@ func TestOneRunHasOneCoverageFigure(t *testing.T) {
 	}
 }
 
-func TestHypothesisSentWithItsFixRulesNothingOut(t *testing.T) {
+func TestOnlyANewHypothesisRulesOutTheLast(t *testing.T) {
 	f := start(t, plain("a"))
 	for _, req := range []task.DebugRequest{{Hypothesis: "floats"}, {Hypothesis: "Floats.", Fix: "cents"}, {Hypothesis: "Floats."}} {
 		_, err := f.Debug(f.ctx, req)
 		require.NoError(t, err)
 	}
 	assert.Equal(t, methodology.DebugState{Hypothesis: "Floats.", Fix: "cents"}, f.status().Task.Work.Method.Debug)
+
+	for _, req := range []task.DebugRequest{{Hypothesis: "rounding"}, {Hypothesis: "locale", Fix: "parse commas"}} {
+		_, err := f.Debug(f.ctx, req)
+		require.NoError(t, err)
+	}
+	assert.Equal(t, []string{"Floats.", "rounding"}, f.status().Task.Work.Method.Debug.Rejected)
 }
 
 func TestMetricsScopes(t *testing.T) {

@@ -51,7 +51,8 @@ const (
 // Verdicts returns every verdict.
 func Verdicts() []Verdict { return []Verdict{Approve, Reject, RequestChanges} }
 
-// An Actor is who made a decision, as far as the host knows.
+// An Actor is who made a decision, as far as the host knows. Where one is
+// required, both of its fields are.
 type Actor struct {
 	// By names the person.
 	By string `json:"by,omitempty"`
@@ -188,6 +189,9 @@ func (t Task) decide(req DecideRequest, v view, now time.Time) (Task, []Event, e
 		GateID: request.ID, Verdict: req.Verdict, Comment: req.Comment, Actor: req.Actor,
 		StepID: t.StepID, Fingerprint: request.Fingerprint, At: now,
 	}
+	if t.repeatsFeedback(d) {
+		return t, nil, nil
+	}
 	events := []Event{t.event(now, d.event())}
 	switch {
 	case req.Verdict != Approve:
@@ -209,6 +213,16 @@ func (t Task) decide(req DecideRequest, v view, now time.Time) (Task, []Event, e
 	}
 	t.Decisions = with(t.Decisions, d)
 	return t.withdraw(request.Kind), events, err
+}
+
+// repeatsFeedback reports whether d was given before, and nothing has been asked or done since.
+func (t Task) repeatsFeedback(d Decision) bool {
+	last := t.Work.Feedback
+	if last == nil || t.Work.Submission != nil || slices.ContainsFunc(t.Requests, func(r Request) bool { return r.ID == d.GateID }) {
+		return false
+	}
+	d.At = last.At
+	return d == *last
 }
 
 func (d Decision) event() Event {

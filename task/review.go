@@ -19,8 +19,8 @@ type Review struct {
 	At time.Time `json:"at"`
 }
 
-// A ReviewRequest records a verdict on the current step.
-type ReviewRequest struct {
+// A RecordReviewRequest records a verdict on the current step.
+type RecordReviewRequest struct {
 	TaskID string
 	Passed bool
 	// Findings is required if the review did not pass.
@@ -33,7 +33,7 @@ type ReviewRequest struct {
 
 // RecordReview stores a verdict. One that asks for changes blocks any step
 // until a later one passes. A pass counts only for its content.
-func (s *Service) RecordReview(ctx context.Context, req ReviewRequest) (Result, error) {
+func (s *Service) RecordReview(ctx context.Context, req RecordReviewRequest) (Result, error) {
 	if !req.Passed && text.Blank(req.Findings) {
 		return Result{}, invalidf("findings: say what must change")
 	}

@@ -7,6 +7,7 @@ import (
 	"time"
 	"unicode/utf8"
 
+	"github.com/longhaul/longhaul/internal/backstage"
 	"github.com/longhaul/longhaul/internal/ident"
 )
 
@@ -17,6 +18,7 @@ import (
 // task. Every error is an [*Error]. A refused call changes nothing, except
 // that it may expire a lease, and [Service.Advance] may put a question to a person.
 type Service struct {
+	door
 	store     Store
 	workspace Workspace
 	runner    Runner
@@ -39,8 +41,10 @@ type Options struct {
 	// a person's decisions. If Remote is a [Carrier], a pause lets go of the task
 	// and a resume fetches it, and work that cannot be published is refused.
 	Machine string
-	// OnEvent, if set, is told of each event once it is stored. It runs on the
-	// caller's goroutine, after the call has let go of its locks.
+	// OnEvent, if set, is told of each event once it is stored, at the end of the
+	// call that stored it, so concurrent calls run it concurrently. It misses an
+	// event if the process dies or the store's answer is lost: [Task.Requests] and
+	// [Store.Events] do not.
 	OnEvent func(context.Context, Event)
 }
 
@@ -50,6 +54,7 @@ func NewService(store Store, workspace Workspace, runner Runner, opts *Options) 
 		return nil, invalidf("a service needs a store, a workspace and a runner")
 	}
 	s := &Service{store: store, workspace: workspace, runner: runner, opts: *cmp.Or(opts, &Options{})}
+	s.door = backstage.To(backstageCalls{s})
 	s.opts.Profile = cmp.Or(s.opts.Profile, "default")
 	if s.opts.Clock == nil {
 		s.opts.Clock = systemClock{}

@@ -22,11 +22,13 @@ type AuditResult struct {
 	Result
 	// Steps has an entry for each finished step.
 	Steps []StepAudit
+
+	ran bool
 }
 
-// Sound reports whether the audit found no fault.
+// Sound reports whether the audit ran to its end and found no fault.
 func (r AuditResult) Sound() bool {
-	return !slices.ContainsFunc(r.Steps, func(s StepAudit) bool { return len(s.Faults) > 0 })
+	return r.ran && !slices.ContainsFunc(r.Steps, func(s StepAudit) bool { return len(s.Faults) > 0 })
 }
 
 // A StepAudit is what an audit found for one step.
@@ -61,6 +63,7 @@ func (s *Service) Audit(ctx context.Context, req AuditRequest) (res AuditResult,
 		}
 		return nil
 	})
+	res.ran = err == nil
 	return res, err
 }
 

@@ -8,6 +8,12 @@ import (
 	"path"
 )
 
+// A CommitRequest asks for a checkpoint.
+type CommitRequest struct {
+	TaskID  string
+	Message string
+}
+
 // A CommitResult is the outcome of [Service.Commit].
 type CommitResult struct {
 	Result
@@ -16,11 +22,11 @@ type CommitResult struct {
 
 // Commit saves the work tree as a checkpoint within the current step. It
 // proves nothing, and does not move the step's base.
-func (s *Service) Commit(ctx context.Context, id, message string) (CommitResult, error) {
-	if err := checkRequired("message", message, maxText); err != nil {
+func (s *Service) Commit(ctx context.Context, req CommitRequest) (CommitResult, error) {
+	if err := checkRequired("message", req.Message, maxText); err != nil {
 		return CommitResult{}, err
 	}
-	return s.commit(ctx, id, message)
+	return s.commit(ctx, req.TaskID, req.Message)
 }
 
 // commit makes a checkpoint, without hooks, if there is no message.
@@ -49,12 +55,18 @@ func (s *Service) commit(ctx context.Context, id, message string) (res CommitRes
 	return res, err
 }
 
+// A BranchRequest names the branch for a task's next commits.
+type BranchRequest struct {
+	TaskID string
+	// Name is empty for step/<phase>/<step>, which a task with a workdir cannot have.
+	Name string
+}
+
 // Branch moves a task to a new branch at HEAD, or to the branch that HEAD is
-// already on. The empty name means step/<phase>/<step>, which a task with a
-// workdir cannot have. No file changes.
-func (s *Service) Branch(ctx context.Context, id, name string) (Result, error) {
-	return s.inRepo(ctx, id, func(c *call, head Head) error {
-		name := cmp.Or(name, c.task.stepBranch())
+// already on. No file changes.
+func (s *Service) Branch(ctx context.Context, req BranchRequest) (Result, error) {
+	return s.inRepo(ctx, req.TaskID, func(c *call, head Head) error {
+		name := cmp.Or(req.Name, c.task.stepBranch())
 		if err := c.task.checkBranch(name); err != nil {
 			return err
 		}
@@ -110,6 +122,13 @@ func (s *Service) inRepo(ctx context.Context, id string, fn func(*call, Head) er
 	})
 }
 
+// A LogRequest asks for a task's latest commits.
+type LogRequest struct {
+	TaskID string
+	// Limit is the most commits to return. Zero means 20.
+	Limit int
+}
+
 // A LogResult is the outcome of [Service.Log].
 type LogResult struct {
 	Result
@@ -119,13 +138,14 @@ type LogResult struct {
 
 const maxLog = 10_000
 
-// Log returns up to limit commits of a task's repository. If another machine
+// Log returns the latest commits of a task's repository. If another machine
 // holds the task, they are the ones that it has published.
-func (s *Service) Log(ctx context.Context, id string, limit int) (res LogResult, err error) {
+func (s *Service) Log(ctx context.Context, req LogRequest) (res LogResult, err error) {
+	limit := cmp.Or(req.Limit, 20)
 	if limit < 1 {
 		return res, invalidf("max_count: must be at least 1")
 	}
-	res.Result, err = s.read(ctx, id, func(c *call) error {
+	res.Result, err = s.read(ctx, req.TaskID, func(c *call) error {
 		from, err := c.history(ctx)
 		if err != nil {
 			return err

@@ -109,9 +109,6 @@ func (t Task) debug(req DebugRequest) (Task, error) {
 		return t, err
 	}
 	state := &t.Work.Method.Debug
-	if req.Hypothesis != "" && req.Fix != "" && state.Fix == "" {
-		state.Hypothesis = "" // sent with its fix, it restates the current one and rules nothing out
-	}
 	if req.Hypothesis != "" {
 		*state, err = state.Suppose(req.Hypothesis)
 	}

@@ -6,6 +6,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/longhaul/longhaul/internal/backstage"
 	"github.com/longhaul/longhaul/internal/text"
 	"github.com/longhaul/longhaul/methodology"
 )
@@ -36,11 +37,6 @@ type ClaimRequest struct {
 	SubtaskID string
 	// LeaseSeconds is how long the claim outlasts its holder. Zero means 30 minutes.
 	LeaseSeconds int
-	// Worktree marks the subtask as done in a worktree, until that is merged.
-	Worktree bool
-	// Driver is set by the task's only driver, which takes over an earlier
-	// driver's claims at once.
-	Driver bool
 }
 
 // A SubtaskResult is a subtask as a call left it.
@@ -57,7 +53,11 @@ type SubtaskResult struct {
 // Another profile's claim is an [ErrConflict], and the same profile gets its own
 // back. The holder's later calls renew the lease; anyone's frees it once it has
 // run out.
-func (s *Service) Claim(ctx context.Context, req ClaimRequest) (res SubtaskResult, err error) {
+func (s *Service) Claim(ctx context.Context, req ClaimRequest) (SubtaskResult, error) {
+	return s.claim(ctx, req, backstage.Taker{})
+}
+
+func (s *Service) claim(ctx context.Context, req ClaimRequest, taker backstage.Taker) (res SubtaskResult, err error) {
 	if req.LeaseSeconds < 0 || req.LeaseSeconds > maxTimeoutSeconds {
 		return res, invalidf("lease_seconds: must be from 1 to %d", maxTimeoutSeconds)
 	}
@@ -65,7 +65,7 @@ func (s *Service) Claim(ctx context.Context, req ClaimRequest) (res SubtaskResul
 		var i int
 		var warnings []string
 		err := c.update(ctx, func(t Task, now time.Time) (_ Task, events []Event, err error) {
-			t, events, i, warnings, err = t.claim(req, s.opts.Profile, now)
+			t, events, i, warnings, err = t.claim(req, taker, s.opts.Profile, now)
 			return t, events, err
 		})
 		if err == nil {

@@ -147,7 +147,9 @@ func (r *Remote) Publish(ctx context.Context, taskID, dir string, p task.Parcel)
 		refspecs = append(refspecs, commit+":"+publishedPrefix+commit)
 	}
 	if err := r.push(ctx, taskID, dir, refspecs); err != nil {
-		if path := r.pathOf(taskID); path != "" && !exists(path) {
+		if path := r.pathOf(taskID); path != "" && !exists(filepath.Dir(path)) {
+			err = fmt.Errorf("%w; mount or make the directory %s", err, filepath.Dir(path))
+		} else if path != "" && !exists(path) {
 			err = fmt.Errorf("%w; if that repository is gone for good, make it again with git init --bare", err)
 		}
 		return task.Errorf(task.ErrFailed, "the remote is %w: %w", task.ErrUnavailable, err)

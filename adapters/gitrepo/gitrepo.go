@@ -90,7 +90,7 @@ func (w *Workspace) Admit(_ context.Context, dir string) (string, error) {
 	}
 	resolved := fspath.Resolve(absolute)
 	if !slices.ContainsFunc(w.allowed, func(allowed string) bool { return fspath.Within(fspath.Resolve(allowed), resolved) }) {
-		return "", task.Errorf(task.ErrForbidden, "workdir: the host has not allowed tasks to work in %s; a person can allow it, or leave workdir out to use a new repository", dir)
+		return "", task.Errorf(task.ErrForbidden, "workdir: the host has not allowed tasks to work in %s; a person can allow it in the host's settings (longhaul has --allow-workdir), or leave workdir out to use a new repository", resolved)
 	}
 	if fspath.Within(fspath.Resolve(w.pool), resolved) {
 		return "", task.Errorf(task.ErrInvalid, "workdir: %s is inside the pool; give a repository outside it", dir)

@@ -35,8 +35,8 @@ type Options struct {
 	Machine string
 	// OnEvent, if set, is told of each event once it is stored.
 	OnEvent func(context.Context, task.Event)
-	// Plugin holds the plugin's settings and other parts. Open sets its Tasks,
-	// Orchestrator and Logger.
+	// Plugin holds the plugin's settings and other parts. Its Tasks and
+	// Worktrees must be nil, since Open makes them.
 	Plugin plugin.Options
 	// Logger is given to every adapter. Nil is silent.
 	Logger *zap.Logger
@@ -59,6 +59,9 @@ type Host struct {
 // directory is created by the first write. opts may be nil.
 func Open(dir string, opts *Options) (*Host, error) {
 	opts = cmp.Or(opts, &Options{})
+	if opts.Plugin.Tasks != nil || opts.Plugin.Worktrees != nil {
+		return nil, task.Errorf(task.ErrInvalid, "Plugin: Open makes the Tasks and Worktrees; for your own, use plugin.New")
+	}
 	store := opts.Store
 	if store == nil {
 		files, err := filestore.New(dir, &filestore.Options{Logger: opts.Logger})
@@ -77,9 +80,11 @@ func Open(dir string, opts *Options) (*Host, error) {
 	if err != nil {
 		return nil, err
 	}
-	h.Orchestrator = orchestrate.New(h.Tasks, workspace)
+	if h.Orchestrator, err = orchestrate.New(h.Tasks, &orchestrate.Options{Worktrees: workspace}); err != nil {
+		return nil, err
+	}
 	parts := opts.Plugin
-	parts.Tasks, parts.Orchestrator, parts.Logger = h.Tasks, h.Orchestrator, opts.Logger
+	parts.Tasks, parts.Worktrees, parts.Logger = h.Tasks, workspace, cmp.Or(parts.Logger, opts.Logger)
 	if h.Plugin, err = plugin.New(&parts); err != nil {
 		return nil, err
 	}

@@ -10,6 +10,7 @@ import (
 	"context"
 	"crypto/rand"
 	"encoding/json"
+	"errors"
 	"io"
 	"slices"
 	"strings"
@@ -55,6 +56,9 @@ type server struct {
 // Serve speaks to one client until its input ends or ctx does, which cancels
 // the calls that still run. It writes nothing but the protocol to out. opts may be nil.
 func Serve(ctx context.Context, p *plugin.Plugin, in io.Reader, out io.Writer, opts *Options) error {
+	if p == nil {
+		return errors.New("there is no plugin to serve")
+	}
 	s := &server{plugin: p, asked: questions{lru.New[*plugin.Question](maxOpenQuestions)}, session: "mcp-" + rand.Text(), opts: *cmp.Or(opts, &Options{})}
 	s.opts.Logger = cmp.Or(s.opts.Logger, zap.NewNop())
 	tools, err := p.Tools(plugin.MCP)

@@ -38,8 +38,8 @@ func update(id string, rev task.Revision, doc string, events ...string) task.Upd
 	return u
 }
 
-func eventsOf(t testing.TB, store task.Store, id string) (events []string) {
-	for event, err := range store.Events(t.Context(), id) {
+func eventsOf(t testing.TB, store task.Store) (events []string) {
+	for event, err := range store.Events(t.Context(), "t") {
 		require.NoError(t, err)
 		events = append(events, string(event))
 	}
@@ -103,7 +103,7 @@ func TestAnUpdateAndItsEventsLandTogether(t *testing.T) {
 	record, err := store.Load(t.Context(), "t")
 	require.NoError(t, err)
 	assert.Equal(t, "old", string(record.Doc))
-	assert.Equal(t, []string{"first"}, eventsOf(t, store, "t"))
+	assert.Equal(t, []string{"first"}, eventsOf(t, store))
 }
 
 func TestALongLogKeepsItsOrder(t *testing.T) {
@@ -114,7 +114,7 @@ func TestALongLogKeepsItsOrder(t *testing.T) {
 	}
 	_, err := store.Save(t.Context(), update("t", "", "{}", events...))
 	require.NoError(t, err)
-	assert.Equal(t, events, eventsOf(t, store, "t"))
+	assert.Equal(t, events, eventsOf(t, store))
 }
 
 func TestOddTextIsAsInFilestore(t *testing.T) {
@@ -134,7 +134,7 @@ func TestOddTextIsAsInFilestore(t *testing.T) {
 		require.NoError(t, err)
 		list, err := tasks.List(t.Context())
 		require.NoError(t, err)
-		_, reason, _ := strings.Cut(eventsOf(t, store, "t")[1], `"reason"`)
+		_, reason, _ := strings.Cut(eventsOf(t, store)[1], `"reason"`)
 		seen = append(seen, []string{res.Task.Name, res.Task.Pause.Reason, list[0].Name, list[0].Phase, list[0].Step, reason})
 	}
 	assert.Equal(t, seen[0], seen[1])
@@ -182,7 +182,7 @@ func TestACrashLosesAndDoublesNothing(t *testing.T) {
 					acknowledged.Store(event, true)
 					saves.Add(1)
 				case !errors.Is(err, task.ErrConflict):
-					assert.ErrorIs(t, err, task.ErrUnavailable)
+					assert.ErrorIs(t, err, task.ErrUnavailable) //nolint:testifylint // not on the test's goroutine
 					assert.NotContains(t, err.Error(), testpg.Password)
 					outages.Add(1)
 					time.Sleep(10 * time.Millisecond)
@@ -196,15 +196,15 @@ func TestACrashLosesAndDoublesNothing(t *testing.T) {
 	}
 	for range 2 {
 		progress(&saves)
-		assert.NoError(t, server.Crash())
+		require.NoError(t, server.Crash())
 		progress(&outages)
-		assert.NoError(t, server.Start())
+		require.NoError(t, server.Start())
 	}
 	progress(&saves)
 	stop.Store(true)
 	writers.Wait()
 
-	events := eventsOf(t, store, "t")
+	events := eventsOf(t, store)
 	record, err := store.Load(t.Context(), "t")
 	require.NoError(t, err)
 	assert.Equal(t, fmt.Sprint(len(events)), string(record.Doc), "one event for each update")

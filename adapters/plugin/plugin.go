@@ -37,8 +37,8 @@ import (
 type Options struct {
 	// Tasks serves the sag_task_ tools and the task's context.
 	Tasks *task.Service
-	// Orchestrator, over Tasks, gives the tools worktrees and diffs. Nil means one without.
-	Orchestrator *orchestrate.Orchestrator
+	// Worktrees, if set, gives those tools worktrees and diffs.
+	Worktrees orchestrate.Worktrees
 	// Workflow serves the project's policy, trackers and reminder.
 	Workflow *workflow.Workflow
 	// Agents serves one tool, call_<name>, for each name.
@@ -70,11 +70,12 @@ type Options struct {
 
 // A Plugin is a set of tools. It is safe for concurrent use.
 type Plugin struct {
-	opts     Options
-	tools    []tool
-	injector *inject.Injector // nil without tasks
-	asking   *inject.Injector // for a [Turn] with CanAsk
-	sessions sessions
+	opts         Options
+	tools        []tool
+	orchestrator *orchestrate.Orchestrator // nil without tasks, as the injectors are
+	injector     *inject.Injector
+	asking       *inject.Injector // for a [Turn] with CanAsk
+	sessions     sessions
 }
 
 // New returns a Plugin. opts may be nil, which gives one with no tools.
@@ -86,13 +87,9 @@ func New(opts *Options) (*Plugin, error) {
 		return nil, task.Errorf(task.ErrInvalid, "set Relay or Approver, not both")
 	}
 	if p.opts.Tasks != nil {
-		p.tools = slices.Concat(lifecycleTools(), stepTools(), gitTools(), planTools(), methodTools(), []tool{metricsTool(), rulesTool()})
-		if p.opts.Lean {
-			p.tools = leanTools(p.tools)
+		if err := p.serveTasks(); err != nil {
+			return nil, err
 		}
-		p.opts.Orchestrator = cmp.Or(p.opts.Orchestrator, orchestrate.New(p.opts.Tasks, nil))
-		p.injector = inject.New(p.opts.Tasks, &inject.Options{Tool: p.toolFor})
-		p.asking = inject.New(p.opts.Tasks, &inject.Options{Tool: p.offered})
 	}
 	for _, name := range slices.Sorted(maps.Keys(p.opts.Agents)) {
 		if !ident.Task("call_"+name) || name == "" || p.opts.Agents[name] == nil {
@@ -101,6 +98,18 @@ func New(opts *Options) (*Plugin, error) {
 		p.tools = append(p.tools, agentTool(name, p.opts.Agents[name]))
 	}
 	return p, nil
+}
+
+func (p *Plugin) serveTasks() error {
+	p.tools = slices.Concat(lifecycleTools(), stepTools(), gitTools(), planTools(), methodTools(), []tool{metricsTool(), rulesTool()})
+	if p.opts.Lean {
+		p.tools = leanTools(p.tools)
+	}
+	var errs [3]error
+	p.orchestrator, errs[0] = orchestrate.New(p.opts.Tasks, &orchestrate.Options{Worktrees: p.opts.Worktrees})
+	p.injector, errs[1] = inject.New(p.opts.Tasks, &inject.Options{Tool: p.toolFor})
+	p.asking, errs[2] = inject.New(p.opts.Tasks, &inject.Options{Tool: p.offered})
+	return cmp.Or(errs[:]...)
 }
 
 // CallOptions holds the optional settings of one [Plugin.Call].

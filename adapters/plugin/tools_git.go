@@ -1,7 +1,6 @@
 package plugin
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"strings"
@@ -29,7 +28,7 @@ type commitResult struct {
 }
 
 func commit(ctx context.Context, x *exchange, in commitInput) (commitResult, error) {
-	res, err := x.tasks.Commit(ctx, in.TaskID, in.Message)
+	res, err := x.tasks.Commit(ctx, task.CommitRequest{TaskID: in.TaskID, Message: in.Message})
 	err = x.saw(res.Result, err)
 	return commitResult{x.about(), in.Message, res.Commit.ID}, err
 }
@@ -46,7 +45,7 @@ type branchResult struct {
 }
 
 func branch(ctx context.Context, x *exchange, in branchInput) (branchResult, error) {
-	err := x.saw(x.tasks.Branch(ctx, in.TaskID, in.Name))
+	err := x.saw(x.tasks.Branch(ctx, task.BranchRequest{TaskID: in.TaskID, Name: in.Name}))
 	return branchResult{x.about(), x.task.Branch, fmt.Sprintf("Task %s is on branch %s.", x.task.ID, x.task.Branch)}, err
 }
 
@@ -66,7 +65,7 @@ type logEntry struct {
 }
 
 func gitLog(ctx context.Context, x *exchange, in gitLogInput) (gitLogResult, error) {
-	res, err := x.tasks.Log(ctx, in.TaskID, cmp.Or(in.MaxCount, 20))
+	res, err := x.tasks.Log(ctx, task.LogRequest{TaskID: in.TaskID, Limit: in.MaxCount})
 	err = x.saw(res.Result, err)
 	return gitLogResult{x.about(), each(res.Commits, func(c task.Commit) logEntry {
 		subject, _, _ := strings.Cut(c.Message, "\n")

@@ -94,7 +94,7 @@ type planProgress struct {
 
 func planUpdate(ctx context.Context, x *exchange, in planUpdateInput) (planUpdateResult, error) {
 	x.aboutSubtask = true
-	res, err := x.opts.Orchestrator.Report(ctx, task.UpdateSubtaskRequest{
+	res, err := x.orchestrator.Report(ctx, task.UpdateSubtaskRequest{
 		TaskID: in.TaskID, SubtaskID: in.SubtaskID, Attempt: in.Attempt, Status: in.Status, Report: in.Context, Progress: x.reportCheck,
 	})
 	err, x.conflicts = x.saw(res.Result, err), res.Conflicts
@@ -126,9 +126,9 @@ type dispatchResult struct {
 
 func dispatch(ctx context.Context, x *exchange, in dispatchInput) (dispatchResult, error) {
 	x.aboutSubtask = true
-	d, err := x.opts.Orchestrator.Dispatch(ctx, orchestrate.DispatchRequest{
-		ClaimRequest: task.ClaimRequest{TaskID: in.TaskID, SubtaskID: in.SubtaskID, LeaseSeconds: in.LeaseSeconds, Worktree: in.Worktree},
-		MaxBrief:     in.MaxBrief, Progress: x.reportCheck,
+	d, err := x.orchestrator.Dispatch(ctx, orchestrate.DispatchRequest{
+		ClaimRequest: task.ClaimRequest{TaskID: in.TaskID, SubtaskID: in.SubtaskID, LeaseSeconds: in.LeaseSeconds}, Worktree: in.Worktree,
+		MaxBrief: in.MaxBrief, Progress: x.reportCheck,
 	})
 	err = x.saw(d.Result, err)
 	s := d.Subtask
@@ -166,11 +166,11 @@ func review(ctx context.Context, x *exchange, in reviewInput) (reviewResult, err
 		return reviewResult{}, task.Errorf(task.ErrInvalid, "verdict: findings need a verdict, pass or changes")
 	}
 	if in.Verdict == "" {
-		r, err := x.opts.Orchestrator.Review(ctx, in.TaskID, in.Scope)
+		r, err := x.orchestrator.Review(ctx, orchestrate.ReviewRequest{TaskID: in.TaskID, Scope: in.Scope})
 		err = x.saw(r.Result, err)
 		return reviewResult{x.about(), r.Scope, x.task.StepID, "", r.Brief, "Give the context to a fresh reviewer, then record the verdict and findings."}, err
 	}
-	err := x.saw(x.tasks.RecordReview(ctx, task.ReviewRequest{
+	err := x.saw(x.tasks.RecordReview(ctx, task.RecordReviewRequest{
 		TaskID: in.TaskID, Passed: in.Verdict == reviewPass, Findings: in.Findings, Actor: task.Actor{By: "model", Via: "tool"},
 	}))
 	message := "The review passed. It counts until a file changes."

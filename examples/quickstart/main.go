@@ -86,7 +86,7 @@ func run(ctx context.Context, out io.Writer) error {
 	if err != nil {
 		return err
 	}
-	history, err := host.Tasks.Log(ctx, "", 1)
+	history, err := host.Tasks.Log(ctx, task.LogRequest{Limit: 1})
 	if err != nil {
 		return err
 	}

@@ -60,6 +60,7 @@ func TestGo(t *testing.T) {
 			features = append(features, strings.TrimPrefix(p.ImportPath, module+"/")+": "+feature)
 		}
 	}
+	assert.NotContains(t, strings.Join(features, "\n"), "internal/", "no program can name an internal type")
 	Check(t, "go.txt", features)
 }
 
@@ -118,8 +119,7 @@ func (s surface) methods(o *types.TypeName) (lines []string) {
 	for receiver, set := range map[string]*types.MethodSet{"": ofValue, "*": types.NewMethodSet(types.NewPointer(o.Type()))} {
 		for m := range set.Methods() {
 			fn := m.Obj().(*types.Func)
-			callable := fn.Exported() && !strings.Contains(s.signature(fn), "internal/")
-			if callable && (set == ofValue || ofValue.Lookup(nil, fn.Name()) == nil) {
+			if fn.Exported() && (set == ofValue || ofValue.Lookup(nil, fn.Name()) == nil) {
 				lines = append(lines, fmt.Sprintf("type %s method (%s%[1]s) %[3]s", o.Name(), receiver, s.signature(fn)))
 			}
 		}

@@ -32,7 +32,7 @@ func BenchmarkAdvance(b *testing.B) {
 	ours, theirs := largeRepo(b), largeRepo(b)
 	host, err := local.Open(testenv.NewDir(b).Path, &local.Options{AllowWorkdirs: []string{ours.Path}})
 	require.NoError(b, err)
-	req := definition("t", 100)
+	req := definition(100)
 	for i := range req.Phases[0].Steps {
 		req.Phases[0].Steps[i].Verification = task.Verification{}
 	}

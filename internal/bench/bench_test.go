@@ -65,7 +65,7 @@ func repeated(times int, fn func() error) func() error {
 // usualSteps makes a task of about 5 KB.
 const usualSteps = 9
 
-func definition(id string, steps int) task.CreateRequest {
+func definition(steps int) task.CreateRequest {
 	phase := task.Phase{ID: "p", Name: "Build"}
 	for i := range steps {
 		phase.Steps = append(phase.Steps, task.Step{
@@ -73,7 +73,7 @@ func definition(id string, steps int) task.CreateRequest {
 			Verification: task.Verification{Commands: []string{"true"}},
 		})
 	}
-	return task.CreateRequest{ID: id, Name: "A usual task", Phases: []task.Phase{phase}}
+	return task.CreateRequest{ID: "t", Name: "A usual task", Phases: []task.Phase{phase}}
 }
 
 // newHost returns a host whose active task is t.
@@ -81,7 +81,7 @@ func newHost(b testing.TB, opts *local.Options) (*local.Host, testenv.Dir) {
 	pool := testenv.NewDir(b)
 	host, err := local.Open(pool.Path, opts)
 	require.NoError(b, err)
-	_, err = host.Tasks.Create(b.Context(), definition("t", usualSteps))
+	_, err = host.Tasks.Create(b.Context(), definition(usualSteps))
 	require.NoError(b, err)
 	return host, pool
 }

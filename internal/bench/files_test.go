@@ -34,7 +34,7 @@ func withHistory(b *testing.B, events int) (*local.Host, testenv.Dir) {
 	require.NoError(b, err)
 	res, err := host.Tasks.Metrics(b.Context(), "", metrics.Task)
 	require.NoError(b, err)
-	require.Equal(b, events+1, res.Report.Verification.Runs)
+	require.Equal(b, events+1, res.Verification.Runs)
 	return host, pool
 }
 

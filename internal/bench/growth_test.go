@@ -31,14 +31,14 @@ type dimension struct {
 
 var dimensions = []dimension{
 	{"steps", 100, func(s *session, n int) {
-		phases := definition("t", n).Phases
+		phases := definition(n).Phases
 		s.create(phases)
 		phases[0].Steps[n-1].Name = "Renamed"
 		s.call("amend", `{"phases":%s}`, encode(phases))
 		s.closeStep()
 	}},
 	{"subtasks", 500, func(s *session, n int) {
-		s.create(definition("t", 2).Phases)
+		s.create(definition(2).Phases)
 		s.call("plan", `{"subtasks":[{"id":"s0","title":"First"}%s]}`, each(n, func(i int) string {
 			return fmt.Sprintf(`,{"id":"s%d","title":"Next","depends_on":["s%d"]}`, i+1, i)
 		}))
@@ -49,24 +49,24 @@ var dimensions = []dimension{
 		s.check(s.store.SaveRules(context.Background(), fmt.Appendf(nil, `{"version":1,"rules":[{"id":"first","content":"First"}%s]}`, each(n, func(i int) string {
 			return fmt.Sprintf(`,{"id":"r%d","content":"Keep to rule %[1]d of the house"}`, i)
 		})), ""))
-		s.create(definition("t", 2).Phases)
+		s.create(definition(2).Phases)
 		s.call("rules", `{"action":"toggle","rule_id":"first"}`)
 		s.call("rules", `{"action":"list"}`)
 	}},
 	{"files", 1000, func(s *session, n int) {
-		s.create(definition("t", 2).Phases)
+		s.create(definition(2).Phases)
 		for i := range n {
 			s.workspace.Repo("t").Write(fmt.Sprint("dir/", i), "content\n")
 		}
 		s.closeStep()
 	}},
 	{"output", 10_000, func(s *session, n int) {
-		s.create(definition("t", 2).Phases)
+		s.create(definition(2).Phases)
 		s.runner.On("true", tasktest.Reply{Stdout: strings.Repeat("ok  \texample.com/p\t0.1s\tcoverage: 80.0% of statements\n", n)})
 		s.closeStep()
 	}},
 	{"tracker", 1000, func(s *session, n int) {
-		s.create(definition("t", 2).Phases)
+		s.create(definition(2).Phases)
 		s.project["TODO.md"] = &fstest.MapFile{Data: []byte(each(n, func(i int) string { return fmt.Sprintf("## Part %d\n- [x] Done\n- [ ] Open\n", i) }))}
 	}},
 }

@@ -81,6 +81,9 @@ func (c doctorCmd) Run(ctx context.Context, a *app) error {
 	if err != nil {
 		return err
 	}
+	if all, err := host.Tasks.List(ctx); err == nil && len(all) == 0 {
+		findings = append(findings, task.Finding{Message: "it has no tasks; if you expected some, check --root and --store"})
+	}
 	healthy := !slices.ContainsFunc(findings, func(f task.Finding) bool { return f.Fault })
 	if c.JSON {
 		err = printJSON(a.console, struct {

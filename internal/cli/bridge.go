@@ -66,7 +66,7 @@ func (a *app) openOutbox() error {
 	}
 	notifier, err := webhook.Discover("", nil)
 	if err == nil {
-		a.outbox = bridge.NewOutbox(notifier, func(err error) { a.warn([]string{err.Error()}) })
+		a.outbox = bridge.NewOutbox(notifier, &bridge.OutboxOptions{OnError: func(err error) { a.warn([]string{err.Error()}) }})
 	}
 	return err
 }

@@ -9,6 +9,8 @@ import (
 	"io"
 	"os"
 	"os/signal"
+	"slices"
+	"strings"
 	"syscall"
 
 	"github.com/alecthomas/kong"
@@ -97,20 +99,27 @@ func run(ctx context.Context, args []string, out *console) error {
 	if err != nil {
 		return err
 	}
-	if len(args) == 0 {
-		args = []string{"--help"}
+	if len(args) == 0 || args[0] == "help" {
+		args = slices.Concat(args[min(1, len(args)):], []string{"--help"})
 	}
 	command, err := parser.Parse(args)
 	if helped {
 		return nil
 	}
 	if err != nil {
+		for _, tool := range []string{"verify", "advance"} {
+			if strings.HasPrefix(err.Error(), "unexpected argument "+tool) {
+				return fmt.Errorf("%s is a tool of the model's: run longhaul call sag_task_%[1]s", tool)
+			}
+		}
 		return fmt.Errorf("%w (see longhaul --help)", err)
 	}
 	a := &app{settings: line.settings, console: out}
 	err = command.Run(a)
 	if a.outbox != nil {
-		a.outbox.Close(deliveryPatience)
+		patience, cancel := context.WithTimeout(context.WithoutCancel(ctx), deliveryPatience)
+		defer cancel()
+		a.outbox.Close(patience)
 	}
 	for _, db := range a.databases {
 		_ = db.Close() // every statement has had its answer

@@ -78,6 +78,9 @@ func (c approveCmd) Run(ctx context.Context, a *app) error {
 	}
 	a.printf("%s: %s.", c.Gate, verdict)
 	a.printOutcome(res)
+	if verdict == task.Approve && res.Closed == nil && res.Task.Status == task.Active && !res.Away {
+		a.printf("The step stays open until its agent advances.")
+	}
 	return nil
 }
 

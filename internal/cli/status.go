@@ -103,7 +103,7 @@ func (c statusCmd) Run(ctx context.Context, a *app) error {
 	}
 	if res.Away && len(t.Requests) > 0 && t.Published.Commit != "" {
 		// Reading the log fetches the work, for the diff below.
-		if _, err := host.Tasks.Log(ctx, t.ID, 1); err != nil {
+		if _, err := host.Tasks.Log(ctx, task.LogRequest{TaskID: t.ID, Limit: 1}); err != nil {
 			a.warn([]string{err.Error()})
 		} else {
 			res.Fingerprint = t.Published.Fingerprint

@@ -174,11 +174,8 @@ func TestWorkflowFindsTheRootAndStaysInsideIt(t *testing.T) {
 	assert.Empty(t, p.do("workflow", outside.Path, "--prompt"))
 }
 
-// BenchmarkSteadyTurn reports a turn's cost as a multiple of one os.Stat.
-func timed(times int, fn func()) time.Duration {
+func timed(fn func()) time.Duration {
 	start := time.Now()
-	for range times {
-		fn()
-	}
+	fn()
 	return time.Since(start)
 }

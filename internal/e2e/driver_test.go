@@ -190,7 +190,7 @@ func BenchmarkDriver(b *testing.B) {
 		p, a := pool{Dir: testenv.NewDir(b)}.inProcesses(), newAgent(b, `sleep 2; echo done > "$LONGHAUL_SUBTASK"`)
 		p.create(step("a", check("test -f s15")))
 		p.plan(numbered(16)...)
-		took += timed(1, func() { p.drive(a, 0, "--workers", "4") })
+		took += timed(func() { p.drive(a, 0, "--workers", "4") })
 	}
 	b.ReportMetric(took.Seconds()/float64(8*b.N), "x-ideal")
 }

@@ -110,6 +110,17 @@ func TestGateNeedsNoRequestIfNothingElseBlocks(t *testing.T) {
 	assert.Equal(t, "b", p.status().StepID)
 }
 
+func TestARepeatedRejectionIsRecordedOnce(t *testing.T) {
+	p := newPool(t)
+	p.create(step("a", gate("g")))
+	for asked := 1; asked <= 2; asked++ {
+		p.blocked(task.BlockGate)
+		p.do("approve", "t", "g", "--decision", "reject")
+		p.do("approve", "t", "g", "--decision", "reject")
+		assert.Len(t, p.status().Decisions, asked)
+	}
+}
+
 func TestDecisionOnAPausedTaskTakesEffectOnTheNextAdvance(t *testing.T) {
 	p := newPool(t)
 	tree := p.create(step("a", gate("g")), step("b"))

@@ -286,8 +286,8 @@ func BenchmarkHook(b *testing.B) {
 			input := h.payload(promptEvents[name], hermesExtra(h.history...))
 			var hooks, versions time.Duration
 			for b.Loop() {
-				hooks += timed(1, func() { require.Contains(b, run(h.pool, input, "hook", name), steadyLine) })
-				versions += timed(1, func() { run(h.pool, "", "version") })
+				hooks += timed(func() { require.Contains(b, run(h.pool, input, "hook", name), steadyLine) })
+				versions += timed(func() { run(h.pool, "", "version") })
 			}
 			b.ReportMetric(float64(hooks)/float64(versions), "x-version")
 			b.ReportMetric(float64(hooks.Nanoseconds())/float64(b.N), "ns/op")
@@ -307,8 +307,8 @@ func BenchmarkHookHistory(b *testing.B) {
 	short, long := turn(2<<20), turn(20<<20)
 	var shorts, longs time.Duration
 	for b.Loop() {
-		shorts += timed(1, short)
-		longs += timed(1, long)
+		shorts += timed(short)
+		longs += timed(long)
 	}
 	b.ReportMetric(float64(longs)/float64(shorts), "x-2MB")
 	b.ReportMetric(float64(longs.Nanoseconds())/float64(b.N), "ns/op")

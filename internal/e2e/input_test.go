@@ -158,6 +158,7 @@ func TestAmbiguousTaskFilesAreRefused(t *testing.T) {
 		"appears twice":                 taskFile + "name: again\n",
 		"one task in each":              taskFile + "---\n" + taskFile,
 		"must be in quotes":             strings.Replace(taskFile, "[true]", "\n            - ! grep TODO notes", 1),
+		"starts with *":                 strings.Replace(taskFile, "[true]", "[*_test.go]", 1),
 		"Markdown fence":                "```yaml\n" + taskFile + "```\n",
 		"line 4 is indented with a tab": strings.Replace(taskFile, "  - id: 1.10", "\t- id: 1.10", 1),
 	} {

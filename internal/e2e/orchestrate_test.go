@@ -252,7 +252,7 @@ func BenchmarkPlanSize(b *testing.B) {
 	took := map[int]time.Duration{}
 	for b.Loop() {
 		for n, p := range pools {
-			took[n] += timed(1, func() { p.ok("plan_update", report(p.dispatch().ID, "pending")...) })
+			took[n] += timed(func() { p.ok("plan_update", report(p.dispatch().ID, "pending")...) })
 		}
 	}
 	b.ReportMetric(float64(took[1000])/float64(took[100]), "x-for-10x")

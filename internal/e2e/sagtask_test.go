@@ -79,6 +79,22 @@ func TestSagTaskTaskCarriesOnAndKeepsUnknownKeys(t *testing.T) {
 	assert.NotContains(t, state, "brainstorm_selected", "another step's method state is dropped")
 }
 
+func TestPlansThatSagTaskCommittedLeaveGitAndStayOnDisk(t *testing.T) {
+	p := sagTaskPool(t)
+	tree := p.Sub("crack")
+	tree.Write(".gitignore", stateFile+"\n")
+	tree.Write(".sag_plans/earlier.json", "{}")
+	tree.Git("init", "--quiet", "--initial-branch=master")
+	tree.CommitAll("Initial commit")
+
+	p.ok("resume", id("crack"))
+	p.passes()
+	p.ok("advance")
+	assert.Equal(t, "## master", tree.Git("status", "--short", "--branch"))
+	assert.Empty(t, tree.Git("ls-files", ".sag_plans"))
+	assert.True(t, tree.Exists(".sag_plans/earlier.json"))
+}
+
 func TestEveryShapeCanBeCompleted(t *testing.T) {
 	p := sagTaskPool(t)
 	completed := func() { t.Helper(); assert.Equal(t, task.Completed, p.status().Status) }

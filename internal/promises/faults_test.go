@@ -108,7 +108,7 @@ func (w world) withSubtask() {
 	w.withWork()
 	_, err := w.Tasks.Plan(w.ctx, task.PlanRequest{Subtasks: []task.Subtask{{ID: "x", Title: "X"}}})
 	require.NoError(w.t, err)
-	d, err := w.Orchestrator.Dispatch(w.ctx, orchestrate.DispatchRequest{ClaimRequest: task.ClaimRequest{SubtaskID: "x", Worktree: true}})
+	d, err := w.Orchestrator.Dispatch(w.ctx, orchestrate.DispatchRequest{ClaimRequest: task.ClaimRequest{SubtaskID: "x"}, Worktree: true})
 	require.NoError(w.t, err)
 	testenv.Dir{T: w.t, Path: d.Worktree}.Write("part", "of subtask x")
 	w.pool.Write("t/meanwhile", "in the task")

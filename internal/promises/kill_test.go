@@ -79,7 +79,7 @@ func cause(ctx context.Context, host *local.Host, id string, at task.Result, nex
 			_, err = host.Tasks.Plan(ctx, task.PlanRequest{TaskID: id, Subtasks: []task.Subtask{{ID: "x", Title: "X"}}})
 		}
 		if err == nil {
-			_, err = host.Orchestrator.Dispatch(ctx, orchestrate.DispatchRequest{ClaimRequest: task.ClaimRequest{TaskID: id, Worktree: true}})
+			_, err = host.Orchestrator.Dispatch(ctx, orchestrate.DispatchRequest{ClaimRequest: task.ClaimRequest{TaskID: id}, Worktree: true})
 		}
 	case task.EventSubtaskComplete:
 		err = doSubtask(ctx, host, at.Task)
@@ -102,7 +102,7 @@ func cause(ctx context.Context, host *local.Host, id string, at task.Result, nex
 
 func doSubtask(ctx context.Context, host *local.Host, t task.Task) error {
 	if !t.Work.Plan.All()[0].Merging {
-		d, err := host.Orchestrator.Dispatch(ctx, orchestrate.DispatchRequest{ClaimRequest: task.ClaimRequest{TaskID: t.ID, SubtaskID: "x", Worktree: true}})
+		d, err := host.Orchestrator.Dispatch(ctx, orchestrate.DispatchRequest{ClaimRequest: task.ClaimRequest{TaskID: t.ID, SubtaskID: "x"}, Worktree: true})
 		if err != nil {
 			return err
 		}

@@ -57,6 +57,9 @@ func ToJSON(data []byte) (json.RawMessage, error) {
 	return json.Marshal(value)
 }
 
+// bareGlob matches a value that YAML takes for an alias, and that is no alias's name.
+var bareGlob = regexp.MustCompile(`^[^"'#]*(?:[\[,]|[:-] ) *\*[\w-]*[.*/?]`)
+
 // explain names the usual causes, which the parser's messages do not.
 func explain(data []byte, err error) error {
 	n := 0
@@ -70,6 +73,8 @@ func explain(data []byte, err error) error {
 			return fmt.Errorf("%w; line %d is a // comment, which neither JSON nor YAML has", err, n)
 		case bytes.Contains(line, []byte(":\u00A0")) || bytes.HasPrefix(content, []byte("\u00A0")):
 			return fmt.Errorf("%w; line %d has a no-break space where a plain one is needed", err, n)
+		case bareGlob.Match(line):
+			return fmt.Errorf("%w; line %d has a value that starts with *, which must be in quotes", err, n)
 		case bytes.Contains(indent, []byte("\t")) && !bytes.HasPrefix(bytes.TrimSpace(data), []byte("{")):
 			return fmt.Errorf("%w; line %d is indented with a tab, and YAML needs spaces", err, n)
 		}
