@@ -31,6 +31,9 @@ func (r *Remote) Unpack(ctx context.Context, taskID, dir, branch string, p task.
 	if u.head, err = c.Head(ctx); err != nil && !errors.Is(err, task.ErrNotFound) {
 		return nil, err
 	}
+	if err := c.switcher(forUnpack).undo(ctx); err != nil {
+		return nil, err
+	}
 	err = u.run(ctx, branch, byProducts)
 	return u.kept, err
 }
@@ -163,7 +166,7 @@ func (u *unpacking) replaceFiles(ctx context.Context, now task.Snapshot, byProdu
 	if err := u.makeWay(ctx, staying, u.parcel.Fingerprint); err != nil {
 		return err
 	}
-	return u.switchFiles(ctx, now.Tree, u.parcel.Fingerprint)
+	return u.switcher(forUnpack).run(ctx, fileSwitch{Head: u.head.Commit, From: now.Tree, To: u.parcel.Fingerprint})
 }
 
 // replaceIndex leaves the uncommitted work unstaged, but keeps this machine's

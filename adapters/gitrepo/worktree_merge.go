@@ -132,7 +132,6 @@ func (w *worktree) checkNested(ctx context.Context, c *checkout, tree string) er
 
 // Land changes the files before the branch. After a crash between the two, the
 // work is uncommitted in the task's tree, where merging it again changes nothing.
-// A file that git was killed while writing shows as a conflict.
 func (w *worktree) Land(ctx context.Context, onto task.Head, byProducts []task.File, message string) error {
 	tip, err := w.main.Tip(ctx, w.branch)
 	if err != nil || tip == onto.Commit {
@@ -149,24 +148,11 @@ func (w *worktree) Land(ctx context.Context, onto task.Head, byProducts []task.F
 	if err := w.main.makeWay(ctx, byProducts, merge.ID); err != nil {
 		return err
 	}
-	if err := w.main.switchFiles(ctx, onto.Commit, merge.ID); err != nil {
-		return task.Errorf(task.ErrConflict, "a file in %s is in the way of the merge (%w); move it, and try again", w.main.dir, err)
+	if err := w.main.switcher(forMerge).run(ctx, fileSwitch{Head: onto.Commit, From: onto.Commit, To: merge.ID}); err != nil {
+		return err
 	}
 	if err := w.main.setBranch(ctx, onto.Branch, onto.Commit, merge.ID); err != nil {
 		return err
 	}
 	return w.main.resetIndex(ctx)
-}
-
-// switchFiles changes the work tree from one commit or tree to another, unless
-// a file that it would touch differs from the first.
-func (c cli) switchFiles(ctx context.Context, from, to string) error {
-	return c.withPrivateIndex(func(git program, _ string) error {
-		if _, err := git.run(ctx, "read-tree", from); err != nil {
-			return err
-		}
-		_, _ = git.run(ctx, "update-index", "-q", "--refresh") // the next command refuses a file that differs
-		_, err := git.run(ctx, "read-tree", "-m", "-u", from, to)
-		return err
-	})
 }

@@ -33,9 +33,21 @@ func (w *Workspace) worktreesDir(taskID string) string {
 	return filepath.Join(w.pool, taskID, poolPrefix+"worktrees")
 }
 
-// LockMerges implements [orchestrate.Worktrees].
+// LockMerges implements [orchestrate.Worktrees]. It takes back the files of a
+// merge that was cut off while it wrote them.
 func (w *Workspace) LockMerges(ctx context.Context, id orchestrate.RepoID) (func(), error) {
-	return w.repoOf(id).lockNamed(ctx, "merges-"+id.TaskID)
+	r := w.repoOf(id)
+	unlock, err := r.lockNamed(ctx, "merges-"+id.TaskID)
+	if err != nil {
+		return nil, err
+	}
+	if c, err := r.cli(); err == nil { // with no repository, or no git, there was no merge
+		if err := c.switcher(forMerge).undo(ctx); err != nil {
+			unlock()
+			return nil, err
+		}
+	}
+	return unlock, nil
 }
 
 // TryLockDriver implements [orchestrate.Worktrees].

@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"os"
+	"os/exec"
 	"strings"
 	"testing"
 	"time"
@@ -97,6 +98,38 @@ func TestACopyOfAPoolHasWorktreesOfItsOwn(t *testing.T) {
 	assert.Equal(t, "work", copied.tree().Read("x"))
 	assertTidy(t, copied.tree())
 	assert.Equal(t, before, p.Files())
+}
+
+func TestAMergeThatIsCutOffWhileWritingIsTakenBack(t *testing.T) {
+	git, err := exec.LookPath("git")
+	require.NoError(t, err)
+	for name, end := range map[string]string{"killed": "kill -9 $PPID", "disk full": "exit 128"} {
+		t.Run(name, func(t *testing.T) {
+			p := newPool(t)
+			tree := p.create(step("a"))
+			tree.Write("changed", "old text")
+			tree.Write("deleted", "old text")
+			p.plan(subtask("x"), subtask("y"))
+			x := p.worktree("x")
+			for _, file := range []string{"added", "changed", "edited"} {
+				x.Write(file, "new text")
+			}
+			x.Remove("deleted")
+
+			bin := testenv.NewDir(t)
+			bin.Script("git", `case $* in *"read-tree -m -u"*) rm deleted; printf new >added; printf ne >changed; `+end+`;; *) exec '`+git+`' "$@";; esac`)
+			failing := p.inProcesses("PATH=" + bin.Path + ":" + os.Getenv("PATH"))
+			require.NotZero(t, failing.run("call", "sag_task_plan_update", "{"+strings.Join(report("x", "done"), ",")+"}").status)
+
+			tree.Write("edited", "by hand")
+			p.worktree("y")
+			assert.Equal(t, ".gitignore\nchanged\ndeleted\nedited", tree.Git("ls-files"))
+			assert.Equal(t, "old text, by hand", tree.Read("changed")+", "+tree.Read("edited"))
+			tree.Remove("edited")
+			p.done("x")
+			assert.Equal(t, "new text, new text", tree.Read("added")+", "+tree.Read("changed"))
+		})
+	}
 }
 
 func TestByProductsGiveWayToWork(t *testing.T) {

@@ -1,0 +1,123 @@
+package gitrepo
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/longhaul/longhaul/task"
+)
+
+// A switcher changes the files of a work tree from one tree to another. Git
+// writes them in place, so a kill or a full disk leaves some half written. A
+// note, which lasts while git writes, lets the switcher take that back.
+type switcher struct {
+	cli
+	note string
+}
+
+// Each purpose has its own note, because each is under another lock.
+const (
+	forMerge  = "longhaul-merging.json"
+	forUnpack = "longhaul-unpacking.json"
+)
+
+func (c cli) switcher(purpose string) switcher { return switcher{c, filepath.Join(c.gitDir, purpose)} }
+
+// A fileSwitch goes between two commits or trees, while the commit Head, if any, is checked out.
+type fileSwitch struct {
+	Head string `json:"head"`
+	From string `json:"from"`
+	To   string `json:"to"`
+}
+
+// run makes the switch, unless a file that it would touch differs from s.From.
+func (w switcher) run(ctx context.Context, s fileSwitch) error {
+	return w.withPrivateIndex(func(git program, _ string) error {
+		if _, err := git.run(ctx, "read-tree", s.From); err != nil {
+			return err
+		}
+		_, _ = git.run(ctx, "update-index", "-q", "--refresh") // the next command refuses a file that differs
+		if _, err := git.run(ctx, "read-tree", "--dry-run", "-m", "-u", s.From, s.To); err != nil {
+			return task.Errorf(task.ErrConflict, "a file in %s is in the way (%w); move it, and try again", w.dir, err)
+		}
+		if err := writeJSON(w.note, s); err != nil {
+			return err
+		}
+		if _, err := git.run(ctx, "read-tree", "-m", "-u", s.From, s.To); err != nil {
+			_ = w.undo(context.WithoutCancel(ctx)) // if this fails too, the note stays for the next call
+			return fmt.Errorf("the files in %s cannot be written, as on a full disk: %w; try again once they can", w.dir, err)
+		}
+		return os.Remove(w.note)
+	})
+}
+
+// undo takes back a switch that did not finish. It leaves what someone has
+// edited or committed since.
+func (w switcher) undo(ctx context.Context) error {
+	data, err := os.ReadFile(w.note)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	}
+	var s fileSwitch
+	if err := cmp.Or(err, json.Unmarshal(data, &s), checkIDs(s.From, s.To)); err != nil {
+		return fmt.Errorf("%s cannot be read: %w; remove it", w.note, err)
+	}
+	head, err := w.Head(ctx)
+	if err != nil && !errors.Is(err, task.ErrNotFound) {
+		return err
+	}
+	if head.Commit == s.Head {
+		if err := w.putBack(ctx, s); err != nil {
+			return fmt.Errorf("half-written files in %s cannot be put back: %w", w.dir, err)
+		}
+	}
+	return os.Remove(w.note)
+}
+
+func (w switcher) putBack(ctx context.Context, s fileSwitch) error {
+	changes, err := w.Diff(ctx, s.From, s.To)
+	if err != nil {
+		return err
+	}
+	var old []string
+	for _, change := range changes {
+		if !w.leftByGit(ctx, change.Path, s) {
+			continue
+		}
+		_ = os.Remove(filepath.Join(w.dir, change.Path)) // it may be missing
+		if change.Kind != task.Added {
+			old = append(old, change.Path)
+		}
+	}
+	return w.withPrivateIndex(func(git program, _ string) error {
+		if _, err := git.run(ctx, "read-tree", s.From); err != nil || len(old) == 0 {
+			return err
+		}
+		_, err := git.withStdin(strings.Join(old, "\x00")+"\x00").run(ctx, "checkout-index", "--force", "-z", "--stdin")
+		return err
+	})
+}
+
+// leftByGit reports whether a file is missing, or holds the start of its old or its new content.
+func (w switcher) leftByGit(ctx context.Context, name string, s fileSwitch) bool {
+	path := filepath.Join(w.dir, name)
+	if info, err := os.Lstat(path); err != nil || !info.Mode().IsRegular() {
+		return errors.Is(err, fs.ErrNotExist)
+	}
+	found, err := os.ReadFile(path)
+	for _, tree := range []string{s.To, s.From} {
+		var whole bytes.Buffer
+		if err == nil && w.git.stream(ctx, &whole, "cat-file", "--filters", tree+":"+name) == nil && bytes.HasPrefix(whole.Bytes(), found) {
+			return true
+		}
+	}
+	return false
+}
