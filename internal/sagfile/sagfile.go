@@ -109,8 +109,10 @@ func (t *Text) UnmarshalJSON(data []byte) error {
 	if data[0] == '"' || data[0] == 'n' {
 		return json.Unmarshal(data, (*string)(t))
 	}
-	*t = Text(data)
-	return nil
+	var compact bytes.Buffer
+	err := json.Compact(&compact, data)
+	*t = Text(compact.String())
+	return err
 }
 
 // Time is a time as SagTask writes it. One that cannot be read is zero.
