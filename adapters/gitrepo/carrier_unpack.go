@@ -100,10 +100,6 @@ func (u *unpacking) ownChanges(ctx context.Context, now task.Snapshot) ([]string
 	atRisk := map[string]bool{}
 	for _, change := range changes {
 		atRisk[change.Path] = change.Kind != task.Added || u.head.Commit != ""
-		// A git that was killed leaves the file that it was writing empty, or gone.
-		if info, err := os.Lstat(filepath.Join(u.dir, change.Path)); u.last.Arriving != "" && (err != nil || info.Size() == 0) {
-			delete(atRisk, change.Path)
-		}
 	}
 	for _, safe := range []string{u.head.Tree, u.last.Fingerprint, u.last.Arriving} {
 		differences, err := u.repo.Diff(ctx, now.Tree, safe)

@@ -76,7 +76,7 @@ func (w switcher) undo(ctx context.Context) error {
 	}
 	if head.Commit == s.Head {
 		if err := w.putBack(ctx, s); err != nil {
-			return fmt.Errorf("half-written files in %s cannot be put back: %w", w.dir, err)
+			return fmt.Errorf("half-written files in %s cannot be put back: %w; try again, or mend them by hand and remove %s", w.dir, err, w.note)
 		}
 	}
 	return os.Remove(w.note)
@@ -89,7 +89,11 @@ func (w switcher) putBack(ctx context.Context, s fileSwitch) error {
 	}
 	var old []string
 	for _, change := range changes {
-		if !w.leftByGit(ctx, change.Path, s) {
+		left, err := w.leftByGit(ctx, change, s)
+		if err != nil {
+			return err
+		}
+		if !left {
 			continue
 		}
 		_ = os.Remove(filepath.Join(w.dir, change.Path)) // it may be missing
@@ -97,8 +101,11 @@ func (w switcher) putBack(ctx context.Context, s fileSwitch) error {
 			old = append(old, change.Path)
 		}
 	}
+	if len(old) == 0 {
+		return nil
+	}
 	return w.withPrivateIndex(func(git program, _ string) error {
-		if _, err := git.run(ctx, "read-tree", s.From); err != nil || len(old) == 0 {
+		if _, err := git.run(ctx, "read-tree", s.From); err != nil {
 			return err
 		}
 		_, err := git.withStdin(strings.Join(old, "\x00")+"\x00").run(ctx, "checkout-index", "--force", "-z", "--stdin")
@@ -107,17 +114,21 @@ func (w switcher) putBack(ctx context.Context, s fileSwitch) error {
 }
 
 // leftByGit reports whether a file is missing, or holds the start of its old or its new content.
-func (w switcher) leftByGit(ctx context.Context, name string, s fileSwitch) bool {
-	path := filepath.Join(w.dir, name)
+func (w switcher) leftByGit(ctx context.Context, change task.Change, s fileSwitch) (bool, error) {
+	path := filepath.Join(w.dir, change.Path)
 	if info, err := os.Lstat(path); err != nil || !info.Mode().IsRegular() {
-		return errors.Is(err, fs.ErrNotExist)
+		return errors.Is(err, fs.ErrNotExist), nil
 	}
 	found, err := os.ReadFile(path)
-	for _, tree := range []string{s.To, s.From} {
+	if err != nil {
+		return false, err
+	}
+	holding := map[task.ChangeKind][]string{task.Added: {s.To}, task.Modified: {s.To, s.From}, task.Deleted: {s.From}}
+	for _, tree := range holding[change.Kind] {
 		var whole bytes.Buffer
-		if err == nil && w.git.stream(ctx, &whole, "cat-file", "--filters", tree+":"+name) == nil && bytes.HasPrefix(whole.Bytes(), found) {
-			return true
+		if err := w.git.stream(ctx, &whole, "cat-file", "--filters", tree+":"+change.Path); err != nil || bytes.HasPrefix(whole.Bytes(), found) {
+			return err == nil, err
 		}
 	}
-	return false
+	return false, nil
 }
