@@ -56,15 +56,12 @@ func writeJSON[T any](path string, value T) error {
 }
 
 func (w *worktree) open() (*checkout, error) {
-	if err := w.relink(); err != nil {
-		return nil, err
-	}
 	engine, err := w.repo.cli()
+	if err == nil && !w.belongs(engine.layout) {
+		engine, err = w.relink()
+	}
 	if err != nil {
 		return nil, err
-	}
-	if !w.belongs(engine.layout) {
-		return nil, task.Errorf(task.ErrNotFound, "%s is not a worktree of the task's repository", w.Dir())
 	}
 	c := &checkout{cli: engine}
 	data, err := os.ReadFile(c.notesFile())

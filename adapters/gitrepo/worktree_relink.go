@@ -7,28 +7,36 @@ import (
 	"strings"
 
 	"github.com/longhaul/longhaul/internal/fspath"
+	"github.com/longhaul/longhaul/task"
 )
 
 // relink mends the two absolute paths that tie a worktree to its repository,
 // after the pool was moved, copied or restored elsewhere. git worktree repair
 // would, for a copy, take over the original's worktree.
-func (w *worktree) relink() error {
-	link := filepath.Join(w.Dir(), ".git")
-	if info, err := os.Lstat(link); err != nil || !info.Mode().IsRegular() {
-		return nil //nolint:nilerr // there is no worktree to mend
+func (w *worktree) relink() (cli, error) {
+	link, gitDir := filepath.Join(w.Dir(), ".git"), w.record()
+	if info, err := os.Lstat(link); err != nil || !info.Mode().IsRegular() || gitDir == "" {
+		return cli{}, task.Errorf(task.ErrNotFound, "%s is not a worktree of the task's repository", w.Dir())
 	}
-	if l, err := w.repo.locate(); err != nil || w.belongs(l) {
-		return err
+	err := errors.Join(
+		os.WriteFile(filepath.Join(gitDir, "gitdir"), []byte(fspath.Resolve(link)+"\n"), 0o644),
+		os.WriteFile(link, []byte("gitdir: "+gitDir+"\n"), 0o644))
+	if err != nil {
+		return cli{}, err
 	}
+	return w.repo.cli()
+}
+
+// record returns the git directory that the task's repository keeps for this
+// worktree's branch, or "" if there is none.
+func (w *worktree) record() string {
 	records := filepath.Join(w.main.commonDir, "worktrees")
-	entries, _ := os.ReadDir(records) // with none, there is nothing to link to
+	entries, _ := os.ReadDir(records) // there may be none
 	for _, entry := range entries {
 		gitDir := fspath.Resolve(filepath.Join(records, entry.Name()))
-		if head, _ := os.ReadFile(filepath.Join(gitDir, "HEAD")); strings.TrimSpace(string(head)) == "ref: refs/heads/"+w.branch {
-			return errors.Join(
-				os.WriteFile(filepath.Join(gitDir, "gitdir"), []byte(fspath.Resolve(link)+"\n"), 0o644),
-				os.WriteFile(link, []byte("gitdir: "+gitDir+"\n"), 0o644))
+		if head, _ := os.ReadFile(filepath.Join(gitDir, "HEAD")); strings.TrimSpace(string(head)) == "ref: "+headsPrefix+w.branch {
+			return gitDir
 		}
 	}
-	return nil
+	return ""
 }
