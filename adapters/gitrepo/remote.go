@@ -6,12 +6,12 @@ import (
 	"errors"
 	"fmt"
 	"os/exec"
-	"path/filepath"
 	"strings"
 	"time"
 
 	"go.uber.org/zap"
 
+	"github.com/longhaul/longhaul/internal/gitenv"
 	"github.com/longhaul/longhaul/internal/ident"
 	"github.com/longhaul/longhaul/internal/text"
 	"github.com/longhaul/longhaul/task"
@@ -43,12 +43,9 @@ func NewRemote(url string, opts *RemoteOptions) (*Remote, error) {
 	if !strings.Contains(url, idPlaceholder) || strings.HasPrefix(url, "-") {
 		return nil, task.Errorf(task.ErrInvalid, "remote: %q must be a URL or path with %s where the task's id goes", text.Redact(url), idPlaceholder)
 	}
-	// Git takes a name with a colon before any slash for a URL.
-	if host, _, _ := strings.Cut(url, "/"); !strings.Contains(host, ":") {
-		var err error
-		if url, err = filepath.Abs(url); err != nil {
-			return nil, err
-		}
+	url, err := gitenv.AbsRemote(url)
+	if err != nil {
+		return nil, err
 	}
 	return &Remote{url: url, git: findGit(cmp.Or(opts, &RemoteOptions{}).Logger)}, nil
 }

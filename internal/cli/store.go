@@ -4,9 +4,7 @@ import (
 	"cmp"
 	"database/sql"
 	"encoding/json"
-	"errors"
 	"fmt"
-	"io/fs"
 	"os"
 	"path/filepath"
 	"strings"
@@ -17,6 +15,7 @@ import (
 
 	"github.com/longhaul/longhaul/adapters/pgstore"
 	"github.com/longhaul/longhaul/internal/fspath"
+	"github.com/longhaul/longhaul/internal/gitenv"
 	"github.com/longhaul/longhaul/internal/sagfile"
 	"github.com/longhaul/longhaul/internal/text"
 	"github.com/longhaul/longhaul/task"
@@ -88,7 +87,7 @@ func (s *settings) useSavedSharing() error {
 		return err
 	}
 	data, err := os.ReadFile(sharingFile(root))
-	if errors.Is(err, fs.ErrNotExist) || err != nil && !exists(sharingFile(root)) {
+	if err != nil && !exists(sharingFile(root)) {
 		return nil
 	}
 	saved, decodeErr := sagfile.Decode[sharing](data)
@@ -103,7 +102,8 @@ func (s *settings) useSavedSharing() error {
 }
 
 func (s settings) sharing() sharing {
-	return sharing{s.Store, absoluteIfPath(s.Remote), s.GithubOwner, s.Machine}
+	remote, _ := gitenv.AbsRemote(s.Remote) // with no working directory, it stays as given
+	return sharing{s.Store, cmp.Or(remote, s.Remote), s.GithubOwner, s.Machine}
 }
 
 func (s settings) saveSharing(root string) error {
@@ -112,15 +112,6 @@ func (s settings) saveSharing(root string) error {
 		return err
 	}
 	return os.WriteFile(sharingFile(root), append(data, '\n'), 0o600)
-}
-
-// absoluteIfPath follows git, which takes a name with a colon before any slash for a URL.
-func absoluteIfPath(remote string) string {
-	if host, _, _ := strings.Cut(remote, "/"); remote == "" || strings.Contains(host, ":") {
-		return remote
-	}
-	absolute, _ := filepath.Abs(remote)
-	return cmp.Or(absolute, remote)
 }
 
 // sharingFlags returns the flags that lead another shell to the same store. A

@@ -41,3 +41,12 @@ func Scrub(env []string) []string {
 		return false
 	})
 }
+
+// AbsRemote makes a remote absolute if it is a path. Git takes a name with a
+// colon before any slash for a URL.
+func AbsRemote(remote string) (string, error) {
+	if host, _, _ := strings.Cut(remote, "/"); remote == "" || strings.Contains(host, ":") {
+		return remote, nil
+	}
+	return filepath.Abs(remote)
+}
