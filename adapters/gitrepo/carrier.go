@@ -112,14 +112,14 @@ func (c cli) pack(ctx context.Context, omit []task.File) (_ task.Parcel, omitted
 }
 
 func (r *repo) worktrees(ctx context.Context) ([]*worktree, error) {
-	project := orchestrate.RepoID{TaskID: r.taskID}
-	names, err := r.workspace.Worktrees(ctx, project)
+	id := orchestrate.RepoID{TaskID: r.taskID}
+	names, err := r.workspace.Worktrees(ctx, id)
 	if err != nil {
 		return nil, err
 	}
 	var all []*worktree
 	for _, name := range names {
-		w, err := r.workspace.worktree(project, name)
+		w, err := r.workspace.worktree(id, name)
 		if err != nil {
 			return nil, err
 		}

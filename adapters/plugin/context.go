@@ -139,12 +139,12 @@ type ToolUse struct {
 }
 
 // Observe tells the workflow what a session has just done.
-func (p *Plugin) Observe(ctx context.Context, sessionID string, a ToolUse) error {
+func (p *Plugin) Observe(ctx context.Context, sessionID string, use ToolUse) error {
 	return p.sessions.update(ctx, sessionID, func(s *session) {
-		for _, file := range a.Wrote {
+		for _, file := range use.Wrote {
 			s.Workflow.Wrote(file)
 		}
-		if a.UsedTodoTool {
+		if use.UsedTodoTool {
 			s.Workflow.UsedTodoTool()
 		}
 	})

@@ -107,7 +107,7 @@ func (c hookCmd) answer(ctx context.Context, a *app) error {
 	}
 	switch in.Event {
 	case "PostToolUse", "AfterTool", "post_tool_call":
-		return host.Observe(ctx, turn.Session, in.activity())
+		return host.Observe(ctx, turn.Session, in.toolUse())
 	case "PreCompact", "PostCompact", "PreCompress":
 		return host.Forget(ctx, turn.Session)
 	case "SessionStart":
@@ -160,12 +160,12 @@ func (in hookInput) marks() func(string) bool {
 	return func(m string) bool { return found[m] }
 }
 
-func (in hookInput) activity() (a plugin.ToolUse) {
+func (in hookInput) toolUse() (use plugin.ToolUse) {
 	tool := strings.ToLower(in.Tool)
-	a.UsedTodoTool = slices.Contains([]string{"todowrite", "taskcreate", "taskupdate", "update_plan", "write_todos", "todo"}, tool)
+	use.UsedTodoTool = slices.Contains([]string{"todowrite", "taskcreate", "taskupdate", "update_plan", "write_todos", "todo"}, tool)
 	writes := slices.Contains([]string{"edit", "write", "multiedit", "notebookedit", "apply_patch", "write_file", "replace", "patch"}, tool)
 	if !writes || cmp.Or(in.Extra.Status, "ok") != "ok" {
-		return a
+		return use
 	}
 	files := []string{string(cmp.Or(in.Input.FilePath, in.Input.Path, in.Input.NotebookPath))}
 	if matches := patchedFile.FindAllStringSubmatch(string(in.Input.Command+in.Input.Patch), -1); matches != nil {
@@ -184,8 +184,8 @@ func (in hookInput) activity() (a plugin.ToolUse) {
 			file = filepath.Join(dir, file)
 		}
 		if rel, err := filepath.Rel(root, fspath.Resolve(file)); err == nil && filepath.IsLocal(rel) {
-			a.Wrote = append(a.Wrote, filepath.ToSlash(rel))
+			use.Wrote = append(use.Wrote, filepath.ToSlash(rel))
 		}
 	}
-	return a
+	return use
 }
