@@ -93,6 +93,12 @@ func TestApprovalInterruptedAtAnyWriteIsNeitherLostNorDoubled(t *testing.T) {
 	}
 }
 
+func TestAnAuditThatDidNotRunIsNotSound(t *testing.T) {
+	res, err := start(t, plain("a")).Audit(t.Context(), task.AuditRequest{TaskID: "absent"})
+	require.ErrorIs(t, err, task.ErrNotFound)
+	assert.False(t, res.Sound())
+}
+
 func TestHostHearsOfEachEventOnce(t *testing.T) {
 	step := gated("a")
 	step.Verification = checked("a").Verification

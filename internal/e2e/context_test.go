@@ -136,6 +136,23 @@ func TestEightProcessesEditTheGlobalRules(t *testing.T) {
 	assert.Contains(t, p.Read(".rules.json"), `"since": 1`)
 }
 
+func TestRulesAsPeopleSaveThem(t *testing.T) {
+	p := newPool(t)
+	const clean = "{\"version\": 1,\n\"rules\": [{\"id\": \"mine\", \"content\": \"Sei höflich.\", \"enabled\": false}]}\n"
+	p.Write(".rules.json", clean)
+	want := p.ok("rules", `"action":"list"`).raw
+	require.Contains(t, want, "Sei höflich.")
+	for name, saved := range map[string]string{
+		"BOM and CRLF": "\uFEFF" + strings.ReplaceAll(clean, "\n", "\r\n"),
+		"UTF-16":       inUTF16(clean),
+		"key case":     strings.NewReplacer("rules", "Rules", "content", "CONTENT", "enabled", "Enabled").Replace(clean),
+		"version 1.0":  strings.Replace(clean, "1", "1.0", 1),
+	} {
+		p.Write(".rules.json", saved)
+		assert.Equal(t, want, p.ok("rules", `"action":"list"`).raw, name)
+	}
+}
+
 func TestUnreadableRulesAreReportedAndNotOverwritten(t *testing.T) {
 	p := newPool(t)
 	const broken = `{"version":1,"rules":[{"id":"mine","content":"Be kind."},]}`

@@ -222,15 +222,17 @@ func TestInputPastALimitIsRefused(t *testing.T) {
 	}
 	long := `{"id":"x%d","title":"X","context":"` + strings.Repeat("x", 200_000) + `"}`
 	p.ok("plan", `"subtasks":[`+many(30, long)+`]`)
+	p.Write(".rules.json", `{"version":1,"rules":[`+many(2000, `{"id":"r%d","content":"x"}`)+`]}`)
 	before := p.Files()
 	for says, call := range map[string][2]string{
-		"limit of 8388608": {"pause", `{"reason":"` + strings.Repeat("x", 8<<20) + `"}`},
-		"limit of 262144":  {"pause", `{"reason":"` + strings.Repeat("x", 300_000) + `"}`},
-		"max depth":        {"amend", `{"phases":` + strings.Repeat("[", 1_000_000) + `}`},
-		"1 to 1000 steps":  {"amend", `{` + phases(many(1001, `{"id":"s%d","name":"S"}`)) + `}`},
-		"limit of 10000":   {"plan", `{"subtasks":[` + many(10_000, `{"title":"%d"}`) + `]}`},
-		"limit of 8 MiB":   {"plan", `{"subtasks":[` + many(30, strings.Replace(long, "x%d", "y%d", 1)) + `]}`},
-		"2000":             {"rules", `{"action":"add","content":"` + strings.Repeat("x", 2001) + `"}`},
+		"limit of 8388608":   {"pause", `{"reason":"` + strings.Repeat("x", 8<<20) + `"}`},
+		"limit of 262144":    {"pause", `{"reason":"` + strings.Repeat("x", 300_000) + `"}`},
+		"max depth":          {"amend", `{"phases":` + strings.Repeat("[", 1_000_000) + `}`},
+		"1 to 1000 steps":    {"amend", `{` + phases(many(1001, `{"id":"s%d","name":"S"}`)) + `}`},
+		"limit of 10000":     {"plan", `{"subtasks":[` + many(10_000, `{"title":"%d"}`) + `]}`},
+		"limit of 8 MiB":     {"plan", `{"subtasks":[` + many(30, strings.Replace(long, "x%d", "y%d", 1)) + `]}`},
+		"2000 rules already": {"rules", `{"action":"add","content":"x"}`},
+		"2000":               {"rules", `{"action":"add","content":"` + strings.Repeat("x", 2001) + `"}`},
 	} {
 		out := p.runWithInput(call[1], "call", "sag_task_"+call[0], "-")
 		assert.Equal(t, 1, out.status, says)

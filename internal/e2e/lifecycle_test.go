@@ -17,7 +17,8 @@ func TestEmptyPoolAnswersWithResults(t *testing.T) {
 	assert.Equal(t, "sag_task_list", p.refused(task.ErrNotFound, "status").Next)
 	p.refused(task.ErrNotFound, "git_log", id("absent"))
 	assert.Contains(t, p.refused(task.ErrNotFound, "stauts").Error, "did you mean sag_task_status?")
-	p.do("doctor")
+	assert.Contains(t, p.do("doctor"), "it has no tasks")
+	assert.Contains(t, p.fails("verify"), "longhaul call sag_task_verify")
 	assert.NoDirExists(t, p.Path, "reading creates nothing")
 }
 

@@ -1,9 +1,0 @@
-package local_test
-
-import (
-	"testing"
-
-	"github.com/longhaul/longhaul/internal/testenv"
-)
-
-func TestMain(m *testing.M) { testenv.Main(m) }
