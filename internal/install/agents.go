@@ -36,7 +36,7 @@ func (s *Steps) codex(t Target, dir string) {
 	}))
 	s.edit(filepath.Join(dir, "config.toml"), inTOML(t.block(strings.Join([]string{
 		"[mcp_servers.longhaul]", "command = " + literal(t.Bin), "args = " + literal(t.mcpArgs()), "tool_timeout_sec = " + toolPatience,
-	}, "\n"), tomlClash)))
+	}, "\n"), findServer)))
 	s.Advice = "Start Codex again, and trust the hooks with /hooks: it skips them until then.\n"
 }
 
@@ -45,21 +45,4 @@ func (s *Steps) gemini(t Target, dir string) {
 		t.hooks("gemini", 10_000, []event{{"BeforeAgent", ""}, {"AfterTool", "write_file|replace|write_todos"}}),
 		t.server())
 	s.Advice = "Start Gemini CLI again to load it.\n"
-}
-
-// dsh runs Claude Code's hooks, but has none for compaction, so tool results carry the context too.
-func (s *Steps) dsh(t Target, dir string) {
-	hooksFile := filepath.Join(dir, "longhaul-hooks.json")
-	hooks, _ := t.claudeHooks()(nil) // an empty file cannot be at fault
-	s.own(t, hooksFile, hooks)
-	s.edit(filepath.Join(dir, "cordis.patch.yml"), inYAMLList(t.block(strings.Join([]string{
-		"- insert:",
-		"    - id: mcp-longhaul",
-		"      name: '@deepseek-ai/dsh-mcp-client'",
-		"      config: {serverName: longhaul, transport: stdio, command: " + literal(t.Bin) + ", args: " + literal(t.mcpArgs()[:3]) + ", toolCallTimeoutMs: " + toolPatience + "000}",
-		"    - id: hooks-longhaul",
-		"      name: '@deepseek-ai/dsh-hooks-claude-code'",
-		"      config: {configPath: " + literal(hooksFile) + "}",
-	}, "\n"), yamlClash.Find)))
-	s.Advice = "Start DeepSeek Harness again to load it.\n"
 }

@@ -2,27 +2,91 @@ package install
 
 import (
 	"bytes"
-	"errors"
+	"cmp"
 	"fmt"
-	"io"
 	"regexp"
 	"slices"
 	"strings"
-
-	"github.com/pelletier/go-toml/v2"
-	"go.yaml.in/yaml/v3"
 )
 
+// These comments are for people. A host may drop or move them when it saves the
+// file, so our entry is found by its name.
 const (
 	blockStart = "# Added by longhaul install. Edits to this entry will be replaced."
 	blockEnd   = "# End of what longhaul install added."
 )
 
-var (
-	ourBlock = regexp.MustCompile(`(?s)` + regexp.QuoteMeta(blockStart) + `(.*?)` + regexp.QuoteMeta(blockEnd) + `[ \t]*\r?\n?`)
-	// entryStart matches a TOML table or a top-level item of a YAML list.
-	entryStart = regexp.MustCompile(`(?m)^(?:[ \t]*\[|- )`)
-)
+var ourComment = regexp.MustCompile(`(?:` + regexp.QuoteMeta(blockStart) + `|` + regexp.QuoteMeta(blockEnd) + `)[ \t]*\r?\n?`)
+
+// A span is some whole lines of a file, as byte offsets.
+type span struct{ from, to int }
+
+// An installed entry is where Longhaul stands in a TOML or YAML file.
+type installed struct {
+	// written holds the lines that install writes.
+	written []span
+	// inPlace is set if a new entry can stand where the first of them does.
+	inPlace bool
+	// additions holds what the user or the host has added to the entry. It stays
+	// until the entry goes, since a host may not start with only that.
+	additions []span
+	// clash, if set, is a line that keeps an entry from being written.
+	clash []byte
+}
+
+// block keeps one entry in a TOML or YAML file. find locates the one that is there.
+func (t Target) block(lines string, find func(file []byte) (installed, error)) edit {
+	return func(file []byte) ([]byte, error) {
+		old, err := find(file)
+		if err != nil {
+			return nil, err
+		}
+		outdated := slices.Clone(old.written)
+		for _, at := range ourComment.FindAllIndex(file, -1) {
+			outdated = append(outdated, span{at[0], at[1]})
+		}
+		if t.Remove {
+			return without(file, slices.Concat(outdated, old.additions), span{0, len(file)}), nil
+		}
+		if old.clash != nil {
+			return nil, fmt.Errorf("the line %#q is in the way of Longhaul's entry; change or remove it", bytes.TrimSpace(old.clash))
+		}
+		at := len(file)
+		if old.inPlace {
+			at = old.written[0].from
+		}
+		ours := strings.ReplaceAll(blockStart+"\n"+lines+"\n"+blockEnd+"\n", "\n", lineEnding(file))
+		return slices.Concat(endLine(without(file, outdated, span{0, at})), []byte(ours), without(file, outdated, span{at, len(file)})), nil
+	}
+}
+
+// without returns a part of a file, less the spans in gone.
+func without(file []byte, gone []span, part span) (rest []byte) {
+	for _, s := range slices.SortedFunc(slices.Values(gone), func(a, b span) int { return cmp.Compare(a.from, b.from) }) {
+		if s.from < part.to && s.to > part.from {
+			rest = append(rest, file[part.from:max(part.from, s.from)]...)
+			part.from = min(s.to, part.to)
+		}
+	}
+	return append(rest, file[part.from:part.to]...)
+}
+
+// trimmed returns s without the blank lines and comments at its end, which
+// belong to what follows.
+func (s span) trimmed(file []byte) span {
+	for {
+		content := bytes.TrimRight(file[s.from:s.to], "\r\n")
+		last := bytes.LastIndexAny(content, "\r\n") + 1
+		line := bytes.TrimSpace(content[last:])
+		if last == 0 || len(line) > 0 && line[0] != '#' {
+			end := s.from + len(content)
+			return span{s.from, end + len(firstLineBreak.Find(file[end:s.to]))}
+		}
+		s.to = s.from + last
+	}
+}
+
+var firstLineBreak = regexp.MustCompile(`^\r?\n?`)
 
 func lineEnding(file []byte) string {
 	if bytes.Contains(file, []byte("\r\n")) {
@@ -36,110 +100,4 @@ func endLine(file []byte) []byte {
 		return file
 	}
 	return slices.Concat(file, []byte(lineEnding(file)))
-}
-
-// block keeps one entry between two comments of a TOML or YAML file. clash
-// finds a line outside them that the entry cannot be added to.
-func (t Target) block(lines string, clash func(rest []byte) []byte) edit {
-	return func(file []byte) ([]byte, error) {
-		before, after := file, []byte(nil)
-		if at := ourBlock.FindSubmatchIndex(file); at != nil {
-			before, after = file[:at[0]], file[at[1]:]
-			// A host that saves the file may put its new entries ahead of a final comment.
-			inside := file[at[2]:at[3]]
-			if starts := entryStart.FindAllIndex(inside, 2); len(starts) == 2 {
-				after = slices.Concat(inside[starts[1][0]:], after)
-			}
-		} else if bytes.Contains(file, []byte(blockStart)) {
-			return nil, errors.New("the comment that closes Longhaul's entry is gone; remove that entry by hand")
-		}
-		rest := slices.Concat(before, after)
-		if t.Remove {
-			return rest, nil
-		}
-		if line := clash(rest); line != nil {
-			return nil, fmt.Errorf("the line %#q is in the way of Longhaul's entry; change or remove it", bytes.TrimSpace(line))
-		}
-		ours := strings.ReplaceAll(blockStart+"\n"+lines+"\n"+blockEnd+"\n", "\n", lineEnding(file))
-		return slices.Concat(endLine(before), []byte(ours), after), nil
-	}
-}
-
-var (
-	tomlTable = regexp.MustCompile(`^\[([^\[\]]+)\]`)
-	tomlNoise = strings.NewReplacer(" ", "", "\t", "", `"`, "", "'", "")
-)
-
-// tomlClash finds a line that defines mcp_servers.longhaul, or closes
-// mcp_servers to new tables. A table below ours, such as env, is the user's.
-func tomlClash(file []byte) []byte {
-	const ours = "mcp_servers.longhaul"
-	table := ""
-	for line := range bytes.Lines(file) {
-		plain := tomlNoise.Replace(string(line))
-		if header := tomlTable.FindStringSubmatch(plain); header != nil {
-			if table = header[1] + "."; header[1] == ours {
-				return line
-			}
-		} else if key, _, isPair := strings.Cut(plain, "="); isPair && !strings.HasPrefix(table, ours+".") {
-			if path := table + key + "."; path == "mcp_servers." || strings.HasPrefix(path, ours+".") {
-				return line
-			}
-		}
-	}
-	return nil
-}
-
-// inTOML applies an edit to a file that must be valid TOML.
-func inTOML(apply edit) edit {
-	return func(file []byte) ([]byte, error) {
-		err := toml.Unmarshal(file, &struct{}{})
-		if syntax, ok := errors.AsType[*toml.DecodeError](err); ok {
-			line, _ := syntax.Position()
-			err = fmt.Errorf("line %d: %w", line, err)
-		}
-		if err != nil {
-			return nil, fmt.Errorf("it is not valid TOML (%w)", err)
-		}
-		return apply(file)
-	}
-}
-
-var (
-	yamlClash = regexp.MustCompile(`(?m)^[^#\n]*serverName:\s*["']?longhaul["']?\s*(?:[,}#].*)?$`)
-	emptyList = regexp.MustCompile(`(?m)^\[\s*\][ \t]*\r?\n?`)
-)
-
-// inYAMLList applies an edit to a file that must stay a YAML list, even an empty one.
-func inYAMLList(apply edit) edit {
-	return func(file []byte) ([]byte, error) {
-		if _, err := countYAMLList(file); err != nil {
-			return nil, err
-		}
-		bare := emptyList.ReplaceAllLiteral(file, nil)
-		edited, err := apply(bare)
-		if err != nil || bytes.Equal(edited, bare) {
-			return file, err
-		}
-		n, err := countYAMLList(edited)
-		if n == 0 {
-			edited = slices.Concat(endLine(edited), []byte("[]"+lineEnding(file)))
-		}
-		return edited, err
-	}
-}
-
-func countYAMLList(file []byte) (int, error) {
-	var entries []yaml.Node
-	decoder := yaml.NewDecoder(bytes.NewReader(file))
-	err := decoder.Decode(&entries)
-	if err == nil { // an entry that follows a list in another style is only noticed here
-		if err = decoder.Decode(new(yaml.Node)); err == nil {
-			err = errors.New("it has more than one document")
-		}
-	}
-	if !errors.Is(err, io.EOF) {
-		return 0, fmt.Errorf("it is not a YAML list with one `- ` entry after another (%s)", strings.Join(strings.Fields(err.Error()), " "))
-	}
-	return len(entries), nil
 }

@@ -8,6 +8,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"github.com/tailscale/hujson"
+
+	"github.com/longhaul/longhaul/internal/testenv"
 )
 
 var (
@@ -20,11 +22,11 @@ func jsonEdits(t Target) []edit {
 }
 
 func tomlEdits(t Target) []edit {
-	return []edit{inTOML(t.block("[mcp_servers.longhaul]\nx = 1", tomlClash))}
+	return []edit{inTOML(t.block("[mcp_servers.longhaul]\nargs = ['mcp']", findServer))}
 }
 
 func yamlEdits(t Target) []edit {
-	return []edit{inYAMLList(t.block("- insert: [{serverName: longhaul}]", yamlClash.Find))}
+	return []edit{inYAMLList(t.block("- insert: [{id: mcp-longhaul, serverName: longhaul}]", findPlugins))}
 }
 
 func applyAll(file string, edits []edit) (_ string, err error) {
@@ -118,7 +120,7 @@ func TestUninstallRestoresTOMLAndYAML(t *testing.T) {
 		"",
 		"model = 'x' # why\r\n[mcp_servers.other]\r\nlonghaul = 1\r\n",
 		"# [mcp_servers.longhaul]\n[mcp_servers.longhaul-old]\nx = 1\n",
-		"[mcp_servers.longhaul.env]\nK = 'v'\n",
+		"prompt = '''\n[mcp_servers.longhaul]\n'''\n",
 	} {
 		roundTrip(t, file, tomlEdits)
 	}
@@ -149,7 +151,8 @@ func TestFilesThatCannotTakeOurEntryAreRefused(t *testing.T) {
 		{tomlEdits, "[mcp_servers]\nlonghaul = {command = 'x'}\n", "longhaul = {command"},
 		{tomlEdits, "a = 1\nb = \"open\n", "not valid TOML (line 2"},
 		{tomlEdits, "mcp_servers = {a = {}}\n", "in the way"},
-		{tomlEdits, blockStart + "\n[mcp_servers.longhaul]\n[theirs]\n", "by hand"},
+		{tomlEdits, "mcp_servers = {longhaul = {}}\n", "by hand"},
+		{yamlEdits, "- insert: [{id: mcp-longhaul}, {id: theirs}]\n", "by hand"},
 		{yamlEdits, "a: b\n", "not a YAML list"},
 		{yamlEdits, "[{id: x}]\n", "not a YAML list"},
 		{yamlEdits, "  - id: x\n", "not a YAML list"},
@@ -158,4 +161,80 @@ func TestFilesThatCannotTakeOurEntryAreRefused(t *testing.T) {
 		_, err := applyAll(c.file, c.edits(here))
 		assert.ErrorContains(t, err, c.want, c.file)
 	}
+}
+
+func TestOurEntryIsFoundByNameAndGoesWhole(t *testing.T) {
+	for _, c := range []struct {
+		edits func(Target) []edit
+		// saved is the file as a host has saved it, and kept what an install must leave in it.
+		saved, kept, uninstalled string
+	}{
+		{
+			tomlEdits,
+			"a = 1\n[mcp_servers.longhaul]\nargs = [\n  \"mcp\", # old\n]\nenabled = false\n# About x.\n[mcp_servers.x]\nb = 2\n[mcp_servers.\"longhaul\".tools.t]\nmode = 'approve'\n" + blockEnd + "\n",
+			"enabled = false\n# About x.\n[mcp_servers.x]\nb = 2\n[mcp_servers.\"longhaul\".tools.t]\nmode = 'approve'\n",
+			"a = 1\n# About x.\n[mcp_servers.x]\nb = 2\n",
+		},
+		{tomlEdits, blockStart + "\n[mcp_servers.longhaul]\n[theirs]\n", "[theirs]\n", "[theirs]\n"},
+		{tomlEdits, "[mcp_servers.longhaul.env]\r\nK = 'v'\r\n[b]\r\n", "K = 'v'", "[b]\r\n"},
+		{
+			yamlEdits,
+			"- id: x\n- insert:\n    - id: mcp-longhaul\n      config:\n        serverName: longhaul # old\n# Off for now.\n- id: mcp-longhaul\n  disabled: true\n",
+			"- id: mcp-longhaul\n  disabled: true\n",
+			"- id: x\n# Off for now.\n",
+		},
+		{
+			yamlEdits,
+			"- insert:\n    - id: mcp-longhaul\n      name: old\n    - id: theirs\n    - id: hooks-longhaul\n",
+			"- insert:\n    - id: theirs\n",
+			"- insert:\n    - id: theirs\n",
+		},
+	} {
+		assert.Equal(t, c.uninstalled, edited(t, c.saved, c.edits(gone)))
+		again := edited(t, c.saved, c.edits(here))
+		assert.Contains(t, again, c.kept)
+		assert.NotContains(t, again, "old")
+		assert.Equal(t, again, edited(t, again, c.edits(here)))
+		assert.Equal(t, c.uninstalled, edited(t, again, c.edits(gone)))
+	}
+	assert.Equal(t, "[mcp_servers]\nx = {}\n", edited(t, "[mcp_servers]\nlonghaul = {command = 'x'}\nx = {}\n", tomlEdits(gone)))
+}
+
+func TestTheHarnessIsGivenHooksOnlyWhereItHasTheirPackage(t *testing.T) {
+	home := testenv.NewDir(t)
+	install := func(target Target) {
+		var s Steps
+		s.dsh(target, home.Path)
+		require.NoError(t, s.err)
+		for _, change := range s.Changes {
+			require.NoError(t, change.Apply())
+		}
+	}
+	naming := func() (files []string) {
+		for name, content := range home.Files() {
+			if strings.Contains(content, hooksPackage) {
+				files = append(files, name)
+			}
+		}
+		return files
+	}
+	home.Write("profiles/web/cordis.patch.yml", "[]\n")
+	home.Symlink("profiles/node_modules/"+hooksPackage, "gone")
+	install(here)
+	assert.Empty(t, naming())
+	assert.Contains(t, home.Read(patchFile), serverPlugin)
+
+	home.Write("profiles/web/node_modules/"+hooksPackage+"/package.json", "{}")
+	install(here)
+	assert.Equal(t, []string{"profiles/web/" + patchFile}, naming())
+
+	home.Write("profiles/node_modules/@deepseek-ai/gone/package.json", "{}")
+	install(here)
+	assert.Equal(t, []string{patchFile}, naming())
+	assert.Equal(t, "[]\n", home.Read("profiles/web/"+patchFile))
+
+	home.Remove("profiles/node_modules")
+	install(here)
+	install(gone)
+	assert.Empty(t, naming())
 }

@@ -1,0 +1,63 @@
+package install
+
+import (
+	"bytes"
+	"os"
+	"path/filepath"
+)
+
+// hooksPackage runs Claude Code's hooks in DeepSeek Harness. Older releases come
+// without it, and do not start if a patch names it.
+const hooksPackage = "@deepseek-ai/dsh-hooks-claude-code"
+
+// dsh has no hook for compaction, so tool results carry the context too.
+func (s *Steps) dsh(t Target, dir string) {
+	hooksFile := filepath.Join(dir, "longhaul-hooks.json")
+	hooks, _ := t.claudeHooks()(nil) // an empty file cannot be at fault
+	s.own(t, hooksFile, hooks)
+	const insert = "- insert:"
+	server := plugIn(serverPlugin, "@deepseek-ai/dsh-mcp-client",
+		"serverName: longhaul, transport: stdio, command: "+literal(t.Bin)+", args: "+literal(t.mcpArgs()[:3])+", toolCallTimeoutMs: "+toolPatience+"000")
+	hooksEntry := plugIn(hooksPlugin, hooksPackage, "configPath: "+literal(hooksFile))
+
+	// The patch in the home applies to every profile, so it may name only what they all have.
+	profiles := filepath.Join(dir, "profiles")
+	everywhere := hasHooksPackage(profiles)
+	if everywhere {
+		server += hooksEntry
+	}
+	s.edit(filepath.Join(dir, patchFile), inYAMLList(t.block(insert+server, findPlugins)))
+	somewhere := everywhere
+	entries, _ := os.ReadDir(profiles) // there are none until it has run
+	for _, entry := range entries {
+		profile := filepath.Join(profiles, entry.Name())
+		if info, err := os.Stat(profile); err != nil || !info.IsDir() || entry.Name() == "node_modules" {
+			continue
+		}
+		wanted := !t.Remove && !everywhere && hasHooksPackage(profile)
+		old, _ := os.ReadFile(filepath.Join(profile, patchFile)) // it may have none
+		if wanted || bytes.Contains(old, []byte(hooksPlugin)) || t.Remove && bytes.Contains(old, []byte(serverPlugin)) {
+			inProfile := Target{Remove: !wanted}
+			s.edit(filepath.Join(profile, patchFile), inYAMLList(inProfile.block(insert+hooksEntry, findPlugins)))
+		}
+		somewhere = somewhere || wanted
+	}
+	s.Advice = "Start DeepSeek Harness again to load it.\n"
+	if !somewhere {
+		s.Advice += "It has no " + hooksPackage + " in " + profiles + ", so it gets the task's context with tool results only.\n" +
+			"For hooks too, add that package or move to a release that has it, start the harness once, and install again.\n"
+	}
+}
+
+const patchFile = "cordis.patch.yml"
+
+// plugIn returns an item for a patch's insert, with a line break ahead of it.
+func plugIn(id, pkg, config string) string {
+	return "\n    - id: " + id + "\n      name: '" + pkg + "'\n      config: {" + config + "}"
+}
+
+// hasHooksPackage looks where the harness links the packages that it comes with, and a profile keeps its own.
+func hasHooksPackage(dir string) bool {
+	_, err := os.Stat(filepath.Join(dir, "node_modules", hooksPackage, "package.json"))
+	return err == nil
+}
