@@ -6,7 +6,12 @@
 // of hosts may start at once.
 //
 // Documents and events are stored as bytes, so any text survives as it does in
-// a pool of files. Each call is one statement, and is never repeated here.
+// a pool of files. Each call is one statement, which is repeated only if the
+// server has rolled it back for clashing with another.
+//
+// It keeps nothing in a session, so it works through a pooler such as PgBouncer
+// in transaction mode, if the driver does. For pgx, add
+// default_query_exec_mode=exec to the URL.
 package pgstore
 
 import (
@@ -15,11 +20,10 @@ import (
 	"crypto/rand"
 	"database/sql"
 	"errors"
-	"slices"
+	mathrand "math/rand/v2"
 	"sync/atomic"
 	"time"
 
-	"github.com/longhaul/longhaul/internal/text"
 	"github.com/longhaul/longhaul/task"
 )
 
@@ -52,7 +56,8 @@ func New(db *sql.DB, opts *Options) (*Store, error) {
 	return &Store{db: db, machine: opts.Machine, timeout: cmp.Or(opts.Timeout, 5*time.Second)}, nil
 }
 
-// do runs one statement on tables that are up to date.
+// do runs one statement on tables that are up to date. statement must be safe
+// to call again after an error.
 func (s *Store) do(ctx context.Context, statement func(context.Context) error) error {
 	limited, cancel := context.WithTimeout(ctx, s.timeout)
 	defer cancel()
@@ -62,40 +67,27 @@ func (s *Store) do(ctx context.Context, statement func(context.Context) error) e
 		s.migrated.Store(err == nil)
 	}
 	if err == nil {
-		err = statement(limited)
+		err = retryClashes(limited, statement)
 	}
 	if err != nil && ctx.Err() != nil {
 		return ctx.Err()
 	}
-	return explain(err)
+	return s.explain(limited, err)
 }
 
-// explain classifies a driver's error by its SQLSTATE. One that has none did
-// not come from the server, so the server is out of reach.
-func explain(err error) error {
-	if _, ours := errors.AsType[*task.Error](err); ours || err == nil {
-		return err
+// retryClashes allows for a server whose transactions are serializable by default.
+func retryClashes(ctx context.Context, statement func(context.Context) error) error {
+	for pause := time.Millisecond; ; pause = min(2*pause, 50*time.Millisecond) {
+		err := statement(ctx)
+		if state := sqlState(err); state != serializationFailure && state != deadlockDetected {
+			return err
+		}
+		select {
+		case <-ctx.Done():
+			return err
+		case <-time.After(mathrand.N(pause)):
+		}
 	}
-	cause := text.Brief(text.Redact(err.Error()), 400)
-	// The classes are those of connections, resources and an operator's acts.
-	if state := sqlState(err); len(state) < 2 || slices.Contains([]string{"08", "53", "57"}, state[:2]) {
-		return task.Errorf(task.ErrFailed, "the PostgreSQL store is %w (%s); check that it is running, and try again", task.ErrUnavailable, cause)
-	}
-	return task.Errorf(task.ErrFailed, "the PostgreSQL store refused: %s", cause)
-}
-
-// Values of SQLSTATE.
-const (
-	undefinedTable       = "42P01"
-	serializationFailure = "40001"
-)
-
-func sqlState(err error) string {
-	var fromServer interface{ SQLState() string }
-	if errors.As(err, &fromServer) {
-		return fromServer.SQLState()
-	}
-	return ""
 }
 
 // newRevision is random, so that none comes up again after a restore from a backup.
@@ -105,7 +97,7 @@ func newRevision() string { return rand.Text() }
 func conflictUnlessChanged(row *sql.Row, what string) error {
 	var one int
 	err := row.Scan(&one)
-	if errors.Is(err, sql.ErrNoRows) || sqlState(err) == serializationFailure {
+	if errors.Is(err, sql.ErrNoRows) {
 		return task.Errorf(task.ErrConflict, "another caller has changed %s", what)
 	}
 	return err

@@ -53,9 +53,62 @@ func TestConformance(t *testing.T) {
 	}
 	t.Run("serializable by default", func(t *testing.T) {
 		tasktest.TestStore(t, func(t *testing.T) task.Store {
-			return open(t, testpg.Database(t)+"&default_transaction_isolation=serializable", nil)
+			return open(t, serializable(t), nil)
 		})
 	})
+}
+
+func serializable(t *testing.T) (url string) {
+	url = testpg.Database(t)
+	testpg.Exec(t, url, `DO $$ BEGIN EXECUTE format('ALTER DATABASE %I SET default_transaction_isolation = serializable', current_database()); END $$`)
+	return url
+}
+
+func TestAClashOfSerializableTransactionsIsRetried(t *testing.T) {
+	store := open(t, serializable(t), &Options{Machine: "a"})
+	var writers sync.WaitGroup
+	for w := range 8 {
+		writers.Go(func() {
+			for n := range 25 {
+				id := fmt.Sprint("t", w, "-", n)
+				_, err := store.Save(t.Context(), update(id, "", "{}", "created"))
+				assert.NoError(t, errors.Join(err, store.SetActive(t.Context(), "default", id)))
+			}
+		})
+	}
+	writers.Wait()
+}
+
+func TestAMissingRightComesWithItsGrant(t *testing.T) {
+	url := testpg.Database(t)
+	testpg.Exec(t, url, fmt.Sprintf("CREATE ROLE %s LOGIN PASSWORD '%s'", testpg.OtherUser, testpg.Password), "REVOKE CREATE ON SCHEMA public FROM PUBLIC")
+	t.Cleanup(func() { testpg.Exec(t, url, "DROP OWNED BY "+testpg.OtherUser, "DROP ROLE "+testpg.OtherUser) })
+	save := func() error {
+		_, err := open(t, strings.Replace(url, "tester", testpg.OtherUser, 1), nil).Save(t.Context(), update("t", "", "{}", "event"))
+		return err
+	}
+	require.ErrorContains(t, save(), "GRANT CREATE ON SCHEMA public TO guest")
+
+	_, err := open(t, url, nil).List(t.Context()) // the owner makes the tables
+	require.NoError(t, err)
+	_, grant, found := strings.Cut(save().Error(), "owner run: ")
+	require.True(t, found)
+	testpg.Exec(t, url, grant)
+	assert.NoError(t, save())
+}
+
+func TestPreparedStatementsBehindAPoolerAreExplained(t *testing.T) {
+	url := testpg.Database(t)
+	if !testpg.Pooled() {
+		t.Skip("needs PGBOUNCER")
+	}
+	var err error
+	for range 5 {
+		if err == nil {
+			_, err = open(t, url+"&default_query_exec_mode=cache_statement", nil).List(t.Context())
+		}
+	}
+	assert.ErrorContains(t, err, "default_query_exec_mode=exec")
 }
 
 func TestHostsStartAtOnce(t *testing.T) {
@@ -218,7 +271,7 @@ func TestAServerThatNeverAnswersIsUnavailable(t *testing.T) {
 	silent, err := net.Listen("tcp", "127.0.0.1:0")
 	require.NoError(t, err)
 	defer silent.Close()
-	store := open(t, "postgres://me:secret@"+silent.Addr().String()+"/db", &Options{Timeout: 50 * time.Millisecond})
+	store := open(t, "postgres://me:secret@"+silent.Addr().String()+"/db?sslmode=prefer", &Options{Timeout: 50 * time.Millisecond})
 	_, err = store.Load(t.Context(), "t")
 	require.ErrorIs(t, err, task.ErrUnavailable)
 	assert.NotContains(t, err.Error(), "secret")

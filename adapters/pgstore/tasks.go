@@ -77,23 +77,18 @@ type summary struct {
 }
 
 // List implements [task.Store]. It reads no document.
-func (s *Store) List(ctx context.Context) (summaries []task.Summary, err error) {
-	err = s.eachRow(ctx, func(rows *sql.Rows) error {
+func (s *Store) List(ctx context.Context) ([]task.Summary, error) {
+	return queryAll(ctx, s, func(rows *sql.Rows) (task.Summary, error) {
 		var sum summary
 		var line sql.RawBytes
 		if err := rows.Scan(&sum.ID, &line); err != nil {
-			return err
+			return task.Summary{}, err
 		}
 		if err := json.Unmarshal(line, &sum); err != nil {
 			sum = summary{ID: sum.ID, Status: task.Unreadable, Problem: "its summary in longhaul_tasks cannot be read: " + err.Error()}
 		}
-		summaries = append(summaries, task.Summary(sum))
-		return nil
+		return task.Summary(sum), nil
 	}, `SELECT id, summary FROM longhaul_tasks ORDER BY id`)
-	if err != nil {
-		return nil, err
-	}
-	return summaries, nil
 }
 
 const eventsPerPage = 1000
@@ -102,10 +97,9 @@ const eventsPerPage = 1000
 func (s *Store) Events(ctx context.Context, id string) iter.Seq2[[]byte, error] {
 	return func(yield func([]byte, error) bool) {
 		for last := int64(0); ; {
-			var page [][]byte
-			err := s.eachRow(ctx, func(rows *sql.Rows) error {
-				page = append(page, nil)
-				return rows.Scan(&last, &page[len(page)-1])
+			page, err := queryAll(ctx, s, func(rows *sql.Rows) (event []byte, err error) {
+				err = rows.Scan(&last, &event)
+				return event, err
 			}, `SELECT seq, event FROM longhaul_events WHERE task_id = $1 AND seq > $2 ORDER BY seq LIMIT $3`, id, last, eventsPerPage)
 			if err != nil {
 				yield(nil, err)
@@ -123,18 +117,24 @@ func (s *Store) Events(ctx context.Context, id string) iter.Seq2[[]byte, error] 
 	}
 }
 
-func (s *Store) eachRow(ctx context.Context, scan func(*sql.Rows) error, query string, args ...any) error {
-	return s.do(ctx, func(ctx context.Context) error {
+func queryAll[T any](ctx context.Context, s *Store, scan func(*sql.Rows) (T, error), query string, args ...any) (all []T, err error) {
+	err = s.do(ctx, func(ctx context.Context) error {
 		rows, err := s.db.QueryContext(ctx, query, args...)
 		if err != nil {
 			return err
 		}
 		defer rows.Close()
-		for rows.Next() {
-			if err := scan(rows); err != nil {
+		for all = nil; rows.Next(); {
+			one, err := scan(rows)
+			if err != nil {
 				return err
 			}
+			all = append(all, one)
 		}
 		return rows.Err()
 	})
+	if err != nil {
+		return nil, err
+	}
+	return all, nil
 }

@@ -4,7 +4,9 @@ import (
 	"cmp"
 	"database/sql"
 	"encoding/json"
+	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"strings"
@@ -23,18 +25,15 @@ import (
 
 const connectPatience = 3 * time.Second
 
-// openDatabase does not connect yet. Its errors never quote url, which may hold a password.
+// openDatabase does not connect yet.
 func (a *app) openDatabase(flag, url string) (*sql.DB, error) {
-	scheme, rest, _ := strings.Cut(url, "://")
-	if scheme != "postgres" && scheme != "postgresql" {
-		return nil, fmt.Errorf("%s: give a URL such as postgres://USER@HOST/DATABASE", flag)
+	config, err := parseDatabaseURL(url)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", flag, err)
 	}
-	// Part of such a password would be taken for the host, and be named in errors.
-	end := strings.IndexAny(rest, "/?#")
-	ambiguous := end >= 0 && strings.Contains(rest[:end], ":") && !strings.Contains(rest[:end], "@") && strings.Contains(rest[end:], "@") || strings.Count(rest, "@") > 1
-	config, err := pgx.ParseConfig(url)
-	if err != nil || ambiguous {
-		return nil, fmt.Errorf("%s: the URL cannot be read; check its port and options, and write any of / ? # @ %% in a password as %%2F %%3F %%23 %%40 %%25", flag)
+	// The default prepares named statements, which a pooler's next connection does not have.
+	if !strings.Contains(url, "default_query_exec_mode=") {
+		config.DefaultQueryExecMode = pgx.QueryExecModeExec
 	}
 	config.ConnectTimeout = cmp.Or(config.ConnectTimeout, connectPatience)
 	config.RuntimeParams["application_name"] = cmp.Or(config.RuntimeParams["application_name"], "longhaul")
@@ -44,6 +43,33 @@ func (a *app) openDatabase(flag, url string) (*sql.DB, error) {
 	db.SetConnMaxIdleTime(time.Minute)
 	a.databases = append(a.databases, db)
 	return db, nil
+}
+
+// parseDatabaseURL never quotes url in an error, since it may hold a password.
+func parseDatabaseURL(url string) (*pgx.ConnConfig, error) {
+	scheme, rest, _ := strings.Cut(url, "://")
+	if scheme != "postgres" && scheme != "postgresql" {
+		return nil, errors.New("give a URL such as postgres://USER@HOST/DATABASE")
+	}
+	malformed := errors.New("the URL cannot be read; check its port and options, and write any of / ? # @ % in a password as %2F %3F %23 %40 %25")
+	// Part of such a password would be taken for the host, and be named in errors.
+	authority, path, _ := strings.Cut(rest, "/")
+	database, _, _ := strings.Cut(path, "?")
+	if strings.Count(authority, "@") > 1 || strings.Contains(database, "@") && strings.ContainsAny(authority, ":@") {
+		return nil, malformed
+	}
+	config, err := pgx.ParseConfig(url)
+	if err == nil {
+		return config, nil
+	}
+	if file, ok := errors.AsType[*fs.PathError](err); ok {
+		return nil, fmt.Errorf("the file %s cannot be read (%w); check sslrootcert, sslcert, sslkey and servicefile in the URL, and their PG variables", file.Path, file.Err)
+	}
+	// Once the URL has been split into its parts, the driver quotes only the part that is wrong.
+	if _, cause, ok := strings.Cut(err.Error(), "`: "); ok && !strings.Contains(cause, "URL") && !strings.Contains(cause, "port") {
+		return nil, fmt.Errorf("a setting is wrong: %s", text.Redact(cause))
+	}
+	return nil, malformed
 }
 
 // sharedStore returns nil for a pool of files.

@@ -22,3 +22,19 @@ func TestAURLThatCannotBeUsedKeepsItsSecret(t *testing.T) {
 		assert.NotContains(t, stderr.String(), "hunter2")
 	}
 }
+
+func TestAURLIsRefusedOnlyForItsRealFault(t *testing.T) {
+	config, err := parseDatabaseURL("postgres://db:6432/pool?user=me@corp&password=a@b")
+	require.NoError(t, err)
+	assert.Equal(t, []string{"db", "pool", "me@corp", "a@b"}, []string{config.Host, config.Database, config.User, config.Password})
+
+	for url, cause := range map[string]string{
+		"postgres://me:hunter2@db/db?sslmode=verify-full&sslrootcert=/missing/ca.pem": "/missing/ca.pem cannot be read",
+		"postgres://me:hunter2@db/db?sslmode=odd":                                     "sslmode",
+		"postgres://me:hunter2@db/db?connect_timeout=soon":                            "connect_timeout",
+	} {
+		_, err := parseDatabaseURL(url)
+		require.ErrorContains(t, err, cause)
+		assert.NotRegexp(t, "hunter2|password", err.Error())
+	}
+}

@@ -1,7 +1,9 @@
-// Package testpg starts real PostgreSQL servers for tests.
+// Package testpg starts real PostgreSQL servers for tests. If PGBOUNCER names
+// that program, tests reach each server through it, in transaction mode.
 package testpg
 
 import (
+	"cmp"
 	"crypto/rand"
 	"database/sql"
 	"fmt"
@@ -25,9 +27,19 @@ const Password = "s3cret-pass"
 type Server struct {
 	dir  string
 	port int
+	// pooler is PgBouncer's port, or zero without one.
+	pooler int
 	// lifeline stops the server and removes its files when it is closed, also by the death of the test.
 	lifeline io.Closer
 	keeper   *exec.Cmd
+}
+
+// Exec runs statements in a database, as its owner.
+func Exec(t testing.TB, url string, statements ...string) {
+	t.Helper()
+	for _, statement := range statements {
+		Client(t, "psql", "-X", "--set=ON_ERROR_STOP=1", "--command="+statement, url)
+	}
 }
 
 func need(t testing.TB) {
@@ -77,7 +89,7 @@ func start() (s *Server, err error) {
 	if err := giveToServer(s.dir); err != nil {
 		return nil, err
 	}
-	s.keeper = exec.Command("sh", "-c", `read -r _; "$0" stop -D data -m immediate; rm -rf "$PWD"`, program("pg_ctl"))
+	s.keeper = exec.Command("sh", "-c", `read -r _; [ ! -f pooler.pid ] || kill -9 "$(cat pooler.pid)"; "$0" stop -D data -m immediate; rm -rf "$PWD"`, program("pg_ctl"))
 	s.keeper.Dir, s.keeper.SysProcAttr = s.dir, asServer()
 	if s.lifeline, err = s.keeper.StdinPipe(); err != nil {
 		return nil, err
@@ -88,18 +100,29 @@ func start() (s *Server, err error) {
 	if err := s.run("initdb", "-D", "data", "-U", "tester", "--pwfile", "password", "-A", "password", "-E", "UTF8", "--locale=C", "--no-sync"); err != nil {
 		return nil, err
 	}
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	if err != nil {
+	if s.port, err = freePort(); err != nil {
 		return nil, err
 	}
-	s.port = listener.Addr().(*net.TCPAddr).Port
-	if err := listener.Close(); err != nil {
-		return nil, err
+	if err := s.Start(); err != nil || !Pooled() {
+		return s, err
 	}
-	return s, s.Start()
+	return s, s.startPooler()
 }
 
-func program(name string) string { return filepath.Join(os.Getenv("POSTGRES_BIN"), name) }
+func freePort() (int, error) {
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
+		return 0, err
+	}
+	return listener.Addr().(*net.TCPAddr).Port, listener.Close()
+}
+
+func program(name string) string {
+	if filepath.IsAbs(name) {
+		return name
+	}
+	return filepath.Join(os.Getenv("POSTGRES_BIN"), name)
+}
 
 func (s *Server) run(name string, args ...string) error {
 	cmd := exec.Command(program(name), args...)
@@ -121,7 +144,7 @@ func (s *Server) Start() error {
 func (s *Server) Crash() error { return s.run("pg_ctl", "stop", "-w", "-D", "data", "-m", "immediate") }
 
 func (s *Server) url(database string) string {
-	return fmt.Sprintf("postgres://tester:%s@127.0.0.1:%d/%s?sslmode=disable", Password, s.port, database)
+	return fmt.Sprintf("postgres://tester:%s@127.0.0.1:%d/%s?sslmode=disable", Password, cmp.Or(s.pooler, s.port), database)
 }
 
 // Database returns the URL of a new, empty database.
@@ -138,6 +161,9 @@ func (s *Server) Database(t testing.TB) string {
 // Open returns connections to a database, which last as long as the test.
 func Open(t testing.TB, url string) *sql.DB {
 	t.Helper()
+	if Pooled() && !strings.Contains(url, "default_query_exec_mode") {
+		url += "&default_query_exec_mode=exec"
+	}
 	db, err := sql.Open("pgx", url)
 	require.NoError(t, err)
 	db.SetMaxOpenConns(8)
@@ -149,7 +175,7 @@ func Open(t testing.TB, url string) *sql.DB {
 func Client(t testing.TB, name string, args ...string) string {
 	t.Helper()
 	var stderr strings.Builder
-	cmd := exec.Command(program(name), args...)
+	cmd := exec.Command(program(name), direct(args)...)
 	cmd.Stderr = &stderr
 	out, err := cmd.Output()
 	require.NoError(t, err, stderr.String())
