@@ -25,6 +25,7 @@ import (
 	"github.com/longhaul/longhaul/internal/agentcmd"
 	"github.com/longhaul/longhaul/internal/clip"
 	"github.com/longhaul/longhaul/internal/proc"
+	"github.com/longhaul/longhaul/internal/secret"
 )
 
 // Options holds an [Agent]'s optional settings.
@@ -92,6 +93,10 @@ func (a *Agent) Call(ctx context.Context, c bridge.Call) (reply bridge.Reply, er
 		ended <- err
 	}()
 
+	// An answer comes in pieces, and a secret may be split over two.
+	answer := secret.FromEnv(cmd.Env).Writer(c.Output)
+	defer answer.Close()
+	c.Output = answer
 	client := &client{call: c, allow: a.opts.Allow}
 	// The SDK reads from the start, and would log to the host's default logger.
 	logging := make(chan struct{})

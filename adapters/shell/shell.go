@@ -3,6 +3,9 @@
 // Commands run with the host's rights and environment, plus LONGHAUL_CHILD=1.
 // They get no input and no terminal. When one exits or times out, everything
 // that it started is ended too, short of a daemon that has left its session.
+//
+// In their output, the value of any variable that is named like a secret, and
+// the password of any URL in a variable, is replaced by the variable's name.
 package shell
 
 import (

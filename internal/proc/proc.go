@@ -9,6 +9,8 @@ import (
 	"os/exec"
 	"sync"
 	"time"
+
+	"github.com/longhaul/longhaul/internal/secret"
 )
 
 // ChildVar is set to 1 for every check, hook and agent that Longhaul starts.
@@ -41,11 +43,13 @@ func Run(ctx context.Context, cmd *exec.Cmd, grace time.Duration) error {
 }
 
 // Start starts cmd away from the terminal, with [ChildVar] set. The caller must
-// call Wait. Stdout and Stderr may be written to at the same time.
+// call Wait. Stdout and Stderr may be written to at the same time. Unless they
+// are files, they get the output with the secrets of cmd's environment masked.
 func Start(cmd *exec.Cmd) (*Process, error) {
 	p := &Process{cmd: cmd, exited: make(chan struct{})}
 	cmd.Env = append(cmd.Environ(), ChildVar+"=1")
 	cmd.WaitDelay = drainTime
+	secrets := secret.FromEnv(cmd.Env)
 	// With pipes of our own, a background child that holds them open cannot
 	// keep us from learning that the program has exited.
 	for _, stream := range []*io.Writer{&cmd.Stdout, &cmd.Stderr} {
@@ -60,7 +64,9 @@ func Start(cmd *exec.Cmd) (*Process, error) {
 		defer w.Close()
 		*stream, p.pipes = w, append(p.pipes, r)
 		p.copying.Go(func() {
-			_, _ = io.Copy(to, r) // the program learns of a failed writer by a broken pipe
+			masked := secrets.Writer(to)
+			defer masked.Close()
+			_, _ = io.Copy(masked, r) // the program learns of a failed writer by a broken pipe
 			r.Close()
 		})
 	}

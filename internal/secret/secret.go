@@ -1,0 +1,148 @@
+// Package secret keeps the values of secret environment variables out of what
+// programs print.
+package secret
+
+import (
+	"bytes"
+	"cmp"
+	"encoding/json"
+	"io"
+	"net/url"
+	"regexp"
+	"slices"
+	"strings"
+)
+
+// A Masker replaces each secret with the name of its variable, as in [$API_TOKEN].
+type Masker struct {
+	// byFirstByte holds the secrets that start with each byte, longest first.
+	byFirstByte map[byte][]secret
+	starts      [256]bool
+}
+
+type secret struct{ value, mask []byte }
+
+// A shorter value would be found all over ordinary output.
+const minLength, minLineLength = 6, 20
+
+var (
+	secretName = regexp.MustCompile(`(TOKEN|SECRETS?|PASSWORD|PASSWD|PASSPHRASE|APIKEY|CREDENTIALS?)(_|$)|(^|_)(KEY|PASS|PAT|AUTH|DSN|COOKIE|WEBHOOK)(_|$)|_PWD$`)
+	// aboutASecret marks a variable that says where a secret is or how it is used.
+	aboutASecret = regexp.MustCompile(`^GIT_CONFIG_KEY_|PUBLIC|_(FILE|PATH|DIR|SOCK|ID|NAME|USER|USERNAME|TYPE|METHOD|MODE|PROVIDER|HOST|DOMAIN|ENDPOINT|HEADER|PREFIX|ALGORITHM)$`)
+	// ordinary matches settings and placeholders, which are nobody's secret.
+	ordinary    = regexp.MustCompile(`(?i)^(\d{1,9}|enabled|disabled|default|example|changeme|password|postgres|secret|testing|localhost|~?(/[a-z._][\w.-]*){2,})$`)
+	urlPassword = regexp.MustCompile(`://[^/\s:@]*:([^/\s]+)@|(?i:\bpassword=)([^\s&;]+)`)
+)
+
+// FromEnv returns the Masker for an environment of "NAME=value" entries. A value
+// is secret if its name says so, and so is the password in any URL.
+func FromEnv(environ []string) *Masker {
+	m := &Masker{byFirstByte: map[byte][]secret{}}
+	for _, entry := range environ {
+		name, value, _ := strings.Cut(entry, "=")
+		for _, s := range secretsIn(strings.ToUpper(name), strings.TrimSpace(value)) {
+			if len(s) < minLength || ordinary.MatchString(s) {
+				continue
+			}
+			for _, spelling := range spellings(s) {
+				m.starts[spelling[0]] = true
+				m.byFirstByte[spelling[0]] = append(m.byFirstByte[spelling[0]], secret{[]byte(spelling), []byte("[$" + name + "]")})
+			}
+		}
+	}
+	for _, secrets := range m.byFirstByte {
+		slices.SortStableFunc(secrets, func(a, b secret) int { return cmp.Compare(len(b.value), len(a.value)) })
+	}
+	return m
+}
+
+func secretsIn(name, value string) (secrets []string) {
+	if strings.ContainsAny(value, "@=") {
+		for _, match := range urlPassword.FindAllStringSubmatch(value, -1) {
+			decoded, _ := url.PathUnescape(match[1]) // if it cannot be, it is used as it is written
+			secrets = append(secrets, match[1], decoded, match[2])
+		}
+	}
+	if len(value) < minLength || !secretName.MatchString(name) || aboutASecret.MatchString(name) {
+		return secrets
+	}
+	// A program may print a key of several lines with an indent, or in part.
+	for line := range strings.Lines(value) {
+		if line := strings.TrimSpace(line); line != value && len(line) >= minLineLength {
+			secrets = append(secrets, line)
+		}
+	}
+	return append(secrets, value)
+}
+
+// spellings returns a value as it is, and as it is written in JSON and in a URL.
+func spellings(value string) []string {
+	quoted, _ := json.Marshal(value) // a string always encodes
+	return slices.Compact([]string{value, string(quoted[1 : len(quoted)-1]), url.QueryEscape(value)})
+}
+
+// Mask returns s without secrets.
+func (m *Masker) Mask(s string) string {
+	masked, _ := m.mask([]byte(s), true)
+	return string(masked)
+}
+
+// mask returns data without secrets. Unless that is the last of a stream, an
+// end that could be the start of a secret is held back.
+func (m *Masker) mask(data []byte, last bool) (masked, held []byte) {
+	done := 0
+	for i := 0; i < len(data); i++ {
+		if !m.starts[data[i]] {
+			continue
+		}
+		for _, s := range m.byFirstByte[data[i]] {
+			if bytes.HasPrefix(data[i:], s.value) {
+				masked = append(append(masked, data[done:i]...), s.mask...)
+				done = i + len(s.value)
+				i = done - 1
+				break
+			}
+			if !last && bytes.HasPrefix(s.value, data[i:]) {
+				return append(masked, data[done:i]...), data[i:]
+			}
+		}
+	}
+	if done == 0 {
+		return data, nil
+	}
+	return append(masked, data[done:]...), nil
+}
+
+// Writer returns a writer that masks what it passes to w, however the writes
+// are split. Closing it passes on the rest, and does not close w.
+func (m *Masker) Writer(w io.Writer) io.WriteCloser { return &writer{masker: m, to: w} }
+
+type writer struct {
+	masker *Masker
+	to     io.Writer
+	held   []byte
+}
+
+func (w *writer) Write(p []byte) (int, error) {
+	data := p
+	if len(w.held) > 0 {
+		data = slices.Concat(w.held, p)
+	}
+	masked, held := w.masker.mask(data, false)
+	err := w.pass(masked)
+	w.held = bytes.Clone(held)
+	return len(p), err
+}
+
+func (w *writer) Close() error {
+	masked, _ := w.masker.mask(w.held, true)
+	w.held = nil
+	return w.pass(masked)
+}
+
+func (w *writer) pass(masked []byte) (err error) {
+	if len(masked) > 0 {
+		_, err = w.to.Write(masked)
+	}
+	return err
+}
