@@ -22,6 +22,7 @@ const (
 	maxName           = 1000
 	maxText           = 256 << 10
 	maxCommand        = 64 << 10
+	maxGlobText       = 8 << 20
 	maxTimeoutSeconds = 7 * 24 * 60 * 60
 )
 
@@ -140,10 +141,13 @@ func checkVerification(at string, v Verification) error {
 		checkEach(at+".commands", v.Commands, checkCommand),
 		checkEach(at+".setup", v.Setup, checkCommand),
 		checkEach(at+".protect", v.Protect, func(field, pattern string) error {
+			if err := checkText(field, pattern, maxName); err != nil {
+				return err
+			}
 			if _, err := glob.Compile(pattern); err != nil {
 				return invalidf("%s: %q is not a glob: %w", field, pattern, err)
 			}
-			return checkText(field, pattern, maxName)
+			return nil
 		}),
 	)
 }
@@ -171,6 +175,9 @@ func checkEach(field string, values []string, check func(field, value string) er
 // tasks are. root is the work tree. Phases and steps that stand in old are
 // excused.
 func checkNewPhases(phases, old []Phase, root string) error {
+	if err := checkGlobSize(phases); err != nil {
+		return err
+	}
 	if err := checkPhases(phases); err != nil {
 		return err
 	}
@@ -192,6 +199,23 @@ func checkNewPhases(phases, old []Phase, root string) error {
 				if rest, inside := strings.CutPrefix(pattern, root+"/"); inside {
 					return invalidf("%s.protect[%d]: globs are relative to the work tree; write %q", at, i, "/"+rest)
 				}
+			}
+		}
+	}
+	return nil
+}
+
+// checkGlobSize keeps { } groups from multiplying a small task into one that every call is slow to read.
+func checkGlobSize(phases []Phase) error {
+	size := 0
+	for _, s := range flatten(phases) {
+		for _, pattern := range s.Verification.Protect {
+			if len(pattern) > maxName {
+				continue // checkPhases names it
+			}
+			size += glob.Cost(pattern)
+			if size > maxGlobText {
+				return invalidf("phases: with their { } groups multiplied out, the protect globs are over the limit of %d MiB; use fewer and wider ones", maxGlobText>>20)
 			}
 		}
 	}

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"encoding/json"
@@ -40,15 +41,16 @@ type hookInput struct {
 	Extra struct {
 		Message sagfile.Text `json:"user_message"`
 		Status  string       `json:"status"`
-		History []struct {
-			Sent json.RawMessage `json:"api_content"`
-		} `json:"conversation_history"`
+		Marks   sentMarks    `json:"conversation_history"`
 	} `json:"extra"`
 }
 
 const (
 	hookPatience = 8 * time.Second
-	maxHookInput = 512 << 20
+	maxHookInput = 64 << 20
+	// A message has one mark of its own, and may quote others.
+	maxMarksInAMessage = 1000
+	maxPatchedFiles    = 1000
 )
 
 // Run never fails, whatever happens: a hook must not break the user's turn.
@@ -72,7 +74,10 @@ func readHookInput(ctx context.Context, stdin io.Reader) ([]byte, error) {
 	done := make(chan error, 1)
 	go func() {
 		var err error
-		data, err = io.ReadAll(io.LimitReader(stdin, maxHookInput))
+		data, err = io.ReadAll(io.LimitReader(stdin, maxHookInput+1))
+		if len(data) > maxHookInput {
+			data, err = nil, fmt.Errorf("its input is over the limit of %d MiB", maxHookInput>>20)
+		}
 		done <- err
 	}()
 	select {
@@ -117,7 +122,7 @@ func (c hookCmd) answer(ctx context.Context, a *app) error {
 	case "BeforeAgent":
 		turn.Transient = true
 	case "pre_llm_call":
-		turn.Retains = in.marks()
+		turn.Retains = func(mark string) bool { return in.Extra.Marks[mark] }
 	case "UserPromptSubmit":
 	default:
 		return nil
@@ -149,15 +154,26 @@ var (
 	patchedFile = regexp.MustCompile(`\*\*\* (?:(?:Add|Update|Delete) File|Move to): ([^\r\n"\\]+)`)
 )
 
-// marks looks only at what was really sent to the model, which a summary is not.
-func (in hookInput) marks() func(string) bool {
-	found := map[string]bool{}
-	for _, message := range in.Extra.History {
-		for _, m := range mark.FindAll(message.Sent, -1) {
-			found[string(m)] = true
+// sentMarks is the set of marks in what a history really sent to the model, which a summary is not.
+type sentMarks map[string]bool
+
+// UnmarshalJSON holds one message at a time, since a history can have millions.
+func (found *sentMarks) UnmarshalJSON(history []byte) error {
+	*found = sentMarks{}
+	messages := json.NewDecoder(bytes.NewReader(history))
+	if start, _ := messages.Token(); start != json.Delim('[') { // it is valid JSON
+		return nil
+	}
+	for messages.More() {
+		var message struct {
+			Sent json.RawMessage `json:"api_content"`
+		}
+		_ = messages.Decode(&message) // one of another shape has no marks
+		for _, m := range mark.FindAll(message.Sent, maxMarksInAMessage) {
+			(*found)[string(m)] = true
 		}
 	}
-	return func(m string) bool { return found[m] }
+	return nil
 }
 
 func (in hookInput) toolUse() (use plugin.ToolUse) {
@@ -168,7 +184,7 @@ func (in hookInput) toolUse() (use plugin.ToolUse) {
 		return use
 	}
 	files := []string{string(cmp.Or(in.Input.FilePath, in.Input.Path, in.Input.NotebookPath))}
-	if matches := patchedFile.FindAllStringSubmatch(string(in.Input.Command+in.Input.Patch), -1); matches != nil {
+	if matches := patchedFile.FindAllStringSubmatch(string(in.Input.Command+in.Input.Patch), maxPatchedFiles); matches != nil {
 		files = files[:0]
 		for _, match := range matches {
 			files = append(files, match[1])

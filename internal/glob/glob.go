@@ -23,7 +23,7 @@ func Compile(glob string) (Pattern, error) {
 	if glob != strings.TrimSpace(glob) {
 		return Pattern{}, errors.New("it starts or ends with white space")
 	}
-	expanded, err := expand(glob)
+	expanded, _, err := expand(glob)
 	if err != nil {
 		return Pattern{}, err
 	}
@@ -63,15 +63,21 @@ func split(glob string) ([]string, error) {
 	return segments, nil
 }
 
+// Cost returns how many bytes [Compile] goes through for a glob.
+func Cost(glob string) int {
+	_, cost, _ := expand(glob) // finding a fault costs the same
+	return cost
+}
+
 // expand multiplies out {a,b} groups, innermost first.
-func expand(glob string) ([]string, error) {
-	var done []string
+func expand(glob string) (done []string, cost int, err error) {
 	for todo := []string{glob}; len(todo) > 0; todo = todo[1:] {
+		cost += len(todo[0])
 		before, after, closed := strings.Cut(todo[0], "}")
 		open := strings.LastIndex(before, "{")
 		switch {
 		case closed != (open >= 0):
-			return nil, errors.New("its { } are unbalanced")
+			return nil, cost, errors.New("its { } are unbalanced")
 		case !closed:
 			done = append(done, todo[0])
 			continue
@@ -80,10 +86,10 @@ func expand(glob string) ([]string, error) {
 			todo = append(todo, before[:open]+choice+after)
 		}
 		if len(done)+len(todo) > maxAlternatives {
-			return nil, errors.New("it has too many { } alternatives")
+			return nil, cost, errors.New("it has too many { } alternatives")
 		}
 	}
-	return done, nil
+	return done, cost, nil
 }
 
 // Match reports whether the pattern covers the file at name.

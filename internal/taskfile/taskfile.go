@@ -16,8 +16,22 @@ import (
 	"github.com/longhaul/longhaul/internal/text"
 )
 
-// maxNodes stops aliases from multiplying a small file into a huge task.
-const maxNodes = 500_000
+// These stop aliases from multiplying a small file into a huge task.
+const (
+	maxNodes = 500_000
+	maxText  = 8 << 20
+)
+
+// maxSeparators bounds the parser's memory, which is some 200 bytes for each
+// value, before it runs. Nearly every value follows a separator.
+const maxSeparators = 600_000
+
+func countSeparators(data []byte) (n int) {
+	for _, separator := range []string{",", "[", "{", "- ", "? ", "\n", "\r"} {
+		n += bytes.Count(data, []byte(separator))
+	}
+	return n - bytes.Count(data, []byte("\r\n"))
+}
 
 // The parser ends a plain value at any ? between braces or brackets, as in
 // {question: Ready?}, which YAML allows. So it sees a shield in that place.
@@ -36,7 +50,10 @@ func ToJSON(data []byte) (json.RawMessage, error) {
 	if json.Valid(data) {
 		return data, nil
 	}
-	c := &converter{lines: bytes.Split(data, []byte("\n"))}
+	if n := countSeparators(data); n > maxSeparators {
+		return nil, fmt.Errorf("the file is too large: it has %d lines, commas and brackets, and the limit is %d; put long material in other files", n, maxSeparators)
+	}
+	c := &converter{marks: exclamationMarks(data)}
 	if c.shielded = !bytes.Contains(data, []byte(shield)); c.shielded {
 		data = innerQuestionMarks.ReplaceAllFunc(data, func(match []byte) []byte { return bytes.ReplaceAll(match, []byte("?"), []byte(shield)) })
 	}
@@ -94,28 +111,53 @@ func firstInvalidLine(data []byte) int {
 }
 
 type converter struct {
-	lines    [][]byte
-	nodes    int
-	shielded bool
+	marks map[position]bool
+	// nodes and size count the values and their bytes so far, with aliases expanded.
+	nodes, size int
+	shielded    bool
 }
 
-// tagged looks at the source, because the parser keeps no trace of a lone "!".
+// A position is a line and a column, which count from 1 and in characters.
+type position struct{ line, column int }
+
+// exclamationMarks finds each "!" that could start a value, since the parser keeps no trace of a lone one.
+func exclamationMarks(data []byte) map[position]bool {
+	marks, at, previous := map[position]bool{}, position{1, 1}, ' '
+	for _, r := range string(data) {
+		if r == '!' && strings.ContainsRune(" \t\r\n[{,:", previous) && len(marks) < maxNodes {
+			marks[at] = true
+		}
+		at.column, previous = at.column+1, r
+		if r == '\n' {
+			at = position{at.line + 1, 1}
+		}
+	}
+	return marks
+}
+
 func (c *converter) tagged(n *yaml.Node) bool {
-	if n.Kind != yaml.ScalarNode || n.Style&yaml.TaggedStyle != 0 || n.Line < 1 || n.Line > len(c.lines) {
-		return n.Style&yaml.TaggedStyle != 0 && n.Tag != "!!str"
+	if n.Style&yaml.TaggedStyle != 0 {
+		return n.Tag != "!!str"
 	}
-	line := c.lines[n.Line-1]
-	for range n.Column - 1 {
-		_, size := utf8.DecodeRune(line)
-		line = line[size:]
+	return n.Kind == yaml.ScalarNode && c.marks[position{n.Line, n.Column}]
+}
+
+// count charges a node, each time that it is used, against the limits.
+func (c *converter) count(n *yaml.Node, depth int) error {
+	const maxDepth = 50
+	c.nodes, c.size = c.nodes+1, c.size+len(n.Value)
+	for i := 0; n.Kind == yaml.MappingNode && i < len(n.Content); i += 2 {
+		c.size += len(n.Content[i].Value)
 	}
-	return bytes.HasPrefix(line, []byte("!"))
+	if c.nodes > maxNodes || c.size > maxText || depth > maxDepth {
+		return fmt.Errorf("line %d: the file is too large or too deeply nested once its aliases are expanded; it may have %d values, %d MiB of text and %d levels", n.Line, maxNodes, maxText>>20, maxDepth)
+	}
+	return nil
 }
 
 func (c *converter) convert(n *yaml.Node, depth int) (any, error) {
-	const maxDepth = 50
-	if c.nodes++; c.nodes > maxNodes || depth > maxDepth {
-		return nil, fmt.Errorf("line %d: the file is too large or too deeply nested once its aliases are expanded", n.Line)
+	if err := c.count(n, depth); err != nil {
+		return nil, err
 	}
 	// YAML would take the ! of "! grep TODO" for a tag, and silently invert the check.
 	if c.tagged(n) {

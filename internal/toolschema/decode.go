@@ -32,7 +32,7 @@ func Decode[In any](s Schema, data []byte) (in In, warnings []string, err error)
 	var value any
 	if data = bytes.TrimSpace(text.Decode(data)); len(data) > 0 {
 		if value, err = parse(string(data)); err != nil {
-			return in, nil, fmt.Errorf("arguments: not valid JSON: %w", err)
+			return in, nil, fmt.Errorf("arguments: %w", err)
 		}
 	}
 	if value == nil || value == "" {
@@ -53,12 +53,36 @@ type object = map[string]any
 
 // parse keeps numbers as they were written, so that the id 1.10 stays that.
 func parse(source string) (value any, err error) {
+	if n := countValues(source); n > maxValues {
+		return nil, fmt.Errorf("%d keys and values is over the limit of %d", n, maxValues)
+	}
 	dec := json.NewDecoder(strings.NewReader(source))
 	dec.UseNumber()
 	if err = dec.Decode(&value); err == nil && strings.TrimSpace(source[dec.InputOffset():]) != "" {
 		err = errors.New("there is more after the first value")
 	}
-	return value, err
+	if err != nil {
+		return value, fmt.Errorf("not valid JSON: %w", err)
+	}
+	return value, nil
+}
+
+// maxValues bounds the memory of parsing, where a value of two bytes takes up to hundreds.
+const maxValues = 1 << 20
+
+// countValues counts what starts a value, outside strings.
+func countValues(source string) (n int) {
+	for i, inString := 0, false; i < len(source); i++ {
+		switch c := source[i]; {
+		case c == '"':
+			inString = !inString
+		case inString && c == '\\':
+			i++
+		case !inString && (c == ',' || c == ':' || c == '[' || c == '{'):
+			n++
+		}
+	}
+	return n
 }
 
 type decoder struct{ warnings []string }
@@ -72,7 +96,7 @@ func (d *decoder) coerce(at string, s *jsonschema.Schema, value any) (any, error
 			}
 		default:
 			if strings.HasPrefix(source, `["`) || strings.HasPrefix(source, `[{`) || strings.HasPrefix(source, `{"`) {
-				return nil, fmt.Errorf("%s: looks like JSON in a string, but is not valid: %w", cmp.Or(at, "arguments"), err)
+				return nil, fmt.Errorf("%s: looks like JSON in a string, but cannot be read: %w", cmp.Or(at, "arguments"), err)
 			}
 		}
 	}
