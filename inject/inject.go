@@ -18,7 +18,6 @@ import (
 	"context"
 	"errors"
 	"strings"
-	"sync/atomic"
 
 	"github.com/longhaul/longhaul/internal/lru"
 	"github.com/longhaul/longhaul/task"
@@ -37,13 +36,14 @@ type Options struct {
 	Tool func(task.Action) string
 }
 
-// An Injector builds blocks about a profile's active task. It is safe for
+// An Injector builds blocks about a caller's active task. It is safe for
 // concurrent use.
 type Injector struct {
 	tasks    *task.Service
 	tool     func(task.Action) string
 	sessions *lru.Cache[Seen]
-	latest   atomic.Pointer[page]
+	// pages holds the latest page of each caller.
+	pages *lru.Cache[*page]
 }
 
 // New returns an Injector. opts may be nil.
@@ -52,7 +52,8 @@ func New(tasks *task.Service, opts *Options) (*Injector, error) {
 	if tasks == nil || opts.MaxSessions < 0 {
 		return nil, task.Errorf(task.ErrInvalid, "an injector needs a task service, and MaxSessions cannot be negative")
 	}
-	i := &Injector{tasks: tasks, tool: opts.Tool, sessions: lru.New[Seen](cmp.Or(opts.MaxSessions, 1000))}
+	limit := cmp.Or(opts.MaxSessions, 1000)
+	i := &Injector{tasks: tasks, tool: opts.Tool, sessions: lru.New[Seen](limit), pages: lru.New[*page](limit)}
 	if i.tool == nil {
 		i.tool = func(a task.Action) string {
 			if a == task.ActionApprove {
@@ -78,14 +79,21 @@ type Turn struct {
 	Transient bool
 	// Budget is the most bytes in the block. Zero means [DefaultBudget].
 	Budget int
+	// Caller, if set, is whose turn this is, as for [task.Service.For].
+	Caller task.Caller
+	// Visible, if set, says whether the caller may be told about a task.
+	Visible func(taskID string) bool
 }
+
+func (t Turn) shows(taskID string) bool { return t.Visible == nil || t.Visible(taskID) }
 
 // Block returns this turn's block, or "" if there is no active task. A task
 // that cannot be read gives a block that says so.
 func (i *Injector) Block(ctx context.Context, turn Turn) (string, error) {
-	block, seen, err := i.BlockAfter(ctx, turn, i.sessions.Get(turn.Session))
+	session := turn.Caller.Profile + "/" + turn.Session // two profiles may use one name
+	block, seen, err := i.BlockAfter(ctx, turn, i.sessions.Get(session))
 	if err == nil && turn.Session != "" && !turn.Transient {
-		i.sessions.Update(turn.Session, func(s *Seen) { *s = seen })
+		i.sessions.Update(session, func(s *Seen) { *s = seen })
 	}
 	return block, err
 }
@@ -96,14 +104,18 @@ func (i *Injector) BlockAfter(ctx context.Context, turn Turn, seen Seen) (string
 	if turn.Budget < 0 {
 		return "", seen, task.Errorf(task.ErrInvalid, "budget: must not be negative")
 	}
-	p, err := i.page(ctx)
+	tasks, err := i.tasks.For(turn.Caller)
 	if err != nil {
 		return "", seen, err
 	}
-	if p.head == "" {
+	p, err := i.page(ctx, tasks)
+	if err != nil {
+		return "", seen, err
+	}
+	if p.head == "" || !turn.shows(p.id) {
 		return "", Seen{}, nil
 	}
-	_ = i.tasks.KeepLeases(ctx, p.state) // a turn is a sign of life, and the next is another
+	_ = tasks.KeepLeases(ctx, p.state) // a turn is a sign of life, and the next is another
 	before := seen
 	if turn.Reset || turn.Transient || seen.task != p.task {
 		before = Seen{task: p.task}
@@ -117,7 +129,7 @@ func (i *Injector) BlockAfter(ctx context.Context, turn Turn, seen Seen) (string
 	}
 	d := p.due(before, turn.Transient)
 	if p.related != nil && (p.relatedDue(before, turn.Transient) || asksForRelated(turn.Message)) {
-		d.lines = append(d.lines, p.relatedLine(i.describeRelated(ctx, p.related)))
+		d.lines = append(d.lines, p.relatedLine(i.describeRelated(ctx, p.related, turn)))
 	}
 	block, sent := d.fit(cmp.Or(turn.Budget, DefaultBudget))
 	if turn.Transient {
@@ -128,24 +140,31 @@ func (i *Injector) BlockAfter(ctx context.Context, turn Turn, seen Seen) (string
 
 // page returns all that could be said now. While the store's stamp stays the
 // same, that costs nothing more.
-func (i *Injector) page(ctx context.Context) (*page, error) {
-	stamp, _ := i.tasks.Stamp(ctx) // reading the task reports what is wrong
-	if p := i.latest.Load(); p != nil && stamp != "" && p.stamp == stamp {
+func (i *Injector) page(ctx context.Context, tasks *task.Service) (*page, error) {
+	stamp, err := tasks.Stamp(ctx)
+	if errors.Is(err, task.ErrUnavailable) { // reading the task reports any other fault better
+		return nil, err
+	}
+	caller := tasks.Caller()
+	key := caller.Profile + "\x00" + caller.Session + "\x00" + caller.Dir
+	if p := i.pages.Get(key); p != nil && stamp != "" && p.stamp == stamp {
 		return p, nil
 	}
-	res, err := i.tasks.Rules(ctx, "")
+	res, err := tasks.Rules(ctx, "")
 	p := &page{}
 	switch {
 	case err == nil:
 		p = compose(res, i.tool)
+		p.id = res.Task.ID
 	case errors.Is(err, task.ErrFailed):
 		return nil, err
 	case !errors.Is(err, task.ErrNotFound):
-		id, _ := i.tasks.ActiveID(ctx) // if that is what cannot be read, err says so
+		id, _ := tasks.ActiveID(ctx) // if that is what cannot be read, err says so
 		p = unreadable(id, err)
+		p.id = id
 	}
 	p.stamp = stamp
-	i.latest.Store(p)
+	i.pages.Update(key, func(slot **page) { *slot = p })
 	return p, nil
 }
 
@@ -165,11 +184,11 @@ const (
 	relatedArtifacts = 2
 )
 
-func (i *Injector) describeRelated(ctx context.Context, ids []string) string {
+func (i *Injector) describeRelated(ctx context.Context, ids []string, turn Turn) string {
 	lines := []string{"[Related]"}
 	for _, id := range ids[:min(len(ids), relatedTasks)] {
 		var artifacts []task.Artifact
-		if id != "" { // which would mean the active task
+		if id != "" && turn.shows(id) { // no id would mean the active task
 			res, _ := i.tasks.Get(ctx, id) // one that is gone is still named
 			artifacts = res.Task.Artifacts
 		}

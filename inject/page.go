@@ -15,6 +15,7 @@ import (
 // A page is all that could be said about one state of a task. It is not
 // changed once it is composed.
 type page struct {
+	id    string // of the task
 	stamp string
 	// task tells this task from any other, also an earlier one with its id.
 	task     string

@@ -39,6 +39,7 @@ type backstageCalls interface {
 	CancelMerge(ctx context.Context, req task.UpdateSubtaskRequest, why string) (task.Result, error)
 	FinishMerge(ctx context.Context, req task.UpdateSubtaskRequest, onto string, land func(task.Head, []task.File) error) (_ task.SubtaskResult, moved bool, _ error)
 	Checkpoint(ctx context.Context, id string) (task.CommitResult, error)
+	StoreContent(ctx context.Context, id string) error
 	RunIn(ctx context.Context, id, dir string, commands []string, progress func(task.Progress)) ([]task.CheckResult, error)
 	CheckFailure(lead string, results []task.CheckResult) error
 	Submit(ctx context.Context, id, stepID, summary string) (task.Result, error)

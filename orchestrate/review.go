@@ -102,7 +102,13 @@ func (o *Orchestrator) changes(ctx context.Context, r *ReviewResult, base string
 	}
 	if o.worktrees != nil && base != "" && content != "" {
 		diff := clip.New(maxDiff, 0)
-		err := o.worktrees.Patch(ctx, repoOf(r.Task), base, content, diff)
+		var err error
+		if content == r.Fingerprint {
+			err = o.backstage.StoreContent(ctx, r.Task.ID)
+		}
+		if err == nil {
+			err = o.worktrees.Patch(ctx, repoOf(r.Task), base, content, diff)
+		}
 		if err == nil {
 			return fmt.Sprintf("From `git diff %.12s %.12s`:\n%s", base, content, cmp.Or(prompt.Code("diff", diff.String()), "Nothing has changed."))
 		}

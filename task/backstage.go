@@ -23,7 +23,7 @@ func (s backstageCalls) ClaimAs(ctx context.Context, req ClaimRequest, taker bac
 // whether the subtask has one all the same.
 func (s backstageCalls) Release(ctx context.Context, id string, claimed Subtask, hasWorktree bool) (Result, error) {
 	return s.change(ctx, id, quietly(func(t Task) (Task, error) {
-		i, err := t.reportable(UpdateSubtaskRequest{SubtaskID: claimed.ID, Attempt: claimed.Claim.Attempt, Status: SubtaskPending}, s.opts.Profile)
+		i, err := t.reportable(UpdateSubtaskRequest{SubtaskID: claimed.ID, Attempt: claimed.Claim.Attempt, Status: SubtaskPending}, s.caller.Profile)
 		if err != nil {
 			return t, err
 		}
@@ -43,7 +43,7 @@ func (s backstageCalls) ReserveMerge(ctx context.Context, req UpdateSubtaskReque
 		if t.Status == Paused {
 			resumed.Status = Active
 		}
-		i, err := resumed.reportable(req, s.opts.Profile)
+		i, err := resumed.reportable(req, s.caller.Profile)
 		if err != nil {
 			return t, nil, err
 		}
@@ -71,7 +71,7 @@ func (s backstageCalls) ReserveMerge(ctx context.Context, req UpdateSubtaskReque
 // CancelMerge undoes ReserveMerge, and keeps why for the next brief.
 func (s backstageCalls) CancelMerge(ctx context.Context, req UpdateSubtaskRequest, why string) (Result, error) {
 	return s.change(ctx, req.TaskID, quietly(func(t Task) (Task, error) {
-		i, err := t.reportable(req, s.opts.Profile)
+		i, err := t.reportable(req, s.caller.Profile)
 		if err != nil || !t.Work.Plan.Subtasks[i].Merging {
 			return t, err
 		}
@@ -87,7 +87,7 @@ func (s backstageCalls) CancelMerge(ctx context.Context, req UpdateSubtaskReques
 // set and nothing has happened.
 func (s backstageCalls) FinishMerge(ctx context.Context, req UpdateSubtaskRequest, onto string, land func(onto Head, byProducts []File) error) (res SubtaskResult, moved bool, err error) {
 	res.Result, err = s.inRepo(ctx, req.TaskID, func(c *call, head Head) error {
-		i, err := c.task.reportable(req, s.opts.Profile)
+		i, err := c.task.reportable(req, s.caller.Profile)
 		if err != nil {
 			return err
 		}
@@ -101,6 +101,9 @@ func (s backstageCalls) FinishMerge(ctx context.Context, req UpdateSubtaskReques
 		if err := land(head, snapshot.Omitted); err != nil {
 			return err
 		}
+		if after, err := c.repo.Head(ctx); err == nil && after.Tree == head.Tree {
+			c.warnf("the worktree of subtask %s brought no change; if there was work to do, it may have been done in %s or another directory, or in files that git ignores", req.SubtaskID, c.repo.Dir())
+		}
 		return c.recordReport(context.WithoutCancel(ctx), req, c.task.Work.Plan.Subtasks[i], &res)
 	}, "the subtask is merged")
 	return res, moved, err
@@ -110,6 +113,15 @@ func (s backstageCalls) FinishMerge(ctx context.Context, req UpdateSubtaskReques
 // that holds the task's content.
 func (s backstageCalls) Checkpoint(ctx context.Context, id string) (CommitResult, error) {
 	return s.commit(ctx, id, "")
+}
+
+// StoreContent makes sure that git has the tree of the task's present content.
+func (s backstageCalls) StoreContent(ctx context.Context, id string) error {
+	_, err := s.read(ctx, id, func(c *call) error {
+		_, err := c.repo.Snapshot(ctx, c.task.byProductFiles())
+		return err
+	})
+	return err
 }
 
 // RunIn runs commands as the current step's checks would run, but in dir, which

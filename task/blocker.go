@@ -55,6 +55,8 @@ type view struct {
 	// changes lead from the step's base to the snapshot.
 	changes     []Change
 	ignoreRules string
+	// surprises are a preview's.
+	surprises []string
 }
 
 // differsFrom reports whether the content is known not to be fingerprint.

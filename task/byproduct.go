@@ -43,7 +43,7 @@ type footprint struct {
 // absorb updates the by-products after a run. It returns those that the run
 // wrote, and the other files that changed during it.
 func (t Task) absorb(f footprint) (_ Task, written, disturbed []string) {
-	untracked := setOf(paths(without(f.uncommitted, func(c Change) bool { return c.Kind != Added })))
+	untracked := setOf(added(f.uncommitted))
 	intact := setOf(f.intact)
 	released := setOf(without(f.known, func(file File) bool { return intact[file] }))
 	byPath := map[string]byProduct{}

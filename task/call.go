@@ -17,14 +17,15 @@ import (
 type call struct {
 	*Service
 	document
-	id       string
-	repo     Repo
-	locked   bool   // it holds the repository's lock
-	fromAfar bool   // it is a person's decision, which any machine may record
-	hasFiles bool   // no machine holds the task yet, and its repository is here
-	landed   string // the commit that it has landed in full
-	warnings []string
-	events   []Event // saved, and not yet announced
+	id        string
+	repo      Repo
+	locked    bool     // it holds the repository's lock
+	fromAfar  bool     // it is a person's decision, which any machine may record
+	hasFiles  bool     // no machine holds the task yet, and its repository is here
+	landed    string   // the commit that it has landed in full
+	committed []Change // by the step that it has closed
+	warnings  []string
+	events    []Event // saved, and not yet announced
 }
 
 func (c *call) warnf(format string, args ...any) {
@@ -48,18 +49,24 @@ func (c *call) finish(ctx context.Context) Result {
 
 // open finds the task that the call is about, and loads it.
 func (c *call) open(ctx context.Context) (err error) {
+	var sel selection
 	if c.id == "" {
-		if c.id, err = c.store.Active(ctx, c.opts.Profile); err != nil {
+		if sel, err = c.selected(ctx); err != nil {
 			return err
 		}
-		if c.id == "" {
-			return Errorf(ErrNotFound, "profile %s has no active task; name one, select one with resume, or create one", c.opts.Profile).then(ActionList)
+		if sel.id == "" {
+			return c.errNoneSelected()
 		}
+		c.id = sel.id
 	}
 	if err := checkTaskID("sag_task_id", c.id); err != nil {
 		return err
 	}
 	if err := c.load(ctx); err != nil {
+		return err
+	}
+	if err := sel.admit(c.task); err != nil {
+		c.document = document{}
 		return err
 	}
 	c.repo = c.repoFor(c.id, c.task.Workdir)

@@ -62,6 +62,8 @@ func (c *call) closeStep(ctx context.Context, from string, decide closer, v view
 	}
 	switch {
 	case c.closed(commit.ID):
+		c.committed = v.changes
+		c.warnOfCommittedRisks(ctx, v.changes)
 		return nil
 	case landErr != nil:
 		return landErr

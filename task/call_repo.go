@@ -128,8 +128,38 @@ func (c *call) ready(ctx context.Context) error {
 	return c.anchor(ctx)
 }
 
-// look reads the repository. Without a base, it compares with HEAD.
-func (c *call) look(ctx context.Context) (v view, err error) {
+// look reads the repository, and stores its content so that it can be committed.
+func (c *call) look(ctx context.Context) (view, error) {
+	return c.lookWith(ctx, func(base string) (Preview, error) { return c.snapshotSince(ctx, base) })
+}
+
+// preview is look for a call that will commit nothing, and so should store nothing.
+func (c *call) preview(ctx context.Context) (view, error) {
+	inspector, ok := c.repo.(Inspector)
+	if !ok {
+		return c.look(ctx)
+	}
+	return c.lookWith(ctx, func(base string) (Preview, error) {
+		p, err := inspector.Preview(ctx, base, c.task.byProductFiles())
+		if err != nil && p.Tree != "" {
+			err = lostBase(base, err)
+		}
+		return p, err
+	})
+}
+
+func (c *call) snapshotSince(ctx context.Context, base string) (p Preview, err error) {
+	if p.Snapshot, err = c.repo.Snapshot(ctx, c.task.byProductFiles()); err != nil {
+		return Preview{}, err
+	}
+	if p.Changes, err = c.repo.Diff(ctx, base, p.Tree); err != nil {
+		return p, lostBase(base, err)
+	}
+	return p, nil
+}
+
+// lookWith has read compare the work tree with the step's base, or without one with HEAD.
+func (c *call) lookWith(ctx context.Context, read func(base string) (Preview, error)) (v view, err error) {
 	if v.head, err = c.repo.Head(ctx); err != nil {
 		return view{}, err
 	}
@@ -137,19 +167,17 @@ func (c *call) look(ctx context.Context) (v view, err error) {
 	var walk sync.WaitGroup
 	var rulesErr error
 	walk.Go(func() { v.ignoreRules, rulesErr = c.repo.IgnoreRules(ctx) })
-	v.Snapshot, err = c.repo.Snapshot(ctx, c.task.byProductFiles())
+	p, err := read(cmp.Or(c.task.Work.Base, v.head.Commit))
 	walk.Wait()
-	if err := cmp.Or(err, rulesErr); err != nil {
-		return view{}, err
+	if p.Tree == "" || rulesErr != nil {
+		return view{}, cmp.Or(rulesErr, err)
 	}
-	base := c.task.Work.Base
-	if base == "" {
-		base = v.head.Commit
-	}
-	if v.changes, err = c.repo.Diff(ctx, base, v.Tree); err != nil {
-		return v, fmt.Errorf("%w (%s): %w; restore that commit, or have a person waive the step", errNoBase, base, err)
-	}
-	return v, nil
+	v.Snapshot, v.changes, v.surprises = p.Snapshot, p.Changes, p.Surprises
+	return v, err
+}
+
+func lostBase(base string, cause error) error {
+	return fmt.Errorf("%w (%s): %w; restore that commit, or have a person waive the step", errNoBase, base, cause)
 }
 
 // warnIfRewound notices a reset or rebase that has dropped the step's base.

@@ -76,6 +76,11 @@ func paths(changes []Change) []string {
 	return names
 }
 
+// added names the files that changes create.
+func added(changes []Change) []string {
+	return paths(without(changes, func(c Change) bool { return c.Kind != Added }))
+}
+
 func sameFiles(a, b []Change) bool {
 	return slices.EqualFunc(a, b, func(x, y Change) bool { return x.File == y.File })
 }

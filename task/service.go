@@ -6,15 +6,12 @@ import (
 	"errors"
 	"time"
 	"unicode/utf8"
-
-	"github.com/longhaul/longhaul/internal/backstage"
-	"github.com/longhaul/longhaul/internal/ident"
 )
 
-// A Service runs tasks for one profile. It is safe for concurrent use, and any
+// A Service runs tasks for one [Caller]. It is safe for concurrent use, and any
 // number of services, in any number of processes, may share a pool.
 //
-// Wherever a method takes a task id, the empty id means the profile's active
+// Wherever a method takes a task id, the empty id means the caller's active
 // task. Every error is an [*Error]. A refused call changes nothing, except
 // that it may expire a lease, and [Service.Advance] may put a question to a person.
 type Service struct {
@@ -23,11 +20,13 @@ type Service struct {
 	workspace Workspace
 	runner    Runner
 	opts      Options
+	caller    Caller
 }
 
 // Options holds a [Service]'s optional settings.
 type Options struct {
-	// Profile selects one of the pool's active tasks. Empty means "default".
+	// Profile is the [Caller]'s. Empty means "default". For a caller with a session
+	// or a directory, use [Service.For].
 	Profile string
 	// Clock stamps changes. Nil means the system's.
 	Clock Clock
@@ -54,13 +53,8 @@ func NewService(store Store, workspace Workspace, runner Runner, opts *Options) 
 		return nil, invalidf("a service needs a store, a workspace and a runner")
 	}
 	s := &Service{store: store, workspace: workspace, runner: runner, opts: *cmp.Or(opts, &Options{})}
-	s.door = backstage.To(backstageCalls{s})
-	s.opts.Profile = cmp.Or(s.opts.Profile, "default")
 	if s.opts.Clock == nil {
 		s.opts.Clock = systemClock{}
-	}
-	if !ident.Part(s.opts.Profile) {
-		return nil, checkID("profile", s.opts.Profile)
 	}
 	if err := checkText("machine", s.opts.Machine, maxText); err != nil {
 		return nil, err
@@ -68,7 +62,7 @@ func NewService(store Store, workspace Workspace, runner Runner, opts *Options) 
 	if !utf8.ValidString(s.opts.Machine) {
 		return nil, invalidf("machine: %q is not UTF-8, so it cannot be stored; give the machine another name", s.opts.Machine)
 	}
-	return s, nil
+	return s.For(Caller{Profile: cmp.Or(s.opts.Profile, "default")})
 }
 
 // A Result is what every call on a task returns. After a refusal it still holds
@@ -125,23 +119,6 @@ func (s *Service) Get(ctx context.Context, id string) (Result, error) {
 func (s *Service) List(ctx context.Context) ([]Summary, error) {
 	summaries, err := s.store.List(ctx)
 	return summaries, refusal(err)
-}
-
-// ActiveID returns the id of the profile's active task, or "" if it has none.
-func (s *Service) ActiveID(ctx context.Context) (string, error) {
-	id, err := s.store.Active(ctx, s.opts.Profile)
-	return id, refusal(err)
-}
-
-// Stamp returns the store's [Stamper.Stamp] for the profile, or "" if it has
-// none. What is read after a stamp is current for as long as the stamp is.
-func (s *Service) Stamp(ctx context.Context) (string, error) {
-	store, ok := s.store.(Stamper)
-	if !ok {
-		return "", nil
-	}
-	stamp, err := store.Stamp(ctx, s.opts.Profile)
-	return stamp, refusal(err)
 }
 
 // exists reports whether the pool holds a task, readable or not.

@@ -26,6 +26,8 @@ type AdvanceResult struct {
 	Result
 	// Closed is the step that this call closed, if it closed one.
 	Closed *Closure
+	// Added names the files that are new in that step.
+	Added []string
 }
 
 // Advance commits exactly the content that was proven, and moves to the next
@@ -62,6 +64,9 @@ func (s *Service) Advance(ctx context.Context, req AdvanceRequest) (AdvanceResul
 		if slices.ContainsFunc(c.events, func(e Event) bool { return e.Kind == EventRequest }) {
 			c.publishIfPossible(ctx, "the work that a person is asked about is")
 		}
+		if len(c.task.blockers(v)) > 0 {
+			c.warnOfRisks(ctx, v.changes)
+		}
 		return c.closeStep(ctx, from, byAdvance(n), v)
 	})
 }
@@ -89,7 +94,7 @@ func (s *Service) closing(ctx context.Context, id, from string, fn func(c *call,
 		if err != nil || !closedHere() {
 			return err
 		}
-		res.Closed = &c.task.Closures[len(c.task.Closures)-1]
+		res.Closed, res.Added = &c.task.Closures[len(c.task.Closures)-1], added(c.committed)
 		if waiting != nil && c.task.request(RequestAmend) == nil {
 			c.warnf("%s was still waiting and no longer fits the task, so it is withdrawn", waiting.ID)
 		}
@@ -134,7 +139,7 @@ func (s *Service) Decide(ctx context.Context, req DecideRequest) (AdvanceResult,
 		if c.away() {
 			return c.decideFromAfar(ctx, req)
 		}
-		request, v, err := c.question(ctx, req.GateID)
+		request, v, err := c.question(ctx, req.GateID, c.look)
 		if err != nil {
 			return err
 		}
@@ -146,7 +151,7 @@ func (s *Service) Decide(ctx context.Context, req DecideRequest) (AdvanceResult,
 }
 
 func (c *call) decideFromAfar(ctx context.Context, req DecideRequest) error {
-	_, v, err := c.question(ctx, req.GateID)
+	_, v, err := c.question(ctx, req.GateID, c.look)
 	if err != nil {
 		return err
 	}
@@ -158,7 +163,7 @@ func (c *call) decideFromAfar(ctx context.Context, req DecideRequest) error {
 // records nothing.
 func (s *Service) Question(ctx context.Context, taskID, gateID string) (res QuestionResult, err error) {
 	res.Result, err = s.do(ctx, taskID, func(c *call) error {
-		request, v, err := c.question(ctx, gateID)
+		request, v, err := c.question(ctx, gateID, c.preview)
 		if err != nil {
 			return err
 		}
@@ -176,7 +181,7 @@ type QuestionResult struct {
 }
 
 // question finds the request that id names, with the view needed to decide it.
-func (c *call) question(ctx context.Context, id string) (request Request, v view, err error) {
+func (c *call) question(ctx context.Context, id string, read func(context.Context) (view, error)) (request Request, v view, err error) {
 	// What the record alone refuses must not cause a repository to be made.
 	if request, err = c.task.question(id, v); err != nil || request.Kind == RequestAmend {
 		return request, v, err
@@ -187,7 +192,7 @@ func (c *call) question(ctx context.Context, id string) (request Request, v view
 	if c.away() {
 		v, err = c.task.viewFromAfar(request)
 	} else if err = c.anchor(ctx); err == nil {
-		v, err = c.look(ctx)
+		v, err = read(ctx)
 	}
 	if err != nil {
 		return request, v, err

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 
 	"github.com/longhaul/longhaul/internal/text"
 )
@@ -22,7 +23,7 @@ type CreateRequest struct {
 	Workdir string
 }
 
-// Create makes a task and selects it as the profile's active one. It never
+// Create makes a task and selects it as the caller's active one. It never
 // overwrites: if the id is taken the error matches [ErrExists].
 func (s *Service) Create(ctx context.Context, req CreateRequest) (Result, error) {
 	c := &call{Service: s, id: req.ID}
@@ -48,7 +49,7 @@ func (c *call) create(ctx context.Context, req CreateRequest) (err error) {
 		return err
 	}
 	c.warnings = append(c.warnings, unmeetable(req.Phases)...)
-	if err := c.store.SetActive(ctx, c.opts.Profile, req.ID); err != nil {
+	if err := c.selectTask(ctx, c.task); err != nil {
 		c.warnf("task %s is created, but is not the active task: %v", req.ID, err)
 	}
 	c.push(ctx, "task "+req.ID+" is created", c.task.Branch)
@@ -104,7 +105,7 @@ func (c *call) checkVacant(ctx context.Context, workdir string) error {
 			return Errorf(ErrConflict, "workdir: task %s is still working in %s; finish it, or have a person cancel it", other.ID, workdir).then(ActionResume)
 		}
 	}
-	v, err := c.look(ctx)
+	v, err := c.preview(ctx)
 	switch {
 	case errors.Is(err, ErrNotFound):
 		return invalidf("workdir: %s has no commit yet; make one first", workdir)
@@ -112,6 +113,8 @@ func (c *call) checkVacant(ctx context.Context, workdir string) error {
 		return err
 	case v.head.Branch == "":
 		return invalidf("workdir: HEAD is detached in %s; check out a branch first", workdir)
+	case len(v.surprises) > 0:
+		return Errorf(ErrConflict, "workdir: %s differs from its last commit: %s", workdir, strings.Join(v.surprises, "; and "))
 	case len(v.changes) > 0:
 		return Errorf(ErrConflict, "workdir: %s has uncommitted changes (%s); commit, stash or ignore them first", workdir, text.List(paths(v.changes), 5))
 	}

@@ -66,7 +66,7 @@ func (c *call) examine(ctx context.Context) error {
 	if err := c.restore(ctx); err != nil {
 		return err
 	}
-	v, err := c.look(ctx)
+	v, err := c.preview(ctx)
 	if errors.Is(err, ErrNotFound) && v.Tree == "" && t.Workdir == "" {
 		c.warnf("it has no git repository; one is made from its files when work on it begins")
 		return nil

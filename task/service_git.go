@@ -50,7 +50,13 @@ func (s *Service) commit(ctx context.Context, id, message string) (res CommitRes
 		if res.Commit, err = c.repo.Prepare(ctx, draft); err != nil {
 			return err
 		}
-		return c.repo.Land(ctx, head.Branch, res.Commit)
+		if err := c.repo.Land(ctx, head.Branch, res.Commit); err != nil {
+			return err
+		}
+		if changes, err := c.repo.Diff(ctx, head.Commit, snapshot.Tree); err == nil { // the commit is made, whatever fails now
+			c.warnOfCommittedRisks(ctx, changes)
+		}
+		return nil
 	}, "the commit is made")
 	return res, err
 }

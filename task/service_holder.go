@@ -58,7 +58,7 @@ type TakeOverRequest struct {
 }
 
 // TakeOver makes this machine the holder of a task, with its work as it was
-// last published, and selects it as the profile's active one. Whatever the
+// last published, and selects it as the caller's active one. Whatever the
 // other machine has done since stays there, and its later calls are refused.
 //
 // It is a person's decision, for a machine that is gone: never expose it to a model.
@@ -84,7 +84,7 @@ func (s *Service) TakeOver(ctx context.Context, req TakeOverRequest) (Result, er
 		if err != nil {
 			return err
 		}
-		return s.store.SetActive(ctx, s.opts.Profile, c.id)
+		return s.selectTask(ctx, c.task)
 	})
 }
 

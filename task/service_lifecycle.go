@@ -15,7 +15,8 @@ type StatusResult struct {
 	// Blockers is all that [Service.Advance] would report now.
 	Blockers []Blocker
 	// Fingerprint is the present content, and Changes how it differs from the
-	// step's base. Both are empty if the repository was not read.
+	// step's base. Both are empty if the repository was not read. Git may not
+	// have that tree: a read stores nothing.
 	Fingerprint string
 	Changes     []Change
 }
@@ -55,7 +56,7 @@ func (s *Service) Status(ctx context.Context, id string) (res StatusResult, err 
 		if err := c.restore(ctx); err != nil {
 			c.warnf("%v", err)
 		}
-		v, err := c.look(ctx)
+		v, err := c.preview(ctx)
 		if err == nil && c.task.Work.Base != "" {
 			c.warnIfRewound(ctx, v.head)
 			err = c.task.onBranch(v.head)
@@ -64,6 +65,8 @@ func (s *Service) Status(ctx context.Context, id string) (res StatusResult, err 
 		if err != nil && (c.task.Work.Base != "" || !errors.Is(err, ErrNotFound)) {
 			c.warnf("%v", err)
 		}
+		c.warnings = append(c.warnings, v.surprises...)
+		c.warnOfRisks(ctx, v.changes)
 		res.Blockers, res.Fingerprint, res.Changes = c.task.blockers(v), v.Tree, v.changes
 		return ctx.Err()
 	})
@@ -99,7 +102,7 @@ type ResumeResult struct {
 	Ended *Pause
 }
 
-// Resume makes a task the profile's active one, and ends its pause if it has one.
+// Resume makes a task the caller's active one, and ends its pause if it has one.
 // If no machine holds the task, this one fetches its work and holds it from then on.
 func (s *Service) Resume(ctx context.Context, id string) (res ResumeResult, err error) {
 	res.Result, err = s.do(ctx, id, func(c *call) error {
@@ -110,7 +113,7 @@ func (s *Service) Resume(ctx context.Context, id string) (res ResumeResult, err 
 		if err != nil {
 			return err
 		}
-		return s.store.SetActive(ctx, s.opts.Profile, c.id)
+		return s.selectTask(ctx, c.task)
 	})
 	return res, err
 }

@@ -65,7 +65,7 @@ func (s *Service) claim(ctx context.Context, req ClaimRequest, taker backstage.T
 		var i int
 		var warnings []string
 		err := c.update(ctx, func(t Task, now time.Time) (_ Task, events []Event, err error) {
-			t, events, i, warnings, err = t.claim(req, taker, s.opts.Profile, now)
+			t, events, i, warnings, err = t.claim(req, taker, s.caller.Profile, now)
 			return t, events, err
 		})
 		if err == nil {
@@ -80,7 +80,7 @@ func (s *Service) claim(ctx context.Context, req ClaimRequest, taker backstage.T
 // signs of life that are no calls, such as turns, and does no I/O unless a lease
 // is half gone.
 func (s *Service) KeepLeases(ctx context.Context, t Task) error {
-	if !t.leasesDue(s.opts.Profile, s.now()) {
+	if !t.leasesDue(s.caller.Profile, s.now()) {
 		return nil
 	}
 	_, err := s.read(ctx, t.ID, func(c *call) error { return c.keepLeases(ctx) })
@@ -88,10 +88,12 @@ func (s *Service) KeepLeases(ctx context.Context, t Task) error {
 }
 
 func (c *call) keepLeases(ctx context.Context) error {
-	if !c.task.leasesDue(c.opts.Profile, c.now()) || c.task.books.Closing != nil || c.away() {
+	if !c.task.leasesDue(c.caller.Profile, c.now()) || c.task.books.Closing != nil || c.away() {
 		return nil
 	}
-	return c.update(ctx, func(t Task, now time.Time) (Task, []Event, error) { return t.keepLeases(c.opts.Profile, now), nil, nil })
+	return c.update(ctx, func(t Task, now time.Time) (Task, []Event, error) {
+		return t.keepLeases(c.caller.Profile, now), nil, nil
+	})
 }
 
 // An UpdateSubtaskRequest reports on a subtask.
@@ -114,7 +116,7 @@ type UpdateSubtaskRequest struct {
 // in a worktree is done through package orchestrate, which merges it.
 func (s *Service) UpdateSubtask(ctx context.Context, req UpdateSubtaskRequest) (res SubtaskResult, err error) {
 	res.Result, err = s.do(ctx, req.TaskID, func(c *call) error {
-		i, err := c.task.reportable(req, s.opts.Profile)
+		i, err := c.task.reportable(req, s.caller.Profile)
 		if err != nil {
 			return err
 		}
@@ -171,7 +173,7 @@ func (c *call) recordReport(ctx context.Context, req UpdateSubtaskRequest, check
 		apply = c.publishing
 	}
 	return apply(ctx, func(t Task, now time.Time) (Task, []Event, error) {
-		i, err := t.reportable(req, c.opts.Profile)
+		i, err := t.reportable(req, c.caller.Profile)
 		if err != nil {
 			return t, nil, err
 		}

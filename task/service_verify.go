@@ -78,6 +78,9 @@ func (c *call) verify(ctx context.Context, progress func(Progress), res *VerifyR
 		}
 		return t, events, nil
 	})
+	if changes, err := c.repo.Diff(ctx, c.task.Work.Base, proof.Fingerprint); err == nil && moot == nil { // advance reports a base that is gone
+		c.warnOfRisks(ctx, changes)
+	}
 	if len(res.ByProducts) > manyByProducts {
 		c.warnf("the checks created %s; add them to .gitignore, or every call will have to read them", text.Count(len(res.ByProducts), "file"))
 	}

@@ -36,7 +36,8 @@ type Store interface {
 	Active(ctx context.Context, profile string) (string, error)
 
 	// SetActive sets a profile's active task and leaves other profiles alone. It
-	// does not check that the task exists.
+	// does not check that the task exists. Each session and project with an active
+	// task comes as a profile of its own, so there may be very many.
 	SetActive(ctx context.Context, profile, id string) error
 
 	// LoadRules returns the pool's global rules, or the zero Record if none

@@ -54,13 +54,15 @@ func isRecord(name string, entry fs.DirEntry) bool {
 	case len(parts) == 1:
 		return entry.IsDir() || slices.Contains([]string{activeName, oldActiveName, rulesName}, name)
 	case parts[0] == ownDir:
-		return parts[1] == "tasks" || strings.HasPrefix(name, lastGoodOf(""))
+		return parts[1] == "tasks" || strings.HasPrefix(name, scopesDir) || strings.HasPrefix(name, lastGoodOf(""))
 	}
 	return slices.Contains([]string{stateName, logName, sagfile.PlansDir, sagfile.SnapshotsDir}, parts[1])
 }
 
-// Profiles returns the profiles that have ever selected a task, in order.
+// Profiles returns the profiles that have ever selected a task, in order. The
+// names that stand for sessions and projects follow them.
 func (s *Store) Profiles(ctx context.Context) ([]string, error) {
 	active, err := s.pointers(ctx)
-	return slices.Sorted(maps.Keys(active)), err
+	scopes, scopesErr := s.scopes()
+	return append(slices.Sorted(maps.Keys(active)), scopes...), errors.Join(err, scopesErr)
 }

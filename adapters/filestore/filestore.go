@@ -19,13 +19,13 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"sync"
 	"time"
 
 	"go.uber.org/zap"
 
 	"github.com/longhaul/longhaul/internal/filelock"
 	"github.com/longhaul/longhaul/internal/ident"
+	"github.com/longhaul/longhaul/internal/lru"
 	"github.com/longhaul/longhaul/task"
 )
 
@@ -47,7 +47,7 @@ type Store struct {
 	dir string
 	log *zap.Logger
 	// watched maps each profile to its watch.
-	watched sync.Map
+	watched *lru.Cache[watch]
 }
 
 // New returns the Store in dir, which is created by the first write. opts may be nil.
@@ -62,7 +62,7 @@ func New(dir string, opts *Options) (*Store, error) {
 	if info, err := os.Stat(dir); err == nil && !info.IsDir() {
 		return nil, task.Errorf(task.ErrInvalid, "the pool %s is a file; give a directory", dir)
 	}
-	return &Store{dir: dir, log: cmp.Or(cmp.Or(opts, &Options{}).Logger, zap.NewNop())}, nil
+	return &Store{dir: dir, log: cmp.Or(cmp.Or(opts, &Options{}).Logger, zap.NewNop()), watched: lru.New[watch](maxWatches)}, nil
 }
 
 // inPool runs fn on the pool's directory, out of which no link can lead. If the

@@ -12,6 +12,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/longhaul/longhaul/internal/durable"
+	"github.com/longhaul/longhaul/internal/ident"
 	"github.com/longhaul/longhaul/internal/sagfile"
 	"github.com/longhaul/longhaul/internal/text"
 	"github.com/longhaul/longhaul/task"
@@ -31,6 +32,9 @@ type pointers map[string]sagfile.Text
 
 // Active implements [task.Store].
 func (s *Store) Active(ctx context.Context, profile string) (string, error) {
+	if ident.IsScope(profile) {
+		return s.activeInScope(profile)
+	}
 	active, err := s.pointers(ctx)
 	return string(active[profile]), err
 }
@@ -49,6 +53,9 @@ func (s *Store) pointers(ctx context.Context) (pointers, error) {
 
 // SetActive implements [task.Store].
 func (s *Store) SetActive(ctx context.Context, profile, id string) error {
+	if ident.IsScope(profile) {
+		return s.setActiveInScope(ctx, profile, id)
+	}
 	return s.locked(ctx, poolLock, func(root *os.Root) error {
 		record, err := s.readOrRestorePoolFile(root, activeName)
 		if err != nil {
@@ -151,13 +158,20 @@ func (s *Store) readOrRestorePoolFile(root *os.Root, name string) (task.Record, 
 	return recordOf(doc), nil
 }
 
+// poolTemp belongs to whoever holds the pool's lock.
+const poolTemp = ownDir + "/writing"
+
 func writePoolFile(root *os.Root, name string, doc []byte) error {
-	const temp = ownDir + "/writing"
-	if err := errors.Join(durable.Write(root, temp, doc), touch(root, temp)); err != nil {
+	if err := writeStamped(root, name, doc); err != nil {
 		return err
 	}
-	if err := durable.Rename(root, temp, name); err != nil {
+	return durable.Replace(root, poolTemp, lastGoodOf(name), doc)
+}
+
+// writeStamped replaces a file in a way that [Store.Stamp] is sure to notice.
+func writeStamped(root *os.Root, name string, data []byte) error {
+	if err := errors.Join(durable.Write(root, poolTemp, data), touch(root, poolTemp)); err != nil {
 		return err
 	}
-	return durable.Replace(root, temp, lastGoodOf(name), doc)
+	return durable.Rename(root, poolTemp, name)
 }

@@ -10,6 +10,9 @@ import (
 	"github.com/longhaul/longhaul/internal/ident"
 )
 
+// maxWatches bounds how many profiles have a cheap stamp at a time.
+const maxWatches = 10_000
+
 // A watch is the files that one profile's context depends on.
 type watch struct {
 	active, rules string
@@ -19,13 +22,15 @@ type watch struct {
 
 // Stamp implements [task.Stamper] with three calls of stat.
 func (s *Store) Stamp(ctx context.Context, profile string) (string, error) {
-	cached, _ := s.watched.Load(profile)
-	w, ok := cached.(watch)
-	if !ok {
+	w, scoped := s.watched.Get(profile), ident.IsScope(profile)
+	if w == (watch{}) {
 		w = watch{active: filepath.Join(s.dir, activeName), rules: filepath.Join(s.dir, rulesName)}
+		if scoped {
+			w.active = s.scopeFile(profile)
+		}
 	}
 	stamp := stamper{now: time.Now(), text: make([]byte, 0, 96)}
-	if !stamp.add(w.active) {
+	if !stamp.add(w.active) && !scoped {
 		stamp.add(filepath.Join(s.dir, oldActiveName))
 	}
 	if stamp.unsure {
@@ -39,7 +44,7 @@ func (s *Store) Stamp(ctx context.Context, profile string) (string, error) {
 		if w.pointers, w.state = string(stamp.text), ""; ident.Task(id) {
 			w.state = filepath.Join(s.dir, id, stateName)
 		}
-		s.watched.Store(profile, w)
+		s.watched.Update(profile, func(slot *watch) { *slot = w })
 	}
 	stamp.add(w.rules)
 	if stamp.add(w.state); stamp.unsure {

@@ -57,12 +57,12 @@ func (r *Remote) Pack(ctx context.Context, taskID, dir string, omit []task.File)
 	if err != nil {
 		return task.Parcel{}, err
 	}
-	if err := c.checkIdle(ctx); err != nil {
-		return task.Parcel{}, err
-	}
 	p, omitted, err := c.pack(ctx, omit)
 	if err != nil {
 		return p, err
+	}
+	if err := c.checkCommittable(ctx, p.Fingerprint, false); err != nil {
+		return task.Parcel{}, err
 	}
 	// A subtask that was skipped, or has not been taken up here, has only its branch.
 	if p.Worktrees, err = c.worktreeBranches(ctx); err != nil {
@@ -70,7 +70,7 @@ func (r *Remote) Pack(ctx context.Context, taskID, dir string, omit []task.File)
 	}
 	worktrees, err := repo.worktrees(ctx)
 	for _, w := range worktrees {
-		checkout, err := w.open()
+		checkout, err := w.open(ctx)
 		if err != nil {
 			continue // it is being made or retired, and has no work of its own
 		}
@@ -101,7 +101,7 @@ func (c cli) pack(ctx context.Context, omit []task.File) (_ task.Parcel, omitted
 	if err != nil {
 		return task.Parcel{}, nil, err
 	}
-	snapshot, err := steadySnapshot(ctx, c, omit)
+	snapshot, err := steadily(func() (task.Snapshot, error) { return c.Snapshot(ctx, omit) })
 	p := task.Parcel{Commit: head.Commit, Fingerprint: snapshot.Tree}
 	if err != nil || snapshot.Tree == head.Tree {
 		return p, snapshot.Omitted, err
@@ -138,7 +138,7 @@ func (r *Remote) Publish(ctx context.Context, taskID, dir string, p task.Parcel)
 	}
 	last := c.receipt()
 	if last.Commit == "" {
-		if err := r.createAtPath(ctx, taskID); err != nil {
+		if err := r.createAtPath(ctx, taskID, hashOf(p.Commit)); err != nil {
 			return err
 		}
 	}
@@ -147,6 +147,9 @@ func (r *Remote) Publish(ctx context.Context, taskID, dir string, p task.Parcel)
 		refspecs = append(refspecs, commit+":"+publishedPrefix+commit)
 	}
 	if err := r.push(ctx, taskID, dir, refspecs); err != nil {
+		if strings.Contains(err.Error(), "hash algorithm") {
+			return task.Errorf(task.ErrUnsupported, "%w; make the remote again with git init --bare --object-format=%s, which is this task's", err, hashOf(p.Commit))
+		}
 		if path := r.pathOf(taskID); path != "" && !exists(filepath.Dir(path)) {
 			err = fmt.Errorf("%w; mount or make the directory %s", err, filepath.Dir(path))
 		} else if path != "" && !exists(path) {
@@ -165,13 +168,13 @@ func (r *Remote) pathOf(taskID string) string {
 	return ""
 }
 
-func (r *Remote) createAtPath(ctx context.Context, taskID string) error {
+func (r *Remote) createAtPath(ctx context.Context, taskID, hash string) error {
 	fixed, _, _ := strings.Cut(strings.TrimPrefix(r.url, "file://"), idPlaceholder)
 	path, parent := r.pathOf(taskID), filepath.Dir(fixed+"x")
 	if path == "" || !exists(parent) || exists(path) || exists(path+".git") {
 		return nil
 	}
-	_, err := r.git.in(parent).withConfig("init.defaultBranch=main").run(ctx, "init", "--quiet", "--bare", "--", path)
+	_, err := r.git.in(parent).withConfig("init.defaultBranch=main").run(ctx, "init", "--quiet", "--bare", "--object-format="+hash, "--", path)
 	return err
 }
 
@@ -181,10 +184,14 @@ func (r *Remote) Fetch(ctx context.Context, taskID, dir string, p task.Parcel) e
 	if r.git.path == "" {
 		return needsGit("fetching")
 	}
-	if err := cmp.Or(checkIDs(tips(p)...), repo.ensure(ctx)); err != nil {
+	if err := cmp.Or(checkIDs(tips(p)...), repo.ensure(ctx, hashOf(p.Commit))); err != nil {
 		return err
 	}
-	git, url := r.git.in(dir), r.urlOf(taskID)
+	c, err := r.open(ctx, taskID, dir)
+	if err != nil {
+		return err
+	}
+	git, url := c.git, r.urlOf(taskID)
 	fetched := func() bool {
 		args := []string{"show-ref", "--verify", "--quiet", "--"}
 		for _, commit := range tips(p) {
@@ -196,7 +203,7 @@ func (r *Remote) Fetch(ctx context.Context, taskID, dir string, p task.Parcel) e
 	if fetched() {
 		return nil
 	}
-	out, err := git.supervise(ctx, transferPatience, "fetch", "--quiet", "--no-tags", "--no-recurse-submodules", "--", url, publishedPrefix+"*:"+publishedPrefix+"*")
+	out, err := c.changingRefs(publishedPrefix).supervise(ctx, transferPatience, "fetch", "--quiet", "--no-tags", "--no-recurse-submodules", "--", url, publishedPrefix+"*:"+publishedPrefix+"*")
 	if err != nil {
 		return task.Errorf(task.ErrFailed, "the remote is %w: %w", task.ErrUnavailable, transferError("fetch from", url, out, err))
 	}

@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"maps"
 	"os"
-	"path"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -23,7 +22,7 @@ func (r *Remote) Unpack(ctx context.Context, taskID, dir, branch string, p task.
 		return nil, err
 	}
 	repo := r.repo(taskID, dir)
-	c, err := repo.cli()
+	c, err := r.open(ctx, taskID, dir)
 	if err != nil {
 		return nil, err
 	}
@@ -113,39 +112,8 @@ func (u *unpacking) ownChanges(ctx context.Context, now task.Snapshot) ([]string
 		maps.DeleteFunc(atRisk, func(name string, _ bool) bool { return !differs[name] })
 	}
 	maps.DeleteFunc(atRisk, func(_ string, is bool) bool { return !is })
-	return union(slices.Collect(maps.Keys(atRisk)), u.ignoredInTheWay(changes, now.Omitted)), nil
-}
-
-// ignoredInTheWay names the files that no snapshot shows, and that git would
-// overwrite without asking.
-func (u *unpacking) ignoredInTheWay(changes []task.Change, byProducts []task.File) (names []string) {
-	going, emptied := map[string]bool{}, map[string]bool{}
-	for _, file := range byProducts {
-		going[file.Path] = true
-	}
-	for _, change := range changes {
-		if change.Kind == task.Deleted {
-			going[change.Path] = true
-			for _, dir := range lineage(change.Path) {
-				emptied[dir] = true
-			}
-		}
-	}
-	for _, change := range changes {
-		vacated := emptied[change.Path] || slices.ContainsFunc(lineage(change.Path), func(name string) bool { return going[name] })
-		if change.Kind == task.Added && !vacated && exists(filepath.Join(u.dir, change.Path)) {
-			names = append(names, change.Path)
-		}
-	}
-	return names
-}
-
-// lineage returns a path and each directory above it.
-func lineage(name string) (names []string) {
-	for ; name != "."; name = path.Dir(name) {
-		names = append(names, name)
-	}
-	return names
+	ignored, err := u.collisions(ctx, changes, now.Omitted)
+	return union(slices.Collect(maps.Keys(atRisk)), ignored.precious), err
 }
 
 func (u *unpacking) replaceFiles(ctx context.Context, now task.Snapshot, byProducts []task.File) error {
@@ -159,26 +127,24 @@ func (u *unpacking) replaceFiles(ctx context.Context, now task.Snapshot, byProdu
 			return err
 		}
 	}
-	if err := u.makeWay(ctx, staying, u.parcel.Fingerprint); err != nil {
-		return err
-	}
-	return u.switcher(forUnpack).run(ctx, fileSwitch{Head: u.head.Commit, From: now.Tree, To: u.parcel.Fingerprint})
+	return u.switcher(forUnpack).run(ctx, fileSwitch{Head: u.head.Commit, From: now.Tree, To: u.parcel.Fingerprint}, staying)
 }
 
 // replaceIndex leaves the uncommitted work unstaged, but keeps this machine's
 // ignore rules from hiding any of it.
 func (u *unpacking) replaceIndex(ctx context.Context) error {
-	if _, err := u.git.run(ctx, "read-tree", u.parcel.Fingerprint); err != nil {
+	git := u.changingIndex()
+	if _, err := git.run(ctx, "read-tree", u.parcel.Fingerprint); err != nil {
 		return err
 	}
 	ignored, err := u.git.run(ctx, "ls-files", "--cached", "--ignored", "--exclude-standard", "-z")
 	if err != nil {
 		return err
 	}
-	if _, err := u.git.run(ctx, "read-tree", u.parcel.Commit); err != nil || ignored == "" {
+	if _, err := git.run(ctx, "read-tree", u.parcel.Commit); err != nil || ignored == "" {
 		return err
 	}
-	_, err = u.git.withEnv("GIT_LITERAL_PATHSPECS=1").withStdin(ignored).
+	_, err = git.withEnv("GIT_LITERAL_PATHSPECS=1").withStdin(ignored).
 		run(ctx, "add", "--force", "--intent-to-add", "--pathspec-from-file=-", "--pathspec-file-nul")
 	return err
 }
@@ -206,7 +172,7 @@ func (u *unpacking) replaceWorktrees(ctx context.Context) error {
 		if err := u.keep(ctx, branch, old[branch], u.parcel.Commit); err != nil {
 			return err
 		}
-		if _, err := u.git.run(ctx, "update-ref", "-d", headsPrefix+branch); err != nil {
+		if err := u.deleteBranch(ctx, branch); err != nil {
 			return err
 		}
 	}
@@ -247,6 +213,6 @@ func (u *unpacking) keep(ctx context.Context, name, from, to string) error {
 	}
 	branch := fmt.Sprintf("kept/%s-%.7s", name, from)
 	u.kept = append(u.kept, branch)
-	_, err := u.git.run(ctx, "update-ref", headsPrefix+branch, from)
+	_, err := u.changingRefs(headsPrefix+branch).run(ctx, "update-ref", headsPrefix+branch, from)
 	return err
 }

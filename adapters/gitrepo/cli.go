@@ -41,11 +41,16 @@ func noSuchCommit(id string) error {
 }
 
 func (c cli) Tip(ctx context.Context, branch string) (string, error) {
-	tip, err := c.git.run(ctx, "rev-parse", "--quiet", "--verify", headsPrefix+branch)
+	return c.resolve(ctx, headsPrefix+branch)
+}
+
+// resolve returns what a ref points at, or "" if there is no such ref.
+func (c cli) resolve(ctx context.Context, ref string) (string, error) {
+	id, err := c.git.run(ctx, "rev-parse", "--quiet", "--verify", ref)
 	if saidNo(err) {
 		return "", nil
 	}
-	return tip, err
+	return id, err
 }
 
 func (c cli) Log(ctx context.Context, from string, limit int) ([]task.Commit, error) {
@@ -104,12 +109,17 @@ func (c cli) Diff(ctx context.Context, from, to string) ([]task.Change, error) {
 }
 
 func (c cli) setBranch(ctx context.Context, branch, from, to string) error {
-	_, err := c.git.run(ctx, "update-ref", "-m", "longhaul", headsPrefix+branch, to, from)
+	_, err := c.changingRefs(headsPrefix+branch).run(ctx, "update-ref", "-m", "longhaul", headsPrefix+branch, to, from)
+	return err
+}
+
+func (c cli) deleteBranch(ctx context.Context, branch string) error {
+	_, err := c.changingRefs(headsPrefix+branch, "packed-refs").run(ctx, "update-ref", "-d", headsPrefix+branch)
 	return err
 }
 
 func (c cli) setHead(ctx context.Context, branch string) error {
-	_, err := c.git.run(ctx, "symbolic-ref", "-m", "longhaul: moving to "+branch, "HEAD", headsPrefix+branch)
+	_, err := c.changingRefs().run(ctx, "symbolic-ref", "-m", "longhaul: moving to "+branch, "HEAD", headsPrefix+branch)
 	return err
 }
 
@@ -117,7 +127,7 @@ func (c cli) resetIndex(ctx context.Context) error {
 	if err := c.checkIdle(ctx); err != nil {
 		return err
 	}
-	_, err := c.git.run(ctx, "reset", "--quiet", "--", ".")
+	_, err := c.changingIndex().run(ctx, "reset", "--quiet", "--", ".")
 	return err
 }
 
@@ -127,6 +137,10 @@ func (c cli) export(ctx context.Context, commit, dir string) error {
 	git := withoutHooks(c.git.in(dir))
 	if _, err := git.run(ctx, "clone", "--quiet", "--shared", "--no-checkout", "--", c.dir, "."); err != nil {
 		return err
+	}
+	// A machine that has only fetched a task has yet to get its files in Git LFS.
+	if origin, _ := c.git.run(ctx, "config", "remote.origin.url"); c.own && origin != "" {
+		git = git.withConfig("remote.lfsdefault=published", "remote.published.url="+origin)
 	}
 	_, err := git.run(ctx, "checkout", "--quiet", "--detach", commit, "--")
 	return err

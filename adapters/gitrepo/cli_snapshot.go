@@ -6,6 +6,7 @@ import (
 	"os"
 	"path"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/longhaul/longhaul/task"
@@ -24,30 +25,40 @@ func (c cli) withPrivateIndex(fn func(git program, temp string) error) error {
 	return fn(git, temp)
 }
 
-// An indexEntry is a line of git ls-files --stage -t.
+// An indexEntry is a line of git ls-files --stage -v.
 type indexEntry struct {
 	task.File
-	skipped bool // outside a sparse checkout
+	skipped  bool // marked skip-worktree, as outside a sparse checkout
+	assumed  bool // marked assume-unchanged
+	unmerged bool
 }
 
 func listIndex(ctx context.Context, git program) ([]indexEntry, error) {
-	out, err := git.run(ctx, "ls-files", "--stage", "-t", "-z")
+	out, err := git.run(ctx, "ls-files", "--stage", "-v", "-z")
 	var entries []indexEntry
 	for _, record := range records(out) {
 		meta, name, _ := strings.Cut(record, "\t")
 		fields := strings.Fields(meta) // tag mode id stage
-		entries = append(entries, indexEntry{task.File{Path: name, ID: fileID(fields[1], fields[2])}, fields[0] == "S"})
+		entries = append(entries, indexEntry{
+			File:    task.File{Path: name, ID: fileID(fields[1], fields[2])},
+			skipped: strings.EqualFold(fields[0], "S"), assumed: fields[0] == strings.ToLower(fields[0]), unmerged: fields[3] != "0",
+		})
 	}
 	return entries, err
 }
 
-func (c cli) Snapshot(ctx context.Context, omit []task.File) (snapshot task.Snapshot, err error) {
+func (c cli) Snapshot(ctx context.Context, omit []task.File) (task.Snapshot, error) {
+	tracked, err := listIndex(ctx, c.git)
+	if err != nil {
+		return task.Snapshot{}, err
+	}
+	return c.snapshot(ctx, tracked, omit)
+}
+
+func (c cli) snapshot(ctx context.Context, tracked []indexEntry, omit []task.File) (snapshot task.Snapshot, err error) {
 	err = c.withPrivateIndex(func(git program, _ string) error {
-		tracked, err := listIndex(ctx, c.git)
+		err := c.seed(ctx, git, tracked)
 		if err != nil {
-			return err
-		}
-		if err := c.seed(ctx, git, tracked); err != nil {
 			return err
 		}
 		// The leading backslash makes it a pattern: git add fails on a plain
@@ -89,7 +100,7 @@ func (c cli) seed(ctx context.Context, git program, tracked []indexEntry) error 
 			return nil
 		}
 	}
-	return updateIndex(ctx, git, "--skip-worktree", absent)
+	return updateIndex(ctx, git, absent, "--skip-worktree")
 }
 
 func omitFiles(ctx context.Context, git program, omit []task.File, tracked []indexEntry) ([]task.File, error) {
@@ -111,7 +122,7 @@ func omitFiles(ctx context.Context, git program, omit []task.File, tracked []ind
 			omitted, names = append(omitted, entry.File), append(names, entry.Path)
 		}
 	}
-	return omitted, updateIndex(ctx, git, "--force-remove", names)
+	return omitted, updateIndex(ctx, git, names, "--force-remove")
 }
 
 func fileSet(files []task.File) map[task.File]bool {
@@ -122,11 +133,11 @@ func fileSet(files []task.File) map[task.File]bool {
 	return set
 }
 
-func updateIndex(ctx context.Context, git program, flag string, names []string) error {
+func updateIndex(ctx context.Context, git program, names []string, flags ...string) error {
 	if len(names) == 0 {
 		return nil
 	}
-	_, err := git.withStdin(strings.Join(names, "\x00")+"\x00").run(ctx, "update-index", flag, "-z", "--stdin")
+	_, err := git.withStdin(strings.Join(names, "\x00")+"\x00").run(ctx, slices.Concat([]string{"update-index"}, flags, []string{"-z", "--stdin"})...)
 	return err
 }
 

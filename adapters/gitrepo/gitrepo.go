@@ -3,7 +3,8 @@
 // It uses go-git to read the repositories that it made, and the git program
 // for all that touches the index, hooks or a remote, and for repositories
 // that are someone else's. It changes files in a work tree only to land a
-// merge or unpack a parcel, and then none that has changes of its own.
+// merge or unpack a parcel, and then nothing that git could not restore.
+// The program must be git 2.30 or later.
 //
 // Without git on PATH it uses go-git alone. Tasks still run from creation to
 // completion. What go-git would get wrong is refused as [task.ErrUnsupported]:
@@ -15,7 +16,6 @@ import (
 	"cmp"
 	"context"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"slices"
 
@@ -35,8 +35,8 @@ type Options struct {
 	Logger *zap.Logger
 }
 
-// A Workspace is a [task.Workspace] and an [orchestrate.Worktrees] that keeps each task's own repository at
-// <pool>/<id>.
+// A Workspace is a [task.Locator] and an [orchestrate.Worktrees] that keeps each
+// task's own repository at <pool>/<id>. Its repositories are [task.Inspector]s.
 type Workspace struct {
 	pool    string
 	allowed []string
@@ -64,14 +64,6 @@ func New(pool string, opts *Options) (*Workspace, error) {
 		w.allowed = append(w.allowed, dir)
 	}
 	return w, nil
-}
-
-func findGit(log *zap.Logger) program {
-	path, err := exec.LookPath("git")
-	if err != nil {
-		path = ""
-	}
-	return program{path: path, log: cmp.Or(log, zap.NewNop())}
 }
 
 // Own implements [task.Workspace].

@@ -29,6 +29,9 @@ func eachEngine(t *testing.T, test func(t *testing.T, withGit bool)) {
 	t.Parallel()
 	for name, withGit := range map[string]bool{"program": true, "go-git alone": false} {
 		t.Run(name, func(t *testing.T) {
+			if !withGit && os.Getenv("GIT_DEFAULT_REF_FORMAT") == "reftable" {
+				t.Skip("go-git cannot open the repositories that this run makes")
+			}
 			t.Parallel()
 			test(t, withGit)
 		})
@@ -155,4 +158,16 @@ func TestStoredIDsCannotBecomeOptions(t *testing.T) {
 	_, err := workspace(t, true).InPlace(dir.Path).Diff(t.Context(), "--output="+dir.Join("written"), dir.Git("rev-parse", "HEAD"))
 	require.Error(t, err)
 	assert.False(t, dir.Exists("written"))
+}
+
+func TestPeekHasNoSizeForAFileThatAFilterStores(t *testing.T) {
+	dir := testenv.NewRepo(t, ".gitattributes", "*.bin filter=lfs\n")
+	repo := workspace(t, true).InPlace(dir.Path).(task.Inspector)
+	for name, want := range map[string]int64{"model.bin": 0, "dump.sql": 200 << 20} {
+		dir.Write(name, "")
+		require.NoError(t, os.Truncate(dir.Join(name), 200<<20))
+		size, _, err := repo.Peek(t.Context(), name, 10)
+		require.NoError(t, err)
+		assert.Equal(t, want, size, name)
+	}
 }

@@ -21,7 +21,7 @@ func (r *repo) Init(ctx context.Context) error {
 	if r.taskID == "" {
 		return task.Errorf(task.ErrForbidden, "%s is not the task's own repository", r.dir)
 	}
-	if err := r.ensure(ctx); err != nil {
+	if err := r.ensure(ctx, portableHash); err != nil {
 		return err
 	}
 	// SagTask's lines, so that it finds the file as it expects.
@@ -36,8 +36,8 @@ func (r *repo) Init(ctx context.Context) error {
 	return r.commitFirst(ctx)
 }
 
-// ensure makes an empty repository if there is none.
-func (r *repo) ensure(ctx context.Context) error {
+// ensure makes an empty repository if there is none, whose objects are named by hash.
+func (r *repo) ensure(ctx context.Context, hash string) error {
 	if err := r.checkInPool(); err != nil {
 		return err
 	}
@@ -45,7 +45,7 @@ func (r *repo) ensure(ctx context.Context) error {
 		return err
 	}
 	if !exists(filepath.Join(r.dir, ".git", "HEAD")) {
-		if err := r.create(ctx); err != nil {
+		if err := r.create(ctx, hash); err != nil {
 			return err
 		}
 	}
@@ -54,25 +54,28 @@ func (r *repo) ensure(ctx context.Context) error {
 
 // create makes the repository aside and then moves it in, because a git that
 // is killed leaves one which has a HEAD and does not work.
-func (r *repo) create(ctx context.Context) error {
+func (r *repo) create(ctx context.Context, hash string) error {
 	gitDir, aside := filepath.Join(r.dir, ".git"), filepath.Join(r.dir, poolPrefix+"init")
 	if exists(gitDir) {
-		return r.initIn(ctx, r.dir) // someone has put files there, such as hooks
+		return r.initIn(ctx, r.dir, hash) // someone has put files there, such as hooks
 	}
 	if err := errors.Join(os.RemoveAll(aside), os.Mkdir(aside, 0o755)); err != nil {
 		return err
 	}
 	defer os.RemoveAll(aside)
-	if err := r.initIn(ctx, aside); err != nil {
+	if err := r.initIn(ctx, aside, hash); err != nil {
 		return err
 	}
 	return fault.Do("rename .git", func() error { return os.Rename(filepath.Join(aside, ".git"), gitDir) })
 }
 
 // initIn prefers the program, which probes the file system for modes, links and case.
-func (r *repo) initIn(ctx context.Context, dir string) error {
+func (r *repo) initIn(ctx context.Context, dir, hash string) error {
 	if program := r.workspace.git; program.path != "" {
-		_, err := program.in(dir).run(ctx, "init", "--quiet")
+		if err := program.checkVersion(); err != nil {
+			return err
+		}
+		_, err := program.in(dir).run(ctx, "init", "--quiet", "--object-format="+hash)
 		return err
 	}
 	_, err := git.PlainInit(dir, false)

@@ -1,16 +1,17 @@
 package gitrepo
 
 import (
-	"context"
+	"crypto/sha256"
 	"errors"
+	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
 	"strings"
-	"time"
 
 	"github.com/go-git/go-git/v5/plumbing"
 
+	"github.com/longhaul/longhaul/internal/fspath"
 	"github.com/longhaul/longhaul/internal/ident"
 	"github.com/longhaul/longhaul/task"
 )
@@ -24,6 +25,8 @@ type layout struct {
 	gitDir    string // for this work tree alone
 	commonDir string // shared with linked worktrees
 	own       bool
+	// running is the directory, in the pool, of the notes on which locks our git commands take.
+	running string
 }
 
 // locate looks in r.dir only, so a pool inside another repository is never
@@ -44,6 +47,7 @@ func (r *repo) locate() (layout, error) {
 		l.gitDir = follow(l.gitDir, "gitdir:", l.gitDir)
 	}
 	l.commonDir = follow(filepath.Join(l.gitDir, "commondir"), "", l.gitDir)
+	l.running = r.workspace.lockFile(fmt.Sprintf("git-%.8x", sha256.Sum256([]byte(fspath.Resolve(l.commonDir)))))
 	return l, nil
 }
 
@@ -84,32 +88,6 @@ func belongsToPool(path string) bool { return strings.HasPrefix(path, poolPrefix
 // untracks reports whether a tracked path drops out of snapshots. In someone
 // else's repository the pool's files are left as they were committed.
 func (l layout) untracks(path string) bool { return l.own && belongsToPool(path) }
-
-// indexPatience allows for an editor that runs git status in the background.
-const indexPatience = 2 * time.Second
-
-// checkIdle refuses a repository in which git is in the middle of something.
-func (l layout) checkIdle(ctx context.Context) error {
-	for _, op := range []struct{ marker, name string }{
-		{"MERGE_HEAD", "merge"}, {"rebase-merge", "rebase"}, {"rebase-apply", "rebase"},
-		{"CHERRY_PICK_HEAD", "cherry-pick"}, {"REVERT_HEAD", "revert"},
-	} {
-		if exists(filepath.Join(l.gitDir, op.marker)) {
-			return task.Errorf(task.ErrConflict, "a git %s is in progress in %s; finish or abort it first", op.name, l.dir)
-		}
-	}
-	lock := filepath.Join(l.gitDir, "index.lock")
-	for deadline := time.Now().Add(indexPatience); exists(lock); time.Sleep(20 * time.Millisecond) {
-		if ctx.Err() != nil || time.Now().After(deadline) {
-			return errLocked(lock)
-		}
-	}
-	return nil
-}
-
-func errLocked(lock string) error {
-	return task.Errorf(task.ErrConflict, "another git command holds %s; wait for it, or if none is running remove that file", lock)
-}
 
 func exists(path string) bool {
 	_, err := os.Lstat(path)

@@ -19,6 +19,7 @@ import (
 	"github.com/longhaul/longhaul/internal/fault"
 	"github.com/longhaul/longhaul/internal/gitenv"
 	"github.com/longhaul/longhaul/internal/proc"
+	"github.com/longhaul/longhaul/internal/secret"
 	"github.com/longhaul/longhaul/internal/text"
 )
 
@@ -30,6 +31,11 @@ type program struct {
 	env     []string
 	options []string
 	stdin   string
+	// locks names the lock files in repo that the command may take.
+	locks []string
+	repo  layout
+	// version is what git says of itself, asked once.
+	version func() string
 }
 
 func (p program) in(dir string) program {
@@ -52,6 +58,15 @@ func (p program) withConfig(settings ...string) program {
 func (p program) withStdin(stdin string) program {
 	p.stdin = stdin
 	return p
+}
+
+func (p program) locking(repo layout, locks ...string) program {
+	p.repo, p.locks = repo, locks
+	return p
+}
+
+func (p program) do(name string, run func() error) error {
+	return p.repo.whileLocking(p.locks, func() error { return fault.Do("git "+name, run) })
 }
 
 // grace lets git remove its lock files before it is killed.
@@ -84,10 +99,10 @@ func (p program) stream(ctx context.Context, stdout io.Writer, args ...string) e
 	stderr := clip.New(500, 1000)
 	cmd.Stdout, cmd.Stderr = stdout, stderr
 	start := time.Now()
-	err := fault.Do("git "+args[0], cmd.Run)
+	err := p.do(args[0], cmd.Run)
 	p.log.Debug("ran git", zap.String("command", args[0]), zap.Duration("took", time.Since(start)), zap.Error(err))
 	if err != nil {
-		return fmt.Errorf("git %s: %s (%w)", args[0], text.Line(stderr.String()), cmp.Or(ctx.Err(), err))
+		return fmt.Errorf("git %s: %s (%w)", args[0], text.Line(secret.FromEnv(cmd.Env).Mask(stderr.String())), cmp.Or(ctx.Err(), err))
 	}
 	return nil
 }
@@ -101,7 +116,7 @@ func (p program) supervise(ctx context.Context, limit time.Duration, args ...str
 	p.prepare(cmd)
 	stdout, stderr := clip.New(500, 1500), clip.New(500, 1500)
 	cmd.Stdout, cmd.Stderr = stdout, stderr
-	err := fault.Do("git "+args[0], func() error { return proc.Run(ctx, cmd, grace) })
+	err := p.do(args[0], func() error { return proc.Run(ctx, cmd, grace) })
 	return strings.TrimSpace(stdout.String() + stderr.String()), err
 }
 

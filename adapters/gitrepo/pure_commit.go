@@ -90,7 +90,7 @@ func (p pure) prepare(ctx context.Context, c task.Commit) (task.Commit, error) {
 func (pure) afterCommit(context.Context) bool { return false }
 
 func (p pure) setBranch(ctx context.Context, branch, from, to string) error {
-	return replaceLikeGit(filepath.Join(p.commonDir, headsPrefix, branch), func() ([]byte, error) {
+	return p.replaceLikeGit(filepath.Join(p.commonDir, headsPrefix, branch), func() ([]byte, error) {
 		if tip, err := p.Tip(ctx, branch); err != nil || tip != from {
 			return nil, cmp.Or[error](err, task.ErrConflict)
 		}
@@ -99,7 +99,7 @@ func (p pure) setBranch(ctx context.Context, branch, from, to string) error {
 }
 
 func (p pure) setHead(_ context.Context, branch string) error {
-	return replaceLikeGit(filepath.Join(p.gitDir, "HEAD"), func() ([]byte, error) {
+	return p.replaceLikeGit(filepath.Join(p.gitDir, "HEAD"), func() ([]byte, error) {
 		return []byte("ref: " + headsPrefix + branch + "\n"), nil
 	})
 }
@@ -128,7 +128,7 @@ func (p pure) resetIndex(ctx context.Context) error {
 			idx.Entries = append(idx.Entries, &index.Entry{Name: name, Hash: entry.Hash, Mode: entry.Mode})
 		}
 	}
-	return replaceLikeGit(filepath.Join(p.gitDir, "index"), func() ([]byte, error) {
+	return p.replaceLikeGit(filepath.Join(p.gitDir, "index"), func() ([]byte, error) {
 		var encoded bytes.Buffer
 		err := index.NewEncoder(&encoded).Encode(idx)
 		return encoded.Bytes(), err
@@ -137,7 +137,11 @@ func (p pure) resetIndex(ctx context.Context) error {
 
 // replaceLikeGit writes a file by way of git's lock file. go-git would ignore
 // the lock and write in place, which a crash can leave empty.
-func replaceLikeGit(path string, content func() ([]byte, error)) error {
+func (p pure) replaceLikeGit(path string, content func() ([]byte, error)) error {
+	return p.whileLocking([]string{path + ".lock"}, func() error { return replaceByLock(path, content) })
+}
+
+func replaceByLock(path string, content func() ([]byte, error)) error {
 	if err := os.MkdirAll(filepath.Dir(path), 0o755); err != nil {
 		return err
 	}

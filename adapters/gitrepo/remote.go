@@ -3,10 +3,8 @@ package gitrepo
 import (
 	"cmp"
 	"context"
-	"errors"
-	"fmt"
-	"os/exec"
 	"strings"
+	"sync"
 	"time"
 
 	"go.uber.org/zap"
@@ -34,6 +32,8 @@ type Remote struct {
 	url   string
 	owner string // on GitHub, if repositories are to be created there
 	git   program
+	// overHTTPS reports whether gh is set to reach GitHub that way. It asks once.
+	overHTTPS func() bool
 }
 
 // NewRemote returns a Remote for repositories that already exist, or that the
@@ -47,12 +47,13 @@ func NewRemote(url string, opts *RemoteOptions) (*Remote, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Remote{url: url, git: findGit(cmp.Or(opts, &RemoteOptions{}).Logger)}, nil
+	return &Remote{url: url, git: findGit(cmp.Or(opts, &RemoteOptions{}).Logger), overHTTPS: func() bool { return false }}, nil
 }
 
 // NewGitHubRemote returns a Remote that creates the private repository
-// owner/<id> with the gh program, and pushes to it over SSH. If that name is
-// taken by a repository that is not private, it pushes nothing. opts may be nil.
+// owner/<id> with the gh program, and pushes to it over SSH or HTTPS, as gh
+// does. If that name is taken by a repository that is not private, it pushes
+// nothing. opts may be nil.
 func NewGitHubRemote(owner string, opts *RemoteOptions) (*Remote, error) {
 	if !ident.Task(owner) {
 		return nil, task.Errorf(task.ErrInvalid, "owner: %q is not the name of a GitHub user or organisation", owner)
@@ -61,7 +62,7 @@ func NewGitHubRemote(owner string, opts *RemoteOptions) (*Remote, error) {
 	if err != nil {
 		return nil, err
 	}
-	r.owner = owner
+	r.owner, r.overHTTPS = owner, sync.OnceValue(r.ghUsesHTTPS)
 	return r, nil
 }
 
@@ -74,49 +75,51 @@ func (r *Remote) Push(ctx context.Context, taskID, dir string, branches []string
 	return r.push(ctx, taskID, dir, refspecs)
 }
 
-func (r *Remote) urlOf(taskID string) string { return strings.ReplaceAll(r.url, idPlaceholder, taskID) }
+func (r *Remote) urlOf(taskID string) string {
+	if r.overHTTPS() {
+		return gitHubURL + "/" + r.owner + "/" + taskID + ".git"
+	}
+	return strings.ReplaceAll(r.url, idPlaceholder, taskID)
+}
+
+// open returns the engine for a task's repository, ready to reach the remote.
+// That becomes the repository's origin, where Git LFS looks for large files.
+func (r *Remote) open(ctx context.Context, taskID, dir string) (cli, error) {
+	c, err := r.repo(taskID, dir).cli()
+	if err != nil {
+		return c, err
+	}
+	if r.overHTTPS() {
+		c.git = c.git.withConfig("credential." + gitHubURL + ".helper=!gh auth git-credential")
+	}
+	_, err = c.git.run(ctx, "config", "remote.origin.url")
+	if !saidNo(err) {
+		return c, err
+	}
+	// A URL with a secret in it stays out of the repository, where checks could read it.
+	url := r.urlOf(taskID)
+	if text.Redact(url) != url {
+		c.git = c.git.withConfig("remote.origin.url=" + url)
+		return c, nil
+	}
+	_, err = c.changingRefs("config").run(ctx, "remote", "add", "--", "origin", url)
+	return c, err
+}
 
 func (r *Remote) push(ctx context.Context, taskID, dir string, refspecs []string) error {
 	if r.git.path == "" {
 		return needsGit("pushing")
 	}
-	git, url := r.git.in(dir), r.urlOf(taskID)
-	// We remember the repository apart from origin, which SagTask set without checking.
-	if made, _ := git.run(ctx, "config", "--local", "longhaul.github"); r.owner != "" && made != url {
-		if err := r.createOnGitHub(ctx, dir, r.owner+"/"+taskID); err != nil {
-			return err
-		}
-		if _, err := git.run(ctx, "config", "--local", "longhaul.github", url); err != nil {
-			return err
-		}
+	if err := r.ensureOnGitHub(ctx, taskID, dir); err != nil {
+		return err
 	}
-	// A URL with a secret in it stays out of the repository, where checks could read it.
-	if _, err := git.run(ctx, "config", "remote.origin.url"); saidNo(err) && text.Redact(url) == url {
-		if _, err := git.run(ctx, "remote", "add", "--", "origin", url); err != nil {
-			return err
-		}
-	}
-	if out, err := git.supervise(ctx, transferPatience, append([]string{"push", "--quiet", "--", url}, refspecs...)...); err != nil {
-		return transferError("push to", url, out, err)
-	}
-	return nil
-}
-
-func (r *Remote) createOnGitHub(ctx context.Context, dir, name string) error {
-	path, err := exec.LookPath("gh")
+	c, err := r.open(ctx, taskID, dir)
 	if err != nil {
-		return task.Errorf(task.ErrUnsupported, "creating %s on GitHub needs the gh program; install it and run gh auth login", name)
+		return err
 	}
-	gh := program{path: path, log: r.git.log, dir: dir, env: []string{"GH_PROMPT_DISABLED=1", "GH_NO_UPDATE_NOTIFIER=1"}}
-	out, createErr := gh.supervise(ctx, transferPatience, "repo", "create", name, "--private")
-	if createErr == nil {
-		return nil
-	}
-	switch private, err := gh.supervise(ctx, transferPatience, "repo", "view", name, "--json", "isPrivate", "--jq", ".isPrivate"); {
-	case err != nil:
-		return fmt.Errorf("gh repo create %s: %s (%w)", name, text.Line(out), createErr)
-	case private != "true":
-		return errors.New(name + " exists on GitHub and is not private; make it private, or give the task another id")
+	url := r.urlOf(taskID)
+	if out, err := c.git.supervise(ctx, transferPatience, append([]string{"push", "--quiet", "--", url}, refspecs...)...); err != nil {
+		return transferError("push to", url, out, err)
 	}
 	return nil
 }

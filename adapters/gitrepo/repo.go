@@ -27,6 +27,12 @@ type engine interface {
 	Snapshot(ctx context.Context, omit []task.File) (task.Snapshot, error)
 	Diff(ctx context.Context, from, to string) ([]task.Change, error)
 
+	// preview is Snapshot and Diff, and stores nothing.
+	preview(ctx context.Context, base string, omit []task.File) (task.Preview, error)
+	// filtered reports whether git passes a file through a filter, such as that of Git LFS.
+	filtered(ctx context.Context, name string) (bool, error)
+	// checkCommittable refuses a snapshot that git commit would, or that holds what a person has hidden from it.
+	checkCommittable(ctx context.Context, tree string, concludingMerge bool) error
 	// hiddenIgnoreFiles returns the user's global ignore file, then each
 	// .gitignore that is itself ignored and lies among files that are not.
 	hiddenIgnoreFiles(ctx context.Context) (global string, local []string, err error)
@@ -54,12 +60,12 @@ func (r *repo) Dir() string { return r.dir }
 func (r *repo) Exists() bool { return exists(r.dir) }
 
 func (r *repo) engine() (engine, error) {
+	if r.workspace.git.path != "" {
+		return r.cli()
+	}
 	l, err := r.locate()
 	if err != nil {
 		return nil, err
-	}
-	if git := r.workspace.git; git.path != "" {
-		return cli{l, git.in(r.dir)}, nil
 	}
 	return openPure(l)
 }
@@ -114,17 +120,18 @@ func (r *repo) Snapshot(ctx context.Context, omit []task.File) (task.Snapshot, e
 	if err != nil {
 		return task.Snapshot{}, err
 	}
-	return steadySnapshot(ctx, e, omit)
+	return steadily(func() (task.Snapshot, error) { return e.Snapshot(ctx, omit) })
 }
 
-// steadySnapshot allows for a file that another process removes while it is being read.
-func steadySnapshot(ctx context.Context, e engine, omit []task.File) (snapshot task.Snapshot, err error) {
+// steadily reads a work tree, and allows for a file that another process removes meanwhile.
+func steadily[T any](read func() (T, error)) (result T, err error) {
 	for range 3 {
-		if snapshot, err = e.Snapshot(ctx, omit); err == nil {
+		result, err = read()
+		if err == nil {
 			break
 		}
 	}
-	return snapshot, err
+	return result, err
 }
 
 func (r *repo) IgnoreRules(ctx context.Context) (string, error) {
@@ -159,12 +166,11 @@ func (r *repo) Diff(ctx context.Context, from, to string) ([]task.Change, error)
 }
 
 func (r *repo) Prepare(ctx context.Context, d task.Draft) (task.Commit, error) {
-	l, _ := r.locate() // engine reports the same error
 	e, err := r.engine()
 	if err := errors.Join(err, checkIDs(d.Parent, d.Tree)); err != nil {
 		return task.Commit{}, err
 	}
-	if err := l.checkIdle(ctx); err != nil {
+	if err := e.checkCommittable(ctx, d.Tree, false); err != nil {
 		return task.Commit{}, err
 	}
 	c := task.Commit{Parent: d.Parent, Tree: d.Tree, Message: d.Message}

@@ -10,6 +10,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/longhaul/longhaul/task"
@@ -36,12 +37,25 @@ type fileSwitch struct {
 	Head string `json:"head"`
 	From string `json:"from"`
 	To   string `json:"to"`
+	// Keep names files that were there before, with the content that arrives.
+	Keep []string `json:"keep,omitempty"`
 }
 
-// run makes the switch, unless a file that it would touch differs from s.From.
-func (w switcher) run(ctx context.Context, s fileSwitch) error {
+// run makes the switch, unless it would replace anything but byProducts and the
+// files of s.From as they are there.
+func (w switcher) run(ctx context.Context, s fileSwitch, byProducts []task.File) error {
+	changes, err := w.Diff(ctx, s.From, s.To)
+	if err != nil {
+		return err
+	}
+	if s.Keep, err = w.makeWay(ctx, changes, byProducts); err != nil {
+		return err
+	}
 	return w.withPrivateIndex(func(git program, _ string) error {
 		if _, err := git.run(ctx, "read-tree", s.From); err != nil {
+			return err
+		}
+		if err := updateIndex(ctx, git, s.Keep, "--add"); err != nil {
 			return err
 		}
 		_, _ = git.run(ctx, "update-index", "-q", "--refresh") // the next command refuses a file that differs
@@ -89,6 +103,9 @@ func (w switcher) putBack(ctx context.Context, s fileSwitch) error {
 	}
 	var old []string
 	for _, change := range changes {
+		if slices.Contains(s.Keep, change.Path) || w.notADirectoryAbove(change.Path) != "" {
+			continue
+		}
 		left, err := w.leftByGit(ctx, change, s)
 		if err != nil {
 			return err
@@ -108,7 +125,7 @@ func (w switcher) putBack(ctx context.Context, s fileSwitch) error {
 		if _, err := git.run(ctx, "read-tree", s.From); err != nil {
 			return err
 		}
-		_, err := git.withStdin(strings.Join(old, "\x00")+"\x00").run(ctx, "checkout-index", "--force", "-z", "--stdin")
+		_, err := git.withStdin(strings.Join(old, "\x00")+"\x00").run(ctx, "checkout-index", "-z", "--stdin")
 		return err
 	})
 }

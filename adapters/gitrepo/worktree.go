@@ -7,7 +7,6 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"strings"
 
 	"github.com/longhaul/longhaul/internal/durable"
 	"github.com/longhaul/longhaul/internal/fspath"
@@ -38,7 +37,9 @@ type checkout struct {
 	notes
 }
 
-func (c *checkout) notesFile() string { return filepath.Join(c.gitDir, "longhaul.json") }
+const notesName = "longhaul.json"
+
+func (c *checkout) notesFile() string { return filepath.Join(c.gitDir, notesName) }
 
 func (c *checkout) save() error { return writeJSON(c.notesFile(), c.notes) }
 
@@ -55,18 +56,18 @@ func writeJSON[T any](path string, value T) error {
 	return durable.Swap(dir, filepath.Base(path), data)
 }
 
-func (w *worktree) open() (*checkout, error) {
+func (w *worktree) open(ctx context.Context) (*checkout, error) {
 	engine, err := w.repo.cli()
 	if err == nil && !w.belongs(engine.layout) {
-		engine, err = w.relink()
+		engine, err = w.relink(ctx)
 	}
 	if err != nil {
 		return nil, err
 	}
 	c := &checkout{cli: engine}
 	data, err := os.ReadFile(c.notesFile())
-	if err == nil {
-		err = json.Unmarshal(data, &c.notes)
+	if err == nil && json.Unmarshal(data, &c.notes) != nil {
+		c.notes = notes{} // a power cut can empty the file, and the work must outlast that
 	}
 	return c, err
 }
@@ -77,7 +78,7 @@ func (w *worktree) Branch() string { return w.branch }
 func withoutHooks(git program) program { return git.withConfig("core.hooksPath=" + os.DevNull) }
 
 func (w *worktree) Ensure(ctx context.Context, from string) (prepared bool, err error) {
-	if c, err := w.open(); err == nil {
+	if c, err := w.open(ctx); err == nil {
 		return c.Prepared, nil
 	}
 	if err := errors.Join(checkIDs(from), w.remove()); err != nil {
@@ -91,7 +92,7 @@ func (w *worktree) Ensure(ctx context.Context, from string) (prepared bool, err 
 		return false, err
 	}
 	// Forcing twice replaces the record of a worktree that was deleted by hand, or half made.
-	if _, err := withoutHooks(w.main.git).run(ctx, "worktree", "add", "--quiet", "--force", "--force", "--", w.Dir(), w.branch); err != nil {
+	if _, err := withoutHooks(w.main.changingRefs(headsPrefix+w.branch)).run(ctx, "worktree", "add", "--quiet", "--force", "--force", "--", w.Dir(), w.branch); err != nil {
 		return false, err
 	}
 	engine, err := w.repo.cli()
@@ -118,6 +119,9 @@ func (w *worktree) remove() error {
 	if len(entries) > 0 && !linked {
 		return task.Errorf(task.ErrCorrupt, "%s is no longer a worktree of the task's repository; save what you need from it, and remove it", w.Dir())
 	}
+	if notes := filepath.Join(l.gitDir, notesName); linked && exists(notes) {
+		return task.Errorf(task.ErrFailed, "the worktree %s may hold work, but %s cannot be read; check its permissions, and try again", w.Dir(), notes)
+	}
 	for _, entry := range entries {
 		if err := os.RemoveAll(filepath.Join(w.Dir(), entry.Name())); err != nil {
 			return err
@@ -136,8 +140,8 @@ func (w *worktree) belongs(l layout) bool {
 	return exists(l.gitDir) && fspath.Resolve(filepath.Dir(l.gitDir)) == fspath.Resolve(filepath.Join(w.main.commonDir, "worktrees"))
 }
 
-func (w *worktree) MarkPrepared(context.Context) error {
-	c, err := w.open()
+func (w *worktree) MarkPrepared(ctx context.Context) error {
+	c, err := w.open(ctx)
 	if err != nil {
 		return err
 	}
@@ -146,7 +150,7 @@ func (w *worktree) MarkPrepared(context.Context) error {
 }
 
 func (w *worktree) Observe(ctx context.Context, run func() error) (created, changed []string, err error) {
-	c, err := w.open()
+	c, err := w.open(ctx)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -173,14 +177,15 @@ func (w *worktree) Observe(ctx context.Context, run func() error) (created, chan
 }
 
 func (w *worktree) Commit(ctx context.Context, message string) (unresolved []string, err error) {
-	c, err := w.open()
+	c, err := w.open(ctx)
 	if err != nil {
 		return nil, err
 	}
 	return w.commit(ctx, c, message, false)
 }
 
-func (w *worktree) commit(ctx context.Context, c *checkout, message string, evenUnresolved bool) (unresolved []string, err error) {
+// commit with asItIs refuses no content, since it is for a branch that only keeps work from being lost.
+func (w *worktree) commit(ctx context.Context, c *checkout, message string, asItIs bool) (unresolved []string, err error) {
 	head, err := c.Head(ctx)
 	if err != nil {
 		return nil, err
@@ -188,8 +193,11 @@ func (w *worktree) commit(ctx context.Context, c *checkout, message string, even
 	if head.Branch != w.branch {
 		return nil, task.Errorf(task.ErrConflict, "the worktree %s has left its branch; check out %s there, with the work on it", w.Dir(), w.branch)
 	}
-	merged, _ := os.ReadFile(filepath.Join(c.gitDir, "MERGE_HEAD")) // there is none unless a merge stopped
-	if len(merged) > 0 {
+	merged, err := c.resolve(ctx, "MERGE_HEAD")
+	if err != nil {
+		return nil, err
+	}
+	if merged != "" {
 		if unresolved, err = c.noteConflicts(ctx); err != nil {
 			return nil, err
 		}
@@ -202,11 +210,20 @@ func (w *worktree) commit(ctx context.Context, c *checkout, message string, even
 		return nil, err
 	}
 	marked, err := c.markersIn(ctx, snapshot.Tree, c.Conflicts)
-	if unresolved = union(unresolved, marked); err != nil || len(unresolved) > 0 && !evenUnresolved {
-		return unresolved, err
+	if err != nil {
+		return nil, err
 	}
-	if snapshot.Tree != head.Tree || len(merged) > 0 {
-		commit, err := c.commitMerge(ctx, task.Commit{Parent: head.Commit, Tree: snapshot.Tree, Message: message}, strings.TrimSpace(string(merged)))
+	unresolved = union(unresolved, marked)
+	if !asItIs {
+		if len(unresolved) > 0 {
+			return unresolved, nil
+		}
+		if err := c.checkCommittable(ctx, snapshot.Tree, merged != ""); err != nil {
+			return nil, err
+		}
+	}
+	if snapshot.Tree != head.Tree || merged != "" {
+		commit, err := c.commitMerge(ctx, task.Commit{Parent: head.Commit, Tree: snapshot.Tree, Message: message}, merged)
 		if err != nil {
 			return nil, err
 		}
@@ -214,7 +231,7 @@ func (w *worktree) commit(ctx context.Context, c *checkout, message string, even
 			return nil, err
 		}
 	}
-	_, err = c.git.run(ctx, "reset", "--quiet") // which also ends the merge
+	_, err = c.changingCheckout(w.branch).run(ctx, "reset", "--quiet") // which also ends the merge
 	return nil, err
 }
 
@@ -223,7 +240,7 @@ func (w *worktree) Retire(ctx context.Context, message string) (kept bool, err e
 	if err != nil {
 		return false, err
 	}
-	if c, openErr := w.open(); openErr == nil {
+	if c, openErr := w.open(ctx); openErr == nil {
 		if _, err := w.commit(ctx, c, message, true); err != nil {
 			return true, err
 		}
@@ -249,6 +266,5 @@ func (w *worktree) dropIfMerged(ctx context.Context) (kept bool, err error) {
 	if merged, err := w.main.Contains(ctx, "HEAD", headsPrefix+w.branch); err != nil || !merged {
 		return true, err
 	}
-	_, err = w.main.git.run(ctx, "update-ref", "-d", headsPrefix+w.branch)
-	return false, err
+	return false, w.main.deleteBranch(ctx, w.branch)
 }

@@ -14,7 +14,7 @@ import (
 )
 
 func (w *worktree) Merge(ctx context.Context, commit string) (conflicts []string, err error) {
-	c, err := w.open()
+	c, err := w.open(ctx)
 	if err := errors.Join(err, checkIDs(commit)); err != nil {
 		return nil, err
 	}
@@ -22,16 +22,10 @@ func (w *worktree) Merge(ctx context.Context, commit string) (conflicts []string
 	if err != nil {
 		return nil, err
 	}
-	if len(c.ByProducts) > 0 {
-		snapshot, err := c.Snapshot(ctx, c.ByProducts)
-		if err == nil {
-			err = c.makeWay(ctx, snapshot.Omitted, commit)
-		}
-		if err != nil {
-			return nil, err
-		}
+	if err := c.makeWayForMerge(ctx, commit); err != nil {
+		return nil, err
 	}
-	_, mergeErr := withoutHooks(s.committer(c.git)).withConfig("gc.auto=0", "maintenance.auto=false", "merge.verifySignatures=false").
+	_, mergeErr := withoutHooks(s.committer(c.changingCheckout(w.branch))).withConfig("gc.auto=0", "maintenance.auto=false", "merge.verifySignatures=false").
 		run(ctx, "merge", "--quiet", "--ff", "--commit", "--no-squash", "--no-edit", "--message", "Merge the task's latest work", commit)
 	if mergeErr == nil {
 		return nil, nil
@@ -43,19 +37,35 @@ func (w *worktree) Merge(ctx context.Context, commit string) (conflicts []string
 	return conflicts, err
 }
 
-// makeWay removes the by-products that a commit is about to replace.
-func (c cli) makeWay(ctx context.Context, byProducts []task.File, commit string) error {
-	if len(byProducts) == 0 {
-		return nil
+// makeWayForMerge is makeWay for what merging a commit brings.
+func (c *checkout) makeWayForMerge(ctx context.Context, commit string) error {
+	changes, err := c.Diff(ctx, "HEAD", commit)
+	if err != nil || len(changes) == 0 {
+		return err
 	}
-	out, err := c.git.run(ctx, "ls-tree", "-r", "-z", "--name-only", commit)
-	incoming := slices.Sorted(slices.Values(records(out)))
-	for _, file := range byProducts {
-		if _, replaced := slices.BinarySearch(incoming, file.Path); replaced {
-			err = errors.Join(err, os.Remove(filepath.Join(c.dir, file.Path)))
+	// A file that only this side has removed does not come back.
+	theirs, err := c.changedSinceFork(ctx, "HEAD", commit)
+	if err != nil {
+		return err
+	}
+	changes = slices.DeleteFunc(changes, func(change task.Change) bool {
+		_, arrives := slices.BinarySearch(theirs, change.Path)
+		return change.Kind == task.Added && !arrives
+	})
+	var intact task.Snapshot
+	if len(c.ByProducts) > 0 {
+		if intact, err = c.Snapshot(ctx, c.ByProducts); err != nil {
+			return err
 		}
 	}
+	_, err = c.makeWay(ctx, changes, intact.Omitted)
 	return err
+}
+
+// changedSinceFork names, in order, the files that tip has changed since it parted from other.
+func (c cli) changedSinceFork(ctx context.Context, other, tip string) ([]string, error) {
+	out, err := c.git.run(ctx, "diff", "--name-only", "--no-renames", "-z", other+"..."+tip, "--")
+	return union(records(out), nil), err
 }
 
 // noteConflicts remembers the unmerged files, because git forgets them once they
@@ -87,9 +97,9 @@ func union(a, b []string) []string {
 
 // inheritConflicts notes the markers on a branch whose earlier worktree is gone, with its notes.
 func (c *checkout) inheritConflicts(ctx context.Context, from, tip string) error {
-	out, err := c.git.run(ctx, "diff", "--name-only", "--no-renames", "-z", from+"..."+tip, "--")
+	changed, err := c.changedSinceFork(ctx, from, tip)
 	if err == nil {
-		c.Conflicts, err = c.markersIn(ctx, tip, records(out))
+		c.Conflicts, err = c.markersIn(ctx, tip, changed)
 	}
 	return err
 }
@@ -113,17 +123,16 @@ func (c *checkout) markersIn(ctx context.Context, tree string, paths []string) (
 // checkNested refuses a tree that points at a commit of a nested repository,
 // since that commit would be deleted with the worktree.
 func (w *worktree) checkNested(ctx context.Context, c *checkout, tree string) error {
-	out, err := c.git.run(ctx, "ls-tree", "-r", "-z", tree)
-	for _, record := range records(out) {
-		meta, path, _ := strings.Cut(record, "\t")
-		if !strings.HasPrefix(meta, "160000 ") || !exists(filepath.Join(c.dir, path, ".git")) {
+	files, err := c.listTree(ctx, tree)
+	for path, id := range files {
+		if !strings.HasPrefix(id, submoduleMode) || !exists(filepath.Join(c.dir, path, ".git")) {
 			continue
 		}
 		base, err := w.main.git.run(ctx, "merge-base", "HEAD", headsPrefix+w.branch)
 		if err != nil {
 			return err
 		}
-		if known, _ := c.git.run(ctx, "rev-parse", "--verify", "--quiet", base+":"+path); known != strings.Fields(meta)[2] {
+		if known, _ := c.git.run(ctx, "rev-parse", "--verify", "--quiet", base+":"+path); fileID(submoduleMode, known) != id {
 			return task.Errorf(task.ErrConflict, "%s is a repository of its own, whose commits cannot be merged; remove its .git to make it ordinary files, or move it out of the worktree", filepath.Join(c.dir, path))
 		}
 	}
@@ -145,10 +154,7 @@ func (w *worktree) Land(ctx context.Context, onto task.Head, byProducts []task.F
 	if err != nil {
 		return err
 	}
-	if err := w.main.makeWay(ctx, byProducts, merge.ID); err != nil {
-		return err
-	}
-	if err := w.main.switcher(forMerge).run(ctx, fileSwitch{Head: onto.Commit, From: onto.Commit, To: merge.ID}); err != nil {
+	if err := w.main.switcher(forMerge).run(ctx, fileSwitch{Head: onto.Commit, From: onto.Commit, To: merge.ID}, byProducts); err != nil {
 		return err
 	}
 	if err := w.main.setBranch(ctx, onto.Branch, onto.Commit, merge.ID); err != nil {

@@ -1,10 +1,10 @@
 package gitrepo
 
 import (
+	"context"
 	"errors"
 	"os"
 	"path/filepath"
-	"strings"
 
 	"github.com/longhaul/longhaul/internal/fspath"
 	"github.com/longhaul/longhaul/task"
@@ -13,8 +13,8 @@ import (
 // relink mends the two absolute paths that tie a worktree to its repository,
 // after the pool was moved, copied or restored elsewhere. git worktree repair
 // would, for a copy, take over the original's worktree.
-func (w *worktree) relink() (cli, error) {
-	link, gitDir := filepath.Join(w.Dir(), ".git"), w.record()
+func (w *worktree) relink(ctx context.Context) (cli, error) {
+	link, gitDir := filepath.Join(w.Dir(), ".git"), w.record(ctx)
 	if info, err := os.Lstat(link); err != nil || !info.Mode().IsRegular() || gitDir == "" {
 		return cli{}, task.Errorf(task.ErrNotFound, "%s is not a worktree of the task's repository", w.Dir())
 	}
@@ -29,12 +29,13 @@ func (w *worktree) relink() (cli, error) {
 
 // record returns the git directory that the task's repository keeps for this
 // worktree's branch, or "" if there is none.
-func (w *worktree) record() string {
+func (w *worktree) record(ctx context.Context) string {
 	records := filepath.Join(w.main.commonDir, "worktrees")
 	entries, _ := os.ReadDir(records) // there may be none
 	for _, entry := range entries {
 		gitDir := fspath.Resolve(filepath.Join(records, entry.Name()))
-		if head, _ := os.ReadFile(filepath.Join(gitDir, "HEAD")); strings.TrimSpace(string(head)) == "ref: "+headsPrefix+w.branch {
+		head, _ := w.main.git.withEnv("GIT_DIR="+gitDir).run(ctx, "symbolic-ref", "--quiet", "HEAD") // a broken record is not ours
+		if head == headsPrefix+w.branch {
 			return gitDir
 		}
 	}

@@ -26,7 +26,10 @@ func (r *repo) cli() (cli, error) {
 		return cli{}, needsGit("working with worktrees and diffs")
 	}
 	l, err := r.locate()
-	return cli{l, r.workspace.git.in(r.dir)}, err
+	if err != nil {
+		return cli{}, err
+	}
+	return cli{l, r.workspace.git.in(r.dir)}, r.workspace.git.checkVersion()
 }
 
 func (w *Workspace) worktreesDir(taskID string) string {

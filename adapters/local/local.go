@@ -24,6 +24,9 @@ import (
 type Options struct {
 	// Profile selects one of the pool's active tasks. Empty means "default".
 	Profile string
+	// Dir, if set, is the directory that the host works in. Each git work tree
+	// then has an active task of its own: see [task.Caller].
+	Dir string
 	// AllowWorkdirs lists the directories in and below which a task may work
 	// in place. If it is empty, every task has a repository of its own.
 	AllowWorkdirs []string
@@ -78,6 +81,9 @@ func Open(dir string, opts *Options) (*Host, error) {
 	h.Tasks, err = task.NewService(store, workspace, shell.New(&shell.Options{Logger: opts.Logger}),
 		&task.Options{Profile: opts.Profile, Remote: opts.Remote, Machine: opts.Machine, OnEvent: h.handle})
 	if err != nil {
+		return nil, err
+	}
+	if h.Tasks, err = h.Tasks.For(task.Caller{Dir: opts.Dir}); err != nil {
 		return nil, err
 	}
 	if h.Orchestrator, err = orchestrate.New(h.Tasks, &orchestrate.Options{Worktrees: workspace}); err != nil {

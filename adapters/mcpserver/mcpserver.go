@@ -22,6 +22,7 @@ import (
 
 	"github.com/longhaul/longhaul/adapters/plugin"
 	"github.com/longhaul/longhaul/internal/lru"
+	"github.com/longhaul/longhaul/task"
 )
 
 // Options holds the optional settings of [Serve].
@@ -105,7 +106,8 @@ func (s *server) call(ctx context.Context, req *mcp.CallToolRequest) (*mcp.CallT
 	}
 	out := &mcp.CallToolResult{Content: []mcp.Content{&mcp.TextContent{Text: result.String()}}, StructuredContent: result.JSON, IsError: !result.OK}
 	// Nobody reads the result of a cancelled call, so its news must wait for the next.
-	if !s.opts.NoContext && ctx.Err() == nil {
+	// A store that is out of reach would only be waited for a second time.
+	if !s.opts.NoContext && ctx.Err() == nil && !errors.Is(result.Err, task.ErrUnavailable) {
 		// A model asks for the status when it has lost its way, so that brings everything back.
 		s.addContext(ctx, out, result, plugin.Turn{Session: s.session, Continued: true, Reset: req.Params.Name == "sag_task_status", CanAsk: canAsk})
 	}

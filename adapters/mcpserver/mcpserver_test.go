@@ -45,8 +45,12 @@ func (slowAgent) Call(_ context.Context, c bridge.Call) (bridge.Reply, error) {
 }
 
 func connect(t *testing.T, can *mcp.ElicitationCapabilities, opts *mcpserver.Options) *fixture {
+	return connectTo(t, memstore.New(), can, opts)
+}
+
+func connectTo(t *testing.T, store task.Store, can *mcp.ElicitationCapabilities, opts *mcpserver.Options) *fixture {
 	var workspace tasktest.Workspace
-	tasks, err := task.NewService(memstore.New(), &workspace, &tasktest.Runner{}, nil)
+	tasks, err := task.NewService(store, &workspace, &tasktest.Runner{}, nil)
 	require.NoError(t, err)
 	flow, err := workflow.New(fstest.MapFS{"TODO.md": {Data: []byte("- [ ] paint the shed\n")}}, nil)
 	require.NoError(t, err)
@@ -243,5 +247,31 @@ func TestProgressRepeatsDuringALongAgentCall(t *testing.T) {
 			assert.Equal(t, "Waiting for slow", note.Message)
 			assert.Equal(t, i+1, int(note.Progress))
 		}
+	})
+}
+
+// frozen is a store that takes five seconds to say that it is out of reach.
+type frozen struct{ *memstore.Store }
+
+func (frozen) Active(context.Context, string) (string, error) {
+	time.Sleep(5 * time.Second)
+	return "", task.ErrUnavailable
+}
+
+func (f frozen) Stamp(ctx context.Context, profile string) (string, error) {
+	return f.Active(ctx, profile)
+}
+
+func TestAFrozenStoreIsWaitedForOnce(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		f, start := connectTo(t, frozen{memstore.New()}, nil, nil), time.Now()
+		res, err := f.CallTool(t.Context(), &mcp.CallToolParams{Name: "sag_task_status"})
+		require.NoError(t, err)
+		assert.True(t, res.IsError)
+		assert.Equal(t, 5*time.Second, time.Since(start))
+
+		_, err = f.ReadResource(t.Context(), &mcp.ReadResourceParams{URI: "longhaul://context"})
+		require.Error(t, err)
+		assert.Equal(t, 10*time.Second, time.Since(start))
 	})
 }

@@ -72,7 +72,7 @@ func approve(ctx context.Context, x *exchange, in approveInput) (approveResult, 
 	out := approveResult{advanceResult{about: x.about()}, req.GateID, req.Verdict, req.Comment}
 	switch {
 	case res.Closed != nil:
-		out.advanceResult = x.advanced(*res.Closed)
+		out.advanceResult = x.advanced(res)
 	case req.Verdict != task.Approve:
 		out.Message = fmt.Sprintf("The decision on %s is %s. The task stays at step %s.", req.GateID, req.Verdict, x.task.StepID)
 	case x.task.Status == task.Paused:

@@ -15,7 +15,8 @@ import (
 
 // A Turn asks for the context of one model call.
 type Turn struct {
-	// Session names the conversation. Without one, everything is sent.
+	// Session names the conversation. Empty means the caller's, as given to
+	// [Plugin.For], and without that everything is sent.
 	Session string
 	// Message is what the user said.
 	Message string
@@ -50,13 +51,16 @@ func (p *Plugin) Context(ctx context.Context, turn Turn) (text string, err error
 	if turn.CanAsk {
 		injector = p.asking
 	}
-	sessionErr := p.sessions.update(ctx, turn.Session, func(s *session) {
+	sessionErr := p.sessions.update(ctx, p.sessionKey(turn.Session), func(s *session) {
 		lost := turn.Retains != nil && (len(s.Marks) >= maxMarks || slices.ContainsFunc(s.Marks, func(mark string) bool { return !turn.Retains(mark) }))
 		if turn.Reset || lost {
 			s.forget()
 		}
 		if injector != nil {
-			text, s.Seen, err = injector.BlockAfter(ctx, inject.Turn{Message: turn.Message, Transient: turn.Transient, Budget: turn.Budget}, s.Seen)
+			text, s.Seen, err = injector.BlockAfter(ctx, inject.Turn{
+				Message: turn.Message, Transient: turn.Transient, Budget: turn.Budget,
+				Caller: p.caller, Visible: func(id string) bool { return p.canRead(ctx, "", id) },
+			}, s.Seen)
 		}
 		if p.opts.Workflow != nil {
 			text = p.withProject(ctx, p.withReminder(text, turn, s), turn, s)
@@ -77,7 +81,7 @@ func (s *session) forget() { s.Seen, s.KnowsProject, s.Marks = inject.Seen{}, fa
 // Forget makes a session's next turn send everything, for a host that learns of
 // a compaction at a time when it cannot add context.
 func (p *Plugin) Forget(ctx context.Context, sessionID string) error {
-	return p.sessions.update(ctx, sessionID, (*session).forget)
+	return p.sessions.update(ctx, p.sessionKey(sessionID), (*session).forget)
 }
 
 func (p *Plugin) withReminder(text string, turn Turn, s *session) string {
@@ -140,7 +144,7 @@ type ToolUse struct {
 
 // Observe tells the workflow what a session has just done.
 func (p *Plugin) Observe(ctx context.Context, sessionID string, use ToolUse) error {
-	return p.sessions.update(ctx, sessionID, func(s *session) {
+	return p.sessions.update(ctx, p.sessionKey(sessionID), func(s *session) {
 		for _, file := range use.Wrote {
 			s.Workflow.Wrote(file)
 		}
@@ -156,6 +160,6 @@ func (p *Plugin) WorkflowStatus(ctx context.Context, sessionID string) (workflow
 	if p.opts.Workflow == nil {
 		return workflow.Status{}, task.Errorf(task.ErrUnsupported, "this plugin was made without a workflow")
 	}
-	sessions := each(p.sessions.read(sessionID), func(s session) workflow.Session { return s.Workflow })
+	sessions := each(p.sessions.read(p.sessionKey(sessionID)), func(s session) workflow.Session { return s.Workflow })
 	return p.opts.Workflow.Status(ctx, sessions...)
 }

@@ -21,6 +21,7 @@ type exchange struct {
 	warnings     []string
 	partial      *agentResult // what an agent said before it failed
 	aboutSubtask bool         // and not about the step
+	globalOnly   bool         // the caller was allowed the global rules, and no task's
 	conflicts    []string     // the files that stopped a merge
 }
 

@@ -8,6 +8,8 @@
 //
 // No tool opens a gate by default. sag_task_approve only puts the question to
 // the host's [Approver].
+//
+// One Plugin can serve many users: see [Plugin.For] and [Options.Authorize].
 package plugin
 
 import (
@@ -64,6 +66,12 @@ type Options struct {
 	// such as "type /approve "+q.ID.
 	HowToDecide func(q Question) string
 
+	// Authorize, if set, is asked before each tool runs. An error refuses the call
+	// as forbidden, and the model reads its text. It is also asked, with ReadOnly,
+	// about each task that a list, a link or a turn's context would show, and those
+	// that it refuses are left out. It must be safe for concurrent use.
+	Authorize func(context.Context, Access) error
+
 	// Logger is told of each call. Nil is silent.
 	Logger *zap.Logger
 }
@@ -76,6 +84,9 @@ type Plugin struct {
 	injector     *inject.Injector
 	asking       *inject.Injector // for a [Turn] with CanAsk
 	sessions     sessions
+	caller       task.Caller
+	// ownProfile is the caller's as [New] found it, before any [Plugin.For].
+	ownProfile string
 }
 
 // New returns a Plugin. opts may be nil, which gives one with no tools.
@@ -101,6 +112,8 @@ func New(opts *Options) (*Plugin, error) {
 }
 
 func (p *Plugin) serveTasks() error {
+	p.caller = p.opts.Tasks.Caller()
+	p.ownProfile = p.caller.Profile
 	p.tools = slices.Concat(lifecycleTools(), stepTools(), gitTools(), planTools(), methodTools(), []tool{metricsTool(), rulesTool()})
 	if p.opts.Lean {
 		p.tools = leanTools(p.tools)
@@ -135,6 +148,8 @@ type Result struct {
 	// JSON is one object. A refusal has ok, error and code, and where they
 	// apply blockers and next. Any result may have warnings.
 	JSON json.RawMessage
+	// Err is the refusal, for the host to test with [errors.Is]. It is nil if OK is set.
+	Err error `json:"-"`
 }
 
 // String returns the JSON.
@@ -149,10 +164,12 @@ func (p *Plugin) Call(ctx context.Context, name string, arguments json.RawMessag
 	x := &exchange{Plugin: p, tasks: p.opts.Tasks, progress: opts.Progress}
 	body, err := x.run(ctx, name, arguments)
 	p.opts.Logger.Debug("called tool", zap.String("tool", name), zap.Error(err))
-	if err != nil {
-		body = x.refusal(err)
+	if err == nil {
+		return x.result(true, body)
 	}
-	return x.result(err == nil, body)
+	refused := x.result(false, x.refusal(err))
+	refused.Err = classify(err)
+	return refused
 }
 
 func (x *exchange) run(ctx context.Context, name string, arguments json.RawMessage) (json.RawMessage, error) {

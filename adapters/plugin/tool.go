@@ -3,9 +3,11 @@ package plugin
 import (
 	"context"
 	"encoding/json"
+	"slices"
 	"sync"
 
 	"github.com/longhaul/longhaul/internal/sagfile"
+	"github.com/longhaul/longhaul/internal/text"
 	"github.com/longhaul/longhaul/internal/toolschema"
 	"github.com/longhaul/longhaul/methodology"
 	"github.com/longhaul/longhaul/orchestrate"
@@ -25,6 +27,8 @@ const (
 	Anthropic Dialect = "anthropic"
 	OpenAI    Dialect = "openai" // Chat Completions, in strict mode
 	Gemini    Dialect = "gemini"
+	// OpenAIResponses is for the Responses API, in strict mode.
+	OpenAIResponses Dialect = "openai-responses"
 )
 
 // A Tool is a definition for a model.
@@ -44,8 +48,8 @@ type Tool struct {
 // Tools returns the tools on offer, with their schemas in a dialect. Encoded
 // as JSON, each takes the form that the dialect's provider expects.
 func (p *Plugin) Tools(dialect Dialect) ([]Tool, error) {
-	if dialect != MCP && dialect != Anthropic && dialect != OpenAI && dialect != Gemini {
-		return nil, task.Errorf(task.ErrInvalid, "dialect: %q is not one of mcp, anthropic, openai, gemini", dialect)
+	if all := []Dialect{MCP, Anthropic, OpenAI, Gemini, OpenAIResponses}; !slices.Contains(all, dialect) {
+		return nil, task.Errorf(task.ErrInvalid, "dialect: %q is not one of %s", dialect, text.List(all, len(all)))
 	}
 	tools := make([]Tool, len(p.tools))
 	for i, t := range p.tools {
@@ -54,7 +58,7 @@ func (p *Plugin) Tools(dialect Dialect) ([]Tool, error) {
 			return nil, err
 		}
 		written := schema.Plain()
-		if dialect == OpenAI {
+		if dialect == OpenAI || dialect == OpenAIResponses {
 			written = schema.Strict()
 		}
 		tools[i] = Tool{Name: t.name, Description: t.description, ReadOnly: t.effect == reads, Destructive: t.effect == executes, dialect: dialect}
@@ -72,6 +76,7 @@ func (t Tool) MarshalJSON() ([]byte, error) {
 		Destructive bool `json:"destructiveHint"`
 	}
 	type definition struct {
+		Type            string          `json:"type,omitempty"`
 		Name            string          `json:"name"`
 		Description     string          `json:"description"`
 		MCPSchema       json.RawMessage `json:"inputSchema,omitempty"`
@@ -86,6 +91,8 @@ func (t Tool) MarshalJSON() ([]byte, error) {
 		d.AnthropicSchema = t.Schema
 	case Gemini:
 		d.Parameters = t.Schema
+	case OpenAIResponses:
+		d.Type, d.Parameters, d.Strict = "function", t.Schema, true
 	case OpenAI:
 		d.Parameters, d.Strict = t.Schema, true
 		return sagfile.Marshal(struct {
@@ -131,6 +138,9 @@ func define[In, Out any](name string, e effect, description string, handle func(
 			x.warnings = warnings
 			if err != nil {
 				return nil, task.Errorf(task.ErrInvalid, "%w", err)
+			}
+			if err := authorizeCall(ctx, x, Access{Tool: name, ReadOnly: e == reads}, &in); err != nil {
+				return nil, err
 			}
 			out, err := handle(ctx, x, in)
 			if err != nil {

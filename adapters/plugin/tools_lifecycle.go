@@ -184,6 +184,9 @@ func list(ctx context.Context, x *exchange, in listInput) (listResult, error) {
 	summaries, err := x.tasks.List(ctx)
 	out := listResult{Tasks: []listEntry{}}
 	for _, s := range summaries {
+		if !x.canRead(ctx, taskPrefix+"list", s.ID) {
+			continue
+		}
 		x.warnings = append(x.warnings, s.Warnings...)
 		// Nobody knows whether an unreadable task would have matched.
 		if cmp.Or(in.Filter, allStatuses) == allStatuses || task.Status(in.Filter) == s.Status || s.Status == task.Unreadable {

@@ -51,6 +51,8 @@ func editRules(ctx context.Context, x *exchange, in rulesInput) (rulesResult, er
 	var res task.RulesResult
 	var err error
 	switch {
+	case x.globalOnly:
+		res, err = x.tasks.GlobalRules(ctx)
 	case in.Action == listRules:
 		if res, err = x.tasks.Rules(ctx, in.TaskID); in.TaskID == "" && err != nil && classify(err).Code == task.ErrNotFound {
 			res, err = x.tasks.GlobalRules(ctx)

@@ -95,6 +95,7 @@ type closing struct {
 	position
 	Outcome task.Outcome `json:"outcome"`
 	Commit  string       `json:"commit_hash"`
+	Added   []string     `json:"added_files,omitempty"`
 	LeftOut []string     `json:"by_products,omitempty"`
 }
 
@@ -111,16 +112,19 @@ func advance(ctx context.Context, x *exchange, in advanceInput) (advanceResult, 
 	if err := x.saw(res.Result, err); err != nil {
 		return advanceResult{}, err
 	}
-	return x.advanced(*res.Closed), nil
+	return x.advanced(res), nil
 }
 
-func (x *exchange) advanced(c task.Closure) advanceResult {
-	then := introduce(x.task)
+func (x *exchange) advanced(res task.AdvanceResult) advanceResult {
+	c, then := res.Closed, introduce(x.task)
 	if x.task.Status == task.Completed {
 		then = fmt.Sprintf("Task %s is completed, on branch %s.", x.task.ID, x.task.Branch)
 	}
+	if more := len(res.Added) - len(someOf(res.Added)); more > 0 {
+		then = fmt.Sprintf("It added %d more files than added_files names. %s", more, then)
+	}
 	return advanceResult{
-		x.about(), &closing{x.task.Status, c.PhaseID, c.StepID, x.position(), c.Outcome, c.Commit, someOf(x.task.ByProducts())},
+		x.about(), &closing{x.task.Status, c.PhaseID, c.StepID, x.position(), c.Outcome, c.Commit, someOf(res.Added), someOf(x.task.ByProducts())},
 		fmt.Sprintf("Step %s closed as %s. %s", c.StepID, c.Outcome, then),
 	}
 }
@@ -140,7 +144,10 @@ type amendResult struct {
 
 func amend(ctx context.Context, x *exchange, in amendInput) (amendResult, error) {
 	if x.opts.Lean {
-		current, _ := x.tasks.Get(ctx, in.TaskID) // Amend reports the same error
+		current, err := x.tasks.Get(ctx, in.TaskID)
+		if err != nil {
+			return amendResult{}, x.saw(current, err)
+		}
 		if err := x.checkMethods(in.Phases, current.Task.Phases); err != nil {
 			return amendResult{}, err
 		}

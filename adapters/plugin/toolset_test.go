@@ -87,10 +87,11 @@ func TestDialectsKeepToTheirProvidersLimits(t *testing.T) {
 		name string
 		keys []string
 	}{
-		plugin.MCP:       {`^[A-Za-z0-9_.-]{1,128}$`, []string{"annotations", "description", "inputSchema", "name"}},
-		plugin.Anthropic: {`^[A-Za-z0-9_-]{1,64}$`, []string{"description", "input_schema", "name"}},
-		plugin.OpenAI:    {`^[A-Za-z0-9_-]{1,64}$`, []string{"function", "type"}},
-		plugin.Gemini:    {`^[A-Za-z_][A-Za-z0-9_.-]{0,63}$`, []string{"description", "name", "parameters"}},
+		plugin.MCP:             {`^[A-Za-z0-9_.-]{1,128}$`, []string{"annotations", "description", "inputSchema", "name"}},
+		plugin.Anthropic:       {`^[A-Za-z0-9_-]{1,64}$`, []string{"description", "input_schema", "name"}},
+		plugin.OpenAI:          {`^[A-Za-z0-9_-]{1,64}$`, []string{"function", "type"}},
+		plugin.OpenAIResponses: {`^[A-Za-z0-9_-]{1,64}$`, []string{"description", "name", "parameters", "strict", "type"}},
+		plugin.Gemini:          {`^[A-Za-z_][A-Za-z0-9_.-]{0,63}$`, []string{"description", "name", "parameters"}},
 	} {
 		t.Run(string(dialect), func(t *testing.T) {
 			tools, _ := definitions(t, withAgent(), dialect)
@@ -101,7 +102,7 @@ func TestDialectsKeepToTheirProvidersLimits(t *testing.T) {
 				assert.Equal(t, limits.keys, keysOf(t, encoded))
 				assert.Regexp(t, limits.name, tool.Name)
 				assert.LessOrEqual(t, len(tool.Description), 1024, tool.Name)
-				lintSchema(t, tool, dialect == plugin.OpenAI)
+				lintSchema(t, tool, dialect == plugin.OpenAI || dialect == plugin.OpenAIResponses)
 			}
 		})
 	}

@@ -74,7 +74,7 @@ func (a *app) printCall(ctx context.Context, tool string, arguments []byte) erro
 }
 
 type toolsCmd struct {
-	Dialect plugin.Dialect `default:"mcp" help:"mcp, anthropic, openai or gemini."`
+	Dialect plugin.Dialect `default:"mcp" help:"mcp, anthropic, openai, openai-responses or gemini."`
 	toolSet
 }
 

@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"github.com/longhaul/longhaul/internal/proc"
+	"github.com/longhaul/longhaul/internal/text"
 	"github.com/longhaul/longhaul/methodology"
 	"github.com/longhaul/longhaul/task"
 )
@@ -100,6 +101,9 @@ func withKinds(err error) error {
 func (a *app) printOutcome(res task.AdvanceResult) {
 	if c := res.Closed; c != nil {
 		a.printf("Step %s closed as %s in commit %.7s.", c.StepID, c.Outcome, c.Commit)
+	}
+	if len(res.Added) > 0 {
+		a.printf("It added %s.", text.List(res.Added, 10))
 	}
 	switch t := res.Task; t.Status {
 	case task.Completed:

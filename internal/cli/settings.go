@@ -102,6 +102,7 @@ func (a *app) open() (*local.Host, error) {
 	}
 	return local.Open(root, &local.Options{
 		Profile:       profile,
+		Dir:           cmp.Or(s.projectDir, "."),
 		AllowWorkdirs: workdirs,
 		Remote:        remote,
 		Store:         store,

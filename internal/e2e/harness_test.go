@@ -36,6 +36,8 @@ type pool struct {
 	flags []string
 	// env, if not nil, makes each command a process of its own with these variables.
 	env []string
+	// cwd, if set, is where those processes start.
+	cwd string
 }
 
 func newPool(t *testing.T, flags ...string) pool {
@@ -60,7 +62,7 @@ func (p pool) command(args ...string) *exec.Cmd {
 	self, err := os.Executable()
 	require.NoError(p.T, err)
 	cmd := exec.Command(self, slices.Concat([]string{"--root", p.Path}, p.flags, args)...)
-	cmd.Env = slices.Concat(os.Environ(), p.inProcesses().env)
+	cmd.Dir, cmd.Env = p.cwd, slices.Concat(os.Environ(), p.inProcesses().env)
 	return cmd
 }
 

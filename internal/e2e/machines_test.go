@@ -5,6 +5,7 @@ package e2e
 import (
 	"fmt"
 	"os"
+	"os/exec"
 	"strings"
 	"testing"
 
@@ -352,4 +353,73 @@ func TestInstallRemembersTheStore(t *testing.T) {
 
 	pool{Dir: f.a.Dir}.create(step("one"))
 	f.b.do("takeover", "t")
+}
+
+func TestUnpackingDoesNotReplaceAnIgnoredFileOrLink(t *testing.T) {
+	f := newFleet(t)
+	here := f.a.create(step("one"))
+	here.Write(".git/info/exclude", "/.sag_*\n/data\n/cache\n")
+	here.Write("data", "this machine's")
+	here.Symlink("cache", testenv.NewDir(t).Path)
+	f.a.do("pause")
+	f.b.do("resume", "t")
+	f.b.tree().Write("data/rows", "")
+	f.b.tree().Write("cache/rows", "")
+	f.b.do("pause")
+
+	assert.Contains(t, f.a.fails("resume", "t"), "(cache, data)")
+	assert.Equal(t, "this machine's", here.Read("data"))
+}
+
+func TestMachinesWhoseGitsDefaultToOtherHashes(t *testing.T) {
+	t.Parallel()
+	for _, first := range []string{"sha1", "sha256", "a repository that is SHA-256 already"} {
+		t.Run(first, func(t *testing.T) {
+			f := newFleet(t)
+			switch first {
+			case "sha1":
+				f.b = f.b.inProcesses("GIT_DEFAULT_HASH=sha256")
+			case "sha256":
+				f.a = f.a.inProcesses("GIT_DEFAULT_HASH=sha256")
+				f.remotes.Git("init", "--quiet", "--bare", "t.git")
+			default:
+				f.a.Write("t/README", "")
+				f.a.tree().Git("init", "--quiet", "--object-format=sha256")
+			}
+			f.a.create(step("one")).Write("f", "work")
+			f.a.do("pause")
+			f.b.do("resume", "t")
+			f.b.ok("advance")
+			assert.Equal(t, "work", f.remotes.Sub("t.git").Git("show", "main:f"))
+			f.a.do("audit", "t")
+		})
+	}
+}
+
+func TestLargeFilesTravel(t *testing.T) {
+	if _, err := exec.LookPath("git-lfs"); err != nil {
+		testenv.Needs(t, "git-lfs")
+	}
+	f, home := newFleet(t), testenv.NewDir(t)
+	shell(home, "git lfs install --skip-repo", "HOME="+home.Path)
+	a, b := f.a.inProcesses("HOME="+home.Path), f.b.inProcesses("HOME="+home.Path)
+	there := a.create(step("one", check("grep -q large model.bin")), step("two"))
+	there.Write(".gitattributes", "*.bin filter=lfs diff=lfs merge=lfs -text\n")
+	there.Write("model.bin", "large, and committed")
+	a.passes()
+	a.ok("advance")
+	there.Write("draft.bin", "large, and uncommitted")
+	stored := filesBelow(t, there.Join(".git/lfs"))
+	a.status()
+	assert.Equal(t, stored, filesBelow(t, there.Join(".git/lfs")), "a read stores nothing")
+	a.do("pause")
+
+	b.do("resume", "t")
+	assert.Equal(t, "large, and committed; large, and uncommitted", b.tree().Read("model.bin")+"; "+b.tree().Read("draft.bin"))
+	assert.Contains(t, b.tree().Git("show", "HEAD:model.bin"), "oid sha256:")
+	b.tree().Write("draft.bin", "large, and changed")
+	b.do("pause")
+	a.do("resume", "t")
+	assert.Equal(t, "large, and changed", there.Read("draft.bin"))
+	f.machine("new").inProcesses("HOME="+home.Path).do("audit", "t", "--rerun")
 }

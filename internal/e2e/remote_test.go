@@ -38,7 +38,7 @@ func TestFailedPushIsATruthfulWarning(t *testing.T) {
 // standInGitHub returns a pool whose gh is a script and whose github.com is a directory.
 func standInGitHub(t *testing.T, script string) (pool, testenv.Dir) {
 	p, hub := newPool(t), testenv.NewDir(t)
-	hub.Script("bin/gh", `cd "$HUB"; echo "$*" >> calls; `+script)
+	hub.Script("bin/gh", `[ "$1" != config ] || exec echo "${PROTOCOL:-ssh}"; cd "$HUB"; echo "$*" >> calls; `+script)
 	return p.inProcesses("HUB="+hub.Path, "PATH="+hub.Join("bin")+string(os.PathListSeparator)+os.Getenv("PATH"),
 		"GIT_ALLOW_PROTOCOL=file", "GIT_CONFIG_COUNT=1", "GIT_CONFIG_KEY_0=url."+hub.Path+"/.insteadOf", "GIT_CONFIG_VALUE_0=git@github.com:"), hub
 }
@@ -62,4 +62,13 @@ func TestNothingIsPushedToAPublicRepositoryOfTheSameName(t *testing.T) {
 	assert.Equal(t, task.Active, created.Status)
 	assert.Contains(t, strings.Join(created.Warnings, ""), "not private")
 	assert.Empty(t, hub.Sub("acme/t.git").Git("branch"))
+}
+
+func TestGitHubIsReachedTheWayThatGhIs(t *testing.T) {
+	p, hub := standInGitHub(t, `git init --quiet --bare "$3.git"`)
+	p = p.inProcesses("PROTOCOL=https", "GIT_CONFIG_VALUE_0=https://github.com/").with("--github-owner", "acme")
+	tree := p.create(step("a"))
+	assert.Empty(t, p.ok("advance").Warnings)
+	assert.Equal(t, tree.Git("rev-parse", "HEAD"), hub.Sub("acme/t.git").Git("rev-parse", "main"))
+	assert.Equal(t, "https://github.com/acme/t.git", tree.Git("config", "remote.origin.url"))
 }

@@ -2,6 +2,8 @@
 package ident
 
 import (
+	"crypto/sha256"
+	"encoding/hex"
 	"strings"
 	"unicode"
 	"unicode/utf8"
@@ -43,3 +45,15 @@ func Branch(name string) bool {
 	}
 	return true
 }
+
+const scopePrefix = "longhaul.scope."
+
+// Scope returns the name under which a store keeps what a profile has selected
+// in one session or project. It is a [Part], so that any store can take it for a profile.
+func Scope(kind, profile, name string) string {
+	sum := sha256.Sum256([]byte(kind + "\x00" + profile + "\x00" + name))
+	return scopePrefix + hex.EncodeToString(sum[:16])
+}
+
+// IsScope reports whether a profile's name is of the form that [Scope] returns.
+func IsScope(profile string) bool { return strings.HasPrefix(profile, scopePrefix) && Part(profile) }

@@ -55,6 +55,9 @@ func isolate(home string) error {
 			}
 		}
 	}
+	if format := os.Getenv("TEST_REF_FORMAT"); format != "" {
+		err = errors.Join(err, os.Setenv("GIT_DEFAULT_REF_FORMAT", format))
+	}
 	for name, value := range map[string]string{
 		"HOME": home, "USERPROFILE": home, "GIT_CONFIG_NOSYSTEM": "1", "GOCACHE": build, "GOMODCACHE": modules,
 		"GORACE": "atexit_sleep_ms=0", // or each child built with -race lingers for a second
@@ -200,4 +203,27 @@ func Peer(t *testing.T, path string) string {
 	}
 	require.FileExists(t, path)
 	return path
+}
+
+// Needs skips a test for lack of something that .ci/run provides, or fails it under REQUIRE_PEERS.
+func Needs(t testing.TB, what string) {
+	t.Helper()
+	if os.Getenv("REQUIRE_PEERS") != "" {
+		t.Fatal("needs", what)
+	}
+	t.Skip("needs", what)
+}
+
+// NeedsReftable returns the environment in which git makes reftable repositories.
+// NEW_GIT names the directory of such a git, if the one on PATH is too old.
+func NeedsReftable(t testing.TB) (env []string) {
+	t.Helper()
+	git, path := "git", os.Getenv("PATH")
+	if dir := os.Getenv("NEW_GIT"); dir != "" {
+		git, path = filepath.Join(dir, "git"), dir+string(os.PathListSeparator)+path
+	}
+	if exec.Command(git, "init", "--ref-format=reftable", t.TempDir()).Run() != nil {
+		Needs(t, "git 2.45 or later, on PATH or in the directory NEW_GIT")
+	}
+	return []string{"PATH=" + path, "GIT_DEFAULT_REF_FORMAT=reftable"}
 }

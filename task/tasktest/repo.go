@@ -14,7 +14,7 @@ import (
 	"github.com/longhaul/longhaul/task"
 )
 
-// A Repo is a [task.Repo] in memory. Get one from a [Workspace].
+// A Repo is a [task.Inspector] in memory. Get one from a [Workspace].
 //
 // It has no hooks, and of ignore rules it knows only the plain patterns in the
 // root's .gitignore. Its scratch directories are names and nothing more.
@@ -213,6 +213,25 @@ func linesNotIn(a, b string) (n int) {
 		}
 	}
 	return n
+}
+
+// Preview implements [task.Inspector].
+func (r *Repo) Preview(ctx context.Context, base string, omit []task.File) (p task.Preview, err error) {
+	if p.Snapshot, err = r.Snapshot(ctx, omit); err == nil {
+		p.Changes, err = r.Diff(ctx, base, p.Tree)
+	}
+	return p, err
+}
+
+// Peek implements [task.Inspector].
+func (r *Repo) Peek(_ context.Context, path string, limit int) (int64, []byte, error) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	content, ok := r.files[path]
+	if !ok {
+		return 0, nil, task.Errorf(task.ErrNotFound, "there is no file %s", path)
+	}
+	return int64(len(content)), []byte(content[:min(limit, len(content))]), nil
 }
 
 // Prepare implements [task.Repo].

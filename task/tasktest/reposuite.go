@@ -19,7 +19,8 @@ type RepoFixture struct {
 	Remove func(path string)
 }
 
-// TestRepo checks the contract of [task.Repo]. open returns a new fixture.
+// TestRepo checks the contract of [task.Repo], and of [task.Inspector] if the
+// repository is one. open returns a new fixture.
 func TestRepo(t *testing.T, open func(*testing.T) RepoFixture) {
 	t.Run("Init", func(t *testing.T) { repoSuite{t, open(t)}.initialises() })
 	for _, test := range []struct {
@@ -33,6 +34,7 @@ func TestRepo(t *testing.T, open func(*testing.T) RepoFixture) {
 		{"Commit", repoSuite.commits},
 		{"Branches", repoSuite.branches},
 		{"Lock", repoSuite.locks},
+		{"Inspector", repoSuite.inspects},
 	} {
 		t.Run(test.name, func(t *testing.T) {
 			s := repoSuite{t, open(t)}
@@ -230,4 +232,31 @@ func (s repoSuite) locks() {
 	unlock, err = s.Repo.Lock(s.t.Context())
 	expect.NoError(s.t, err)
 	unlock()
+}
+
+func (s repoSuite) inspects() {
+	inspector, ok := s.Repo.(task.Inspector)
+	if !ok {
+		s.t.Skip("the repository is no Inspector")
+	}
+	s.Write("dir/work", "one\ntwo\n")
+	s.Write("report", "of a check\n")
+	first, err := inspector.Preview(s.t.Context(), s.head().Commit, nil)
+	expect.NoError(s.t, err)
+	expect.Equal(s.t, len(first.Changes), 2, "a preview has every change")
+	omit := []task.File{first.Changes[1].File}
+	preview, err := inspector.Preview(s.t.Context(), s.head().Commit, omit)
+	expect.NoError(s.t, err)
+	expect.Equal(s.t, preview.Snapshot, s.snapshot(omit...), "a preview has the snapshot that would be stored")
+	expect.Equal(s.t, preview.Changes, s.changes(omit...), "a preview has the changes that Diff would give")
+	expect.Equal(s.t, len(preview.Surprises), 0, "plain edits are no surprise")
+
+	lost, err := inspector.Preview(s.t.Context(), strings.Repeat("1", len(s.head().Commit)), omit)
+	expect.Equal(s.t, err != nil, true, "a base that is missing is an error")
+	expect.Equal(s.t, lost.Tree, preview.Tree, "the snapshot comes with that error")
+
+	size, start, err := inspector.Peek(s.t.Context(), "dir/work", 3)
+	expect.NoError(s.t, err)
+	expect.Equal(s.t, size, 8, "Peek gives the whole size")
+	expect.Equal(s.t, string(start), "one", "Peek keeps to its limit")
 }

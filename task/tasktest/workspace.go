@@ -2,12 +2,14 @@ package tasktest
 
 import (
 	"context"
+	"path"
+	"strings"
 	"sync"
 
 	"github.com/longhaul/longhaul/task"
 )
 
-// A Workspace is a [task.Workspace] in memory. The zero Workspace is empty and
+// A Workspace is a [task.Locator] in memory. The zero Workspace is empty and
 // ready to use.
 type Workspace struct {
 	mu    sync.Mutex
@@ -47,4 +49,21 @@ func (w *Workspace) Admit(_ context.Context, dir string) (string, error) {
 		return "", task.Errorf(task.ErrForbidden, "workdir: the host has not allowed tasks to work in %s", dir)
 	}
 	return dir, nil
+}
+
+// Locate implements [task.Locator]. The work trees are the repositories that have been asked for.
+func (w *Workspace) Locate(_ context.Context, dir string) (at task.Location, err error) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	for ; dir != path.Dir(dir); dir = path.Dir(dir) {
+		if w.repos[dir] == nil {
+			continue
+		}
+		if inPool, ok := strings.CutPrefix(dir, "/pool/"); ok {
+			at.TaskID, _, _ = strings.Cut(inPool, "/")
+		}
+		at.WorkTrees = []string{dir}
+		break
+	}
+	return at, nil
 }

@@ -1,0 +1,92 @@
+package task
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"path"
+	"regexp"
+	"strings"
+
+	"github.com/longhaul/longhaul/internal/text"
+)
+
+// A risk is a reason not to commit a file. Its value completes "the file ...".
+type risk string
+
+const (
+	riskSecrets    risk = "usually holds secrets"
+	riskPrivateKey risk = "holds a private key"
+	riskSize       risk = "is over 100 MiB, which forges such as GitHub refuse"
+)
+
+const (
+	maxForgeSize = 100 << 20
+	// keySearchSize is how far into a file a private key is looked for.
+	keySearchSize = 64 << 10
+)
+
+var (
+	secretsFile = regexp.MustCompile(`^(\.env([._-].+)?|.+\.env|[._]netrc|\.pgpass|\.pypirc|\.git-credentials|id_(rsa|dsa|ecdsa|ed25519)(_sk)?|.+\.(p12|pfx))$`)
+	// template marks the names of files that show which settings there are, without their values.
+	template = regexp.MustCompile(`(^|[._-])(example|sample|template|tmpl|tpl|dist|defaults?|schema|md|ts|js)([._-]|$)`)
+	// privateKey wants the key as well as its heading, which code and manuals mention.
+	privateKey = regexp.MustCompile(`-----BEGIN [A-Z ]*PRIVATE KEY( BLOCK)?-----(\s|\\[rn]|[\w-]+: [^\n]*\n)+[A-Za-z0-9+/]{40}|(?m)^PuTTY-User-Key-File-\d: |AGE-SECRET-KEY-1[0-9A-Z]{58}`)
+)
+
+// riskOf judges a changed file by its name, its size and its start. Secrets
+// count only in a new file: one that was committed before has been decided on.
+func riskOf(change Change, size int64, start []byte) risk {
+	name := strings.ToLower(path.Base(change.Path))
+	switch {
+	case change.Kind == Deleted:
+	case size > maxForgeSize:
+		return riskSize
+	case change.Kind != Added:
+	case mentionsKey(start) && privateKey.Match(start):
+		return riskPrivateKey
+	case secretsFile.MatchString(name) && !template.MatchString(name):
+		return riskSecrets
+	}
+	return ""
+}
+
+// mentionsKey spares nearly every file the slow search.
+func mentionsKey(content []byte) bool {
+	return bytes.Contains(content, []byte("PRIVATE KEY")) || bytes.Contains(content, []byte("PuTTY-")) || bytes.Contains(content, []byte("AGE-SECRET"))
+}
+
+// riskyFiles returns a sentence for each kind of risk among changes to the work tree.
+func riskyFiles(ctx context.Context, repo Repo, changes []Change) (sentences []string) {
+	inspector, canPeek := repo.(Inspector)
+	found := map[risk][]string{}
+	for _, change := range changes {
+		var size int64
+		var start []byte
+		if canPeek && change.Kind != Deleted {
+			size, start, _ = inspector.Peek(ctx, change.Path, keySearchSize) // one that has just gone is judged by its name
+		}
+		r := riskOf(change, size, start)
+		found[r] = append(found[r], change.Path)
+	}
+	for _, r := range []risk{riskPrivateKey, riskSecrets, riskSize} {
+		if names := found[r]; len(names) > 0 {
+			sentences = append(sentences, fmt.Sprintf("a file that %s (%s)", r, text.List(names, 5)))
+		}
+	}
+	return sentences
+}
+
+// warnOfRisks is for changes that may not be committed yet.
+func (c *call) warnOfRisks(ctx context.Context, changes []Change) {
+	for _, sentence := range riskyFiles(ctx, c.repo, changes) {
+		c.warnf("the step's commit would hold %s; unless that is meant, add it to .gitignore, and git rm --cached it if git tracks it", sentence)
+	}
+}
+
+// warnOfCommittedRisks is for changes that have just been committed.
+func (c *call) warnOfCommittedRisks(ctx context.Context, changes []Change) {
+	for _, sentence := range riskyFiles(ctx, c.repo, changes) {
+		c.warnf("the commit holds %s; unless that was meant, tell the user, so that they can take it out of history before it is shared", sentence)
+	}
+}

@@ -1,0 +1,35 @@
+package task
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+)
+
+func TestRiskyFiles(t *testing.T) {
+	heading, key := "-----BEGIN RSA "+"PRIVATE KEY-----", strings.Repeat("MIIE", 16)
+	for _, c := range []struct {
+		path, content string
+		want          risk
+	}{
+		{".env", "", riskSecrets},
+		{"svc/.env.production", "", riskSecrets},
+		{"prod.env", "", riskSecrets},
+		{"keys/id_ed25519", "", riskSecrets},
+		{"client.P12", "", riskSecrets},
+		{"server.pem", heading + "\r\n" + key, riskPrivateKey},
+		{"locked.key", heading + "\nProc-Type: 4,ENCRYPTED\nDEK-Info: AES-128-CBC,00\n\n" + key, riskPrivateKey},
+		{"account.json", `{"private_key": "` + heading + `\n` + key + `"}`, riskPrivateKey},
+		{".env.example", "", ""},
+		{".env.d.ts", "", ""},
+		{".envrc", "", ""},
+		{"id_ed25519.pub", "", ""},
+		{"cert.pem", "-----BEGIN CERTIFICATE-----\n" + key, ""},
+		{"parse.go", `const heading = "` + heading + `"`, ""},
+	} {
+		assert.Equal(t, c.want, riskOf(Change{File: File{Path: c.path}, Kind: Added}, 1, []byte(c.content)), c.path)
+	}
+	assert.Empty(t, riskOf(Change{File: File{Path: ".env"}, Kind: Modified}, maxForgeSize, nil))
+	assert.Equal(t, riskSize, riskOf(Change{File: File{Path: "dump.sql"}, Kind: Modified}, maxForgeSize+1, nil))
+}
