@@ -3,7 +3,7 @@ package longhaul_test
 import (
 	"testing"
 
-	"github.com/longhaul/longhaul/internal/testenv"
+	"github.com/longhaul/longhaul/internal/testrig/testenv"
 )
 
 func TestMain(m *testing.M) { testenv.Main(m) }

@@ -12,8 +12,8 @@ import (
 	"time"
 	"unicode/utf8"
 
-	"github.com/longhaul/longhaul/internal/clip"
-	"github.com/longhaul/longhaul/internal/text"
+	"github.com/longhaul/longhaul/internal/pure/clip"
+	"github.com/longhaul/longhaul/internal/pure/text"
 )
 
 // Options holds a [Bridge]'s optional settings.

@@ -6,7 +6,7 @@ import (
 	"errors"
 	"time"
 
-	"github.com/longhaul/longhaul/internal/text"
+	"github.com/longhaul/longhaul/internal/pure/text"
 )
 
 type logLine struct {

@@ -8,7 +8,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/longhaul/longhaul/internal/text"
+	"github.com/longhaul/longhaul/internal/pure/text"
 )
 
 // The events that a [Monitor] sends.

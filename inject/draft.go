@@ -6,7 +6,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/longhaul/longhaul/internal/text"
+	"github.com/longhaul/longhaul/internal/pure/text"
 )
 
 // A draft is what is due in one block.

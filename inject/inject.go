@@ -19,7 +19,7 @@ import (
 	"errors"
 	"strings"
 
-	"github.com/longhaul/longhaul/internal/lru"
+	"github.com/longhaul/longhaul/internal/pure/lru"
 	"github.com/longhaul/longhaul/task"
 )
 

@@ -5,7 +5,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/longhaul/longhaul/internal/text"
+	"github.com/longhaul/longhaul/internal/pure/text"
 	"github.com/longhaul/longhaul/methodology"
 	"github.com/longhaul/longhaul/task"
 	"github.com/longhaul/longhaul/task/metrics"

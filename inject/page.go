@@ -6,7 +6,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/longhaul/longhaul/internal/text"
+	"github.com/longhaul/longhaul/internal/pure/text"
 	"github.com/longhaul/longhaul/methodology"
 	"github.com/longhaul/longhaul/rules"
 	"github.com/longhaul/longhaul/task"

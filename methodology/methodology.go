@@ -11,7 +11,7 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/longhaul/longhaul/internal/text"
+	"github.com/longhaul/longhaul/internal/pure/text"
 )
 
 // A Type names a method.

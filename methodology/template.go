@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/longhaul/longhaul/internal/text"
+	"github.com/longhaul/longhaul/internal/pure/text"
 )
 
 // A Granularity says how finely a plan template splits a step.

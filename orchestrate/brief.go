@@ -7,8 +7,8 @@ import (
 	"strings"
 	"unicode/utf8"
 
-	"github.com/longhaul/longhaul/internal/prompt"
-	"github.com/longhaul/longhaul/internal/text"
+	"github.com/longhaul/longhaul/internal/pure/prompt"
+	"github.com/longhaul/longhaul/internal/pure/text"
 	"github.com/longhaul/longhaul/rules"
 	"github.com/longhaul/longhaul/task"
 )

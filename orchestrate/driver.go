@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/longhaul/longhaul/bridge"
-	"github.com/longhaul/longhaul/internal/text"
+	"github.com/longhaul/longhaul/internal/pure/text"
 	"github.com/longhaul/longhaul/task"
 )
 

@@ -7,7 +7,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/longhaul/longhaul/internal/prompt"
+	"github.com/longhaul/longhaul/internal/pure/prompt"
 	"github.com/longhaul/longhaul/methodology"
 	"github.com/longhaul/longhaul/task"
 )

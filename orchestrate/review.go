@@ -6,9 +6,9 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/longhaul/longhaul/internal/clip"
-	"github.com/longhaul/longhaul/internal/prompt"
-	"github.com/longhaul/longhaul/internal/text"
+	"github.com/longhaul/longhaul/internal/pure/clip"
+	"github.com/longhaul/longhaul/internal/pure/prompt"
+	"github.com/longhaul/longhaul/internal/pure/text"
 	"github.com/longhaul/longhaul/methodology"
 	"github.com/longhaul/longhaul/task"
 )

@@ -6,8 +6,8 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/longhaul/longhaul/internal/ident"
-	"github.com/longhaul/longhaul/internal/text"
+	"github.com/longhaul/longhaul/internal/pure/ident"
+	"github.com/longhaul/longhaul/internal/pure/text"
 )
 
 // An Op is a kind of [Edit].

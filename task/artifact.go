@@ -7,7 +7,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/longhaul/longhaul/internal/text"
+	"github.com/longhaul/longhaul/internal/pure/text"
 )
 
 // An Artifact is a file that a step produced.

@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/longhaul/longhaul/internal/backstage"
-	"github.com/longhaul/longhaul/internal/text"
+	"github.com/longhaul/longhaul/internal/pure/text"
 )
 
 // backstageCalls is what package orchestrate builds worktrees and merges on.

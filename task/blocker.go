@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/longhaul/longhaul/internal/text"
+	"github.com/longhaul/longhaul/internal/pure/text"
 	"github.com/longhaul/longhaul/methodology"
 )
 

@@ -8,9 +8,9 @@ import (
 	"slices"
 	"time"
 
-	"github.com/longhaul/longhaul/internal/ident"
-	"github.com/longhaul/longhaul/internal/sagfile"
-	"github.com/longhaul/longhaul/internal/tally"
+	"github.com/longhaul/longhaul/internal/format/sagfile"
+	"github.com/longhaul/longhaul/internal/pure/ident"
+	"github.com/longhaul/longhaul/task/internal/tally"
 )
 
 // A call is one use of a [Service] on one task: it loads, decides and saves.

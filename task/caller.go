@@ -7,7 +7,7 @@ import (
 	"strings"
 
 	"github.com/longhaul/longhaul/internal/backstage"
-	"github.com/longhaul/longhaul/internal/ident"
+	"github.com/longhaul/longhaul/internal/pure/ident"
 )
 
 // A Caller says whom a [Service] acts for. It decides which task is the active

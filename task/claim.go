@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/longhaul/longhaul/internal/backstage"
-	"github.com/longhaul/longhaul/internal/text"
+	"github.com/longhaul/longhaul/internal/pure/text"
 )
 
 // A Claim is one attempt at a subtask. It holds while the subtask is in

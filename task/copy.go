@@ -6,7 +6,7 @@ import (
 	"errors"
 	"slices"
 
-	"github.com/longhaul/longhaul/internal/sagfile"
+	"github.com/longhaul/longhaul/internal/format/sagfile"
 )
 
 // Copy stores one task of src in dst, with its events, and reads it back to

@@ -7,13 +7,14 @@ import (
 	"strings"
 	"time"
 
-	"github.com/longhaul/longhaul/internal/sagfile"
-	"github.com/longhaul/longhaul/internal/tally"
+	"github.com/longhaul/longhaul/internal/format/sagfile"
 	"github.com/longhaul/longhaul/methodology"
+	"github.com/longhaul/longhaul/rules"
+	"github.com/longhaul/longhaul/task/internal/tally"
 )
 
 // A stateFile is a task in its stored form: SagTask's keys, then ours.
-type stateFile = sagfile.State[Phase, extension]
+type stateFile = sagfile.State[Phase, rules.Override, extension]
 
 // extension is the value of the longhaul key.
 type extension struct {
@@ -46,7 +47,7 @@ type document struct {
 }
 
 func decode(id string, record Record) (document, error) {
-	file, err := sagfile.DecodeState[Phase, extension](record.Doc)
+	file, err := sagfile.DecodeState[Phase, rules.Override, extension](record.Doc)
 	if errors.Is(err, sagfile.ErrNewer) {
 		return document{}, Errorf(ErrUnsupported, "task %s is %w; update Longhaul to open it", id, err)
 	}

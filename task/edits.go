@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/longhaul/longhaul/internal/text"
+	"github.com/longhaul/longhaul/internal/pure/text"
 )
 
 // An edit is one difference between two versions of a task's phases.

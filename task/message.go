@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/longhaul/longhaul/internal/text"
+	"github.com/longhaul/longhaul/internal/pure/text"
 )
 
 const trailerPrefix = "Longhaul-"

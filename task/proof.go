@@ -5,8 +5,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/longhaul/longhaul/internal/coverage"
-	"github.com/longhaul/longhaul/internal/text"
+	"github.com/longhaul/longhaul/internal/pure/coverage"
+	"github.com/longhaul/longhaul/internal/pure/text"
 	"github.com/longhaul/longhaul/methodology"
 )
 

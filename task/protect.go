@@ -5,8 +5,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/longhaul/longhaul/internal/glob"
-	"github.com/longhaul/longhaul/internal/text"
+	"github.com/longhaul/longhaul/internal/pure/glob"
+	"github.com/longhaul/longhaul/internal/pure/text"
 )
 
 // hiddenIgnoreRules stands in a list of files for [Repo.IgnoreRules].

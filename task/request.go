@@ -7,7 +7,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/longhaul/longhaul/internal/text"
+	"github.com/longhaul/longhaul/internal/pure/text"
 )
 
 // A RequestKind says what a person is asked.

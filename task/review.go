@@ -5,7 +5,7 @@ import (
 	"context"
 	"time"
 
-	"github.com/longhaul/longhaul/internal/text"
+	"github.com/longhaul/longhaul/internal/pure/text"
 )
 
 // A Review is the latest verdict on a step's content.

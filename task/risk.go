@@ -8,7 +8,7 @@ import (
 	"regexp"
 	"strings"
 
-	"github.com/longhaul/longhaul/internal/text"
+	"github.com/longhaul/longhaul/internal/pure/text"
 )
 
 // A risk is a reason not to commit a file. Its value completes "the file ...".

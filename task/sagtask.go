@@ -4,8 +4,8 @@ import (
 	"cmp"
 	"slices"
 
-	"github.com/longhaul/longhaul/internal/coverage"
-	"github.com/longhaul/longhaul/internal/sagfile"
+	"github.com/longhaul/longhaul/internal/format/sagfile"
+	"github.com/longhaul/longhaul/internal/pure/coverage"
 	"github.com/longhaul/longhaul/methodology"
 )
 

@@ -7,7 +7,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/longhaul/longhaul/internal/text"
+	"github.com/longhaul/longhaul/internal/pure/text"
 )
 
 // An AdvanceRequest asks to close the current step.

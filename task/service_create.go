@@ -7,7 +7,7 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/longhaul/longhaul/internal/text"
+	"github.com/longhaul/longhaul/internal/pure/text"
 )
 
 // A CreateRequest defines a task.

@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/longhaul/longhaul/internal/backstage"
-	"github.com/longhaul/longhaul/internal/text"
+	"github.com/longhaul/longhaul/internal/pure/text"
 	"github.com/longhaul/longhaul/methodology"
 )
 

@@ -6,7 +6,7 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/longhaul/longhaul/internal/sagfile"
+	"github.com/longhaul/longhaul/internal/format/sagfile"
 	"github.com/longhaul/longhaul/rules"
 )
 
@@ -78,7 +78,7 @@ func (s *Service) editGlobalRules(ctx context.Context, edit rules.Edit, res *Rul
 	if res.Rules, res.Edited, err = edit.ApplyGlobal(global.rules); err != nil {
 		return refuseEdit(err)
 	}
-	doc, err := sagfile.Encode(global.record.Doc, sagfile.Rules{
+	doc, err := sagfile.Encode(global.record.Doc, sagfile.Rules[rules.Override]{
 		Version: json.Number(fmt.Sprint(sagfile.RulesVersion)),
 		Rules: sagfile.Listed(convert(res.Rules, func(r rules.Rule) rules.Override {
 			return rules.Override{ID: r.ID, Content: r.Content, Category: r.Category, Enabled: &r.Enabled}
@@ -117,7 +117,7 @@ func (s *Service) loadRules(ctx context.Context) (globalRules, error) {
 	if err != nil || record.Revision == "" {
 		return g, err
 	}
-	file, err := sagfile.Decode[sagfile.Rules](record.Doc)
+	file, err := sagfile.Decode[sagfile.Rules[rules.Override]](record.Doc)
 	if version, _ := file.Version.Float64(); version > sagfile.RulesVersion {
 		return g, Errorf(ErrUnsupported, "the global rules are %w (version %s); update Longhaul to use them", sagfile.ErrNewer, file.Version)
 	}

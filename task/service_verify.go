@@ -6,9 +6,9 @@ import (
 	"io"
 	"time"
 
-	"github.com/longhaul/longhaul/internal/clip"
-	"github.com/longhaul/longhaul/internal/coverage"
-	"github.com/longhaul/longhaul/internal/text"
+	"github.com/longhaul/longhaul/internal/pure/clip"
+	"github.com/longhaul/longhaul/internal/pure/coverage"
+	"github.com/longhaul/longhaul/internal/pure/text"
 )
 
 // A VerifyRequest asks to run the current step's checks.

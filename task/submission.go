@@ -5,7 +5,7 @@ import (
 	"context"
 	"time"
 
-	"github.com/longhaul/longhaul/internal/text"
+	"github.com/longhaul/longhaul/internal/pure/text"
 )
 
 // A Submission is an agent's word that it has done a whole step. It proves

@@ -5,10 +5,10 @@ import (
 	"slices"
 	"time"
 
-	"github.com/longhaul/longhaul/internal/sagfile"
-	"github.com/longhaul/longhaul/internal/tally"
+	"github.com/longhaul/longhaul/internal/format/sagfile"
 	"github.com/longhaul/longhaul/methodology"
 	"github.com/longhaul/longhaul/rules"
+	"github.com/longhaul/longhaul/task/internal/tally"
 	"github.com/longhaul/longhaul/task/metrics"
 )
 

@@ -18,7 +18,7 @@ import (
 	"path"
 	"strings"
 
-	"github.com/longhaul/longhaul/internal/text"
+	"github.com/longhaul/longhaul/internal/pure/text"
 )
 
 // Config holds a [Workflow]'s settings. Its zero value is the default.

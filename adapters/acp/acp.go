@@ -21,11 +21,11 @@ import (
 	sdk "github.com/coder/acp-go-sdk"
 	"go.uber.org/zap"
 
+	"github.com/longhaul/longhaul/adapters/internal/agentcmd"
 	"github.com/longhaul/longhaul/bridge"
-	"github.com/longhaul/longhaul/internal/agentcmd"
-	"github.com/longhaul/longhaul/internal/clip"
-	"github.com/longhaul/longhaul/internal/proc"
-	"github.com/longhaul/longhaul/internal/secret"
+	"github.com/longhaul/longhaul/internal/pure/clip"
+	"github.com/longhaul/longhaul/internal/pure/secret"
+	"github.com/longhaul/longhaul/internal/system/proc"
 )
 
 // Options holds an [Agent]'s optional settings.

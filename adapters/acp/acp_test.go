@@ -12,7 +12,7 @@ import (
 	"github.com/longhaul/longhaul/adapters/acp"
 	"github.com/longhaul/longhaul/bridge"
 	"github.com/longhaul/longhaul/bridge/bridgetest"
-	"github.com/longhaul/longhaul/internal/testenv"
+	"github.com/longhaul/longhaul/internal/testrig/testenv"
 )
 
 func TestMain(m *testing.M) {

@@ -9,7 +9,7 @@ import (
 	sdk "github.com/coder/acp-go-sdk"
 
 	"github.com/longhaul/longhaul/bridge"
-	"github.com/longhaul/longhaul/internal/text"
+	"github.com/longhaul/longhaul/internal/pure/text"
 )
 
 // A client is our side of one call.

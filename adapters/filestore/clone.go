@@ -10,7 +10,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/longhaul/longhaul/internal/sagfile"
+	"github.com/longhaul/longhaul/internal/format/sagfile"
 )
 
 // Clone copies the pool's records, without work trees, into dir, and returns

@@ -10,7 +10,7 @@ import (
 	"iter"
 	"os"
 
-	"github.com/longhaul/longhaul/internal/durable"
+	"github.com/longhaul/longhaul/internal/system/durable"
 )
 
 // The log has two names, normally for one file: SagTask's, and one out of git's reach.

@@ -23,9 +23,9 @@ import (
 
 	"go.uber.org/zap"
 
-	"github.com/longhaul/longhaul/internal/filelock"
-	"github.com/longhaul/longhaul/internal/ident"
-	"github.com/longhaul/longhaul/internal/lru"
+	"github.com/longhaul/longhaul/internal/pure/ident"
+	"github.com/longhaul/longhaul/internal/pure/lru"
+	"github.com/longhaul/longhaul/internal/system/filelock"
 	"github.com/longhaul/longhaul/task"
 )
 

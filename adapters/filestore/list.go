@@ -12,8 +12,8 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/longhaul/longhaul/internal/ident"
-	"github.com/longhaul/longhaul/internal/sagfile"
+	"github.com/longhaul/longhaul/internal/format/sagfile"
+	"github.com/longhaul/longhaul/internal/pure/ident"
 	"github.com/longhaul/longhaul/task"
 )
 

@@ -11,10 +11,10 @@ import (
 
 	"go.uber.org/zap"
 
-	"github.com/longhaul/longhaul/internal/durable"
-	"github.com/longhaul/longhaul/internal/ident"
-	"github.com/longhaul/longhaul/internal/sagfile"
-	"github.com/longhaul/longhaul/internal/text"
+	"github.com/longhaul/longhaul/internal/format/sagfile"
+	"github.com/longhaul/longhaul/internal/pure/ident"
+	"github.com/longhaul/longhaul/internal/pure/text"
+	"github.com/longhaul/longhaul/internal/system/durable"
 	"github.com/longhaul/longhaul/task"
 )
 

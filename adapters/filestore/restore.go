@@ -11,8 +11,8 @@ import (
 
 	"go.uber.org/zap"
 
-	"github.com/longhaul/longhaul/internal/durable"
-	"github.com/longhaul/longhaul/internal/sagfile"
+	"github.com/longhaul/longhaul/internal/format/sagfile"
+	"github.com/longhaul/longhaul/internal/system/durable"
 	"github.com/longhaul/longhaul/task"
 )
 

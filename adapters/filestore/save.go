@@ -12,7 +12,7 @@ import (
 
 	"go.uber.org/zap"
 
-	"github.com/longhaul/longhaul/internal/durable"
+	"github.com/longhaul/longhaul/internal/system/durable"
 	"github.com/longhaul/longhaul/task"
 )
 

@@ -9,7 +9,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/longhaul/longhaul/internal/ident"
+	"github.com/longhaul/longhaul/internal/pure/ident"
 )
 
 // scopesDir has a file for each session and project, with the id of its active

@@ -7,7 +7,7 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/longhaul/longhaul/internal/ident"
+	"github.com/longhaul/longhaul/internal/pure/ident"
 )
 
 // maxWatches bounds how many profiles have a cheap stamp at a time.

@@ -21,8 +21,8 @@ import (
 
 	"go.uber.org/zap"
 
-	"github.com/longhaul/longhaul/internal/fspath"
-	"github.com/longhaul/longhaul/internal/gitenv"
+	"github.com/longhaul/longhaul/internal/system/fspath"
+	"github.com/longhaul/longhaul/internal/system/gitenv"
 	"github.com/longhaul/longhaul/task"
 )
 

@@ -8,7 +8,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/longhaul/longhaul/internal/text"
+	"github.com/longhaul/longhaul/internal/pure/text"
 	"github.com/longhaul/longhaul/task"
 )
 

@@ -13,7 +13,7 @@ import (
 	"github.com/go-git/go-git/v5"
 	"github.com/go-git/go-git/v5/plumbing"
 
-	"github.com/longhaul/longhaul/internal/fault"
+	"github.com/longhaul/longhaul/internal/system/fault"
 	"github.com/longhaul/longhaul/task"
 )
 

@@ -11,8 +11,8 @@ import (
 
 	"github.com/go-git/go-git/v5/plumbing"
 
-	"github.com/longhaul/longhaul/internal/fspath"
-	"github.com/longhaul/longhaul/internal/ident"
+	"github.com/longhaul/longhaul/internal/pure/ident"
+	"github.com/longhaul/longhaul/internal/system/fspath"
 	"github.com/longhaul/longhaul/task"
 )
 

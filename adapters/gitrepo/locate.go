@@ -5,9 +5,9 @@ import (
 	"path/filepath"
 	"strings"
 
-	"github.com/longhaul/longhaul/internal/fspath"
-	"github.com/longhaul/longhaul/internal/gitenv"
-	"github.com/longhaul/longhaul/internal/ident"
+	"github.com/longhaul/longhaul/internal/pure/ident"
+	"github.com/longhaul/longhaul/internal/system/fspath"
+	"github.com/longhaul/longhaul/internal/system/gitenv"
 	"github.com/longhaul/longhaul/task"
 )
 

@@ -7,7 +7,7 @@ import (
 	"path/filepath"
 	"time"
 
-	"github.com/longhaul/longhaul/internal/filelock"
+	"github.com/longhaul/longhaul/internal/system/filelock"
 )
 
 // lockPatience allows for another caller's slow commit hooks.

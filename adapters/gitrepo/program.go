@@ -15,12 +15,12 @@ import (
 
 	"go.uber.org/zap"
 
-	"github.com/longhaul/longhaul/internal/clip"
-	"github.com/longhaul/longhaul/internal/fault"
-	"github.com/longhaul/longhaul/internal/gitenv"
-	"github.com/longhaul/longhaul/internal/proc"
-	"github.com/longhaul/longhaul/internal/secret"
-	"github.com/longhaul/longhaul/internal/text"
+	"github.com/longhaul/longhaul/internal/pure/clip"
+	"github.com/longhaul/longhaul/internal/pure/secret"
+	"github.com/longhaul/longhaul/internal/pure/text"
+	"github.com/longhaul/longhaul/internal/system/fault"
+	"github.com/longhaul/longhaul/internal/system/gitenv"
+	"github.com/longhaul/longhaul/internal/system/proc"
 )
 
 // A program is a way to call git. Its with methods return a changed copy.

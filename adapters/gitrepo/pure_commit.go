@@ -18,7 +18,7 @@ import (
 	"github.com/go-git/go-git/v5/plumbing/format/index"
 	"github.com/go-git/go-git/v5/plumbing/object"
 
-	"github.com/longhaul/longhaul/internal/durable"
+	"github.com/longhaul/longhaul/internal/system/durable"
 	"github.com/longhaul/longhaul/task"
 )
 

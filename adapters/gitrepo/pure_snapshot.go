@@ -19,7 +19,7 @@ import (
 	"github.com/go-git/go-git/v5/plumbing/format/index"
 	"github.com/go-git/go-git/v5/plumbing/object"
 
-	"github.com/longhaul/longhaul/internal/fspath"
+	"github.com/longhaul/longhaul/internal/system/fspath"
 	"github.com/longhaul/longhaul/task"
 )
 

@@ -8,8 +8,8 @@ import (
 	"path/filepath"
 	"slices"
 
-	"github.com/longhaul/longhaul/internal/durable"
-	"github.com/longhaul/longhaul/internal/fspath"
+	"github.com/longhaul/longhaul/internal/system/durable"
+	"github.com/longhaul/longhaul/internal/system/fspath"
 	"github.com/longhaul/longhaul/task"
 )
 

@@ -6,7 +6,7 @@ import (
 	"os"
 	"path/filepath"
 
-	"github.com/longhaul/longhaul/internal/fspath"
+	"github.com/longhaul/longhaul/internal/system/fspath"
 	"github.com/longhaul/longhaul/task"
 )
 

@@ -12,8 +12,8 @@ import (
 
 	"github.com/longhaul/longhaul/bridge"
 	"github.com/longhaul/longhaul/bridge/bridgetest"
-	"github.com/longhaul/longhaul/internal/standin"
-	"github.com/longhaul/longhaul/internal/testenv"
+	"github.com/longhaul/longhaul/internal/testrig/standin"
+	"github.com/longhaul/longhaul/internal/testrig/testenv"
 )
 
 func TestMain(m *testing.M) {

@@ -7,7 +7,7 @@ import (
 
 	"github.com/longhaul/longhaul/adapters/local"
 	"github.com/longhaul/longhaul/adapters/plugin"
-	"github.com/longhaul/longhaul/internal/testenv"
+	"github.com/longhaul/longhaul/internal/testrig/testenv"
 	"github.com/longhaul/longhaul/task"
 )
 

@@ -21,7 +21,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/longhaul/longhaul/adapters/plugin"
-	"github.com/longhaul/longhaul/internal/lru"
+	"github.com/longhaul/longhaul/internal/pure/lru"
 	"github.com/longhaul/longhaul/task"
 )
 

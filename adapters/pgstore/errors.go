@@ -7,7 +7,7 @@ import (
 	"regexp"
 	"slices"
 
-	"github.com/longhaul/longhaul/internal/text"
+	"github.com/longhaul/longhaul/internal/pure/text"
 	"github.com/longhaul/longhaul/task"
 )
 

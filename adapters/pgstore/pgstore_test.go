@@ -16,8 +16,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/longhaul/longhaul/adapters/filestore"
-	"github.com/longhaul/longhaul/internal/testenv"
-	"github.com/longhaul/longhaul/internal/testpg"
+	"github.com/longhaul/longhaul/internal/testrig/testenv"
+	"github.com/longhaul/longhaul/internal/testrig/testpg"
 	"github.com/longhaul/longhaul/task"
 	"github.com/longhaul/longhaul/task/tasktest"
 )

@@ -13,8 +13,8 @@ import (
 	"time"
 
 	"github.com/longhaul/longhaul/inject"
-	"github.com/longhaul/longhaul/internal/filelock"
-	"github.com/longhaul/longhaul/internal/lru"
+	"github.com/longhaul/longhaul/internal/pure/lru"
+	"github.com/longhaul/longhaul/internal/system/filelock"
 	"github.com/longhaul/longhaul/workflow"
 )
 

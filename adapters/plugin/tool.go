@@ -6,9 +6,9 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/longhaul/longhaul/internal/sagfile"
-	"github.com/longhaul/longhaul/internal/text"
-	"github.com/longhaul/longhaul/internal/toolschema"
+	"github.com/longhaul/longhaul/internal/format/sagfile"
+	"github.com/longhaul/longhaul/internal/format/toolschema"
+	"github.com/longhaul/longhaul/internal/pure/text"
 	"github.com/longhaul/longhaul/methodology"
 	"github.com/longhaul/longhaul/orchestrate"
 	"github.com/longhaul/longhaul/rules"

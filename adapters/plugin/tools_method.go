@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/longhaul/longhaul/internal/prompt"
+	"github.com/longhaul/longhaul/internal/pure/prompt"
 	"github.com/longhaul/longhaul/methodology"
 	"github.com/longhaul/longhaul/task"
 )

@@ -3,7 +3,7 @@ package plugin
 import (
 	"context"
 
-	"github.com/longhaul/longhaul/internal/sagfile"
+	"github.com/longhaul/longhaul/internal/format/sagfile"
 	"github.com/longhaul/longhaul/rules"
 	"github.com/longhaul/longhaul/task"
 )

@@ -5,8 +5,8 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/longhaul/longhaul/internal/sagfile"
-	"github.com/longhaul/longhaul/internal/text"
+	"github.com/longhaul/longhaul/internal/format/sagfile"
+	"github.com/longhaul/longhaul/internal/pure/text"
 	"github.com/longhaul/longhaul/methodology"
 	"github.com/longhaul/longhaul/task"
 )

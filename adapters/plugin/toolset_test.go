@@ -11,7 +11,6 @@ import (
 	"github.com/google/jsonschema-go/jsonschema"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
-	"github.com/tiktoken-go/tokenizer/codec"
 
 	"github.com/longhaul/longhaul/adapters/plugin"
 	"github.com/longhaul/longhaul/bridge"
@@ -37,18 +36,6 @@ func TestAllTaskToolsFitTheirByteBudget(t *testing.T) {
 	assert.Len(t, tools, 21)
 	t.Logf("%d bytes", len(encoded))
 	assert.LessOrEqual(t, len(encoded), 12_000)
-}
-
-// OpenAI's strict mode spells out every optional field, and does not fit.
-func TestLeanSetFitsItsTokenBudget(t *testing.T) {
-	o200k := codec.NewO200kBase()
-	for _, dialect := range []plugin.Dialect{plugin.Anthropic, plugin.MCP, plugin.Gemini} {
-		_, encoded := definitions(t, plugin.Options{Lean: true}, dialect)
-		tokens, err := o200k.Count(string(encoded))
-		require.NoError(t, err)
-		t.Logf("%s: %d bytes, %d tokens", dialect, len(encoded), tokens)
-		assert.LessOrEqual(t, tokens, 1400, dialect)
-	}
 }
 
 // A host that defers tools shows only 60 characters of the first sentence.

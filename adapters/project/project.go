@@ -5,7 +5,7 @@ import (
 	"io/fs"
 	"os"
 
-	"github.com/longhaul/longhaul/internal/gitenv"
+	"github.com/longhaul/longhaul/internal/system/gitenv"
 )
 
 // Find returns the root of the git work tree around dir, which may be a linked

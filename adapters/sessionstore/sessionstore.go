@@ -14,8 +14,8 @@ import (
 	"path/filepath"
 
 	"github.com/longhaul/longhaul/bridge"
-	"github.com/longhaul/longhaul/internal/durable"
-	"github.com/longhaul/longhaul/internal/filelock"
+	"github.com/longhaul/longhaul/internal/system/durable"
+	"github.com/longhaul/longhaul/internal/system/filelock"
 )
 
 // A Store is a [bridge.Sessions] that any number of processes may share.

@@ -13,7 +13,7 @@ import (
 
 	"github.com/longhaul/longhaul/bridge"
 	"github.com/longhaul/longhaul/bridge/bridgetest"
-	"github.com/longhaul/longhaul/internal/testenv"
+	"github.com/longhaul/longhaul/internal/testrig/testenv"
 )
 
 // BenchmarkIdleMonitor reports the share of one core that a monitor of 10,000

@@ -23,8 +23,8 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/longhaul/longhaul/bridge"
-	"github.com/longhaul/longhaul/internal/filelock"
-	"github.com/longhaul/longhaul/internal/fspath"
+	"github.com/longhaul/longhaul/internal/system/filelock"
+	"github.com/longhaul/longhaul/internal/system/fspath"
 )
 
 // Options holds a [Folder]'s optional settings.

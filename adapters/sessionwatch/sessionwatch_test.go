@@ -17,7 +17,7 @@ import (
 
 	"github.com/longhaul/longhaul/adapters/sessionwatch"
 	"github.com/longhaul/longhaul/bridge"
-	"github.com/longhaul/longhaul/internal/testenv"
+	"github.com/longhaul/longhaul/internal/testrig/testenv"
 )
 
 func TestMain(m *testing.M) { testenv.Main(m) }

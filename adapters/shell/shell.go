@@ -20,9 +20,9 @@ import (
 
 	"go.uber.org/zap"
 
-	"github.com/longhaul/longhaul/internal/fspath"
-	"github.com/longhaul/longhaul/internal/gitenv"
-	"github.com/longhaul/longhaul/internal/proc"
+	"github.com/longhaul/longhaul/internal/system/fspath"
+	"github.com/longhaul/longhaul/internal/system/gitenv"
+	"github.com/longhaul/longhaul/internal/system/proc"
 	"github.com/longhaul/longhaul/task"
 )
 

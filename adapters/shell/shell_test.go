@@ -15,7 +15,7 @@ import (
 
 	"github.com/longhaul/longhaul/adapters/local"
 	"github.com/longhaul/longhaul/adapters/shell"
-	"github.com/longhaul/longhaul/internal/testenv"
+	"github.com/longhaul/longhaul/internal/testrig/testenv"
 	"github.com/longhaul/longhaul/task"
 	"github.com/longhaul/longhaul/task/tasktest"
 )

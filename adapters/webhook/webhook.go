@@ -25,8 +25,8 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/longhaul/longhaul/bridge"
-	"github.com/longhaul/longhaul/internal/sagfile"
-	"github.com/longhaul/longhaul/internal/text"
+	"github.com/longhaul/longhaul/internal/format/sagfile"
+	"github.com/longhaul/longhaul/internal/pure/text"
 )
 
 // Options holds a [Notifier]'s optional settings.

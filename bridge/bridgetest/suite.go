@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/longhaul/longhaul/bridge"
-	"github.com/longhaul/longhaul/internal/expect"
+	"github.com/longhaul/longhaul/internal/pure/expect"
 )
 
 // TestAgent checks the contract of [bridge.AgentCaller]. open returns the

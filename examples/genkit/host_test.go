@@ -15,8 +15,8 @@ import (
 
 	"github.com/longhaul/longhaul/adapters/local"
 	"github.com/longhaul/longhaul/adapters/plugin"
-	"github.com/longhaul/longhaul/internal/scenario"
-	"github.com/longhaul/longhaul/internal/testenv"
+	"github.com/longhaul/longhaul/internal/testrig/scenario"
+	"github.com/longhaul/longhaul/internal/testrig/testenv"
 )
 
 func TestMain(m *testing.M) { testenv.Main(m) }

@@ -7,7 +7,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/longhaul/longhaul/internal/testenv"
+	"github.com/longhaul/longhaul/internal/testrig/testenv"
 )
 
 func TestMain(m *testing.M) { testenv.Main(m) }

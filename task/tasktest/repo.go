@@ -10,7 +10,7 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/longhaul/longhaul/internal/glob"
+	"github.com/longhaul/longhaul/internal/pure/glob"
 	"github.com/longhaul/longhaul/task"
 )
 

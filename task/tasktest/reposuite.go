@@ -6,7 +6,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/longhaul/longhaul/internal/expect"
+	"github.com/longhaul/longhaul/internal/pure/expect"
 	"github.com/longhaul/longhaul/task"
 )
 

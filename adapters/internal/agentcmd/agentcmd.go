@@ -1,0 +1,55 @@
+// Package agentcmd holds what the adapters share that run an agent as a program.
+package agentcmd
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"time"
+
+	"github.com/longhaul/longhaul/bridge"
+	"github.com/longhaul/longhaul/internal/pure/text"
+	"github.com/longhaul/longhaul/internal/system/gitenv"
+)
+
+// Grace is the time between asking an agent to stop and killing it. Hermes
+// takes about two seconds to end its tools.
+const Grace = 5 * time.Second
+
+// A Program is an executable with its first arguments.
+type Program []string
+
+// Find resolves argv[0] now, so that it means the same in any directory.
+func Find(argv []string) (Program, error) {
+	if len(argv) == 0 {
+		return nil, errors.New("the agent's command is empty")
+	}
+	path, err := exec.LookPath(argv[0])
+	if err == nil {
+		path, err = filepath.Abs(path)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("the agent's program cannot be run: %w", err)
+	}
+	return slices.Concat([]string{path}, argv[1:]), nil
+}
+
+// Command returns the program in a call's directory and environment, with no shell.
+func (p Program) Command(c bridge.Call, args ...string) *exec.Cmd {
+	cmd := exec.Command(p[0], slices.Concat(p[1:], args)...)
+	cmd.Dir = c.Dir
+	cmd.Env = append(gitenv.Scrub(cmd.Environ()), c.Env...)
+	return cmd
+}
+
+// Failed adds the end of what the program said to the way that it ended.
+func (p Program) Failed(err error, said string) error {
+	if notStarted, ok := errors.AsType[*fs.PathError](err); ok {
+		return fmt.Errorf("%s could not be started (%w); check that it and its working directory exist", p[0], notStarted.Err)
+	}
+	return fmt.Errorf("%s failed (%w): %s", filepath.Base(p[0]), err, cmp.Or(text.Tail(text.Line(said), 1000), "it gave no reason"))
+}

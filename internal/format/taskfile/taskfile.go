@@ -1,0 +1,223 @@
+// Package taskfile reads a task's definition from a file that a person wrote.
+package taskfile
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"regexp"
+	"strings"
+	"unicode/utf8"
+
+	"go.yaml.in/yaml/v3"
+
+	"github.com/longhaul/longhaul/internal/pure/text"
+)
+
+// These stop aliases from multiplying a small file into a huge task.
+const (
+	maxNodes = 500_000
+	maxText  = 8 << 20
+)
+
+// maxSeparators bounds the parser's memory, which is some 200 bytes for each
+// value, before it runs. Nearly every value follows a separator.
+const maxSeparators = 600_000
+
+func countSeparators(data []byte) (n int) {
+	for _, separator := range []string{",", "[", "{", "- ", "? ", "\n", "\r"} {
+		n += bytes.Count(data, []byte(separator))
+	}
+	return n - bytes.Count(data, []byte("\r\n"))
+}
+
+// The parser ends a plain value at any ? between braces or brackets, as in
+// {question: Ready?}, which YAML allows. So it sees a shield in that place.
+const shield = "\uF8FE"
+
+var innerQuestionMarks = regexp.MustCompile(`[^\s,\[{?-] *\?+`)
+
+// ToJSON returns a YAML or JSON file as JSON. Every YAML scalar but null
+// becomes a string, so that ids such as 1.10 and no stay as they were typed;
+// the tool's decoder makes numbers and booleans of those that should be.
+func ToJSON(data []byte) (json.RawMessage, error) {
+	data = text.Decode(data)
+	if !utf8.Valid(data) {
+		return nil, fmt.Errorf("line %d is not UTF-8; save the file as UTF-8", firstInvalidLine(data))
+	}
+	if json.Valid(data) {
+		return data, nil
+	}
+	if n := countSeparators(data); n > maxSeparators {
+		return nil, fmt.Errorf("the file is too large: it has %d lines, commas and brackets, and the limit is %d; put long material in other files", n, maxSeparators)
+	}
+	c := &converter{marks: exclamationMarks(data)}
+	if c.shielded = !bytes.Contains(data, []byte(shield)); c.shielded {
+		data = innerQuestionMarks.ReplaceAllFunc(data, func(match []byte) []byte { return bytes.ReplaceAll(match, []byte("?"), []byte(shield)) })
+	}
+	var document, second yaml.Node
+	dec := yaml.NewDecoder(bytes.NewReader(data))
+	if err := dec.Decode(&document); errors.Is(err, io.EOF) {
+		return nil, errors.New("the file is empty")
+	} else if err != nil {
+		return nil, explain(data, err)
+	}
+	if err := dec.Decode(&second); !errors.Is(err, io.EOF) && (err != nil || second.Content[0].Tag != "!!null") {
+		return nil, errors.New("there is more after the first YAML document; give one task in each file")
+	}
+	value, err := c.convert(document.Content[0], 0)
+	if err != nil {
+		return nil, err
+	}
+	return json.Marshal(value)
+}
+
+// bareGlob matches a value that YAML takes for an alias, and that is no alias's name.
+var bareGlob = regexp.MustCompile(`^[^"'#]*(?:[\[,]|[:-] ) *\*[\w-]*[.*/?]`)
+
+// explain names the usual causes, which the parser's messages do not.
+func explain(data []byte, err error) error {
+	n := 0
+	for line := range bytes.Lines(data) {
+		n++
+		content := bytes.TrimLeft(line, " \t")
+		switch indent := line[:len(line)-len(content)]; {
+		case bytes.HasPrefix(content, []byte("```")):
+			return fmt.Errorf("%w; line %d is a Markdown fence, so remove it", err, n)
+		case bytes.HasPrefix(content, []byte("//")):
+			return fmt.Errorf("%w; line %d is a // comment, which neither JSON nor YAML has", err, n)
+		case bytes.Contains(line, []byte(":\u00A0")) || bytes.HasPrefix(content, []byte("\u00A0")):
+			return fmt.Errorf("%w; line %d has a no-break space where a plain one is needed", err, n)
+		case bareGlob.Match(line):
+			return fmt.Errorf("%w; line %d has a value that starts with *, which must be in quotes", err, n)
+		case bytes.Contains(indent, []byte("\t")) && !bytes.HasPrefix(bytes.TrimSpace(data), []byte("{")):
+			return fmt.Errorf("%w; line %d is indented with a tab, and YAML needs spaces", err, n)
+		}
+	}
+	return err
+}
+
+func firstInvalidLine(data []byte) int {
+	n := 1
+	for line := range bytes.Lines(data) {
+		if !utf8.Valid(line) {
+			break
+		}
+		n++
+	}
+	return n
+}
+
+type converter struct {
+	marks map[position]bool
+	// nodes and size count the values and their bytes so far, with aliases expanded.
+	nodes, size int
+	shielded    bool
+}
+
+// A position is a line and a column, which count from 1 and in characters.
+type position struct{ line, column int }
+
+// exclamationMarks finds each "!" that could start a value, since the parser keeps no trace of a lone one.
+func exclamationMarks(data []byte) map[position]bool {
+	marks, at, previous := map[position]bool{}, position{1, 1}, ' '
+	for _, r := range string(data) {
+		if r == '!' && strings.ContainsRune(" \t\r\n[{,:", previous) && len(marks) < maxNodes {
+			marks[at] = true
+		}
+		at.column, previous = at.column+1, r
+		if r == '\n' {
+			at = position{at.line + 1, 1}
+		}
+	}
+	return marks
+}
+
+func (c *converter) tagged(n *yaml.Node) bool {
+	if n.Style&yaml.TaggedStyle != 0 {
+		return n.Tag != "!!str"
+	}
+	return n.Kind == yaml.ScalarNode && c.marks[position{n.Line, n.Column}]
+}
+
+// count charges a node, each time that it is used, against the limits.
+func (c *converter) count(n *yaml.Node, depth int) error {
+	const maxDepth = 50
+	c.nodes, c.size = c.nodes+1, c.size+len(n.Value)
+	for i := 0; n.Kind == yaml.MappingNode && i < len(n.Content); i += 2 {
+		c.size += len(n.Content[i].Value)
+	}
+	if c.nodes > maxNodes || c.size > maxText || depth > maxDepth {
+		return fmt.Errorf("line %d: the file is too large or too deeply nested once its aliases are expanded; it may have %d values, %d MiB of text and %d levels", n.Line, maxNodes, maxText>>20, maxDepth)
+	}
+	return nil
+}
+
+func (c *converter) convert(n *yaml.Node, depth int) (any, error) {
+	if err := c.count(n, depth); err != nil {
+		return nil, err
+	}
+	// YAML would take the ! of "! grep TODO" for a tag, and silently invert the check.
+	if c.tagged(n) {
+		return nil, fmt.Errorf("line %d: a value that starts with ! must be in quotes", n.Line)
+	}
+	switch {
+	case n.Kind == yaml.AliasNode:
+		return c.convert(n.Alias, depth+1)
+	case n.Kind == yaml.MappingNode:
+		return c.mapping(n, depth)
+	case n.Kind == yaml.SequenceNode:
+		list := make([]any, len(n.Content))
+		for i, item := range n.Content {
+			var err error
+			if list[i], err = c.convert(item, depth+1); err != nil {
+				return nil, err
+			}
+		}
+		return list, nil
+	case n.Tag == "!!null":
+		return json.RawMessage("null"), nil
+	}
+	return c.text(n), nil
+}
+
+func (c *converter) text(n *yaml.Node) string {
+	if c.shielded {
+		return strings.ReplaceAll(n.Value, shield, "?")
+	}
+	return n.Value
+}
+
+func (c *converter) mapping(n *yaml.Node, depth int) (map[string]any, error) {
+	object, seen := map[string]any{}, map[string]bool{}
+	for i := 0; i < len(n.Content); i += 2 {
+		key := n.Content[i]
+		if seen[key.Value] {
+			return nil, fmt.Errorf("line %d: the key %q appears twice", key.Line, key.Value)
+		}
+		seen[key.Value] = true
+		value, err := c.convert(n.Content[i+1], depth+1)
+		if err != nil {
+			return nil, err
+		}
+		if key.Tag != "!!merge" {
+			object[c.text(key)] = value
+			continue
+		}
+		sources, isList := value.([]any)
+		if !isList {
+			sources = []any{value}
+		}
+		for _, source := range sources {
+			inherited, _ := source.(map[string]any)
+			for name, v := range inherited {
+				if _, set := object[name]; !set {
+					object[name] = v
+				}
+			}
+		}
+	}
+	return object, nil
+}

@@ -1,0 +1,235 @@
+package toolschema
+
+import (
+	"bytes"
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"math"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/google/jsonschema-go/jsonschema"
+
+	"github.com/longhaul/longhaul/internal/pure/text"
+)
+
+// MaxInput is the most bytes of arguments that one call may have.
+const MaxInput = 8 << 20
+
+const maxWarnings = 10
+
+// Decode reads arguments into the type that s was made for, forgiving what
+// models really send. It returns a warning for each argument that it ignored.
+// An error starts with the name of the field.
+func Decode[In any](s Schema, data []byte) (in In, warnings []string, err error) {
+	if len(data) > MaxInput {
+		return in, nil, fmt.Errorf("arguments: %d bytes is over the limit of %d", len(data), MaxInput)
+	}
+	var value any
+	if data = bytes.TrimSpace(text.Decode(data)); len(data) > 0 {
+		if value, err = parse(string(data)); err != nil {
+			return in, nil, fmt.Errorf("arguments: %w", err)
+		}
+	}
+	if value == nil || value == "" {
+		value = object{}
+	}
+	var d decoder
+	if value, err = d.coerce("", s.root, value); err != nil {
+		return in, d.warnings, err
+	}
+	if data, err = json.Marshal(value); err == nil {
+		err = json.Unmarshal(data, &in)
+	}
+	return in, d.warnings, err
+}
+
+// Arguments have no shape until they have been through coerce.
+type object = map[string]any
+
+// parse keeps numbers as they were written, so that the id 1.10 stays that.
+func parse(source string) (value any, err error) {
+	if n := countValues(source); n > maxValues {
+		return nil, fmt.Errorf("%d keys and values is over the limit of %d", n, maxValues)
+	}
+	dec := json.NewDecoder(strings.NewReader(source))
+	dec.UseNumber()
+	if err = dec.Decode(&value); err == nil && strings.TrimSpace(source[dec.InputOffset():]) != "" {
+		err = errors.New("there is more after the first value")
+	}
+	if err != nil {
+		return value, fmt.Errorf("not valid JSON: %w", err)
+	}
+	return value, nil
+}
+
+// maxValues bounds the memory of parsing, where a value of two bytes takes up to hundreds.
+const maxValues = 1 << 20
+
+// countValues counts what starts a value, outside strings.
+func countValues(source string) (n int) {
+	for i, inString := 0, false; i < len(source); i++ {
+		switch c := source[i]; {
+		case c == '"':
+			inString = !inString
+		case inString && c == '\\':
+			i++
+		case !inString && (c == ',' || c == ':' || c == '[' || c == '{'):
+			n++
+		}
+	}
+	return n
+}
+
+type decoder struct{ warnings []string }
+
+func (d *decoder) coerce(at string, s *jsonschema.Schema, value any) (any, error) {
+	if source, quoted := value.(string); quoted && (s.Type == "object" || s.Type == "array") {
+		switch parsed, err := parse(source); parsed.(type) {
+		case object, []any:
+			if err == nil {
+				value = parsed
+			}
+		default:
+			if strings.HasPrefix(source, `["`) || strings.HasPrefix(source, `[{`) || strings.HasPrefix(source, `{"`) {
+				return nil, fmt.Errorf("%s: looks like JSON in a string, but cannot be read: %w", cmp.Or(at, "arguments"), err)
+			}
+		}
+	}
+	switch v := value.(type) {
+	case object:
+		if s.Type == "object" {
+			return d.coerceObject(at, s, v)
+		}
+	case []any:
+		if s.Type == "array" {
+			return d.coerceArray(at, s.Items, v)
+		}
+	case string, json.Number, bool:
+		if s.Type == "array" && s.Items.Type == "string" {
+			return []any{fmt.Sprint(v)}, nil
+		}
+		if scalar, ok := coerceScalar(s, fmt.Sprint(v)); ok {
+			return scalar, nil
+		}
+	}
+	return nil, fmt.Errorf("%s: must be %s, not %s", cmp.Or(at, "arguments"), expected(s), describe(value))
+}
+
+func (d *decoder) coerceArray(at string, items *jsonschema.Schema, values []any) (_ any, err error) {
+	for i, value := range values {
+		if values[i], err = d.coerce(fmt.Sprintf("%s[%d]", at, i), items, value); err != nil {
+			return nil, err
+		}
+	}
+	return values, nil
+}
+
+func (d *decoder) coerceObject(at string, s *jsonschema.Schema, given object) (any, error) {
+	path := func(name string) string { return strings.TrimPrefix(at+"."+name, ".") }
+	maps.DeleteFunc(given, func(name string, value any) bool { return absent(s, name, value) })
+	if err := unifyTaskID(s, given); err != nil {
+		return nil, err
+	}
+	out := object{}
+	for _, name := range slices.Sorted(maps.Keys(given)) {
+		if property := s.Properties[name]; property != nil {
+			value, err := d.coerce(path(name), property, given[name])
+			if err != nil {
+				return nil, err
+			}
+			out[name] = value
+		} else if meant := nearMiss(name, s, given); meant != "" {
+			return nil, fmt.Errorf("%s: there is no such argument; did you mean %s?", path(text.Brief(name, 80)), meant)
+		} else if len(d.warnings) < maxWarnings {
+			d.warnings = append(d.warnings, fmt.Sprintf("ignored the unknown argument %s", path(text.Brief(name, 80))))
+		}
+	}
+	if at != "" && len(out) == 0 && len(given) > 0 && len(s.Required) > 0 {
+		return nil, fmt.Errorf("%s: must be %s, and has none of those", at, expected(s))
+	}
+	for _, name := range s.Required {
+		// Within an argument, a list that is left out is an empty one.
+		if out[name] == nil && (at == "" || s.Properties[name].Type != "array") {
+			return nil, fmt.Errorf("%s: is required", path(name))
+		}
+	}
+	return out, nil
+}
+
+// absent recognises how models leave out an argument while still naming it.
+func absent(s *jsonschema.Schema, name string, value any) bool {
+	property := s.Properties[name]
+	return value == nil || value == "" && property != nil && (property.Type != "string" || property.Enum != nil)
+}
+
+// unifyTaskID accepts either of SagTask's two names for a task's id.
+func unifyTaskID(s *jsonschema.Schema, given object) error {
+	for _, names := range [][2]string{{"sag_task_id", "task_id"}, {"task_id", "sag_task_id"}} {
+		name, alias := names[0], names[1]
+		if s.Properties[name] == nil || given[alias] == nil {
+			continue
+		}
+		if given[name] == nil || given[name] == "" {
+			given[name] = given[alias]
+		} else if given[alias] != "" && fmt.Sprint(given[name]) != fmt.Sprint(given[alias]) {
+			return fmt.Errorf("%s: differs from %s; give only one", alias, name)
+		}
+		delete(given, alias)
+	}
+	return nil
+}
+
+func coerceScalar(s *jsonschema.Schema, value string) (any, bool) {
+	switch s.Type {
+	case "string":
+		if s.Enum == nil {
+			return value, true
+		}
+		i := slices.IndexFunc(s.Enum, func(option any) bool { return fold(fmt.Sprint(option)) == fold(value) })
+		return s.Enum[max(0, i)], i >= 0
+	case "boolean":
+		yes := slices.Contains([]string{"true", "yes", "on", "1"}, fold(value))
+		return yes, yes || slices.Contains([]string{"false", "no", "off", "0"}, fold(value))
+	case "integer", "number":
+		n, err := strconv.ParseFloat(strings.TrimSpace(value), 64)
+		return n, err == nil && math.Abs(n) <= math.MaxInt32 && (s.Type == "number" || n == math.Trunc(n))
+	}
+	return nil, false
+}
+
+func expected(s *jsonschema.Schema) string {
+	switch {
+	case s.Enum != nil:
+		options := make([]string, len(s.Enum))
+		for i, option := range s.Enum {
+			options[i] = fmt.Sprint(option)
+		}
+		return "one of " + strings.Join(options, ", ")
+	case s.Type == "object":
+		return "an object with " + strings.Join(s.PropertyOrder, ", ")
+	case s.Type == "array":
+		return "a list"
+	case s.Type == "boolean":
+		return "true or false"
+	case s.Type == "integer":
+		return "a whole number"
+	}
+	return "a " + s.Type
+}
+
+func describe(value any) string {
+	switch value.(type) {
+	case nil:
+		return "null"
+	case object:
+		return "an object"
+	case []any:
+		return "a list"
+	}
+	return strconv.Quote(text.Head(fmt.Sprint(value), 60))
+}

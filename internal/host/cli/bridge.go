@@ -1,0 +1,117 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"time"
+
+	"github.com/longhaul/longhaul/adapters/hermes"
+	"github.com/longhaul/longhaul/adapters/sessionstore"
+	"github.com/longhaul/longhaul/adapters/sessionwatch"
+	"github.com/longhaul/longhaul/adapters/webhook"
+	"github.com/longhaul/longhaul/bridge"
+	"github.com/longhaul/longhaul/internal/system/hermeshome"
+	"github.com/longhaul/longhaul/task"
+)
+
+// agents returns a bridge to Hermes, if that is installed. A fault in its
+// settings is a warning, because most commands do not need it.
+func (a *app) agents(root string) map[string]*bridge.Bridge {
+	agent, err := hermes.New(nil)
+	var b *bridge.Bridge
+	if err == nil {
+		// A session's id means something only within one Hermes profile.
+		b, err = newBridge(agent, filepath.Join(agentsDir(root), fmt.Sprintf("hermes-%.4x", sha256.Sum256([]byte(hermeshome.Home())))), 1)
+	}
+	if err == nil {
+		return map[string]*bridge.Bridge{"hermes": b}
+	}
+	if os.Getenv("HERMES_BIN") != "" || !errors.Is(err, exec.ErrNotFound) {
+		a.warn([]string{"call_hermes is not offered: " + err.Error()})
+	}
+	return nil
+}
+
+func agentsDir(root string) string { return filepath.Join(root, ".longhaul", "agents") }
+
+func newBridge(agent bridge.AgentCaller, dir string, width int) (*bridge.Bridge, error) {
+	sessions, err := sessionstore.New(dir)
+	if err != nil {
+		return nil, err
+	}
+	return bridge.New(agent, &bridge.Options{Sessions: sessions, Log: sessions.Log(), Width: width})
+}
+
+// deliveryPatience is how long a command that is done waits for its notices.
+const deliveryPatience = 3 * time.Second
+
+// onEvent returns what sends task events to the webhook, if that was asked for.
+func (a *app) onEvent() (func(context.Context, task.Event), error) {
+	if !a.Notify {
+		return func(context.Context, task.Event) {}, nil
+	}
+	err := a.openOutbox()
+	return webhook.TaskEvents(a.outbox), err
+}
+
+func (a *app) openOutbox() error {
+	if a.outbox != nil {
+		return nil
+	}
+	notifier, err := webhook.Discover("", nil)
+	if err == nil {
+		a.outbox = bridge.NewOutbox(notifier, &bridge.OutboxOptions{OnError: func(err error) { a.warn([]string{err.Error()}) }})
+	}
+	return err
+}
+
+type watchCmd struct {
+	Dir   string        `type:"path" placeholder:"DIR" help:"The sessions. Default: sessions in DSH_HOME or ~/.dsh."`
+	Stall time.Duration `placeholder:"20m" help:"How long a working session may be silent. Default: HD_STALL_MIN minutes, or 20."`
+	Scan  time.Duration `default:"30s" help:"The time between scans."`
+	URL   string        `placeholder:"URL" help:"The webhook. Default: HD_EVENT_URL, or Hermes's subscription."`
+}
+
+func (c watchCmd) Run(ctx context.Context, a *app) error {
+	stall, err := sessionwatch.StallAfter()
+	if err != nil && c.Stall == 0 {
+		return err
+	}
+	notifier, err := webhook.Discover(c.URL, nil)
+	if err != nil {
+		return err
+	}
+	folder, err := sessionwatch.New(c.Dir, nil)
+	if err != nil {
+		return err
+	}
+	monitor, err := bridge.NewMonitor(announced{folder, a}, notifier, &bridge.MonitorOptions{
+		StallAfter: cmp.Or(c.Stall, stall), ScanEvery: c.Scan,
+		OnNotice: func(n bridge.Notice) { a.printf("%s %s %s", n.At.Format(time.TimeOnly), n.Event, n.Detail) },
+		OnError:  func(err error) { a.warn([]string{err.Error()}) },
+	})
+	if err != nil {
+		return err
+	}
+	return monitor.Run(ctx)
+}
+
+// announced says so once it has the folder to itself.
+type announced struct {
+	*sessionwatch.Folder
+	app *app
+}
+
+func (f announced) TryLock(ctx context.Context) (func(), error) {
+	release, err := f.Folder.TryLock(ctx)
+	if err == nil {
+		f.app.printf("Watching %s. Stop with Ctrl-C.", f.Dir())
+	}
+	return release, err
+}

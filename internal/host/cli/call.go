@@ -1,0 +1,143 @@
+package cli
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"runtime/debug"
+
+	"github.com/longhaul/longhaul/adapters/plugin"
+	"github.com/longhaul/longhaul/internal/format/taskfile"
+	"github.com/longhaul/longhaul/internal/format/toolschema"
+)
+
+type callCmd struct {
+	Tool      string `arg:"" help:"Such as sag_task_status."`
+	Arguments string `arg:"" optional:"" name:"json" help:"The arguments, or - to read them from standard input."`
+}
+
+func (c callCmd) Run(ctx context.Context, a *app) error {
+	arguments := []byte(c.Arguments)
+	if c.Arguments == "-" {
+		var err error
+		if arguments, err = a.readInput("-"); err != nil {
+			return err
+		}
+	}
+	if isChild() {
+		a.Approvals = "host" // a check or an agent must not relay its own approval
+	}
+	return a.printCall(ctx, c.Tool, arguments)
+}
+
+// readInput reads a file, or standard input for "-".
+func (a *app) readInput(name string) ([]byte, error) {
+	in := a.stdin
+	if name != "-" {
+		f, err := os.Open(name)
+		if err != nil {
+			return nil, err
+		}
+		defer f.Close()
+		in = f
+	}
+	data, err := io.ReadAll(io.LimitReader(in, toolschema.MaxInput+1))
+	if len(data) > toolschema.MaxInput {
+		return nil, fmt.Errorf("the input is over the limit of %d bytes", toolschema.MaxInput)
+	}
+	return data, err
+}
+
+func (a *app) call(ctx context.Context, tool string, arguments []byte) (plugin.Result, error) {
+	host, err := a.open()
+	if err != nil {
+		return plugin.Result{}, err
+	}
+	show, stop := a.progress()
+	defer stop()
+	return host.Call(ctx, tool, arguments, &plugin.CallOptions{Progress: func(p plugin.Progress) { show(p.Message, p.Done, p.Total) }}), nil
+}
+
+// printCall prints a tool's result, and fails if that is a refusal.
+func (a *app) printCall(ctx context.Context, tool string, arguments []byte) error {
+	result, err := a.call(ctx, tool, arguments)
+	if err != nil {
+		return err
+	}
+	if err := printJSON(a.console, result.JSON); err != nil || result.OK {
+		return err
+	}
+	return failure
+}
+
+type toolsCmd struct {
+	Dialect plugin.Dialect `default:"mcp" help:"mcp, anthropic, openai, openai-responses or gemini."`
+	toolSet
+}
+
+type toolSet struct {
+	Set string `default:"all" enum:"all,lean" help:"all, or lean for seven tools."`
+}
+
+func (c toolsCmd) Run(a *app) error {
+	a.lean = c.Set == "lean"
+	host, err := a.open()
+	if err != nil {
+		return err
+	}
+	tools, err := host.Tools(c.Dialect)
+	if err != nil {
+		return err
+	}
+	return printJSON(a.console, tools)
+}
+
+type createCmd struct {
+	File string `arg:"" help:"With the keys of sag_task_create, or - for standard input."`
+}
+
+func (c createCmd) Run(ctx context.Context, a *app) error {
+	data, err := a.readInput(c.File)
+	if err != nil {
+		return err
+	}
+	arguments, err := taskfile.ToJSON(data)
+	if err != nil {
+		return fmt.Errorf("%s: %w", c.File, err)
+	}
+	result, err := a.call(ctx, "sag_task_create", arguments)
+	if err != nil {
+		return err
+	}
+	var created struct {
+		Message  string   `json:"message"`
+		Error    string   `json:"error"`
+		Warnings []string `json:"warnings"`
+	}
+	if err := json.Unmarshal(result.JSON, &created); err != nil {
+		return err
+	}
+	a.warn(created.Warnings)
+	if !result.OK {
+		return errors.New(c.File + ": " + created.Error)
+	}
+	a.printf("%s", created.Message)
+	return nil
+}
+
+type versionCmd struct{}
+
+func (versionCmd) Run(a *app) error {
+	a.printf("longhaul %s", version())
+	return nil
+}
+
+func version() string {
+	if info, ok := debug.ReadBuildInfo(); ok {
+		return info.Main.Version
+	}
+	return "(unknown)"
+}

@@ -1,0 +1,111 @@
+package cli
+
+import (
+	"encoding/json"
+	"fmt"
+	"io"
+	"os"
+	"strings"
+	"sync"
+	"text/tabwriter"
+	"time"
+
+	"golang.org/x/term"
+
+	"github.com/longhaul/longhaul/internal/pure/text"
+)
+
+// A console is where a command reads and writes. Its methods keep control
+// characters in users' text from reaching a terminal.
+type console struct {
+	stdin          io.Reader
+	stdout, stderr io.Writer
+}
+
+// printf prints a line, in which every argument stays on that line.
+func (c *console) printf(format string, args ...any) {
+	for i, arg := range args {
+		if _, isNumber := arg.(int); !isNumber {
+			args[i] = text.Line(fmt.Sprint(arg))
+		}
+	}
+	fmt.Fprintf(c.stdout, format+"\n", args...)
+}
+
+func (c *console) warn(warnings []string) {
+	for _, warning := range warnings {
+		fmt.Fprintln(c.stderr, "warning:", text.Line(warning))
+	}
+}
+
+// table prints rows in aligned columns, each row after its prefix.
+func (c *console) table(indent string, rows [][]string) {
+	var aligned strings.Builder
+	w := tabwriter.NewWriter(&aligned, 0, 0, 2, ' ', 0)
+	for _, row := range rows {
+		for _, cell := range row {
+			fmt.Fprint(w, text.Line(cell), "\t")
+		}
+		fmt.Fprintln(w)
+	}
+	_ = w.Flush() // a strings.Builder never fails
+	for line := range strings.Lines(aligned.String()) {
+		fmt.Fprintln(c.stdout, indent+strings.TrimRight(line, " \n"))
+	}
+}
+
+func printJSON[T any](c *console, value T) error {
+	var encoded strings.Builder
+	enc := json.NewEncoder(&encoded)
+	enc.SetEscapeHTML(false)
+	if _, onTerminal := terminalWidth(c.stdout); onTerminal {
+		enc.SetIndent("", "  ")
+	}
+	if err := enc.Encode(value); err != nil {
+		return err
+	}
+	_, err := io.WriteString(c.stdout, text.EscapeJSON(encoded.String()))
+	return err
+}
+
+func terminalWidth(w io.Writer) (int, bool) {
+	f, isFile := w.(*os.File)
+	if !isFile {
+		return 0, false
+	}
+	width, _, err := term.GetSize(int(f.Fd()))
+	return width, err == nil
+}
+
+// progress returns a function that shows what is running and for how long, on
+// one line of a terminal, and one that clears the line. Elsewhere they do nothing.
+func (c *console) progress() (show func(what string, done, total int), stop func()) {
+	width, onTerminal := terminalWidth(c.stderr)
+	if !onTerminal {
+		return func(string, int, int) {}, func() {}
+	}
+	const clearLine = "\r\x1b[K"
+	var ticking sync.WaitGroup
+	finished := make(chan struct{})
+	stop = func() {
+		close(finished)
+		ticking.Wait()
+		finished = make(chan struct{})
+	}
+	show = func(what string, done, total int) {
+		stop()
+		ticking.Go(func() {
+			defer fmt.Fprint(c.stderr, clearLine)
+			for start := time.Now(); ; {
+				line := fmt.Sprintf("[%d/%d] %s  %s", done+1, total, time.Since(start).Round(time.Second), text.Line(what))
+				fmt.Fprint(c.stderr, clearLine, text.Head(line, max(width, 40)-1))
+				select {
+				case <-finished:
+					return
+				case <-time.After(time.Second):
+				}
+			}
+		})
+	}
+	return show, stop
+}

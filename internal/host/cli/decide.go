@@ -1,0 +1,186 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/user"
+	"slices"
+	"strings"
+
+	"github.com/longhaul/longhaul/internal/pure/text"
+	"github.com/longhaul/longhaul/internal/system/proc"
+	"github.com/longhaul/longhaul/methodology"
+	"github.com/longhaul/longhaul/task"
+)
+
+func isChild() bool { return os.Getenv(proc.ChildVar) != "" }
+
+// asPerson opens the pool for a decision. It stops accidents only: whoever has
+// a shell can unset the variable.
+func (a *app) asPerson() (*task.Service, task.Actor, error) {
+	if isChild() {
+		return nil, task.Actor{}, fmt.Errorf("this is a person's decision, and %s shows that a check or an agent is asking; run it from your own terminal", proc.ChildVar)
+	}
+	host, err := a.open()
+	if err != nil {
+		return nil, task.Actor{}, err
+	}
+	name := os.Getenv("USER")
+	if current, err := user.Current(); err == nil {
+		name = current.Username
+	}
+	return host.Tasks, task.Actor{By: cmp.Or(name, "user"), Via: "cli"}, nil
+}
+
+// named is the argument of a command that must not fall back on the active task.
+type named struct {
+	ID string `arg:"" help:"The task."`
+}
+
+// Validate is called by kong.
+func (n named) Validate() error {
+	if n.ID == "" {
+		return errors.New("the task's id is empty")
+	}
+	return nil
+}
+
+type approveCmd struct {
+	named
+	Gate        string `arg:"" help:"A gate's id, protect:N or amend:N."`
+	Decision    string `default:"Approve" help:"Approve, Reject or \"Request Changes\"."`
+	Comment     string `help:"Goes on record, and to the model."`
+	Fingerprint string `placeholder:"TREE" help:"Approve a gate only for this content, as status shows it."`
+	Message     string `help:"The commit message, if the step closes."`
+	Via         string `hidden:"" default:"cli"`
+}
+
+func (c approveCmd) Run(ctx context.Context, a *app) error {
+	tasks, actor, err := a.asPerson()
+	if err != nil {
+		return err
+	}
+	actor.Via = c.Via
+	verdict := task.Verdict(c.Decision)
+	for _, known := range task.Verdicts() {
+		if strings.EqualFold(strings.NewReplacer("-", " ", "_", " ").Replace(c.Decision), string(known)) {
+			verdict = known
+		}
+	}
+	res, err := tasks.Decide(ctx, task.DecideRequest{
+		TaskID: c.ID, GateID: c.Gate, Verdict: verdict, Comment: c.Comment, Actor: actor, Fingerprint: c.Fingerprint, CommitMessage: c.Message,
+	})
+	a.warn(res.Warnings)
+	if err != nil {
+		return withKinds(err)
+	}
+	a.printf("%s: %s.", c.Gate, verdict)
+	a.printOutcome(res)
+	if verdict == task.Approve && res.Closed == nil && res.Task.Status == task.Active && !res.Away {
+		a.printf("The step stays open until its agent advances.")
+	}
+	return nil
+}
+
+// withKinds adds to a refusal the kinds of its blockers, which scripts look for.
+func withKinds(err error) error {
+	refusal, ok := errors.AsType[*task.Error](err)
+	if !ok || len(refusal.Blockers) == 0 {
+		return err
+	}
+	var kinds []string
+	for _, b := range refusal.Blockers {
+		kinds = append(kinds, string(b.Kind))
+	}
+	return fmt.Errorf("%w (%s)", err, strings.Join(kinds, ", "))
+}
+
+func (a *app) printOutcome(res task.AdvanceResult) {
+	if c := res.Closed; c != nil {
+		a.printf("Step %s closed as %s in commit %.7s.", c.StepID, c.Outcome, c.Commit)
+	}
+	if len(res.Added) > 0 {
+		a.printf("It added %s.", text.List(res.Added, 10))
+	}
+	switch t := res.Task; t.Status {
+	case task.Completed:
+		a.printf("Task %s is completed, on branch %s.", t.ID, t.Branch)
+	case task.Paused:
+		a.printf("Task %s is paused at step %s, and carries on from there when it is resumed.", t.ID, t.StepID)
+	default:
+		a.printf("Task %s is at step %s.", t.ID, t.StepID)
+		if res.Away {
+			a.printf("The decision takes effect when machine %s next advances.", t.Holder)
+		}
+	}
+}
+
+type chooseCmd struct {
+	named
+	Option int `arg:"" name:"n" help:"The option's number, as status shows it."`
+}
+
+func (c chooseCmd) Run(ctx context.Context, a *app) error {
+	tasks, actor, err := a.asPerson()
+	if err != nil {
+		return err
+	}
+	current, err := tasks.Get(ctx, c.ID)
+	if err != nil {
+		return err
+	}
+	if t := current.Task; t.Step().Methodology.Type != methodology.Brainstorm && len(t.Work.Method.Brainstorm.Options) == 0 {
+		return fmt.Errorf("there is nothing to choose: step %s is no brainstorm", t.StepID)
+	}
+	res, err := tasks.Brainstorm(ctx, task.BrainstormRequest{TaskID: c.ID, Choice: &methodology.Choice{Number: c.Option}, Actor: actor})
+	if a.warn(slices.Concat(current.Warnings, res.Warnings)); err == nil {
+		a.printf("Chose %s.", res.Task.Work.Method.Brainstorm.Choice)
+	}
+	return err
+}
+
+type waiveCmd struct {
+	named
+	Reason   string `required:"" help:"Goes on record and into the commit."`
+	Step     string `placeholder:"ID" help:"Waive only if this is the current step."`
+	Message  string `help:"The commit message."`
+	NoVerify bool   `help:"Commit even if git's hooks would refuse."`
+}
+
+func (c waiveCmd) Run(ctx context.Context, a *app) error {
+	tasks, actor, err := a.asPerson()
+	if err != nil {
+		return err
+	}
+	res, err := tasks.Waive(ctx, task.WaiveRequest{
+		TaskID: c.ID, FromStep: c.Step, Reason: c.Reason, Actor: actor, CommitMessage: c.Message, SkipHooks: c.NoVerify,
+	})
+	if a.warn(res.Warnings); err == nil {
+		a.printOutcome(res)
+	}
+	return err
+}
+
+type cancelCmd struct {
+	named
+	Reason string `help:"Goes on record."`
+}
+
+func (c cancelCmd) Run(ctx context.Context, a *app) error {
+	tasks, actor, err := a.asPerson()
+	if err != nil {
+		return err
+	}
+	res, err := tasks.Cancel(ctx, task.CancelRequest{TaskID: c.ID, Reason: c.Reason, Actor: actor})
+	switch a.warn(res.Warnings); {
+	case err != nil:
+	case res.Away:
+		a.printf("Task %s is cancelled. Its files stay where they are.", c.ID)
+	default:
+		a.printf("Task %s is cancelled. Its files stay in %s.", c.ID, res.Dir)
+	}
+	return err
+}

@@ -1,0 +1,148 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/longhaul/longhaul/adapters/mcpserver"
+	"github.com/longhaul/longhaul/adapters/plugin"
+	"github.com/longhaul/longhaul/internal/host/install"
+)
+
+type mcpCmd struct {
+	toolSet
+	NoContext bool `help:"Leave the context out of tool results, for a client that has the hooks."`
+}
+
+func (c mcpCmd) Run(ctx context.Context, a *app) error {
+	a.lean, a.sessionsInMemory = c.Set == "lean", true
+	if isChild() {
+		a.Approvals = "host"
+	}
+	host, err := a.open()
+	if err != nil {
+		return err
+	}
+	err = mcpserver.Serve(ctx, host.Plugin, a.stdin, a.stdout, &mcpserver.Options{Version: version(), NoContext: c.NoContext, NoElicitation: isChild()})
+	if ctx.Err() == nil && !errors.Is(err, io.EOF) {
+		return err
+	}
+	return nil // a signal and the end of input are both ways to stop a server
+}
+
+type installCmd struct {
+	Host      string `arg:"" enum:"hermes,claude,codex,gemini,dsh" help:"hermes, claude, codex, gemini or dsh."`
+	DryRun    bool   `help:"Show which files would change."`
+	Uninstall bool   `help:"Remove what install added."`
+}
+
+// installedDir has a file for each host that update must refresh.
+func installedDir(root string) string { return filepath.Join(root, ".longhaul", "installed") }
+
+func (c installCmd) Run(a *app) error {
+	target, err := a.installTarget()
+	if err != nil {
+		return err
+	}
+	target.Remove = c.Uninstall
+	plan, err := install.Plan(c.Host, target)
+	if err != nil {
+		return err
+	}
+	for _, change := range plan.Changes {
+		if c.DryRun {
+			a.printf("Would %s", change)
+			continue
+		}
+		if err := change.Apply(); err != nil {
+			return err
+		}
+		a.printf("Done: %s", change)
+	}
+	switch saving := a.Store != "" && a.sharing() != a.saved && !c.Uninstall; {
+	case saving && c.DryRun:
+		a.printf("Would save the store and the remote in %s", sharingFile(target.Root))
+	case saving:
+		if err := a.saveSharing(target.Root); err != nil {
+			return err
+		}
+		a.printf("Done: every command on this root now uses the store and the remote saved in %s", sharingFile(target.Root))
+	case len(plan.Changes) == 0:
+		a.printf("Nothing to change.")
+	}
+	if !c.Uninstall {
+		a.warn(plan.Warnings)
+	}
+	if c.DryRun {
+		return nil
+	}
+	record := install.Change{Path: filepath.Join(installedDir(target.Root), c.Host)}
+	if !c.Uninstall {
+		fmt.Fprint(a.stdout, plan.Advice)
+		record.Content = []byte(target.Bin + "\n")
+	}
+	return record.Apply()
+}
+
+func (a *app) installTarget() (t install.Target, err error) {
+	host, err := a.open()
+	if err != nil {
+		return t, err
+	}
+	if t.Tools, err = host.Tools(plugin.Gemini); err != nil { // which is also the form that Hermes takes
+		return t, err
+	}
+	t.Tools = slices.DeleteFunc(t.Tools, func(tool plugin.Tool) bool { return tool.Name == "call_hermes" })
+	if t.Root, err = a.root(); err != nil {
+		return t, err
+	}
+	t.Bin, err = os.Executable()
+	return t, err
+}
+
+const hostPackage = "github.com/longhaul/longhaul/examples/longhaul"
+
+type updateCmd struct {
+	To string `default:"latest" placeholder:"VERSION" help:"The release to install."`
+}
+
+func (c updateCmd) Run(ctx context.Context, a *app) error {
+	root, err := a.root()
+	if err != nil {
+		return err
+	}
+	run := func(stdout io.Writer, program string, args ...string) error {
+		cmd := exec.CommandContext(ctx, program, args...)
+		cmd.Stdout, cmd.Stderr = stdout, a.stderr
+		return cmd.Run()
+	}
+	var env strings.Builder
+	if err := run(&env, "go", "env", "GOBIN", "GOPATH", "GOEXE"); err != nil {
+		return fmt.Errorf("update needs the go command: %w", err)
+	}
+	if err := run(a.stdout, "go", "install", hostPackage+"@"+c.To); err != nil {
+		return fmt.Errorf("go install failed, and nothing has changed: %w", err)
+	}
+	settings := strings.Split(env.String(), "\n")
+	goPath, _, _ := strings.Cut(settings[1], string(filepath.ListSeparator))
+	bin := filepath.Join(cmp.Or(settings[0], filepath.Join(goPath, "bin")), "longhaul"+settings[2])
+	err = run(a.stdout, bin, "version")
+	for _, host := range install.Hosts() {
+		if !exists(filepath.Join(installedDir(root), host)) {
+			continue
+		}
+		// The new release writes its own plugins.
+		if failed := run(a.stdout, bin, "--root", root, "install", host); failed != nil {
+			err = errors.Join(err, fmt.Errorf("the release is installed, but install %s failed: %w", host, failed))
+		}
+	}
+	return err
+}

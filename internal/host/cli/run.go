@@ -1,0 +1,115 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"time"
+
+	"github.com/google/shlex"
+
+	"github.com/longhaul/longhaul/adapters/acp"
+	"github.com/longhaul/longhaul/adapters/command"
+	"github.com/longhaul/longhaul/adapters/hermes"
+	"github.com/longhaul/longhaul/adapters/sessionstore"
+	"github.com/longhaul/longhaul/bridge"
+	"github.com/longhaul/longhaul/internal/pure/text"
+	"github.com/longhaul/longhaul/orchestrate"
+)
+
+// waiting is the exit status of a run that has stopped for a person.
+const waiting exitStatus = 3
+
+type runCmd struct {
+	named
+	Agent    string        `xor:"agent" required:"" placeholder:"hermes" help:"Use Hermes."`
+	AgentACP string        `xor:"agent" required:"" name:"agent-acp" placeholder:"CMD" help:"Use an Agent Client Protocol agent."`
+	AgentCmd string        `xor:"agent" required:"" placeholder:"CMD" help:"Use a program that reads a brief on standard input. It runs without a shell."`
+	Workers  int           `default:"4" help:"How many subtasks run at once."`
+	Attempts int           `default:"3" help:"How often one piece of work may fail."`
+	Timeout  time.Duration `placeholder:"10m" help:"The limit for one call of the agent."`
+	Allow    []string      `placeholder:"KIND" help:"Kinds of action that an ACP agent may take when it asks, such as edit,execute."`
+}
+
+func (c runCmd) agent() (bridge.AgentCaller, error) {
+	if c.AgentACP == "" && c.AgentCmd == "" {
+		if c.Agent != "hermes" {
+			return nil, fmt.Errorf("--agent: %q is not hermes; use --agent-acp or --agent-cmd for others", c.Agent)
+		}
+		return hermes.New(nil)
+	}
+	argv, err := shlex.Split(c.AgentACP + c.AgentCmd)
+	if err != nil {
+		return nil, fmt.Errorf("the agent's command cannot be split into words: %w", err)
+	}
+	if c.AgentCmd != "" {
+		return command.New(argv, nil)
+	}
+	return acp.New(argv, &acp.Options{Allow: func(_ context.Context, p acp.Permission) bool { return slices.Contains(c.Allow, p.Kind) }})
+}
+
+func (c runCmd) Run(ctx context.Context, a *app) error {
+	if c.Workers < 1 || c.Attempts < 1 {
+		return errors.New("--workers and --attempts must be at least 1")
+	}
+	driver, err := c.driver(a)
+	if err != nil {
+		return err
+	}
+	outcome, err := driver.Run(ctx, c.ID)
+	switch {
+	case ctx.Err() != nil:
+		return errors.New("stopped; run it again to carry on")
+	case err != nil:
+		return err
+	case outcome.Stop == orchestrate.GaveUp:
+		fmt.Fprintf(a.stdout, "Gave up: %s\n", text.Printable(outcome.Reason))
+		return failure
+	}
+	a.printf("Task %s: %s", c.ID, outcome.Reason)
+	if outcome.Stop == orchestrate.Completed {
+		return nil
+	}
+	a.printf("See %s, and then run again.", a.commandLine("status", c.ID))
+	return waiting
+}
+
+func (c runCmd) driver(a *app) (*orchestrate.Driver, error) {
+	agent, err := c.agent()
+	if err != nil {
+		return nil, err
+	}
+	root, err := a.root()
+	if err != nil {
+		return nil, err
+	}
+	calls, err := sessionstore.New(filepath.Join(agentsDir(root), "driver"))
+	if err != nil {
+		return nil, err
+	}
+	b, err := bridge.New(agent, &bridge.Options{Width: c.Workers, Timeout: c.Timeout, Log: calls.Log(), MaxOutput: 64_000})
+	if err != nil {
+		return nil, err
+	}
+	if a.Notify || os.Getenv("HD_EVENT_URL") != "" {
+		if err := a.openOutbox(); err != nil {
+			return nil, err
+		}
+	}
+	a.Notify = false // the driver says why it stops, which covers the task's events
+	host, err := a.open()
+	if err != nil {
+		return nil, err
+	}
+	start := time.Now()
+	return orchestrate.NewDriver(host.Orchestrator, b, &orchestrate.DriverOptions{
+		Workers: c.Workers, Attempts: c.Attempts, Outbox: a.outbox,
+		Progress: func(u orchestrate.Progress) {
+			elapsed := int(time.Since(start).Seconds())
+			a.printf("%3d:%02d  %s  %s", elapsed/60, elapsed%60, filepath.ToSlash(filepath.Join(u.StepID, u.SubtaskID)), u.Message)
+		},
+	})
+}

@@ -1,0 +1,151 @@
+package cli
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+
+	"github.com/alecthomas/kong"
+
+	"github.com/longhaul/longhaul/adapters/gitrepo"
+	"github.com/longhaul/longhaul/adapters/local"
+	"github.com/longhaul/longhaul/adapters/plugin"
+	"github.com/longhaul/longhaul/adapters/project"
+	"github.com/longhaul/longhaul/internal/pure/text"
+	"github.com/longhaul/longhaul/internal/system/hermeshome"
+	"github.com/longhaul/longhaul/task"
+	"github.com/longhaul/longhaul/workflow"
+)
+
+// settings are the flags that every command takes.
+type settings struct {
+	Root         string   `env:"LONGHAUL_ROOT" placeholder:"DIR" help:"The pool. Default: ~/.longhaul, or Hermes's sag_tasks if only that exists."`
+	Store        string   `env:"LONGHAUL_STORE" placeholder:"URL" help:"Keep the tasks in this PostgreSQL database. The root is then this machine's work area."`
+	Machine      string   `env:"LONGHAUL_MACHINE" placeholder:"NAME" help:"This work area's name among those that share the store. Default: HOSTNAME:ROOT."`
+	Profile      string   `env:"LONGHAUL_PROFILE" placeholder:"NAME" help:"Whose active task to use. Default: the profile in HERMES_HOME, else default."`
+	Approvals    string   `env:"LONGHAUL_APPROVALS" enum:"host,relay," default:"host" placeholder:"host|relay" help:"With relay, a model's word decides gates."`
+	AllowWorkdir []string `env:"LONGHAUL_ALLOW_WORKDIR" sep:"none" placeholder:"DIR" help:"Let tasks work in place in or below DIR, as in the repository around the current directory."`
+	Remote       string   `env:"LONGHAUL_REMOTE" placeholder:"URL" help:"Push each task to this URL, with {id} for its id."`
+	GithubOwner  string   `env:"LONGHAUL_GITHUB_OWNER" placeholder:"NAME" help:"Create a private GitHub repository for each task with gh, and push to it."`
+	Notify       bool     `env:"LONGHAUL_NOTIFY" help:"Send gate_pending and task_completed to the webhook that watch uses."`
+	UseWorkflow  bool     `name:"workflow" env:"LONGHAUL_WORKFLOW" default:"true" help:"Tell the model about TODO.md and ROADMAP.md; turn off with --workflow=false."`
+	DocsDir      string   `env:"LONGHAUL_DOCS_DIR" default:"docs" placeholder:"DIR" help:"The project's folder of documentation."`
+
+	// projectDir is anywhere in the project. Empty means the current directory.
+	projectDir string
+	lean       bool
+	// sessionsInMemory is set by a command that lasts as long as its sessions.
+	sessionsInMemory bool
+	saved            sharing
+}
+
+func (s settings) relays() bool { return s.Approvals == "relay" }
+
+func (s settings) root() (string, error) {
+	if s.Root != "" {
+		return kong.ExpandPath(s.Root), nil
+	}
+	home, err := os.UserHomeDir()
+	if err != nil {
+		return "", fmt.Errorf("%w; give the pool with --root", err)
+	}
+	own, sagTask := filepath.Join(home, ".longhaul"), filepath.Join(hermeshome.Root(), "sag_tasks")
+	if !exists(own) && exists(sagTask) {
+		return sagTask, nil
+	}
+	return own, nil
+}
+
+func exists(path string) bool {
+	_, err := os.Stat(path)
+	return err == nil
+}
+
+func (a *app) open() (*local.Host, error) {
+	if err := a.useSavedSharing(); err != nil {
+		return nil, err
+	}
+	s := a.settings
+	onEvent, err := a.onEvent()
+	if err != nil {
+		return nil, err
+	}
+	root, err := s.root()
+	if err != nil {
+		return nil, err
+	}
+	remote, err := s.remote()
+	if err != nil {
+		return nil, err
+	}
+	store, machine, err := a.sharedStore(root)
+	if err != nil {
+		return nil, err
+	}
+	projectRoot, files := project.Find(cmp.Or(s.projectDir, "."))
+	flow, err := workflow.New(files, &workflow.Config{Enabled: &s.UseWorkflow, DocsDir: s.DocsDir})
+	if err != nil {
+		return nil, err
+	}
+	profile := cmp.Or(s.Profile, hermeshome.Profile(), "default")
+	sessionDir := filepath.Join(root, ".longhaul", "sessions", profile)
+	if s.sessionsInMemory {
+		sessionDir = ""
+	}
+	var workdirs []string
+	for _, list := range append(s.AllowWorkdir, projectRoot) {
+		for _, dir := range filepath.SplitList(list) {
+			workdirs = append(workdirs, kong.ExpandPath(dir))
+		}
+	}
+	return local.Open(root, &local.Options{
+		Profile:       profile,
+		Dir:           cmp.Or(s.projectDir, "."),
+		AllowWorkdirs: workdirs,
+		Remote:        remote,
+		Store:         store,
+		Machine:       machine,
+		OnEvent:       onEvent,
+		Plugin: plugin.Options{
+			Agents:      a.agents(root),
+			Lean:        s.lean,
+			Workflow:    flow,
+			SessionDir:  sessionDir,
+			Relay:       s.relays(),
+			HowToDecide: func(q plugin.Question) string { return "run `" + s.approveLine(q.TaskID, q.Request) + "`" },
+		},
+	})
+}
+
+func (s settings) remote() (remote task.Remote, err error) {
+	switch {
+	case s.Remote != "" && s.GithubOwner != "":
+		err = errors.New("give --remote or --github-owner, not both")
+	case s.Remote != "":
+		remote, err = gitrepo.NewRemote(s.Remote, nil)
+	case s.GithubOwner != "":
+		remote, err = gitrepo.NewGitHubRemote(s.GithubOwner, nil)
+	}
+	return remote, err
+}
+
+// approveLine returns the command that approves r, and nothing that is asked later.
+func (s settings) approveLine(taskID string, r task.Request) string {
+	if r.Fingerprint == "" {
+		return s.commandLine("approve", taskID, r.ID)
+	}
+	return s.commandLine("approve", taskID, r.ID, "--fingerprint", short(r.Fingerprint))
+}
+
+func short(objectID string) string { return fmt.Sprintf("%.12s", objectID) }
+
+// commandLine returns a longhaul command that a person can paste into any
+// terminal, to act on this pool.
+func (s settings) commandLine(args ...string) string {
+	if s.Root != "" {
+		args = append(args, "--root", kong.ExpandPath(s.Root))
+	}
+	return text.ShellLine("longhaul", args...) + s.sharingFlags()
+}

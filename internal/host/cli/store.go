@@ -1,0 +1,160 @@
+package cli
+
+import (
+	"cmp"
+	"database/sql"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/stdlib"
+
+	"github.com/longhaul/longhaul/adapters/pgstore"
+	"github.com/longhaul/longhaul/internal/format/sagfile"
+	"github.com/longhaul/longhaul/internal/pure/text"
+	"github.com/longhaul/longhaul/internal/system/fspath"
+	"github.com/longhaul/longhaul/internal/system/gitenv"
+	"github.com/longhaul/longhaul/task"
+)
+
+const connectPatience = 3 * time.Second
+
+// openDatabase does not connect yet.
+func (a *app) openDatabase(flag, url string) (*sql.DB, error) {
+	config, err := parseDatabaseURL(url)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", flag, err)
+	}
+	// The default prepares named statements, which a pooler's next connection does not have.
+	if !strings.Contains(url, "default_query_exec_mode=") {
+		config.DefaultQueryExecMode = pgx.QueryExecModeExec
+	}
+	config.ConnectTimeout = cmp.Or(config.ConnectTimeout, connectPatience)
+	config.RuntimeParams["application_name"] = cmp.Or(config.RuntimeParams["application_name"], "longhaul")
+	db := stdlib.OpenDB(*config)
+	db.SetMaxOpenConns(4)
+	db.SetMaxIdleConns(4)
+	db.SetConnMaxIdleTime(time.Minute)
+	a.databases = append(a.databases, db)
+	return db, nil
+}
+
+// parseDatabaseURL never quotes url in an error, since it may hold a password.
+func parseDatabaseURL(url string) (*pgx.ConnConfig, error) {
+	scheme, rest, _ := strings.Cut(url, "://")
+	if scheme != "postgres" && scheme != "postgresql" {
+		return nil, errors.New("give a URL such as postgres://USER@HOST/DATABASE")
+	}
+	malformed := errors.New("the URL cannot be read; check its port and options, and write any of / ? # @ % in a password as %2F %3F %23 %40 %25")
+	// Part of such a password would be taken for the host, and be named in errors.
+	authority, path, _ := strings.Cut(rest, "/")
+	database, _, _ := strings.Cut(path, "?")
+	if strings.Count(authority, "@") > 1 || strings.Contains(database, "@") && strings.ContainsAny(authority, ":@") {
+		return nil, malformed
+	}
+	config, err := pgx.ParseConfig(url)
+	if err == nil {
+		return config, nil
+	}
+	if file, ok := errors.AsType[*fs.PathError](err); ok {
+		return nil, fmt.Errorf("the file %s cannot be read (%w); check sslrootcert, sslcert, sslkey and servicefile in the URL, and their PG variables", file.Path, file.Err)
+	}
+	// Once the URL has been split into its parts, the driver quotes only the part that is wrong.
+	if _, cause, ok := strings.Cut(err.Error(), "`: "); ok && !strings.Contains(cause, "URL") && !strings.Contains(cause, "port") {
+		return nil, fmt.Errorf("a setting is wrong: %s", text.Redact(cause))
+	}
+	return nil, malformed
+}
+
+// sharedStore returns nil for a pool of files.
+func (a *app) sharedStore(root string) (_ task.Store, machine string, err error) {
+	if a.Store == "" {
+		return nil, "", nil
+	}
+	if machine = a.Machine; machine == "" {
+		host, err := os.Hostname()
+		if err != nil {
+			return nil, "", fmt.Errorf("%w; name this machine with --machine", err)
+		}
+		machine = host + ":" + fspath.Resolve(root)
+	}
+	db, err := a.openDatabase("--store", a.Store)
+	if err != nil {
+		return nil, "", err
+	}
+	store, err := pgstore.New(db, &pgstore.Options{Machine: machine})
+	if err != nil {
+		return nil, "", err
+	}
+	return store, machine, nil
+}
+
+// sharing is what install saves in the root, since a coding agent starts
+// Longhaul with neither the flags nor, always, the environment.
+type sharing struct {
+	Store   string `json:"store"`
+	Remote  string `json:"remote,omitempty"`
+	Owner   string `json:"github_owner,omitempty"`
+	Machine string `json:"machine,omitempty"`
+}
+
+func sharingFile(root string) string { return filepath.Join(root, ".longhaul", "sharing.json") }
+
+// useSavedSharing fills in what the command line does not say.
+func (s *settings) useSavedSharing() error {
+	root, err := s.root()
+	if err != nil {
+		return err
+	}
+	data, err := os.ReadFile(sharingFile(root))
+	if err != nil && !exists(sharingFile(root)) {
+		return nil
+	}
+	saved, decodeErr := sagfile.Decode[sharing](data)
+	if err := cmp.Or(err, decodeErr); err != nil {
+		return fmt.Errorf("%s cannot be read: %w; mend or remove it", sharingFile(root), err)
+	}
+	if s.Remote == "" && s.GithubOwner == "" {
+		s.Remote, s.GithubOwner = saved.Remote, saved.Owner
+	}
+	s.Store, s.Machine, s.saved = cmp.Or(s.Store, saved.Store), cmp.Or(s.Machine, saved.Machine), saved
+	return nil
+}
+
+func (s settings) sharing() sharing {
+	remote, _ := gitenv.AbsRemote(s.Remote) // with no working directory, it stays as given
+	return sharing{s.Store, cmp.Or(remote, s.Remote), s.GithubOwner, s.Machine}
+}
+
+func (s settings) saveSharing(root string) error {
+	data, _ := json.MarshalIndent(s.sharing(), "", "  ") // plain values always encode
+	if err := os.MkdirAll(filepath.Dir(sharingFile(root)), 0o755); err != nil {
+		return err
+	}
+	return os.WriteFile(sharingFile(root), append(data, '\n'), 0o600)
+}
+
+// sharingFlags returns the flags that lead another shell to the same store. A
+// value with a secret in it is left to a variable.
+func (s settings) sharingFlags() (flags string) {
+	if s.Store == "" || s.sharing() == s.saved {
+		return ""
+	}
+	for _, f := range []struct{ name, value string }{
+		{"store", s.Store}, {"remote", s.sharing().Remote}, {"github-owner", s.GithubOwner}, {"machine", s.Machine},
+	} {
+		switch {
+		case f.value != text.Redact(f.value):
+			flags += fmt.Sprintf(` --%s "${LONGHAUL_%s:?}"`, f.name, strings.ToUpper(f.name))
+		case f.value != "":
+			flags += " " + text.ShellLine("--"+f.name, f.value)
+		}
+	}
+	return flags
+}

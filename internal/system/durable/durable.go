@@ -1,0 +1,88 @@
+// Package durable writes files so that a crash leaves the old or the new content.
+package durable
+
+import (
+	"errors"
+	"io/fs"
+	"os"
+	"path"
+	"runtime"
+
+	"github.com/longhaul/longhaul/internal/system/fault"
+)
+
+// Write creates a file with data, and syncs it. It replaces what is at name,
+// without following a link there. On failure no file is left.
+func Write(root *os.Root, name string, data []byte) error {
+	f, err := create(root, name)
+	if err != nil {
+		return err
+	}
+	if err := Finish(f, data); err != nil {
+		return errors.Join(err, root.Remove(name))
+	}
+	return nil
+}
+
+// Finish writes data to f, syncs it and closes it.
+func Finish(f *os.File, data []byte) error {
+	err := fault.Write(f.Name(), f, data)
+	if err == nil {
+		err = fault.Do("sync "+f.Name(), f.Sync)
+	}
+	return errors.Join(err, f.Close())
+}
+
+// Replace puts data at name by way of the file temp, which is the caller's alone.
+func Replace(root *os.Root, temp, name string, data []byte) error {
+	if err := Write(root, temp, data); err != nil {
+		return err
+	}
+	return Rename(root, temp, name)
+}
+
+// Rename renames a file and syncs the directory that it arrives in.
+func Rename(root *os.Root, from, to string) error {
+	if err := Move(root, from, to); err != nil {
+		return err
+	}
+	return SyncDir(root, path.Dir(to))
+}
+
+// Move is [Rename] without the sync.
+func Move(root *os.Root, from, to string) error {
+	return fault.Do("rename "+to, func() error { return root.Rename(from, to) })
+}
+
+// Swap puts data at name as [Replace] does, but syncs nothing. It is for a file
+// that may be lost in a power cut, but must not be half written by a crash.
+func Swap(root *os.Root, name string, data []byte) error {
+	temp := name + ".tmp"
+	f, err := create(root, temp)
+	if err != nil {
+		return err
+	}
+	if err := errors.Join(fault.Write(name, f, data), f.Close()); err != nil {
+		return errors.Join(err, root.Remove(temp))
+	}
+	return Move(root, temp, name)
+}
+
+func create(root *os.Root, name string) (*os.File, error) {
+	if err := root.Remove(name); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return nil, err
+	}
+	return root.OpenFile(name, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o644)
+}
+
+// SyncDir makes a directory's entries durable, where the system has a way to.
+func SyncDir(root *os.Root, name string) error {
+	if runtime.GOOS == "windows" {
+		return nil
+	}
+	dir, err := root.Open(name)
+	if err != nil {
+		return err
+	}
+	return errors.Join(fault.Do("sync "+name, dir.Sync), dir.Close())
+}

@@ -1,0 +1,52 @@
+// Package gitenv finds the repository around a directory, and keeps a child's
+// git commands on its own.
+package gitenv
+
+import (
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/longhaul/longhaul/internal/system/fspath"
+)
+
+// FindRoot returns the root of the work tree around dir, which may be a linked
+// worktree, or "" if there is none.
+func FindRoot(dir string) string {
+	dir, err := filepath.Abs(dir)
+	if err != nil {
+		return ""
+	}
+	for dir = fspath.Resolve(dir); ; dir = filepath.Dir(dir) {
+		if _, err := os.Stat(filepath.Join(dir, ".git")); err == nil {
+			return dir
+		}
+		if dir == filepath.Dir(dir) {
+			return ""
+		}
+	}
+}
+
+// Scrub removes, in place, the variables that point git at one repository. A
+// host has them when it runs inside a git hook.
+func Scrub(env []string) []string {
+	return slices.DeleteFunc(env, func(entry string) bool {
+		switch name, _, _ := strings.Cut(entry, "="); name {
+		case "GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_PREFIX", "GIT_NAMESPACE",
+			"GIT_OBJECT_DIRECTORY", "GIT_ALTERNATE_OBJECT_DIRECTORIES", "GIT_QUARANTINE_PATH",
+			"GIT_LITERAL_PATHSPECS", "GIT_GLOB_PATHSPECS", "GIT_NOGLOB_PATHSPECS", "GIT_ICASE_PATHSPECS":
+			return true
+		}
+		return false
+	})
+}
+
+// AbsRemote makes a remote absolute if it is a path. Git takes a name with a
+// colon before any slash for a URL.
+func AbsRemote(remote string) (string, error) {
+	if host, _, _ := strings.Cut(remote, "/"); remote == "" || strings.Contains(host, ":") {
+		return remote, nil
+	}
+	return filepath.Abs(remote)
+}

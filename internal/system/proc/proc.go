@@ -1,0 +1,110 @@
+// Package proc runs a program so that nothing which it starts outlives it.
+package proc
+
+import (
+	"context"
+	"errors"
+	"io"
+	"os"
+	"os/exec"
+	"sync"
+	"time"
+
+	"github.com/longhaul/longhaul/internal/pure/secret"
+)
+
+// ChildVar is set to 1 for every check, hook and agent that Longhaul starts.
+// Commands that record a person's decision refuse to run under it.
+const ChildVar = "LONGHAUL_CHILD"
+
+// drainTime is how long output is awaited from a process that got away.
+const drainTime = 2 * time.Second
+
+// A Process is a running program with its descendants.
+type Process struct {
+	cmd     *exec.Cmd
+	family  family
+	exited  chan struct{}
+	exitErr error
+	pipes   []*os.File
+	copying sync.WaitGroup
+}
+
+// Run is [Start] followed by [Process.Wait].
+func Run(ctx context.Context, cmd *exec.Cmd, grace time.Duration) error {
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+	p, err := Start(cmd)
+	if err != nil {
+		return err
+	}
+	return p.Wait(ctx, grace)
+}
+
+// Start starts cmd away from the terminal, with [ChildVar] set. The caller must
+// call Wait. Stdout and Stderr may be written to at the same time. Unless they
+// are files, they get the output with the secrets of cmd's environment masked.
+func Start(cmd *exec.Cmd) (*Process, error) {
+	p := &Process{cmd: cmd, exited: make(chan struct{})}
+	cmd.Env = append(cmd.Environ(), ChildVar+"=1")
+	cmd.WaitDelay = drainTime
+	secrets := secret.FromEnv(cmd.Env)
+	// With pipes of our own, a background child that holds them open cannot
+	// keep us from learning that the program has exited.
+	for _, stream := range []*io.Writer{&cmd.Stdout, &cmd.Stderr} {
+		to := *stream
+		if _, isFile := to.(*os.File); isFile || to == nil {
+			continue
+		}
+		r, w, err := os.Pipe()
+		if err != nil {
+			return nil, err
+		}
+		defer w.Close()
+		*stream, p.pipes = w, append(p.pipes, r)
+		p.copying.Go(func() {
+			masked := secrets.Writer(to)
+			defer masked.Close()
+			_, _ = io.Copy(masked, r) // the program learns of a failed writer by a broken pipe
+			r.Close()
+		})
+	}
+	var err error
+	if p.family, err = startFamily(cmd); err != nil {
+		return nil, err
+	}
+	go func() {
+		defer close(p.exited)
+		if p.exitErr = cmd.Wait(); errors.Is(p.exitErr, exec.ErrWaitDelay) {
+			p.exitErr = nil
+		}
+	}()
+	return p, nil
+}
+
+// Exited is closed when the program itself has exited.
+func (p *Process) Exited() <-chan struct{} { return p.exited }
+
+// Wait waits until the program exits or ctx ends. Then it asks whatever is
+// still running to stop, and after grace kills it. It returns ctx's error if
+// that came first, and otherwise what [exec.Cmd.Wait] returned.
+func (p *Process) Wait(ctx context.Context, grace time.Duration) error {
+	var err error
+	select {
+	case <-p.exited:
+		err = p.exitErr
+	case <-ctx.Done():
+		err = ctx.Err()
+	}
+	p.family.end(grace)
+	<-p.exited
+	giveUp := time.AfterFunc(drainTime, func() {
+		for _, pipe := range p.pipes {
+			pipe.Close()
+		}
+	})
+	defer giveUp.Stop()
+	p.copying.Wait()
+	return err
+}
