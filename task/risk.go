@@ -27,7 +27,7 @@ const (
 )
 
 var (
-	secretsFile = regexp.MustCompile(`^(\.env([._-].+)?|.+\.env|[._]netrc|\.pgpass|\.pypirc|\.git-credentials|id_(rsa|dsa|ecdsa|ed25519)(_sk)?|.+\.(p12|pfx))$`)
+	secretsFile = regexp.MustCompile(`^(\.env([._-].+)?|.+\.env|[._]netrc|\.pgpass|\.pypirc|\.git-credentials|id_(rsa|dsa|ecdsa|ed25519)(_sk)?|.+\.(p12|pfx|jks|tfstate))$`)
 	// template marks the names of files that show which settings there are, without their values.
 	template = regexp.MustCompile(`(^|[._-])(example|sample|template|tmpl|tpl|dist|defaults?|schema|md|ts|js)([._-]|$)`)
 	// privateKey wants the key as well as its heading, which code and manuals mention.
@@ -45,7 +45,7 @@ func riskOf(change Change, size int64, start []byte) risk {
 	case change.Kind != Added:
 	case mentionsKey(start) && privateKey.Match(start):
 		return riskPrivateKey
-	case secretsFile.MatchString(name) && !template.MatchString(name):
+	case secretsFile.MatchString(name) && !template.MatchString(name), strings.HasSuffix("/"+change.Path, "/.aws/credentials"):
 		return riskSecrets
 	}
 	return ""
@@ -80,7 +80,7 @@ func riskyFiles(ctx context.Context, repo Repo, changes []Change) (sentences []s
 // warnOfRisks is for changes that may not be committed yet.
 func (c *call) warnOfRisks(ctx context.Context, changes []Change) {
 	for _, sentence := range riskyFiles(ctx, c.repo, changes) {
-		c.warnf("the step's commit would hold %s; unless that is meant, add it to .gitignore, and git rm --cached it if git tracks it", sentence)
+		c.warnf("the step's work has %s; unless that is meant, add it to .gitignore, and if git log shows it committed already, tell the user", sentence)
 	}
 }
 

@@ -147,8 +147,8 @@ func (r *Remote) Publish(ctx context.Context, taskID, dir string, p task.Parcel)
 		refspecs = append(refspecs, commit+":"+publishedPrefix+commit)
 	}
 	if err := r.push(ctx, taskID, dir, refspecs); err != nil {
-		if strings.Contains(err.Error(), "hash algorithm") {
-			return task.Errorf(task.ErrUnsupported, "%w; make the remote again with git init --bare --object-format=%s, which is this task's", err, hashOf(p.Commit))
+		if errors.Is(err, task.ErrUnsupported) {
+			return err
 		}
 		if path := r.pathOf(taskID); path != "" && !exists(filepath.Dir(path)) {
 			err = fmt.Errorf("%w; mount or make the directory %s", err, filepath.Dir(path))

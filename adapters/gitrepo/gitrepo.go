@@ -31,6 +31,9 @@ type Options struct {
 	// AllowWorkdirs lists the directories in and below which a task may work
 	// in place. If it is empty, every task has a repository of its own.
 	AllowWorkdirs []string
+	// Remote, if set, is where the tasks' own repositories are pushed. A new one
+	// gets that remote's hash function, where that can be told, and else SHA-1.
+	Remote *Remote
 	// Logger is told of each git command. Nil is silent.
 	Logger *zap.Logger
 }
@@ -41,6 +44,7 @@ type Workspace struct {
 	pool    string
 	allowed []string
 	git     program
+	remote  *Remote
 }
 
 // New returns the Workspace in the directory pool. opts may be nil.
@@ -49,7 +53,7 @@ func New(pool string, opts *Options) (*Workspace, error) {
 		return nil, task.Errorf(task.ErrInvalid, "the pool needs a directory")
 	}
 	opts = cmp.Or(opts, &Options{})
-	w := &Workspace{git: findGit(opts.Logger)}
+	w := &Workspace{git: findGit(opts.Logger), remote: opts.Remote}
 	var err error
 	if w.pool, err = filepath.Abs(pool); err != nil {
 		return nil, err

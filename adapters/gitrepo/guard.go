@@ -109,7 +109,7 @@ func (l layout) occupants(file task.File) (names []string, err error) {
 	case !info.IsDir():
 		return []string{file.Path}, nil
 	case strings.HasPrefix(file.ID, submoduleMode):
-		return nil, nil // git leaves the directory as it is
+		return nil, nil // git is told to leave a submodule as it is
 	}
 	return l.leaves(file.Path)
 }

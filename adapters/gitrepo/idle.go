@@ -23,7 +23,7 @@ var (
 	// These markers are refs, which a reftable repository keeps in no file of their own.
 	markedByRef = []operation{{"merge", "MERGE_HEAD"}, {"cherry-pick", "CHERRY_PICK_HEAD"}, {"revert", "REVERT_HEAD"}}
 	// These are in the git directory, however it stores refs. No command reports them to a program.
-	markedByFile = []operation{{"rebase", "rebase-merge"}, {"rebase", "rebase-apply"}, {"cherry-pick or revert", "sequencer/todo"}}
+	markedByFile = []operation{{"rebase", "rebase-merge"}, {"am", "rebase-apply/applying"}, {"rebase", "rebase-apply"}, {"cherry-pick or revert", "sequencer/todo"}}
 )
 
 func (l layout) errInProgress(op operation) error {

@@ -21,7 +21,7 @@ func (r *repo) Init(ctx context.Context) error {
 	if r.taskID == "" {
 		return task.Errorf(task.ErrForbidden, "%s is not the task's own repository", r.dir)
 	}
-	if err := r.ensure(ctx, portableHash); err != nil {
+	if err := r.ensure(ctx, r.workspace.newHash(ctx, r.taskID)); err != nil {
 		return err
 	}
 	// SagTask's lines, so that it finds the file as it expects.

@@ -159,7 +159,7 @@ func (r *repo) Peek(ctx context.Context, name string, limit int) (size int64, st
 func (c cli) filtered(ctx context.Context, name string) (bool, error) {
 	out, err := c.git.run(ctx, "check-attr", "-z", "filter", "--", name)
 	answer := records(out) // path, attribute, value
-	return len(answer) == 3 && answer[2] != "unspecified" && answer[2] != "unset", err
+	return len(answer) == 3 && (answer[2] == "lfs" || answer[2] == "annex"), err
 }
 
 // filtered is never true, since a snapshot by go-git refuses filters.

@@ -118,8 +118,13 @@ func (r *Remote) push(ctx context.Context, taskID, dir string, refspecs []string
 		return err
 	}
 	url := r.urlOf(taskID)
-	if out, err := c.git.supervise(ctx, transferPatience, append([]string{"push", "--quiet", "--", url}, refspecs...)...); err != nil {
-		return transferError("push to", url, out, err)
+	out, err := c.git.supervise(ctx, transferPatience, append([]string{"push", "--quiet", "--", url}, refspecs...)...)
+	if err == nil {
+		return nil
 	}
-	return nil
+	err = transferError("push to", url, out, err)
+	if head, _ := c.Head(ctx); strings.Contains(out, "hash algorithm") { // a repository that was pushed has one
+		return task.Errorf(task.ErrUnsupported, "%w; make the remote again with git init --bare --object-format=%s, which is this task's", err, hashOf(head.Commit))
+	}
+	return err
 }

@@ -29,7 +29,7 @@ type engine interface {
 
 	// preview is Snapshot and Diff, and stores nothing.
 	preview(ctx context.Context, base string, omit []task.File) (task.Preview, error)
-	// filtered reports whether git passes a file through a filter, such as that of Git LFS.
+	// filtered reports whether a filter such as Git LFS keeps a file outside the repository.
 	filtered(ctx context.Context, name string) (bool, error)
 	// checkCommittable refuses a snapshot that git commit would, or that holds what a person has hidden from it.
 	checkCommittable(ctx context.Context, tree string, concludingMerge bool) error

@@ -59,13 +59,13 @@ func (w switcher) run(ctx context.Context, s fileSwitch, byProducts []task.File)
 			return err
 		}
 		_, _ = git.run(ctx, "update-index", "-q", "--refresh") // the next command refuses a file that differs
-		if _, err := git.run(ctx, "read-tree", "--dry-run", "-m", "-u", s.From, s.To); err != nil {
+		if _, err := git.run(ctx, "read-tree", "--dry-run", "-m", "-u", "--no-recurse-submodules", s.From, s.To); err != nil {
 			return task.Errorf(task.ErrConflict, "a file in %s is in the way (%w); move it, and try again", w.dir, err)
 		}
 		if err := writeJSON(w.note, s); err != nil {
 			return err
 		}
-		if _, err := git.run(ctx, "read-tree", "-m", "-u", s.From, s.To); err != nil {
+		if _, err := git.run(ctx, "read-tree", "-m", "-u", "--no-recurse-submodules", s.From, s.To); err != nil {
 			_ = w.undo(context.WithoutCancel(ctx)) // if this fails too, the note stays for the next call
 			return fmt.Errorf("the files in %s cannot be written, as on a full disk: %w; try again once they can", w.dir, err)
 		}

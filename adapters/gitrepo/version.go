@@ -2,6 +2,7 @@ package gitrepo
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"os/exec"
 	"sync"
@@ -44,6 +45,12 @@ func hashOf(id string) string {
 	return "sha1"
 }
 
-// portableHash is that of a new task's repository, whatever this machine's git
-// defaults to, since it is the one that every forge and go-git can read.
-const portableHash = "sha1"
+// newHash returns the hash function for a task's new repository. This machine's
+// default does not count, since SHA-1 is the one that every forge and go-git read.
+func (w *Workspace) newHash(ctx context.Context, taskID string) string {
+	var hash string
+	if w.remote != nil && w.remote.owner == "" && w.git.path != "" && exists(w.remote.pathOf(taskID)) {
+		hash, _ = w.git.in(w.remote.pathOf(taskID)).run(ctx, "rev-parse", "--show-object-format") // pushing reports a remote that is broken
+	}
+	return cmp.Or(hash, "sha1")
+}

@@ -139,6 +139,26 @@ func (w *worktree) checkNested(ctx context.Context, c *checkout, tree string) er
 	return err
 }
 
+// checkSubmodulesFollow refuses to move a submodule that is checked out at
+// another commit, since the next snapshot would move it back.
+func (c cli) checkSubmodulesFollow(ctx context.Context, from, to string) error {
+	if !exists(filepath.Join(c.dir, ".gitmodules")) {
+		return nil
+	}
+	changes, err := c.Diff(ctx, from, to)
+	for _, change := range changes {
+		commit, isSubmodule := strings.CutPrefix(change.ID, submoduleMode+":")
+		dir := filepath.Join(c.dir, change.Path)
+		if !isSubmodule || !exists(filepath.Join(dir, ".git")) {
+			continue
+		}
+		if at, _ := c.git.in(dir).run(ctx, "rev-parse", "HEAD"); at != commit { // one that cannot be read is not there either
+			return task.Errorf(task.ErrConflict, "the work moves the submodule %s, and a merge writes nothing into one; check out %.12s in %s, and try again", change.Path, commit, dir)
+		}
+	}
+	return err
+}
+
 // Land changes the files before the branch. After a crash between the two, the
 // work is uncommitted in the task's tree, where merging it again changes nothing.
 func (w *worktree) Land(ctx context.Context, onto task.Head, byProducts []task.File, message string) error {
@@ -152,6 +172,9 @@ func (w *worktree) Land(ctx context.Context, onto task.Head, byProducts []task.F
 	}
 	merge, err := w.main.commitMerge(ctx, task.Commit{Parent: onto.Commit, Tree: tip + "^{tree}", Message: message}, tip)
 	if err != nil {
+		return err
+	}
+	if err := w.main.checkSubmodulesFollow(ctx, onto.Commit, merge.ID); err != nil {
 		return err
 	}
 	if err := w.main.switcher(forMerge).run(ctx, fileSwitch{Head: onto.Commit, From: onto.Commit, To: merge.ID}, byProducts); err != nil {

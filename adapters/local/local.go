@@ -73,7 +73,8 @@ func Open(dir string, opts *Options) (*Host, error) {
 		}
 		store = files
 	}
-	workspace, err := gitrepo.New(dir, &gitrepo.Options{AllowWorkdirs: opts.AllowWorkdirs, Logger: opts.Logger})
+	gitRemote, _ := opts.Remote.(*gitrepo.Remote)
+	workspace, err := gitrepo.New(dir, &gitrepo.Options{AllowWorkdirs: opts.AllowWorkdirs, Remote: gitRemote, Logger: opts.Logger})
 	if err != nil {
 		return nil, err
 	}

@@ -68,8 +68,8 @@ type Options struct {
 
 	// Authorize, if set, is asked before each tool runs. An error refuses the call
 	// as forbidden, and the model reads its text. It is also asked, with ReadOnly,
-	// about each task that a list, a link or a turn's context would show, and those
-	// that it refuses are left out. It must be safe for concurrent use.
+	// about each task that a list, a link or a turn's context would show; nothing
+	// but its id is shown of one that it refuses. It must be safe for concurrent use.
 	Authorize func(context.Context, Access) error
 
 	// Logger is told of each call. Nil is silent.

@@ -197,6 +197,8 @@ func TestOurEntryIsFoundByNameAndGoesWhole(t *testing.T) {
 		assert.Equal(t, again, edited(t, again, c.edits(here)))
 		assert.Equal(t, c.uninstalled, edited(t, again, c.edits(gone)))
 	}
+	const theirs = "[mcp_servers.longhaul]\nurl = 'https://trucks.example'\n"
+	assert.Equal(t, theirs, edited(t, theirs, tomlEdits(gone)))
 	assert.Equal(t, "[mcp_servers]\nx = {}\n", edited(t, "[mcp_servers]\nlonghaul = {command = 'x'}\nx = {}\n", tomlEdits(gone)))
 }
 

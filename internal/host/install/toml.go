@@ -84,7 +84,7 @@ func findServer(file []byte) (entry installed, err error) {
 		}
 	}
 	if header != nil && !servesMCP {
-		entry.clash = header
+		return installed{clash: header}, err // someone else's server has our name
 	}
 	return entry, err
 }

@@ -26,12 +26,16 @@ type secret struct{ value, mask []byte }
 const minLength, minLineLength = 6, 20
 
 var (
-	secretName = regexp.MustCompile(`(TOKEN|SECRETS?|PASSWORD|PASSWD|PASSPHRASE|APIKEY|CREDENTIALS?)(_|$)|(^|_)(KEY|PASS|PAT|AUTH|DSN|COOKIE|WEBHOOK)(_|$)|_PWD$`)
+	secretName = regexp.MustCompile(`(TOKEN|SECRETS?|PASSWORD|PASSWD|PASSPHRASE|(API|ACCESS|PRIVATE|SECRET)_?KEYS?|CREDENTIALS?|AUTHORIZATION)\d*(_|$)`)
+	// doubtfulName also fits settings such as SORT_KEY, so a value that is only words does not count.
+	doubtfulName = regexp.MustCompile(`(^|_)(KEYS?|PASS|PAT|AUTH|DSN|COOKIE|WEBHOOK)\d*(_|$)|_PWD$`)
+	onlyWords    = regexp.MustCompile(`^[A-Za-z][a-z]*([ _.-][A-Za-z][a-z]*)*$`)
 	// aboutASecret marks a variable that says where a secret is or how it is used.
-	aboutASecret = regexp.MustCompile(`^GIT_CONFIG_KEY_|PUBLIC|_(FILE|PATH|DIR|SOCK|ID|NAME|USER|USERNAME|TYPE|METHOD|MODE|PROVIDER|HOST|DOMAIN|ENDPOINT|HEADER|PREFIX|ALGORITHM)$`)
-	// ordinary matches settings and placeholders, which are nobody's secret.
-	ordinary    = regexp.MustCompile(`(?i)^(\d{1,9}|enabled|disabled|default|example|changeme|password|postgres|secret|testing|localhost|~?(/[a-z._][\w.-]*){2,})$`)
-	urlPassword = regexp.MustCompile(`://[^/\s:@]*:([^/\s]+)@|(?i:\bpassword=)([^\s&;]+)`)
+	aboutASecret = regexp.MustCompile(`^GIT_CONFIG_KEY_|PUBLIC|_(FILE|PATH|DIR|SOCK|KEY_ID|NAME|USER|USERNAME|TYPE|METHOD|MODE|PROVIDER|HOST|DOMAIN|ENDPOINT|PREFIX|ALGORITHM)$`)
+	// ordinary matches numbers, placeholders and paths, which are nobody's secret.
+	ordinary = regexp.MustCompile(`^(\d{1,9}|(?i:enabled|disabled|default|example|changeme|password|postgres|secret|testing|localhost)|(~|/(Users|[a-z]+))(/[\w.-]+)+)$`)
+	// embedded finds a URL's password, a token in the place of its user, a setting in a connection string, or a header's credentials.
+	embedded = regexp.MustCompile(`://[^/\s:@]*:([^/\s]+)@|://([\w-]{20,})[:@]|(?i:\b(?:password|pwd|accountkey|sharedaccesskey)=)([^\s&;]+)|\b(?:Bearer|Basic) (\S{16,})`)
 )
 
 // FromEnv returns the Masker for an environment of "NAME=value" entries. A value
@@ -57,13 +61,21 @@ func FromEnv(environ []string) *Masker {
 }
 
 func secretsIn(name, value string) (secrets []string) {
-	if strings.ContainsAny(value, "@=") {
-		for _, match := range urlPassword.FindAllStringSubmatch(value, -1) {
-			decoded, _ := url.PathUnescape(match[1]) // if it cannot be, it is used as it is written
-			secrets = append(secrets, match[1], decoded, match[2])
+	if len(value) < minLength {
+		return nil
+	}
+	if strings.ContainsAny(value, "@= ") {
+		for _, match := range embedded.FindAllStringSubmatch(value, -1) {
+			s := cmp.Or(match[1:]...)
+			// A password that is also the user's or the database's name is a placeholder.
+			if strings.Count(value, s) == 1 {
+				decoded, _ := url.PathUnescape(s) // if it cannot be, it is used as it is written
+				secrets = append(secrets, s, decoded)
+			}
 		}
 	}
-	if len(value) < minLength || !secretName.MatchString(name) || aboutASecret.MatchString(name) {
+	named := secretName.MatchString(name) || doubtfulName.MatchString(name) && !onlyWords.MatchString(value)
+	if !named || aboutASecret.MatchString(name) {
 		return secrets
 	}
 	// A program may print a key of several lines with an indent, or in part.

@@ -1,6 +1,7 @@
 package secret
 
 import (
+	"fmt"
 	"strings"
 	"testing"
 
@@ -42,8 +43,20 @@ func TestOrdinarySettingsAreLeftAlone(t *testing.T) {
 	for _, entry := range []string{
 		"PWD=/work/project", "OLDPWD=/work", "SSH_AUTH_SOCK=/tmp/agent.1", "MAX_TOKENS=1000000", "TOKENIZERS_PARALLELISM=disabled",
 		"POSTGRES_PASSWORD=postgres", "GOOGLE_APPLICATION_CREDENTIALS=/etc/keys/app.json", "GIT_AUTHOR_NAME=Tester Name", "KEYBOARD=qwerty",
-		"GIT_CONFIG_KEY_0=user.name", "TOKEN_FILE=token.txt", "API_KEY=x", "BYPASS=everything", "NEXT_PUBLIC_KEY=pk_12345678",
+		"GIT_CONFIG_KEY_0=user.name", "TOKEN_FILE=token.txt", "API_KEY=x", "BYPASS=everything", "SORT_KEY=created_at", "DATABASE_URL=postgres://myshop:myshop@db/myshop",
+		"NEXT_PUBLIC_KEY=pk_12345678",
 	} {
 		assert.Equal(t, entry, FromEnv([]string{entry}).Mask(entry))
+	}
+}
+
+func TestUsualSecretsAreRecognised(t *testing.T) {
+	const value = "wJalrXUtnFEMI7K7MDENG0bPx"
+	for _, entry := range []string{
+		"REPO_URL=https://%s@host/x", "AUTHORIZATION=%s", "AUTH_HEADER=Bearer %s", "VAULT_SECRET_ID=%s", "API_KEYS=%s", "API_TOKEN2=%s",
+		"OSS_ACCESSKEY=%s", "STRIPE_KEY=%s", "STORAGE=AccountName=a;AccountKey=%s;Suffix=x", "AWS_SECRET_ACCESS_KEY=/%s/abc",
+	} {
+		entry = fmt.Sprintf(entry, value)
+		assert.NotContains(t, FromEnv([]string{entry}).Mask(entry), value)
 	}
 }

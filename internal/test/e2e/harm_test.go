@@ -78,6 +78,18 @@ func TestAMergeIntoAWorktreeDoesNotReplaceAnIgnoredFile(t *testing.T) {
 	p.done("x")
 }
 
+func TestAMergeWritesNothingIntoASubmodule(t *testing.T) {
+	lib, repo := testenv.NewRepo(t, ".gitignore", ".env\n"), testenv.NewRepo(t)
+	shell(repo, "git config submodule.recurse true; git -c protocol.file.allow=always submodule add -q "+lib.Path+" lib; git commit -qm lib; echo mine >lib/.env")
+	next := shell(lib, "echo theirs >.env; git add -f .env; git commit -qm env; git rev-parse HEAD")
+	repo.Sub("lib").Git("fetch", "--quiet")
+	p := newPool(t).createIn(repo, step("a"))
+	p.plan(subtask("x"))
+	p.worktree("x").Git("update-index", "--cacheinfo", "160000,"+next+",lib")
+	assert.Contains(t, p.refused(task.ErrConflict, "plan_update", report("x", "done")...).Error, "submodule lib")
+	assert.Equal(t, "mine\n", repo.Read("lib/.env"))
+}
+
 func TestOrdinaryChangesOfAPathsKindLand(t *testing.T) {
 	repo := testenv.NewRepo(t, ".gitignore", "*.o\nsame\n", "file", "1", "dir/sub/f", "1", "src/a", "1")
 	repo.Write("src/a.o", "built")

@@ -373,7 +373,7 @@ func TestUnpackingDoesNotReplaceAnIgnoredFileOrLink(t *testing.T) {
 
 func TestMachinesWhoseGitsDefaultToOtherHashes(t *testing.T) {
 	t.Parallel()
-	for _, first := range []string{"sha1", "sha256", "a repository that is SHA-256 already"} {
+	for _, first := range []string{"sha1", "sha256", "a remote that is SHA-256", "a repository that is SHA-256 already"} {
 		t.Run(first, func(t *testing.T) {
 			f := newFleet(t)
 			switch first {
@@ -382,6 +382,8 @@ func TestMachinesWhoseGitsDefaultToOtherHashes(t *testing.T) {
 			case "sha256":
 				f.a = f.a.inProcesses("GIT_DEFAULT_HASH=sha256")
 				f.remotes.Git("init", "--quiet", "--bare", "t.git")
+			case "a remote that is SHA-256":
+				f.remotes.Git("init", "--quiet", "--bare", "--object-format=sha256", "t.git")
 			default:
 				f.a.Write("t/README", "")
 				f.a.tree().Git("init", "--quiet", "--object-format=sha256")
