@@ -90,6 +90,9 @@ func (t Turn) shows(taskID string) bool { return t.Visible == nil || t.Visible(t
 // Block returns this turn's block, or "" if there is no active task. A task
 // that cannot be read gives a block that says so.
 func (i *Injector) Block(ctx context.Context, turn Turn) (string, error) {
+	if i.sessions == nil {
+		return "", task.Errorf(task.ErrInvalid, "this Injector is empty; make one with inject.New")
+	}
 	session := turn.Caller.Profile + "/" + turn.Session // two profiles may use one name
 	block, seen, err := i.BlockAfter(ctx, turn, i.sessions.Get(session))
 	if err == nil && turn.Session != "" && !turn.Transient {

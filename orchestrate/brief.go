@@ -17,25 +17,25 @@ import (
 type brief []section
 
 type section struct {
-	need need
+	rank rank
 	text string
 }
 
-// A need orders the sections of a brief. The highest is dropped first.
-type need int
+// A rank orders the sections of a brief. The highest is dropped first.
+type rank int
 
 const (
-	needJob need = iota
-	needFailure
-	needChecks
-	needDependencies
-	needStep
-	needMethod
-	needRules
-	needBackground
+	rankJob rank = iota
+	rankFailure
+	rankChecks
+	rankDependencies
+	rankStep
+	rankMethod
+	rankRules
+	rankBackground
 )
 
-func (b *brief) add(n need, heading string, paragraphs ...string) {
+func (b *brief) add(n rank, heading string, paragraphs ...string) {
 	if s := prompt.Section(heading, paragraphs...); s != "" {
 		*b = append(*b, section{n, s})
 	}
@@ -53,11 +53,11 @@ func (b brief) String() string {
 func (b brief) within(limit int) string {
 	const note = "\n\n(Shortened to fit.)"
 	whole := b.String()
-	for n := needBackground; limit > 0 && utf8.RuneCountInString(whole) > limit; n-- {
-		if n == needJob {
+	for n := rankBackground; limit > 0 && utf8.RuneCountInString(whole) > limit; n-- {
+		if n == rankJob {
 			return string([]rune(whole)[:limit-1]) + "…"
 		}
-		b = slices.DeleteFunc(slices.Clone(b), func(s section) bool { return s.need >= n })
+		b = slices.DeleteFunc(slices.Clone(b), func(s section) bool { return s.rank >= n })
 		whole = b.String() + note
 	}
 	return whole
@@ -69,8 +69,8 @@ func (o *Orchestrator) subtaskBrief(d DispatchResult, inForce []rules.Rule, advi
 	if d.Worktree != "" {
 		place = "Work only in " + text.Line(d.Worktree) + ", a git worktree of your own. Your changes are committed and merged for you."
 	}
-	b.add(needJob, fmt.Sprintf("Subtask %s, attempt %d", s.ID, s.Claim.Attempt), place, prompt.Quote(s.Title+"\n"+s.Context))
-	b.add(needFailure, "Why the last attempt failed", prompt.Quote(s.Failure), advice)
+	b.add(rankJob, fmt.Sprintf("Subtask %s, attempt %d", s.ID, s.Claim.Attempt), place, prompt.Quote(s.Title+"\n"+s.Context))
+	b.add(rankFailure, "Why the last attempt failed", prompt.Quote(s.Failure), advice)
 	b.addChecks("Your work must pass", s.Commands, t.Step())
 	wanted, reports, others := map[string]bool{}, []string(nil), []string(nil)
 	for _, id := range s.DependsOn {
@@ -84,13 +84,13 @@ func (o *Orchestrator) subtaskBrief(d DispatchResult, inForce []rules.Rule, advi
 			others = append(others, line)
 		}
 	}
-	b.add(needDependencies, "What it builds on", reports...)
+	b.add(rankDependencies, "What it builds on", reports...)
 	b.addSetting(t, inForce)
-	b.add(needBackground, "Other subtasks, which are not yours", prompt.List(others...))
+	b.add(rankBackground, "Other subtasks, which are not yours", prompt.List(others...))
 	if s.Claim.Driver {
-		b.add(needChecks, "When you finish", "Say in a few lines what you did, for those who build on it.")
+		b.add(rankChecks, "When you finish", "Say in a few lines what you did, for those who build on it.")
 	} else {
-		b.add(needChecks, "When you finish", fmt.Sprintf(
+		b.add(rankChecks, "When you finish", fmt.Sprintf(
 			"Report what you did. Whoever has %s passes that on for task %s, with subtask_id %s, attempt %d, and status done or failed.",
 			o.tool(task.ActionPlanUpdate), t.ID, s.ID, s.Claim.Attempt))
 	}
@@ -105,43 +105,43 @@ func (b *brief) addChecks(heading string, commands []string, step task.Step) {
 	if globs := step.Verification.Protect; len(globs) > 0 {
 		protected = "Do not change files that match these, or the work stops for a person: " + text.Line(strings.Join(globs, ", "))
 	}
-	b.add(needChecks, heading, prompt.Commands(commands), where)
-	b.add(needChecks, "Protected files", protected)
+	b.add(rankChecks, heading, prompt.Commands(commands), where)
+	b.add(rankChecks, "Protected files", protected)
 }
 
 // addSetting adds the step, the task, the method and the rules.
 func (b *brief) addSetting(t task.Task, inForce []rules.Rule) {
 	step := t.Step()
-	b.add(needStep, "The step: "+step.ID, prompt.Quote(step.Goal()))
+	b.add(rankStep, "The step: "+step.ID, prompt.Quote(step.Goal()))
 	if c := t.Work.Method.Brainstorm.Choice; c != nil {
-		b.add(needStep, "The chosen design", prompt.Quote(c.String()+"\n"+c.Description))
+		b.add(rankStep, "The chosen design", prompt.Quote(c.String()+"\n"+c.Description))
 	}
-	b.add(needMethod, "The step as a whole must pass", prompt.Commands(step.Verification.Commands))
-	b.add(needMethod, "The task", prompt.Quote(t.Name+"\n"+t.Description))
-	b.add(needMethod, "Method: "+string(step.Methodology.Kind()), step.Methodology.Guidance(t.Work.Method))
+	b.add(rankMethod, "The step as a whole must pass", prompt.Commands(step.Verification.Commands))
+	b.add(rankMethod, "The task", prompt.Quote(t.Name+"\n"+t.Description))
+	b.add(rankMethod, "Method: "+string(step.Methodology.Kind()), step.Methodology.Guidance(t.Work.Method))
 	var contents []string
 	for _, r := range inForce {
 		if r.Enabled {
 			contents = append(contents, r.Content)
 		}
 	}
-	b.add(needRules, "Rules", prompt.List(contents...))
+	b.add(rankRules, "Rules", prompt.List(contents...))
 }
 
 // stepBrief hands a whole step to one agent, for one job.
 func stepBrief(st task.StatusResult, inForce []rules.Rule, j job, failure, advice string) (b brief) {
 	t := st.Task
-	b.add(needJob, "Your job", "Work only in "+text.Line(st.Dir)+". Do not commit.", j.instruction(t))
+	b.add(rankJob, "Your job", "Work only in "+text.Line(st.Dir)+". Do not commit.", j.instruction(t))
 	if d := t.Work.Feedback; d != nil {
-		b.add(needFailure, "A person sent the work back", prompt.Quote(cmp.Or(d.Comment, string(d.Verdict))))
+		b.add(rankFailure, "A person sent the work back", prompt.Quote(cmp.Or(d.Comment, string(d.Verdict))))
 	}
 	if r := t.Work.Review; r != nil && !r.Passed {
-		b.add(needFailure, "The review asks for changes", prompt.Quote(r.Findings))
+		b.add(rankFailure, "The review asks for changes", prompt.Quote(r.Findings))
 	}
-	b.add(needFailure, "Why the last attempt failed", prompt.Quote(failure), advice)
-	b.add(needFailure, "Hypotheses that are ruled out", prompt.List(t.Work.Method.Debug.Rejected...))
+	b.add(rankFailure, "Why the last attempt failed", prompt.Quote(failure), advice)
+	b.add(rankFailure, "Hypotheses that are ruled out", prompt.List(t.Work.Method.Debug.Rejected...))
 	b.addChecks("", nil, t.Step())
 	b.addSetting(t, inForce)
-	b.add(needJob, "Your reply", j.replyFormat(t))
+	b.add(rankJob, "Your reply", j.replyFormat(t))
 	return b
 }

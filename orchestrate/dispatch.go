@@ -1,11 +1,10 @@
 package orchestrate
 
 import (
-	"cmp"
 	"context"
 	"fmt"
+	"slices"
 
-	"github.com/longhaul/longhaul/internal/backstage"
 	"github.com/longhaul/longhaul/task"
 )
 
@@ -41,18 +40,21 @@ func (o *Orchestrator) Dispatch(ctx context.Context, req DispatchRequest) (Dispa
 
 // dispatch adds advice, if there is any, to why the last attempt failed.
 func (o *Orchestrator) dispatch(ctx context.Context, req DispatchRequest, byDriver bool, advice string) (d DispatchResult, err error) {
+	if err := o.checkInitialized(); err != nil {
+		return d, err
+	}
 	if req.MaxBrief < 0 {
 		return d, task.Errorf(task.ErrInvalid, "max_context_len: must not be negative")
 	}
 	if req.Worktree && o.worktrees == nil {
 		return d, errNoWorktrees()
 	}
-	if d.SubtaskResult, err = o.backstage.ClaimAs(ctx, req.ClaimRequest, backstage.Taker{InWorktree: req.Worktree, Driver: byDriver}); err != nil {
+	if d.SubtaskResult, err = o.coordinator.Claim(ctx, req.ClaimRequest, task.ClaimOptions{InWorktree: req.Worktree, Driver: byDriver}); err != nil {
 		return d, err
 	}
 	if d.Subtask.InWorktree {
-		if d.Worktree, err = o.prepare(ctx, d.Task, d.Subtask, req.Progress); err != nil {
-			return d, o.handBack(ctx, d, err)
+		if err := o.prepare(ctx, &d, req.Progress); err != nil {
+			return d, o.releaseClaim(ctx, d, err)
 		}
 	}
 	inForce, err := o.tasks.Rules(ctx, d.Task.ID)
@@ -63,68 +65,51 @@ func (o *Orchestrator) dispatch(ctx context.Context, req DispatchRequest, byDriv
 	return d, nil
 }
 
-func (o *Orchestrator) handBack(ctx context.Context, d DispatchResult, cause error) error {
-	_, err := o.backstage.Release(context.WithoutCancel(ctx), d.Task.ID, d.Subtask, d.Worktree != "")
+func (o *Orchestrator) releaseClaim(ctx context.Context, d DispatchResult, cause error) error {
+	_, err := o.coordinator.Release(context.WithoutCancel(ctx), d.Task.ID, d.Subtask, d.Worktree != "")
 	if err != nil {
 		return fmt.Errorf("%w; and subtask %s stays claimed: %w", cause, d.Subtask.ID, err)
 	}
 	return cause
 }
 
-func (o *Orchestrator) worktreeOf(t task.Task, subtaskID string) (Worktree, error) {
+// prepare makes and sets up the worktree of a subtask that has been claimed. It
+// sets d.Worktree once that exists, even with an error.
+func (o *Orchestrator) prepare(ctx context.Context, d *DispatchResult, progress func(task.Progress)) error {
 	if o.worktrees == nil {
-		return nil, errNoWorktrees()
+		return errNoWorktrees()
 	}
-	return o.worktrees.Worktree(repoOf(t), WorktreeID{t.StepID, subtaskID})
-}
-
-// prepare returns the subtask's directory once that exists, even with an error.
-func (o *Orchestrator) prepare(ctx context.Context, t task.Task, s task.Subtask, progress func(task.Progress)) (dir string, err error) {
-	if o.worktrees == nil {
-		return "", errNoWorktrees()
-	}
-	var w Worktree
+	var w subtaskWorktree
 	var prepared bool
-	err = o.locked(ctx, t, func() error {
-		content, err := o.backstage.Checkpoint(ctx, t.ID)
-		if err == nil {
-			w, err = o.worktreeOf(t, s.ID)
+	err := o.withMergeLock(ctx, d.Task, func() error {
+		content, err := o.coordinator.Checkpoint(ctx, d.Task.ID)
+		d.Warnings = withWarnings(d.Warnings, content.Warnings...)
+		if err != nil {
+			return err
 		}
-		if err == nil {
-			prepared, err = w.Ensure(ctx, content.Commit.ID)
+		w, err = o.worktreeOf(d.Task, d.Subtask, progress)
+		if err != nil {
+			return err
 		}
+		prepared, err = w.Ensure(ctx, content.Commit.ID)
 		return err
 	})
 	if err != nil {
-		return "", err
-	}
-	if !prepared {
-		err = o.setUp(ctx, t, w, progress)
-	}
-	return w.Dir(), err
-}
-
-func (o *Orchestrator) setUp(ctx context.Context, t task.Task, w Worktree, progress func(task.Progress)) error {
-	run, err := o.runIn(ctx, t, w, t.Step().Verification.Setup, progress)
-	if err := cmp.Or(err, o.backstage.CheckFailure("the worktree could not be set up", run.results)); err != nil {
 		return err
 	}
-	return w.MarkPrepared(ctx)
-}
-
-// A worktreeRun is how commands went in a worktree, and what they did to its files.
-type worktreeRun struct {
-	results          []task.CheckResult
-	created, changed []string
-}
-
-func (o *Orchestrator) runIn(ctx context.Context, t task.Task, w Worktree, commands []string, progress func(task.Progress)) (run worktreeRun, err error) {
-	if len(commands) == 0 {
-		return run, nil
+	d.Worktree = w.Dir()
+	if prepared {
+		return nil
 	}
-	run.created, run.changed, err = w.Observe(ctx, func() (err error) {
-		run.results, err = o.backstage.RunIn(ctx, t.ID, w.Dir(), commands, progress)
-		return err
-	})
-	return run, err
+	return w.setUp(ctx)
+}
+
+// withWarnings adds those that are new.
+func withWarnings(have []string, more ...string) []string {
+	for _, warning := range more {
+		if !slices.Contains(have, warning) {
+			have = append(have, warning)
+		}
+	}
+	return have
 }

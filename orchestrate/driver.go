@@ -84,11 +84,14 @@ func NewDriver(o *Orchestrator, agent *bridge.Bridge, opts *DriverOptions) (*Dri
 // advances. All that it knows is in the task, so it can be killed at any point
 // and run again. Only one driver runs a task at a time, on the machine that holds it.
 func (d *Driver) Run(ctx context.Context, taskID string) (RunResult, error) {
+	if d == nil || d.orchestrator == nil {
+		return RunResult{}, task.Errorf(task.ErrInvalid, "this Driver is empty; make one with orchestrate.NewDriver")
+	}
 	res, err := d.orchestrator.tasks.Get(ctx, taskID)
 	if err != nil {
 		return RunResult{}, err
 	}
-	if err := heldElsewhere(res); err != nil {
+	if err := requireHolder(res); err != nil {
 		return RunResult{}, err
 	}
 	release, err := d.orchestrator.worktrees.TryLockDriver(ctx, repoOf(res.Task))
@@ -96,7 +99,7 @@ func (d *Driver) Run(ctx context.Context, taskID string) (RunResult, error) {
 		return RunResult{}, err
 	}
 	defer release()
-	outcome, err := (&run{Driver: d, Orchestrator: d.orchestrator, taskID: res.Task.ID, shared: res.Task.Holder != "" || res.Away}).toStop(ctx)
+	outcome, err := (&run{Driver: d, Orchestrator: d.orchestrator, taskID: res.Task.ID, canLeave: canLeave(res)}).loop(ctx)
 	if err != nil && ctx.Err() == nil {
 		outcome = RunResult{GaveUp, err.Error()}
 	}
@@ -106,27 +109,20 @@ func (d *Driver) Run(ctx context.Context, taskID string) (RunResult, error) {
 	return outcome, err
 }
 
-func heldElsewhere(res task.Result) error {
-	if t := res.Task; res.Away && t.Status == task.Active {
-		return task.Errorf(task.ErrConflict, "task %s is held by machine %s; run it there, or pause it there and resume it here", t.ID, cmp.Or(t.Holder, "that has its files"))
-	}
-	return nil
-}
-
 // A run is one use of a driver on one task.
 type run struct {
 	*Driver
 	*Orchestrator
-	taskID string
-	stepID string
-	shared bool // other machines could get the task
-	// tries holds the failures so far of each job in the step.
-	tries map[job]*tries
+	taskID   string
+	stepID   string
+	canLeave bool // other machines could get the task
+	// failures holds those so far of each job in the step.
+	failures map[job]*failureLog
 	// awaited holds the claims of others that the run has said it waits for.
 	awaited map[heldClaim]bool
 }
 
-func (r *run) sayf(subtaskID, format string, args ...any) {
+func (r *run) progressf(subtaskID, format string, args ...any) {
 	if r.opts.Progress != nil {
 		r.progressMu.Lock()
 		defer r.progressMu.Unlock()
@@ -136,22 +132,22 @@ func (r *run) sayf(subtaskID, format string, args ...any) {
 
 func (r *run) warn(subtaskID string, warnings []string) {
 	for _, warning := range warnings {
-		r.sayf(subtaskID, "warning: %s", warning)
+		r.progressf(subtaskID, "warning: %s", warning)
 	}
 }
 
 func (r *run) checking(subtaskID string) func(task.Progress) {
-	return func(p task.Progress) { r.sayf(subtaskID, "running %s", p.Command) }
+	return func(p task.Progress) { r.progressf(subtaskID, "running %s", p.Command) }
 }
 
-func (r *run) toStop(ctx context.Context) (RunResult, error) {
+func (r *run) loop(ctx context.Context) (RunResult, error) {
 	for {
 		st, err := r.status(ctx)
-		if err := cmp.Or(err, heldElsewhere(st.Result)); err != nil {
+		if err := cmp.Or(err, requireHolder(st.Result)); err != nil {
 			return RunResult{}, err
 		}
 		if st.Task.StepID != r.stepID || st.Task.Status.Finished() {
-			r.stepID, r.tries, r.awaited = st.Task.StepID, map[job]*tries{}, map[heldClaim]bool{}
+			r.stepID, r.failures, r.awaited = st.Task.StepID, map[job]*failureLog{}, map[heldClaim]bool{}
 			_, warnings := r.tidy(ctx, st.Task)
 			r.warn("", append(st.Warnings, warnings...))
 		}
@@ -168,7 +164,7 @@ func (r *run) toStop(ctx context.Context) (RunResult, error) {
 			return RunResult{}, fault
 		}
 		outcome, err := r.do(ctx, st, nextJob(st))
-		if err != nil && ctx.Err() == nil && r.overtaken(ctx) {
+		if err != nil && ctx.Err() == nil && r.changedByOthers(ctx) {
 			continue
 		}
 		if err != nil || outcome.Stop != "" {
@@ -177,10 +173,10 @@ func (r *run) toStop(ctx context.Context) (RunResult, error) {
 	}
 }
 
-// overtaken reports whether someone else has paused, moved or taken the task, which explains any refusal.
-func (r *run) overtaken(ctx context.Context) bool {
+// changedByOthers reports whether someone else has paused, moved or taken the task, which explains any refusal.
+func (r *run) changedByOthers(ctx context.Context) bool {
 	res, err := r.tasks.Get(ctx, r.taskID)
-	return err == nil && (res.Task.Status != task.Active || res.Task.StepID != r.stepID || res.Away)
+	return err == nil && (res.Task.Status != task.Active || res.Task.StepID != r.stepID || isElsewhere(res))
 }
 
 func (r *run) do(ctx context.Context, st task.StatusResult, j job) (RunResult, error) {
@@ -203,11 +199,11 @@ func awaiting(t task.Task) RunResult {
 	return RunResult{AwaitsDecision, fmt.Sprintf("%s waits for a person: %s", request.ID, request.Question)}
 }
 
-func (r *run) triesOf(j job) *tries {
-	if r.tries[j] == nil {
-		r.tries[j] = &tries{}
+func (r *run) failuresOf(j job) *failureLog {
+	if r.failures[j] == nil {
+		r.failures[j] = &failureLog{}
 	}
-	return r.tries[j]
+	return r.failures[j]
 }
 
 // advance verifies if that is due, and then closes the step or asks a person.
@@ -217,18 +213,18 @@ func (r *run) advance(ctx context.Context, st task.StatusResult) (RunResult, err
 			return RunResult{}, err
 		}
 	}
-	res, err := patiently(ctx, r, func() (task.AdvanceResult, error) {
+	res, err := retryUnavailable(ctx, r, func() (task.AdvanceResult, error) {
 		return r.tasks.Advance(ctx, task.AdvanceRequest{TaskID: r.taskID, FromStep: r.stepID})
 	})
 	r.warn("", res.Warnings)
 	if err == nil {
-		r.sayf("", "closed as %s in commit %.7s", res.Closed.Outcome, res.Closed.Commit)
+		r.progressf("", "closed as %s in commit %.7s", res.Closed.Outcome, res.Closed.Commit)
 		return RunResult{}, nil
 	}
 	refusal, _ := errors.AsType[*task.Error](err)
 	if refusal == nil || len(refusal.Blockers) == 0 && refusal.Next != task.ActionVerify {
 		if errors.Is(err, task.ErrFailed) && !errors.Is(err, task.ErrUnavailable) && ctx.Err() == nil {
-			return r.mend(ctx, st, err.Error())
+			return r.delegateFailedCommit(ctx, st, err.Error())
 		}
 		return RunResult{}, err
 	}
@@ -241,16 +237,17 @@ func (r *run) advance(ctx context.Context, st task.StatusResult) (RunResult, err
 	if st, err = r.status(ctx); err != nil {
 		return RunResult{}, err
 	}
-	if st.Task.Requests = nil; nextJob(st) != jobAdvance {
+	st.Task.Requests = nil
+	if nextJob(st) != jobAdvance {
 		return r.do(ctx, st, nextJob(st))
 	}
 	return r.fail(jobAdvance, refusal.Message), nil
 }
 
-// mend gives an agent a commit that failed, which is nearly always a hook's doing.
-func (r *run) mend(ctx context.Context, st task.StatusResult, why string) (RunResult, error) {
-	if r.tries[jobWork] == nil {
-		r.triesOf(jobWork).last = why // the work was not this run's, so no attempt is used up
+// delegateFailedCommit gives an agent a commit that failed, which is nearly always a hook's doing.
+func (r *run) delegateFailedCommit(ctx context.Context, st task.StatusResult, why string) (RunResult, error) {
+	if r.failures[jobWork] == nil {
+		r.failuresOf(jobWork).last = why // the work was not this run's, so no attempt is used up
 	} else if outcome := r.fail(jobWork, why); outcome.Stop != "" {
 		return outcome, nil
 	}
@@ -260,7 +257,7 @@ func (r *run) mend(ctx context.Context, st task.StatusResult, why string) (RunRe
 // verify runs the step's checks, a second time if they changed files themselves.
 func (r *run) verify(ctx context.Context) (res task.VerifyResult, err error) {
 	for range 2 {
-		res, err = patiently(ctx, r, func() (task.VerifyResult, error) {
+		res, err = retryUnavailable(ctx, r, func() (task.VerifyResult, error) {
 			return r.tasks.Verify(ctx, task.VerifyRequest{TaskID: r.taskID, Progress: r.checking("")})
 		})
 		if err != nil || len(res.Proof.Disturbed) == 0 {
@@ -273,8 +270,8 @@ func (r *run) verify(ctx context.Context) (res task.VerifyResult, err error) {
 
 // fail counts a job's failure, and gives up if that was its last chance.
 func (r *run) fail(j job, why string) RunResult {
-	r.sayf("", "failed: %s", why)
-	if reason := r.triesOf(j).failed(why, r.opts.Attempts); reason != "" {
+	r.progressf("", "failed: %s", why)
+	if reason := r.failuresOf(j).failed(why, r.opts.Attempts); reason != "" {
 		return RunResult{GaveUp, "step " + r.stepID + " " + reason}
 	}
 	return RunResult{}

@@ -43,6 +43,9 @@ const maxDiff = 24_000
 // Review writes a brief in two stages, requirements and then quality, with the
 // diff of the scope. [task.Service.RecordReview] takes the verdict.
 func (o *Orchestrator) Review(ctx context.Context, req ReviewRequest) (r ReviewResult, err error) {
+	if err := o.checkInitialized(); err != nil {
+		return r, err
+	}
 	scope := req.Scope
 	if !slices.Contains([]Scope{"", StepScope, PhaseScope, FullScope}, scope) {
 		return r, task.Errorf(task.ErrInvalid, "scope: %q is not one of step, phase, full", scope)
@@ -56,21 +59,21 @@ func (o *Orchestrator) Review(ctx context.Context, req ReviewRequest) (r ReviewR
 	}
 	steps, base := covered(t, r.Scope)
 	var b brief
-	b.add(needJob, fmt.Sprintf("Review of task %s, scope %s", t.ID, r.Scope),
+	b.add(rankJob, fmt.Sprintf("Review of task %s, scope %s", t.ID, r.Scope),
 		"The files are in "+text.Line(r.Dir)+". Read them, and change nothing.", prompt.Quote(t.Name+"\n"+t.Description))
 	asked := []string{"Does the work do all of this, and nothing else? If not, stop here and ask for changes."}
 	for _, step := range steps {
 		asked = append(asked, prompt.Quote(step.ID+". "+step.Goal()), prompt.Commands(step.Verification.Commands))
 	}
-	b.add(needJob, "Stage 1: requirements", asked...)
-	b.add(needJob, "Stage 2: quality", prompt.List(checklist(t.Step().Methodology.Kind())...))
-	b.add(needJob, "Severities", prompt.List(
+	b.add(rankJob, "Stage 1: requirements", asked...)
+	b.add(rankJob, "Stage 2: quality", prompt.List(checklist(t.Step().Methodology.Kind())...))
+	b.add(rankJob, "Severities", prompt.List(
 		"CRITICAL (block): wrong results, lost data, a security hole, or a requirement that is not met",
 		"HIGH (warn): a likely fault, or behaviour with no test",
 		"MEDIUM (info): hard to read or to change",
 		"LOW (note): style",
 	), "Give each finding a severity, a file and a line. With any CRITICAL finding the verdict is `changes`; otherwise it is `pass`.")
-	b.add(needJob, "The changes", o.changes(ctx, &r, base))
+	b.add(rankJob, "The changes", o.changes(ctx, &r, base))
 	r.Brief = b.String()
 	return r, nil
 }
@@ -104,7 +107,11 @@ func (o *Orchestrator) changes(ctx context.Context, r *ReviewResult, base string
 		diff := clip.New(maxDiff, 0)
 		var err error
 		if content == r.Fingerprint {
-			err = o.backstage.StoreContent(ctx, r.Task.ID)
+			// The verdict must be about the content that the diff shows.
+			var stored task.Snapshot
+			stored, err = o.coordinator.Snapshot(ctx, r.Task.ID)
+			content = cmp.Or(stored.Tree, content)
+			r.Fingerprint = content
 		}
 		if err == nil {
 			err = o.worktrees.Patch(ctx, repoOf(r.Task), base, content, diff)

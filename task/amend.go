@@ -12,7 +12,7 @@ import (
 type amendment struct {
 	phases []Phase
 	// current is where the task will stand.
-	current slot
+	current phaseStep
 	// continues is set if that is the step that it stands on now.
 	continues bool
 	edits     edits
@@ -46,7 +46,7 @@ func (t Task) needsRepair() bool { return t.Fault() != nil }
 
 // amend applies phases that only ask for more, and otherwise asks a person.
 func (t Task) amend(phases []Phase, root string, now time.Time) (Task, []Event, error) {
-	if err := t.running(); err != nil {
+	if err := t.checkActive(); err != nil {
 		return t, nil, err
 	}
 	if err := checkNewPhases(phases, t.Phases, root); err != nil {
@@ -57,7 +57,7 @@ func (t Task) amend(phases []Phase, root string, now time.Time) (Task, []Event, 
 		return t, nil, err
 	}
 	if loosening := a.edits.loosening(); len(loosening) > 0 {
-		if waiting := t.request(RequestAmend); waiting != nil && samePhases(t.books.Amendment, phases) {
+		if waiting := t.request(RequestAmend); waiting != nil && samePhases(t.meta.Amendment, phases) {
 			return t, nil, nil
 		}
 		t, events := t.ask(Request{
@@ -65,7 +65,7 @@ func (t Task) amend(phases []Phase, root string, now time.Time) (Task, []Event, 
 			Question: "Allow this amendment: " + text.Head(text.List(loosening, 3), 600) + "?",
 			Edits:    a.edits.descriptions(),
 		}, now)
-		t.books.Amendment = phases
+		t.meta.Amendment = phases
 		return t, events, nil
 	}
 	if len(a.edits) == 0 && !t.needsRepair() {
@@ -77,7 +77,7 @@ func (t Task) amend(phases []Phase, root string, now time.Time) (Task, []Event, 
 
 // allowAmendment applies the amendment that waits, if it still fits.
 func (t Task) allowAmendment() (Task, error) {
-	a, err := t.compare(t.books.Amendment)
+	a, err := t.compare(t.meta.Amendment)
 	if err != nil {
 		return t, Errorf(ErrConflict, "the amendment no longer fits the task (%w); reject it", err)
 	}
@@ -89,14 +89,14 @@ func (t Task) apply(a amendment) Task {
 	t.Phases = a.phases
 	if !a.continues {
 		// The base stays, so nothing done under the old step escapes the new one.
-		return t.enter(a.current, t.Work.Base, t.books.Guard.IgnoreRules)
+		return t.enter(a.current, t.Work.Base, t.meta.Approvals.IgnoreRules)
 	}
 	t.PhaseID, t.StepID = a.current.phaseID, a.current.ID
 	if was.Methodology.Kind() != a.current.Methodology.Kind() {
 		t.Work.Method = methodology.State{}
 	}
 	if !sameGate(was.Gate, a.current.Gate) {
-		t.books.Guard.Approval = nil
+		t.meta.Approvals.Approval = nil
 		t = t.withdraw(RequestGate)
 	}
 	if !slices.Equal(was.Verification.Protect, a.current.Verification.Protect) {

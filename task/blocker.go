@@ -40,47 +40,32 @@ func blocker(kind BlockerKind, next Action, format string, args ...any) []Blocke
 	return []Blocker{{Kind: kind, Next: next, Message: text.Line(fmt.Sprintf(format, args...))}}
 }
 
-func about(kind RequestKind, blockers []Blocker) []Blocker {
+func forRequest(kind RequestKind, blockers []Blocker) []Blocker {
 	for i := range blockers {
 		blockers[i].Request = kind
 	}
 	return blockers
 }
 
-// A view is what the repository held at one moment. The zero view knows
-// nothing, and then the last proof is taken to be about the present content.
-type view struct {
-	head Head
-	Snapshot
-	// changes lead from the step's base to the snapshot.
-	changes     []Change
-	ignoreRules string
-	// surprises are a preview's.
-	surprises []string
-}
-
-// differsFrom reports whether the content is known not to be fingerprint.
-func (v view) differsFrom(fingerprint string) bool { return v.Tree != "" && v.Tree != fingerprint }
-
 // Blockers returns what keeps the current step open, as far as the record
 // shows. It cannot see edits made since the last run; [Service.Status] can.
-func (t Task) Blockers() []Blocker { return t.blockers(view{}) }
+func (t Task) Blockers() []Blocker { return t.blockers(observation{}) }
 
-func (t Task) blockers(v view) []Blocker {
+func (t Task) blockers(seen observation) []Blocker {
 	if t.Status.Finished() {
 		return nil
 	}
-	return slices.Concat(t.obstacles(v), about(RequestGate, t.gateBlocker(v)))
+	return slices.Concat(t.blockersBeforeGate(seen), forRequest(RequestGate, t.gateBlocker(seen)))
 }
 
-// obstacles returns every blocker but the step's own gate.
-func (t Task) obstacles(v view) []Blocker {
-	checks := t.checkBlocker(v)
-	return slices.Concat(checks, t.testFirstBlocker(v), t.coverageBlocker(v, len(checks) > 0),
-		t.methodBlocker(), t.subtaskBlocker(), t.reviewBlocker(v), about(RequestProtect, t.protectBlocker(v)))
+// blockersBeforeGate returns every blocker but the step's own gate.
+func (t Task) blockersBeforeGate(seen observation) []Blocker {
+	checks := t.checkBlocker(seen)
+	return slices.Concat(checks, t.testFirstBlocker(seen), t.coverageBlocker(seen, len(checks) > 0),
+		t.methodBlocker(), t.subtaskBlocker(), t.reviewBlocker(seen), forRequest(RequestProtect, t.protectBlocker(seen)))
 }
 
-func (t Task) checkBlocker(v view) []Blocker {
+func (t Task) checkBlocker(seen observation) []Blocker {
 	check, p := t.Step().Verification, t.Work.Proof
 	switch {
 	case !check.Required():
@@ -93,14 +78,14 @@ func (t Task) checkBlocker(v view) []Blocker {
 		return blocker(BlockFailed, ActionVerify, "%s; mend the cause and verify again", p.Failure())
 	case len(p.Disturbed) > 0:
 		return blocker(BlockStale, ActionVerify, "%s changed while the checks ran; verify again, and if a check rewrites it every time, first delete it and commit", text.List(p.Disturbed, 3))
-	case v.differsFrom(p.Fingerprint):
+	case seen.differsFrom(p.Fingerprint):
 		return blocker(BlockStale, ActionVerify, "files changed after the checks passed; verify again")
 	}
 	return nil
 }
 
-func (t Task) testFirstBlocker(v view) []Blocker {
-	step, content := t.Step(), v.Tree
+func (t Task) testFirstBlocker(seen observation) []Blocker {
+	step, content := t.Step(), seen.Tree
 	if p := t.Work.Proof; content == "" && p != nil && p.Passed() {
 		content = p.Fingerprint
 	}
@@ -116,10 +101,10 @@ func (t Task) testFirstBlocker(v view) []Blocker {
 }
 
 // coverageBlocker stays silent on an outdated run if a check blocker already asks for a new one.
-func (t Task) coverageBlocker(v view, rerunDue bool) []Blocker {
+func (t Task) coverageBlocker(seen observation, rerunDue bool) []Blocker {
 	step, p := t.Step(), t.Work.Proof
 	want := step.Methodology.Config.CoverageThreshold
-	outdated := p == nil || p.Checks != step.Verification.digest() || len(p.Disturbed) > 0 || v.differsFrom(p.Fingerprint)
+	outdated := p == nil || p.Checks != step.Verification.digest() || len(p.Disturbed) > 0 || seen.differsFrom(p.Fingerprint)
 	switch {
 	case want == 0 || outdated && rerunDue:
 		return nil
@@ -166,7 +151,7 @@ func (t Task) subtaskBlocker() []Blocker {
 	return blocker(BlockSubtasks, ActionPlanUpdate, "the plan still has %s; finish or skip each", text.List(open, 5))
 }
 
-func (t Task) reviewBlocker(v view) []Blocker {
+func (t Task) reviewBlocker(seen observation) []Blocker {
 	switch r := t.Work.Review; {
 	case r != nil && !r.Passed:
 		return blocker(BlockReview, ActionReview, "the review asks for changes: %s; make them and review again", text.Brief(cmp.Or(r.Findings, "no findings given"), 200))
@@ -174,16 +159,16 @@ func (t Task) reviewBlocker(v view) []Blocker {
 		return nil
 	case r == nil:
 		return blocker(BlockReview, ActionReview, "the step has no passing review; review it and record a verdict")
-	case v.differsFrom(r.Fingerprint):
+	case seen.differsFrom(r.Fingerprint):
 		return blocker(BlockReview, ActionReview, "files changed after the review passed; review again")
 	}
 	return nil
 }
 
-func (t Task) protectBlocker(v view) []Blocker {
+func (t Task) protectBlocker(seen observation) []Blocker {
 	request := t.request(RequestProtect)
-	changes := t.unapproved(v)
-	if v.Tree == "" && request != nil {
+	changes := t.unapproved(seen)
+	if seen.Tree == "" && request != nil {
 		changes = request.Changes
 	}
 	switch files := text.List(paths(changes), 5); {
@@ -196,13 +181,13 @@ func (t Task) protectBlocker(v view) []Blocker {
 	}
 }
 
-func (t Task) gateBlocker(v view) []Blocker {
+func (t Task) gateBlocker(seen observation) []Blocker {
 	gate := t.Step().Gate
-	if approval := t.books.Guard.Approval; gate == nil || approval != nil && !v.differsFrom(approval.Fingerprint) {
+	if approval := t.meta.Approvals.Approval; gate == nil || approval != nil && !seen.differsFrom(approval.Fingerprint) {
 		return nil
 	}
 	question := text.Brief(gate.Question, 200)
-	if request := t.request(RequestGate); request != nil && !v.differsFrom(request.Fingerprint) {
+	if request := t.request(RequestGate); request != nil && !seen.differsFrom(request.Fingerprint) {
 		return blocker(BlockGate, ActionApprove, "gate %s (%s) waits for a person", gate.ID, question)
 	}
 	return blocker(BlockGate, ActionAdvance, "gate %s (%s) needs a person, whom advance asks once nothing else blocks", gate.ID, question)

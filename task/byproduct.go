@@ -2,6 +2,7 @@ package task
 
 import (
 	"cmp"
+	"context"
 	"maps"
 	"slices"
 )
@@ -17,56 +18,108 @@ type byProduct struct {
 // ByProducts names the files that checks have written and that commits leave
 // out, as of the last run.
 func (t Task) ByProducts() []string {
-	return convert(t.books.ByProducts, func(b byProduct) string { return b.Path })
+	return convert(t.meta.ByProducts, func(b byProduct) string { return b.Path })
 }
 
 func (t Task) byProductFiles() []File {
-	files := make([]File, len(t.books.ByProducts))
-	for i, b := range t.books.ByProducts {
+	files := make([]File, len(t.meta.ByProducts))
+	for i, b := range t.meta.ByProducts {
 		files[i] = b.File
 	}
 	return files
 }
 
-// A footprint is what a run of checks did to the work tree.
-type footprint struct {
-	stepID string
-	// known holds the by-products on record when the run began, and intact
-	// those of them that nobody had edited or removed.
-	known, intact []File
-	// changes lead from the content before the run to the content after it.
+// A Footprint is what a run of commands did to a work tree.
+type Footprint struct {
+	// ByProducts is all that must now stay out of commits.
+	ByProducts []File
+	// Created names the by-products that the run wrote, and Changed the other
+	// files that changed during it.
+	Created, Changed []string
+
+	// before is the content that the run began with.
+	before string
+	// released holds the earlier by-products that someone had edited, removed or added to git.
+	released map[File]bool
+	// changes lead from before to the content after the run.
 	changes []Change
-	// uncommitted leads from HEAD to the content after the run.
-	uncommitted []Change
+	// untracked holds the paths of those that HEAD does not have.
+	untracked map[string]bool
 }
 
-// absorb updates the by-products after a run. It returns those that the run
-// wrote, and the other files that changed during it.
-func (t Task) absorb(f footprint) (_ Task, written, disturbed []string) {
-	untracked := setOf(added(f.uncommitted))
-	intact := setOf(f.intact)
-	released := setOf(without(f.known, func(file File) bool { return intact[file] }))
-	byPath := map[string]byProduct{}
-	for _, b := range t.books.ByProducts {
-		if !released[b.File] {
-			byPath[b.Path] = b
+// Trace calls run, and tells by-products from other changes to a work tree.
+// byProducts are those of earlier runs. It is for an adapter that has work
+// trees of its own, such as those of subtasks, so that one rule holds in them all.
+func Trace(ctx context.Context, repo Repo, byProducts []File, run func()) (f Footprint, err error) {
+	before, err := repo.Snapshot(ctx, byProducts)
+	if err != nil {
+		return f, err
+	}
+	intact := setOf(before.Omitted)
+	f.before, f.released = before.Tree, setOf(without(byProducts, func(file File) bool { return intact[file] }))
+	run()
+	if err := f.compare(context.WithoutCancel(ctx), repo, before); err != nil {
+		return Footprint{}, err
+	}
+	f.ByProducts, f.Created, f.Changed = f.classify(byProducts, true)
+	return f, nil
+}
+
+func (f *Footprint) compare(ctx context.Context, repo Repo, before Snapshot) error {
+	after, err := repo.Snapshot(ctx, before.Omitted)
+	if err != nil || after.Tree == before.Tree {
+		return err
+	}
+	head, err := repo.Head(ctx)
+	if err != nil {
+		return err
+	}
+	if f.changes, err = repo.Diff(ctx, before.Tree, after.Tree); err != nil {
+		return err
+	}
+	uncommitted, err := repo.Diff(ctx, head.Commit, after.Tree)
+	f.untracked = setOf(added(uncommitted))
+	return err
+}
+
+// classify applies the rule for by-products to a run, given those that are on
+// record. An untracked file that the run created is one, if claimNew is set.
+func (f Footprint) classify(known []File, claimNew bool) (byProducts []File, created, changed []string) {
+	byPath := map[string]File{}
+	for _, file := range known {
+		if !f.released[file] {
+			byPath[file.Path] = file
 		}
 	}
 	for _, change := range f.changes {
-		// Once the task has moved on, a new file is more likely the next step's work.
-		_, claimed := byPath[change.Path]
-		ours := untracked[change.Path] && (claimed || change.Kind == Added && f.stepID == t.StepID)
-		if ours {
-			byPath[change.Path] = byProduct{change.File, f.stepID}
+		_, wasByProduct := byPath[change.Path]
+		isByProduct := f.untracked[change.Path] && (wasByProduct || change.Kind == Added && claimNew)
+		if isByProduct {
+			byPath[change.Path] = change.File
 		}
-		if ours && change.Kind == Added {
-			written = append(written, change.Path)
+		if isByProduct && change.Kind == Added {
+			created = append(created, change.Path)
 		} else {
-			disturbed = append(disturbed, change.Path)
+			changed = append(changed, change.Path)
 		}
 	}
-	t.books.ByProducts = slices.SortedFunc(maps.Values(byPath), func(a, b byProduct) int { return cmp.Compare(a.Path, b.Path) })
-	return t, written, disturbed
+	return slices.SortedFunc(maps.Values(byPath), func(a, b File) int { return cmp.Compare(a.Path, b.Path) }), created, changed
+}
+
+// recordByProducts updates the task's by-products after a run for the given
+// step. It returns those that the run wrote, and the other files that changed.
+func (t Task) recordByProducts(f Footprint, stepID string) (_ Task, created, changed []string) {
+	stepOf := map[File]string{}
+	for _, b := range t.meta.ByProducts {
+		stepOf[b.File] = b.StepID
+	}
+	for _, change := range f.changes {
+		stepOf[change.File] = stepID
+	}
+	// Once the task has moved on, a new file is more likely the next step's work.
+	files, created, changed := f.classify(t.byProductFiles(), stepID == t.StepID)
+	t.meta.ByProducts = convert(files, func(file File) byProduct { return byProduct{file, stepOf[file]} })
+	return t, created, changed
 }
 
 func setOf[T comparable](values []T) map[T]bool {

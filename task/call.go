@@ -2,254 +2,158 @@ package task
 
 import (
 	"context"
-	"errors"
-	"fmt"
-	"reflect"
 	"slices"
-	"time"
-
-	"github.com/longhaul/longhaul/internal/format/sagfile"
-	"github.com/longhaul/longhaul/internal/pure/ident"
-	"github.com/longhaul/longhaul/task/internal/tally"
+	"strings"
 )
 
-// A call is one use of a [Service] on one task: it loads, decides and saves.
+// A call is one use of a [Service] on one task. It joins the task's transaction
+// to its repository and its ownership, and keeps the order in which they are used.
 type call struct {
 	*Service
-	document
-	id        string
-	repo      Repo
-	locked    bool     // it holds the repository's lock
-	fromAfar  bool     // it is a person's decision, which any machine may record
-	hasFiles  bool     // no machine holds the task yet, and its repository is here
-	landed    string   // the commit that it has landed in full
-	committed []Change // by the step that it has closed
-	warnings  []string
-	events    []Event // saved, and not yet announced
+	*transaction
+	place placement
+	repo  Repo
+	owner *ownership
+	// locked is set while the call holds the repository's lock.
+	locked bool
+	// closed is what the call knows of a step that it has closed.
+	closed closedStep
 }
 
-func (c *call) warnf(format string, args ...any) {
-	if warning := fmt.Sprintf(format, args...); !slices.Contains(c.warnings, warning) {
-		c.warnings = append(c.warnings, warning)
-	}
+func (s *Service) newCall(id string) *call {
+	return &call{Service: s, transaction: &transaction{codec: s.codec(), clock: s.now, id: id}}
 }
 
+// attach gives the call the parts that depend on where the task is.
+func (c *call) attach(ctx context.Context, place placement) {
+	c.place, c.repo = place, place.repo(c.workspace)
+	c.owner = newOwnership(ctx, c.transaction, c.repo, place, c.opts)
+}
+
+// finish announces the events that were saved, and returns the call's result.
 func (c *call) finish(ctx context.Context) Result {
 	if c.opts.OnEvent != nil {
 		for _, e := range c.events {
 			c.opts.OnEvent(ctx, e)
 		}
 	}
-	result := Result{Task: c.task, Warnings: c.warnings}
-	if c.repo != nil {
-		result.Dir, result.Away = c.repo.Dir(), c.task.ID != "" && c.away()
+	if c.repo == nil {
+		return Result{Task: c.task, Warnings: c.warnings}
 	}
-	return result
+	return c.owner.annotate(Result{Task: c.task, Dir: c.repo.Dir(), Warnings: c.warnings})
 }
 
-// open finds the task that the call is about, and loads it.
-func (c *call) open(ctx context.Context) (err error) {
-	var sel selection
-	if c.id == "" {
-		if sel, err = c.selected(ctx); err != nil {
-			return err
-		}
-		if sel.id == "" {
-			return c.errNoneSelected()
-		}
-		c.id = sel.id
+// withTask loads a task and runs fn on it. It takes no lock and changes nothing itself.
+func (s *Service) withTask(ctx context.Context, id string, fn func(*call) error) (Result, error) {
+	if err := s.checkInitialized(); err != nil {
+		return Result{}, err
 	}
-	if err := checkTaskID("sag_task_id", c.id); err != nil {
-		return err
+	c := s.newCall(id)
+	err := s.loadTask(ctx, c.transaction)
+	if err == nil {
+		c.attach(ctx, c.task.placement())
+		err = fn(c)
 	}
-	if err := c.load(ctx); err != nil {
-		return err
-	}
-	if err := sel.admit(c.task); err != nil {
-		c.document = document{}
-		return err
-	}
-	c.repo = c.repoFor(c.id, c.task.Workdir)
-	c.findFiles(ctx)
-	return nil
+	return c.finish(ctx), refusal(err)
 }
 
-func (s *Service) repoFor(id, workdir string) Repo {
-	if workdir != "" {
-		return s.workspace.InPlace(workdir)
-	}
-	return s.workspace.Own(id)
-}
-
-func (c *call) load(ctx context.Context) error {
-	record, err := c.store.Load(ctx, c.id)
-	if errors.Is(err, ErrNotFound) {
-		return Errorf(ErrNotFound, "there is no task %s", c.id).then(ActionList)
-	}
-	if err != nil {
-		return err
-	}
-	c.warnings = append(c.warnings, record.Warnings...)
-	if record.Revision == c.revision && c.raw != nil {
-		return nil
-	}
-	doc, err := decode(c.id, record)
-	if err != nil {
-		return err
-	}
-	c.document = doc
-	c.takeSideFiles(ctx)
-	return nil
-}
-
-// takeSideFiles reads the plan and the pause that SagTask keeps outside the state.
-func (c *call) takeSideFiles(ctx context.Context) {
-	if c.planOutdated() && ident.Part(c.task.StepID) {
-		name := sagfile.PlanName(c.task.StepID)
-		if plan, err := sagfile.Decode[sagfile.Plan](c.sideFile(ctx, name)); err == nil {
-			c.task, c.tookSideFiles = c.task.takePlan(plan), true
-		} else {
-			c.warnf("the plan in %s is missing or cannot be read, so it is left out", name)
-		}
-	}
-	if n := len(c.task.executions); c.task.Status == Paused && c.task.Pause == nil && n > 0 && ident.Part(c.task.executions[n-1]) {
-		pause := Pause{ExecutionID: c.task.executions[n-1]}
-		if snapshot, err := sagfile.Decode[sagfile.Snapshot](c.sideFile(ctx, sagfile.SnapshotName(pause.ExecutionID))); err == nil {
-			pause.Reason, pause.At = string(snapshot.Reason), snapshot.PausedAt.Time
-		}
-		c.task.Pause, c.tookSideFiles = &pause, true
-	}
-}
-
-// sideFile returns nil for a file that cannot be had.
-func (c *call) sideFile(ctx context.Context, name string) []byte {
-	store, ok := c.store.(SideFileStore)
-	if !ok {
-		return nil
-	}
-	data, _ := store.SideFile(ctx, c.id, name)
-	return data
-}
-
-// recount brings the totals up to date with a log that SagTask has written to.
-func (c *call) recount(ctx context.Context) error {
-	if !c.uncounted {
-		return nil
-	}
-	totals, err := tally.Recount(c.store.Events(ctx, c.id))
-	if err != nil {
-		return err
-	}
-	c.task.books.Totals, c.uncounted = totals, false
-	if plan := c.task.Work.Plan; plan != nil {
-		c.task = c.task.withPlan(*plan)
-	}
-	return nil
-}
-
-// maxAttempts bounds a loop in which every failure is another caller's success.
-const maxAttempts = 1000
-
-// update applies next to the latest state of the task, again if another caller
-// gets in first.
-func (c *call) update(ctx context.Context, next transition) error {
-	for range maxAttempts {
-		if err := c.mayChange(); err != nil {
-			return err
-		}
-		if err := c.recount(ctx); err != nil {
-			return err
-		}
-		if !c.away() {
-			c.task.Holder = c.opts.Machine // a task from a file pool has none yet
-		}
-		now := c.now()
-		t, events, err := next(c.task, now)
-		if err != nil {
-			return err
-		}
-		if len(events) > 0 || !reflect.DeepEqual(t, c.task) {
-			if err = c.save(ctx, t, events, now); !errors.Is(err, ErrConflict) {
-				return err
-			}
-		}
-		// Doing nothing is an answer too, and must hold for the latest state.
-		seen := c.revision
-		if err := c.load(ctx); err != nil {
-			return err
-		}
-		if err == nil && c.revision == seen {
-			return nil
-		}
+// withRecoveredTask is withTask for a call that may change the task. It first
+// waits for or finishes a closing that another caller has begun, and updates leases.
+func (s *Service) withRecoveredTask(ctx context.Context, id string, fn func(*call) error) (Result, error) {
+	return s.withTask(ctx, id, func(c *call) error {
 		if err := c.awaitClosing(ctx); err != nil {
 			return err
 		}
-	}
-	return Errorf(ErrConflict, "task %s keeps changing under this call; try again", c.id)
-}
-
-// quietly adapts a change that has no events to a transition.
-func quietly(change func(Task) (Task, error)) transition {
-	return func(t Task, _ time.Time) (Task, []Event, error) {
-		t, err := change(t)
-		return t, nil, err
-	}
-}
-
-func (c *call) save(ctx context.Context, t Task, events []Event, now time.Time) error {
-	t.UpdatedAt = now
-	file := t.stateFile()
-	u := Update{Summary: t.Summary(), Revision: c.revision}
-	var err error
-	if u.Doc, err = sagfile.EncodeState(c.raw, c.file, file); err != nil {
-		return err
-	}
-	for _, e := range events {
-		line, err := sagfile.Marshal(e)
-		if err != nil {
+		if err := c.updateLeases(ctx); err != nil {
 			return err
 		}
-		u.Events = append(u.Events, line)
+		return fn(c)
+	})
+}
+
+// updateTask applies a transition that needs nothing but the task.
+func (s *Service) updateTask(ctx context.Context, id string, next transition) (Result, error) {
+	return s.withRecoveredTask(ctx, id, func(c *call) error { return c.update(ctx, next) })
+}
+
+// update applies a transition, unless another machine holds the task.
+func (c *call) update(ctx context.Context, next transition) error {
+	return c.apply(ctx, next, updateHooks{admit: c.owner.admitChange, beforeRetry: c.awaitClosing})
+}
+
+// recordDecision applies a person's decision, whichever machine holds the task.
+func (c *call) recordDecision(ctx context.Context, next transition) error {
+	awaitAnyClosing := func(ctx context.Context) error {
+		if err := c.owner.awaitRemoteClosing(ctx); err != nil {
+			return err
+		}
+		return c.awaitClosing(ctx)
 	}
-	if u.SideFiles, err = c.sideFiles(ctx, t, now); err != nil {
+	if err := awaitAnyClosing(ctx); err != nil {
 		return err
 	}
-	revision, err := c.store.Save(ctx, u)
+	return c.apply(ctx, next, updateHooks{admit: c.owner.admitDecision, beforeRetry: awaitAnyClosing})
+}
+
+// withLock runs fn under the repository's lock, once whatever a crash has left
+// there is dealt with.
+func (c *call) withLock(ctx context.Context, fn func() error) error {
+	if c.locked {
+		return fn()
+	}
+	return c.withBareLock(ctx, func() error {
+		if err := c.owner.restore(ctx); err != nil {
+			return err
+		}
+		if err := c.resolveClosing(ctx); err != nil {
+			return err
+		}
+		if err := c.updateLeases(ctx); err != nil {
+			return err
+		}
+		return fn()
+	})
+}
+
+// withBareLock only takes the lock and loads the task again.
+func (c *call) withBareLock(ctx context.Context, fn func() error) error {
+	unlock, err := c.repo.Lock(ctx)
 	if err != nil {
 		return err
 	}
-	file.HandPhase = c.file.HandPhase
-	c.document = document{task: t, file: file, raw: u.Doc, revision: revision}
-	c.events = append(c.events, events...)
-	return nil
+	c.locked = true
+	defer func() {
+		c.locked = false
+		unlock()
+	}()
+	if err := c.load(ctx); err != nil {
+		return err
+	}
+	return fn()
 }
 
-// sideFiles returns the readable copies that change when the task becomes t.
-func (c *call) sideFiles(ctx context.Context, t Task, now time.Time) ([]SideFile, error) {
-	if _, wanted := c.store.(SideFileStore); !wanted {
-		return nil, nil
+// recover takes the lock for the sake of the repairs that come with it.
+func (c *call) recover(ctx context.Context) error {
+	return c.withLock(ctx, func() error { return nil })
+}
+
+// awaitClosing returns once this machine has no closure pending. Whoever began
+// it either still holds the lock and will finish, or has died and left it to us.
+func (c *call) awaitClosing(ctx context.Context) error {
+	if c.task.meta.Closing == nil || c.locked {
+		return nil
 	}
-	var files []SideFile
-	if t.Work.Plan != nil && (t.Work.Plan != c.task.Work.Plan || t.StepID != c.task.StepID) {
-		name := sagfile.PlanName(t.StepID)
-		data, err := sagfile.Encode(c.sideFile(ctx, name), t.planFile())
-		if err != nil {
-			return nil, err
-		}
-		files = append(files, SideFile{name, data})
+	return c.owner.ifHolder(func() error { return c.recover(ctx) })
+}
+
+// push sends branches to the remote, if the host has one. done says what has
+// happened here all the same.
+func (c *call) push(ctx context.Context, done string, branches ...string) {
+	if c.opts.Remote == nil || !c.place.managed() {
+		return
 	}
-	// SagTask resumes at the snapshot's position, so it follows every change.
-	pause := t.Pause
-	if pause == nil {
-		pause = c.task.Pause
+	branches = slices.Compact(branches)
+	if err := c.opts.Remote.Push(ctx, c.id, c.repo.Dir(), branches); err != nil {
+		c.warnf("%s here, but %s could not be pushed: %v", done, strings.Join(branches, " and "), err)
 	}
-	if pause != nil && ident.Part(pause.ExecutionID) {
-		name := sagfile.SnapshotName(pause.ExecutionID)
-		data, err := sagfile.Encode(c.sideFile(ctx, name), t.snapshotFile(*pause, now))
-		if err != nil {
-			return nil, err
-		}
-		files = append(files, SideFile{name, data})
-	}
-	return files, nil
 }

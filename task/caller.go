@@ -3,10 +3,11 @@ package task
 import (
 	"cmp"
 	"context"
+	"errors"
+	"fmt"
 	"slices"
 	"strings"
 
-	"github.com/longhaul/longhaul/internal/backstage"
 	"github.com/longhaul/longhaul/internal/pure/ident"
 )
 
@@ -51,8 +52,10 @@ type Location struct {
 // s. It costs next to nothing, so a server can make one for each request. A
 // field that c leaves empty stays as it is in s.
 func (s *Service) For(c Caller) (*Service, error) {
+	if err := s.checkInitialized(); err != nil {
+		return nil, err
+	}
 	other := *s
-	other.door = backstage.To(backstageCalls{&other})
 	other.caller = Caller{cmp.Or(c.Profile, s.caller.Profile), cmp.Or(c.Session, s.caller.Session), cmp.Or(c.Dir, s.caller.Dir)}
 	if err := checkID("profile", other.caller.Profile); err != nil {
 		return nil, err
@@ -70,6 +73,11 @@ func (c Caller) sessionScope() string { return ident.Scope("session", c.Profile,
 
 func (c Caller) projectScope(root string) string { return ident.Scope("project", c.Profile, root) }
 
+// foreignScope is set once a project has selected this very task, which works in another.
+func (c Caller) foreignScope(root string, t Task) string {
+	return ident.Scope("foreign", c.Profile, fmt.Sprint(root, " ", t.ID, " ", t.CreatedAt.UnixMicro()))
+}
+
 func (s *Service) locate(ctx context.Context) (Location, error) {
 	locator, ok := s.workspace.(Locator)
 	switch {
@@ -81,61 +89,74 @@ func (s *Service) locate(ctx context.Context) (Location, error) {
 	return Location{WorkTrees: []string{s.caller.Dir}}, nil
 }
 
-// A selection is the task that a caller means.
-type selection struct {
-	id string
-	// within is set for the profile's task, if the caller is in a work tree. The
-	// task counts only if it has no workdir, or one of these.
-	within []string
-}
-
-func (s *Service) selected(ctx context.Context) (selection, error) {
+// loadTask loads the task that tx names, or if it names none the active one.
+func (s *Service) loadTask(ctx context.Context, tx *transaction) error {
+	if tx.id != "" {
+		return loadAs(ctx, tx, tx.id)
+	}
 	if s.caller.Session != "" {
-		id, err := s.store.Active(ctx, s.caller.sessionScope())
-		return selection{id: id}, err
+		return s.loadSelected(ctx, tx, s.caller.sessionScope(), "this session")
 	}
 	at, err := s.locate(ctx)
 	if err != nil {
-		return selection{}, err
+		return err
 	}
 	for _, root := range at.WorkTrees {
-		id, err := s.store.Active(ctx, s.caller.projectScope(root))
-		if id != "" || err != nil {
-			return selection{id: id}, err
+		if err := s.loadProjectsTask(ctx, tx, root); !errors.Is(err, ErrNotFound) {
+			return err
 		}
 	}
 	if at.TaskID != "" {
-		return selection{id: at.TaskID}, nil
+		return loadAs(ctx, tx, at.TaskID)
 	}
-	id, err := s.store.Active(ctx, s.caller.Profile)
-	return selection{id, at.WorkTrees}, err
+	if err := s.loadSelected(ctx, tx, s.caller.Profile, "profile "+s.caller.Profile); err != nil {
+		return err
+	}
+	if t := tx.task; len(at.WorkTrees) > 0 && t.isOutside(at.WorkTrees) {
+		tx.id, tx.document = "", document{}
+		return Errorf(ErrNotFound, "no task is selected in %s, and the profile's active task, %s, works in %s, so this call had no effect; give its id if you mean it, or else resume or create a task here",
+			at.WorkTrees[0], t.ID, t.Workdir).then(ActionList)
+	}
+	return nil
 }
 
-func (s *Service) errNoneSelected() error {
-	who := "profile " + s.caller.Profile
-	if s.caller.Session != "" {
-		who = "this session"
+func loadAs(ctx context.Context, tx *transaction, id string) error {
+	tx.id, tx.document = id, document{}
+	if err := checkTaskID("sag_task_id", id); err != nil {
+		return err
 	}
-	return Errorf(ErrNotFound, "%s has no active task; name one, select one with resume, or create one", who).then(ActionList)
+	return tx.load(ctx)
 }
 
-func (sel selection) reaches(t Task) bool {
-	return len(sel.within) == 0 || t.Workdir == "" || slices.Contains(sel.within, t.Workdir)
+func (s *Service) loadSelected(ctx context.Context, tx *transaction, scope, who string) error {
+	tx.id, tx.document = "", document{}
+	id, err := s.store.Active(ctx, scope)
+	if err != nil {
+		return err
+	}
+	if id == "" {
+		return Errorf(ErrNotFound, "%s has no active task; name one, select one with resume, or create one", who).then(ActionList)
+	}
+	return loadAs(ctx, tx, id)
 }
 
-// admit refuses the profile's task if it is another project's.
-func (sel selection) admit(t Task) error {
-	if sel.reaches(t) {
-		return nil
+// loadProjectsTask gives [ErrNotFound] if the project has selected no task, or
+// one that has been deleted, even if another project has since reused its id.
+func (s *Service) loadProjectsTask(ctx context.Context, tx *transaction, root string) error {
+	if err := s.loadSelected(ctx, tx, s.caller.projectScope(root), root); err != nil || !tx.task.isOutside([]string{root}) {
+		return err
 	}
-	return Errorf(ErrNotFound, "no task is selected in %s, and the profile's active task, %s, works in %s, so this call had no effect; give its id if you mean it, or else resume or create a task here",
-		sel.within[0], t.ID, t.Workdir).then(ActionList)
+	confirmed, err := s.store.Active(ctx, s.caller.foreignScope(root, tx.task))
+	if err == nil && confirmed == "" {
+		return errNoTask(tx.id)
+	}
+	return err
 }
 
 // selectTask makes t the active task wherever the caller, or anyone of its
 // profile in t's workdir, will look for one.
 func (s *Service) selectTask(ctx context.Context, t Task) error {
-	at, err := s.locate(ctx)
+	roots, err := s.projectsToSelectFor(ctx)
 	if err != nil {
 		return err
 	}
@@ -143,13 +164,13 @@ func (s *Service) selectTask(ctx context.Context, t Task) error {
 	if s.caller.Session != "" {
 		scopes = append(scopes, s.caller.sessionScope())
 	}
-	if len(at.WorkTrees) > 0 {
-		scopes = append(scopes, s.caller.projectScope(at.WorkTrees[0]))
+	for _, root := range slices.Compact(append(roots, t.projects()...)) {
+		if t.isOutside([]string{root}) {
+			scopes = append(scopes, s.caller.foreignScope(root, t))
+		}
+		scopes = append(scopes, s.caller.projectScope(root))
 	}
-	if t.Workdir != "" {
-		scopes = append(scopes, s.caller.projectScope(t.Workdir))
-	}
-	for _, scope := range append(slices.Compact(scopes), s.caller.Profile) {
+	for _, scope := range append(scopes, s.caller.Profile) {
 		if err := s.store.SetActive(ctx, scope, t.ID); err != nil {
 			return err
 		}
@@ -157,23 +178,49 @@ func (s *Service) selectTask(ctx context.Context, t Task) error {
 	return nil
 }
 
+// projectsToSelectFor returns the work tree that the caller is in. A submodule
+// stands for its superproject, and for itself too once a task has worked in it.
+func (s *Service) projectsToSelectFor(ctx context.Context) (roots []string, err error) {
+	at, err := s.locate(ctx)
+	for i, root := range at.WorkTrees {
+		if i < len(at.WorkTrees)-1 {
+			id, err := s.store.Active(ctx, s.caller.projectScope(root))
+			if err != nil {
+				return nil, err
+			}
+			if id == "" {
+				continue
+			}
+		}
+		roots = append(roots, root)
+	}
+	return roots, err
+}
+
 // ActiveID returns the id of the [Caller]'s active task, or "" if it has none.
 func (s *Service) ActiveID(ctx context.Context) (string, error) {
-	sel, err := s.selected(ctx)
-	if err != nil || sel.id == "" || len(sel.within) == 0 {
-		return sel.id, refusal(err)
+	if err := s.checkInitialized(); err != nil {
+		return "", err
 	}
-	res, _ := s.Get(ctx, sel.id) // a task that cannot be read is still the active one
-	if !sel.reaches(res.Task) {
-		return "", nil
+	if s.caller.Session == "" && s.caller.Dir == "" {
+		id, err := s.store.Active(ctx, s.caller.Profile)
+		return id, refusal(err)
 	}
-	return sel.id, nil
+	tx := s.newCall("").transaction
+	err := s.loadTask(ctx, tx)
+	if tx.id != "" || errors.Is(err, ErrNotFound) { // a task that cannot be read is still the active one
+		return tx.id, nil
+	}
+	return "", refusal(err)
 }
 
 // Stamp returns a value that changes with the [Caller]'s active task and the
 // rules, or "" if the store is no [Stamper] or cannot tell. What is read after a
 // stamp is current for as long as the stamp is.
 func (s *Service) Stamp(ctx context.Context) (string, error) {
+	if err := s.checkInitialized(); err != nil {
+		return "", err
+	}
 	store, ok := s.store.(Stamper)
 	if !ok {
 		return "", nil

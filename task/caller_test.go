@@ -1,12 +1,15 @@
 package task_test
 
 import (
+	"context"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/longhaul/longhaul/adapters/memstore"
 	"github.com/longhaul/longhaul/task"
+	"github.com/longhaul/longhaul/task/tasktest"
 )
 
 func (f *fixture) as(c task.Caller) *task.Service {
@@ -65,4 +68,43 @@ func TestWhichTaskACallerMeans(t *testing.T) {
 
 	_, err = f.For(task.Caller{Profile: "ada@example.com"})
 	assert.ErrorIs(t, err, task.ErrInvalid)
+}
+
+// forgetful is a store from which a person has deleted tasks.
+type forgetful struct {
+	task.Store
+	tasks task.Store
+}
+
+func (s forgetful) Load(ctx context.Context, id string) (task.Record, error) {
+	return s.tasks.Load(ctx, id)
+}
+
+func (s forgetful) Save(ctx context.Context, u task.Update) (task.Revision, error) {
+	return s.tasks.Save(ctx, u)
+}
+
+func TestAProjectDoesNotInheritAReusedID(t *testing.T) {
+	selections, workspace := memstore.New(), &tasktest.Workspace{}
+	in := func(dir string, tasks task.Store) *task.Service {
+		require.NoError(t, workspace.Workdir(dir).Init(t.Context()))
+		s, err := task.NewService(forgetful{selections, tasks}, workspace, &tasktest.Runner{}, nil)
+		require.NoError(t, err)
+		s, err = s.For(task.Caller{Dir: dir})
+		require.NoError(t, err)
+		return s
+	}
+	var tasks task.Store
+	for _, dir := range []string{"/old", "/new"} {
+		tasks = memstore.New()
+		_, err := in(dir, tasks).Create(t.Context(), task.CreateRequest{ID: "fix", Name: "Fix", Workdir: dir, Phases: onePhase(plain("a"))})
+		require.NoError(t, err)
+	}
+	_, err := in("/old", tasks).Advance(t.Context(), task.AdvanceRequest{})
+	require.ErrorIs(t, err, task.ErrNotFound)
+
+	_, err = in("/old", tasks).Resume(t.Context(), "fix")
+	require.NoError(t, err)
+	_, err = in("/old", tasks).Get(t.Context(), "")
+	require.NoError(t, err, "a task that was selected on purpose stays selected")
 }

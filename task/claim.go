@@ -6,7 +6,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/longhaul/longhaul/internal/backstage"
 	"github.com/longhaul/longhaul/internal/pure/text"
 )
 
@@ -39,10 +38,11 @@ func (t Task) leasesDue(profile string, now time.Time) bool {
 	return !t.Status.Finished() && slices.ContainsFunc(t.Work.Plan.All(), func(s Subtask) bool { return s.leaseDue(profile, now) })
 }
 
-// keepLeases renews the profile's leases, and frees the subtasks whose lease has run out.
-func (t Task) keepLeases(profile string, now time.Time) Task {
+// updateLeases renews the profile's leases, and frees the subtasks whose lease
+// has run out. For the profile "" it renews none.
+func (t Task) updateLeases(profile string, now time.Time) (_ Task, events []Event) {
 	if !t.leasesDue(profile, now) {
-		return t
+		return t, nil
 	}
 	p := t.Work.Plan.clone()
 	for i := range p.Subtasks {
@@ -52,17 +52,18 @@ func (t Task) keepLeases(profile string, now time.Time) Task {
 			s.Claim.Until = now.Add(s.Claim.lease())
 		default:
 			s.Status, s.Failure = SubtaskPending, fmt.Sprintf("attempt %d was not reported on before its lease ran out", s.Claim.Attempt)
+			events = append(events, t.event(now, s.event(EventLeaseExpired, SubtaskInProgress)))
 		}
 	}
-	return t.withPlan(p)
+	return t.withPlan(p), events
 }
 
-// claim hands out a subtask. It returns its index, and what its taker should know.
-func (t Task) claim(req ClaimRequest, taker backstage.Taker, profile string, now time.Time) (_ Task, _ []Event, i int, warnings []string, err error) {
-	if err := t.workable(); err != nil {
+// claim hands out a subtask. It returns its index, and what the claimant should know.
+func (t Task) claim(req ClaimRequest, how ClaimOptions, profile string, now time.Time) (_ Task, _ []Event, i int, warnings []string, err error) {
+	if err := t.checkWorkable(); err != nil {
 		return t, nil, 0, nil, err
 	}
-	t = t.keepLeases(profile, now)
+	t, events := t.updateLeases(profile, now)
 	if i, err = t.toClaim(req.SubtaskID); err != nil {
 		return t, nil, 0, nil, err
 	}
@@ -71,22 +72,22 @@ func (t Task) claim(req ClaimRequest, taker backstage.Taker, profile string, now
 	if waiting := p.unsettled(s.DependsOn); len(waiting) > 0 {
 		warnings = append(warnings, fmt.Sprintf("%s depends on unfinished subtasks: %s", s.ID, text.List(waiting, 5)))
 	}
-	s.InWorktree = s.InWorktree || taker.InWorktree
+	s.InWorktree = s.InWorktree || how.InWorktree
 	switch {
 	case s.Status.Settled():
 		return t, nil, 0, nil, Errorf(ErrConflict, "subtask %s is %s; set it to pending to do it again", s.ID, s.Status).then(ActionPlanUpdate)
-	case !s.held() || taker.Driver && s.Claim.Driver:
-	case s.Claim.Profile != profile || s.Claim.Driver != taker.Driver:
+	case !s.held() || how.Driver && s.Claim.Driver:
+	case s.Claim.Profile != profile || s.Claim.Driver != how.Driver:
 		return t, nil, 0, nil, s.heldByAnother()
 	default:
 		warnings = append(warnings, fmt.Sprintf("%s was already dispatched; this is the same attempt, %d", s.ID, s.Claim.Attempt))
-		return t.withPlan(p), nil, i, warnings, nil
+		return t.withPlan(p), events, i, warnings, nil
 	}
 	s.Status = SubtaskInProgress
-	s.Claim = Claim{Attempt: s.Claim.Attempt + 1, Profile: profile, Driver: taker.Driver, LeaseSeconds: cmp.Or(req.LeaseSeconds, defaultLeaseSeconds)}
+	s.Claim = Claim{Attempt: s.Claim.Attempt + 1, Profile: profile, Driver: how.Driver, LeaseSeconds: cmp.Or(req.LeaseSeconds, defaultLeaseSeconds)}
 	s.Claim.Until = now.Add(s.Claim.lease())
 	event := Event{Kind: EventDispatch, SubtaskID: s.ID, Attempt: s.Claim.Attempt, InWorktree: &s.InWorktree}
-	return t.withPlan(p), []Event{t.event(now, event)}, i, warnings, nil
+	return t.withPlan(p), append(events, t.event(now, event)), i, warnings, nil
 }
 
 func (t Task) toClaim(id string) (int, error) {
@@ -129,7 +130,7 @@ func (t Task) reportable(req UpdateSubtaskRequest, profile string) (int, error) 
 	if all := SubtaskStatuses(); !slices.Contains(all, req.Status) {
 		return 0, invalidf("status: %q is not one of %s", req.Status, text.List(all, len(all)))
 	}
-	if err := cmp.Or(checkText("context", req.Report, maxText), t.workable(), t.atStep(cmp.Or(req.StepID, t.StepID))); err != nil {
+	if err := cmp.Or(checkText("context", req.Report, maxText), t.checkWorkable(), t.checkAtStep(cmp.Or(req.StepID, t.StepID))); err != nil {
 		return 0, err
 	}
 	i, err := t.subtask(req.SubtaskID)

@@ -34,16 +34,16 @@ type Closure struct {
 	At     time.Time `json:"at"`
 }
 
-// A note is what the caller wants said about a step's work.
-type note struct {
+// A commitText is what the caller wants said about a step's work.
+type commitText struct {
 	Message string `json:"message,omitempty"`
 	Summary string `json:"summary,omitempty"`
 }
 
-// A reservation is a step's closing, stored before its branch moves. While it
+// A pendingClosure is a step's closing, stored before its branch moves. While it
 // stands no other change is made to the task, and whoever holds the
 // repository's lock can tell from the branch whether to finish or drop it.
-type reservation struct {
+type pendingClosure struct {
 	Closure Closure `json:"closure"`
 	Parent  string  `json:"parent"`
 	// Decision is recorded only if the step closes.
@@ -57,102 +57,89 @@ type reservation struct {
 	skipHooks bool
 }
 
-// A closer decides whether the current step closes on the content in v.
-type closer func(t Task, v view, now time.Time) (reservation, error)
+// A closeFunc decides whether the current step closes on the content that was seen.
+type closeFunc func(t Task, v observation, now time.Time) (pendingClosure, error)
 
 // byAdvance closes a step that nothing blocks.
-func byAdvance(n note) closer {
-	return func(t Task, v view, now time.Time) (reservation, error) {
-		if err := t.workable(); err != nil {
-			return reservation{}, err
+func byAdvance(n commitText) closeFunc {
+	return func(t Task, seen observation, now time.Time) (pendingClosure, error) {
+		if err := t.checkWorkable(); err != nil {
+			return pendingClosure{}, err
 		}
-		if blockers := t.blockers(v); len(blockers) > 0 {
-			return reservation{}, blockedBy("step "+t.StepID+" cannot close", blockers)
+		if blockers := t.blockers(seen); len(blockers) > 0 {
+			return pendingClosure{}, blockedBy("step "+t.StepID+" cannot close", blockers)
 		}
 		c := Closure{Outcome: Unchecked}
 		if t.Step().Verification.Required() {
 			c.Outcome, c.Checks = Proven, t.Work.Proof.Checks
 		}
-		asked := t.books.Guard.Note
-		n := note{Message: cmp.Or(n.Message, asked.Message), Summary: cmp.Or(n.Summary, asked.Summary)}
-		if approval := t.books.Guard.Approval; approval != nil && t.Step().Gate != nil {
+		asked := t.meta.Approvals.CommitText
+		n := commitText{Message: cmp.Or(n.Message, asked.Message), Summary: cmp.Or(n.Summary, asked.Summary)}
+		if approval := t.meta.Approvals.Approval; approval != nil && t.Step().Gate != nil {
 			c.Actor = approval.Actor
 			n.Message = cmp.Or(n.Message, approvalSubject(t.Step(), *approval))
 		}
-		return t.reserve(c, n, v, now), nil
+		return t.reserve(c, n, seen, now), nil
 	}
 }
 
 // byApproval closes a step by approving its gate.
-func byApproval(req DecideRequest) closer {
-	return func(t Task, v view, now time.Time) (reservation, error) {
-		t, _, err := t.decide(req, v, now)
+func byApproval(req DecideRequest) closeFunc {
+	return func(t Task, seen observation, now time.Time) (pendingClosure, error) {
+		t, _, err := t.decide(req, seen, now)
 		if err != nil {
-			return reservation{}, err
+			return pendingClosure{}, err
 		}
-		r, err := byAdvance(note{Message: req.CommitMessage})(t, v, now)
-		r.Decision = t.books.Guard.Approval
+		r, err := byAdvance(commitText{Message: req.CommitMessage})(t, seen, now)
+		r.Decision = t.meta.Approvals.Approval
 		return r, err
 	}
 }
 
 // byWaiver closes a step whatever blocks it. That decides its gate too.
-func byWaiver(req WaiveRequest) closer {
-	return func(t Task, v view, now time.Time) (reservation, error) {
-		if err := cmp.Or(t.unfinished(), t.sound()); err != nil {
-			return reservation{}, err
+func byWaiver(req WaiveRequest) closeFunc {
+	return func(t Task, seen observation, now time.Time) (pendingClosure, error) {
+		if err := cmp.Or(t.checkUnfinished(), t.checkValid()); err != nil {
+			return pendingClosure{}, err
 		}
-		r := t.reserve(Closure{Outcome: Waived, Actor: req.Actor, Reason: req.Reason}, note{Message: req.CommitMessage}, v, now)
+		r := t.reserve(Closure{Outcome: Waived, Actor: req.Actor, Reason: req.Reason}, commitText{Message: req.CommitMessage}, seen, now)
 		r.skipHooks = req.SkipHooks
 		if gate := t.Step().Gate; gate != nil {
 			r.Decision = &Decision{
 				GateID: gate.ID, Verdict: Approve, Comment: "Waived: " + req.Reason, Actor: req.Actor,
-				StepID: t.StepID, Fingerprint: v.Tree, At: now,
+				StepID: t.StepID, Fingerprint: seen.Tree, At: now,
 			}
 		}
 		return r, nil
 	}
 }
 
-func (t Task) reserve(c Closure, n note, v view, now time.Time) reservation {
-	c.PhaseID, c.StepID, c.Base, c.Fingerprint, c.At = t.PhaseID, t.StepID, t.Work.Base, v.Tree, now
-	return reservation{
+func (t Task) reserve(c Closure, n commitText, seen observation, now time.Time) pendingClosure {
+	c.PhaseID, c.StepID, c.Base, c.Fingerprint, c.At = t.PhaseID, t.StepID, t.Work.Base, seen.Tree, now
+	return pendingClosure{
 		Closure:     c,
-		Parent:      v.head.Commit,
-		Summary:     cmp.Or(n.Summary, listChanges(v.changes)),
-		Artifacts:   artifactsOf(v.changes, now),
-		IgnoreRules: v.ignoreRules,
+		Parent:      seen.head.Commit,
+		Summary:     cmp.Or(n.Summary, listChanges(seen.changes)),
+		Artifacts:   artifactsOf(seen.changes, now),
+		IgnoreRules: seen.ignoreRules,
 		message:     closingMessage(t.ID, cmp.Or(strings.TrimSpace(n.Message), stepSubject(t.Step())), c),
 	}
 }
 
 // next returns the step after the current one.
-func (t Task) next() (slot, bool) {
-	slots := flatten(t.Phases)
-	if at := t.position(slots); at+1 < len(slots) {
-		return slots[at+1], true
+func (t Task) next() (phaseStep, bool) {
+	steps := flatten(t.Phases)
+	if at := t.position(steps); at+1 < len(steps) {
+		return steps[at+1], true
 	}
-	return slot{}, false
+	return phaseStep{}, false
 }
 
-// branchAfter returns the branch that the task should be on once its current
-// step has closed.
-func (t Task) branchAfter() string {
-	next, more := t.next()
-	switch {
-	case t.Workdir != "":
-		return t.Branch
-	case more:
-		return next.branch()
-	}
-	return cmp.Or(t.books.FirstBranch, t.Branch)
-}
-
-// finishClosing completes the reservation, whose commit has landed. HEAD is
+// finishClosing completes the pending closure, whose commit has landed. HEAD is
 // now on branch.
 func (t Task) finishClosing(branch string, now time.Time) (Task, []Event) {
-	r := *t.books.Closing
-	t.books.Closing, t.Branch = nil, branch
+	r := *t.meta.Closing
+	t.meta.Closing, t.Branch = nil, branch
 	t.Closures = with(t.Closures, r.Closure)
 	t.ArtifactsSummary = cmp.Or(r.Summary, t.ArtifactsSummary)
 	t.Artifacts = newestArtifacts(r.Artifacts, t.Artifacts)
@@ -171,14 +158,14 @@ func (t Task) finishClosing(branch string, now time.Time) (Task, []Event) {
 		return t.end(Completed), append(events, t.event(now, Event{Kind: EventComplete, Commit: r.Closure.Commit}))
 	}
 	t = t.enter(next, r.Closure.Commit, r.IgnoreRules)
-	if a, err := t.compare(t.books.Amendment); err != nil || !a.continues {
+	if a, err := t.compare(t.meta.Amendment); err != nil || !a.continues {
 		t = t.withdraw(RequestAmend)
 	}
 	return t, events
 }
 
 // closure returns how a step last closed, or nil.
-func (t Task) closure(s slot) *Closure {
+func (t Task) closure(s phaseStep) *Closure {
 	for i, c := range slices.Backward(t.Closures) {
 		if c.StepID == s.ID {
 			return &t.Closures[i]

@@ -86,20 +86,20 @@ func (v Verification) digest() string {
 	return hex.EncodeToString(sum[:8])
 }
 
-// A slot is a step with the phase that it belongs to.
-type slot struct {
+// A phaseStep is a step with the phase that it belongs to.
+type phaseStep struct {
 	phaseID string
 	Step
 }
 
-func flatten(phases []Phase) []slot {
-	var slots []slot
+func flatten(phases []Phase) []phaseStep {
+	var steps []phaseStep
 	for _, phase := range phases {
 		for _, step := range phase.Steps {
-			slots = append(slots, slot{phase.ID, step})
+			steps = append(steps, phaseStep{phase.ID, step})
 		}
 	}
-	return slots
+	return steps
 }
 
-func (s slot) branch() string { return "step/" + s.phaseID + "/" + s.ID }
+func (s phaseStep) branch() string { return "step/" + s.phaseID + "/" + s.ID }

@@ -19,6 +19,12 @@
 // [Service.Waive], [Service.Cancel] and [Service.TakeOver] are that person's
 // calls. The host must keep them out of the model's reach.
 //
+// # Callers and readers
+//
+// A call with no task id means its [Caller]'s active task; [Service.For] serves
+// another user, session or project. [Service.Reader] is for whoever only
+// watches, and [Service.Coordinator] for authors of an orchestrator.
+//
 // # Ports
 //
 // The package does no I/O of its own. A [Store] keeps tasks, a [Workspace]

@@ -47,7 +47,7 @@ func phaseEdits(before, after []Phase) edits {
 }
 
 // editsByID compares two runs of unfinished steps, the current one first.
-func editsByID(before, after []slot) edits {
+func editsByID(before, after []phaseStep) edits {
 	var e edits
 	places := make(map[string]int, len(after))
 	for i, s := range after {
@@ -75,7 +75,7 @@ func editsByID(before, after []slot) edits {
 }
 
 // editsByPlace is editsByID for steps whose ids may be invalid or repeated.
-func editsByPlace(before, after []slot) edits {
+func editsByPlace(before, after []phaseStep) edits {
 	var e edits
 	for i, was := range before {
 		if i >= len(after) {

@@ -24,11 +24,21 @@ const (
 	EventReview          EventKind = "review_verdict"
 	EventDispatch        EventKind = "subtask_dispatch"
 	EventSubtaskComplete EventKind = "subtask_complete"
+	EventSubtaskUpdate   EventKind = "subtask_update" // it is pending or in progress again
+	EventLeaseExpired    EventKind = "subtask_expire"
+	EventPlan            EventKind = "step_plan"
+	EventSubmit          EventKind = "step_submit"
+	EventCommit          EventKind = "task_commit"
+	EventBranch          EventKind = "task_branch"
+	EventRelate          EventKind = "task_relate"
+	EventRules           EventKind = "task_rules"
 )
 
 // An Event is one line of a task's log. It is stored together with the change
 // that it describes. Which of the optional fields are set depends on Kind.
 type Event struct {
+	// Seq is the event's place in its task's log, from 1. Only [Reader.Events] sets it.
+	Seq     int64     `json:"seq,omitempty"`
 	At      time.Time `json:"ts"`
 	Kind    EventKind `json:"event"`
 	StepID  string    `json:"step_id"`
@@ -54,6 +64,7 @@ type Event struct {
 	Question string  `json:"question,omitempty"`
 	Verdict  Verdict `json:"decision,omitempty"`
 	Actor
+	// Reason is why it happened, or in a few words what changed.
 	Reason string `json:"reason,omitempty"`
 
 	SubtaskID  string        `json:"subtask_id,omitempty"`
@@ -68,6 +79,3 @@ func (t Task) event(now time.Time, e Event) Event {
 	e.At, e.TaskID, e.PhaseID, e.StepID, e.Holder = now, t.ID, t.PhaseID, t.StepID, t.Holder
 	return e
 }
-
-// A transition decides a change, without I/O and without touching t.
-type transition func(t Task, now time.Time) (Task, []Event, error)

@@ -37,20 +37,20 @@ func newTask(req CreateRequest, holder string, now time.Time) (Task, []Event) {
 	return t, []Event{t.event(now, Event{Kind: EventCreate})}
 }
 
-// anchor makes HEAD the base of a step that has none.
-func (t Task) anchor(head Head, firstBranch, ignoreRules string) Task {
+// withBase makes HEAD the base of a step that has none.
+func (t Task) withBase(head Head, firstBranch, ignoreRules string) Task {
 	if t.Work.Base != "" {
 		return t
 	}
-	t.Work.Base, t.Branch, t.books.Guard.IgnoreRules = head.Commit, head.Branch, ignoreRules
-	if t.books.FirstBranch == "" {
-		t.books.FirstBranch = firstBranch
+	t.Work.Base, t.Branch, t.meta.Approvals.IgnoreRules = head.Commit, head.Branch, ignoreRules
+	if t.meta.FirstBranch == "" {
+		t.meta.FirstBranch = firstBranch
 	}
 	return t
 }
 
 func (t Task) pause(reason, notes string, now time.Time) (Task, []Event, error) {
-	if err := t.running(); err != nil {
+	if err := t.checkActive(); err != nil {
 		return t, nil, err
 	}
 	salt := sha256.Sum256(fmt.Append(nil, t.ID, len(t.executions), now))
@@ -62,14 +62,14 @@ func (t Task) pause(reason, notes string, now time.Time) (Task, []Event, error) 
 
 func (t Task) resume(now time.Time) (Task, []Event, error) {
 	if t.Status != Paused {
-		return t, nil, t.running()
+		return t, nil, t.checkActive()
 	}
 	t.Status, t.Pause = Active, nil
 	return t, []Event{t.event(now, Event{Kind: EventResume})}, nil
 }
 
 func (t Task) cancel(req CancelRequest, now time.Time) (Task, []Event, error) {
-	if err := t.unfinished(); err != nil {
+	if err := t.checkUnfinished(); err != nil {
 		return t, nil, err
 	}
 	return t.end(Cancelled), []Event{t.event(now, Event{Kind: EventCancel, Actor: req.Actor, Reason: req.Reason})}, nil
@@ -77,7 +77,7 @@ func (t Task) cancel(req CancelRequest, now time.Time) (Task, []Event, error) {
 
 func (t Task) end(status Status) Task {
 	t.Status, t.Pause, t.Requests = status, nil, nil
-	t.books.Guard, t.books.Amendment = guard{}, nil
+	t.meta.Approvals, t.meta.Amendment = approvals{}, nil
 	return t
 }
 
@@ -102,7 +102,7 @@ func (t Task) unrelate(id string) (Task, error) {
 	return t, nil
 }
 
-func (t Task) stepBranch() string { return slot{t.PhaseID, t.Step()}.branch() }
+func (t Task) stepBranch() string { return phaseStep{t.PhaseID, t.Step()}.branch() }
 
 // checkBranch admits the current step's own branch, and names that are not ours.
 func (t Task) checkBranch(name string) error {
@@ -110,16 +110,14 @@ func (t Task) checkBranch(name string) error {
 	switch {
 	case !ident.Branch(name):
 		return invalidf("branch_name: %q is not a usable name; join letters, digits, -, _ and single dots with /", text.Head(name, 80))
-	case t.Workdir != "" && name == t.stepBranch():
-		return invalidf("branch_name: a task with a workdir has no step branches; give a name")
 	case (top == "step" || top == "worktree") && name != t.stepBranch():
 		return invalidf("branch_name: %q would collide with the branches of steps and worktrees; choose a name outside step/ and worktree/", name)
 	}
-	return nil
+	return t.placement().checkBranch(t, name)
 }
 
-// onBranch refuses a HEAD that has left the task's branch.
-func (t Task) onBranch(head Head) error {
+// checkOnBranch refuses a HEAD that has left the task's branch.
+func (t Task) checkOnBranch(head Head) error {
 	if head.Branch == t.Branch && head.Branch != "" {
 		return nil
 	}

@@ -90,12 +90,17 @@ func (p *Plan) All() []Subtask {
 
 // Ready returns the pending subtasks whose dependencies are all settled.
 func (p *Plan) Ready() []Subtask {
-	unsettled := map[string]bool{}
+	return slices.DeleteFunc(p.unblocked(), func(s Subtask) bool { return s.Status != SubtaskPending })
+}
+
+// unblocked returns the subtasks that need work, and wait for no other.
+func (p *Plan) unblocked() []Subtask {
+	open := map[string]bool{}
 	for _, s := range p.All() {
-		unsettled[s.ID] = !s.Status.Settled()
+		open[s.ID] = !s.Status.Settled()
 	}
 	return slices.DeleteFunc(slices.Clone(p.All()), func(s Subtask) bool {
-		return s.Status != SubtaskPending || slices.ContainsFunc(s.DependsOn, func(id string) bool { return unsettled[id] })
+		return s.Status.Settled() || slices.ContainsFunc(s.DependsOn, func(id string) bool { return open[id] })
 	})
 }
 
@@ -122,14 +127,14 @@ func (p *Plan) throughput() metrics.Throughput {
 
 func (t Task) withPlan(p Plan) Task {
 	t.Work.Plan = &p
-	t.books.Totals = t.books.Totals.WithSubtasks(t.key(), p.throughput())
+	t.meta.Totals = t.meta.Totals.WithSubtasks(t.key(), p.throughput())
 	return t
 }
 
 // plan adds subtasks to the step's plan. Without any, it starts from the
 // template of the step's method.
 func (t Task) plan(req PlanRequest, now time.Time) (Task, error) {
-	if err := t.workable(); err != nil {
+	if err := t.checkWorkable(); err != nil {
 		return t, err
 	}
 	p := Plan{Granularity: cmp.Or(req.Granularity, methodology.Medium), CreatedAt: now}
@@ -263,13 +268,17 @@ func (t Task) updateSubtask(i int, req UpdateSubtaskRequest, now time.Time) (Tas
 	p := t.Work.Plan.clone()
 	s := &p.Subtasks[i]
 	var events []Event
-	if req.Status != s.Status && (req.Status.Settled() || req.Status == SubtaskFailed) {
-		events = append(events, t.event(now, Event{
-			Kind: EventSubtaskComplete, SubtaskID: s.ID, Attempt: s.Claim.Attempt, OldStatus: s.Status, NewStatus: req.Status,
-		}))
+	old := s.Status
+	s.Status, s.Merging = req.Status, false
+	switch {
+	case s.Status == old:
+	case s.Status.Settled(), s.Status == SubtaskFailed:
+		events = append(events, t.event(now, s.event(EventSubtaskComplete, old)))
+	default:
+		events = append(events, t.event(now, s.event(EventSubtaskUpdate, old)))
 	}
 	// Why a driver's attempt failed is for the next attempt, not for those who build on the result.
-	if s.Status, s.Merging = req.Status, false; req.Status != SubtaskFailed || !s.Claim.Driver {
+	if req.Status != SubtaskFailed || !s.Claim.Driver {
 		s.Result = text.Tail(strings.Trim(s.Result+"\n"+req.Report, "\n"), maxText)
 	}
 	switch req.Status {
@@ -285,4 +294,9 @@ func (t Task) updateSubtask(i int, req UpdateSubtaskRequest, now time.Time) (Tas
 	default:
 	}
 	return t.withPlan(p), events
+}
+
+// event tells how s has changed from the status old.
+func (s Subtask) event(kind EventKind, old SubtaskStatus) Event {
+	return Event{Kind: kind, SubtaskID: s.ID, Attempt: s.Claim.Attempt, OldStatus: old, NewStatus: s.Status}
 }

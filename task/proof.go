@@ -84,7 +84,7 @@ func firstFailure(results []CheckResult) *CheckResult {
 	return nil
 }
 
-// coverage returns the result that speaks for the run: the lowest total, or
+// coverage returns the result whose figure is enforced: the lowest total, or
 // without one the lowest figure for a package.
 func (p Proof) coverage() *CheckResult {
 	var best *CheckResult
@@ -124,12 +124,12 @@ func (p Proof) stored() *Proof {
 // recordProof notes a finished run of the current step's checks.
 func (t Task) recordProof(p Proof, now time.Time) (Task, []Event) {
 	var events []Event
-	speaker := p.coverage()
+	enforced := p.coverage()
 	for i, r := range p.Results {
-		if speaker != &p.Results[i] {
+		if enforced != &p.Results[i] {
 			r.Coverage = nil // a run has one figure: the one that is enforced
 		}
-		t.books.Totals = t.books.Totals.WithRun(t.key(), r.Passed(), r.Coverage)
+		t.meta.Totals = t.meta.Totals.WithRun(t.key(), r.Passed(), r.Coverage)
 		events = append(events, t.event(now, Event{
 			Kind: EventVerify, Command: r.Command, ExitCode: &r.ExitCode, Passed: new(r.Passed()), Coverage: r.Coverage,
 		}))

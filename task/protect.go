@@ -13,19 +13,19 @@ import (
 const hiddenIgnoreRules = "(ignore rules outside the commit, such as .git/info/exclude)"
 
 // unapproved returns the changes to protected files that no person has allowed.
-func (t Task) unapproved(v view) []Change {
+func (t Task) unapproved(seen observation) []Change {
 	var patterns []glob.Pattern
 	for _, protect := range t.Step().Verification.Protect {
 		pattern, _ := glob.Compile(protect) // a task with a bad glob is not workable
 		patterns = append(patterns, pattern)
 	}
-	if len(patterns) == 0 || v.Tree == "" {
+	if len(patterns) == 0 || seen.Tree == "" {
 		return nil
 	}
-	changes := slices.Clone(v.changes)
+	changes := slices.Clone(seen.changes)
 	// A by-product is not committed, but it was there when the checks ran.
-	omitted := setOf(v.Omitted)
-	for _, b := range t.books.ByProducts {
+	omitted := setOf(seen.Omitted)
+	for _, b := range t.meta.ByProducts {
 		if b.StepID == t.StepID && omitted[b.File] {
 			changes = append(changes, Change{File: b.File, Kind: Added})
 		}
@@ -33,23 +33,24 @@ func (t Task) unapproved(v view) []Change {
 	changes = slices.DeleteFunc(changes, func(c Change) bool {
 		return path.Base(c.Path) != ".gitignore" && !slices.ContainsFunc(patterns, func(p glob.Pattern) bool { return p.Match(c.Path) })
 	})
-	if was := t.books.Guard.IgnoreRules; was != "" && was != v.ignoreRules {
-		changes = append(changes, Change{File: File{Path: hiddenIgnoreRules, ID: v.ignoreRules}, Kind: Modified})
+	if was := t.meta.Approvals.IgnoreRules; was != "" && was != seen.ignoreRules {
+		changes = append(changes, Change{File: File{Path: hiddenIgnoreRules, ID: seen.ignoreRules}, Kind: Modified})
 	}
-	allowed := setOf(t.books.Guard.Allowed)
+	allowed := setOf(t.meta.Approvals.Allowed)
 	return slices.DeleteFunc(changes, func(c Change) bool { return allowed[c.File] })
 }
 
 // askProtect brings the protect request into line with the work tree. Other
 // content gets a new id, so an answer cannot reach files that it was not about.
-func (t Task) askProtect(v view, now time.Time) (Task, []Event) {
-	changes := t.unapproved(v)
+func (t Task) askProtect(seen observation, now time.Time) (Task, []Event) {
+	changes := t.unapproved(seen)
 	if len(changes) == 0 {
 		return t.withdraw(RequestProtect), nil
 	}
 	if request := t.request(RequestProtect); request != nil && sameFiles(request.Changes, changes) {
 		return t, nil
 	}
+	t.meta.Approvals.ProtectTree = seen.Tree
 	return t.ask(Request{
 		Kind:     RequestProtect,
 		Question: "Allow the changes to " + text.List(paths(changes), 5) + "?",
@@ -58,12 +59,12 @@ func (t Task) askProtect(v view, now time.Time) (Task, []Event) {
 	}, now)
 }
 
-func (t Task) allowProtected(request Request, v view) (Task, error) {
-	if v.Tree != "" && !sameFiles(request.Changes, t.unapproved(v)) {
+func (t Task) allowProtected(request Request, seen observation) (Task, error) {
+	if seen.Tree != "" && !sameFiles(request.Changes, t.unapproved(seen)) {
 		return t, staleRequest(request.ID)
 	}
 	for _, change := range request.Changes {
-		t.books.Guard.Allowed = with(t.books.Guard.Allowed, change.File)
+		t.meta.Approvals.Allowed = with(t.meta.Approvals.Allowed, change.File)
 	}
 	return t, nil
 }

@@ -91,7 +91,7 @@ func (t Task) request(kind RequestKind) *Request {
 func (t Task) withdraw(kind RequestKind) Task {
 	t.Requests = without(t.Requests, func(r Request) bool { return r.Kind == kind })
 	if kind == RequestAmend {
-		t.books.Amendment = nil
+		t.meta.Amendment = nil
 	}
 	return t
 }
@@ -99,8 +99,8 @@ func (t Task) withdraw(kind RequestKind) Task {
 // ask puts r in the place of any request of its kind.
 func (t Task) ask(r Request, now time.Time) (Task, []Event) {
 	if r.ID == "" {
-		t.books.Asked++
-		r.ID = fmt.Sprintf("%s:%d", r.Kind, t.books.Asked)
+		t.meta.Asked++
+		r.ID = fmt.Sprintf("%s:%d", r.Kind, t.meta.Asked)
 	}
 	r.AskedAt = now
 	t = t.withdraw(r.Kind)
@@ -108,33 +108,33 @@ func (t Task) ask(r Request, now time.Time) (Task, []Event) {
 	return t, []Event{t.event(now, Event{Kind: EventRequest, GateID: r.ID, Question: r.Question})}
 }
 
-// gateRequest is the current step's gate as a question about the content in v.
-func (t Task) gateRequest(v view) Request {
+// gateRequest is the current step's gate as a question about the content that was seen.
+func (t Task) gateRequest(seen observation) Request {
 	gate := t.Step().Gate
 	return Request{
 		ID: gate.ID, Kind: RequestGate, Question: gate.Question, Choices: gate.Choices,
-		Fingerprint: v.Tree, Summary: summarize(v.changes), Changes: v.changes[:min(len(v.changes), maxShownChanges)],
+		Fingerprint: seen.Tree, Summary: summarize(seen.changes), Changes: seen.changes[:min(len(seen.changes), maxShownChanges)],
 	}
 }
 
 // askWhatBlocks records the requests that follow from a refused advance.
-func (t Task) askWhatBlocks(v view, n note, now time.Time) (Task, []Event) {
-	t, events := t.askProtect(v, now)
-	if len(t.obstacles(v)) > 0 || len(t.gateBlocker(v)) == 0 {
+func (t Task) askWhatBlocks(seen observation, n commitText, now time.Time) (Task, []Event) {
+	t, events := t.askProtect(seen, now)
+	if len(t.blockersBeforeGate(seen)) > 0 || len(t.gateBlocker(seen)) == 0 {
 		return t, events
 	}
-	t.books.Guard.Note = cmp.Or(n, t.books.Guard.Note)
-	if request := t.request(RequestGate); request != nil && request.Fingerprint == v.Tree {
+	t.meta.Approvals.CommitText = cmp.Or(n, t.meta.Approvals.CommitText)
+	if request := t.request(RequestGate); request != nil && request.Fingerprint == seen.Tree {
 		return t, events
 	}
-	t, asked := t.ask(t.gateRequest(v), now)
+	t, asked := t.ask(t.gateRequest(seen), now)
 	return t, append(events, asked...)
 }
 
 // question returns the request that a decision on id would answer. The current
 // step's gate counts as asked if nothing else blocks.
-func (t Task) question(id string, v view) (Request, error) {
-	if err := t.unfinished(); err != nil {
+func (t Task) question(id string, seen observation) (Request, error) {
+	if err := t.checkUnfinished(); err != nil {
 		return Request{}, err
 	}
 	gate := t.Step().Gate
@@ -147,10 +147,10 @@ func (t Task) question(id string, v view) (Request, error) {
 	if !own {
 		return Request{}, t.notAsked(id)
 	}
-	if obstacles := t.obstacles(v); len(obstacles) > 0 {
-		return Request{}, notReady(id, obstacles)
+	if blockers := t.blockersBeforeGate(seen); len(blockers) > 0 {
+		return Request{}, notReady(id, blockers)
 	}
-	return t.gateRequest(v), nil
+	return t.gateRequest(seen), nil
 }
 
 func (t Task) notAsked(id string) error {
@@ -169,8 +169,8 @@ func (t Task) notAsked(id string) error {
 	return Errorf(ErrNotFound, "gate_id: task %s has no open gate %q (open: %s)", t.ID, id, cmp.Or(text.List(open, 5), "none")).then(ActionStatus)
 }
 
-func notReady(id string, obstacles []Blocker) error {
-	return blockedBy("gate "+id+" cannot be decided yet, and nothing was recorded", obstacles)
+func notReady(id string, blockers []Blocker) error {
+	return blockedBy("gate "+id+" cannot be decided yet, and nothing was recorded", blockers)
 }
 
 func staleRequest(id string) error {
@@ -180,8 +180,8 @@ func staleRequest(id string) error {
 
 // decide records a person's answer and applies it. An approved gate is left
 // with its approval on record, for the step's closing to use.
-func (t Task) decide(req DecideRequest, v view, now time.Time) (Task, []Event, error) {
-	request, err := t.question(req.GateID, v)
+func (t Task) decide(req DecideRequest, seen observation, now time.Time) (Task, []Event, error) {
+	request, err := t.question(req.GateID, seen)
 	if err != nil {
 		return t, nil, err
 	}
@@ -197,19 +197,19 @@ func (t Task) decide(req DecideRequest, v view, now time.Time) (Task, []Event, e
 	case req.Verdict != Approve:
 		t.Work.Feedback, t.Work.Submission = &d, nil
 		if request.Kind == RequestGate {
-			t.books.Guard.Approval = nil
+			t.meta.Approvals.Approval = nil
 		}
 	case request.Kind == RequestProtect:
-		t, err = t.allowProtected(request, v)
+		t, err = t.allowProtected(request, seen)
 	case request.Kind == RequestAmend:
 		t, err = t.allowAmendment()
 		events = append(events, t.event(now, Event{Kind: EventAmend, GateID: request.ID}))
-	case request.Fingerprint != v.Tree || !strings.HasPrefix(v.Tree, req.Fingerprint):
+	case request.Fingerprint != seen.Tree || !strings.HasPrefix(seen.Tree, req.Fingerprint):
 		err = staleRequest(request.ID)
-	case len(t.obstacles(v)) > 0:
-		err = notReady(request.ID, t.obstacles(v))
+	case len(t.blockersBeforeGate(seen)) > 0:
+		err = notReady(request.ID, t.blockersBeforeGate(seen))
 	default:
-		t.books.Guard.Approval, t.Work.Feedback = &d, nil
+		t.meta.Approvals.Approval, t.Work.Feedback = &d, nil
 	}
 	t.Decisions = with(t.Decisions, d)
 	return t.withdraw(request.Kind), events, err

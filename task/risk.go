@@ -78,14 +78,14 @@ func riskyFiles(ctx context.Context, repo Repo, changes []Change) (sentences []s
 }
 
 // warnOfRisks is for changes that may not be committed yet.
-func (c *call) warnOfRisks(ctx context.Context, changes []Change) {
+func warnOfRisks(ctx context.Context, c *call, changes []Change) {
 	for _, sentence := range riskyFiles(ctx, c.repo, changes) {
 		c.warnf("the step's work has %s; unless that is meant, add it to .gitignore, and if git log shows it committed already, tell the user", sentence)
 	}
 }
 
 // warnOfCommittedRisks is for changes that have just been committed.
-func (c *call) warnOfCommittedRisks(ctx context.Context, changes []Change) {
+func warnOfCommittedRisks(ctx context.Context, c *call, changes []Change) {
 	for _, sentence := range riskyFiles(ctx, c.repo, changes) {
 		c.warnf("the commit holds %s; unless that was meant, tell the user, so that they can take it out of history before it is shared", sentence)
 	}

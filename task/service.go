@@ -14,13 +14,17 @@ import (
 // Wherever a method takes a task id, the empty id means the caller's active
 // task. Every error is an [*Error]. A refused call changes nothing, except
 // that it may expire a lease, and [Service.Advance] may put a question to a person.
+//
+// Its calls are an agent's, or a person's decisions. To watch tasks without
+// touching them, use [Service.Reader].
 type Service struct {
-	door
 	store     Store
 	workspace Workspace
 	runner    Runner
 	opts      Options
 	caller    Caller
+	// forPerson is set for calls that are no sign of life from the caller's agent, and so renew no lease.
+	forPerson bool
 }
 
 // Options holds a [Service]'s optional settings.
@@ -43,8 +47,12 @@ type Options struct {
 	// OnEvent, if set, is told of each event once it is stored, at the end of the
 	// call that stored it, so concurrent calls run it concurrently. It misses an
 	// event if the process dies or the store's answer is lost: [Task.Requests] and
-	// [Store.Events] do not.
+	// [Reader.Events] do not.
 	OnEvent func(context.Context, Event)
+	// OnOutput, if set, is given the output of each check and setup command as it
+	// is written, both streams in one. Calls for one command come one at a time,
+	// and must not keep the slice.
+	OnOutput func(ctx context.Context, from Command, output []byte)
 }
 
 // NewService returns a Service over the given ports. opts may be nil.
@@ -78,45 +86,39 @@ type Result struct {
 	Warnings []string
 }
 
+// checkInitialized refuses a Service that did not come from [NewService].
+func (s *Service) checkInitialized() error {
+	if s == nil || s.store == nil {
+		return invalidf("the task service is not set up; get one from task.NewService")
+	}
+	return nil
+}
+
+func (s *Service) codec() codec { return codec{s.store} }
+
+// asPerson returns the service for a call that a person makes.
+func (s *Service) asPerson() *Service {
+	if s == nil {
+		return nil
+	}
+	other := *s
+	other.forPerson = true
+	return &other
+}
+
 // now has the precision of the stored form.
 func (s *Service) now() time.Time { return s.opts.Clock.Now().UTC().Truncate(time.Microsecond) }
 
-// read loads a task and runs fn on it, without touching git.
-func (s *Service) read(ctx context.Context, id string, fn func(*call) error) (Result, error) {
-	c := &call{Service: s, id: id}
-	err := c.open(ctx)
-	if err == nil {
-		err = fn(c)
-	}
-	return c.finish(ctx), refusal(err)
-}
-
-// do is read for a call that may change the task. It first deals with any
-// closing that another caller has left open, and with leases.
-func (s *Service) do(ctx context.Context, id string, fn func(*call) error) (Result, error) {
-	return s.read(ctx, id, func(c *call) error {
-		if err := c.awaitClosing(ctx); err != nil {
-			return err
-		}
-		if err := c.keepLeases(ctx); err != nil {
-			return err
-		}
-		return fn(c)
-	})
-}
-
-// change applies a transition that needs nothing but the task.
-func (s *Service) change(ctx context.Context, id string, next transition) (Result, error) {
-	return s.do(ctx, id, func(c *call) error { return c.update(ctx, next) })
-}
-
 // Get returns a task as it is stored. It does not run git.
 func (s *Service) Get(ctx context.Context, id string) (Result, error) {
-	return s.read(ctx, id, func(*call) error { return nil })
+	return s.withTask(ctx, id, func(*call) error { return nil })
 }
 
 // List returns a summary of every task in the pool, in order of id.
 func (s *Service) List(ctx context.Context) ([]Summary, error) {
+	if err := s.checkInitialized(); err != nil {
+		return nil, err
+	}
 	summaries, err := s.store.List(ctx)
 	return summaries, refusal(err)
 }

@@ -45,17 +45,18 @@ type StepAudit struct {
 // on the task's branch, holds the proven content and carries the trailers, and
 // its gate was approved. A fault is a result, not an error.
 func (s *Service) Audit(ctx context.Context, req AuditRequest) (res AuditResult, err error) {
-	res.Result, err = s.do(ctx, req.TaskID, func(c *call) error {
-		if _, err := c.history(ctx); err != nil {
+	res.Result, err = s.asPerson().withRecoveredTask(ctx, req.TaskID, func(c *call) error {
+		published, err := fetchHistory(ctx, c)
+		if err != nil {
 			return err
 		}
-		slots := flatten(c.task.Phases)
-		finished := max(0, c.task.position(slots))
+		steps := flatten(c.task.Phases)
+		finished := max(0, c.task.position(steps))
 		if c.task.Status == Completed {
-			finished = len(slots)
+			finished = len(steps)
 		}
-		for i, step := range slots[:finished] {
-			audit, err := c.audit(ctx, step, i < c.task.books.Inherited, req)
+		for i, step := range steps[:finished] {
+			audit, err := auditor{c, req, published}.auditStep(ctx, step, i < c.task.meta.Inherited)
 			if err != nil {
 				return err
 			}
@@ -71,7 +72,15 @@ func (a *StepAudit) faultf(format string, args ...any) {
 	a.Faults = append(a.Faults, fmt.Sprintf(format, args...))
 }
 
-func (c *call) audit(ctx context.Context, step slot, inherited bool, req AuditRequest) (StepAudit, error) {
+// An auditor checks the steps of one task.
+type auditor struct {
+	*call
+	req AuditRequest
+	// published is the tip of a task that another machine holds.
+	published string
+}
+
+func (c auditor) auditStep(ctx context.Context, step phaseStep, inherited bool) (StepAudit, error) {
 	a := c.task.auditRecord(step, inherited)
 	if a.Closure == nil {
 		return a, nil
@@ -95,14 +104,14 @@ func (c *call) audit(ctx context.Context, step slot, inherited bool, req AuditRe
 	} else if !kept {
 		a.faultf("its commit %s is no longer on branch %s", a.Closure.Commit, c.task.Branch)
 	}
-	if req.Rerun && a.Closure.Outcome == Proven {
-		err = c.rerun(ctx, step.Step, req.Progress, &a)
+	if c.req.Rerun && a.Closure.Outcome == Proven {
+		err = c.rerun(ctx, step.Step, &a)
 	}
 	return a, err
 }
 
 // auditRecord checks a step's closure against its definition.
-func (t Task) auditRecord(step slot, inherited bool) StepAudit {
+func (t Task) auditRecord(step phaseStep, inherited bool) StepAudit {
 	a := StepAudit{StepID: step.ID, Closure: t.closure(step)}
 	check := step.Verification
 	switch {
@@ -125,9 +134,9 @@ func (t Task) auditRecord(step slot, inherited bool) StepAudit {
 }
 
 // inHistory looks on the task's branch, or on HEAD once that branch has been deleted.
-func (c *call) inHistory(ctx context.Context, commit string) (bool, error) {
-	if c.away() {
-		return c.repo.Contains(ctx, c.task.Published.Commit, commit)
+func (c auditor) inHistory(ctx context.Context, commit string) (bool, error) {
+	if c.published != "" {
+		return c.repo.Contains(ctx, c.published, commit)
 	}
 	tip, err := c.repo.Tip(ctx, c.task.Branch)
 	if err != nil {
@@ -143,16 +152,13 @@ func (c *call) inHistory(ctx context.Context, commit string) (bool, error) {
 	return c.repo.Contains(ctx, tip, commit)
 }
 
-func (c *call) rerun(ctx context.Context, step Step, progress func(Progress), a *StepAudit) error {
+func (c auditor) rerun(ctx context.Context, step Step, a *StepAudit) error {
 	dir, remove, err := c.repo.Scratch(ctx, a.Closure.Commit)
 	if err != nil {
 		return err
 	}
 	defer remove()
-	run, err := c.checkRun(step, dir, progress)
-	if err == nil {
-		a.Rerun, err = run.all(ctx, slices.Concat(step.Verification.Setup, step.Verification.Commands))
-	}
+	a.Rerun, err = checkRun{call: c.call, step: step, root: dir, progress: c.req.Progress}.all(ctx, slices.Concat(step.Verification.Setup, step.Verification.Commands))
 	if errors.Is(err, ErrInvalid) {
 		a.faultf("its checks cannot run on a clean copy: %v", err)
 		return nil

@@ -19,7 +19,7 @@ type Finding struct {
 // was interrupted.
 func (s *Service) Doctor(ctx context.Context) ([]Finding, error) {
 	var findings []Finding
-	note := func(id string, warnings []string, fault error) {
+	report := func(id string, warnings []string, fault error) {
 		for _, warning := range warnings {
 			findings = append(findings, Finding{TaskID: id, Message: warning})
 		}
@@ -32,48 +32,45 @@ func (s *Service) Doctor(ctx context.Context) ([]Finding, error) {
 		return nil, err
 	}
 	for _, summary := range tasks {
-		res, err := s.do(ctx, summary.ID, func(c *call) error { return c.examine(ctx) })
+		res, err := s.asPerson().withRecoveredTask(ctx, summary.ID, func(c *call) error { return diagnose(ctx, c) })
 		if err != nil && summary.Problem != "" {
 			err = errors.New(summary.Problem)
 		}
-		note(summary.ID, with(summary.Warnings, res.Warnings...), err)
+		report(summary.ID, with(summary.Warnings, res.Warnings...), err)
 	}
 	_, err = s.ActiveID(ctx)
-	note("", nil, err)
-	global, err := s.loadRules(ctx)
-	note("", global.warnings, err)
+	report("", nil, err)
+	global, err := s.codec().loadRules(ctx)
+	report("", global.warnings, err)
 	return findings, refusal(ctx.Err())
 }
 
-// examine returns what would stop work on the task.
-func (c *call) examine(ctx context.Context) error {
+// diagnose returns what would stop work on the task.
+func diagnose(ctx context.Context, c *call) error {
 	t := c.task
 	if t.Status.Finished() {
 		return nil
 	}
-	if err := t.running(); errors.Is(err, ErrCorrupt) {
+	if err := t.checkActive(); errors.Is(err, ErrCorrupt) {
 		return err
 	}
-	if err := t.sound(); err != nil {
+	if err := t.checkValid(); err != nil {
 		return err
 	}
-	if c.away() {
-		if t.Holder == "" && !t.free() {
-			c.warnf("%v", t.heldElsewhere())
+	c.owner.warnIfUnclaimed()
+	return c.owner.ifHolder(func() error {
+		if err := restoreIfLost(ctx, c); err != nil {
+			return err
 		}
-		return nil
-	}
-	if err := c.restore(ctx); err != nil {
-		return err
-	}
-	v, err := c.preview(ctx)
-	if errors.Is(err, ErrNotFound) && v.Tree == "" && t.Workdir == "" {
-		c.warnf("it has no git repository; one is made from its files when work on it begins")
-		return nil
-	}
-	if err != nil || t.Work.Base == "" {
-		return err
-	}
-	c.warnIfRewound(ctx, v.head)
-	return t.onBranch(v.head)
+		seen, err := c.preview(ctx)
+		if errors.Is(err, ErrNotFound) && seen.Tree == "" && c.place.managed() {
+			c.warnf("it has no git repository; one is made from its files when work on it begins")
+			return nil
+		}
+		if err != nil || t.Work.Base == "" {
+			return err
+		}
+		c.warnIfRewound(ctx, seen.head)
+		return t.checkOnBranch(seen.head)
+	})
 }

@@ -6,6 +6,10 @@ import (
 	"errors"
 	"fmt"
 	"path"
+	"strings"
+	"time"
+
+	"github.com/longhaul/longhaul/internal/pure/text"
 )
 
 // A CommitRequest asks for a checkpoint.
@@ -31,8 +35,8 @@ func (s *Service) Commit(ctx context.Context, req CommitRequest) (CommitResult, 
 
 // commit makes a checkpoint, without hooks, if there is no message.
 func (s *Service) commit(ctx context.Context, id, message string) (res CommitResult, err error) {
-	res.Result, err = s.inRepo(ctx, id, func(c *call, head Head) error {
-		if err := c.task.onBranch(head); err != nil {
+	res.Result, err = s.withLockedRepo(ctx, id, func(c *call, head Head) error {
+		if err := c.task.checkOnBranch(head); err != nil {
 			return err
 		}
 		snapshot, err := c.repo.Snapshot(ctx, c.task.byProductFiles())
@@ -54,11 +58,25 @@ func (s *Service) commit(ctx context.Context, id, message string) (res CommitRes
 			return err
 		}
 		if changes, err := c.repo.Diff(ctx, head.Commit, snapshot.Tree); err == nil { // the commit is made, whatever fails now
-			c.warnOfCommittedRisks(ctx, changes)
+			warnOfCommittedRisks(ctx, c, changes)
+		}
+		if message != "" {
+			logCommit(ctx, c, res.Commit)
 		}
 		return nil
 	}, "the commit is made")
 	return res, err
+}
+
+// logCommit only warns of a failure, since a retry would find nothing to commit.
+func logCommit(ctx context.Context, c *call, commit Commit) {
+	subject, _, _ := strings.Cut(commit.Message, "\n")
+	err := c.update(context.WithoutCancel(ctx), func(t Task, now time.Time) (Task, []Event, error) {
+		return t, []Event{t.event(now, Event{Kind: EventCommit, Commit: commit.ID, Reason: text.Brief(subject, 200)})}, nil
+	})
+	if err != nil {
+		c.warnf("the commit is made, but is not in the task's log: %v", err)
+	}
 }
 
 // A BranchRequest names the branch for a task's next commits.
@@ -71,44 +89,44 @@ type BranchRequest struct {
 // Branch moves a task to a new branch at HEAD, or to the branch that HEAD is
 // already on. No file changes.
 func (s *Service) Branch(ctx context.Context, req BranchRequest) (Result, error) {
-	return s.inRepo(ctx, req.TaskID, func(c *call, head Head) error {
+	return s.withLockedRepo(ctx, req.TaskID, func(c *call, head Head) error {
 		name := cmp.Or(req.Name, c.task.stepBranch())
 		if err := c.task.checkBranch(name); err != nil {
 			return err
 		}
 		c.warnIfRewound(ctx, head)
 		if head.Branch != name {
-			if err := c.newBranch(ctx, name, head); err != nil {
+			if err := createBranch(ctx, c.repo, name, head); err != nil {
 				return err
 			}
 		}
-		return c.update(context.WithoutCancel(ctx), quietly(func(t Task) (Task, error) {
+		return c.update(context.WithoutCancel(ctx), withEvent(Event{Kind: EventBranch, Reason: name}, func(t Task) (Task, error) {
 			t.Branch = name
 			return t, nil
 		}))
 	}, "the task is on the branch")
 }
 
-func (c *call) newBranch(ctx context.Context, name string, head Head) error {
+func createBranch(ctx context.Context, repo Repo, name string, head Head) error {
 	// Git cannot have both a branch a and a branch a/b.
 	for prefix := name; prefix != "."; prefix = path.Dir(prefix) {
-		if tip, _ := c.repo.Tip(ctx, prefix); tip != "" { // moveOnto reports a repository that cannot be read
+		if tip, _ := repo.Tip(ctx, prefix); tip != "" { // switchBranch reports a repository that cannot be read
 			return Errorf(ErrExists, "branch_name: branch %s already exists; choose another name", prefix)
 		}
 	}
-	if err := c.moveOnto(ctx, name, head.Commit); err != nil {
+	if err := switchBranch(ctx, repo, name, head.Commit); err != nil {
 		return fmt.Errorf("branch_name: %s cannot be made: %w", name, err)
 	}
 	return nil
 }
 
-// inRepo runs fn under the lock of a task that can be worked on, and then
+// withLockedRepo runs fn under the lock of a task that can be worked on, and then
 // pushes the task's branch if it has moved. done says what fn did.
-func (s *Service) inRepo(ctx context.Context, id string, fn func(*call, Head) error, done string) (Result, error) {
-	return s.read(ctx, id, func(c *call) error {
+func (s *Service) withLockedRepo(ctx context.Context, id string, fn func(*call, Head) error, done string) (Result, error) {
+	return s.withTask(ctx, id, func(c *call) error {
 		var before Head
 		err := c.withLock(ctx, func() error {
-			if err := c.ready(ctx); err != nil {
+			if err := c.prepareForWork(ctx); err != nil {
 				return err
 			}
 			var err error
@@ -121,7 +139,7 @@ func (s *Service) inRepo(ctx context.Context, id string, fn func(*call, Head) er
 			return err
 		}
 		after, _ := c.repo.Head(ctx) // if it cannot be read, the push says so
-		if after != before && (after.Commit == c.task.Published.Commit || c.publishIfPossible(ctx, done)) {
+		if after != before && (after.Commit == c.task.Published.Commit || publishOrWarn(ctx, c, done)) {
 			c.push(ctx, done, c.task.Branch)
 		}
 		return nil
@@ -151,8 +169,8 @@ func (s *Service) Log(ctx context.Context, req LogRequest) (res LogResult, err e
 	if limit < 1 {
 		return res, invalidf("max_count: must be at least 1")
 	}
-	res.Result, err = s.read(ctx, req.TaskID, func(c *call) error {
-		from, err := c.history(ctx)
+	res.Result, err = s.withTask(ctx, req.TaskID, func(c *call) error {
+		from, err := fetchHistory(ctx, c)
 		if err != nil {
 			return err
 		}

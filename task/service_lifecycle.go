@@ -3,72 +3,33 @@ package task
 import (
 	"cmp"
 	"context"
-	"errors"
 	"time"
-
-	"github.com/longhaul/longhaul/methodology"
 )
 
-// A StatusResult is a task seen together with its work tree.
-type StatusResult struct {
-	Result
-	// Blockers is all that [Service.Advance] would report now.
-	Blockers []Blocker
-	// Fingerprint is the present content, and Changes how it differs from the
-	// step's base. Both are empty if the repository was not read. Git may not
-	// have that tree: a read stores nothing.
-	Fingerprint string
-	Changes     []Change
-}
-
-// TDDPhase returns the stage of a TDD step, and "" for any other.
-func (r StatusResult) TDDPhase() methodology.TDDPhase {
-	if r.Task.Step().Methodology.Type != methodology.TDD {
-		return ""
-	}
-	return r.Task.Work.Method.TDD.Phase(r.Fingerprint)
-}
-
-// statusPatience is how long Status waits for a step that is closing. A git
+// statusTimeout is how long Status waits for a step that is closing. A git
 // hook may be what is asking, and would otherwise wait for itself.
-const statusPatience = 2 * time.Second
+const statusTimeout = 2 * time.Second
 
-// Status returns a task and what blocks it. Unlike [Service.Get] it reads the
-// work tree, so it sees a pass that has gone stale. Trouble with git is a warning.
+// Status returns a task and what blocks it, for the agent that works on it.
+// Unlike [Service.Get] it reads the work tree, so it sees a pass that has gone
+// stale. Trouble with git is a warning.
+//
+// Like the agent's other calls, it renews the profile's leases and repairs what
+// a crash has left. Whoever only watches should use [Reader.Status].
 func (s *Service) Status(ctx context.Context, id string) (res StatusResult, err error) {
-	res.Result, err = s.read(ctx, id, func(c *call) error {
-		patience, cancel := context.WithTimeout(ctx, statusPatience)
+	res.Result, err = s.withTask(ctx, id, func(c *call) error {
+		limited, cancel := context.WithTimeout(ctx, statusTimeout)
 		defer cancel()
-		if err := c.awaitClosing(patience); err != nil {
+		if err := c.awaitClosing(limited); err != nil {
 			c.warnf("step %s is in the middle of closing: %v", c.task.StepID, err)
 		}
-		if err := c.keepLeases(ctx); err != nil || c.task.Status.Finished() {
+		if err := c.updateLeases(ctx); err != nil || c.task.Status.Finished() {
 			return err
 		}
-		if err := c.task.sound(); err != nil {
-			c.warnf("%v", err)
-			return nil
-		}
-		if c.away() {
-			res.Blockers = c.task.Blockers()
-			return nil
-		}
-		if err := c.restore(ctx); err != nil {
+		if err := restoreIfLost(ctx, c); err != nil {
 			c.warnf("%v", err)
 		}
-		v, err := c.preview(ctx)
-		if err == nil && c.task.Work.Base != "" {
-			c.warnIfRewound(ctx, v.head)
-			err = c.task.onBranch(v.head)
-		}
-		// A task that was copied without its repository gets one when work begins.
-		if err != nil && (c.task.Work.Base != "" || !errors.Is(err, ErrNotFound)) {
-			c.warnf("%v", err)
-		}
-		c.warnings = append(c.warnings, v.surprises...)
-		c.warnOfRisks(ctx, v.changes)
-		res.Blockers, res.Fingerprint, res.Changes = c.task.blockers(v), v.Tree, v.changes
-		return ctx.Err()
+		return readStatus(ctx, c, &res)
 	})
 	return res, err
 }
@@ -88,8 +49,8 @@ func (s *Service) Pause(ctx context.Context, req PauseRequest) (Result, error) {
 	if err := cmp.Or(checkText("reason", req.Reason, maxText), checkText("notes", req.Notes, maxText)); err != nil {
 		return Result{}, err
 	}
-	return s.do(ctx, req.TaskID, func(c *call) error {
-		return c.publishAndPush(ctx, "task "+c.id+" is paused", func(t Task, now time.Time) (Task, []Event, error) {
+	return s.withRecoveredTask(ctx, req.TaskID, func(c *call) error {
+		return updateAndRelease(ctx, c, "task "+c.id+" is paused", func(t Task, now time.Time) (Task, []Event, error) {
 			return t.pause(req.Reason, req.Notes, now)
 		})
 	})
@@ -105,8 +66,8 @@ type ResumeResult struct {
 // Resume makes a task the caller's active one, and ends its pause if it has one.
 // If no machine holds the task, this one fetches its work and holds it from then on.
 func (s *Service) Resume(ctx context.Context, id string) (res ResumeResult, err error) {
-	res.Result, err = s.do(ctx, id, func(c *call) error {
-		err := c.taking(ctx, func(t Task, now time.Time) (Task, []Event, error) {
+	res.Result, err = s.withRecoveredTask(ctx, id, func(c *call) error {
+		err := acquireAndUpdate(ctx, c, func(t Task, now time.Time) (Task, []Event, error) {
 			res.Ended = t.Pause
 			return t.resume(now)
 		})
@@ -132,8 +93,8 @@ func (s *Service) Cancel(ctx context.Context, req CancelRequest) (Result, error)
 	if err := cmp.Or(req.check(), checkText("reason", req.Reason, maxText)); err != nil {
 		return Result{}, err
 	}
-	return s.do(ctx, req.TaskID, func(c *call) error {
-		return c.updateFromAfar(ctx, func(t Task, now time.Time) (Task, []Event, error) { return t.cancel(req, now) })
+	return s.asPerson().withRecoveredTask(ctx, req.TaskID, func(c *call) error {
+		return c.recordDecision(ctx, func(t Task, now time.Time) (Task, []Event, error) { return t.cancel(req, now) })
 	})
 }
 
@@ -161,7 +122,7 @@ type AmendResult struct {
 // ahead of the old ones in a step with protected files. Either kind replaces
 // one that is still waiting.
 func (s *Service) Amend(ctx context.Context, req AmendRequest) (res AmendResult, err error) {
-	res.Result, err = s.do(ctx, req.TaskID, func(c *call) error {
+	res.Result, err = s.withRecoveredTask(ctx, req.TaskID, func(c *call) error {
 		var was *Request
 		err := c.update(ctx, func(t Task, now time.Time) (Task, []Event, error) {
 			a, _ := t.compare(req.Phases) // amend reports the same error
@@ -175,7 +136,7 @@ func (s *Service) Amend(ctx context.Context, req AmendRequest) (res AmendResult,
 		if was != nil && (res.Waiting == nil || res.Waiting.ID != was.ID) {
 			c.warnf("this replaces %s, which was still waiting", was.ID)
 		}
-		c.warnings = append(c.warnings, unmeetable(req.Phases)...)
+		c.warnings = append(c.warnings, methodsWithoutChecks(req.Phases)...)
 		return nil
 	})
 	return res, err
@@ -186,17 +147,17 @@ func (s *Service) Relate(ctx context.Context, id, relatedID string) (Result, err
 	if err := checkTaskID("related_task_id", relatedID); err != nil {
 		return Result{}, err
 	}
-	return s.do(ctx, id, func(c *call) error {
+	return s.withRecoveredTask(ctx, id, func(c *call) error {
 		if exists, err := s.exists(ctx, relatedID); err != nil {
 			return err
 		} else if !exists {
 			return Errorf(ErrNotFound, "related_task_id: there is no task %s", relatedID).then(ActionList)
 		}
-		return c.update(ctx, quietly(func(t Task) (Task, error) { return t.relate(relatedID) }))
+		return c.update(ctx, withEvent(Event{Kind: EventRelate, Reason: "add " + relatedID}, func(t Task) (Task, error) { return t.relate(relatedID) }))
 	})
 }
 
 // Unrelate removes a link, whether or not the other task still exists.
 func (s *Service) Unrelate(ctx context.Context, id, relatedID string) (Result, error) {
-	return s.change(ctx, id, quietly(func(t Task) (Task, error) { return t.unrelate(relatedID) }))
+	return s.updateTask(ctx, id, withEvent(Event{Kind: EventRelate, Reason: "remove " + relatedID}, func(t Task) (Task, error) { return t.unrelate(relatedID) }))
 }

@@ -38,44 +38,13 @@ func (s *Service) Brainstorm(ctx context.Context, req BrainstormRequest) (res Br
 		}
 		return t, events, err
 	}
-	res.Result, err = s.do(ctx, req.TaskID, func(c *call) error {
-		if req.By != "" && len(req.Options) == 0 { // a person's choice
-			return c.updateFromAfar(ctx, next)
-		}
-		return c.update(ctx, next)
-	})
+	if req.By == "" || len(req.Options) > 0 {
+		res.Result, err = s.updateTask(ctx, req.TaskID, next)
+		return res, err
+	}
+	// This is a person's choice.
+	res.Result, err = s.asPerson().withRecoveredTask(ctx, req.TaskID, func(c *call) error { return c.recordDecision(ctx, next) })
 	return res, err
-}
-
-func (t Task) brainstorm(req BrainstormRequest, now time.Time) (_ Task, events []Event, err error) {
-	if err = t.workable(); req.By != "" && t.Status == Paused {
-		err = t.sound()
-	}
-	for _, o := range req.Options {
-		err = cmp.Or(err, checkOption("options", o))
-	}
-	if err != nil {
-		return t, nil, err
-	}
-	state := &t.Work.Method.Brainstorm
-	if len(req.Options) > 0 {
-		if *state, err = state.Offer(req.Options, t.Step().Methodology); err != nil {
-			return t, nil, invalidf("%w", err)
-		}
-		events = append(events, t.event(now, Event{Kind: EventOptions, Actor: req.Actor}))
-	}
-	if req.Choice == nil {
-		return t, events, nil
-	}
-	if *state, err = state.Choose(*req.Choice); err != nil {
-		return t, nil, invalidf("%w", err)
-	}
-	t.Work.Submission = nil
-	return t, append(events, t.event(now, Event{Kind: EventChoice, Actor: req.Actor, Reason: state.Choice.String()})), checkOption("design", req.Choice.Option)
-}
-
-func checkOption(field string, o methodology.Option) error {
-	return cmp.Or(checkText(field+" title", o.Title, maxName), checkText(field+" description", o.Description, maxText))
 }
 
 // A DebugRequest records a hypothesis, the fix for the current one, or both.
@@ -91,34 +60,13 @@ type DebugRequest struct {
 // back from a fix that was wrong. An empty request only checks that the step
 // can be worked on.
 func (s *Service) Debug(ctx context.Context, req DebugRequest) (Result, error) {
-	return s.change(ctx, req.TaskID, func(t Task, now time.Time) (Task, []Event, error) {
+	return s.updateTask(ctx, req.TaskID, func(t Task, now time.Time) (Task, []Event, error) {
 		t, err := t.debug(req)
 		if req.Hypothesis == "" && req.Fix == "" {
 			return t, nil, err
 		}
 		return t, []Event{t.event(now, Event{Kind: EventDebug, Actor: req.Actor, Reason: cmp.Or(req.Fix, req.Hypothesis)})}, err
 	})
-}
-
-// maxFinding keeps a list of rejected hypotheses small.
-const maxFinding = 8 << 10
-
-func (t Task) debug(req DebugRequest) (Task, error) {
-	err := cmp.Or(t.workable(), checkText("hypothesis", req.Hypothesis, maxFinding), checkText("fix_description", req.Fix, maxFinding))
-	if err != nil {
-		return t, err
-	}
-	state := &t.Work.Method.Debug
-	if req.Hypothesis != "" {
-		*state, err = state.Suppose(req.Hypothesis)
-	}
-	if req.Fix != "" && err == nil {
-		*state, err = state.Fixed(req.Fix)
-	}
-	if err != nil {
-		return t, invalidf("%w", err)
-	}
-	return t, nil
 }
 
 // A MetricsResult is the outcome of [Service.Metrics].
@@ -133,8 +81,8 @@ func (s *Service) Metrics(ctx context.Context, id string, scope metrics.Scope) (
 	if scope != metrics.Step && scope != metrics.Phase && scope != metrics.Task {
 		return res, invalidf("scope: %q is not one of step, phase, task", scope)
 	}
-	res.Result, err = s.read(ctx, id, func(c *call) error {
-		err := c.recount(ctx)
+	res.Result, err = s.withTask(ctx, id, func(c *call) error {
+		err := c.transaction.codec.updateTotals(ctx, &c.document)
 		res.Report = c.task.Metrics(scope)
 		return err
 	})

@@ -3,10 +3,8 @@ package task
 import (
 	"cmp"
 	"context"
-	"strings"
 	"time"
 
-	"github.com/longhaul/longhaul/internal/backstage"
 	"github.com/longhaul/longhaul/internal/pure/text"
 	"github.com/longhaul/longhaul/methodology"
 )
@@ -24,9 +22,10 @@ type PlanRequest struct {
 
 // Plan adds subtasks to the current step. It refuses unknown dependencies and cycles.
 func (s *Service) Plan(ctx context.Context, req PlanRequest) (Result, error) {
-	return s.change(ctx, req.TaskID, func(t Task, now time.Time) (Task, []Event, error) {
+	return s.updateTask(ctx, req.TaskID, func(t Task, now time.Time) (Task, []Event, error) {
+		before := len(t.Work.Plan.All())
 		t, err := t.plan(req, now)
-		return t, nil, err
+		return t, []Event{t.event(now, Event{Kind: EventPlan, Reason: "add " + text.Count(len(t.Work.Plan.All())-before, "subtask")})}, err
 	})
 }
 
@@ -54,18 +53,18 @@ type SubtaskResult struct {
 // back. The holder's later calls renew the lease; anyone's frees it once it has
 // run out.
 func (s *Service) Claim(ctx context.Context, req ClaimRequest) (SubtaskResult, error) {
-	return s.claim(ctx, req, backstage.Taker{})
+	return s.claim(ctx, req, ClaimOptions{})
 }
 
-func (s *Service) claim(ctx context.Context, req ClaimRequest, taker backstage.Taker) (res SubtaskResult, err error) {
+func (s *Service) claim(ctx context.Context, req ClaimRequest, how ClaimOptions) (res SubtaskResult, err error) {
 	if req.LeaseSeconds < 0 || req.LeaseSeconds > maxTimeoutSeconds {
 		return res, invalidf("lease_seconds: must be from 1 to %d", maxTimeoutSeconds)
 	}
-	res.Result, err = s.do(ctx, req.TaskID, func(c *call) error {
+	res.Result, err = s.withRecoveredTask(ctx, req.TaskID, func(c *call) error {
 		var i int
 		var warnings []string
 		err := c.update(ctx, func(t Task, now time.Time) (_ Task, events []Event, err error) {
-			t, events, i, warnings, err = t.claim(req, taker, s.caller.Profile, now)
+			t, events, i, warnings, err = t.claim(req, how, s.caller.Profile, now)
 			return t, events, err
 		})
 		if err == nil {
@@ -80,19 +79,29 @@ func (s *Service) claim(ctx context.Context, req ClaimRequest, taker backstage.T
 // signs of life that are no calls, such as turns, and does no I/O unless a lease
 // is half gone.
 func (s *Service) KeepLeases(ctx context.Context, t Task) error {
+	if err := s.checkInitialized(); err != nil {
+		return err
+	}
 	if !t.leasesDue(s.caller.Profile, s.now()) {
 		return nil
 	}
-	_, err := s.read(ctx, t.ID, func(c *call) error { return c.keepLeases(ctx) })
+	_, err := s.withTask(ctx, t.ID, func(c *call) error { return c.updateLeases(ctx) })
 	return err
 }
 
-func (c *call) keepLeases(ctx context.Context) error {
-	if !c.task.leasesDue(c.caller.Profile, c.now()) || c.task.books.Closing != nil || c.away() {
+func (c *call) updateLeases(ctx context.Context) error {
+	renewing := c.caller.Profile
+	if c.forPerson {
+		renewing = ""
+	}
+	if !c.task.leasesDue(renewing, c.now()) || c.task.meta.Closing != nil {
 		return nil
 	}
-	return c.update(ctx, func(t Task, now time.Time) (Task, []Event, error) {
-		return t.keepLeases(c.caller.Profile, now), nil, nil
+	return c.owner.ifHolder(func() error {
+		return c.update(ctx, func(t Task, now time.Time) (Task, []Event, error) {
+			t, events := t.updateLeases(renewing, now)
+			return t, events, nil
+		})
 	})
 }
 
@@ -115,7 +124,7 @@ type UpdateSubtaskRequest struct {
 // only if its commands pass; if not, the error matches [ErrBlocked]. One that is
 // in a worktree is done through package orchestrate, which merges it.
 func (s *Service) UpdateSubtask(ctx context.Context, req UpdateSubtaskRequest) (res SubtaskResult, err error) {
-	res.Result, err = s.do(ctx, req.TaskID, func(c *call) error {
+	res.Result, err = s.withRecoveredTask(ctx, req.TaskID, func(c *call) error {
 		i, err := c.task.reportable(req, s.caller.Profile)
 		if err != nil {
 			return err
@@ -125,54 +134,38 @@ func (s *Service) UpdateSubtask(ctx context.Context, req UpdateSubtaskRequest) (
 			if subtask.InWorktree {
 				return Errorf(ErrUnsupported, "subtask %s has a worktree, which this host cannot merge", subtask.ID)
 			}
-			if res.Checks, err = c.checkSubtask(ctx, subtask, req.Progress); err != nil {
+			if res.Checks, err = checkSubtask(ctx, c, subtask, req.Progress); err != nil {
 				return err
 			}
 		}
-		return c.recordReport(ctx, req, subtask, &res)
+		return recordReport(ctx, c, req, subtask, &res)
 	})
 	return res, err
 }
 
-func (c *call) checkSubtask(ctx context.Context, s Subtask, progress func(Progress)) ([]CheckResult, error) {
+func checkSubtask(ctx context.Context, c *call, s Subtask, progress func(Progress)) ([]CheckResult, error) {
 	if len(s.Commands) == 0 {
 		return nil, nil
 	}
-	if err := c.anchor(ctx); err != nil {
+	if err := c.ensureBase(ctx); err != nil {
 		return nil, err
 	}
-	run, err := c.runTraced(ctx, s.Commands, progress)
+	step := c.task.Step()
+	run, err := checkRun{call: c, step: step, subtaskID: s.ID, progress: progress}.inWorkTree(ctx, s.Commands)
 	if err != nil {
 		return nil, err
 	}
-	err = c.update(context.WithoutCancel(ctx), quietly(func(t Task) (Task, error) {
-		t, _, _ = t.absorb(run.footprint)
+	err = c.update(context.WithoutCancel(ctx), withoutEvents(func(t Task) (Task, error) {
+		t, _, _ = t.recordByProducts(run.footprint, step.ID)
 		return t, nil
 	}))
 	return run.results, cmp.Or(run.err, err, checkFailure("subtask "+s.ID+" is not done", run.results))
 }
 
-// checkFailure returns a refusal that shows the first failure in results, or nil if there is none.
-func checkFailure(lead string, results []CheckResult) error {
-	failure := firstFailure(results)
-	if failure == nil {
-		return nil
-	}
-	refused := blockedBy(lead, blocker(BlockFailed, ActionPlanUpdate, "%s", failure))
-	if output := strings.TrimSpace(failure.Stdout + failure.Stderr); output != "" {
-		refused.Message += ", saying:\n" + text.Tail(output, 2*storedOutput) + "\n"
-	}
-	return refused
-}
-
 // recordReport stores a report, unless the subtask has changed hands since it was checked.
-func (c *call) recordReport(ctx context.Context, req UpdateSubtaskRequest, checked Subtask, res *SubtaskResult) error {
+func recordReport(ctx context.Context, c *call, req UpdateSubtaskRequest, checked Subtask, res *SubtaskResult) error {
 	req.StepID = cmp.Or(req.StepID, c.task.StepID)
-	apply := c.update
-	if req.Status == SubtaskDone {
-		apply = c.publishing
-	}
-	return apply(ctx, func(t Task, now time.Time) (Task, []Event, error) {
+	record := func(t Task, now time.Time) (Task, []Event, error) {
 		i, err := t.reportable(req, c.caller.Profile)
 		if err != nil {
 			return t, nil, err
@@ -183,5 +176,9 @@ func (c *call) recordReport(ctx context.Context, req UpdateSubtaskRequest, check
 		t, events := t.updateSubtask(i, req, now)
 		res.Subtask = t.Work.Plan.Subtasks[i]
 		return t, events, nil
-	})
+	}
+	if req.Status == SubtaskDone {
+		return publishThenUpdate(ctx, c, record)
+	}
+	return c.update(ctx, record)
 }

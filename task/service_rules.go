@@ -2,11 +2,10 @@ package task
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
-	"fmt"
+	"reflect"
+	"time"
 
-	"github.com/longhaul/longhaul/internal/format/sagfile"
 	"github.com/longhaul/longhaul/rules"
 )
 
@@ -22,7 +21,10 @@ type RulesResult struct {
 // GlobalRules returns the rules of the pool. If they cannot be read, it returns
 // the built-ins with a warning.
 func (s *Service) GlobalRules(ctx context.Context) (RulesResult, error) {
-	global, err := s.loadRules(ctx)
+	if err := s.checkInitialized(); err != nil {
+		return RulesResult{}, err
+	}
+	global, err := s.codec().loadRules(ctx)
 	if errors.Is(err, ErrCorrupt) || errors.Is(err, ErrUnsupported) {
 		global.warnings, err = append(global.warnings, err.Error()), nil
 	}
@@ -31,16 +33,20 @@ func (s *Service) GlobalRules(ctx context.Context) (RulesResult, error) {
 
 // Rules returns a task with the rules in force for it. It does not run git.
 func (s *Service) Rules(ctx context.Context, id string) (RulesResult, error) {
-	return s.withRules(ctx, s.read, id, func(*call, *RulesResult) error { return nil })
+	return s.withRules(ctx, s.withTask, id, func(*call, *RulesResult) error { return nil })
 }
 
 // EditRules changes the rules of one task.
 func (s *Service) EditRules(ctx context.Context, id string, edit rules.Edit) (RulesResult, error) {
-	return s.withRules(ctx, s.do, id, func(c *call, res *RulesResult) error {
-		return c.update(ctx, quietly(func(t Task) (_ Task, err error) {
+	return s.withRules(ctx, s.withRecoveredTask, id, func(c *call, res *RulesResult) error {
+		return c.update(ctx, func(t Task, now time.Time) (_ Task, events []Event, err error) {
+			before := t.Rules
 			t.Rules, res.Edited, err = edit.ApplyToTask(res.Rules, t.Rules)
-			return t, refuseEdit(err)
-		}))
+			if !reflect.DeepEqual(t.Rules, before) {
+				events = []Event{t.event(now, Event{Kind: EventRules, Reason: string(edit.Op) + " " + res.Edited.ID})}
+			}
+			return t, events, refuseEdit(err)
+		})
 	})
 }
 
@@ -62,8 +68,12 @@ func (s *Service) withRules(
 
 // EditGlobalRules changes the rules of every task in the pool.
 func (s *Service) EditGlobalRules(ctx context.Context, edit rules.Edit) (res RulesResult, err error) {
+	if err := s.checkInitialized(); err != nil {
+		return res, err
+	}
 	for range maxAttempts {
-		if err = s.editGlobalRules(ctx, edit, &res); !errors.Is(err, ErrConflict) {
+		err = s.editGlobalRules(ctx, edit, &res)
+		if !errors.Is(err, ErrConflict) {
 			break
 		}
 	}
@@ -71,23 +81,14 @@ func (s *Service) EditGlobalRules(ctx context.Context, edit rules.Edit) (res Rul
 }
 
 func (s *Service) editGlobalRules(ctx context.Context, edit rules.Edit, res *RulesResult) error {
-	global, err := s.loadRules(ctx)
+	global, err := s.codec().loadRules(ctx)
 	if res.Warnings = append(res.Warnings, global.warnings...); err != nil {
 		return err
 	}
 	if res.Rules, res.Edited, err = edit.ApplyGlobal(global.rules); err != nil {
 		return refuseEdit(err)
 	}
-	doc, err := sagfile.Encode(global.record.Doc, sagfile.Rules[rules.Override]{
-		Version: json.Number(fmt.Sprint(sagfile.RulesVersion)),
-		Rules: sagfile.Listed(convert(res.Rules, func(r rules.Rule) rules.Override {
-			return rules.Override{ID: r.ID, Content: r.Content, Category: r.Category, Enabled: &r.Enabled}
-		})),
-	})
-	if err != nil {
-		return err
-	}
-	return s.store.SaveRules(ctx, doc, global.record.Revision)
+	return s.codec().saveRules(ctx, global, res.Rules)
 }
 
 func refuseEdit(err error) error {
@@ -100,33 +101,4 @@ func refuseEdit(err error) error {
 		return Errorf(ErrExists, "%w", err)
 	}
 	return invalidf("%w", err)
-}
-
-// globalRules is the pool's list, with the record that it came from.
-type globalRules struct {
-	rules    []rules.Rule
-	record   Record
-	warnings []string
-}
-
-// loadRules returns the built-ins if the pool has no rules of its own, and
-// also, along with an error, if it has some that cannot be read.
-func (s *Service) loadRules(ctx context.Context) (globalRules, error) {
-	record, err := s.store.LoadRules(ctx)
-	g := globalRules{rules: rules.Builtin(), record: record, warnings: record.Warnings}
-	if err != nil || record.Revision == "" {
-		return g, err
-	}
-	file, err := sagfile.Decode[sagfile.Rules[rules.Override]](record.Doc)
-	if version, _ := file.Version.Float64(); version > sagfile.RulesVersion {
-		return g, Errorf(ErrUnsupported, "the global rules are %w (version %s); update Longhaul to use them", sagfile.ErrNewer, file.Version)
-	}
-	if err != nil {
-		return g, Errorf(ErrCorrupt, "the global rules cannot be read: %w; mend or remove the pool's .rules.json", err)
-	}
-	if file.Rules == nil {
-		return g, Errorf(ErrCorrupt, `the global rules have no list under "rules"; mend or remove the pool's .rules.json`)
-	}
-	g.rules = rules.Merge(nil, file.Rules)
-	return g, nil
 }

@@ -5,7 +5,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/longhaul/longhaul/internal/format/sagfile"
 	"github.com/longhaul/longhaul/methodology"
 	"github.com/longhaul/longhaul/rules"
 	"github.com/longhaul/longhaul/task/internal/tally"
@@ -72,7 +71,7 @@ type Task struct {
 	// Rules lies over the pool's global rules.
 	Rules []rules.Override
 
-	books      books
+	meta       metadata
 	executions []string // the ids of all pauses
 }
 
@@ -91,33 +90,45 @@ type Work struct {
 	Feedback *Decision `json:"feedback,omitempty"`
 }
 
-// books is the bookkeeping that is stored, but is no concern of a reader.
-type books struct {
+// A Submission is an agent's word that it has done a whole step. It proves
+// nothing: it only tells a driver that starts again not to repeat the work. A
+// person's feedback or choice, or a review that asks for changes, withdraws it.
+type Submission struct {
+	Summary string    `json:"summary,omitempty"`
+	At      time.Time `json:"at"`
+}
+
+// metadata is stored with a task, but is no concern of a reader.
+type metadata struct {
 	// FirstBranch receives the result of a task with its own repository.
 	FirstBranch string `json:"first_branch,omitempty"`
 	// Inherited counts the steps that were over before Longhaul saw the task.
 	Inherited int `json:"inherited_steps,omitempty"`
 	// Asked counts the protect and amend requests, which take their ids from it.
-	Asked      int          `json:"asked,omitempty"`
-	ByProducts []byProduct  `json:"by_products,omitempty"`
-	Guard      guard        `json:"guard,omitzero"`
-	Amendment  []Phase      `json:"amendment,omitempty"`
-	Closing    *reservation `json:"closing,omitempty"`
-	Totals     tally.Totals `json:"totals,omitempty"`
+	Asked      int             `json:"asked,omitempty"`
+	ByProducts []byProduct     `json:"by_products,omitempty"`
+	Approvals  approvals       `json:"guard,omitzero"`
+	Amendment  []Phase         `json:"amendment,omitempty"`
+	Closing    *pendingClosure `json:"closing,omitempty"`
+	Totals     tally.Totals    `json:"totals,omitempty"`
 	// LastHolder is the machine that let go of the task, until one takes it.
 	LastHolder string `json:"last_holder,omitempty"`
 }
 
-// A guard holds what people have allowed in the current step.
-type guard struct {
+// approvals holds what people have been asked and have allowed in the current step.
+type approvals struct {
 	// IgnoreRules is [Repo.IgnoreRules] as it was when the step began.
 	IgnoreRules string `json:"ignore_rules,omitempty"`
 	// Allowed holds protected files in the state that was approved.
 	Allowed []File `json:"allowed,omitempty"`
 	// Approval is the gate's, given while the task was paused or from another machine.
 	Approval *Decision `json:"approval,omitempty"`
-	// Note is what the advance that asked the gate wanted in the commit.
-	Note note `json:"note,omitzero"`
+	// ProtectTree is the content when the waiting protect request was asked.
+	ProtectTree string `json:"protect_tree,omitempty"`
+	// OptionsAt is when a brainstorm's options were put to a person.
+	OptionsAt time.Time `json:"options_at,omitzero"`
+	// CommitText is what the advance that asked the gate wanted in the commit.
+	CommitText commitText `json:"note,omitzero"`
 }
 
 // Phase returns the current phase, or the zero Phase if the position is invalid.
@@ -140,6 +151,9 @@ func (t Task) Step() Step {
 	return Step{}
 }
 
+// noName stands for the name of a phase or step that cannot be found.
+const noName = "—"
+
 // Summary returns the task's line in a listing.
 func (t Task) Summary() Summary {
 	step := t.Step()
@@ -148,20 +162,20 @@ func (t Task) Summary() Summary {
 	}
 	return Summary{
 		ID: t.ID, Name: t.Name, Status: t.Status, Workdir: t.Workdir, Holder: t.Holder, UpdatedAt: t.UpdatedAt,
-		Phase: cmp.Or(t.Phase().Name, t.PhaseID, sagfile.NoName), Step: cmp.Or(step.Name, sagfile.NoName),
+		Phase: cmp.Or(t.Phase().Name, t.PhaseID, noName), Step: cmp.Or(step.Name, noName),
 	}
 }
 
 // Metrics returns the figures for the current step, its phase or the whole task.
 func (t Task) Metrics(scope metrics.Scope) metrics.Report {
-	return t.books.Totals.Report(scope, t.key())
+	return t.meta.Totals.Report(scope, t.key())
 }
 
 func (t Task) key() tally.Key { return tally.Key{PhaseID: t.PhaseID, StepID: t.StepID} }
 
-// position returns the index of the current step among slots, or -1.
-func (t Task) position(slots []slot) int {
-	return slices.IndexFunc(slots, func(s slot) bool { return s.phaseID == t.PhaseID && s.ID == t.StepID })
+// position returns the index of the current step among steps, or -1.
+func (t Task) position(steps []phaseStep) int {
+	return slices.IndexFunc(steps, func(s phaseStep) bool { return s.phaseID == t.PhaseID && s.ID == t.StepID })
 }
 
 // Fault returns why the stored phases or position cannot be worked on, or nil.
@@ -176,49 +190,62 @@ func (t Task) Fault() error {
 	return nil
 }
 
-// unfinished refuses a task that has ended.
-func (t Task) unfinished() error {
+// checkUnfinished refuses a task that has ended.
+func (t Task) checkUnfinished() error {
 	if t.Status.Finished() {
 		return Errorf(ErrConflict, "task %s is %s and cannot change; create a new task for further work", t.ID, t.Status)
 	}
 	return nil
 }
 
-// running refuses a task that is not active.
-func (t Task) running() error {
+// checkActive refuses a task that is not active.
+func (t Task) checkActive() error {
 	switch t.Status {
 	case Active:
 		return nil
 	case Paused:
 		return Errorf(ErrBlocked, "task %s is paused; resume it first", t.ID).then(ActionResume)
 	case Completed, Cancelled:
-		return t.unfinished()
+		return t.checkUnfinished()
 	default:
 		return Errorf(ErrCorrupt, "task %s has the unknown status %q; set it to active in its state file, or cancel the task", t.ID, t.Status)
 	}
 }
 
-// sound refuses a task with a [Task.Fault].
-func (t Task) sound() error {
+// checkValid refuses a task with a [Task.Fault].
+func (t Task) checkValid() error {
 	if fault := t.Fault(); fault != nil {
 		return Errorf(ErrInvalid, "task %s is stored with invalid phases (%w); repair them with amend", t.ID, fault).then(ActionAmend)
 	}
 	return nil
 }
 
-// workable refuses a task on whose current step no work can be done.
-func (t Task) workable() error {
-	if err := t.running(); err != nil {
+// checkWorkable refuses a task on whose current step no work can be done.
+func (t Task) checkWorkable() error {
+	if err := t.checkActive(); err != nil {
 		return err
 	}
-	return t.sound()
+	return t.checkValid()
+}
+
+// checkAtStep refuses a call that was meant for a step which is over.
+func (t Task) checkAtStep(from string) error {
+	if t.StepID == from {
+		return nil
+	}
+	for _, s := range flatten(t.Phases) {
+		if s.ID == from {
+			return Errorf(ErrConflict, "task %s is at step %s, not %s, so this call had no effect", t.ID, t.StepID, from).then(ActionStatus)
+		}
+	}
+	return invalidf("from_step: task %s has no step %q; it is at step %s", t.ID, from, t.StepID).then(ActionStatus)
 }
 
 // enter moves to a step and gives it fresh state.
-func (t Task) enter(s slot, base, ignoreRules string) Task {
+func (t Task) enter(s phaseStep, base, ignoreRules string) Task {
 	t.PhaseID, t.StepID = s.phaseID, s.ID
 	t.Work = Work{Base: base}
-	t.books.Guard = guard{IgnoreRules: ignoreRules}
+	t.meta.Approvals = approvals{IgnoreRules: ignoreRules}
 	return t.withdraw(RequestGate).withdraw(RequestProtect)
 }
 

@@ -188,7 +188,7 @@ func checkNewPhases(phases, old []Phase, root string) error {
 		}
 		for s, step := range phase.Steps {
 			v := step.Verification
-			if slices.ContainsFunc(oldSteps, func(o slot) bool { return o.ID == step.ID && sameChecks(o.Verification, v) }) {
+			if slices.ContainsFunc(oldSteps, func(o phaseStep) bool { return o.ID == step.ID && sameChecks(o.Verification, v) }) {
 				continue
 			}
 			at := fmt.Sprintf("phases[%d].steps[%d].verification", p, s)
@@ -233,8 +233,8 @@ func relativeDir(root, dir string) (string, error) {
 	return "", errors.New("cwd: " + dir + " is outside the work tree; give a path relative to it")
 }
 
-// unmeetable warns of methods that ask for checks which the step does not have.
-func unmeetable(phases []Phase) []string {
+// methodsWithoutChecks warns of methods that ask for checks which the step does not have.
+func methodsWithoutChecks(phases []Phase) []string {
 	var warnings []string
 	for _, s := range flatten(phases) {
 		m := s.Methodology

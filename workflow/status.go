@@ -41,6 +41,9 @@ var (
 // Status reads the project, also if the workflow is disabled. Nudges counts
 // those of the given sessions.
 func (w *Workflow) Status(ctx context.Context, sessions ...Session) (Status, error) {
+	if w.fsys == nil {
+		return Status{}, errUninitialized
+	}
 	todo, err := w.digest(ctx, w.find(todoName))
 	if err != nil {
 		return Status{}, err

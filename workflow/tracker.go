@@ -27,6 +27,9 @@ func (w *Workflow) Trackers(ctx context.Context) (string, error) {
 // TrackersWithin is [Workflow.Trackers] with the cap lowered until the whole
 // takes at most limit bytes. It is empty if there is no room.
 func (w *Workflow) TrackersWithin(ctx context.Context, limit int) (string, error) {
+	if w.fsys == nil {
+		return "", errUninitialized
+	}
 	var names []string
 	var digests []*digest
 	for _, name := range []string{w.find(todoName), w.find(roadmapName)} {

@@ -51,6 +51,8 @@ type Workflow struct {
 	maxChars int
 }
 
+var errUninitialized = errors.New("this Workflow is empty; make one with workflow.New")
+
 // New returns the Workflow of the project in fsys. cfg may be nil.
 func New(fsys fs.FS, cfg *Config) (*Workflow, error) {
 	c := Config{Enabled: new(true), DocsDir: "docs", MaxChars: 6000}.Merge(*cmp.Or(cfg, &Config{}))

@@ -42,7 +42,7 @@ type Options struct {
 	Logger *zap.Logger
 }
 
-// A Store is a [task.SideFileStore] and a [task.Stamper] in a directory.
+// A Store is a [task.Store] in a directory, with every optional interface of that port.
 type Store struct {
 	dir string
 	log *zap.Logger
@@ -53,7 +53,7 @@ type Store struct {
 // New returns the Store in dir, which is created by the first write. opts may be nil.
 func New(dir string, opts *Options) (*Store, error) {
 	if dir == "" {
-		return nil, task.Errorf(task.ErrInvalid, "the pool needs a directory")
+		return nil, errNoDirectory()
 	}
 	dir, err := filepath.Abs(dir)
 	if err != nil {
@@ -65,9 +65,14 @@ func New(dir string, opts *Options) (*Store, error) {
 	return &Store{dir: dir, log: cmp.Or(cmp.Or(opts, &Options{}).Logger, zap.NewNop()), watched: lru.New[watch](maxWatches)}, nil
 }
 
+func errNoDirectory() error { return task.Errorf(task.ErrInvalid, "the pool needs a directory") }
+
 // inPool runs fn on the pool's directory, out of which no link can lead. If the
 // pool does not exist the error matches [fs.ErrNotExist].
 func (s *Store) inPool(fn func(*os.Root) error) error {
+	if s.dir == "" {
+		return errNoDirectory()
+	}
 	root, err := os.OpenRoot(s.dir)
 	if err != nil {
 		return err
@@ -81,6 +86,9 @@ const lockPatience = time.Minute
 
 // locked is inPool with the lock of the given name held. It creates the pool.
 func (s *Store) locked(ctx context.Context, name string, fn func(*os.Root) error) error {
+	if s.dir == "" {
+		return errNoDirectory()
+	}
 	ctx, cancel := context.WithTimeout(ctx, lockPatience)
 	defer cancel()
 	unlock, err := filelock.Lock(ctx, filepath.Join(s.dir, ownDir, "locks", name))

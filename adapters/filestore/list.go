@@ -12,7 +12,6 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/longhaul/longhaul/internal/format/sagfile"
 	"github.com/longhaul/longhaul/internal/pure/ident"
 	"github.com/longhaul/longhaul/task"
 )
@@ -47,7 +46,7 @@ func (s *Store) summarize(ctx context.Context, root *os.Root, entry fs.DirEntry)
 	if entry.IsDir() && ident.Task(id) {
 		// A healthy state needs none of Load's care.
 		if doc, err := root.ReadFile(id + "/" + stateName); err == nil {
-			if summary, err := summaryOf(id, task.Record{Doc: doc}); err == nil {
+			if summary, err := task.Summarize(id, doc); err == nil {
 				return summary
 			}
 		}
@@ -61,17 +60,10 @@ func (s *Store) summarize(ctx context.Context, root *os.Root, entry fs.DirEntry)
 	if err != nil {
 		return task.Summary{ID: id, Status: task.Unreadable, Problem: err.Error()}
 	}
-	summary, err := summaryOf(id, record)
+	summary, err := task.Summarize(id, record.Doc)
 	if err != nil {
 		return task.Summary{ID: id, Status: task.Unreadable, Problem: fmt.Sprintf("%s: %v", filepath.Join(s.dir, id, stateName), err)}
 	}
+	summary.Warnings = record.Warnings
 	return summary
-}
-
-func summaryOf(id string, record task.Record) (task.Summary, error) {
-	sum, err := sagfile.Summarize(record.Doc)
-	return task.Summary{
-		ID: id, Name: sum.Name, Status: task.Status(sum.Status), Phase: sum.Phase, Step: sum.Step,
-		Workdir: sum.Workdir, Holder: sum.Holder, UpdatedAt: sum.UpdatedAt, Warnings: record.Warnings,
-	}, err
 }

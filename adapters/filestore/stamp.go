@@ -22,6 +22,9 @@ type watch struct {
 
 // Stamp implements [task.Stamper] with three calls of stat.
 func (s *Store) Stamp(ctx context.Context, profile string) (string, error) {
+	if s.dir == "" {
+		return "", errNoDirectory()
+	}
 	w, scoped := s.watched.Get(profile), ident.IsScope(profile)
 	if w == (watch{}) {
 		w = watch{active: filepath.Join(s.dir, activeName), rules: filepath.Join(s.dir, rulesName)}

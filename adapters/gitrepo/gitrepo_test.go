@@ -3,6 +3,7 @@ package gitrepo
 import (
 	"context"
 	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 
@@ -10,6 +11,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/longhaul/longhaul/internal/testrig/testenv"
+	"github.com/longhaul/longhaul/orchestrate"
+	"github.com/longhaul/longhaul/orchestrate/orchestratetest"
 	"github.com/longhaul/longhaul/task"
 	"github.com/longhaul/longhaul/task/tasktest"
 )
@@ -63,6 +66,35 @@ func TestConformanceInPlace(t *testing.T) {
 		w := workspace(t, true)
 		dir := testenv.Dir{T: t, Path: w.Own("t").Dir()}
 		return tasktest.RepoFixture{Repo: readsByProgram{w.InPlace(dir.Path), w.Own("t")}, Write: dir.Write, Remove: dir.Remove}
+	})
+}
+
+func TestWorktreesConform(t *testing.T) {
+	t.Parallel()
+	orchestratetest.TestWorktrees(t, func(t *testing.T) orchestratetest.Fixture {
+		w := workspace(t, true)
+		return orchestratetest.Fixture{
+			Worktrees: w, ID: orchestrate.RepoID{TaskID: "t"}, Repo: w.Own("t"),
+			Write: func(dir, path, content string) { testenv.Dir{T: t, Path: dir}.Write(path, content) },
+			Read: func(dir, path string) string {
+				data, _ := os.ReadFile(filepath.Join(dir, path)) // the suite expects "" for a missing file
+				return string(data)
+			},
+		}
+	})
+}
+
+func TestTheRemoteConforms(t *testing.T) {
+	t.Parallel()
+	tasktest.TestCarrier(t, func(t *testing.T) tasktest.CarrierFixture {
+		remote, err := NewRemote(filepath.Join(t.TempDir(), "{id}.git"), nil)
+		require.NoError(t, err)
+		machine := func() tasktest.Machine {
+			repo := workspace(t, true).Own("t")
+			dir := testenv.Dir{T: t, Path: repo.Dir()}
+			return tasktest.Machine{RepoFixture: tasktest.RepoFixture{Repo: repo, Write: dir.Write, Remove: dir.Remove}, Carrier: remote}
+		}
+		return tasktest.CarrierFixture{TaskID: "t", Here: machine(), There: machine()}
 	})
 }
 

@@ -8,10 +8,19 @@ import (
 	"time"
 
 	"github.com/longhaul/longhaul/internal/system/filelock"
+	"github.com/longhaul/longhaul/task"
 )
 
 // lockPatience allows for another caller's slow commit hooks.
 const lockPatience = 10 * time.Minute
+
+// checkInitialized keeps a Workspace that [New] did not make from writing in the current directory.
+func (w *Workspace) checkInitialized() error {
+	if w.pool == "" {
+		return task.Errorf(task.ErrInvalid, "this Workspace has no pool; make one with gitrepo.New")
+	}
+	return nil
+}
 
 func (w *Workspace) lockFile(name string) string {
 	return filepath.Join(w.pool, ".longhaul", "locks", name)
@@ -30,6 +39,9 @@ func (r *repo) Lock(ctx context.Context) (func(), error) {
 // lockNamed takes a lock under which git is run, and clears away the lock files
 // of any git command of ours that was killed.
 func (r *repo) lockNamed(ctx context.Context, name string) (func(), error) {
+	if err := r.workspace.checkInitialized(); err != nil {
+		return nil, err
+	}
 	unlock, err := filelock.Lock(ctx, r.workspace.lockFile(name))
 	if err != nil {
 		return nil, err

@@ -154,26 +154,13 @@ func (w *worktree) Observe(ctx context.Context, run func() error) (created, chan
 	if err != nil {
 		return nil, nil, err
 	}
-	before, err := c.Snapshot(ctx, c.ByProducts)
-	if err != nil {
-		return nil, nil, err
-	}
-	runErr := run()
-	ctx = context.WithoutCancel(ctx)
-	after, err := c.Snapshot(ctx, before.Omitted)
+	var runErr error
+	footprint, err := task.Trace(ctx, w.repo, c.ByProducts, func() { runErr = run() })
 	if err != nil {
 		return nil, nil, errors.Join(runErr, err)
 	}
-	changes, err := w.repo.Diff(ctx, before.Tree, after.Tree)
-	c.ByProducts = after.Omitted
-	for _, change := range changes {
-		if change.Kind == task.Added {
-			c.ByProducts, created = append(c.ByProducts, change.File), append(created, change.Path)
-		} else {
-			changed = append(changed, change.Path)
-		}
-	}
-	return created, changed, errors.Join(runErr, err, c.save())
+	c.ByProducts = footprint.ByProducts
+	return footprint.Created, footprint.Changed, errors.Join(runErr, c.save())
 }
 
 func (w *worktree) Commit(ctx context.Context, message string) (unresolved []string, err error) {

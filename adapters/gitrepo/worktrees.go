@@ -55,6 +55,9 @@ func (w *Workspace) LockMerges(ctx context.Context, id orchestrate.RepoID) (func
 
 // TryLockDriver implements [orchestrate.Worktrees].
 func (w *Workspace) TryLockDriver(_ context.Context, id orchestrate.RepoID) (func(), error) {
+	if err := w.checkInitialized(); err != nil {
+		return nil, err
+	}
 	unlock, err := filelock.TryLock(w.lockFile("driver-" + id.TaskID))
 	if unlock == nil && err == nil {
 		err = task.Errorf(task.ErrConflict, "another driver is running task %s; wait for it, or stop it first", id.TaskID)
@@ -122,6 +125,5 @@ func (w *Workspace) Patch(ctx context.Context, id orchestrate.RepoID, from, to s
 	if err := errors.Join(err, checkIDs(from, to)); err != nil {
 		return err
 	}
-	return c.git.withConfig("core.quotePath=false").stream(ctx, out,
-		"diff-tree", "-r", "--stat=100", "--patch", "--find-renames", "--no-color", "--no-textconv", "--no-ext-diff", from, to, "--")
+	return c.patch(ctx, from, to, out, "--stat=100")
 }

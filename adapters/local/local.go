@@ -1,14 +1,13 @@
 // Package local wires Longhaul's default adapters together in one call: a pool
 // of files, real git repositories, and checks in the system's shell.
 //
-// A host that wants a sandbox for checks, or its own git, builds its own
-// [task.Service] and [plugin.Plugin] the way [Open] does.
+// [Options] replaces the store, the runner of checks or the clock. A host with
+// its own git builds a [task.Service] and a [plugin.Plugin] the way [Open] does.
 package local
 
 import (
 	"cmp"
 	"context"
-	"time"
 
 	"go.uber.org/zap"
 
@@ -36,8 +35,14 @@ type Options struct {
 	Store task.Store
 	// Machine is [task.Options.Machine], for a Store that several hosts share.
 	Machine string
+	// Runner, if set, runs the checks, say in a sandbox. Nil is the system's shell.
+	Runner task.Runner
+	// Clock, if set, tells the time for events, leases and records.
+	Clock task.Clock
 	// OnEvent, if set, is told of each event once it is stored.
 	OnEvent func(context.Context, task.Event)
+	// OnOutput is [task.Options.OnOutput]: it gets what checks print, as they run.
+	OnOutput func(ctx context.Context, from task.Command, output []byte)
 	// Plugin holds the plugin's settings and other parts. Its Tasks and
 	// Worktrees must be nil, since Open makes them.
 	Plugin plugin.Options
@@ -79,8 +84,13 @@ func Open(dir string, opts *Options) (*Host, error) {
 		return nil, err
 	}
 	h := &Host{onEvent: opts.OnEvent, log: cmp.Or(opts.Logger, zap.NewNop())}
-	h.Tasks, err = task.NewService(store, workspace, shell.New(&shell.Options{Logger: opts.Logger}),
-		&task.Options{Profile: opts.Profile, Remote: opts.Remote, Machine: opts.Machine, OnEvent: h.handle})
+	runner := opts.Runner
+	if runner == nil {
+		runner = shell.New(&shell.Options{Logger: opts.Logger})
+	}
+	h.Tasks, err = task.NewService(store, workspace, runner, &task.Options{
+		Profile: opts.Profile, Remote: opts.Remote, Machine: opts.Machine, Clock: opts.Clock, OnEvent: h.handle, OnOutput: opts.OnOutput,
+	})
 	if err != nil {
 		return nil, err
 	}
@@ -98,15 +108,9 @@ func Open(dir string, opts *Options) (*Host, error) {
 	return h, nil
 }
 
-// handle retires the worktrees of a step that has ended, however it ended.
 func (h *Host) handle(ctx context.Context, e task.Event) {
-	if e.Kind == task.EventAdvance || e.Kind == task.EventCancel {
-		// A merge that holds the lock for long tidies up itself.
-		patience, cancel := context.WithTimeout(ctx, 30*time.Second)
-		defer cancel()
-		if warnings, err := h.Orchestrator.Tidy(patience, e.TaskID); err != nil || len(warnings) > 0 {
-			h.log.Warn("tidied worktrees", zap.String("task", e.TaskID), zap.Strings("warnings", warnings), zap.Error(err))
-		}
+	if warnings, err := h.Orchestrator.TidyAfter(ctx, e); err != nil || len(warnings) > 0 {
+		h.log.Warn("tidied worktrees", zap.String("task", e.TaskID), zap.Strings("warnings", warnings), zap.Error(err))
 	}
 	if h.onEvent != nil {
 		h.onEvent(ctx, e)

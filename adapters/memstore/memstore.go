@@ -14,7 +14,7 @@ import (
 	"github.com/longhaul/longhaul/task"
 )
 
-// A Store is a [task.Store] in memory.
+// A Store is a [task.Store] in memory. The zero Store is empty and ready to use.
 type Store struct {
 	mu      sync.Mutex
 	changes int
@@ -30,7 +30,7 @@ type entry struct {
 }
 
 // New returns an empty Store.
-func New() *Store { return &Store{tasks: map[string]entry{}, active: map[string]string{}} }
+func New() *Store { return &Store{} }
 
 // Load implements [task.Store].
 func (s *Store) Load(_ context.Context, id string) (task.Record, error) {
@@ -55,7 +55,7 @@ func (s *Store) Save(_ context.Context, u task.Update) (task.Revision, error) {
 	for _, event := range u.Events {
 		e.events = append(e.events, bytes.Clone(event))
 	}
-	s.tasks[u.Summary.ID] = e
+	s.tasks = with(s.tasks, u.Summary.ID, e)
 	return e.record.Revision, nil
 }
 
@@ -71,12 +71,17 @@ func (s *Store) List(context.Context) ([]task.Summary, error) {
 }
 
 // Events implements [task.Store].
-func (s *Store) Events(_ context.Context, id string) iter.Seq2[[]byte, error] {
+func (s *Store) Events(ctx context.Context, id string) iter.Seq2[[]byte, error] {
+	return s.EventsAfter(ctx, id, 0)
+}
+
+// EventsAfter implements [task.EventSeeker].
+func (s *Store) EventsAfter(_ context.Context, id string, n int64) iter.Seq2[[]byte, error] {
 	return func(yield func([]byte, error) bool) {
 		s.mu.Lock()
 		events := s.tasks[id].events
 		s.mu.Unlock()
-		for _, event := range events {
+		for _, event := range events[min(max(n, 0), int64(len(events))):] {
 			if !yield(bytes.Clone(event), nil) {
 				return
 			}
@@ -95,9 +100,16 @@ func (s *Store) Active(_ context.Context, profile string) (string, error) {
 func (s *Store) SetActive(_ context.Context, profile, id string) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.active[profile] = id
+	s.active = with(s.active, profile, id)
 	s.changes++
 	return nil
+}
+
+// Profiles implements [task.ProfileLister].
+func (s *Store) Profiles(context.Context) ([]string, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return slices.Sorted(maps.Keys(s.active)), nil
 }
 
 // Stamp implements [task.Stamper].
@@ -132,4 +144,12 @@ func (s *Store) newRecord(doc []byte) task.Record {
 
 func clone(r task.Record) task.Record {
 	return task.Record{Doc: bytes.Clone(r.Doc), Revision: r.Revision}
+}
+
+func with[V any](m map[string]V, key string, value V) map[string]V {
+	if m == nil {
+		m = map[string]V{}
+	}
+	m[key] = value
+	return m
 }

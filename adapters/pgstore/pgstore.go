@@ -59,6 +59,9 @@ func New(db *sql.DB, opts *Options) (*Store, error) {
 // do runs one statement on tables that are up to date. statement must be safe
 // to call again after an error.
 func (s *Store) do(ctx context.Context, statement func(context.Context) error) error {
+	if s.db == nil {
+		return task.Errorf(task.ErrInvalid, "this Store has no database; make one with pgstore.New")
+	}
 	limited, cancel := context.WithTimeout(ctx, s.timeout)
 	defer cancel()
 	var err error

@@ -95,12 +95,18 @@ const eventsPerPage = 1000
 
 // Events implements [task.Store]. It holds no connection while it yields.
 func (s *Store) Events(ctx context.Context, id string) iter.Seq2[[]byte, error] {
+	return s.EventsAfter(ctx, id, 0)
+}
+
+// EventsAfter implements [task.EventSeeker]. It sends none of the first n events over the network.
+func (s *Store) EventsAfter(ctx context.Context, id string, n int64) iter.Seq2[[]byte, error] {
 	return func(yield func([]byte, error) bool) {
-		for last := int64(0); ; {
+		// The column seq counts the events of all tasks, and has gaps, so it is no cursor for callers.
+		for last, skip := int64(0), max(n, 0); ; skip = 0 {
 			page, err := queryAll(ctx, s, func(rows *sql.Rows) (event []byte, err error) {
 				err = rows.Scan(&last, &event)
 				return event, err
-			}, `SELECT seq, event FROM longhaul_events WHERE task_id = $1 AND seq > $2 ORDER BY seq LIMIT $3`, id, last, eventsPerPage)
+			}, `SELECT seq, event FROM longhaul_events WHERE task_id = $1 AND seq > $2 ORDER BY seq LIMIT $3 OFFSET $4`, id, last, eventsPerPage, skip)
 			if err != nil {
 				yield(nil, err)
 				return

@@ -20,6 +20,9 @@ import (
 //
 // Any caller can still name any task. To keep them apart, set [Options.Authorize].
 func (p *Plugin) For(c task.Caller) (*Plugin, error) {
+	if err := p.checkInitialized(); err != nil {
+		return nil, err
+	}
 	other := *p
 	other.caller = task.Caller{Profile: cmp.Or(c.Profile, p.caller.Profile), Session: cmp.Or(c.Session, p.caller.Session), Dir: cmp.Or(c.Dir, p.caller.Dir)}
 	if p.opts.Tasks == nil {

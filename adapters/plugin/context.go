@@ -46,6 +46,9 @@ type Turn struct {
 // the workflow's reminder if it is due. It is empty if there is nothing to say.
 // With an error it still returns what it could, so a host may carry on.
 func (p *Plugin) Context(ctx context.Context, turn Turn) (text string, err error) {
+	if err := p.checkInitialized(); err != nil {
+		return "", err
+	}
 	turn.Budget = cmp.Or(turn.Budget, inject.DefaultBudget)
 	injector := p.injector
 	if turn.CanAsk {
@@ -81,6 +84,9 @@ func (s *session) forget() { s.Seen, s.KnowsProject, s.Marks = inject.Seen{}, fa
 // Forget makes a session's next turn send everything, for a host that learns of
 // a compaction at a time when it cannot add context.
 func (p *Plugin) Forget(ctx context.Context, sessionID string) error {
+	if err := p.checkInitialized(); err != nil {
+		return err
+	}
 	return p.sessions.update(ctx, p.sessionKey(sessionID), (*session).forget)
 }
 
@@ -127,6 +133,9 @@ func (s SystemPrompt) String() string { return strings.Trim(s.Policy.Text+"\n\n"
 
 // SystemPrompt returns the project's policy and trackers. It is empty without a workflow.
 func (p *Plugin) SystemPrompt(ctx context.Context) (SystemPrompt, error) {
+	if err := p.checkInitialized(); err != nil {
+		return SystemPrompt{}, err
+	}
 	if p.opts.Workflow == nil {
 		return SystemPrompt{}, nil
 	}
@@ -144,6 +153,9 @@ type ToolUse struct {
 
 // Observe tells the workflow what a session has just done.
 func (p *Plugin) Observe(ctx context.Context, sessionID string, use ToolUse) error {
+	if err := p.checkInitialized(); err != nil {
+		return err
+	}
 	return p.sessions.update(ctx, p.sessionKey(sessionID), func(s *session) {
 		for _, file := range use.Wrote {
 			s.Workflow.Wrote(file)
@@ -157,6 +169,9 @@ func (p *Plugin) Observe(ctx context.Context, sessionID string, use ToolUse) err
 // WorkflowStatus describes the project, with the reminders sent to one session,
 // or to all that are remembered if sessionID is empty.
 func (p *Plugin) WorkflowStatus(ctx context.Context, sessionID string) (workflow.Status, error) {
+	if err := p.checkInitialized(); err != nil {
+		return workflow.Status{}, err
+	}
 	if p.opts.Workflow == nil {
 		return workflow.Status{}, task.Errorf(task.ErrUnsupported, "this plugin was made without a workflow")
 	}

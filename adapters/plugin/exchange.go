@@ -16,6 +16,7 @@ type exchange struct {
 	*Plugin
 	tasks    *task.Service
 	progress func(Progress)
+	watching bool
 
 	task         task.Task // as last seen
 	warnings     []string
@@ -80,6 +81,12 @@ type lastVerification struct {
 	Passed    bool               `json:"passed"`
 	Timestamp sagfile.Time       `json:"timestamp"`
 	Results   []task.CheckResult `json:"results"`
+}
+
+func (x *exchange) refuse(err error) Result {
+	refused := x.result(false, x.refusal(err))
+	refused.Err = classify(err)
+	return refused
 }
 
 func (x *exchange) refusal(err error) json.RawMessage {

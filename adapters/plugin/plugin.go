@@ -131,6 +131,9 @@ type CallOptions struct {
 	Progress func(Progress)
 	// Approver, if set, stands in for [Options.Approver] in this call.
 	Approver Approver
+	// Watching says that a person or a monitor is asking, and not the agent.
+	// sag_task_status then uses [task.Reader.Status], which renews no lease.
+	Watching bool
 }
 
 // Progress is the state of a long call.
@@ -157,19 +160,29 @@ func (r Result) String() string { return string(r.JSON) }
 
 // Call runs a tool on the arguments that a model sent. opts may be nil.
 func (p *Plugin) Call(ctx context.Context, name string, arguments json.RawMessage, opts *CallOptions) Result {
-	if opts = cmp.Or(opts, &CallOptions{}); opts.Approver != nil {
+	if err := p.checkInitialized(); err != nil {
+		return (&exchange{Plugin: &Plugin{}}).refuse(err)
+	}
+	opts = cmp.Or(opts, &CallOptions{})
+	if opts.Approver != nil {
 		forThisCall := *p
 		forThisCall.opts.Approver, p = opts.Approver, &forThisCall
 	}
-	x := &exchange{Plugin: p, tasks: p.opts.Tasks, progress: opts.Progress}
+	x := &exchange{Plugin: p, tasks: p.opts.Tasks, progress: opts.Progress, watching: opts.Watching}
 	body, err := x.run(ctx, name, arguments)
 	p.opts.Logger.Debug("called tool", zap.String("tool", name), zap.Error(err))
 	if err == nil {
 		return x.result(true, body)
 	}
-	refused := x.result(false, x.refusal(err))
-	refused.Err = classify(err)
-	return refused
+	return x.refuse(err)
+}
+
+// checkInitialized refuses a Plugin that [New] did not make.
+func (p *Plugin) checkInitialized() error {
+	if p == nil || p.opts.Logger == nil {
+		return task.Errorf(task.ErrInvalid, "this Plugin is empty; make one with plugin.New or local.Open")
+	}
+	return nil
 }
 
 func (x *exchange) run(ctx context.Context, name string, arguments json.RawMessage) (json.RawMessage, error) {

@@ -48,6 +48,9 @@ type Tool struct {
 // Tools returns the tools on offer, with their schemas in a dialect. Encoded
 // as JSON, each takes the form that the dialect's provider expects.
 func (p *Plugin) Tools(dialect Dialect) ([]Tool, error) {
+	if err := p.checkInitialized(); err != nil {
+		return nil, err
+	}
 	if all := []Dialect{MCP, Anthropic, OpenAI, Gemini, OpenAIResponses}; !slices.Contains(all, dialect) {
 		return nil, task.Errorf(task.ErrInvalid, "dialect: %q is not one of %s", dialect, text.List(all, len(all)))
 	}

@@ -127,7 +127,11 @@ func newArtifact(a task.Artifact) artifact { return artifact{a, sagfile.At(a.Gen
 func newDecision(d task.Decision) decision { return decision{d, sagfile.At(d.At)} }
 
 func status(ctx context.Context, x *exchange, in statusInput) (statusResult, error) {
-	res, err := x.tasks.Status(ctx, in.TaskID)
+	read := x.tasks.Status
+	if x.watching {
+		read = x.tasks.Reader().Status
+	}
+	res, err := read(ctx, in.TaskID)
 	if err := x.saw(res.Result, err); err != nil {
 		return statusResult{}, err
 	}

@@ -35,6 +35,7 @@ type Options struct {
 }
 
 // A Runner is a [task.Runner] that uses sh -c, or cmd /C on a Windows without sh.
+// The zero Runner is the one that New(nil) returns.
 type Runner struct {
 	env []string
 	log *zap.Logger
@@ -43,7 +44,7 @@ type Runner struct {
 // New returns a Runner. opts may be nil.
 func New(opts *Options) *Runner {
 	opts = cmp.Or(opts, &Options{})
-	return &Runner{env: append([]string(nil), opts.Env...), log: cmp.Or(opts.Logger, zap.NewNop())}
+	return &Runner{env: append([]string(nil), opts.Env...), log: opts.Logger}
 }
 
 // grace is the time between asking a command to stop and killing it.
@@ -67,7 +68,7 @@ func (r *Runner) Run(ctx context.Context, c task.Command) (task.Exit, error) {
 	}
 	start := time.Now()
 	err = proc.Run(limited, cmd, grace)
-	r.log.Debug("ran check", zap.String("command", c.Script), zap.Duration("took", time.Since(start)), zap.Error(err))
+	cmp.Or(r.log, zap.NewNop()).Debug("ran check", zap.String("command", c.Script), zap.Duration("took", time.Since(start)), zap.Error(err))
 	if failed, ok := errors.AsType[*exec.ExitError](err); ok {
 		return task.Exit{Code: failed.ExitCode()}, nil
 	}

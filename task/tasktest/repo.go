@@ -5,6 +5,7 @@ import (
 	"context"
 	"crypto/sha256"
 	"fmt"
+	"io"
 	"maps"
 	"slices"
 	"strings"
@@ -28,6 +29,8 @@ type Repo struct {
 	commits  map[string]task.Commit
 	branches map[string]string
 	head     string
+	// published is the tree that was last sent to a [Remote], or came from one.
+	published string
 }
 
 // A tree maps paths to content.
@@ -62,6 +65,22 @@ func (r *Repo) Committed() map[string]string {
 	defer r.mu.Unlock()
 	return maps.Clone(r.headTree())
 }
+
+// Files returns the content of each file in the work tree, by path.
+func (r *Repo) Files() map[string]string {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return maps.Clone(r.files)
+}
+
+// Content returns the content of each file in a commit or tree, by path, or nil if there is no such id.
+func (r *Repo) Content(id string) map[string]string {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return maps.Clone(r.treeOf(id))
+}
+
+func (r *Repo) treeOf(id string) tree { return r.trees[cmp.Or(r.commits[id].Tree, id)] }
 
 func (r *Repo) headTree() tree { return r.trees[r.commits[r.branches[r.head]].Tree] }
 
@@ -175,7 +194,7 @@ func (r *Repo) IgnoreRules(context.Context) (string, error) { return "none", nil
 func (r *Repo) Diff(_ context.Context, from, to string) ([]task.Change, error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	before, after := r.trees[cmp.Or(r.commits[from].Tree, from)], r.trees[cmp.Or(r.commits[to].Tree, to)]
+	before, after := r.treeOf(from), r.treeOf(to)
 	if before == nil || after == nil {
 		return nil, task.Errorf(task.ErrNotFound, "the repository lacks %s or %s", from, to)
 	}
@@ -208,7 +227,8 @@ func linesNotIn(a, b string) (n int) {
 		unmatched[line]++
 	}
 	for line := range strings.Lines(a) {
-		if unmatched[line]--; unmatched[line] < 0 {
+		unmatched[line]--
+		if unmatched[line] < 0 {
 			n++
 		}
 	}
@@ -221,6 +241,28 @@ func (r *Repo) Preview(ctx context.Context, base string, omit []task.File) (p ta
 		p.Changes, err = r.Diff(ctx, base, p.Tree)
 	}
 	return p, err
+}
+
+// Patch implements [task.Inspector]. Each file that differs is one hunk, with all its lines.
+func (r *Repo) Patch(ctx context.Context, from, to string, _ []task.File, w io.Writer) error {
+	changes, err := r.Diff(ctx, from, to)
+	if err != nil {
+		return err
+	}
+	before, after := r.Content(from), r.Content(to)
+	var patch strings.Builder
+	for _, c := range changes {
+		was, now := slices.Collect(strings.Lines(before[c.Path])), slices.Collect(strings.Lines(after[c.Path]))
+		fmt.Fprintf(&patch, "--- a/%[1]s\n+++ b/%[1]s\n@@ -%d,%d +%d,%d @@\n", c.Path, min(1, len(was)), len(was), min(1, len(now)), len(now))
+		for _, line := range was {
+			fmt.Fprintf(&patch, "-%s\n", strings.TrimSuffix(line, "\n"))
+		}
+		for _, line := range now {
+			fmt.Fprintf(&patch, "+%s\n", strings.TrimSuffix(line, "\n"))
+		}
+	}
+	_, err = io.WriteString(w, patch.String())
+	return err
 }
 
 // Peek implements [task.Inspector].

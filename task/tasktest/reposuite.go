@@ -2,6 +2,7 @@ package tasktest
 
 import (
 	"context"
+	"errors"
 	"strings"
 	"testing"
 	"time"
@@ -35,6 +36,7 @@ func TestRepo(t *testing.T, open func(*testing.T) RepoFixture) {
 		{"Branches", repoSuite.branches},
 		{"Lock", repoSuite.locks},
 		{"Inspector", repoSuite.inspects},
+		{"Patch", repoSuite.patches},
 	} {
 		t.Run(test.name, func(t *testing.T) {
 			s := repoSuite{t, open(t)}
@@ -259,4 +261,29 @@ func (s repoSuite) inspects() {
 	expect.NoError(s.t, err)
 	expect.Equal(s.t, size, 8, "Peek gives the whole size")
 	expect.Equal(s.t, string(start), "one", "Peek keeps to its limit")
+}
+
+func (s repoSuite) patches() {
+	inspector, ok := s.Repo.(task.Inspector)
+	if !ok {
+		s.t.Skip("the repository is no Inspector")
+	}
+	s.Write("work", "old\n")
+	first := s.commit("First\n")
+	s.Write("work", "new\n")
+	preview, err := inspector.Preview(s.t.Context(), first.ID, nil)
+	expect.NoError(s.t, err)
+	patch := func(from, to string) string {
+		var out strings.Builder
+		err := inspector.Patch(s.t.Context(), from, to, nil, &out)
+		if errors.Is(err, task.ErrUnsupported) {
+			s.t.Skip("the repository writes no patches: ", err)
+		}
+		expect.NoError(s.t, err)
+		return out.String()
+	}
+	previewed := patch(first.ID, preview.Tree)
+	expect.Equal(s.t, strings.Contains(previewed, "+++ b/work\n") && strings.HasSuffix(previewed, "\n-old\n+new\n"), true, "a patch reaches content that was only previewed")
+	expect.Equal(s.t, patch(first.ID, s.commit("Second\n").ID), previewed, "a commit of that content has the same patch")
+	expect.Equal(s.t, patch(first.ID, first.Tree), "", "no change is an empty patch")
 }

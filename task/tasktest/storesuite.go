@@ -14,7 +14,8 @@ import (
 	"github.com/longhaul/longhaul/task"
 )
 
-// TestStore checks the contract of [task.Store]. open returns a new, empty store.
+// TestStore checks the contract of [task.Store], and of each optional interface
+// that the store has. open returns a new, empty store.
 func TestStore(t *testing.T, open func(*testing.T) task.Store) {
 	for _, test := range []struct {
 		name string
@@ -29,6 +30,8 @@ func TestStore(t *testing.T, open func(*testing.T) task.Store) {
 		{"Active", storeSuite.active},
 		{"Rules", storeSuite.rules},
 		{"Stamp", storeSuite.stamps},
+		{"EventsAfter", storeSuite.seeks},
+		{"Profiles", storeSuite.profiles},
 	} {
 		t.Run(test.name, func(t *testing.T) { test.run(storeSuite{t, open(t)}) })
 	}
@@ -271,4 +274,47 @@ func (s storeSuite) rules() {
 			clear(record.Doc)
 		}
 	}
+}
+
+func (s storeSuite) seeks() {
+	seeker, ok := s.store.(task.EventSeeker)
+	if !ok {
+		s.t.Skip("the store is no EventSeeker")
+	}
+	after := func(id string, n int) (events []string) {
+		for event, err := range seeker.EventsAfter(s.t.Context(), id, int64(n)) {
+			expect.NoError(s.t, err)
+			events = append(events, string(event))
+		}
+		return events
+	}
+	expect.Equal(s.t, len(after("t", 0)), 0, "EventsAfter of an unknown task")
+	var all []string
+	for n := range 2500 { // more than a store is likely to read at once
+		all = append(all, fmt.Sprintf(`{"n": %d}`, n))
+	}
+	rev := s.save(update("t", "first", "", all[:2]...))
+	s.save(update("other", "between", "", `{"of": "another task"}`))
+	s.save(update("t", "second", rev, all[2:]...))
+	for _, n := range []int{0, 1, 2, 1200, len(all) - 1} {
+		expect.Equal(s.t, after("t", n), all[n:], fmt.Sprint("EventsAfter ", n))
+	}
+	expect.Equal(s.t, len(after("t", len(all)))+len(after("t", 2*len(all))), 0, "EventsAfter at and past the end")
+	for range seeker.EventsAfter(s.t.Context(), "t", 1) {
+		break // a sequence that goes on after this panics
+	}
+}
+
+func (s storeSuite) profiles() {
+	lister, ok := s.store.(task.ProfileLister)
+	if !ok {
+		s.t.Skip("the store is no ProfileLister")
+	}
+	for _, profile := range []string{"two", "one", "two"} {
+		expect.NoError(s.t, s.store.SetActive(s.t.Context(), profile, "t"))
+	}
+	names, err := lister.Profiles(s.t.Context())
+	expect.NoError(s.t, err)
+	slices.Sort(names)
+	expect.Equal(s.t, slices.DeleteFunc(names, func(name string) bool { return name == "default" }), []string{"one", "two"}, "Profiles names each once")
 }

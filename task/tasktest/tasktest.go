@@ -1,9 +1,11 @@
 // Package tasktest helps to test code that uses or extends package task.
 //
 // [Clock], [Runner] and [Workspace] are fakes. With adapters/memstore they make
-// a whole [task.Service] that needs no disk, no git and no shell.
+// a whole [task.Service] that needs no disk, no git and no shell. A [Remote]
+// joins several such services as machines.
 //
-// [TestStore], [TestRepo] and [TestRunner] check an adapter against its port's contract.
+// [TestStore], [TestRepo], [TestRunner] and [TestCarrier] check an adapter
+// against its port's contract.
 package tasktest
 
 import (

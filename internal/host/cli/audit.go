@@ -46,9 +46,12 @@ func (c auditCmd) Run(ctx context.Context, a *app) error {
 }
 
 func (a *app) drawAudit(res task.AuditResult) {
-	faults := 0
+	faults, closures := 0, map[string]*task.Closure{}
+	for _, c := range res.Task.Closures {
+		closures[c.StepID] = &c
+	}
 	for _, step := range res.Steps {
-		mark, detail := "✓", describeClosure(res.Task, step.StepID)
+		mark, detail := "✓", describeClosure(closures[step.StepID])
 		if len(step.Faults) > 0 {
 			mark = "✗"
 		} else if len(step.Rerun) > 0 {

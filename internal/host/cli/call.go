@@ -30,7 +30,7 @@ func (c callCmd) Run(ctx context.Context, a *app) error {
 	if isChild() {
 		a.Approvals = "host" // a check or an agent must not relay its own approval
 	}
-	return a.printCall(ctx, c.Tool, arguments)
+	return a.printCall(ctx, c.Tool, arguments, plugin.CallOptions{})
 }
 
 // readInput reads a file, or standard input for "-".
@@ -51,19 +51,20 @@ func (a *app) readInput(name string) ([]byte, error) {
 	return data, err
 }
 
-func (a *app) call(ctx context.Context, tool string, arguments []byte) (plugin.Result, error) {
+func (a *app) call(ctx context.Context, tool string, arguments []byte, opts plugin.CallOptions) (plugin.Result, error) {
 	host, err := a.open()
 	if err != nil {
 		return plugin.Result{}, err
 	}
 	show, stop := a.progress()
 	defer stop()
-	return host.Call(ctx, tool, arguments, &plugin.CallOptions{Progress: func(p plugin.Progress) { show(p.Message, p.Done, p.Total) }}), nil
+	opts.Progress = func(p plugin.Progress) { show(p.Message, p.Done, p.Total) }
+	return host.Call(ctx, tool, arguments, &opts), nil
 }
 
 // printCall prints a tool's result, and fails if that is a refusal.
-func (a *app) printCall(ctx context.Context, tool string, arguments []byte) error {
-	result, err := a.call(ctx, tool, arguments)
+func (a *app) printCall(ctx context.Context, tool string, arguments []byte, opts plugin.CallOptions) error {
+	result, err := a.call(ctx, tool, arguments, opts)
 	if err != nil {
 		return err
 	}
@@ -108,7 +109,7 @@ func (c createCmd) Run(ctx context.Context, a *app) error {
 	if err != nil {
 		return fmt.Errorf("%s: %w", c.File, err)
 	}
-	result, err := a.call(ctx, "sag_task_create", arguments)
+	result, err := a.call(ctx, "sag_task_create", arguments, plugin.CallOptions{})
 	if err != nil {
 		return err
 	}

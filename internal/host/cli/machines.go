@@ -78,7 +78,7 @@ func (c publishCmd) Run(ctx context.Context, a *app) error {
 	}
 	ids := c.IDs
 	if len(ids) == 0 {
-		if ids, err = tasksHere(ctx, host.Tasks); err != nil {
+		if ids, err = host.Tasks.Publishable(ctx); err != nil {
 			return err
 		}
 	}
@@ -99,18 +99,4 @@ func (c publishCmd) Run(ctx context.Context, a *app) error {
 		a.printf("No task on this machine has anything to publish.")
 	}
 	return failed
-}
-
-// tasksHere leaves out the tasks that are finished and published, and those in a workdir.
-func tasksHere(ctx context.Context, tasks *task.Service) (ids []string, err error) {
-	all, err := tasks.List(ctx)
-	for _, s := range all {
-		if s.Workdir != "" || s.Status.Finished() && s.Holder != "" {
-			continue
-		}
-		if res, err := tasks.Get(ctx, s.ID); err != nil || !res.Away {
-			ids = append(ids, s.ID) // publishing reports the error
-		}
-	}
-	return ids, err
 }

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"fmt"
 
+	"github.com/longhaul/longhaul/adapters/plugin"
 	"github.com/longhaul/longhaul/task/metrics"
 )
 
@@ -20,7 +21,7 @@ func (c metricsCmd) Run(ctx context.Context, a *app) error {
 			ID    string        `json:"sag_task_id"`
 			Scope metrics.Scope `json:"scope"`
 		}{c.ID, c.Scope})
-		return a.printCall(ctx, "sag_task_metrics", arguments)
+		return a.printCall(ctx, "sag_task_metrics", arguments, plugin.CallOptions{Watching: true})
 	}
 	host, err := a.open()
 	if err != nil {

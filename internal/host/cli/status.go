@@ -5,9 +5,9 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
-	"slices"
 	"strings"
 
+	"github.com/longhaul/longhaul/adapters/plugin"
 	"github.com/longhaul/longhaul/internal/pure/text"
 	"github.com/longhaul/longhaul/methodology"
 	"github.com/longhaul/longhaul/task"
@@ -19,7 +19,7 @@ type listCmd struct {
 
 func (c listCmd) Run(ctx context.Context, a *app) error {
 	if c.JSON {
-		return a.printCall(ctx, "sag_task_list", nil)
+		return a.printCall(ctx, "sag_task_list", nil, plugin.CallOptions{Watching: true})
 	}
 	host, err := a.open()
 	if err != nil {
@@ -70,14 +70,16 @@ func (c statusCmd) Run(ctx context.Context, a *app) error {
 			ID      string `json:"sag_task_id"`
 			Verbose bool   `json:"verbose"`
 		}{c.ID, true})
-		return a.printCall(ctx, "sag_task_status", arguments)
+		return a.printCall(ctx, "sag_task_status", arguments, plugin.CallOptions{Watching: true})
 	}
 	host, err := a.open()
 	if err != nil {
 		return err
 	}
-	res, err := host.Tasks.Status(ctx, c.ID)
-	if a.warn(res.Warnings); err != nil {
+	reader := host.Tasks.Reader()
+	res, err := reader.Status(ctx, c.ID)
+	a.warn(res.Warnings)
+	if err != nil {
 		return err
 	}
 	t := res.Task
@@ -101,28 +103,29 @@ func (c statusCmd) Run(ctx context.Context, a *app) error {
 		}
 		a.table("  ", rows)
 	}
-	if res.Away && len(t.Requests) > 0 && t.Published.Commit != "" {
-		// Reading the log fetches the work, for the diff below.
-		if _, err := host.Tasks.Log(ctx, task.LogRequest{TaskID: t.ID, Limit: 1}); err != nil {
-			a.warn([]string{err.Error()})
-		} else {
-			res.Fingerprint = t.Published.Fingerprint
+	for _, need := range t.Needs() {
+		if need.Request == nil {
+			a.drawOptions(t)
+			continue
 		}
-	}
-	for _, r := range t.Requests {
-		if res.Away && r.Fingerprint != "" && r.Fingerprint != res.Fingerprint {
-			res.Fingerprint = "" // what was asked about has not been published
+		a.drawRequest(*need.Request)
+		if res.Stale(*need.Request) {
+			a.printf("  Files have changed since this was asked. It cannot be approved until the agent advances again.")
+			continue
 		}
-		a.drawRequest(res, r)
-	}
-	if b := t.Work.Method.Brainstorm; b.Choice == nil && len(b.Options) > 0 && !t.Status.Finished() {
-		a.printf("\nWaiting for you to choose")
-		for i, o := range b.Options {
-			a.printf("  %d. %s", i+1, strings.TrimSuffix(o.Title+": "+o.Description, ": "))
-		}
-		a.printf("  Choose: %s", a.commandLine("choose", t.ID, "N"))
+		a.drawDiffCommands(ctx, reader, res.Result, *need.Request)
+		a.printf("  Approve:   %s", a.approveLine(t.ID, *need.Request))
+		a.printf("  Send back: %s", a.commandLine("approve", t.ID, need.Request.ID, "--decision", "request-changes", "--comment", "TEXT"))
 	}
 	return nil
+}
+
+func (a *app) drawOptions(t task.Task) {
+	a.printf("\nWaiting for you to choose")
+	for i, o := range t.Work.Method.Brainstorm.Options {
+		a.printf("  %d. %s", i+1, strings.TrimSuffix(o.Title+": "+o.Description, ": "))
+	}
+	a.printf("  Choose: %s", a.commandLine("choose", t.ID, "N"))
 }
 
 func whereabouts(res task.Result) string {
@@ -138,47 +141,52 @@ func whereabouts(res task.Result) string {
 }
 
 func (a *app) drawSteps(res task.StatusResult) {
-	t, reached := res.Task, false
-	for _, phase := range t.Phases {
+	steps := res.Task.Steps()
+	for _, phase := range res.Task.Phases {
 		a.printf("\n%s", phase.Name)
 		var rows [][]string
-		for i, step := range phase.Steps {
-			branch, mark, detail := "├─", "✓", describeClosure(t, step.ID)
+		for i, step := range steps[:len(phase.Steps)] {
+			branch := "├─"
 			if i == len(phase.Steps)-1 {
 				branch = "└─"
 			}
-			switch current := phase.ID == t.PhaseID && step.ID == t.StepID; {
-			case reached || t.Step().ID == "":
-				mark, detail = "·", describeStep(step, "")
-			case current && t.Status != task.Completed:
-				mark, detail, reached = "▶", describeStep(step, res.TDDPhase()), true
-			}
-			rows = append(rows, []string{branch + " " + mark + " " + step.ID, text.Brief(step.Name, 60), detail})
-			if mark == "▶" {
-				for _, s := range t.Work.Plan.All() {
-					rows = append(rows, []string{"│ ↳ " + s.ID, text.Brief(s.Title, 60), string(s.Status)})
-				}
-			}
+			rows = append(rows, stepRows(res, branch, step)...)
 		}
 		a.table("", rows)
+		steps = steps[len(phase.Steps):]
 	}
 }
 
-func describeClosure(t task.Task, stepID string) string {
-	for _, c := range slices.Backward(t.Closures) {
-		if c.StepID != stepID {
-			continue
-		}
-		switch closed := fmt.Sprintf("%.7s %s", c.Commit, c.Outcome); {
-		case c.Outcome == task.Waived:
-			return closed + " by " + c.Who() + ": " + text.Brief(c.Reason, 80)
-		case c.By != "":
-			return closed + ", approved by " + c.Who()
-		default:
-			return closed
-		}
+func stepRows(res task.StatusResult, branch string, step task.StepStatus) [][]string {
+	row := func(mark, detail string) []string {
+		return []string{branch + " " + mark + " " + step.ID, text.Brief(step.Name, 60), detail}
 	}
-	return "closed outside Longhaul"
+	switch step.State {
+	case task.StepClosed:
+		return [][]string{row("✓", describeClosure(step.Closure))}
+	case task.StepCurrent:
+		rows := [][]string{row("▶", describeStep(step.Step, res.TDDPhase()))}
+		for _, s := range res.Task.Work.Plan.All() {
+			rows = append(rows, []string{"│ ↳ " + s.ID, text.Brief(s.Title, 60), string(s.Status)})
+		}
+		return rows
+	default:
+		return [][]string{row("·", describeStep(step.Step, ""))}
+	}
+}
+
+func describeClosure(c *task.Closure) string {
+	if c == nil {
+		return "closed outside Longhaul"
+	}
+	switch closed := fmt.Sprintf("%.7s %s", c.Commit, c.Outcome); {
+	case c.Outcome == task.Waived:
+		return closed + " by " + c.Who() + ": " + text.Brief(c.Reason, 80)
+	case c.By != "":
+		return closed + ", approved by " + c.Who()
+	default:
+		return closed
+	}
 }
 
 func describeStep(step task.Step, tdd methodology.TDDPhase) string {
@@ -195,7 +203,7 @@ func describeStep(step task.Step, tdd methodology.TDDPhase) string {
 	return strings.Join(parts, ", ")
 }
 
-func (a *app) drawRequest(res task.StatusResult, r task.Request) {
+func (a *app) drawRequest(r task.Request) {
 	a.printf("\nWaiting for you: %s", r.ID)
 	if len(r.Edits) > 0 {
 		r.Question = "Allow this amendment?" // the edits follow in full
@@ -217,19 +225,23 @@ func (a *app) drawRequest(res task.StatusResult, r task.Request) {
 		rows = append(rows, []string{c.Path, c.Describe()})
 	}
 	a.table("    ", rows)
-	if r.Fingerprint != "" && res.Fingerprint != "" && r.Fingerprint != res.Fingerprint {
-		a.printf("  Files have changed since this was asked. It cannot be approved until the agent advances again.")
+}
+
+// drawDiffCommands prints the git commands that show what a request is about.
+func (a *app) drawDiffCommands(ctx context.Context, reader task.Reader, res task.Result, r task.Request) {
+	if r.Kind == task.RequestAmend {
 		return
 	}
-	if r.Kind != task.RequestAmend && res.Fingerprint != "" && res.Task.Work.Base != "" {
-		diff := func(base string) string {
-			return text.ShellLine("git", "-C", res.Dir, "diff", short(base), short(res.Fingerprint))
-		}
-		a.printf("  This step: %s", diff(res.Task.Work.Base))
-		if closed := res.Task.Closures; len(closed) > 0 {
-			a.printf("  All steps: %s", diff(closed[0].Base))
-		}
+	diff, err := reader.Diff(ctx, task.DiffRequest{TaskID: res.Task.ID, RequestID: r.ID})
+	if err != nil {
+		a.warn([]string{err.Error()})
+		return
 	}
-	a.printf("  Approve:   %s", a.approveLine(res.Task.ID, r))
-	a.printf("  Send back: %s", a.commandLine("approve", res.Task.ID, r.ID, "--decision", "request-changes", "--comment", "TEXT"))
+	since := func(base string) string {
+		return text.ShellLine("git", "-C", res.Dir, "diff", short(base), short(diff.To))
+	}
+	a.printf("  This step: %s", since(diff.From))
+	if closed := res.Task.Closures; len(closed) > 0 {
+		a.printf("  All steps: %s", since(closed[0].Base))
+	}
 }

@@ -4,7 +4,6 @@ package heavy
 
 import (
 	"context"
-	"database/sql"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -83,7 +82,7 @@ func openHost(pool, url string) (*local.Host, error) {
 	if url == "" {
 		return local.Open(pool, nil)
 	}
-	db, err := sql.Open("pgx", url)
+	db, err := testpg.Connect(url)
 	if err != nil {
 		return nil, err
 	}

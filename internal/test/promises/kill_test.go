@@ -27,7 +27,7 @@ import (
 
 // life is the events of a task, each of which a worker acknowledges once it has made it happen.
 var life = []task.EventKind{
-	task.EventCreate, task.EventDispatch, task.EventSubtaskComplete, task.EventPause, task.EventResume,
+	task.EventCreate, task.EventPlan, task.EventDispatch, task.EventSubtaskComplete, task.EventPause, task.EventResume,
 	task.EventAdvance, task.EventRequest, task.EventDecision, task.EventAdvance, task.EventComplete,
 }
 
@@ -74,13 +74,10 @@ func cause(ctx context.Context, host *local.Host, id string, at task.Result, nex
 	switch next {
 	case task.EventCreate:
 		_, err = host.Tasks.Create(ctx, definition(id, task.Step{ID: "a", Name: "A"}, task.Step{ID: "b", Name: "B", Gate: &task.Gate{ID: "g", Question: "?"}}))
+	case task.EventPlan:
+		_, err = host.Tasks.Plan(ctx, task.PlanRequest{TaskID: id, Subtasks: []task.Subtask{{ID: "x", Title: "X"}}})
 	case task.EventDispatch:
-		if at.Task.Work.Plan == nil {
-			_, err = host.Tasks.Plan(ctx, task.PlanRequest{TaskID: id, Subtasks: []task.Subtask{{ID: "x", Title: "X"}}})
-		}
-		if err == nil {
-			_, err = host.Orchestrator.Dispatch(ctx, orchestrate.DispatchRequest{ClaimRequest: task.ClaimRequest{TaskID: id}, Worktree: true})
-		}
+		_, err = host.Orchestrator.Dispatch(ctx, orchestrate.DispatchRequest{ClaimRequest: task.ClaimRequest{TaskID: id}, Worktree: true})
 	case task.EventSubtaskComplete:
 		err = doSubtask(ctx, host, at.Task)
 	case task.EventPause:

@@ -24,6 +24,8 @@ func TestMain(m *testing.M) {
 	switch os.Getenv(asChild) {
 	case "worker":
 		err = runWorker(os.Args[1])
+	case "writer":
+		err = runWriter(os.Args[1], os.Args[2], os.Args[3])
 	default:
 		testenv.Main(m)
 	}

@@ -158,13 +158,18 @@ func (s *Server) Database(t testing.TB) string {
 	return s.url(name)
 }
 
-// Open returns connections to a database, which last as long as the test.
-func Open(t testing.TB, url string) *sql.DB {
-	t.Helper()
+// Connect is Open for a process that is no test.
+func Connect(url string) (*sql.DB, error) {
 	if Pooled() && !strings.Contains(url, "default_query_exec_mode") {
 		url += "&default_query_exec_mode=exec"
 	}
-	db, err := sql.Open("pgx", url)
+	return sql.Open("pgx", url)
+}
+
+// Open returns connections to a database, which last as long as the test.
+func Open(t testing.TB, url string) *sql.DB {
+	t.Helper()
+	db, err := Connect(url)
 	require.NoError(t, err)
 	db.SetMaxOpenConns(8)
 	t.Cleanup(func() { require.NoError(t, db.Close()) })

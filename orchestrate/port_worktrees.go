@@ -1,0 +1,75 @@
+package orchestrate
+
+import (
+	"context"
+	"io"
+
+	"github.com/longhaul/longhaul/task"
+)
+
+// Worktrees is the git behind parallel work. It is safe for concurrent use.
+// orchestratetest.TestWorktrees tests an implementation.
+type Worktrees interface {
+	// Worktree returns a subtask's worktree, which need not exist yet.
+	Worktree(repo RepoID, name WorktreeID) (Worktree, error)
+	// Worktrees lists those that exist, in any order.
+	Worktrees(ctx context.Context, repo RepoID) ([]WorktreeID, error)
+
+	// LockMerges waits until no other caller, in any process, holds the task's
+	// merge lock. A holder that dies lets go of it.
+	LockMerges(ctx context.Context, repo RepoID) (unlock func(), err error)
+	// TryLockDriver is such a lock for the task's driver, but does not wait. If
+	// there is one already, the error matches [task.ErrConflict].
+	TryLockDriver(ctx context.Context, repo RepoID) (unlock func(), err error)
+
+	// Patch writes how two commits or trees differ: a summary, then a unified diff.
+	Patch(ctx context.Context, repo RepoID, from, to string, w io.Writer) error
+}
+
+// A RepoID names a task's repository.
+type RepoID struct {
+	TaskID string
+	// Workdir is [task.Task.Workdir].
+	Workdir string
+}
+
+func repoOf(t task.Task) RepoID { return RepoID{t.ID, t.Workdir} }
+
+// A WorktreeID names a worktree within a task.
+type WorktreeID struct {
+	StepID    string
+	SubtaskID string
+}
+
+// A Worktree is a copy of a task's work tree, on a branch of its own. Ensure,
+// Commit, Merge, Land and Retire are called with the merge lock held. After a
+// crash in any method, calling it again finishes the job.
+type Worktree interface {
+	// Dir returns its root, and Branch its branch, whether or not it exists.
+	Dir() string
+	Branch() string
+
+	// Ensure makes the worktree if it is not there: from its branch if that is
+	// left, and else from the given commit. It reports whether MarkPrepared has
+	// been called since.
+	Ensure(ctx context.Context, from string) (prepared bool, err error)
+	MarkPrepared(ctx context.Context) error
+
+	// Observe calls run. Files that appear meanwhile stay out of commits until
+	// they are edited. It returns those, the other files that changed, and run's error.
+	Observe(ctx context.Context, run func() error) (created, changed []string, err error)
+
+	// Commit commits all the work, which concludes a merge that stopped. While
+	// any of that merge's conflicts are unresolved, it only returns their files.
+	Commit(ctx context.Context, message string) (unresolved []string, err error)
+	// Merge merges a commit of the task. Conflicts are left in the files that it names.
+	Merge(ctx context.Context, commit string) (conflicts []string, err error)
+	// Land gives the task's branch and work tree, which are both at onto, the
+	// content of this branch, which contains onto. Of the untracked files there,
+	// it may replace only byProducts.
+	Land(ctx context.Context, onto task.Head, byProducts []task.File, message string) error
+
+	// Retire commits any work and removes the worktree. It keeps the branch, and
+	// says so, if the task's HEAD does not contain it.
+	Retire(ctx context.Context, message string) (kept bool, err error)
+}

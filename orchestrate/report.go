@@ -1,0 +1,140 @@
+package orchestrate
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/longhaul/longhaul/internal/pure/text"
+	"github.com/longhaul/longhaul/task"
+)
+
+// A ReportResult is the outcome of [Orchestrator.Report].
+type ReportResult struct {
+	task.SubtaskResult
+	// Conflicts names the files that stopped a merge.
+	Conflicts []string
+	// KeptBranch holds work that was not merged, if the worktree is gone.
+	KeptBranch string
+}
+
+// Report sets a subtask's status, as [task.Service.UpdateSubtask] does, and
+// deals with its worktree.
+//
+// For done, the task's content is merged into the worktree, and the subtask's
+// commands run there. Only then does the result land in the task, one merge at
+// a time, and the worktree goes. A conflict is a [task.ErrConflict] and a
+// failing command a [task.ErrBlocked]; both leave the task's files untouched.
+//
+// A failed subtask keeps its worktree. A skipped one's work is kept on a branch.
+func (o *Orchestrator) Report(ctx context.Context, req task.UpdateSubtaskRequest) (r ReportResult, err error) {
+	if err := o.checkInitialized(); err != nil {
+		return r, err
+	}
+	if req.Status == task.SubtaskDone {
+		r.SubtaskResult, err = o.coordinator.BeginMerge(ctx, req)
+		if err != nil {
+			return r, err
+		}
+		req.TaskID, req.StepID = r.Task.ID, r.Task.StepID
+	}
+	if r.Subtask.InWorktree {
+		req.Attempt = r.Subtask.Claim.Attempt
+		err = o.mergeSubtask(ctx, req, &r)
+		if err != nil && ctx.Err() == nil && !errors.Is(err, task.ErrUnavailable) {
+			// This fails if the report no longer counts, and then there is nothing to take back.
+			_, _ = o.coordinator.AbortMerge(ctx, req, err.Error())
+		}
+	} else {
+		earlier := r.Warnings
+		r.SubtaskResult, err = o.tasks.UpdateSubtask(ctx, req)
+		r.Warnings = append(earlier, r.Warnings...)
+	}
+	if err == nil && req.Status.Settled() {
+		kept, warnings := o.tidy(ctx, r.Task)
+		r.KeptBranch, r.Warnings = kept[WorktreeID{r.Task.StepID, req.SubtaskID}], append(r.Warnings, warnings...)
+	}
+	return r, err
+}
+
+func (o *Orchestrator) mergeSubtask(ctx context.Context, req task.UpdateSubtaskRequest, r *ReportResult) error {
+	w, err := o.worktreeOf(r.Task, r.Subtask, req.Progress)
+	if err != nil {
+		return err
+	}
+	m := &subtaskMerge{subtaskWorktree: w, req: req, result: r}
+	err = o.withMergeLock(ctx, w.task, func() error {
+		return checkedMerge{stage: w, message: w.commitMessage("Subtask"), upstream: m.upstream, check: m.check, deliver: m.deliver}.run(ctx)
+	})
+	r.Warnings = withWarnings(r.Warnings, m.warnings...)
+	if conflict, ok := errors.AsType[*conflictError](err); ok {
+		r.Conflicts = conflict.files
+		return m.refuse(conflict)
+	}
+	if errors.Is(err, errUnsettled) {
+		return task.Errorf(task.ErrConflict, "files in the task or in %s changed on each of %d tries to merge; let them settle, and report done again", w.Dir(), mergeRounds)
+	}
+	return err
+}
+
+// A subtaskMerge is the direction of a [checkedMerge] from a subtask into its task.
+type subtaskMerge struct {
+	subtaskWorktree
+	req    task.UpdateSubtaskRequest
+	result *ReportResult
+	// created names the files that the subtask's commands have made, in any round.
+	created  []string
+	warnings []string
+}
+
+func (m *subtaskMerge) upstream(ctx context.Context) (string, error) {
+	// The wait for the lock may have been long, so look again at who holds the subtask.
+	current, err := m.coordinator.BeginMerge(ctx, m.req)
+	if err != nil || current.Subtask.Status == task.SubtaskDone {
+		m.result.SubtaskResult = current
+		return "", err
+	}
+	content, err := m.coordinator.Checkpoint(ctx, m.task.ID)
+	m.warnings = append(m.warnings, content.Warnings...)
+	if err != nil {
+		return "", err
+	}
+	prepared, err := m.Ensure(ctx, content.Commit.ID)
+	if err == nil && !prepared {
+		err = m.setUp(ctx)
+	}
+	return content.Commit.ID, err
+}
+
+func (m *subtaskMerge) check(ctx context.Context) (changed bool, err error) {
+	run, err := m.run(ctx, m.subtask.Commands,
+		"subtask "+m.subtask.ID+" fails once the task's latest work is merged into "+m.Dir()+", so nothing landed")
+	m.result.Checks, m.created = run.results, append(m.created, run.created...)
+	return len(run.changed) > 0, err
+}
+
+func (m *subtaskMerge) deliver(ctx context.Context, onto string) (moved bool, err error) {
+	res, moved, err := m.coordinator.FinishMerge(ctx, m.req, onto, func(head task.Head, byProducts []task.File) error {
+		return m.Land(ctx, head, byProducts, m.commitMessage("Merge subtask"))
+	})
+	if err == nil && moved {
+		return true, nil
+	}
+	if err == nil && len(m.created) > 0 {
+		res.Warnings = append(res.Warnings, "what the subtask's commands created did not land: "+text.List(m.created, 5))
+	}
+	res.Checks = m.result.Checks
+	m.result.SubtaskResult = res
+	return false, err
+}
+
+func (m *subtaskMerge) refuse(conflict *conflictError) error {
+	problem := "the task's latest work is now merged into %s, and conflicts with it in %s"
+	if conflict.earlier {
+		problem = "%s still has conflict markers, or an untouched conflict, in %s"
+	}
+	refusal := task.Errorf(task.ErrConflict, "subtask %s has not landed: %s; resolve that there, keeping the intent of both sides (git add a file that is right as it is), and report done again",
+		m.subtask.ID, fmt.Sprintf(problem, m.Dir(), text.List(conflict.files, 20)))
+	refusal.Next = task.ActionPlanUpdate
+	return refusal
+}

@@ -1,0 +1,119 @@
+package orchestrate_test
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/longhaul/longhaul/methodology"
+	"github.com/longhaul/longhaul/orchestrate"
+	"github.com/longhaul/longhaul/task"
+	"github.com/longhaul/longhaul/task/tasktest"
+)
+
+func TestWorkLandsOnlyIfItPassesWithTheTasksLatest(t *testing.T) {
+	f := start(t, step("a", methodology.None))
+	f.plan("x")
+	x := f.dispatch("x")
+	x.Write("x", "work")
+	f.repo.Write("meanwhile", "in the task")
+
+	var checked map[string]string
+	f.runner.On("test", tasktest.Reply{ExitCode: 1, Stdout: "they clash", Do: func() { checked = x.Files() }}, tasktest.Reply{})
+	_, err := f.report("x", task.SubtaskDone)
+	require.ErrorIs(t, err, task.ErrBlocked)
+	require.ErrorContains(t, err, "they clash")
+	both := map[string]string{"x": "work", "meanwhile": "in the task"}
+	assert.Equal(t, both, checked)
+	assert.NotContains(t, f.repo.Files(), "x")
+
+	res, err := f.report("x", task.SubtaskDone)
+	require.NoError(t, err)
+	assert.Equal(t, task.SubtaskDone, res.Subtask.Status)
+	assert.Equal(t, both, f.repo.Committed())
+	assert.Empty(t, x.Files(), "the worktree is gone")
+	assert.Equal(t, "x", f.runner.Calls()[0].SubtaskID)
+}
+
+func TestAMergeStartsOverWhenContentChangesUnderItsChecks(t *testing.T) {
+	f := start(t, step("a", methodology.None))
+	f.plan("x")
+	x := f.dispatch("x")
+	x.Write("x", "unformatted")
+
+	edits := 0
+	f.runner.On("test", tasktest.Reply{Do: func() { edits++; f.repo.Write("restless", fmt.Sprint(edits)) }})
+	_, err := f.report("x", task.SubtaskDone)
+	require.ErrorContains(t, err, "let them settle")
+	assert.NotContains(t, f.repo.Files(), "x")
+
+	f.runner.On("test", tasktest.Reply{Do: func() { x.Write("x", "formatted"); x.Write("report", "of a run") }})
+	res, err := f.report("x", task.SubtaskDone)
+	require.NoError(t, err)
+	assert.Equal(t, map[string]string{"x": "formatted", "restless": fmt.Sprint(edits)}, f.repo.Files())
+	assert.Contains(t, res.Warnings, "what the subtask's commands created did not land: report")
+}
+
+func TestAConflictStaysInTheWorktree(t *testing.T) {
+	f := start(t, step("a", methodology.None))
+	f.plan("x")
+	f.dispatch("x").Write("shared", "ours\n")
+	f.repo.Write("shared", "theirs\n")
+	for _, want := range []string{"conflicts with it in shared", "still has conflict markers"} {
+		res, err := f.report("x", task.SubtaskDone)
+		require.ErrorIs(t, err, task.ErrConflict)
+		require.ErrorContains(t, err, want)
+		assert.Equal(t, []string{"shared"}, res.Conflicts)
+		assert.Equal(t, "theirs\n", f.repo.Files()["shared"])
+	}
+}
+
+func TestAFailedSetupHandsTheSubtaskBack(t *testing.T) {
+	s := step("a", methodology.None)
+	s.Verification.Setup = []string{"install"}
+	f := start(t, s)
+	f.plan("x")
+	f.runner.On("install", tasktest.Reply{ExitCode: 1}, tasktest.Reply{})
+	_, err := f.Dispatch(t.Context(), orchestrate.DispatchRequest{Worktree: true})
+	require.ErrorContains(t, err, "could not be set up")
+	res, err := f.tasks.Get(t.Context(), "t")
+	require.NoError(t, err)
+	assert.Equal(t, task.SubtaskPending, res.Task.Work.Plan.All()[0].Status)
+
+	f.dispatch("x")
+	f.dispatch("x")
+	assert.Len(t, f.runner.Calls(), 2, "a worktree that is set up stays so")
+}
+
+func TestDispatchWarnsOfARiskyFileThatItCommits(t *testing.T) {
+	f := start(t, step("a", methodology.None))
+	f.plan("x")
+	f.repo.Write(".env", "TOKEN=1")
+	d, err := f.Dispatch(t.Context(), orchestrate.DispatchRequest{Worktree: true})
+	require.NoError(t, err)
+	assert.Contains(t, strings.Join(d.Warnings, "\n"), ".env")
+}
+
+func TestUnmergedWorkOutlivesItsWorktree(t *testing.T) {
+	f := start(t, step("a", methodology.None))
+	f.plan("x", "y")
+	f.dispatch("x").Write("x", "work")
+	y := f.dispatch("y")
+	y.Write("y", "work")
+	res, err := f.report("x", task.SubtaskSkipped)
+	require.NoError(t, err)
+	assert.Equal(t, "worktree/t/a/x", res.KeptBranch)
+
+	_, err = f.tasks.Cancel(t.Context(), task.CancelRequest{Actor: person})
+	require.NoError(t, err)
+	_, err = f.TidyAfter(t.Context(), task.Event{TaskID: "t", Kind: task.EventVerify})
+	require.NoError(t, err)
+	assert.NotEmpty(t, y.Files())
+	warnings, err := f.TidyAfter(t.Context(), task.Event{TaskID: "t", Kind: task.EventCancel})
+	require.NoError(t, err)
+	assert.Equal(t, []string{"the unmerged work of subtask y is kept on branch worktree/t/a/y"}, warnings)
+	assert.Empty(t, y.Files())
+}

@@ -1,0 +1,61 @@
+package orchestrate
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+
+	"github.com/longhaul/longhaul/internal/pure/text"
+	"github.com/longhaul/longhaul/task"
+)
+
+// A subtaskWorktree is a [Worktree] together with the subtask that it is for.
+type subtaskWorktree struct {
+	Worktree
+	coordinator task.Coordinator
+	task        task.Task
+	subtask     task.Subtask
+	progress    func(task.Progress)
+}
+
+func (o *Orchestrator) worktreeOf(t task.Task, s task.Subtask, progress func(task.Progress)) (subtaskWorktree, error) {
+	if o.worktrees == nil {
+		return subtaskWorktree{}, errNoWorktrees()
+	}
+	w, err := o.worktrees.Worktree(repoOf(t), WorktreeID{t.StepID, s.ID})
+	return subtaskWorktree{w, o.coordinator, t, s, progress}, err
+}
+
+// setUp runs the step's setup commands.
+func (w subtaskWorktree) setUp(ctx context.Context) error {
+	if _, err := w.run(ctx, w.task.Step().Verification.Setup, "the worktree could not be set up"); err != nil {
+		return err
+	}
+	return w.MarkPrepared(ctx)
+}
+
+// A worktreeRun is how commands went in a worktree, and what they did to its files.
+type worktreeRun struct {
+	results          []task.CheckResult
+	created, changed []string
+}
+
+// run returns an error that starts with refusal if a command fails.
+func (w subtaskWorktree) run(ctx context.Context, commands []string, refusal string) (run worktreeRun, err error) {
+	if len(commands) == 0 {
+		return run, nil
+	}
+	var failure error
+	run.created, run.changed, err = w.Observe(ctx, func() error {
+		run.results, failure = w.coordinator.Run(ctx, task.RunRequest{
+			TaskID: w.task.ID, SubtaskID: w.subtask.ID, Root: w.Dir(), Commands: commands, Refusal: refusal, Progress: w.progress,
+		})
+		return nil // so that the failure stays a refusal, however Observe wraps errors
+	})
+	return run, cmp.Or(failure, err)
+}
+
+// commitMessage names the subtask after a prefix.
+func (w subtaskWorktree) commitMessage(prefix string) string {
+	return text.Brief(fmt.Sprintf("%s %s/%s: %s", prefix, w.task.StepID, w.subtask.ID, w.subtask.Title), 200) + "\n"
+}

@@ -1,0 +1,170 @@
+package task
+
+import (
+	"context"
+	"errors"
+	"time"
+)
+
+// A closedStep is what only the call that closed a step knows about it.
+type closedStep struct {
+	// landed is the commit that the call has put on its branch in full.
+	landed  string
+	changes []Change
+}
+
+// closeStep commits the current step and moves on, if decide agrees. The caller holds the lock.
+//
+// The commit is made first, on no branch, and published if machines share the
+// pool. Then the closure is stored as pending, the branch moves, and the task is
+// updated. A crash at any point leaves either a commit that the task does not
+// refer to, or a pending closure for [call.resolveClosing] to finish or drop.
+func (c *call) closeStep(ctx context.Context, from string, decide closeFunc, seen observation) error {
+	now := c.now()
+	pending, err := decide(c.task, seen, now)
+	if err != nil {
+		return err
+	}
+	commit, err := prepareClosingCommit(ctx, c, pending, seen)
+	if err != nil {
+		return err
+	}
+	err = c.update(ctx, func(t Task, _ time.Time) (Task, []Event, error) {
+		// Hooks take time, and the task was open to other callers meanwhile.
+		again, err := decide(t, seen, now)
+		if err == nil && (again.Closure != pending.Closure || t.StepID != from) {
+			err = Errorf(ErrConflict, "task %s changed while its commit was being made; try again", t.ID)
+		}
+		again.Closure.Commit = commit.ID
+		t.meta.Closing = &again
+		return t, nil, err
+	})
+	if err != nil {
+		return err
+	}
+	// From here on, stopping would only leave work for the next call.
+	ctx = context.WithoutCancel(ctx)
+	landErr := c.repo.Land(ctx, c.task.Branch, commit)
+	if landErr == nil {
+		c.closed.landed = commit.ID
+	}
+	if err := c.resolveClosing(ctx); err != nil {
+		return errors.Join(landErr, err)
+	}
+	switch n := len(c.task.Closures); {
+	case n > 0 && c.task.Closures[n-1].Commit == commit.ID:
+		c.closed.changes = seen.changes
+		warnOfCommittedRisks(ctx, c, seen.changes)
+		return nil
+	case landErr != nil:
+		return landErr
+	}
+	return Errorf(ErrConflict, "the task or its branch changed while step %s was closing; try again", from).then(ActionStatus)
+}
+
+// prepareClosingCommit makes and publishes a step's commit, and moves no branch.
+func prepareClosingCommit(ctx context.Context, c *call, pending pendingClosure, seen observation) (Commit, error) {
+	if err := c.task.checkOnBranch(seen.head); err != nil {
+		return Commit{}, err
+	}
+	c.warnIfRewound(ctx, seen.head)
+	commit, err := c.repo.Prepare(ctx, Draft{Parent: pending.Parent, Tree: seen.Tree, Message: pending.message, SkipHooks: pending.skipHooks})
+	if err != nil {
+		return Commit{}, err
+	}
+	if commit.Tree != seen.Tree || missingTrailer(commit.Message, c.id, pending.Closure) != "" {
+		return Commit{}, Errorf(ErrFailed, "a git hook changed the commit's content or removed its trailers, so nothing was committed; mend the hook and try again")
+	}
+	return commit, c.owner.publishClosure(ctx, commit)
+}
+
+// resolveClosing finishes a pending closure if its commit is on the branch, and
+// drops it if not. The caller holds the lock.
+func (c *call) resolveClosing(ctx context.Context) error {
+	pending := c.task.meta.Closing
+	if pending == nil {
+		return nil
+	}
+	return c.owner.ifHolder(func() error {
+		tip, landed, err := hasLanded(ctx, c.repo, c.task.Branch, *pending)
+		if err != nil {
+			return err
+		}
+		branch := c.task.Branch
+		if landed {
+			branch = leaveStep(ctx, c, *pending, tip)
+		}
+		return c.update(ctx, func(t Task, now time.Time) (Task, []Event, error) {
+			if t.meta.Closing == nil || !landed {
+				t.meta.Closing = nil
+				return t, nil, nil
+			}
+			t, events := c.owner.withPublishedClosure(t).finishClosing(branch, now)
+			return t, events, nil
+		})
+	})
+}
+
+// hasLanded returns a branch's tip, and whether that has the closure's commit.
+func hasLanded(ctx context.Context, repo Repo, branch string, pending pendingClosure) (tip string, landed bool, err error) {
+	tip, err = repo.Tip(ctx, branch)
+	switch {
+	case err != nil && !errors.Is(err, ErrNotFound):
+		return "", false, err
+	case tip == pending.Closure.Commit, tip == "", tip == pending.Parent:
+		return tip, tip == pending.Closure.Commit, nil
+	}
+	landed, err = repo.Contains(ctx, tip, pending.Closure.Commit)
+	return tip, landed, err
+}
+
+// leaveStep does what is left to do in git once a step's commit is on its
+// branch, and returns the branch that the task is on then. The step is closed
+// whatever happens here, so failures are warnings.
+func leaveStep(ctx context.Context, c *call, pending pendingClosure, tip string) string {
+	from, to, step := c.task.Branch, c.place.branchAfter(c.task), pending.Closure.StepID
+	switch tip {
+	case c.closed.landed:
+	case pending.Closure.Commit:
+		if err := c.repo.Land(ctx, from, Commit{ID: tip, Parent: pending.Parent, Tree: pending.Closure.Fingerprint}); err != nil {
+			c.warnf("step %s is committed, but git's index is behind: %v", step, err)
+		}
+	default:
+		c.warnf("%s has commits after the one that closed step %s; its checks did not see those", from, step)
+	}
+	if to == from {
+		return from
+	}
+	if err := switchBranch(ctx, c.repo, to, tip); err != nil {
+		if head, _ := c.repo.Head(ctx); head.Branch == to { // git failed only after the move
+			return to
+		}
+		c.warnf("step %s is committed on %s, and the task stays there because %s could not be moved to it: %v", step, from, to, err)
+		return from
+	}
+	return to
+}
+
+// switchBranch checks out a branch at commit, which is HEAD. It creates the
+// branch or fast-forwards it, and never drops a commit from it.
+func switchBranch(ctx context.Context, repo Repo, branch, commit string) error {
+	tip, err := repo.Tip(ctx, branch)
+	if err != nil {
+		return err
+	}
+	if tip != "" && tip != commit {
+		behind, err := repo.Contains(ctx, commit, tip)
+		if err != nil {
+			return err
+		}
+		if !behind {
+			return Errorf(ErrConflict, "it has diverged")
+		}
+	}
+	if tip != commit {
+		if err := repo.SetBranch(ctx, branch, tip, commit); err != nil {
+			return err
+		}
+	}
+	return repo.Attach(ctx, branch)
+}

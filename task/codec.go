@@ -1,0 +1,158 @@
+package task
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+
+	"github.com/longhaul/longhaul/internal/format/sagfile"
+	"github.com/longhaul/longhaul/internal/pure/ident"
+	"github.com/longhaul/longhaul/task/internal/tally"
+)
+
+// A codec turns tasks into what a [Store] keeps, and back. Only the codec knows
+// the stored format, and that SagTask may have written to the pool.
+type codec struct{ store Store }
+
+// A document is a task together with the bytes that it was read from.
+type document struct {
+	task     Task
+	file     stateFile
+	raw      []byte
+	revision Revision
+	// uncounted is set while the totals may lack events that SagTask logged.
+	uncounted bool
+	// hasSideFiles is set if the task holds more than raw does.
+	hasSideFiles bool
+}
+
+// load reads a task. It returns known, without decoding, if that is still the latest.
+func (c codec) load(ctx context.Context, id string, known document) (_ document, warnings []string, err error) {
+	record, err := c.store.Load(ctx, id)
+	if errors.Is(err, ErrNotFound) {
+		return document{}, nil, errNoTask(id)
+	}
+	if err != nil {
+		return document{}, nil, err
+	}
+	if record.Revision == known.revision && known.raw != nil {
+		return known, record.Warnings, nil
+	}
+	doc, err := decode(id, record)
+	if err != nil {
+		return document{}, record.Warnings, err
+	}
+	warnings = c.readSideFiles(ctx, &doc)
+	return doc, append(record.Warnings, warnings...), nil
+}
+
+func errNoTask(id string) error {
+	return Errorf(ErrNotFound, "there is no task %s", id).then(ActionList)
+}
+
+// readSideFiles adds the plan and the pause that SagTask keeps outside the state.
+func (c codec) readSideFiles(ctx context.Context, doc *document) (warnings []string) {
+	t := &doc.task
+	if doc.planOutdated() && ident.Part(t.StepID) {
+		name := sagfile.PlanName(t.StepID)
+		if plan, err := sagfile.Decode[sagfile.Plan](c.sideFile(ctx, t.ID, name)); err == nil {
+			*t, doc.hasSideFiles = t.adoptPlan(plan), true
+		} else {
+			warnings = append(warnings, "the plan in "+name+" is missing or cannot be read, so it is left out")
+		}
+	}
+	if n := len(t.executions); t.Status == Paused && t.Pause == nil && n > 0 && ident.Part(t.executions[n-1]) {
+		pause := Pause{ExecutionID: t.executions[n-1]}
+		if snapshot, err := sagfile.Decode[sagfile.Snapshot](c.sideFile(ctx, t.ID, sagfile.SnapshotName(pause.ExecutionID))); err == nil {
+			pause.Reason, pause.At = string(snapshot.Reason), snapshot.PausedAt.Time
+		}
+		t.Pause, doc.hasSideFiles = &pause, true
+	}
+	return warnings
+}
+
+// sideFile returns nil for a file that cannot be had.
+func (c codec) sideFile(ctx context.Context, id, name string) []byte {
+	store, ok := c.store.(SideFileStore)
+	if !ok {
+		return nil
+	}
+	data, _ := store.SideFile(ctx, id, name)
+	return data
+}
+
+// updateTotals brings a task's metrics up to date with a log that SagTask has written to.
+func (c codec) updateTotals(ctx context.Context, doc *document) error {
+	if !doc.uncounted {
+		return nil
+	}
+	totals, err := tally.Recount(c.store.Events(ctx, doc.task.ID))
+	if err != nil {
+		return err
+	}
+	doc.task.meta.Totals, doc.uncounted = totals, false
+	if plan := doc.task.Work.Plan; plan != nil {
+		doc.task = doc.task.withPlan(*plan)
+	}
+	return nil
+}
+
+// save replaces old with t, and logs events.
+func (c codec) save(ctx context.Context, old document, t Task, events []Event) (_ document, err error) {
+	file := t.stateFile()
+	u := Update{Summary: t.Summary(), Revision: old.revision}
+	if u.Doc, err = sagfile.EncodeState(old.raw, old.file, file); err != nil {
+		return document{}, err
+	}
+	for _, e := range events {
+		line, err := sagfile.Marshal(e)
+		if err != nil {
+			return document{}, err
+		}
+		u.Events = append(u.Events, line)
+	}
+	if u.SideFiles, err = c.changedSideFiles(ctx, old.task, t); err != nil {
+		return document{}, err
+	}
+	revision, err := c.store.Save(ctx, u)
+	file.HandPhase = old.file.HandPhase
+	return document{task: t, file: file, raw: u.Doc, revision: revision}, err
+}
+
+// changedSideFiles returns the readable copies that change when old becomes t.
+func (c codec) changedSideFiles(ctx context.Context, old, t Task) (files []SideFile, err error) {
+	if _, wanted := c.store.(SideFileStore); !wanted {
+		return nil, nil
+	}
+	if t.Work.Plan != nil && (t.Work.Plan != old.Work.Plan || t.StepID != old.StepID) {
+		name := sagfile.PlanName(t.StepID)
+		data, err := sagfile.Encode(c.sideFile(ctx, t.ID, name), t.planFile())
+		if err != nil {
+			return nil, err
+		}
+		files = append(files, SideFile{name, data})
+	}
+	// SagTask resumes at the snapshot's position, so it follows every change.
+	if pause := cmp.Or(t.Pause, old.Pause); pause != nil && ident.Part(pause.ExecutionID) {
+		name := sagfile.SnapshotName(pause.ExecutionID)
+		data, err := sagfile.Encode(c.sideFile(ctx, t.ID, name), t.snapshotFile(*pause, t.UpdatedAt))
+		if err != nil {
+			return nil, err
+		}
+		files = append(files, SideFile{name, data})
+	}
+	return files, nil
+}
+
+// decodeEvent reads a line of the log. It reports false for one that is no
+// event, such as one that SagTask left unfinished.
+func decodeEvent(line []byte) (Event, bool) {
+	var stored struct {
+		Event
+		At sagfile.Time `json:"ts"`
+	}
+	_ = json.Unmarshal(line, &stored) // a value of another type is left out, and the rest is still read
+	stored.Event.At = stored.At.Time
+	return stored.Event, stored.Kind != ""
+}

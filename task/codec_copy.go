@@ -1,0 +1,164 @@
+package task
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/longhaul/longhaul/internal/format/sagfile"
+)
+
+// Copy stores one task of src in dst, with its events, and reads it back to
+// check it. What SagTask keeps in side files becomes part of the document; any
+// other document is copied byte for byte. Repositories are not touched.
+//
+// It never overwrites. Copying the same task again does nothing, and if dst has
+// another with that id the error matches [ErrExists].
+func Copy(ctx context.Context, dst, src Store, id string) error {
+	if dst == nil || src == nil {
+		return errNeedsStores()
+	}
+	u, err := codec{src}.export(ctx, id)
+	if err != nil {
+		return refusal(err)
+	}
+	_, err = dst.Save(ctx, u)
+	wasThere := errors.Is(err, ErrConflict)
+	if err != nil && !wasThere {
+		return refusal(err)
+	}
+	record, err := dst.Load(ctx, id)
+	if err != nil {
+		return refusal(err)
+	}
+	events, err := allEvents(ctx, dst, id)
+	switch same := bytes.Equal(record.Doc, u.Doc) && slices.EqualFunc(events, u.Events, bytes.Equal); {
+	case err != nil || same:
+		return refusal(err)
+	case wasThere:
+		return Errorf(ErrExists, "the other store has a task %s that differs from this one, and it is left as it is; that is as it should be if it has been worked on there since an earlier copy", id)
+	}
+	return Errorf(ErrCorrupt, "the copy of task %s does not read back as it was written", id)
+}
+
+func errNeedsStores() error { return invalidf("a copy needs a store to read and one to write") }
+
+// export returns the update that creates a task in a store without side files.
+func (c codec) export(ctx context.Context, id string) (u Update, err error) {
+	doc, _, err := c.load(ctx, id, document{})
+	if err != nil {
+		return u, err
+	}
+	u = Update{Summary: doc.task.Summary(), Doc: doc.raw}
+	if doc.hasSideFiles {
+		if err := c.updateTotals(ctx, &doc); err != nil {
+			return u, err
+		}
+		if u.Doc, err = sagfile.EncodeState(doc.raw, doc.file, doc.task.stateFile()); err != nil {
+			return u, err
+		}
+	}
+	u.Events, err = allEvents(ctx, c.store, id)
+	return u, err
+}
+
+func allEvents(ctx context.Context, store Store, id string) (events [][]byte, err error) {
+	for event, err := range store.Events(ctx, id) {
+		if err != nil {
+			return nil, err
+		}
+		events = append(events, event)
+	}
+	return events, nil
+}
+
+// A CopyResult is the outcome of [CopyPool].
+type CopyResult struct {
+	// Copied holds the ids of the tasks that dst now has as src does.
+	Copied []string
+	// Missed has an error for each thing that was not copied, which starts with its name.
+	Missed []error
+}
+
+// CopyPool does [Copy] for every task, and then copies the global rules and,
+// from a [ProfileLister], the active tasks. It overwrites nothing, and goes on
+// past whatever it cannot copy. It stops with an error only if a store cannot be
+// used at all, and can then be called again.
+func CopyPool(ctx context.Context, dst, src Store) (res CopyResult, err error) {
+	if dst == nil || src == nil {
+		return res, errNeedsStores()
+	}
+	rulesThere, err := dst.LoadRules(ctx) // which also shows that dst can be used
+	if err != nil {
+		return res, refusal(err)
+	}
+	tasks, err := src.List(ctx)
+	if err != nil {
+		return res, refusal(err)
+	}
+	miss := func(what string, err error) {
+		if err != nil {
+			res.Missed = append(res.Missed, refusal(fmt.Errorf("%s: %w", what, err)))
+		}
+	}
+	for _, t := range tasks {
+		err := Copy(ctx, dst, src, t.ID)
+		if errors.Is(err, ErrUnavailable) || ctx.Err() != nil {
+			return res, refusal(cmp.Or(err, ctx.Err()))
+		}
+		if err == nil {
+			res.Copied = append(res.Copied, t.ID)
+		}
+		miss("task "+t.ID, err)
+	}
+	miss("the global rules", copyRules(ctx, dst, src, rulesThere))
+	miss("the active tasks", copyActiveTasks(ctx, dst, src))
+	return res, nil
+}
+
+func copyRules(ctx context.Context, dst, src Store, there Record) error {
+	here, err := src.LoadRules(ctx)
+	if err != nil || len(here.Doc) == 0 {
+		return err
+	}
+	if there.Revision == "" {
+		if err := dst.SaveRules(ctx, here.Doc, ""); err != nil {
+			return err
+		}
+		if there, err = dst.LoadRules(ctx); err != nil {
+			return err
+		}
+	}
+	if !bytes.Equal(there.Doc, here.Doc) {
+		return Errorf(ErrExists, "the other store has other rules, which are left as they are; add these with sag_task_rules")
+	}
+	return nil
+}
+
+// copyActiveTasks leaves alone a profile that has an active task in dst.
+func copyActiveTasks(ctx context.Context, dst, src Store) error {
+	lister, ok := src.(ProfileLister)
+	if !ok {
+		return nil
+	}
+	profiles, err := lister.Profiles(ctx)
+	if err != nil {
+		return err
+	}
+	for _, profile := range profiles {
+		here, hereErr := src.Active(ctx, profile)
+		there, thereErr := dst.Active(ctx, profile)
+		if err := errors.Join(hereErr, thereErr); err != nil {
+			return err
+		}
+		if here != "" && there == "" {
+			if err := dst.SetActive(ctx, profile, here); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}

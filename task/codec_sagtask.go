@@ -1,0 +1,132 @@
+package task
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/longhaul/longhaul/internal/format/sagfile"
+	"github.com/longhaul/longhaul/internal/pure/coverage"
+	"github.com/longhaul/longhaul/methodology"
+)
+
+// extend adds what the extension holds to a task with its shared fields, and
+// takes over whatever SagTask or a person has done since it was written. It
+// reports whether SagTask may have logged events meanwhile.
+func (t Task) extend(f stateFile) (_ Task, uncounted bool) {
+	ext := f.Longhaul
+	if ext == nil {
+		ext = &extension{}
+		ext.Inherited = max(0, t.position(flatten(t.Phases)))
+		if t.Status == Completed {
+			ext.Inherited++
+		}
+	}
+	t.Workdir, t.Branch, t.Work, t.Closures, t.meta = ext.Workdir, ext.Branch, ext.Work, ext.Closures, ext.metadata
+	t.Holder, t.Published = ext.Holder, ext.Published
+	t.Requests = stillPending(f.PendingGates, ext.Requests)
+	t.Decisions = withActors(t.Decisions, ext.Decisions)
+	if p := ext.Pause; t.Status == Paused && p != nil && slices.Index(t.executions, p.ExecutionID) == len(t.executions)-1 {
+		t.Pause = p
+	}
+
+	moved := f.Longhaul == nil || ext.Position != t.key()
+	if moved {
+		t.Work, t.meta.Approvals, t.meta.Closing = Work{}, approvals{}, nil
+		t.Work.Method.TDD.Excused = t.Step().Methodology.Type == methodology.TDD
+		t.Requests = without(t.Requests, func(r Request) bool { return !r.AskedAt.IsZero() })
+	}
+	if t.request(RequestAmend) == nil {
+		t.meta.Amendment = nil
+	}
+	t = t.adoptMethod(f.Method, moved)
+	last := f.Method.LastVerification
+	theirRun := last != nil && (t.Work.Proof == nil || !last.At.Equal(t.Work.Proof.StartedAt))
+	if theirRun {
+		t = t.adoptFailure(*last)
+	}
+	return t, moved || theirRun || f.Method.Progress != t.Work.Plan.progress()
+}
+
+// stillPending returns the request for each id. One that only the file's
+// pending_gates names is a gate that was never tied to any content.
+func stillPending(ids []sagfile.Text, requests []Request) []Request {
+	return convert(ids, func(id sagfile.Text) Request {
+		if i := slices.IndexFunc(requests, func(r Request) bool { return r.ID == string(id) }); i >= 0 {
+			return requests[i]
+		}
+		return Request{ID: string(id), Kind: RequestGate}
+	})
+}
+
+// withActors adds, in place, who made each decision that we recorded.
+func withActors(all, ours []Decision) []Decision {
+	for i := range all {
+		d := &all[i]
+		if j := slices.IndexFunc(ours, func(o Decision) bool { return o.GateID == d.GateID && o.At.Equal(d.At) }); j >= 0 {
+			d.Actor, d.StepID, d.Fingerprint = ours[j].Actor, ours[j].StepID, ours[j].Fingerprint
+			ours = ours[j+1:]
+		}
+	}
+	return all
+}
+
+// adoptMethod reads a brainstorm's choice or a debug's progress. SagTask does
+// not say which step they belong to. After a move, a conclusion that an
+// earlier step may have reached is dropped, lest it close this one.
+func (t Task) adoptMethod(m sagfile.MethodState, moved bool) Task {
+	kind, steps := t.Step().Methodology.Type, flatten(t.Phases)
+	doubtful := moved && slices.ContainsFunc(steps[:max(0, t.position(steps))], func(s phaseStep) bool { return s.Methodology.Type == kind })
+	switch state := &t.Work.Method; {
+	case kind == methodology.Brainstorm && !doubtful && m.BrainstormOption != nil:
+		design := cmp.Or(m.BrainstormDesign, &sagfile.Design{})
+		state.Brainstorm.Choice = &methodology.Choice{
+			Number: *m.BrainstormOption,
+			Option: methodology.Option{Title: string(design.Title), Description: string(design.Description)},
+		}
+	case kind == methodology.Debug && (!doubtful || m.DebugFix == ""):
+		state.Debug.Hypothesis, state.Debug.Fix = string(m.DebugHypothesis), string(m.DebugFix)
+	}
+	return t
+}
+
+// adoptFailure keeps a run by SagTask if it failed this step's commands. A pass
+// names no content, so it is no proof.
+func (t Task) adoptFailure(run sagfile.Verification) Task {
+	check := t.Step().Verification
+	p := Proof{StepID: t.StepID, Checks: check.digest(), StartedAt: run.At.Time}
+	p.Results = convert(run.Results, func(r sagfile.Result) CheckResult {
+		result := CheckResult{Command: string(r.Command), ExitCode: r.ExitCode, Stdout: string(r.Stdout), Stderr: string(r.Stderr)}
+		var scanner coverage.Scanner
+		_, _ = scanner.Write([]byte(r.Stdout)) // it never fails
+		return result.withCoverage(&scanner)
+	})
+	if !p.Passed() && slices.EqualFunc(p.Results, check.Commands, func(r CheckResult, command string) bool { return r.Command == command }) {
+		t.Work.Proof = p.stored()
+	}
+	return t
+}
+
+// planOutdated reports whether the current step's plan file is ahead of the task.
+func (d document) planOutdated() bool {
+	m, t := d.file.Method, d.task
+	return m.PlanFile != nil && string(*m.PlanFile) == sagfile.PlanName(t.StepID) &&
+		(t.Work.Plan == nil || m.Progress != t.Work.Plan.progress())
+}
+
+// adoptPlan keeps what we know of each subtask beyond what the file holds.
+func (t Task) adoptPlan(file sagfile.Plan) Task {
+	known := map[string]Subtask{}
+	for _, s := range t.Work.Plan.All() {
+		known[s.ID] = s
+	}
+	return t.withPlan(Plan{
+		Granularity: methodology.Granularity(file.Granularity),
+		CreatedAt:   file.GeneratedAt.Time,
+		Subtasks: convert(file.Subtasks, func(s sagfile.Subtask) Subtask {
+			ours := known[string(s.ID)]
+			ours.ID, ours.Title, ours.Context, ours.DependsOn = string(s.ID), string(s.Title), string(s.Context), s.DependsOn
+			ours.Status, ours.Result = SubtaskStatus(cmp.Or(s.Status, "pending")), string(s.Result)
+			return ours
+		}),
+	})
+}

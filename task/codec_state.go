@@ -1,0 +1,198 @@
+package task
+
+import (
+	"cmp"
+	"errors"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/longhaul/longhaul/internal/format/sagfile"
+	"github.com/longhaul/longhaul/methodology"
+	"github.com/longhaul/longhaul/rules"
+	"github.com/longhaul/longhaul/task/internal/tally"
+)
+
+// A stateFile is a task in its stored form: SagTask's keys, then ours.
+type stateFile = sagfile.State[Phase, rules.Override, extension]
+
+// extension is the value of the longhaul key.
+type extension struct {
+	sagfile.Versioned
+	Workdir   string `json:"workdir,omitempty"`
+	Branch    string `json:"branch,omitempty"`
+	Holder    string `json:"holder,omitempty"`
+	Published Parcel `json:"published,omitzero"`
+	// Position is the step that Work belongs to. If the file's own position
+	// differs, SagTask or a person has moved the task.
+	Position  tally.Key  `json:"position"`
+	Work      Work       `json:"work,omitzero"`
+	Requests  []Request  `json:"requests,omitempty"`
+	Decisions []Decision `json:"decisions,omitempty"`
+	Closures  []Closure  `json:"closures,omitempty"`
+	Pause     *Pause     `json:"pause,omitempty"`
+	metadata
+}
+
+func decode(id string, record Record) (document, error) {
+	file, err := sagfile.DecodeState[Phase, rules.Override, extension](record.Doc)
+	if errors.Is(err, sagfile.ErrNewer) {
+		return document{}, Errorf(ErrUnsupported, "task %s is %w; update Longhaul to open it", id, err)
+	}
+	if err != nil {
+		return document{}, Errorf(ErrCorrupt, "the state of task %s cannot be read: %w; mend the file or restore it from a backup", id, err)
+	}
+	doc := document{task: sharedFields(id, file), file: file, raw: record.Doc, revision: record.Revision}
+	doc.task, doc.uncounted = doc.task.extend(file)
+	return doc, nil
+}
+
+// sharedFields reads the keys that SagTask and people write too. Those are the
+// source for their values; the extension never overrules them.
+func sharedFields(id string, f stateFile) Task {
+	t := Task{
+		ID: id, Name: string(f.Name), Description: string(f.Description), Status: Status(cmp.Or(f.Status, "active")),
+		CreatedAt: f.CreatedAt.Time, UpdatedAt: f.UpdatedAt.Time, Phases: withDefaultNames(f.Phases),
+		PhaseID: string(cmp.Or(f.PhaseID, f.HandPhase)), StepID: string(f.StepID),
+		ArtifactsSummary: string(f.ArtifactsSummary), Rules: f.Rules,
+		executions: convert(f.Executions, func(id sagfile.Text) string { return string(id) }),
+		Related:    convert(f.Relationships, func(r sagfile.Relationship) string { return string(r.TaskID) }),
+		Decisions: convert(f.Decisions, func(d sagfile.Decision) Decision {
+			return Decision{GateID: string(d.GateID), Verdict: Verdict(d.Decision), Comment: string(d.Comment), At: d.At.Time}
+		}),
+		Artifacts: convert(f.ArtifactSummaries, func(a sagfile.Artifact) Artifact {
+			return Artifact{Path: string(a.Path), Summary: string(a.Summary), GeneratedAt: a.GeneratedAt.Time, Source: string(a.Source)}
+		}),
+	}
+	return t.withDefaultPosition()
+}
+
+// withDefaultPosition gives a task that names no step the first that it could
+// mean. Hand-written files name none, and SagTask none in an empty phase.
+func (t Task) withDefaultPosition() Task {
+	if t.StepID != "" {
+		return t
+	}
+	from := max(0, slices.IndexFunc(t.Phases, func(p Phase) bool { return p.ID == t.PhaseID }))
+	if steps := flatten(t.Phases[from:]); len(steps) > 0 && (t.PhaseID == "" || t.Phases[from].ID == t.PhaseID) {
+		t.PhaseID, t.StepID = steps[0].phaseID, steps[0].ID
+	}
+	return t
+}
+
+// withDefaultNames fills in, in place, the names and spellings that SagTask did not insist on.
+func withDefaultNames(phases []Phase) []Phase {
+	for p := range phases {
+		phases[p].Name = cmp.Or(phases[p].Name, phases[p].ID)
+		for s := range phases[p].Steps {
+			step := &phases[p].Steps[s]
+			step.Name = cmp.Or(step.Name, step.ID)
+			step.Methodology.Type = methodology.Type(strings.ToLower(strings.TrimSpace(string(step.Methodology.Type))))
+			if gate := step.Gate; gate != nil {
+				gate.ID = cmp.Or(gate.ID, "gate-"+step.ID)
+				gate.Question = cmp.Or(gate.Question, "Approve "+step.Name+"?")
+			}
+		}
+	}
+	return sagfile.Listed(phases)
+}
+
+func (t Task) stateFile() stateFile {
+	return stateFile{
+		ID: sagfile.Text(t.ID), Name: sagfile.Text(t.Name), Description: sagfile.Text(t.Description), Status: sagfile.Text(t.Status),
+		CreatedAt: sagfile.At(t.CreatedAt), UpdatedAt: sagfile.At(t.UpdatedAt),
+		PhaseID: sagfile.Text(t.PhaseID), StepID: sagfile.Text(t.StepID), Phases: sagfile.Listed(t.Phases),
+		ArtifactsSummary: sagfile.Text(t.ArtifactsSummary), Method: t.methodMirror(), Rules: sagfile.Listed(t.Rules),
+		PendingGates: sagfile.Listed(convert(t.Requests, func(r Request) sagfile.Text { return sagfile.Text(r.ID) })),
+		Executions:   sagfile.Listed(convert(t.executions, func(id string) sagfile.Text { return sagfile.Text(id) })),
+		Relationships: sagfile.Listed(convert(t.Related, func(id string) sagfile.Relationship {
+			return sagfile.Relationship{TaskID: sagfile.Text(id), Relationship: sagfile.CrossPollination}
+		})),
+		Decisions: sagfile.Listed(convert(t.Decisions, func(d Decision) sagfile.Decision {
+			return sagfile.Decision{GateID: sagfile.Text(d.GateID), Decision: sagfile.Text(d.Verdict), Comment: sagfile.Text(d.Comment), At: sagfile.At(d.At)}
+		})),
+		ArtifactSummaries: sagfile.Listed(convert(t.Artifacts, func(a Artifact) sagfile.Artifact {
+			return sagfile.Artifact{Path: sagfile.Text(a.Path), Summary: sagfile.Text(a.Summary), GeneratedAt: sagfile.At(a.GeneratedAt), Source: sagfile.Text(a.Source)}
+		})),
+		Longhaul: &extension{
+			Versioned: sagfile.Versioned{Format: sagfile.Format},
+			Workdir:   t.Workdir, Branch: t.Branch, Holder: t.Holder, Published: t.Published, Position: t.key(), Work: t.Work, Requests: t.Requests,
+			Decisions: without(t.Decisions, func(d Decision) bool { return d.StepID == "" }),
+			Closures:  t.Closures, Pause: t.Pause, metadata: t.meta,
+		},
+	}
+}
+
+// methodMirror shows SagTask the current step's state.
+func (t Task) methodMirror() sagfile.MethodState {
+	kind, state := t.Step().Methodology.Kind(), t.Work.Method
+	m := sagfile.MethodState{Current: sagfile.Text(kind), Progress: t.Work.Plan.progress()}
+	if t.Work.Plan != nil {
+		m.PlanFile = new(sagfile.Text(sagfile.PlanName(t.StepID)))
+	}
+	if p := t.Work.Proof; p != nil {
+		m.LastVerification = &sagfile.Verification{
+			Passed: p.Passed(), At: sagfile.At(p.StartedAt),
+			Results: sagfile.Listed(convert(p.Results, func(r CheckResult) sagfile.Result {
+				return sagfile.Result{Command: sagfile.Text(r.Command), ExitCode: r.ExitCode, Stdout: sagfile.Text(r.Stdout), Stderr: sagfile.Text(r.Stderr)}
+			})),
+		}
+	}
+	switch kind {
+	case methodology.TDD:
+		m.TDDPhase = new(sagfile.Text(state.TDD.Phase("")))
+	case methodology.Brainstorm:
+		m.BrainstormPhase = sagfile.Text(state.Brainstorm.Phase())
+		if c := state.Brainstorm.Choice; c != nil {
+			m.BrainstormOption = &c.Number
+			m.BrainstormDesign = &sagfile.Design{Title: sagfile.Text(c.Title), Description: sagfile.Text(c.Description)}
+		}
+	case methodology.Debug:
+		m.DebugPhase = sagfile.Text(state.Debug.Phase())
+		m.DebugHypothesis, m.DebugFix = sagfile.Text(state.Debug.Hypothesis), sagfile.Text(state.Debug.Fix)
+	default:
+	}
+	return m
+}
+
+func (p *Plan) progress() sagfile.Progress {
+	return sagfile.Progress{
+		Total: len(p.All()), Completed: p.Count(SubtaskDone), InProgress: p.Count(SubtaskInProgress), Failed: p.Count(SubtaskFailed),
+	}
+}
+
+func (t Task) planFile() sagfile.Plan {
+	p := t.Work.Plan
+	return sagfile.Plan{
+		Version: 1, StepID: sagfile.Text(t.StepID), GeneratedAt: sagfile.At(p.CreatedAt),
+		Methodology: sagfile.Text(t.Step().Methodology.Kind()), Granularity: sagfile.Text(p.Granularity),
+		Subtasks: sagfile.Listed(convert(p.Subtasks, func(s Subtask) sagfile.Subtask {
+			return sagfile.Subtask{
+				ID: sagfile.Text(s.ID), Title: sagfile.Text(s.Title), Status: sagfile.Text(s.Status),
+				DependsOn: sagfile.Listed(s.DependsOn), Context: sagfile.Text(s.Context), Result: sagfile.Text(s.Result),
+			}
+		})),
+	}
+}
+
+// snapshotFile describes a pause, which is over unless it is the task's own.
+func (t Task) snapshotFile(p Pause, now time.Time) sagfile.Snapshot {
+	s := sagfile.Snapshot{
+		ExecutionID: sagfile.Text(p.ExecutionID), TaskID: sagfile.Text(t.ID), Status: "paused",
+		PausedAt: sagfile.At(p.At), Reason: sagfile.Text(p.Reason), StepID: sagfile.Text(t.StepID), PhaseID: sagfile.Text(t.PhaseID),
+		PendingToolCalls: []sagfile.Text{}, PendingToolResults: []sagfile.Text{},
+		ArtifactsSummary: sagfile.Text(t.ArtifactsSummary), ContextSummary: sagfile.Text(cmp.Or(p.Notes, p.Reason)),
+	}
+	if t.Pause == nil {
+		s.Status, s.ResumedAt = "resumed", sagfile.At(now)
+	}
+	return s
+}
+
+func convert[From, To any](from []From, f func(From) To) []To {
+	var to []To
+	for _, v := range from {
+		to = append(to, f(v))
+	}
+	return to
+}

@@ -1,0 +1,43 @@
+package task
+
+import (
+	"cmp"
+
+	"github.com/longhaul/longhaul/internal/format/sagfile"
+)
+
+// An outline is as much of a stored task as its summary needs.
+type (
+	outlineStep struct {
+		ID   string `json:"id"`
+		Name string `json:"name"`
+	}
+	outlinePhase struct {
+		outlineStep
+		Steps []outlineStep `json:"steps"`
+	}
+	outlineExtension struct {
+		sagfile.Versioned
+		Workdir string `json:"workdir"`
+		Holder  string `json:"holder"`
+	}
+)
+
+// Summarize returns the [Summary] of a stored document, for a [Store] whose
+// documents others may write too, so that it cannot keep the summaries that it
+// is given. It decodes no more than it needs.
+func Summarize(id string, doc []byte) (Summary, error) {
+	f, err := sagfile.DecodeState[outlinePhase, struct{}, outlineExtension](doc)
+	if err != nil {
+		return Summary{}, refusal(err)
+	}
+	ext := cmp.Or(f.Longhaul, &outlineExtension{})
+	phases := convert(f.Phases, func(p outlinePhase) Phase {
+		return Phase{p.ID, p.Name, convert(p.Steps, func(s outlineStep) Step { return Step{ID: s.ID, Name: s.Name} })}
+	})
+	t := sharedFields(id, stateFile{
+		Name: f.Name, Status: f.Status, UpdatedAt: f.UpdatedAt, Phases: phases, PhaseID: f.PhaseID, HandPhase: f.HandPhase, StepID: f.StepID,
+	})
+	t.Workdir, t.Holder = ext.Workdir, ext.Holder
+	return t.Summary(), nil
+}

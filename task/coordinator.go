@@ -1,0 +1,214 @@
+package task
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"time"
+
+	"github.com/longhaul/longhaul/internal/pure/text"
+)
+
+// A Coordinator is the part of a [Service] that is for authors of an
+// orchestrator: code that runs subtasks in work trees of their own, and merges
+// them. Package orchestrate is one, and most hosts should use that instead.
+// None of these calls is for a model.
+//
+// A subtask in a worktree goes through them in this order:
+//
+//  1. [Coordinator.Claim], and [Coordinator.Checkpoint] for the commit to start from.
+//     If the worktree cannot be made, [Coordinator.Release].
+//  2. [Coordinator.BeginMerge], when its agent reports it done.
+//  3. Checkpoint again, a merge of that commit into the worktree, and [Coordinator.Run] there.
+//  4. [Coordinator.FinishMerge], or after a conflict or a failure [Coordinator.AbortMerge].
+type Coordinator struct{ tasks *Service }
+
+// Coordinator returns the calls for an orchestrator.
+func (s *Service) Coordinator() Coordinator { return Coordinator{s} }
+
+// ClaimOptions says how a subtask will be worked on.
+type ClaimOptions struct {
+	// InWorktree sets [Subtask.InWorktree], so that only FinishMerge makes it done.
+	InWorktree bool
+	// Driver says that the caller is the task's only driver. It takes over an
+	// earlier driver's claims at once.
+	Driver bool
+}
+
+// Claim is [Service.Claim] for a worktree or a driver.
+func (co Coordinator) Claim(ctx context.Context, req ClaimRequest, how ClaimOptions) (SubtaskResult, error) {
+	return co.tasks.claim(ctx, req, how)
+}
+
+// Schedule returns the subtasks of t that a driver could claim now, in the order
+// of the plan, and those that someone else holds by the service's clock.
+func (co Coordinator) Schedule(t Task) (available, held []Subtask) {
+	if co.tasks.checkInitialized() != nil {
+		return nil, nil
+	}
+	now := co.tasks.now()
+	heldByOther := func(s Subtask) bool { return s.held() && !s.Claim.Driver && now.Before(s.Claim.Until) }
+	return slices.DeleteFunc(t.Work.Plan.unblocked(), heldByOther), without(t.Work.Plan.All(), func(s Subtask) bool { return !heldByOther(s) })
+}
+
+// Release hands back a claim on which no work has begun. hasWorktree says
+// whether the subtask has one all the same.
+func (co Coordinator) Release(ctx context.Context, taskID string, claimed Subtask, hasWorktree bool) (Result, error) {
+	req := UpdateSubtaskRequest{SubtaskID: claimed.ID, Attempt: claimed.Claim.Attempt, Status: SubtaskPending}
+	return co.tasks.updateTask(ctx, taskID, func(t Task, now time.Time) (Task, []Event, error) {
+		i, err := t.reportable(req, co.tasks.caller.Profile)
+		if err != nil {
+			return t, nil, err
+		}
+		p := t.Work.Plan.clone()
+		s, old := &p.Subtasks[i], p.Subtasks[i].Status
+		// An earlier attempt may have left work in a worktree, which must still be merged.
+		s.Status, s.InWorktree = SubtaskPending, hasWorktree || claimed.Claim.Attempt > 1
+		return t.withPlan(p), []Event{t.event(now, s.event(EventSubtaskUpdate, old))}, nil
+	})
+}
+
+// Checkpoint commits any uncommitted work, without git's hooks, and returns the
+// commit that holds the task's content.
+func (co Coordinator) Checkpoint(ctx context.Context, taskID string) (CommitResult, error) {
+	return co.tasks.commit(ctx, taskID, "")
+}
+
+// Snapshot stores the task's content as a tree, for a reviewer's git to read, and commits nothing.
+func (co Coordinator) Snapshot(ctx context.Context, taskID string) (snapshot Snapshot, err error) {
+	_, err = co.tasks.withTask(ctx, taskID, func(c *call) (err error) {
+		snapshot, err = c.repo.Snapshot(ctx, c.task.byProductFiles())
+		return err
+	})
+	return snapshot, err
+}
+
+// A RunRequest asks to run commands in a copy of a task's work tree.
+type RunRequest struct {
+	TaskID string
+	// SubtaskID is passed on to the [Runner].
+	SubtaskID string
+	// Root is the root of the copy.
+	Root     string
+	Commands []string
+	// Refusal starts the message of the error for a command that fails.
+	Refusal string
+	// Progress, if set, is called before each command.
+	Progress func(Progress)
+}
+
+// Run runs commands as the current step's checks would run, and records nothing.
+// If one fails, the error matches [ErrBlocked] and has the end of its output.
+func (co Coordinator) Run(ctx context.Context, req RunRequest) (results []CheckResult, err error) {
+	_, err = co.tasks.withTask(ctx, req.TaskID, func(c *call) error {
+		err := cmp.Or(checkRequired("root", req.Root, maxText), c.owner.require())
+		if err != nil {
+			return err
+		}
+		results, err = checkRun{c, c.task.Step(), req.SubtaskID, req.Root, req.Progress}.all(ctx, req.Commands)
+		return cmp.Or(err, checkFailure(req.Refusal, results))
+	})
+	return results, err
+}
+
+// BeginMerge checks a report that a subtask is done, renews its lease, and sets
+// [Subtask.Merging]. If the subtask is not in a worktree it only checks. A paused
+// task is refused, but keeps the mark, so that the work is not done twice.
+func (co Coordinator) BeginMerge(ctx context.Context, req UpdateSubtaskRequest) (res SubtaskResult, err error) {
+	res.Result, err = co.tasks.withRecoveredTask(ctx, req.TaskID, func(c *call) error {
+		if err := restoreIfLost(ctx, c); err != nil {
+			return err
+		}
+		return c.update(ctx, func(t Task, now time.Time) (_ Task, _ []Event, err error) {
+			t, res.Subtask, err = t.beginMerge(req, c.caller.Profile, now)
+			return t, nil, err
+		})
+	})
+	if err != nil {
+		return res, err
+	}
+	return res, res.Task.checkActive()
+}
+
+func (t Task) beginMerge(req UpdateSubtaskRequest, profile string, now time.Time) (Task, Subtask, error) {
+	resumed := t
+	if t.Status == Paused {
+		resumed.Status = Active
+	}
+	i, err := resumed.reportable(req, profile)
+	if err != nil {
+		return t, Subtask{}, err
+	}
+	p := t.Work.Plan.clone()
+	s := &p.Subtasks[i]
+	if !s.InWorktree {
+		return t, *s, nil
+	}
+	s.Status, s.Merging, s.Claim.Until = SubtaskInProgress, true, now.Add(s.Claim.lease())
+	return t.withPlan(p), *s, nil
+}
+
+// AbortMerge undoes BeginMerge, and keeps why for the next brief.
+func (co Coordinator) AbortMerge(ctx context.Context, req UpdateSubtaskRequest, why string) (Result, error) {
+	return co.tasks.updateTask(ctx, req.TaskID, withoutEvents(func(t Task) (Task, error) {
+		i, err := t.reportable(req, co.tasks.caller.Profile)
+		if err != nil || !t.Work.Plan.Subtasks[i].Merging {
+			return t, err
+		}
+		p := t.Work.Plan.clone()
+		p.Subtasks[i].Merging, p.Subtasks[i].Failure = false, text.Head(why, maxFinding)
+		return t.withPlan(p), nil
+	}))
+}
+
+// FinishMerge calls land, which must put the merged work on the task's branch and
+// in its work tree, and then records the subtask as done.
+//
+// land runs under the repository's lock, and only if the report still counts,
+// HEAD is the commit onto, and no file has changed since. If the task's content
+// has changed, moved is set and nothing has happened: merge again.
+func (co Coordinator) FinishMerge(
+	ctx context.Context, req UpdateSubtaskRequest, onto string, land func(onto Head, byProducts []File) error,
+) (res SubtaskResult, moved bool, err error) {
+	res.Result, err = co.tasks.withLockedRepo(ctx, req.TaskID, func(c *call, head Head) error {
+		i, err := c.task.reportable(req, c.caller.Profile)
+		if err := cmp.Or(err, c.task.checkOnBranch(head)); err != nil {
+			return err
+		}
+		snapshot, err := c.repo.Snapshot(ctx, c.task.byProductFiles())
+		moved = head.Commit != onto || snapshot.Tree != head.Tree
+		if moved || err != nil {
+			return err
+		}
+		if err := land(head, snapshot.Omitted); err != nil {
+			return err
+		}
+		ctx := context.WithoutCancel(ctx)
+		warnOfMerged(ctx, c, req.SubtaskID, head)
+		return recordReport(ctx, c, req, c.task.Work.Plan.Subtasks[i], &res)
+	}, "the subtask is merged")
+	return res, moved, err
+}
+
+// warnOfMerged looks at what a merge has brought. That stands, whatever fails here.
+func warnOfMerged(ctx context.Context, c *call, subtaskID string, before Head) {
+	after, err := c.repo.Head(ctx)
+	if err != nil {
+		return
+	}
+	if after.Tree == before.Tree {
+		c.warnf("the worktree of subtask %s brought no change; if there was work to do, it may have been done in %s or another directory, or in files that git ignores", subtaskID, c.repo.Dir())
+	}
+	changes, _ := c.repo.Diff(ctx, before.Tree, after.Tree)
+	warnOfCommittedRisks(ctx, c, changes)
+}
+
+// Submit records a [Submission] for the step with the given id, which must be the current one.
+func (co Coordinator) Submit(ctx context.Context, taskID, stepID, summary string) (Result, error) {
+	return co.tasks.withRecoveredTask(ctx, taskID, func(c *call) error {
+		return publishThenUpdate(ctx, c, func(t Task, now time.Time) (Task, []Event, error) {
+			t.Work.Submission = &Submission{text.Tail(summary, storedOutput), now}
+			return t, []Event{t.event(now, Event{Kind: EventSubmit})}, cmp.Or(t.checkWorkable(), t.checkAtStep(stepID))
+		})
+	})
+}

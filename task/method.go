@@ -1,0 +1,62 @@
+package task
+
+import (
+	"cmp"
+	"time"
+
+	"github.com/longhaul/longhaul/methodology"
+)
+
+func (t Task) brainstorm(req BrainstormRequest, now time.Time) (_ Task, events []Event, err error) {
+	err = t.checkWorkable()
+	if req.By != "" && t.Status == Paused {
+		err = t.checkValid()
+	}
+	for _, o := range req.Options {
+		err = cmp.Or(err, checkOption("options", o))
+	}
+	if err != nil {
+		return t, nil, err
+	}
+	state := &t.Work.Method.Brainstorm
+	if len(req.Options) > 0 {
+		if *state, err = state.Offer(req.Options, t.Step().Methodology); err != nil {
+			return t, nil, invalidf("%w", err)
+		}
+		t.meta.Approvals.OptionsAt = now
+		events = append(events, t.event(now, Event{Kind: EventOptions, Actor: req.Actor}))
+	}
+	if req.Choice == nil {
+		return t, events, nil
+	}
+	if *state, err = state.Choose(*req.Choice); err != nil {
+		return t, nil, invalidf("%w", err)
+	}
+	t.Work.Submission = nil
+	return t, append(events, t.event(now, Event{Kind: EventChoice, Actor: req.Actor, Reason: state.Choice.String()})), checkOption("design", req.Choice.Option)
+}
+
+func checkOption(field string, o methodology.Option) error {
+	return cmp.Or(checkText(field+" title", o.Title, maxName), checkText(field+" description", o.Description, maxText))
+}
+
+// maxFinding keeps a list of rejected hypotheses small.
+const maxFinding = 8 << 10
+
+func (t Task) debug(req DebugRequest) (Task, error) {
+	err := cmp.Or(t.checkWorkable(), checkText("hypothesis", req.Hypothesis, maxFinding), checkText("fix_description", req.Fix, maxFinding))
+	if err != nil {
+		return t, err
+	}
+	state := &t.Work.Method.Debug
+	if req.Hypothesis != "" {
+		*state, err = state.Suppose(req.Hypothesis)
+	}
+	if req.Fix != "" && err == nil {
+		*state, err = state.Fixed(req.Fix)
+	}
+	if err != nil {
+		return t, invalidf("%w", err)
+	}
+	return t, nil
+}

@@ -1,0 +1,74 @@
+package task
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+)
+
+// An observation is what the repository held at one moment. The zero one knows
+// nothing, and then the last proof is taken to be about the present content.
+type observation struct {
+	head Head
+	Snapshot
+	// changes lead from the step's base to the snapshot.
+	changes     []Change
+	ignoreRules string
+	// surprises are a preview's.
+	surprises []string
+}
+
+// differsFrom reports whether the content is known not to be fingerprint.
+func (seen observation) differsFrom(fingerprint string) bool {
+	return seen.Tree != "" && seen.Tree != fingerprint
+}
+
+// observe reads the work tree, and stores its content so that it can be committed.
+func (c *call) observe(ctx context.Context) (observation, error) {
+	return observeWith(ctx, c.repo, c.task, snapshotAndDiff)
+}
+
+// preview is observe for a call that will commit nothing, and so should store nothing.
+func (c *call) preview(ctx context.Context) (observation, error) {
+	if _, ok := c.repo.(Inspector); !ok {
+		return c.observe(ctx)
+	}
+	return observeWith(ctx, c.repo, c.task, func(ctx context.Context, repo Repo, base string, omit []File) (Preview, error) {
+		return repo.(Inspector).Preview(ctx, base, omit)
+	})
+}
+
+func snapshotAndDiff(ctx context.Context, repo Repo, base string, omit []File) (p Preview, err error) {
+	if p.Snapshot, err = repo.Snapshot(ctx, omit); err != nil {
+		return Preview{}, err
+	}
+	p.Changes, err = repo.Diff(ctx, base, p.Tree)
+	return p, err
+}
+
+// observeWith has compare read the work tree against the step's base, or without one against HEAD.
+func observeWith(ctx context.Context, repo Repo, t Task, compare func(context.Context, Repo, string, []File) (Preview, error)) (seen observation, err error) {
+	if seen.head, err = repo.Head(ctx); err != nil {
+		return observation{}, err
+	}
+	base := cmp.Or(t.Work.Base, seen.head.Commit)
+	// Each of the two walks the whole work tree.
+	var walk sync.WaitGroup
+	var rulesErr error
+	walk.Go(func() { seen.ignoreRules, rulesErr = repo.IgnoreRules(ctx) })
+	p, err := compare(ctx, repo, base, t.byProductFiles())
+	walk.Wait()
+	if p.Tree == "" || rulesErr != nil {
+		return observation{}, cmp.Or(err, rulesErr)
+	}
+	seen.Snapshot, seen.changes, seen.surprises = p.Snapshot, p.Changes, p.Surprises
+	if err != nil {
+		return seen, fmt.Errorf("%w (%s): %w; restore that commit, or have a person waive the step", errNoBase, base, err)
+	}
+	return seen, nil
+}
+
+// errNoBase comes with an observation that lacks only its changes.
+var errNoBase = errors.New("cannot compare with the commit that the step began from")

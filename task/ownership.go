@@ -1,0 +1,275 @@
+package task
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/longhaul/longhaul/internal/pure/text"
+)
+
+// An ownership knows which machine holds a task's work tree, and moves the work
+// between machines. No other code asks: it says what it wants done, and the
+// ownership refuses, skips or fetches. In a pool on one machine, that machine
+// holds every task.
+type ownership struct {
+	tx      *transaction
+	repo    Repo
+	machine string
+	// carrier is nil if the work cannot leave this machine.
+	carrier Carrier
+	// hasFiles is set for a task that no machine has held yet, if its repository is here.
+	hasFiles bool
+}
+
+func newOwnership(ctx context.Context, tx *transaction, repo Repo, place placement, opts Options) *ownership {
+	o := &ownership{tx: tx, repo: repo, machine: opts.Machine}
+	if o.machine == "" {
+		return o
+	}
+	if place.managed() {
+		o.carrier, _ = opts.Remote.(Carrier)
+	}
+	if t := tx.task; t.ID != "" && t.Holder == "" && !t.unowned() {
+		o.hasFiles = o.hasBase(ctx)
+	}
+	return o
+}
+
+// hasBase reports whether the step's base commit is here. For a task that
+// SagTask began, which has none, any files will do.
+func (o *ownership) hasBase(ctx context.Context) bool {
+	base := o.tx.task.Work.Base
+	if base == "" {
+		return o.repo.Exists()
+	}
+	_, err := o.repo.Log(ctx, base, 1)
+	return err == nil
+}
+
+// away reports whether the task's work tree is not on this machine.
+func (o *ownership) away() bool {
+	switch t := o.tx.task; {
+	case t.unowned():
+		return true
+	case t.Holder != "":
+		return t.Holder != o.machine
+	}
+	return o.machine != "" && !o.hasFiles
+}
+
+// annotate tells a caller whether the work is here.
+func (o *ownership) annotate(res Result) Result {
+	res.Away = res.Task.ID != "" && o.away()
+	return res
+}
+
+// couldHold reports whether a listed task may have its work tree on this machine.
+func (o *ownership) couldHold(other Summary) bool {
+	return cmp.Or(other.Holder, o.machine) == o.machine
+}
+
+// require refuses work on a task whose work tree is not on this machine.
+func (o *ownership) require() error {
+	if o.away() {
+		return o.tx.task.errHeldElsewhere()
+	}
+	return nil
+}
+
+// ifHolder runs fn only on the machine that has the work tree.
+func (o *ownership) ifHolder(fn func() error) error {
+	if o.away() {
+		return nil
+	}
+	return fn()
+}
+
+// admitChange refuses a change to a task that another machine holds.
+func (o *ownership) admitChange(t *Task) error {
+	if err := o.require(); err != nil && !t.unowned() {
+		return err
+	}
+	return o.admitDecision(t)
+}
+
+// admitDecision refuses nothing, since a person may decide from any machine. It
+// names this machine as the holder of a task that came here from a pool of files.
+func (o *ownership) admitDecision(t *Task) error {
+	if !o.away() {
+		t.Holder = o.machine
+	}
+	return nil
+}
+
+// remoteClosingTimeout is how long a decision waits for another machine to close a step.
+const remoteClosingTimeout = 3 * time.Second
+
+// awaitRemoteClosing returns once no other machine is in the middle of closing a step.
+func (o *ownership) awaitRemoteClosing(ctx context.Context) error {
+	const interval = 50 * time.Millisecond
+	for waited := time.Duration(0); o.away() && o.tx.task.meta.Closing != nil; waited += interval {
+		if t := o.tx.task; waited >= remoteClosingTimeout || ctx.Err() != nil {
+			return Errorf(ErrConflict, "machine %s is in the middle of closing step %s; try again, or if that machine is gone take the task over", t.Holder, t.StepID)
+		}
+		time.Sleep(interval)
+		if err := o.tx.load(ctx); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// observeFor returns what a person decides a request on: what observe finds in
+// the work tree, or on any other machine what the record says of it.
+func (o *ownership) observeFor(request Request, observe func() (observation, error)) (observation, error) {
+	if o.away() {
+		return o.tx.task.observeRemotely(request)
+	}
+	return observe()
+}
+
+// warnIfUnclaimed tells of a task from a pool of files that no machine has taken up.
+func (o *ownership) warnIfUnclaimed() {
+	if t := o.tx.task; o.away() && t.Holder == "" && !t.unowned() {
+		o.tx.warnf("%v", t.errHeldElsewhere())
+	}
+}
+
+// requireCarrier refuses a host that cannot reach work which is on a remote.
+func (o *ownership) requireCarrier() error {
+	if o.carrier == nil {
+		return Errorf(ErrUnsupported, "the work of task %s is on a git remote, and this host has none; give it the remote that the pool's other machines use", o.tx.id)
+	}
+	return nil
+}
+
+// publishWorkTree sends the work tree of t, committed or not, and returns t
+// with a record of that. Without a carrier it does nothing. The caller holds the lock.
+func (o *ownership) publishWorkTree(ctx context.Context, t Task) (Task, error) {
+	if o.carrier == nil {
+		return t, nil
+	}
+	head, err := o.repo.Head(ctx)
+	if err != nil {
+		return t, err
+	}
+	if err := t.checkOnBranch(head); err != nil && !t.Status.Finished() {
+		return t, err
+	}
+	if t.Published, err = o.carrier.Pack(ctx, t.ID, o.repo.Dir(), t.byProductFiles()); err != nil {
+		return t, err
+	}
+	return t, o.carrier.Publish(ctx, t.ID, o.repo.Dir(), t.Published)
+}
+
+// publishClosure sends the commit that is about to close a step, so that any
+// machine could finish the closing.
+func (o *ownership) publishClosure(ctx context.Context, commit Commit) error {
+	t := o.tx.task
+	if o.carrier == nil && t.Published.Commit == "" {
+		return nil
+	}
+	if err := o.requireCarrier(); err != nil {
+		return err
+	}
+	if err := o.carrier.Publish(ctx, t.ID, o.repo.Dir(), Parcel{Commit: commit.ID, Fingerprint: commit.Tree}); err != nil {
+		return fmt.Errorf("step %s stays open, and its files are kept: %w", t.StepID, err)
+	}
+	return nil
+}
+
+// withPublishedClosure records what publishClosure sent.
+func (o *ownership) withPublishedClosure(t Task) Task {
+	if o.carrier != nil {
+		t.Published = t.meta.Closing.parcel()
+	}
+	return t
+}
+
+// transferHere makes the work tree the task's, and then applies take, which must
+// name this machine as the holder. The caller holds the lock.
+func (o *ownership) transferHere(ctx context.Context, take transition) error {
+	before := o.tx.task
+	_, err := o.repo.Head(ctx)
+	if err != nil && !errors.Is(err, ErrNotFound) {
+		return err
+	}
+	// Edits made here during a pause stay, as they do in a pool on one machine.
+	neverLeft := err == nil && before.unowned() && before.meta.LastHolder == o.machine
+	if !neverLeft && before.Published.Commit != "" {
+		if err := o.unpack(ctx); err != nil {
+			return err
+		}
+	}
+	ignoreRules, err := o.repo.IgnoreRules(ctx)
+	if err != nil && !errors.Is(err, ErrNotFound) {
+		return err
+	}
+	return o.tx.apply(ctx, func(t Task, now time.Time) (Task, []Event, error) {
+		if err := t.checkUnmovedSince(before); err != nil {
+			return t, nil, err
+		}
+		if !neverLeft {
+			t = t.afterTransfer(ignoreRules)
+		}
+		t.meta.LastHolder = ""
+		return take(t, now)
+	}, updateHooks{admit: o.admitDecision, beforeRetry: o.awaitRemoteClosing})
+}
+
+func (o *ownership) unpack(ctx context.Context) error {
+	if err := o.requireCarrier(); err != nil {
+		return err
+	}
+	t := o.tx.task
+	kept, err := o.carrier.Unpack(ctx, t.ID, o.repo.Dir(), t.Branch, t.latestWork(), t.byProductFiles())
+	if len(kept) > 0 {
+		o.tx.warnf("this machine had commits that the task does not; they are kept on %s", text.List(kept, 5))
+	}
+	return err
+}
+
+// repositoryLost reports whether this machine holds a published task, and no longer has its repository.
+func (o *ownership) repositoryLost(ctx context.Context) bool {
+	if o.away() || o.tx.task.Published.Commit == "" {
+		return false
+	}
+	_, err := o.repo.Head(ctx)
+	return errors.Is(err, ErrNotFound)
+}
+
+// restore fetches a repository that is lost. The caller holds the lock.
+func (o *ownership) restore(ctx context.Context) error {
+	if !o.repositoryLost(ctx) {
+		return nil
+	}
+	if err := o.transferHere(ctx, unchanged); err != nil {
+		return err
+	}
+	o.tx.warnf("task %s had no git repository here, so it was fetched as it was last published", o.tx.id)
+	return nil
+}
+
+// fetchPublished makes the commits of a task that is held elsewhere readable
+// here, and returns its work. For a task that is here it returns the zero Parcel.
+func (o *ownership) fetchPublished(ctx context.Context) (Parcel, error) {
+	t := o.tx.task
+	if !o.away() {
+		return Parcel{}, nil
+	}
+	if t.Published.Commit == "" {
+		return Parcel{}, Errorf(ErrConflict, "the commits of task %s were never published; read them on the machine that has its files", t.ID)
+	}
+	if err := o.requireCarrier(); err != nil {
+		return Parcel{}, err
+	}
+	unlock, err := o.repo.Lock(ctx)
+	if err != nil {
+		return Parcel{}, err
+	}
+	defer unlock()
+	return t.Published, o.carrier.Fetch(ctx, t.ID, o.repo.Dir(), t.Published)
+}

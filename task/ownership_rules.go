@@ -1,0 +1,107 @@
+package task
+
+import (
+	"fmt"
+	"time"
+)
+
+// errHeldElsewhere is the refusal for a machine that does not have t's work tree.
+func (t Task) errHeldElsewhere() error {
+	switch {
+	case t.Status.Finished():
+		return t.checkUnfinished()
+	case t.Holder != "" && t.Published.Commit == "":
+		return Errorf(ErrConflict, "task %s is held by machine %s, and its work is on no remote; work on it there", t.ID, t.Holder).then(ActionStatus)
+	case t.Holder != "" && t.Status == Paused:
+		return Errorf(ErrConflict, "task %s is paused, but machine %s still holds it; publish it there, or have a person take it over", t.ID, t.Holder).then(ActionStatus)
+	case t.Holder != "":
+		return Errorf(ErrConflict, "task %s is held by machine %s; work on it there, or pause it there and resume it here. If that machine is gone, a person can take the task over", t.ID, t.Holder).then(ActionStatus)
+	case t.Published.Commit != "":
+		return Errorf(ErrBlocked, "task %s is paused, and no machine holds it; resume it first", t.ID).then(ActionResume)
+	}
+	return Errorf(ErrConflict, "task %s came from a file pool, and its files are not on this machine; publish it from the machine that has them, or have a person take it over", t.ID).then(ActionStatus)
+}
+
+// unowned reports whether the task's work waits on the remote for any machine.
+func (t Task) unowned() bool { return t.Holder == "" && t.Published.Commit != "" }
+
+// release lets go of a task whose work is published.
+func (t Task) release() Task {
+	t.Holder, t.meta.LastHolder = "", t.Holder
+	return t
+}
+
+// afterTransfer drops what was true only of the work tree that the task comes from.
+// ignoreRules are those of the new one.
+func (t Task) afterTransfer(ignoreRules string) Task {
+	t.meta.Approvals.IgnoreRules = ignoreRules
+	if r := t.meta.Closing; r != nil {
+		t.meta.Closing = new(*r)
+		t.meta.Closing.IgnoreRules = ignoreRules
+	}
+	// From here there is no telling what the other machine's ignore rules hid from the checks.
+	if len(t.Step().Verification.Protect) > 0 {
+		t.Work.Proof = nil
+	}
+	if t.Work.Plan == nil {
+		return t
+	}
+	p := t.Work.Plan.clone()
+	for i := range p.Subtasks {
+		s := &p.Subtasks[i]
+		s.Merging = false
+		if s.Status == SubtaskInProgress {
+			s.Status, s.Failure = SubtaskPending, fmt.Sprintf("attempt %d was cut short when the task moved to another machine", s.Claim.Attempt)
+		}
+	}
+	return t.withPlan(p)
+}
+
+// latestWork is what a machine that takes the task gets. A closing is
+// published before it is reserved, so it can be finished anywhere.
+func (t Task) latestWork() Parcel {
+	if r := t.meta.Closing; r != nil && t.Published.Commit != "" {
+		return r.parcel()
+	}
+	return t.Published
+}
+
+// checkUnmovedSince refuses a task that another machine has taken or worked on since it was as before.
+func (t Task) checkUnmovedSince(before Task) error {
+	switch {
+	case t.Holder != before.Holder && t.Holder != "":
+		return t.errHeldElsewhere()
+	case t.Holder != before.Holder, t.Branch != before.Branch, t.meta.LastHolder != before.meta.LastHolder, !t.latestWork().equal(before.latestWork()):
+		return Errorf(ErrConflict, "another machine worked on task %s while it was being fetched; try again", t.ID).then(ActionStatus)
+	}
+	return nil
+}
+
+func (r pendingClosure) parcel() Parcel {
+	return Parcel{Commit: r.Closure.Commit, Fingerprint: r.Closure.Fingerprint}
+}
+
+func (t Task) takeOver(req TakeOverRequest, machine string, now time.Time) (Task, []Event) {
+	from := t.Holder
+	t.Holder = machine
+	return t, []Event{t.event(now, Event{Kind: EventTakeOver, FromHolder: from, Commit: t.latestWork().Commit, Actor: req.Actor, Reason: req.Reason})}
+}
+
+// observeRemotely stands in for the work tree when a machine that does not have it
+// decides request. The decision is bound to that content, and the holder's next
+// advance compares it with what is really there.
+func (t Task) observeRemotely(request Request) (observation, error) {
+	seen := observation{ignoreRules: t.meta.Approvals.IgnoreRules}
+	switch proof := t.Work.Proof; {
+	case request.Kind != RequestGate:
+	case t.unowned():
+		seen.Tree = t.Published.Fingerprint
+	case proof != nil && proof.StartedAt.After(request.AskedAt):
+		seen.Tree = proof.Fingerprint
+	case request.Fingerprint != "":
+		seen.Tree = request.Fingerprint
+	default:
+		return seen, Errorf(ErrConflict, "gate %s has not been asked, so only the machine that holds task %s (%s) knows what it is about; advance there first", request.ID, t.ID, t.Holder).then(ActionStatus)
+	}
+	return seen, nil
+}

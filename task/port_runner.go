@@ -1,0 +1,51 @@
+package task
+
+import (
+	"context"
+	"io"
+	"time"
+)
+
+// A Runner runs checks. They are shell commands that a model may have written,
+// so this is the place to sandbox or filter them. A Runner is safe for
+// concurrent use. tasktest.TestRunner tests an implementation.
+type Runner interface {
+	// Run runs one command with no input, and returns when it and all that it
+	// started have ended. A command that fails or times out is an [Exit]; an
+	// error means that it was refused or ctx ended. If c.Dir is missing, or
+	// leads out of c.Root, the error matches [ErrInvalid].
+	Run(ctx context.Context, c Command) (Exit, error)
+}
+
+// A Command is one check to run.
+type Command struct {
+	// TaskID and StepID say what it is run for, and SubtaskID too if that is a subtask.
+	TaskID, StepID, SubtaskID string
+	// Script is shell source.
+	Script string
+	// Root is the work tree, and Dir the directory to run in, relative to it.
+	Root string
+	Dir  string
+	// Timeout ends the command. Zero means no limit.
+	Timeout time.Duration
+	// Stdout and Stderr receive the output, and nothing after Run returns.
+	// They are never nil, and may be written to at the same time as each other.
+	Stdout io.Writer
+	Stderr io.Writer
+}
+
+// An Exit is how a command ended.
+type Exit struct {
+	// Code is the exit status, or -1 after a timeout or a signal.
+	Code     int
+	TimedOut bool
+}
+
+// A Clock tells the time. It is safe for concurrent use.
+type Clock interface {
+	Now() time.Time
+}
+
+type systemClock struct{}
+
+func (systemClock) Now() time.Time { return time.Now() }

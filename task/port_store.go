@@ -1,0 +1,135 @@
+package task
+
+import (
+	"context"
+	"iter"
+	"time"
+)
+
+// A Store keeps a pool of tasks, each as one document with an event log.
+// Documents and events are JSON objects that a store need not understand, and
+// must return byte for byte.
+//
+// A Store is safe for concurrent use, also by several processes if it outlives
+// them. It keeps no reference to a slice that it is given or returns. Ids and
+// profile names are checked before they reach it. If it is out of reach for now,
+// its error matches [ErrUnavailable]. tasktest.TestStore tests an implementation.
+type Store interface {
+	// Load returns a task's document, or an error matching [ErrNotFound].
+	Load(ctx context.Context, id string) (Record, error)
+
+	// Save stores u if the task is still at u.Revision, and returns the new
+	// revision. Otherwise it changes nothing and returns an error matching
+	// [ErrConflict]. The document and its events land together or not at all,
+	// and are durable on return. After any other error they may have landed.
+	Save(ctx context.Context, u Update) (Revision, error)
+
+	// List returns a summary of every task, in byte order of id. A task that
+	// cannot be read is listed as [Unreadable] and does not fail the call.
+	List(ctx context.Context) ([]Summary, error)
+
+	// Events yields a task's events, oldest first, and none for an unknown task.
+	// An error ends the sequence. The caller may use the store meanwhile.
+	Events(ctx context.Context, id string) iter.Seq2[[]byte, error]
+
+	// Active returns the id of a profile's active task, or "" if it has none.
+	Active(ctx context.Context, profile string) (string, error)
+
+	// SetActive sets a profile's active task and leaves other profiles alone. It
+	// does not check that the task exists. Each session and project with an active
+	// task comes as a profile of its own, so there may be very many.
+	SetActive(ctx context.Context, profile, id string) error
+
+	// LoadRules returns the pool's global rules, or the zero Record if none
+	// were ever saved.
+	LoadRules(ctx context.Context) (Record, error)
+
+	// SaveRules stores the global rules if they are still at rev. Otherwise it
+	// changes nothing and returns an error matching [ErrConflict].
+	SaveRules(ctx context.Context, doc []byte, rev Revision) error
+}
+
+// A Revision names one version of a document: it differs whenever the document
+// does. The empty Revision means that there is no document yet.
+type Revision string
+
+// A Record is a stored document.
+type Record struct {
+	Doc      []byte
+	Revision Revision
+	// Warnings tell the caller what the store had to mend to read it.
+	Warnings []string
+}
+
+// An Update replaces a task's document, or creates it.
+type Update struct {
+	// Summary names the task, and is what List returns for it from now on.
+	Summary Summary
+	// Revision is the one that Doc was made from.
+	Revision Revision
+	Doc      []byte
+	// Events are appended to the task's log. None holds a newline.
+	Events [][]byte
+	// SideFiles matter only to a [SideFileStore].
+	SideFiles []SideFile
+}
+
+// A Summary is a task's line in a listing.
+type Summary struct {
+	ID     string
+	Name   string
+	Status Status
+	// Phase and Step are the names of the position.
+	Phase     string
+	Step      string
+	Workdir   string
+	Holder    string
+	UpdatedAt time.Time
+	// Problem says why the task is [Unreadable].
+	Problem string
+	// Warnings tell the caller what the store had to mend to list the task.
+	Warnings []string
+}
+
+// A Stamper is a [Store] that can tell cheaply whether a turn's context may
+// have changed. Without it, each turn loads the task and the rules.
+type Stamper interface {
+	Store
+	// Stamp returns a value that differs from every earlier one once the
+	// profile's active task, that task's document or the global rules have
+	// changed. It returns "" if it cannot tell.
+	Stamp(ctx context.Context, profile string) (string, error)
+}
+
+// An EventSeeker is a [Store] that can start in the middle of a task's log.
+// Without it, a reader that goes on from a cursor reads the log from its start.
+type EventSeeker interface {
+	Store
+	// EventsAfter is Events without the first n. It waits for no writer. An event
+	// keeps its place for good, and none is yielded ahead of an earlier one.
+	EventsAfter(ctx context.Context, id string, n int64) iter.Seq2[[]byte, error]
+}
+
+// A ProfileLister is a [Store] whose active tasks [CopyPool] can copy.
+type ProfileLister interface {
+	Store
+	// Profiles returns every name that SetActive has been called for, in any order.
+	Profiles(ctx context.Context) ([]string, error)
+}
+
+// A SideFileStore is a [Store] that shares its pool with SagTask, which keeps
+// plans and pauses in files beside the state. Save writes the side files that
+// it is given as readable copies. They are read only to take over a task that
+// SagTask has changed.
+type SideFileStore interface {
+	Store
+	// SideFile returns a file's content, or an error matching [ErrNotFound].
+	SideFile(ctx context.Context, id, name string) ([]byte, error)
+}
+
+// A SideFile is a file beside a task's state.
+type SideFile struct {
+	// Name is a slash-separated path within the task's directory.
+	Name string
+	Data []byte
+}

@@ -1,0 +1,89 @@
+package task
+
+import (
+	"context"
+	"errors"
+
+	"github.com/longhaul/longhaul/methodology"
+)
+
+// A Reader is the side of a [Service] for whoever watches tasks: a person's
+// commands, a dashboard, a monitor. It answers what needs a person
+// ([Task.Needs]), what exactly they would be deciding on ([Reader.Diff]), and
+// what has happened since they last looked ([Reader.Events]).
+//
+// It changes no task, renews no lease, waits for no lock and stores nothing in
+// git, except that Diff fetches the work of a task that another machine holds.
+// [Service.Get], [Service.List] and [Service.Metrics] are as harmless.
+type Reader struct{ tasks *Service }
+
+// Reader returns the service's read side.
+func (s *Service) Reader() Reader { return Reader{s} }
+
+// A StatusResult is a task seen together with its work tree.
+type StatusResult struct {
+	Result
+	// Blockers is all that [Service.Advance] would report now.
+	Blockers []Blocker
+	// Fingerprint is the present content, and Changes how it differs from the
+	// step's base. Both are empty if the repository was not read. Git may not
+	// have that tree: a read stores nothing.
+	Fingerprint string
+	Changes     []Change
+}
+
+// TDDPhase returns the stage of a TDD step, and "" for any other.
+func (r StatusResult) TDDPhase() methodology.TDDPhase {
+	if r.Task.Step().Methodology.Type != methodology.TDD {
+		return ""
+	}
+	return r.Task.Work.Method.TDD.Phase(r.Fingerprint)
+}
+
+// Stale reports whether files have changed since a request was asked, so that it
+// cannot be approved until the agent advances again.
+func (r StatusResult) Stale(request Request) bool {
+	return request.Fingerprint != "" && r.Fingerprint != "" && request.Fingerprint != r.Fingerprint
+}
+
+// Status is [Service.Status] without its effects. A subtask whose lease has run
+// out is shown as pending, as the next change will store it.
+func (r Reader) Status(ctx context.Context, id string) (res StatusResult, err error) {
+	res.Result, err = r.tasks.withTask(ctx, id, func(c *call) error {
+		if c.task.meta.Closing != nil {
+			c.warnf("step %s is in the middle of closing; if no call is running, the next one finishes that", c.task.StepID)
+		}
+		c.task, _ = c.task.updateLeases("", c.now())
+		return readStatus(ctx, c, &res)
+	})
+	return res, err
+}
+
+// readStatus fills in res from the work tree, or on another machine from the record alone.
+func readStatus(ctx context.Context, c *call, res *StatusResult) error {
+	t := c.task
+	if t.Status.Finished() {
+		return nil
+	}
+	if fault := t.checkValid(); fault != nil {
+		c.warnf("%v", fault)
+		return ctx.Err()
+	}
+	var seen observation
+	err := c.owner.ifHolder(func() (err error) {
+		seen, err = c.preview(ctx)
+		if err != nil || t.Work.Base == "" {
+			return err
+		}
+		c.warnIfRewound(ctx, seen.head)
+		return t.checkOnBranch(seen.head)
+	})
+	// A task that was copied without its repository gets one when work begins.
+	if err != nil && (t.Work.Base != "" || !errors.Is(err, ErrNotFound)) {
+		c.warnf("%v", err)
+	}
+	c.warnings = append(c.warnings, seen.surprises...)
+	warnOfRisks(ctx, c, seen.changes)
+	res.Blockers, res.Fingerprint, res.Changes = t.blockers(seen), seen.Tree, seen.changes
+	return ctx.Err()
+}

@@ -1,0 +1,106 @@
+package task
+
+import (
+	"cmp"
+	"context"
+	"io"
+	"slices"
+)
+
+// A DiffRequest asks what a step has changed, or what a request is about. With
+// neither id it means the current step.
+type DiffRequest struct {
+	TaskID string
+	// StepID is a closed step, or the current one.
+	StepID string
+	// RequestID is a waiting gate or protect request. The diff is of the step as
+	// it was when that was asked, whatever has changed since.
+	RequestID string
+	// Patch, if set, receives a unified diff. That needs an [Inspector].
+	Patch io.Writer
+}
+
+// A DiffResult is the outcome of [Reader.Diff].
+type DiffResult struct {
+	Result
+	// From is the commit that the step began from, and To the fingerprint of the
+	// content that it is compared with. Git has that tree, unless it is the
+	// work tree's present content.
+	From, To string
+	Changes  []Change
+}
+
+// Diff compares a step's content with the commit that the step began from.
+func (r Reader) Diff(ctx context.Context, req DiffRequest) (res DiffResult, err error) {
+	res.Result, err = r.tasks.withTask(ctx, req.TaskID, func(c *call) (err error) {
+		if res.From, res.To, err = c.task.diffRange(req); err != nil {
+			return err
+		}
+		published, err := c.owner.fetchPublished(ctx)
+		if err != nil {
+			return err
+		}
+		res.To = cmp.Or(res.To, published.Fingerprint)
+		if err := readChanges(ctx, c, &res); err != nil || req.Patch == nil {
+			return err
+		}
+		inspector, ok := c.repo.(Inspector)
+		if !ok {
+			return Errorf(ErrUnsupported, "this host's repositories cannot write a patch; leave Patch out to get the changed files")
+		}
+		return inspector.Patch(ctx, res.From, res.To, c.task.byProductFiles(), req.Patch)
+	})
+	return res, err
+}
+
+// diffRange returns what req compares. to is empty for the present content.
+func (t Task) diffRange(req DiffRequest) (from, to string, err error) {
+	switch {
+	case req.StepID != "" && req.RequestID != "":
+		return "", "", invalidf("give a step or a request, not both")
+	case req.RequestID != "":
+		to, err = t.contentAsked(req.RequestID)
+		return t.Work.Base, to, err
+	}
+	steps, id := t.Steps(), cmp.Or(req.StepID, t.StepID)
+	i := slices.IndexFunc(steps, func(s StepStatus) bool { return s.ID == id })
+	switch {
+	case i < 0:
+		return "", "", Errorf(ErrNotFound, "task %s has no step %q", t.ID, id).then(ActionStatus)
+	case steps[i].State == StepCurrent:
+		return t.Work.Base, "", nil
+	case steps[i].State == StepUpcoming:
+		return "", "", Errorf(ErrNotFound, "step %s has not begun, so it has no diff", id)
+	case steps[i].Closure == nil:
+		return "", "", Errorf(ErrNotFound, "step %s was closed outside Longhaul, so its commits are not on record; read git's log", id)
+	}
+	return steps[i].Closure.Base, steps[i].Closure.Fingerprint, nil
+}
+
+// contentAsked returns the tree that a request was asked about, or "" if that is not on record.
+func (t Task) contentAsked(requestID string) (string, error) {
+	i := slices.IndexFunc(t.Requests, func(r Request) bool { return r.ID == requestID })
+	switch {
+	case i < 0:
+		return "", Errorf(ErrNotFound, "task %s has no waiting request %q", t.ID, requestID).then(ActionStatus)
+	case t.Requests[i].Kind == RequestAmend:
+		return "", invalidf("%s is an amendment, which changes no file; its Edits say what it changes", requestID)
+	case t.Requests[i].Kind == RequestProtect:
+		return t.meta.Approvals.ProtectTree, nil
+	}
+	return t.Requests[i].Fingerprint, nil
+}
+
+// readChanges fills in res, and with it any end of the comparison that is still open.
+func readChanges(ctx context.Context, c *call, res *DiffResult) (err error) {
+	if res.To != "" {
+		res.From = cmp.Or(res.From, c.task.Published.Commit)
+		if res.Changes, err = c.repo.Diff(ctx, res.From, res.To); err != nil {
+			return Errorf(ErrNotFound, "the content %.12s of task %s cannot be compared here; it may not have been published, or git may have collected it (%w)", res.To, c.id, err)
+		}
+		return nil
+	}
+	seen, err := c.preview(ctx)
+	res.From, res.To, res.Changes = cmp.Or(res.From, seen.head.Commit), seen.Tree, seen.changes
+	return err
+}

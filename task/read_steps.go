@@ -1,0 +1,89 @@
+package task
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/longhaul/longhaul/internal/pure/text"
+)
+
+// A StepState says how far a step is.
+type StepState string
+
+// The states of a step. More may be added.
+const (
+	StepUpcoming StepState = "upcoming"
+	StepCurrent  StepState = "current" // also the one at which a task was cancelled
+	StepClosed   StepState = "closed"
+)
+
+// A StepStatus is a step with its place in the task.
+type StepStatus struct {
+	Step
+	PhaseID string
+	State   StepState
+	// Closure is nil unless Longhaul closed the step.
+	Closure *Closure
+}
+
+// Steps returns every step in order, with its state. If the task's position is
+// invalid, all are upcoming.
+func (t Task) Steps() []StepStatus {
+	steps := flatten(t.Phases)
+	current, closures := t.position(steps), map[string]*Closure{}
+	for i, c := range t.Closures {
+		closures[c.StepID] = &t.Closures[i]
+	}
+	statuses := make([]StepStatus, len(steps))
+	for i, s := range steps {
+		statuses[i] = StepStatus{Step: s.Step, PhaseID: s.phaseID, State: StepUpcoming}
+		switch {
+		case i < current, i == current && t.Status == Completed:
+			statuses[i].State, statuses[i].Closure = StepClosed, closures[s.ID]
+		case i == current:
+			statuses[i].State = StepCurrent
+		}
+	}
+	return statuses
+}
+
+// A NeedKind says what a person must do.
+type NeedKind string
+
+// The kinds of need. More may be added.
+const (
+	NeedGate    NeedKind = "gate"    // decide the step's gate
+	NeedProtect NeedKind = "protect" // decide on changes to protected files
+	NeedAmend   NeedKind = "amend"   // decide on an amendment
+	NeedChoice  NeedKind = "choice"  // pick one of a brainstorm's options
+)
+
+// A Need is something that a task waits for a person to do.
+type Need struct {
+	Kind NeedKind
+	// Since is when the wait began, or if that is not on record the task's last change.
+	Since time.Time
+	// Message is one line for the person.
+	Message string
+	// Request is what [Service.Decide] would answer. It is nil for a choice.
+	Request *Request
+}
+
+// Needs returns what the task waits for a person to do, oldest first.
+func (t Task) Needs() (needs []Need) {
+	if t.Status.Finished() {
+		return nil
+	}
+	for _, r := range t.Requests {
+		message := text.Line(cmp.Or(r.Question, "Approve "+r.ID+"?"))
+		needs = append(needs, Need{NeedKind(r.Kind), cmp.Or(r.AskedAt, t.UpdatedAt), message, &r})
+	}
+	if b := t.Work.Method.Brainstorm; b.Choice == nil && len(b.Options) > 0 {
+		message := fmt.Sprintf("step %s has %s to choose from", t.StepID, text.Count(len(b.Options), "option"))
+		needs = append(needs, Need{Kind: NeedChoice, Since: cmp.Or(t.meta.Approvals.OptionsAt, t.UpdatedAt), Message: message})
+	}
+	slices.SortStableFunc(needs, func(a, b Need) int { return a.Since.Compare(b.Since) })
+	return needs
+}

@@ -1,0 +1,146 @@
+package tasktest
+
+import (
+	"testing"
+
+	"github.com/longhaul/longhaul/internal/pure/expect"
+	"github.com/longhaul/longhaul/task"
+)
+
+// A CarrierFixture is one task on two machines that share an empty remote.
+type CarrierFixture struct {
+	TaskID string
+	// Here and There each hold the task's own repository, before Init.
+	Here, There Machine
+}
+
+// A Machine is one side of a [CarrierFixture].
+type Machine struct {
+	RepoFixture
+	Carrier task.Carrier
+}
+
+// TestCarrier checks the contract of [task.Carrier]. open returns a new fixture.
+func TestCarrier(t *testing.T, open func(*testing.T) CarrierFixture) {
+	for _, test := range []struct {
+		name string
+		run  func(here, there machineSuite)
+	}{
+		{"Pack", packs},
+		{"Fetch", fetches},
+		{"RoundTrip", roundTrips},
+		{"UnpublishedFiles", keepsUnpublishedFiles},
+		{"UnpublishedCommits", keepsUnpublishedCommits},
+	} {
+		t.Run(test.name, func(t *testing.T) {
+			f := open(t)
+			here := machineSuite{repoSuite{t, f.Here.RepoFixture}, f.Here.Carrier, f.TaskID}
+			expect.NoError(t, here.Repo.Init(t.Context()))
+			here.Write("committed", "one\n")
+			here.commit("First\n")
+			here.Write("uncommitted", "two\n")
+			test.run(here, machineSuite{repoSuite{t, f.There.RepoFixture}, f.There.Carrier, f.TaskID})
+		})
+	}
+}
+
+type machineSuite struct {
+	repoSuite
+	carrier task.Carrier
+	taskID  string
+}
+
+func (m machineSuite) pack(omit ...task.File) task.Parcel {
+	m.t.Helper()
+	p, err := m.carrier.Pack(m.t.Context(), m.taskID, m.Repo.Dir(), omit)
+	expect.NoError(m.t, err)
+	return p
+}
+
+func (m machineSuite) publish() task.Parcel {
+	m.t.Helper()
+	p := m.pack()
+	expect.NoError(m.t, m.carrier.Publish(m.t.Context(), m.taskID, m.Repo.Dir(), p))
+	return p
+}
+
+func (m machineSuite) unpack(p task.Parcel) (kept []string, err error) {
+	return m.carrier.Unpack(m.t.Context(), m.taskID, m.Repo.Dir(), "main", p, nil)
+}
+
+// receive unpacks p, and checks that the machine then has exactly that.
+func (m machineSuite) receive(p task.Parcel) (kept []string) {
+	m.t.Helper()
+	kept, err := m.unpack(p)
+	expect.NoError(m.t, err)
+	expect.Equal(m.t, m.head().Branch, "main", "Unpack checks out the branch")
+	expect.Equal(m.t, m.head().Commit, p.Commit, "uncommitted work stays uncommitted")
+	expect.Equal(m.t, m.snapshot().Tree, p.Fingerprint, "the work tree has the parcel's content")
+	return kept
+}
+
+func packs(here, _ machineSuite) {
+	t, head, content := here.t, here.head(), here.snapshot().Tree
+	p := here.pack()
+	expect.Equal(t, p.Commit, head.Commit, "a parcel starts from HEAD")
+	expect.Equal(t, p.Fingerprint, content, "a parcel has the work tree's content")
+	expect.Equal(t, p.Uncommitted != "", true, "uncommitted work has a commit of its own")
+	expect.Equal(t, here.head(), head, "Pack moves no branch")
+	expect.Equal(t, here.snapshot().Tree, content, "Pack changes no file")
+
+	p = here.pack(here.changes()[0].File)
+	expect.Equal(t, p.Fingerprint, head.Tree, "by-products stay behind")
+	expect.Equal(t, p.Uncommitted, "", "with nothing uncommitted there is no such commit")
+}
+
+func fetches(here, there machineSuite) {
+	t, ctx := here.t, here.t.Context()
+	p := here.publish()
+	here.Write("later", "three\n")
+	here.publish()
+	expect.NoError(t, there.carrier.Fetch(ctx, there.taskID, there.Repo.Dir(), p))
+	changes, err := there.Repo.Diff(ctx, p.Commit, p.Fingerprint)
+	expect.NoError(t, err)
+	expect.Equal(t, len(changes), 1, "a later parcel displaces no earlier one")
+	_, err = there.Repo.Head(ctx)
+	expect.Error(t, err, task.ErrNotFound, "Head after Fetch, which checks nothing out")
+
+	here.Write("never", "sent\n")
+	err = there.carrier.Fetch(ctx, there.taskID, there.Repo.Dir(), here.pack())
+	expect.Equal(t, err != nil, true, "a parcel that was never published cannot be fetched")
+}
+
+func roundTrips(here, there machineSuite) {
+	p := here.publish()
+	there.receive(p)
+	there.receive(p) // as after a crash
+	there.Remove("committed")
+	there.Write("uncommitted", "edited\n")
+	there.commit("Second\n")
+	there.Write("dir/new", "three\n")
+	expect.Equal(here.t, len(here.receive(there.publish())), 0, "work that was published needs no keeping")
+}
+
+func keepsUnpublishedFiles(here, there machineSuite) {
+	there.receive(here.publish())
+	there.Write("uncommitted", "theirs\n")
+	here.Write("uncommitted", "ours, and never published\n")
+	before := here.snapshot().Tree
+	_, err := here.unpack(there.publish())
+	expect.Error(here.t, err, task.ErrConflict, "Unpack over changes that were never published")
+	expect.Equal(here.t, here.snapshot().Tree, before, "a refusal changes no file")
+}
+
+func keepsUnpublishedCommits(here, there machineSuite) {
+	there.receive(here.publish())
+	there.Write("theirs", "three\n")
+	there.commit("Theirs\n")
+	ours := here.commit("Ours\n")
+	kept := here.receive(there.publish())
+	expect.Equal(here.t, len(kept), 1, "commits that the parcel lacks get a branch")
+	for _, branch := range kept {
+		tip, err := here.Repo.Tip(here.t.Context(), branch)
+		expect.NoError(here.t, err)
+		expect.Equal(here.t, tip, ours.ID, "that branch has the commits")
+	}
+}
