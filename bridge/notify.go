@@ -73,7 +73,8 @@ func (o *Outbox) enqueue(n Notice) bool {
 	if o.closed || len(o.pending) >= maxUndelivered {
 		return false
 	}
-	if o.pending = append(o.pending, n); o.idle == nil {
+	o.pending = append(o.pending, n)
+	if o.idle == nil {
 		o.idle = make(chan struct{})
 		go o.deliver()
 	}

@@ -50,7 +50,8 @@ func (q *queue) join(t *ticket) bool {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	q.waiting = append(q.waiting, t)
-	if q.admit(); len(q.waiting) > q.length {
+	q.admit()
+	if len(q.waiting) > q.length {
 		q.waiting = q.waiting[:q.length]
 		return false
 	}

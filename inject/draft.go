@@ -82,7 +82,8 @@ func (d draft) fit(budget int) (string, draft) {
 			room -= size
 			return true
 		}
-		if *count++; size > whole && hash != "" {
+		*count++
+		if size > whole && hash != "" {
 			hopeless = append(hopeless, hash)
 		}
 		return false
@@ -117,7 +118,8 @@ func (d draft) fit(budget int) (string, draft) {
 	block := sent.String()
 	// What can never fit is owned up to once, not on every turn.
 	if len(hopeless) == lines+rules {
-		if sent.tooLong = hash(strconv.Itoa(budget) + strings.Join(hopeless, "")); sent.tooLong == announced {
+		sent.tooLong = hash(strconv.Itoa(budget) + strings.Join(hopeless, ""))
+		if sent.tooLong == announced {
 			return text.Head(block, budget), sent
 		}
 	}

@@ -86,7 +86,8 @@ func TestWhatIsDroppedIsCountedAndSentLater(t *testing.T) {
 			break
 		}
 		require.Equal(t, strings.Count(block, "规则"), strings.Count(block, "is cut off."), "rules are whole")
-		if delivered += strings.Count(block, "] 规则") + strings.Count(block, "[rule-"); delivered < 212 {
+		delivered += strings.Count(block, "] 规则") + strings.Count(block, "[rule-")
+		if delivered < 212 {
 			require.Regexp(t, fmt.Sprintf(`^- Omitted for space: .*\b%d rules?$`, 212-delivered), lines[len(lines)-1])
 		}
 	}

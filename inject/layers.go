@@ -231,7 +231,8 @@ func (p *page) composeSubtasks(subtasks []task.Subtask, status task.SubtaskStatu
 		if s.Status != status {
 			continue
 		}
-		if entries = append(entries, ""); len(entries) > named {
+		entries = append(entries, "")
+		if len(entries) > named {
 			continue
 		}
 		entry := word(s.ID) + " " + quote(s.Title, 80)

@@ -49,7 +49,8 @@ func (o *Orchestrator) dispatch(ctx context.Context, req DispatchRequest, byDriv
 	if req.Worktree && o.worktrees == nil {
 		return d, errNoWorktrees()
 	}
-	if d.SubtaskResult, err = o.coordinator.Claim(ctx, req.ClaimRequest, task.ClaimOptions{InWorktree: req.Worktree, Driver: byDriver}); err != nil {
+	d.SubtaskResult, err = o.coordinator.Claim(ctx, req.ClaimRequest, task.ClaimOptions{InWorktree: req.Worktree, Driver: byDriver})
+	if err != nil {
 		return d, err
 	}
 	if d.Subtask.InWorktree {

@@ -234,7 +234,8 @@ func (r *run) advance(ctx context.Context, st task.StatusResult) (RunResult, err
 		}
 	}
 	// A gate that was asked about other content would bring the run back here for ever.
-	if st, err = r.status(ctx); err != nil {
+	st, err = r.status(ctx)
+	if err != nil {
 		return RunResult{}, err
 	}
 	st.Task.Requests = nil

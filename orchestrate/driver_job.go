@@ -114,7 +114,8 @@ func parseReply(answer string) (last reply) {
 		length := 1
 		if dec.Decode(&r) == nil {
 			length = int(dec.InputOffset())
-			if r.Fix = cmp.Or(r.Fix, r.FixDescription); len(r.Options) > 0 || r.Verdict+r.Hypothesis+r.Fix != "" {
+			r.Fix = cmp.Or(r.Fix, r.FixDescription)
+			if len(r.Options) > 0 || r.Verdict+r.Hypothesis+r.Fix != "" {
 				last = r
 			}
 		}

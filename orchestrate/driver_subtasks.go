@@ -51,7 +51,8 @@ func (r *run) runPlan(ctx context.Context) (outcome RunResult, err error) {
 			}
 		case a := <-ended:
 			delete(running, a.subtaskID)
-			if err = cmp.Or(err, a.err); a.failure == "" {
+			err = cmp.Or(err, a.err)
+			if a.failure == "" {
 				continue
 			}
 			r.progressf(a.subtaskID, "failed: %s", a.failure)
@@ -78,7 +79,8 @@ func (r *run) keepOwnLeases(ctx context.Context, t task.Task, running int) error
 func (r *run) nextSubtasks(ctx context.Context, running map[string]bool) (next []string, elsewhere bool, err error) {
 	res, err := retryUnavailable(ctx, r, func() (task.Result, error) { return r.tasks.Get(ctx, r.taskID) })
 	t := res.Task
-	if err = cmp.Or(ctx.Err(), err, requireHolder(res)); err != nil || t.StepID != r.stepID || t.Status != task.Active {
+	err = cmp.Or(ctx.Err(), err, requireHolder(res))
+	if err != nil || t.StepID != r.stepID || t.Status != task.Active {
 		return nil, false, err
 	}
 	workers := r.opts.Workers
@@ -123,7 +125,8 @@ func (r *run) attempt(ctx context.Context, id, advice string) attempt {
 	if errors.Is(err, task.ErrConflict) && d.Subtask.ID == "" {
 		return attempt{subtaskID: id} // someone else got there first
 	}
-	if r.warn(id, d.Warnings); err != nil {
+	r.warn(id, d.Warnings)
+	if err != nil {
 		return attempt{subtaskID: id, err: err}
 	}
 	req := task.UpdateSubtaskRequest{
@@ -138,7 +141,8 @@ func (r *run) attempt(ctx context.Context, id, advice string) attempt {
 	if err == nil {
 		var report ReportResult
 		report, err = retryUnavailable(ctx, r, func() (ReportResult, error) { return r.Report(ctx, req) })
-		if r.warn(id, report.Warnings); err == nil {
+		r.warn(id, report.Warnings)
+		if err == nil {
 			r.progressf(id, "merged")
 			return attempt{subtaskID: id}
 		}

@@ -41,7 +41,8 @@ func (r *run) ask(ctx context.Context, dir, subtaskID, brief string) (string, er
 	})
 	stop(nil)
 	watcher.Wait()
-	if r.warn(subtaskID, res.Warnings); errors.Is(context.Cause(ctx), errTaskLeft) {
+	r.warn(subtaskID, res.Warnings)
+	if errors.Is(context.Cause(ctx), errTaskLeft) {
 		r.progressf(subtaskID, "stopped the agent, because %v; what it wrote since the work was published stays in %s", errTaskLeft, dir)
 		return "", errTaskLeft
 	}

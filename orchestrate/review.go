@@ -50,11 +50,13 @@ func (o *Orchestrator) Review(ctx context.Context, req ReviewRequest) (r ReviewR
 	if !slices.Contains([]Scope{"", StepScope, PhaseScope, FullScope}, scope) {
 		return r, task.Errorf(task.ErrInvalid, "scope: %q is not one of step, phase, full", scope)
 	}
-	if r.StatusResult, err = o.tasks.Status(ctx, req.TaskID); err != nil {
+	r.StatusResult, err = o.tasks.Status(ctx, req.TaskID)
+	if err != nil {
 		return r, err
 	}
 	t := r.Task
-	if r.Scope = cmp.Or(scope, StepScope); scope == "" && len(r.Changes) == 0 && len(t.Closures) > 0 {
+	r.Scope = cmp.Or(scope, StepScope)
+	if scope == "" && len(r.Changes) == 0 && len(t.Closures) > 0 {
 		r.Scope = FullScope
 	}
 	steps, base := covered(t, r.Scope)

@@ -50,7 +50,8 @@ func (o *Orchestrator) tidy(ctx context.Context, t task.Task) (kept map[Worktree
 			if err != nil || isElsewhere(current) { // a former holder's files stay as they are
 				return err
 			}
-			if unused, err = o.unusedWorktrees(ctx, current.Task); err != nil {
+			unused, err = o.unusedWorktrees(ctx, current.Task)
+			if err != nil {
 				return err
 			}
 			for _, name := range unused {

@@ -97,7 +97,8 @@ func (e Edit) resolve(inForce []Rule) (change Override, was Rule, err error) {
 	if err := e.validate(); err != nil {
 		return change, was, err
 	}
-	if change = e.Override; change.ID == "" {
+	change = e.Override
+	if change.ID == "" {
 		change.ID = fmt.Sprintf("rule-custom-%.4x", sha256.Sum256([]byte(e.Content)))
 	}
 	i := find(inForce, change.ID)

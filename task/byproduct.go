@@ -74,7 +74,8 @@ func (f *Footprint) compare(ctx context.Context, repo Repo, before Snapshot) err
 	if err != nil {
 		return err
 	}
-	if f.changes, err = repo.Diff(ctx, before.Tree, after.Tree); err != nil {
+	f.changes, err = repo.Diff(ctx, before.Tree, after.Tree)
+	if err != nil {
 		return err
 	}
 	uncommitted, err := repo.Diff(ctx, head.Commit, after.Tree)

@@ -64,7 +64,8 @@ func (t Task) claim(req ClaimRequest, how ClaimOptions, profile string, now time
 		return t, nil, 0, nil, err
 	}
 	t, events := t.updateLeases(profile, now)
-	if i, err = t.toClaim(req.SubtaskID); err != nil {
+	i, err = t.toClaim(req.SubtaskID)
+	if err != nil {
 		return t, nil, 0, nil, err
 	}
 	p := t.Work.Plan.clone()

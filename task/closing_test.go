@@ -20,7 +20,8 @@ var errDead = errors.New("the process is dead")
 type fuse struct{ left int }
 
 func (f *fuse) burn(write func() error) error {
-	if f.left--; f.left < 0 {
+	f.left--
+	if f.left < 0 {
 		return errDead
 	}
 	return write()

@@ -102,7 +102,8 @@ func (c codec) updateTotals(ctx context.Context, doc *document) error {
 func (c codec) save(ctx context.Context, old document, t Task, events []Event) (_ document, err error) {
 	file := t.stateFile()
 	u := Update{Summary: t.Summary(), Revision: old.revision}
-	if u.Doc, err = sagfile.EncodeState(old.raw, old.file, file); err != nil {
+	u.Doc, err = sagfile.EncodeState(old.raw, old.file, file)
+	if err != nil {
 		return document{}, err
 	}
 	for _, e := range events {
@@ -112,7 +113,8 @@ func (c codec) save(ctx context.Context, old document, t Task, events []Event) (
 		}
 		u.Events = append(u.Events, line)
 	}
-	if u.SideFiles, err = c.changedSideFiles(ctx, old.task, t); err != nil {
+	u.SideFiles, err = c.changedSideFiles(ctx, old.task, t)
+	if err != nil {
 		return document{}, err
 	}
 	revision, err := c.store.Save(ctx, u)

@@ -57,7 +57,8 @@ func (c codec) export(ctx context.Context, id string) (u Update, err error) {
 		if err := c.updateTotals(ctx, &doc); err != nil {
 			return u, err
 		}
-		if u.Doc, err = sagfile.EncodeState(doc.raw, doc.file, doc.task.stateFile()); err != nil {
+		u.Doc, err = sagfile.EncodeState(doc.raw, doc.file, doc.task.stateFile())
+		if err != nil {
 			return u, err
 		}
 	}
@@ -128,7 +129,8 @@ func copyRules(ctx context.Context, dst, src Store, there Record) error {
 		if err := dst.SaveRules(ctx, here.Doc, ""); err != nil {
 			return err
 		}
-		if there, err = dst.LoadRules(ctx); err != nil {
+		there, err = dst.LoadRules(ctx)
+		if err != nil {
 			return err
 		}
 	}

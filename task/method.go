@@ -20,7 +20,8 @@ func (t Task) brainstorm(req BrainstormRequest, now time.Time) (_ Task, events [
 	}
 	state := &t.Work.Method.Brainstorm
 	if len(req.Options) > 0 {
-		if *state, err = state.Offer(req.Options, t.Step().Methodology); err != nil {
+		*state, err = state.Offer(req.Options, t.Step().Methodology)
+		if err != nil {
 			return t, nil, invalidf("%w", err)
 		}
 		t.meta.Approvals.OptionsAt = now
@@ -29,7 +30,8 @@ func (t Task) brainstorm(req BrainstormRequest, now time.Time) (_ Task, events [
 	if req.Choice == nil {
 		return t, events, nil
 	}
-	if *state, err = state.Choose(*req.Choice); err != nil {
+	*state, err = state.Choose(*req.Choice)
+	if err != nil {
 		return t, nil, invalidf("%w", err)
 	}
 	t.Work.Submission = nil

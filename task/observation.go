@@ -41,7 +41,8 @@ func (c *call) preview(ctx context.Context) (observation, error) {
 }
 
 func snapshotAndDiff(ctx context.Context, repo Repo, base string, omit []File) (p Preview, err error) {
-	if p.Snapshot, err = repo.Snapshot(ctx, omit); err != nil {
+	p.Snapshot, err = repo.Snapshot(ctx, omit)
+	if err != nil {
 		return Preview{}, err
 	}
 	p.Changes, err = repo.Diff(ctx, base, p.Tree)
@@ -50,7 +51,8 @@ func snapshotAndDiff(ctx context.Context, repo Repo, base string, omit []File) (
 
 // observeWith has compare read the work tree against the step's base, or without one against HEAD.
 func observeWith(ctx context.Context, repo Repo, t Task, compare func(context.Context, Repo, string, []File) (Preview, error)) (seen observation, err error) {
-	if seen.head, err = repo.Head(ctx); err != nil {
+	seen.head, err = repo.Head(ctx)
+	if err != nil {
 		return observation{}, err
 	}
 	base := cmp.Or(t.Work.Base, seen.head.Commit)

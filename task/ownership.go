@@ -159,7 +159,8 @@ func (o *ownership) publishWorkTree(ctx context.Context, t Task) (Task, error) {
 	if err := t.checkOnBranch(head); err != nil && !t.Status.Finished() {
 		return t, err
 	}
-	if t.Published, err = o.carrier.Pack(ctx, t.ID, o.repo.Dir(), t.byProductFiles()); err != nil {
+	t.Published, err = o.carrier.Pack(ctx, t.ID, o.repo.Dir(), t.byProductFiles())
+	if err != nil {
 		return t, err
 	}
 	return t, o.carrier.Publish(ctx, t.ID, o.repo.Dir(), t.Published)

@@ -144,7 +144,8 @@ func (t Task) plan(req PlanRequest, now time.Time) (Task, error) {
 	}
 	added := slices.Clone(req.Subtasks)
 	if t.Work.Plan != nil {
-		if p = *t.Work.Plan; len(added) == 0 {
+		p = *t.Work.Plan
+		if len(added) == 0 {
 			return t, Errorf(ErrExists, "step %s already has a plan; give subtasks to add to it, or skip those that are not needed", t.StepID).then(ActionStatus)
 		}
 	}
@@ -197,7 +198,8 @@ func admitSubtasks(existing, added []Subtask) error {
 	for i := range added {
 		s, at := &added[i], fmt.Sprintf("subtasks[%d]", i)
 		for s.ID == "" {
-			if serial++; !known[subtaskID(serial)] {
+			serial++
+			if !known[subtaskID(serial)] {
 				s.ID = subtaskID(serial)
 			}
 		}

@@ -33,7 +33,8 @@ type DiffResult struct {
 // Diff compares a step's content with the commit that the step began from.
 func (r Reader) Diff(ctx context.Context, req DiffRequest) (res DiffResult, err error) {
 	res.Result, err = r.tasks.withTask(ctx, req.TaskID, func(c *call) (err error) {
-		if res.From, res.To, err = c.task.diffRange(req); err != nil {
+		res.From, res.To, err = c.task.diffRange(req)
+		if err != nil {
 			return err
 		}
 		published, err := c.owner.fetchPublished(ctx)
@@ -95,7 +96,8 @@ func (t Task) contentAsked(requestID string) (string, error) {
 func readChanges(ctx context.Context, c *call, res *DiffResult) (err error) {
 	if res.To != "" {
 		res.From = cmp.Or(res.From, c.task.Published.Commit)
-		if res.Changes, err = c.repo.Diff(ctx, res.From, res.To); err != nil {
+		res.Changes, err = c.repo.Diff(ctx, res.From, res.To)
+		if err != nil {
 			return Errorf(ErrNotFound, "the content %.12s of task %s cannot be compared here; it may not have been published, or git may have collected it (%w)", res.To, c.id, err)
 		}
 		return nil

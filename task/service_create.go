@@ -80,7 +80,8 @@ func saveNewTask(ctx context.Context, c *call, req CreateRequest) error {
 	}
 	now := c.now()
 	t, events := newTask(req, c.opts.Machine, now)
-	if t, err = c.owner.publishWorkTree(ctx, withBase(t)); err != nil {
+	t, err = c.owner.publishWorkTree(ctx, withBase(t))
+	if err != nil {
 		return fmt.Errorf("task %s is not created: %w", req.ID, err)
 	}
 	err = c.save(ctx, t, events, now)

@@ -51,7 +51,8 @@ func (s *Service) commit(ctx context.Context, id, message string) (res CommitRes
 		if snapshot.Tree == head.Tree {
 			return invalidf("there is nothing to commit: apart from ignored files and by-products of checks, the work tree is the same as HEAD")
 		}
-		if res.Commit, err = c.repo.Prepare(ctx, draft); err != nil {
+		res.Commit, err = c.repo.Prepare(ctx, draft)
+		if err != nil {
 			return err
 		}
 		if err := c.repo.Land(ctx, head.Branch, res.Commit); err != nil {
@@ -130,7 +131,8 @@ func (s *Service) withLockedRepo(ctx context.Context, id string, fn func(*call, 
 				return err
 			}
 			var err error
-			if before, err = c.repo.Head(ctx); err != nil {
+			before, err = c.repo.Head(ctx)
+			if err != nil {
 				return err
 			}
 			return fn(c, before)

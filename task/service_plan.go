@@ -134,7 +134,8 @@ func (s *Service) UpdateSubtask(ctx context.Context, req UpdateSubtaskRequest) (
 			if subtask.InWorktree {
 				return Errorf(ErrUnsupported, "subtask %s has a worktree, which this host cannot merge", subtask.ID)
 			}
-			if res.Checks, err = checkSubtask(ctx, c, subtask, req.Progress); err != nil {
+			res.Checks, err = checkSubtask(ctx, c, subtask, req.Progress)
+			if err != nil {
 				return err
 			}
 		}

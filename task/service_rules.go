@@ -56,7 +56,8 @@ func (s *Service) withRules(
 	id string, fn func(*call, *RulesResult) error,
 ) (res RulesResult, err error) {
 	result, err := open(ctx, id, func(c *call) (err error) {
-		if res, err = s.GlobalRules(ctx); err != nil {
+		res, err = s.GlobalRules(ctx)
+		if err != nil {
 			return err
 		}
 		c.warnings = append(c.warnings, res.Warnings...)
@@ -82,10 +83,12 @@ func (s *Service) EditGlobalRules(ctx context.Context, edit rules.Edit) (res Rul
 
 func (s *Service) editGlobalRules(ctx context.Context, edit rules.Edit, res *RulesResult) error {
 	global, err := s.codec().loadRules(ctx)
-	if res.Warnings = append(res.Warnings, global.warnings...); err != nil {
+	res.Warnings = append(res.Warnings, global.warnings...)
+	if err != nil {
 		return err
 	}
-	if res.Rules, res.Edited, err = edit.ApplyGlobal(global.rules); err != nil {
+	res.Rules, res.Edited, err = edit.ApplyGlobal(global.rules)
+	if err != nil {
 		return refuseEdit(err)
 	}
 	return s.codec().saveRules(ctx, global, res.Rules)

@@ -75,7 +75,8 @@ func (d *digest) add(line string) {
 		line = forgery.ReplaceAllStringFunc(line, func(s string) string { return s[:1] + `\` + s[1:] })
 	}
 	p := piece{line: d.Lines, lines: 1, text: line + "\n", size: utf8.RuneCountInString(line) + 1}
-	if d.size += p.size; d.size <= d.limit {
+	d.size += p.size
+	if d.size <= d.limit {
 		d.whole.WriteString(p.text)
 	}
 	previous := d.previous
@@ -141,7 +142,8 @@ func (d *digest) addToBlock(line string, p piece) bool {
 		}
 		d.closer, d.block, d.indent = match[1]+match[2], piece{line: p.line}, strings.IndexAny(line, "`~")
 	}
-	if d.block.lines, d.block.size = d.block.lines+1, d.block.size+p.size; d.block.size <= d.limit {
+	d.block.lines, d.block.size = d.block.lines+1, d.block.size+p.size
+	if d.block.size <= d.limit {
 		d.block.text += p.text
 	}
 	if closes {

@@ -24,7 +24,8 @@ func readLines(ctx context.Context, file io.Reader, limit int, yield func(string
 				part = rest[:end]
 			}
 			line = append(line, part[:min(len(part), limit-len(line))]...)
-			if afterCR = afterCR && end == 0; end < 0 {
+			afterCR = afterCR && end == 0
+			if end < 0 {
 				break
 			}
 			if !afterCR || rest[end] != '\n' {

@@ -123,17 +123,20 @@ func (w *Workflow) isFileInside(name string) bool {
 	for links := 0; len(rest) > 0; {
 		next := path.Join(resolved, rest[0])
 		info, err := fs.Lstat(w.fsys, next)
-		if rest = rest[1:]; err != nil || !fs.ValidPath(next) {
+		rest = rest[1:]
+		if err != nil || !fs.ValidPath(next) {
 			return false
 		}
 		if info.Mode()&fs.ModeSymlink == 0 {
-			if resolved = next; len(rest) == 0 {
+			resolved = next
+			if len(rest) == 0 {
 				return info.Mode().IsRegular()
 			}
 			continue
 		}
 		target, err := fs.ReadLink(w.fsys, next)
-		if links++; err != nil || links > maxLinks || path.IsAbs(target) {
+		links++
+		if err != nil || links > maxLinks || path.IsAbs(target) {
 			return false
 		}
 		rest = append(strings.Split(target, "/"), rest...)

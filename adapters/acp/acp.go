@@ -71,7 +71,8 @@ const parting = time.Second
 
 // Call implements [bridge.AgentCaller].
 func (a *Agent) Call(ctx context.Context, c bridge.Call) (reply bridge.Reply, err error) {
-	if c.Dir, err = filepath.Abs(c.Dir); err != nil {
+	c.Dir, err = filepath.Abs(c.Dir)
+	if err != nil {
 		return reply, err
 	}
 	cmd, stderr := a.program.Command(c), clip.New(0, 2000)

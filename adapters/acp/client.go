@@ -36,7 +36,8 @@ func (c *client) listenTo(session sdk.SessionId) {
 func (c *client) finish() []string {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.session = ""; len(c.denied) == 0 {
+	c.session = ""
+	if len(c.denied) == 0 {
 		return nil
 	}
 	return []string{"the agent was denied permission for: " + text.List(c.denied, 5)}

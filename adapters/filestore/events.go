@@ -32,7 +32,8 @@ func (s *Store) Events(ctx context.Context, id string) iter.Seq2[[]byte, error] 
 		for lines := bufio.NewReader(io.LimitReader(log, size)); err == nil; {
 			var line []byte
 			line, err = lines.ReadBytes('\n')
-			if line = bytes.TrimSpace(line); len(line) > 0 && !yield(line, nil) {
+			line = bytes.TrimSpace(line)
+			if len(line) > 0 && !yield(line, nil) {
 				return
 			}
 		}
@@ -60,7 +61,8 @@ func (s *Store) openLog(ctx context.Context, id string) (log *os.File, size int6
 	err = s.inPool(func(root *os.Root) error {
 		// Reading a pool that only SagTask has written leaves no trace in it.
 		f := taskFiles{root, id, s.log}
-		if ours = f.hasKept() && f.exists(id); ours {
+		ours = f.hasKept() && f.exists(id)
+		if ours {
 			return nil
 		}
 		return open(f, f.sharedLog())

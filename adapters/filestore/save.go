@@ -113,7 +113,8 @@ func (f taskFiles) stage(u task.Update) (e entry, err error) {
 	if err := f.root.MkdirAll(f.kept(), 0o755); err != nil {
 		return e, err
 	}
-	if e.LogSize, err = f.joinLogs(); err != nil {
+	e.LogSize, err = f.joinLogs()
+	if err != nil {
 		return e, err
 	}
 	if len(u.Events) > 0 {

@@ -44,13 +44,15 @@ func (s *Store) Stamp(ctx context.Context, profile string) (string, error) {
 		if err != nil {
 			return "", err
 		}
-		if w.pointers, w.state = string(stamp.text), ""; ident.Task(id) {
+		w.pointers, w.state = string(stamp.text), ""
+		if ident.Task(id) {
 			w.state = filepath.Join(s.dir, id, stateName)
 		}
 		s.watched.Update(profile, func(slot *watch) { *slot = w })
 	}
 	stamp.add(w.rules)
-	if stamp.add(w.state); stamp.unsure {
+	stamp.add(w.state)
+	if stamp.unsure {
 		return "", nil
 	}
 	return string(stamp.text), nil

@@ -65,7 +65,8 @@ func (r *Remote) Pack(ctx context.Context, taskID, dir string, omit []task.File)
 		return task.Parcel{}, err
 	}
 	// A subtask that was skipped, or has not been taken up here, has only its branch.
-	if p.Worktrees, err = c.worktreeBranches(ctx); err != nil {
+	p.Worktrees, err = c.worktreeBranches(ctx)
+	if err != nil {
 		return p, err
 	}
 	worktrees, err := repo.worktrees(ctx)

@@ -27,7 +27,8 @@ func (r *Remote) Unpack(ctx context.Context, taskID, dir, branch string, p task.
 		return nil, err
 	}
 	u := unpacking{cli: c, repo: repo, parcel: p, last: c.receipt()}
-	if u.head, err = c.Head(ctx); err != nil && !errors.Is(err, task.ErrNotFound) {
+	u.head, err = c.Head(ctx)
+	if err != nil && !errors.Is(err, task.ErrNotFound) {
 		return nil, err
 	}
 	if err := c.switcher(forUnpack).undo(ctx); err != nil {

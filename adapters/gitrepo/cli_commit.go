@@ -30,7 +30,8 @@ func (c cli) settings(ctx context.Context) (settings, error) {
 	s := settings{}
 	for _, record := range records(out) {
 		key, value, hasValue := strings.Cut(record, "\n")
-		if s[key] = value; !hasValue {
+		s[key] = value
+		if !hasValue {
 			s[key] = "true"
 		}
 	}
@@ -142,7 +143,8 @@ func (c cli) hooks(ctx context.Context) (hooks, error) {
 	}
 	h := hooks{dir: filepath.Join(c.commonDir, "hooks")}
 	if s["core.hookspath"] != "" {
-		if h.dir, err = c.git.run(ctx, "config", "--path", "core.hooksPath"); !filepath.IsAbs(h.dir) {
+		h.dir, err = c.git.run(ctx, "config", "--path", "core.hooksPath")
+		if !filepath.IsAbs(h.dir) {
 			h.dir = filepath.Join(c.dir, h.dir)
 		}
 	}

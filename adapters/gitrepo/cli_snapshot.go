@@ -67,7 +67,8 @@ func (c cli) snapshot(ctx context.Context, tracked []indexEntry, omit []task.Fil
 		if _, err := git.withConfig("core.safecrlf=false", "core.sparseCheckout=false").run(ctx, add...); err != nil {
 			return fmt.Errorf("the work tree cannot be read: %w; mend or remove what git names, or add it to .gitignore", err)
 		}
-		if snapshot.Omitted, err = omitFiles(ctx, git, omit, tracked); err != nil {
+		snapshot.Omitted, err = omitFiles(ctx, git, omit, tracked)
+		if err != nil {
 			return err
 		}
 		snapshot.Tree, err = git.run(ctx, "write-tree")
@@ -142,7 +143,8 @@ func updateIndex(ctx context.Context, git program, names []string, flags ...stri
 }
 
 func (c cli) hiddenIgnoreFiles(ctx context.Context) (global string, local []string, err error) {
-	if global, err = c.git.run(ctx, "config", "--path", "core.excludesFile"); saidNo(err) {
+	global, err = c.git.run(ctx, "config", "--path", "core.excludesFile")
+	if saidNo(err) {
 		global = defaultGlobalIgnore()
 	} else if err != nil {
 		return "", nil, err

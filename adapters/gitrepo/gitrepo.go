@@ -55,14 +55,16 @@ func New(pool string, opts *Options) (*Workspace, error) {
 	opts = cmp.Or(opts, &Options{})
 	w := &Workspace{git: findGit(opts.Logger), remote: opts.Remote}
 	var err error
-	if w.pool, err = filepath.Abs(pool); err != nil {
+	w.pool, err = filepath.Abs(pool)
+	if err != nil {
 		return nil, err
 	}
 	for _, dir := range opts.AllowWorkdirs {
 		if dir == "" {
 			return nil, task.Errorf(task.ErrInvalid, "AllowWorkdirs: an entry is empty")
 		}
-		if dir, err = filepath.Abs(dir); err != nil {
+		dir, err = filepath.Abs(dir)
+		if err != nil {
 			return nil, err
 		}
 		w.allowed = append(w.allowed, dir)

@@ -143,7 +143,8 @@ func (l layout) leaves(dir string) (names []string, err error) {
 	for _, entry := range entries {
 		below := []string{dir + "/" + entry.Name()}
 		if entry.IsDir() {
-			if below, err = l.leaves(below[0]); err != nil {
+			below, err = l.leaves(below[0])
+			if err != nil {
 				return nil, err
 			}
 		}

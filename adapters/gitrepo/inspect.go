@@ -34,10 +34,12 @@ func (c cli) preview(ctx context.Context, base string, omit []task.File) (p task
 		if err != nil {
 			return err
 		}
-		if p.Snapshot, err = c.snapshot(ctx, index, omit); err != nil {
+		p.Snapshot, err = c.snapshot(ctx, index, omit)
+		if err != nil {
 			return err
 		}
-		if p.Changes, err = c.Diff(ctx, base, p.Tree); err != nil {
+		p.Changes, err = c.Diff(ctx, base, p.Tree)
+		if err != nil {
 			return err
 		}
 		hidden, hiddenErr := c.hiddenEdits(ctx, index, p.Tree)
@@ -104,7 +106,8 @@ func (p pure) preview(ctx context.Context, base string, omit []task.File) (previ
 	scratch := *p.git
 	scratch.Storer = scratchStorage{p.git.Storer, transactional.NewObjectStorage(p.git.Storer, memory.NewStorage())}
 	p.git = &scratch
-	if preview.Snapshot, err = p.Snapshot(ctx, omit); err != nil {
+	preview.Snapshot, err = p.Snapshot(ctx, omit)
+	if err != nil {
 		return preview, err
 	}
 	preview.Changes, err = p.Diff(ctx, base, preview.Tree)

@@ -153,7 +153,8 @@ func replaceByLock(path string, content func() ([]byte, error)) error {
 		return err
 	}
 	data, err := content()
-	if err = errors.Join(err, durable.Finish(lock, data)); err == nil {
+	err = errors.Join(err, durable.Finish(lock, data))
+	if err == nil {
 		err = os.Rename(lock.Name(), path)
 	}
 	if err != nil {

@@ -44,7 +44,8 @@ func readIgnoreRules(file string, dir []string) []ignoreRule {
 	content, _ := os.ReadFile(file) // most directories have none
 	var rules []ignoreRule
 	for line := range strings.Lines(strings.TrimPrefix(string(content), "\uFEFF")) {
-		if line = strings.TrimRight(line, "\r\n"); !strings.HasSuffix(line, `\ `) {
+		line = strings.TrimRight(line, "\r\n")
+		if !strings.HasSuffix(line, `\ `) {
 			line = strings.TrimRight(line, " ")
 		}
 		if line == "" || line[0] == '#' {
@@ -59,7 +60,8 @@ func readIgnoreRules(file string, dir []string) []ignoreRule {
 		base := regexp.QuoteMeta(strings.Join(append(slices.Clip(dir), ""), "/"))
 		var err error
 		// Git too passes over a pattern that it cannot parse.
-		if rule.pattern, err = regexp.Compile("(?s)^" + base + wildcards.ReplaceAllStringFunc(strings.TrimPrefix(line, "/"), translate) + "$"); err == nil {
+		rule.pattern, err = regexp.Compile("(?s)^" + base + wildcards.ReplaceAllStringFunc(strings.TrimPrefix(line, "/"), translate) + "$")
+		if err == nil {
 			rules = append(rules, rule)
 		}
 	}

@@ -74,7 +74,8 @@ func (p pure) candidates(ctx context.Context) (map[string]*index.Entry, error) {
 	paths := map[string]*index.Entry{}
 	attributes := []string{filepath.Join(p.commonDir, "info", "attributes")}
 	for _, name := range s.files {
-		if paths[name] = nil; path.Base(name) == ".gitattributes" {
+		paths[name] = nil
+		if path.Base(name) == ".gitattributes" {
 			attributes = append(attributes, filepath.Join(p.dir, name))
 		}
 	}

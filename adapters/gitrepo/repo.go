@@ -198,7 +198,8 @@ func (r *repo) Land(ctx context.Context, branch string, c task.Commit) error {
 	if err := r.followHead(ctx, e, c.ID); err != nil || !e.afterCommit(ctx) {
 		return err
 	}
-	if tip, err = r.Tip(ctx, branch); err != nil || tip == c.ID {
+	tip, err = r.Tip(ctx, branch)
+	if err != nil || tip == c.ID {
 		return err
 	}
 	// A commit on top of ours may be a person's, and leaves ours as it was.
@@ -229,7 +230,8 @@ func (r *repo) SetBranch(ctx context.Context, branch, from, to string) error {
 			return err
 		}
 	}
-	if err = e.setBranch(ctx, branch, from, to); err != nil {
+	err = e.setBranch(ctx, branch, from, to)
+	if err != nil {
 		if tip, tipErr := r.Tip(ctx, branch); tipErr == nil && tip != from {
 			return task.Errorf(task.ErrConflict, "branch %s has moved meanwhile; try again", branch)
 		}

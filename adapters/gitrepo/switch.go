@@ -48,7 +48,8 @@ func (w switcher) run(ctx context.Context, s fileSwitch, byProducts []task.File)
 	if err != nil {
 		return err
 	}
-	if s.Keep, err = w.makeWay(ctx, changes, byProducts); err != nil {
+	s.Keep, err = w.makeWay(ctx, changes, byProducts)
+	if err != nil {
 		return err
 	}
 	return w.withPrivateIndex(func(git program, _ string) error {

@@ -185,7 +185,8 @@ func (w *worktree) commit(ctx context.Context, c *checkout, message string, asIt
 		return nil, err
 	}
 	if merged != "" {
-		if unresolved, err = c.noteConflicts(ctx); err != nil {
+		unresolved, err = c.noteConflicts(ctx)
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -237,7 +238,8 @@ func (w *worktree) Retire(ctx context.Context, message string) (kept bool, err e
 		}
 	}
 	if tip != "" {
-		if kept, err = w.dropIfMerged(ctx); err != nil {
+		kept, err = w.dropIfMerged(ctx)
+		if err != nil {
 			return true, err
 		}
 	}

@@ -31,7 +31,8 @@ func (w *worktree) Merge(ctx context.Context, commit string) (conflicts []string
 		return nil, nil
 	}
 	c.AsMerged = nil
-	if conflicts, err = c.noteConflicts(ctx); len(conflicts) == 0 {
+	conflicts, err = c.noteConflicts(ctx)
+	if len(conflicts) == 0 {
 		return nil, errors.Join(mergeErr, err)
 	}
 	return conflicts, err
@@ -54,7 +55,8 @@ func (c *checkout) makeWayForMerge(ctx context.Context, commit string) error {
 	})
 	var intact task.Snapshot
 	if len(c.ByProducts) > 0 {
-		if intact, err = c.Snapshot(ctx, c.ByProducts); err != nil {
+		intact, err = c.Snapshot(ctx, c.ByProducts)
+		if err != nil {
 			return err
 		}
 	}

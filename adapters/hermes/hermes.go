@@ -73,7 +73,8 @@ func New(opts *Options) (*Agent, error) {
 		a.limit = time.Duration(ms) * time.Millisecond
 	}
 	var err error
-	if a.program, err = agentcmd.Find(argv); err != nil {
+	a.program, err = agentcmd.Find(argv)
+	if err != nil {
 		return nil, fmt.Errorf("%w; install Hermes, or set HERMES_BIN", err)
 	}
 	return a, nil
@@ -95,7 +96,8 @@ func (a *Agent) run(ctx context.Context, c bridge.Call, stdin string, args ...st
 	if a.home != "" {
 		cmd.Env = append(cmd.Env, "HERMES_HOME="+a.home)
 	}
-	if cmd.Stdout, cmd.Stderr = stdout, stderr; stdin != "" {
+	cmd.Stdout, cmd.Stderr = stdout, stderr
+	if stdin != "" {
 		cmd.Stdin = strings.NewReader(stdin)
 	}
 	err := proc.Run(ctx, cmd, agentcmd.Grace)
@@ -138,7 +140,8 @@ func (a *Agent) Call(ctx context.Context, c bridge.Call) (bridge.Reply, error) {
 	// Trying without --create-if-missing first is the only way to learn who made the session.
 	reply, err := a.chat(ctx, c, f, "--continue="+c.Session, "--no-restore-cwd")
 	if !errors.Is(err, bridge.ErrSessionLost) {
-		if reply.Joined = true; reply.SessionID != "" {
+		reply.Joined = true
+		if reply.SessionID != "" {
 			reply.Warnings = append(reply.Warnings, "this continues the session that Hermes already had under the title "+c.Session)
 		}
 		return reply, err
@@ -195,7 +198,8 @@ func (a *Agent) chat(ctx context.Context, c bridge.Call, f flags, sessionArgs ..
 	case err != nil || t.failure != "":
 		// Hermes reports some errors where the answer would be.
 		said := cmp.Or(t.failure, t.answer+"\n"+sessionLine.ReplaceAllString(r.stderr, ""))
-		if err = a.program.Failed(cmp.Or(err, errors.New("the turn failed")), said); !f.has("stream-json") {
+		err = a.program.Failed(cmp.Or(err, errors.New("the turn failed")), said)
+		if !f.has("stream-json") {
 			t.answer = ""
 		}
 	case !f.has("stream-json"):

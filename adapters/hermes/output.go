@@ -36,7 +36,8 @@ func readStream(stdout string) (t turn) {
 		case "text":
 			partial.WriteString(record.Text)
 		case "result":
-			if t.answer = record.Text; record.ExitCode != 0 {
+			t.answer = record.Text
+			if record.ExitCode != 0 {
 				t.failure = cmp.Or(record.Error, record.Text, "exit code "+strconv.Itoa(record.ExitCode))
 			}
 			if n := record.Tokens; n != nil {

@@ -94,15 +94,18 @@ func Open(dir string, opts *Options) (*Host, error) {
 	if err != nil {
 		return nil, err
 	}
-	if h.Tasks, err = h.Tasks.For(task.Caller{Dir: opts.Dir}); err != nil {
+	h.Tasks, err = h.Tasks.For(task.Caller{Dir: opts.Dir})
+	if err != nil {
 		return nil, err
 	}
-	if h.Orchestrator, err = orchestrate.New(h.Tasks, &orchestrate.Options{Worktrees: workspace}); err != nil {
+	h.Orchestrator, err = orchestrate.New(h.Tasks, &orchestrate.Options{Worktrees: workspace})
+	if err != nil {
 		return nil, err
 	}
 	parts := opts.Plugin
 	parts.Tasks, parts.Worktrees, parts.Logger = h.Tasks, workspace, cmp.Or(parts.Logger, opts.Logger)
-	if h.Plugin, err = plugin.New(&parts); err != nil {
+	h.Plugin, err = plugin.New(&parts)
+	if err != nil {
 		return nil, err
 	}
 	return h, nil

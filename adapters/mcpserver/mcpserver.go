@@ -158,7 +158,8 @@ func (s *server) reporter(ctx context.Context, req *mcp.CallToolRequest) (report
 			case note.Message, open = <-messages:
 			case <-time.After(heartbeat):
 			}
-			if note.Progress++; !open {
+			note.Progress++
+			if !open {
 				return
 			}
 			_ = req.Session.NotifyProgress(ctx, &note) // the call goes on without it

@@ -29,10 +29,12 @@ func (p *Plugin) For(c task.Caller) (*Plugin, error) {
 		return &other, nil
 	}
 	var err error
-	if other.opts.Tasks, err = p.opts.Tasks.For(other.caller); err != nil {
+	other.opts.Tasks, err = p.opts.Tasks.For(other.caller)
+	if err != nil {
 		return nil, err
 	}
-	if other.orchestrator, err = orchestrate.New(other.opts.Tasks, &orchestrate.Options{Worktrees: p.opts.Worktrees}); err != nil {
+	other.orchestrator, err = orchestrate.New(other.opts.Tasks, &orchestrate.Options{Worktrees: p.opts.Worktrees})
+	if err != nil {
 		return nil, err
 	}
 	return &other, nil

@@ -65,7 +65,8 @@ func (p *Plugin) Tools(dialect Dialect) ([]Tool, error) {
 			written = schema.Strict()
 		}
 		tools[i] = Tool{Name: t.name, Description: t.description, ReadOnly: t.effect == reads, Destructive: t.effect == executes, dialect: dialect}
-		if tools[i].Schema, err = sagfile.Marshal(written); err != nil {
+		tools[i].Schema, err = sagfile.Marshal(written)
+		if err != nil {
 			return nil, err
 		}
 	}

@@ -54,11 +54,13 @@ func editRules(ctx context.Context, x *exchange, in rulesInput) (rulesResult, er
 	case x.globalOnly:
 		res, err = x.tasks.GlobalRules(ctx)
 	case in.Action == listRules:
-		if res, err = x.tasks.Rules(ctx, in.TaskID); in.TaskID == "" && err != nil && classify(err).Code == task.ErrNotFound {
+		res, err = x.tasks.Rules(ctx, in.TaskID)
+		if in.TaskID == "" && err != nil && classify(err).Code == task.ErrNotFound {
 			res, err = x.tasks.GlobalRules(ctx)
 		}
 	case in.TaskID == "":
-		if res, err = x.tasks.EditGlobalRules(ctx, edit); err == nil {
+		res, err = x.tasks.EditGlobalRules(ctx, edit)
+		if err == nil {
 			x.warnIfOverridden(ctx, res.Edited.ID)
 		}
 	default:

@@ -94,7 +94,8 @@ func (r *replay) read(log io.Reader) {
 		} else if atStart && json.Unmarshal(line, &record) == nil {
 			r.add(record.Type)
 		}
-		if atStart = !long; err != nil && !long {
+		atStart = !long
+		if err != nil && !long {
 			return
 		}
 	}
@@ -109,7 +110,8 @@ func (r *replay) add(recordType string) {
 	case "approval/asked":
 		r.state, r.asked = bridge.Waiting, r.asked+1
 	case "approval/decided":
-		if r.asked = max(0, r.asked-1); r.asked == 0 && r.state != bridge.Finished {
+		r.asked = max(0, r.asked-1)
+		if r.asked == 0 && r.state != bridge.Finished {
 			r.state = bridge.Working
 		}
 	case "step/start", "step/end":

@@ -72,7 +72,8 @@ func (s *scan) settled(info fs.FileInfo) fs.FileInfo {
 func (s *scan) visit(ctx context.Context, d *directory) error {
 	info, err := os.Stat(d.path)
 	if err == nil && !unchanged(d.listedAt, info) {
-		if err = d.list(); err == nil {
+		err = d.list()
+		if err == nil {
 			d.listedAt = s.settled(info)
 		}
 	}
@@ -97,7 +98,8 @@ func (s *scan) observe(l *sessionLog) {
 		return
 	}
 	if l.harness && !unchanged(l.readAt, info) {
-		if l.state, err = readState(l.path, info.Size()); err != nil {
+		l.state, err = readState(l.path, info.Size())
+		if err != nil {
 			s.log.Debug("judging a log by its time alone", zap.Error(err))
 		}
 		l.readAt = s.settled(info)

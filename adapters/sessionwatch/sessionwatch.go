@@ -58,7 +58,8 @@ func New(dir string, opts *Options) (*Folder, error) {
 	} else if dir == "" {
 		dir = filepath.Join(cmp.Or(dsh, filepath.Join(home, ".dsh")), "sessions")
 	}
-	if f.dir, err = filepath.Abs(dir); err != nil {
+	f.dir, err = filepath.Abs(dir)
+	if err != nil {
 		return nil, err
 	}
 	if info, err := os.Stat(f.dir); err == nil && !info.IsDir() {

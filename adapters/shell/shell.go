@@ -82,7 +82,8 @@ func command(script string) *exec.Cmd {
 	shell := "/bin/sh"
 	if runtime.GOOS == "windows" {
 		var err error
-		if shell, err = exec.LookPath("sh"); err != nil {
+		shell, err = exec.LookPath("sh")
+		if err != nil {
 			return exec.Command("cmd", "/C", script)
 		}
 	}

@@ -134,7 +134,8 @@ func (n *Notifier) post(ctx context.Context, event, id string, body []byte) (sta
 	defer resp.Body.Close()
 	var answer struct{ Status string }
 	_ = json.NewDecoder(io.LimitReader(resp.Body, 64<<10)).Decode(&answer) // other receivers answer in other ways
-	switch status = resp.StatusCode; {
+	status = resp.StatusCode
+	switch {
 	case status/100 == 2 && answer.Status == "ignored":
 		return status, fmt.Errorf("it was ignored; add %s to the subscription's events", event)
 	case status/100 == 2:

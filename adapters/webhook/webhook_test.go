@@ -84,7 +84,8 @@ func TestDelivery(t *testing.T) {
 			defer server.Close()
 			n, err := New(server.URL, "test-secret", &Options{Attempts: 4, Backoff: time.Millisecond})
 			require.NoError(t, err)
-			if err = n.Notify(t.Context(), stall); want.err == "" {
+			err = n.Notify(t.Context(), stall)
+			if want.err == "" {
 				require.NoError(t, err)
 				assert.Equal(t, []string{signed}, r.delivered)
 			} else {

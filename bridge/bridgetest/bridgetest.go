@@ -67,7 +67,8 @@ func (a *Agent) Call(ctx context.Context, c bridge.Call) (bridge.Reply, error) {
 func (a *Agent) enter(c bridge.Call) (id, memory string, err error) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	if a.calls = append(a.calls, c); a.sessions == nil {
+	a.calls = append(a.calls, c)
+	if a.sessions == nil {
 		a.sessions = map[string]string{}
 	}
 	if c.SessionID == "" {

@@ -237,7 +237,8 @@ func linesNotIn(a, b string) (n int) {
 
 // Preview implements [task.Inspector].
 func (r *Repo) Preview(ctx context.Context, base string, omit []task.File) (p task.Preview, err error) {
-	if p.Snapshot, err = r.Snapshot(ctx, omit); err == nil {
+	p.Snapshot, err = r.Snapshot(ctx, omit)
+	if err == nil {
 		p.Changes, err = r.Diff(ctx, base, p.Tree)
 	}
 	return p, err

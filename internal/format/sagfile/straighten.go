@@ -36,7 +36,8 @@ func straighten(data []byte) []byte {
 	objects(state, "artifact_summaries", "path")
 	objects(state, "decisions", "comment")
 	if method, ok := state["methodology_state"].(object); ok {
-		if setNumbers(method, "brainstorm_selected"); method["brainstorm_selected"] == notANumber {
+		setNumbers(method, "brainstorm_selected")
+		if method["brainstorm_selected"] == notANumber {
 			delete(method, "brainstorm_selected")
 		}
 	}

@@ -54,7 +54,8 @@ func ToJSON(data []byte) (json.RawMessage, error) {
 		return nil, fmt.Errorf("the file is too large: it has %d lines, commas and brackets, and the limit is %d; put long material in other files", n, maxSeparators)
 	}
 	c := &converter{marks: exclamationMarks(data)}
-	if c.shielded = !bytes.Contains(data, []byte(shield)); c.shielded {
+	c.shielded = !bytes.Contains(data, []byte(shield))
+	if c.shielded {
 		data = innerQuestionMarks.ReplaceAllFunc(data, func(match []byte) []byte { return bytes.ReplaceAll(match, []byte("?"), []byte(shield)) })
 	}
 	var document, second yaml.Node
@@ -172,7 +173,8 @@ func (c *converter) convert(n *yaml.Node, depth int) (any, error) {
 		list := make([]any, len(n.Content))
 		for i, item := range n.Content {
 			var err error
-			if list[i], err = c.convert(item, depth+1); err != nil {
+			list[i], err = c.convert(item, depth+1)
+			if err != nil {
 				return nil, err
 			}
 		}

@@ -30,8 +30,10 @@ func Decode[In any](s Schema, data []byte) (in In, warnings []string, err error)
 		return in, nil, fmt.Errorf("arguments: %d bytes is over the limit of %d", len(data), MaxInput)
 	}
 	var value any
-	if data = bytes.TrimSpace(text.Decode(data)); len(data) > 0 {
-		if value, err = parse(string(data)); err != nil {
+	data = bytes.TrimSpace(text.Decode(data))
+	if len(data) > 0 {
+		value, err = parse(string(data))
+		if err != nil {
 			return in, nil, fmt.Errorf("arguments: %w", err)
 		}
 	}
@@ -39,10 +41,12 @@ func Decode[In any](s Schema, data []byte) (in In, warnings []string, err error)
 		value = object{}
 	}
 	var d decoder
-	if value, err = d.coerce("", s.root, value); err != nil {
+	value, err = d.coerce("", s.root, value)
+	if err != nil {
 		return in, d.warnings, err
 	}
-	if data, err = json.Marshal(value); err == nil {
+	data, err = json.Marshal(value)
+	if err == nil {
 		err = json.Unmarshal(data, &in)
 	}
 	return in, d.warnings, err
@@ -58,7 +62,8 @@ func parse(source string) (value any, err error) {
 	}
 	dec := json.NewDecoder(strings.NewReader(source))
 	dec.UseNumber()
-	if err = dec.Decode(&value); err == nil && strings.TrimSpace(source[dec.InputOffset():]) != "" {
+	err = dec.Decode(&value)
+	if err == nil && strings.TrimSpace(source[dec.InputOffset():]) != "" {
 		err = errors.New("there is more after the first value")
 	}
 	if err != nil {
@@ -122,7 +127,8 @@ func (d *decoder) coerce(at string, s *jsonschema.Schema, value any) (any, error
 
 func (d *decoder) coerceArray(at string, items *jsonschema.Schema, values []any) (_ any, err error) {
 	for i, value := range values {
-		if values[i], err = d.coerce(fmt.Sprintf("%s[%d]", at, i), items, value); err != nil {
+		values[i], err = d.coerce(fmt.Sprintf("%s[%d]", at, i), items, value)
+		if err != nil {
 			return nil, err
 		}
 	}

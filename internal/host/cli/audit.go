@@ -28,7 +28,8 @@ func (c auditCmd) Run(ctx context.Context, a *app) error {
 		Progress: func(p task.Progress) { show(p.StepID+": "+p.Command, p.Done, p.Total) },
 	})
 	stop()
-	if a.warn(res.Warnings); err != nil {
+	a.warn(res.Warnings)
+	if err != nil {
 		return err
 	}
 	if c.JSON {

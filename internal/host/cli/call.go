@@ -23,7 +23,8 @@ func (c callCmd) Run(ctx context.Context, a *app) error {
 	arguments := []byte(c.Arguments)
 	if c.Arguments == "-" {
 		var err error
-		if arguments, err = a.readInput("-"); err != nil {
+		arguments, err = a.readInput("-")
+		if err != nil {
 			return err
 		}
 	}

@@ -136,7 +136,8 @@ func (c chooseCmd) Run(ctx context.Context, a *app) error {
 		return fmt.Errorf("there is nothing to choose: step %s is no brainstorm", t.StepID)
 	}
 	res, err := tasks.Brainstorm(ctx, task.BrainstormRequest{TaskID: c.ID, Choice: &methodology.Choice{Number: c.Option}, Actor: actor})
-	if a.warn(slices.Concat(current.Warnings, res.Warnings)); err == nil {
+	a.warn(slices.Concat(current.Warnings, res.Warnings))
+	if err == nil {
 		a.printf("Chose %s.", res.Task.Work.Method.Brainstorm.Choice)
 	}
 	return err
@@ -158,7 +159,8 @@ func (c waiveCmd) Run(ctx context.Context, a *app) error {
 	res, err := tasks.Waive(ctx, task.WaiveRequest{
 		TaskID: c.ID, FromStep: c.Step, Reason: c.Reason, Actor: actor, CommitMessage: c.Message, SkipHooks: c.NoVerify,
 	})
-	if a.warn(res.Warnings); err == nil {
+	a.warn(res.Warnings)
+	if err == nil {
 		a.printOutcome(res)
 	}
 	return err
@@ -175,7 +177,8 @@ func (c cancelCmd) Run(ctx context.Context, a *app) error {
 		return err
 	}
 	res, err := tasks.Cancel(ctx, task.CancelRequest{TaskID: c.ID, Reason: c.Reason, Actor: actor})
-	switch a.warn(res.Warnings); {
+	a.warn(res.Warnings)
+	switch {
 	case err != nil:
 	case res.Away:
 		a.printf("Task %s is cancelled. Its files stay where they are.", c.ID)

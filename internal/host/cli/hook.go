@@ -116,7 +116,8 @@ func (c hookCmd) answer(ctx context.Context, a *app) error {
 	case "PreCompact", "PostCompact", "PreCompress":
 		return host.Forget(ctx, turn.Session)
 	case "SessionStart":
-		if turn.Reset, turn.Continued = true, true; c.Host == "gemini" {
+		turn.Reset, turn.Continued = true, true
+		if c.Host == "gemini" {
 			return nil // it gets everything before each turn
 		}
 	case "BeforeAgent":

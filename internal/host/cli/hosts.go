@@ -97,11 +97,13 @@ func (a *app) installTarget() (t install.Target, err error) {
 	if err != nil {
 		return t, err
 	}
-	if t.Tools, err = host.Tools(plugin.Gemini); err != nil { // which is also the form that Hermes takes
+	t.Tools, err = host.Tools(plugin.Gemini)
+	if err != nil { // which is also the form that Hermes takes
 		return t, err
 	}
 	t.Tools = slices.DeleteFunc(t.Tools, func(tool plugin.Tool) bool { return tool.Name == "call_hermes" })
-	if t.Root, err = a.root(); err != nil {
+	t.Root, err = a.root()
+	if err != nil {
 		return t, err
 	}
 	t.Bin, err = os.Executable()

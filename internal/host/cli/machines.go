@@ -19,7 +19,8 @@ func (c pauseCmd) Run(ctx context.Context, a *app) error {
 		return err
 	}
 	res, err := host.Tasks.Pause(ctx, task.PauseRequest{TaskID: c.ID, Reason: c.Reason, Notes: c.Notes})
-	if a.warn(res.Warnings); err != nil {
+	a.warn(res.Warnings)
+	if err != nil {
 		return err
 	}
 	a.printf("Task %s is paused at step %s.", res.Task.ID, res.Task.StepID)
@@ -37,7 +38,8 @@ func (c resumeCmd) Run(ctx context.Context, a *app) error {
 		return err
 	}
 	res, err := host.Tasks.Resume(ctx, c.ID)
-	if a.warn(res.Warnings); err != nil {
+	a.warn(res.Warnings)
+	if err != nil {
 		return err
 	}
 	a.printf("Task %s is at step %s, in %s.", c.ID, res.Task.StepID, res.Dir)
@@ -58,7 +60,8 @@ func (c takeoverCmd) Run(ctx context.Context, a *app) error {
 		return err
 	}
 	res, err := tasks.TakeOver(ctx, task.TakeOverRequest{TaskID: c.ID, Reason: c.Reason, Actor: actor})
-	if a.warn(res.Warnings); err == nil {
+	a.warn(res.Warnings)
+	if err == nil {
 		a.printf("This machine holds task %s, %s at step %s, in %s.", c.ID, res.Task.Status, res.Task.StepID, res.Dir)
 	}
 	return err
@@ -78,14 +81,16 @@ func (c publishCmd) Run(ctx context.Context, a *app) error {
 	}
 	ids := c.IDs
 	if len(ids) == 0 {
-		if ids, err = host.Tasks.Publishable(ctx); err != nil {
+		ids, err = host.Tasks.Publishable(ctx)
+		if err != nil {
 			return err
 		}
 	}
 	var failed error
 	for _, id := range ids {
 		res, err := host.Tasks.Publish(ctx, id)
-		if a.warn(res.Warnings); errors.Is(err, task.ErrUnavailable) {
+		a.warn(res.Warnings)
+		if errors.Is(err, task.ErrUnavailable) {
 			return err
 		}
 		if err != nil {

@@ -28,7 +28,8 @@ func (c metricsCmd) Run(ctx context.Context, a *app) error {
 		return err
 	}
 	res, err := host.Tasks.Metrics(ctx, c.ID, c.Scope)
-	if a.warn(res.Warnings); err != nil {
+	a.warn(res.Warnings)
+	if err != nil {
 		return err
 	}
 	var rows [][]string

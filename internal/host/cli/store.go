@@ -77,7 +77,8 @@ func (a *app) sharedStore(root string) (_ task.Store, machine string, err error)
 	if a.Store == "" {
 		return nil, "", nil
 	}
-	if machine = a.Machine; machine == "" {
+	machine = a.Machine
+	if machine == "" {
 		host, err := os.Hostname()
 		if err != nil {
 			return nil, "", fmt.Errorf("%w; name this machine with --machine", err)

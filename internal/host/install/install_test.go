@@ -32,7 +32,8 @@ func yamlEdits(t Target) []edit {
 func applyAll(file string, edits []edit) (_ string, err error) {
 	content := []byte(file)
 	for _, edit := range edits {
-		if content, err = edit(content); err != nil {
+		content, err = edit(content)
+		if err != nil {
 			return "", err
 		}
 	}

@@ -129,7 +129,8 @@ func (n node) set(name, value string) {
 	}
 	member := n.get(name)
 	have := member.Clone()
-	if have.Minimize(); have.String() != value {
+	have.Minimize()
+	if have.String() != value {
 		member.Value.Value = n.layOut(value).Value
 	}
 }
@@ -190,7 +191,8 @@ func (n node) remove(i int) {
 	if strings.Contains(kept, "//") && !strings.HasPrefix(strings.TrimLeft(string(*next), " \t\r"), "\n") {
 		kept += n.line
 	}
-	if *next = append(hujson.Extra(kept), *next...); len(entries) == 1 && len(bytes.TrimSpace(*next)) == 0 {
+	*next = append(hujson.Extra(kept), *next...)
+	if len(entries) == 1 && len(bytes.TrimSpace(*next)) == 0 {
 		*next = nil
 	}
 	switch v := n.Value.Value.(type) {

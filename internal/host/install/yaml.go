@@ -43,7 +43,8 @@ func readYAMLList(file []byte) ([]yaml.Node, error) {
 	decoder := yaml.NewDecoder(bytes.NewReader(file))
 	err := decoder.Decode(&entries)
 	if err == nil { // an entry that follows a list in another style is only noticed here
-		if err = decoder.Decode(new(yaml.Node)); err == nil {
+		err = decoder.Decode(new(yaml.Node))
+		if err == nil {
 			err = errors.New("it has more than one document")
 		}
 	}

@@ -32,7 +32,8 @@ func Section(heading string, paragraphs ...string) string {
 
 // Quote returns anyone's text as a block quote.
 func Quote(s string) string {
-	if s = strings.TrimSpace(text.Printable(s)); s == "" {
+	s = strings.TrimSpace(text.Printable(s))
+	if s == "" {
 		return ""
 	}
 	return "> " + strings.ReplaceAll(s, "\n", "\n> ")
@@ -49,7 +50,8 @@ func List(items ...string) string {
 
 // Code returns s in a fence that nothing in s can close.
 func Code(language, s string) string {
-	if s = strings.TrimRight(text.Printable(s), "\n"); s == "" {
+	s = strings.TrimRight(text.Printable(s), "\n")
+	if s == "" {
 		return ""
 	}
 	fence := "```"

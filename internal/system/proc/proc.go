@@ -71,12 +71,14 @@ func Start(cmd *exec.Cmd) (*Process, error) {
 		})
 	}
 	var err error
-	if p.family, err = startFamily(cmd); err != nil {
+	p.family, err = startFamily(cmd)
+	if err != nil {
 		return nil, err
 	}
 	go func() {
 		defer close(p.exited)
-		if p.exitErr = cmd.Wait(); errors.Is(p.exitErr, exec.ErrWaitDelay) {
+		p.exitErr = cmd.Wait()
+		if errors.Is(p.exitErr, exec.ErrWaitDelay) {
 			p.exitErr = nil
 		}
 	}()

@@ -27,7 +27,8 @@ func loadHermesPlugin(t *testing.T, p pool, home, project testenv.Dir, profile s
 	require.NoError(t, err)
 	script, err := filepath.Abs("testdata/hermeshost/host.py")
 	require.NoError(t, err)
-	if home = home.Sub(".hermes"); profile != "default" {
+	home = home.Sub(".hermes")
+	if profile != "default" {
 		home = home.Sub("profiles/" + profile)
 	}
 	cmd := exec.Command(python, script, home.Join("plugins/longhaul"), profile)

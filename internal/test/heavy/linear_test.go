@@ -118,7 +118,8 @@ func (op *operation) do(ctx context.Context, host *local.Host) (err error) {
 		block, err = host.Context(ctx, plugin.Turn{Session: "s", Transient: true})
 		op.Value, op.Paused = hypothesis.FindString(block), strings.Contains(block, "paused")
 	}
-	if op.Refused = errors.Is(err, task.ErrBlocked); op.Refused {
+	op.Refused = errors.Is(err, task.ErrBlocked)
+	if op.Refused {
 		return nil
 	}
 	return err

@@ -87,7 +87,8 @@ func cause(ctx context.Context, host *local.Host, id string, at task.Result, nex
 	case task.EventDecision:
 		_, err = host.Tasks.Decide(ctx, task.DecideRequest{TaskID: id, GateID: "g", Verdict: task.Approve, Actor: person})
 	default:
-		if err = os.WriteFile(filepath.Join(at.Dir, at.Task.StepID), []byte("work"), 0o644); err == nil {
+		err = os.WriteFile(filepath.Join(at.Dir, at.Task.StepID), []byte("work"), 0o644)
+		if err == nil {
 			_, err = host.Tasks.Advance(ctx, task.AdvanceRequest{TaskID: id})
 		}
 		if next == task.EventRequest && errors.Is(err, task.ErrBlocked) {

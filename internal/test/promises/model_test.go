@@ -119,7 +119,8 @@ func (m *model) attempt(t *rapid.T, call func() (ok bool)) bool {
 	for i, s := range before.Work.Plan.All() {
 		// Any call is a sign of life, and frees a lease that has run out.
 		is := after.Work.Plan.All()[i]
-		if before.Work.Plan.Subtasks[i].Claim.Until = is.Claim.Until; s.Status == task.SubtaskInProgress && !s.Claim.Until.After(now) {
+		before.Work.Plan.Subtasks[i].Claim.Until = is.Claim.Until
+		if s.Status == task.SubtaskInProgress && !s.Claim.Until.After(now) {
 			before.Work.Plan.Subtasks[i].Status, before.Work.Plan.Subtasks[i].Failure = is.Status, is.Failure
 		}
 	}
@@ -134,7 +135,8 @@ func (m *model) call(t *rapid.T, tool, arguments string) {
 func (m *model) edit(t *rapid.T) {
 	name := rapid.SampledFrom([]string{"code", "code", "test", "notes"}).Draw(t, "file")
 	m.files[name] = rapid.SampledFrom([]string{"good", "good too", "bad", ""}).Draw(t, "content")
-	if m.repo.Write(name, m.files[name]); m.files[name] == "" {
+	m.repo.Write(name, m.files[name])
+	if m.files[name] == "" {
 		m.repo.Remove(name)
 	}
 }
@@ -154,7 +156,8 @@ func (m *model) otherTool(t *rapid.T) {
 func (m *model) amend(t *rapid.T) {
 	phases := m.task(t).Phases
 	i := rapid.IntRange(0, len(phases[0].Steps)-1).Draw(t, "step")
-	if phases[0].Steps[i] = drawStep(t, phases[0].Steps[i].ID); rapid.IntRange(0, 3).Draw(t, "drop") == 3 {
+	phases[0].Steps[i] = drawStep(t, phases[0].Steps[i].ID)
+	if rapid.IntRange(0, 3).Draw(t, "drop") == 3 {
 		phases[0].Steps = slices.Delete(phases[0].Steps, i, i+1)
 	}
 	encoded, err := json.Marshal(phases)
@@ -258,7 +261,8 @@ func TestNoSequenceOfCallsBreaksAPromise(t *testing.T) {
 				m.call(t, "verify", "{}")
 			},
 			"rarely": func(t *rapid.T) {
-				if m.clock.Advance(20 * time.Minute); rapid.IntRange(0, 9).Draw(t, "waive") == 9 {
+				m.clock.Advance(20 * time.Minute)
+				if rapid.IntRange(0, 9).Draw(t, "waive") == 9 {
 					m.waive(t)
 				}
 			},

@@ -164,7 +164,8 @@ func (h hermes) turn(s Session, task string, stream bool) (status int) {
 	interrupted := make(chan os.Signal, 1)
 	signal.Notify(interrupted, syscall.SIGTERM)
 	s.Save(h.home)
-	if fmt.Println("↪ restored workspace dir: /somewhere"); stream {
+	fmt.Println("↪ restored workspace dir: /somewhere")
+	if stream {
 		emit(record{"type": "system", "subtype": "init", "session_id": s.ID})
 	} else {
 		fmt.Print("  ┊ review diff\na/notes.txt → b/notes.txt\n@@ -0,0 +1 @@\n+hi\n")
@@ -188,7 +189,8 @@ func (h hermes) turn(s Session, task string, stream bool) (status int) {
 		answer, status = "HTTP 500: "+err.Error(), 1
 	}
 	s.Messages = append(s.Messages, message{"user", task}, message{"assistant", answer})
-	if s.Save(h.home); stream {
+	s.Save(h.home)
+	if stream {
 		emit(record{"type": "result", "session_id": s.ID, "exit_code": status, "text": answer, "tokens": record{"input": 100, "output": 20, "total": 120}})
 	} else {
 		fmt.Println("a leak that no list of notices knows\n" + answer)

@@ -35,7 +35,8 @@ func Main(m *testing.M) {
 // ShadowPrograms puts the scripted programs in dir ahead of any that are installed.
 func ShadowPrograms(dir string) {
 	dir, err := filepath.Abs(dir)
-	if err = errors.Join(err, os.Setenv("PATH", dir+string(os.PathListSeparator)+os.Getenv("PATH"))); err != nil {
+	err = errors.Join(err, os.Setenv("PATH", dir+string(os.PathListSeparator)+os.Getenv("PATH")))
+	if err != nil {
 		panic(err)
 	}
 }

@@ -20,7 +20,8 @@ const OtherUser = "guest"
 var behind sync.Map
 
 func (s *Server) startPooler() (err error) {
-	if s.pooler, err = freePort(); err != nil {
+	s.pooler, err = freePort()
+	if err != nil {
 		return err
 	}
 	for name, content := range map[string]string{
@@ -53,7 +54,8 @@ server_login_retry = 0.1
 	behind.Store(address, fmt.Sprint("127.0.0.1:", s.port))
 	for range 500 {
 		var conn net.Conn
-		if conn, err = net.Dial("tcp", address); err == nil {
+		conn, err = net.Dial("tcp", address)
+		if err == nil {
 			return conn.Close()
 		}
 		time.Sleep(10 * time.Millisecond)

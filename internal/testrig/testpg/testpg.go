@@ -80,7 +80,8 @@ func NewServer(t testing.TB) *Server {
 
 func start() (s *Server, err error) {
 	s = &Server{}
-	if s.dir, err = os.MkdirTemp("", "longhaul-pg-"); err != nil {
+	s.dir, err = os.MkdirTemp("", "longhaul-pg-")
+	if err != nil {
 		return nil, err
 	}
 	if err := os.WriteFile(filepath.Join(s.dir, "password"), []byte(Password), 0o644); err != nil {
@@ -91,7 +92,8 @@ func start() (s *Server, err error) {
 	}
 	s.keeper = exec.Command("sh", "-c", `read -r _; [ ! -f pooler.pid ] || kill -9 "$(cat pooler.pid)"; "$0" stop -D data -m immediate; rm -rf "$PWD"`, program("pg_ctl"))
 	s.keeper.Dir, s.keeper.SysProcAttr = s.dir, asServer()
-	if s.lifeline, err = s.keeper.StdinPipe(); err != nil {
+	s.lifeline, err = s.keeper.StdinPipe()
+	if err != nil {
 		return nil, err
 	}
 	if err := s.keeper.Start(); err != nil {
@@ -100,7 +102,8 @@ func start() (s *Server, err error) {
 	if err := s.run("initdb", "-D", "data", "-U", "tester", "--pwfile", "password", "-A", "password", "-E", "UTF8", "--locale=C", "--no-sync"); err != nil {
 		return nil, err
 	}
-	if s.port, err = freePort(); err != nil {
+	s.port, err = freePort()
+	if err != nil {
 		return nil, err
 	}
 	if err := s.Start(); err != nil || !Pooled() {
