@@ -160,7 +160,7 @@ func (x *exchange) inSession(ctx context.Context) error {
 	name := x.req.Session
 	s, err := x.opts.Sessions.Load(ctx, name)
 	if x.req.Reset {
-		s, err = x.reset(ctx, s) // which also mends a record that cannot be read
+		s, err = x.reset(ctx, s) // which also repairs a record that cannot be read
 	}
 	if err != nil {
 		return err

@@ -86,8 +86,8 @@ func NewMonitor(activity Activity, notifier Notifier, opts *MonitorOptions) (*Mo
 const (
 	// abandonedAfter keeps a new monitor from reporting every session that ever crashed.
 	abandonedAfter = 24 * time.Hour
-	// lastWords is the time that a stopping monitor gives its undelivered notices.
-	lastWords = 2 * time.Second
+	// shutdownTimeout is the time that a stopping monitor gives its undelivered notices.
+	shutdownTimeout = 2 * time.Second
 )
 
 // Run watches until ctx ends, and then returns nil. Nothing that it starts outlives it.
@@ -99,7 +99,7 @@ func (m *Monitor) Run(ctx context.Context) error {
 	defer release()
 	w := &watch{Monitor: m, outbox: NewOutbox(persistent{m}, &OutboxOptions{OnError: m.opts.OnError}), since: time.Now().Add(-abandonedAfter - m.opts.StallAfter)}
 	defer func() {
-		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), lastWords)
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), shutdownTimeout)
 		defer cancel()
 		w.outbox.Close(ctx)
 	}()

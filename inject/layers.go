@@ -20,7 +20,7 @@ func (p *page) composeBlockers(t task.Task, blockers []task.Blocker) {
 		p.blockers = append(p.blockers, waiting)
 	}
 	if fault := t.Fault(); fault != nil {
-		p.sayf("fault", "Blocked: the stored phases are invalid: %s", quote(fault.Error(), 300))
+		p.addf("fault", "Blocked: the stored phases are invalid: %s", quote(fault.Error(), 300))
 	}
 	verify := "passed"
 	for _, b := range blockers {
@@ -29,16 +29,16 @@ func (p *page) composeBlockers(t task.Task, blockers []task.Blocker) {
 			verify = "pending"
 		case task.BlockStale:
 			verify = "pending"
-			p.sayf(string(b.Kind), "Blocked: %s", quote(b.Message, 300))
+			p.addf(string(b.Kind), "Blocked: %s", quote(b.Message, 300))
 		case task.BlockFailed:
 			verify = "failed"
 			p.blockers = append(p.blockers, "- Verify: failed, must pass before advance: "+quote(t.Work.Proof.Failure().String(), 140))
 		case task.BlockSubtasks:
 			// The plan's own lines name them.
-			p.sayf(string(b.Kind), "Blocked: every subtask must be done or skipped")
+			p.addf(string(b.Kind), "Blocked: every subtask must be done or skipped")
 		case task.BlockGate:
 		default:
-			p.sayf(string(b.Kind), "Blocked: %s", quote(b.Message, 300))
+			p.addf(string(b.Kind), "Blocked: %s", quote(b.Message, 300))
 		}
 	}
 	if t.Step().Verification.Required() {
@@ -81,18 +81,18 @@ func (p *page) nextCall(t task.Task, blockers []task.Blocker) string {
 func (p *page) composeStep(res task.RulesResult, next string) {
 	t, step := res.Task, res.Task.Step()
 	if step.Description != "" {
-		p.sayf("goal", "Goal: %s", quote(step.Description, 600))
+		p.addf("goal", "Goal: %s", quote(step.Description, 600))
 	}
 	if d := t.Work.Feedback; d != nil {
-		p.sayf("feedback", "Feedback on %s: %s", quote(d.GateID, 80), quote(strings.TrimSuffix(string(d.Verdict)+": "+d.Comment, ": "), 800))
+		p.addf("feedback", "Feedback on %s: %s", quote(d.GateID, 80), quote(strings.TrimSuffix(string(d.Verdict)+": "+d.Comment, ": "), 800))
 		// The same words a second time are news too.
 		p.lines[len(p.lines)-1].hash += fmt.Sprint(len(t.Decisions))
 	}
 	if t.Pause != nil && t.Pause.Reason != "" {
-		p.sayf("pause", "Paused: %s", quote(t.Pause.Reason, 300))
+		p.addf("pause", "Paused: %s", quote(t.Pause.Reason, 300))
 	}
 	if t.Pause != nil && t.Pause.Notes != "" {
-		p.sayf("notes", "Notes: %s", quote(t.Pause.Notes, 400))
+		p.addf("notes", "Notes: %s", quote(t.Pause.Notes, 400))
 	}
 	where := "Work in: " + quote(res.Dir, 300)
 	switch {
@@ -101,7 +101,7 @@ func (p *page) composeStep(res task.RulesResult, next string) {
 	case res.Away:
 		where = "Its files are not on this machine"
 	}
-	p.sayf("next", "Next: %s", next)
+	p.addf("next", "Next: %s", next)
 	about := fmt.Sprintf("- Task: %s | %s", quote(strings.TrimSuffix(t.Name+": "+t.Description, ": "), 300), where)
 	p.lines = append(p.lines, line{key: "task", text: about, hash: hash(about)})
 
@@ -116,7 +116,7 @@ func (p *page) composeStep(res task.RulesResult, next string) {
 		demands = append(demands, "Ends at gate "+quote(step.Gate.ID, 80))
 	}
 	if demands != nil {
-		p.sayf("demands", "%s", strings.Join(demands, " | "))
+		p.addf("demands", "%s", strings.Join(demands, " | "))
 	}
 }
 
@@ -132,8 +132,8 @@ func (p *page) composeMethod(t task.Task) {
 		if detail != "" {
 			long += " | " + strings.Replace(label, "TDD", "TDD phase", 1) + ": " + detail
 		}
-		p.sayf("method", "%s", long)
-		p.sayf("plan", "%s%s%s", progress, counted(active, "active"), counted(failed, "failed"))
+		p.addf("method", "%s", long)
+		p.addf("plan", "%s%s%s", progress, counted(active, "active"), counted(failed, "failed"))
 	} else {
 		var halves []string
 		if detail != "" {
@@ -145,7 +145,7 @@ func (p *page) composeMethod(t task.Task) {
 			halves = append(halves, progress)
 		}
 		if halves != nil {
-			p.sayf("method", "%s", strings.Join(halves, " | "))
+			p.addf("method", "%s", strings.Join(halves, " | "))
 		}
 	}
 	p.composeSubtasks(plan.All(), task.SubtaskInProgress, "In progress")
@@ -156,28 +156,28 @@ func (p *page) composeMethod(t task.Task) {
 	for _, other := range []methodology.Type{methodology.Brainstorm, methodology.Debug} {
 		used := other == methodology.Brainstorm && state.Brainstorm.Choice != nil || other == methodology.Debug && state.Debug.Hypothesis != ""
 		if label, detail := stage(other, state); used && other != p.method {
-			p.sayf(string(other), "%s: %s", label, detail)
+			p.addf(string(other), "%s: %s", label, detail)
 		}
 	}
 	if c := state.Brainstorm.Choice; c != nil && c.Description != "" {
-		p.sayf("design", "Design: %s", quote(c.Description, 400))
+		p.addf("design", "Design: %s", quote(c.Description, 400))
 	}
 	if options := state.Brainstorm.Options; len(options) > 0 && state.Brainstorm.Choice == nil {
 		var titles []string
 		for i, o := range options {
 			titles = append(titles, fmt.Sprintf("%d. %s", i+1, quote(o.Title, 80)))
 		}
-		p.sayf("options", "Options: %s", text.Head(strings.Join(titles, " | "), 600))
+		p.addf("options", "Options: %s", text.Head(strings.Join(titles, " | "), 600))
 	}
 	if rejected := state.Debug.Rejected; len(rejected) > 0 {
 		latest := slices.Clone(rejected)
 		slices.Reverse(latest)
-		p.sayf("rejected", "Ruled out: %s", quote(strings.Join(latest, " | "), 400))
+		p.addf("rejected", "Ruled out: %s", quote(strings.Join(latest, " | "), 400))
 	}
 	if guidance := step.Methodology.Guidance(state); guidance != "" {
-		p.sayf("how", "How: %s", guidance)
+		p.addf("how", "How: %s", guidance)
 	} else if suggested := step.Recommended(); suggested != methodology.None && p.canFollow(suggested) {
-		p.aside("suggestion", p.step+string(suggested), fmt.Sprintf("Suggested method: %s", suggested))
+		p.addOptional("suggestion", p.step+string(suggested), fmt.Sprintf("Suggested method: %s", suggested))
 	}
 }
 
@@ -242,7 +242,7 @@ func (p *page) composeSubtasks(subtasks []task.Subtask, status task.SubtaskStatu
 		entries[len(entries)-1] = entry
 	}
 	if entries != nil {
-		p.sayf(string(status), "%s: %s", label, text.List(entries, named))
+		p.addf(string(status), "%s: %s", label, text.List(entries, named))
 	}
 }
 
@@ -262,5 +262,5 @@ func (p *page) composeMetrics(t task.Task) {
 		content += fmt.Sprintf(" | Subtasks: %d/%d done", s.Done, s.Total)
 	}
 	// Progress on the plan has its own line, and is no reason to repeat this one.
-	p.aside("metrics", p.step+checks, content)
+	p.addOptional("metrics", p.step+checks, content)
 }

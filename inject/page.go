@@ -60,14 +60,14 @@ func (p *page) has(key string) bool {
 	return key == tooLongKey || key == relatedKey && p.related != nil || slices.ContainsFunc(p.lines, func(l line) bool { return l.key == key })
 }
 
-// sayf adds a line about the current step.
-func (p *page) sayf(key, format string, args ...any) {
+// addf adds a line about the current step.
+func (p *page) addf(key, format string, args ...any) {
 	content := "- " + fmt.Sprintf(format, args...)
 	p.lines = append(p.lines, line{key: key, text: content, hash: hash(p.step + content)})
 }
 
-// aside adds a line that is dropped first, and is sent again when basis changes.
-func (p *page) aside(key, basis, content string) {
+// addOptional adds a line that is dropped first, and is sent again when basis changes.
+func (p *page) addOptional(key, basis, content string) {
 	p.lines = append(p.lines, line{key: key, text: "- " + content, hash: hash(basis), background: true})
 }
 
@@ -84,7 +84,7 @@ func word(id string) string {
 
 func unreadable(id string, err error) *page {
 	p := &page{task: "unreadable " + id, finished: true, head: fmt.Sprintf("[SagTask] task=%s status=%s", word(cmp.Or(id, "unknown")), task.Unreadable)}
-	p.sayf("problem", "Problem: %s", quote(err.Error(), 400))
+	p.addf("problem", "Problem: %s", quote(err.Error(), 400))
 	return p
 }
 
@@ -101,9 +101,9 @@ func compose(res task.RulesResult, tool func(task.Action) string) *page {
 		p.composeBlockers(t, blockers)
 	}
 	for i, warning := range res.Warnings {
-		p.sayf(fmt.Sprint("warning ", i), "Warning: %s", quote(warning, 300))
+		p.addf(fmt.Sprint("warning ", i), "Warning: %s", quote(warning, 300))
 	}
-	p.sayf("position", "Phase: %s | Step: %s", quote(t.Summary().Phase, 120), quote(t.Summary().Step, 200))
+	p.addf("position", "Phase: %s | Step: %s", quote(t.Summary().Phase, 120), quote(t.Summary().Step, 200))
 	if !p.finished {
 		p.composeStep(res, p.nextCall(t, blockers))
 		p.composeMethod(t)
@@ -111,11 +111,11 @@ func compose(res task.RulesResult, tool func(task.Action) string) *page {
 		p.composeMetrics(t)
 	}
 	if t.ArtifactsSummary != "" {
-		p.aside("artifacts", t.ArtifactsSummary, "Artifacts: "+quote(t.ArtifactsSummary, 400))
+		p.addOptional("artifacts", t.ArtifactsSummary, "Artifacts: "+quote(t.ArtifactsSummary, 400))
 	}
 	if n := len(t.Related); n > 0 && !p.finished {
 		p.related = t.Related
-		p.aside("related", fmt.Sprint(t.Related), fmt.Sprintf("Related: %d task(s) available", n))
+		p.addOptional("related", fmt.Sprint(t.Related), fmt.Sprintf("Related: %d task(s) available", n))
 	}
 	return p
 }

@@ -57,7 +57,7 @@ type Revision string
 type Record struct {
 	Doc      []byte
 	Revision Revision
-	// Warnings tell the caller what the store had to mend to read it.
+	// Warnings tell the caller what the store had to repair to read it.
 	Warnings []string
 }
 
@@ -87,7 +87,7 @@ type Summary struct {
 	UpdatedAt time.Time
 	// Problem says why the task is [Unreadable].
 	Problem string
-	// Warnings tell the caller what the store had to mend to list the task.
+	// Warnings tell the caller what the store had to repair to list the task.
 	Warnings []string
 }
 

@@ -65,9 +65,9 @@ func New(argv []string, opts *Options) (*Agent, error) {
 	return a, nil
 }
 
-// parting is the time that an agent has to leave by itself, once it has been
+// shutdownGrace is the time that an agent has to leave by itself, once it has been
 // told to cancel or its input has ended.
-const parting = time.Second
+const shutdownGrace = time.Second
 
 // Call implements [bridge.AgentCaller].
 func (a *Agent) Call(ctx context.Context, c bridge.Call) (reply bridge.Reply, err error) {
@@ -126,7 +126,7 @@ func endAfter(ctx context.Context, process *proc.Process) error {
 	case <-ctx.Done():
 		select {
 		case <-process.Exited():
-		case <-time.After(parting):
+		case <-time.After(shutdownGrace):
 		}
 	}
 	return process.Wait(ctx, agentcmd.Grace)

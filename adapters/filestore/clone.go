@@ -14,7 +14,7 @@ import (
 )
 
 // Clone copies the pool's records, without work trees, into dir, and returns
-// the Store there. Unlike other reads it mends nothing, so it leaves no trace.
+// the Store there. Unlike other reads it repairs nothing, so it leaves no trace.
 // It takes no lock either: nobody should be writing.
 func (s *Store) Clone(dir string) (*Store, error) {
 	err := s.inPool(func(root *os.Root) error {

@@ -118,7 +118,7 @@ func (f taskFiles) reconcileLogs() (int64, error) {
 		long, short, longData, shortData = short, long, shortData, longData
 	}
 	if !bytes.HasPrefix(longData, shortData) {
-		if err := durable.Write(f.root, setAside(f.kept(), "events.jsonl"), shortData); err != nil {
+		if err := durable.Write(f.root, backupName(f.kept(), "events.jsonl"), shortData); err != nil {
 			return 0, err
 		}
 	}

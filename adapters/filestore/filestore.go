@@ -81,15 +81,15 @@ func (s *Store) inPool(fn func(*os.Root) error) error {
 	return fn(root)
 }
 
-// lockPatience is far longer than any write holds a lock.
-const lockPatience = time.Minute
+// lockTimeout is far longer than any write holds a lock.
+const lockTimeout = time.Minute
 
 // locked is inPool with the lock of the given name held. It creates the pool.
 func (s *Store) locked(ctx context.Context, name string, fn func(*os.Root) error) error {
 	if s.dir == "" {
 		return errNoDirectory()
 	}
-	ctx, cancel := context.WithTimeout(ctx, lockPatience)
+	ctx, cancel := context.WithTimeout(ctx, lockTimeout)
 	defer cancel()
 	unlock, err := filelock.Lock(ctx, filepath.Join(s.dir, ownDir, "locks", name))
 	if err != nil {

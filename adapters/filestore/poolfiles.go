@@ -63,7 +63,7 @@ func (s *Store) SetActive(ctx context.Context, profile, id string) error {
 		}
 		active, err := s.decodePointers(record)
 		if err != nil {
-			if err := durable.Write(root, setAside(ownDir, "damaged"+activeName), record.Doc); err != nil {
+			if err := durable.Write(root, backupName(ownDir, "damaged"+activeName), record.Doc); err != nil {
 				return err
 			}
 		}
@@ -142,7 +142,7 @@ func (s *Store) readOrRestorePoolFile(root *os.Root, name string) (task.Record, 
 	path := filepath.Join(s.dir, name)
 	doc, err := os.ReadFile(path)
 	if err == nil && damaged(doc) {
-		time.Sleep(writerPatience)
+		time.Sleep(writerGrace)
 		doc, err = os.ReadFile(path)
 	}
 	if errors.Is(err, fs.ErrNotExist) {

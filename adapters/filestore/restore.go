@@ -16,9 +16,9 @@ import (
 	"github.com/longhaul/longhaul/task"
 )
 
-// writerPatience is the time given to SagTask or an editor, which empty a file
+// writerGrace is the time given to SagTask or an editor, which empty a file
 // before they write it.
-const writerPatience = 50 * time.Millisecond
+const writerGrace = 50 * time.Millisecond
 
 func needsRestoring(record task.Record, err error) bool {
 	return errors.Is(err, fs.ErrNotExist) || err == nil && !sagfile.Intact(record.Doc)
@@ -32,7 +32,7 @@ func (f taskFiles) readOrRestore() (task.Record, error) {
 	}
 	record, err := f.read()
 	if needsRestoring(record, err) && f.hasKept() {
-		time.Sleep(writerPatience)
+		time.Sleep(writerGrace)
 		record, err = f.read()
 	}
 	if !needsRestoring(record, err) {
@@ -55,7 +55,7 @@ func (f taskFiles) readOrRestore() (task.Record, error) {
 func restore(root *os.Root, name, dir string, damaged, good []byte) (task.Record, error) {
 	warning := name + " was missing or empty, and was restored as Longhaul last saved it"
 	if len(damaged) > 0 {
-		aside := setAside(dir, "damaged"+path.Base(name))
+		aside := backupName(dir, "damaged"+path.Base(name))
 		if err := durable.Write(root, aside, damaged); err != nil {
 			return task.Record{}, err
 		}
@@ -66,8 +66,8 @@ func restore(root *os.Root, name, dir string, damaged, good []byte) (task.Record
 	return record, durable.Replace(root, dir+"/restoring", name, good)
 }
 
-// setAside returns a new name in dir for something that must not be lost.
-func setAside(dir, name string) string {
+// backupName returns a new name in dir for something that must not be lost.
+func backupName(dir, name string) string {
 	return dir + "/" + time.Now().UTC().Format("20060102-150405.000000000-") + name
 }
 
@@ -77,9 +77,9 @@ func (f taskFiles) retireIfDeleted() error {
 	if f.exists(f.id) || !f.exists(f.kept()) {
 		return nil
 	}
-	const attic = ownDir + "/deleted"
-	if err := f.root.MkdirAll(attic, 0o755); err != nil {
+	const trash = ownDir + "/deleted"
+	if err := f.root.MkdirAll(trash, 0o755); err != nil {
 		return err
 	}
-	return durable.Move(f.root, f.kept(), setAside(attic, f.id))
+	return durable.Move(f.root, f.kept(), backupName(trash, f.id))
 }

@@ -102,7 +102,7 @@ func (c cli) pack(ctx context.Context, omit []task.File) (_ task.Parcel, omitted
 	if err != nil {
 		return task.Parcel{}, nil, err
 	}
-	snapshot, err := steadily(func() (task.Snapshot, error) { return c.Snapshot(ctx, omit) })
+	snapshot, err := retryVanished(func() (task.Snapshot, error) { return c.Snapshot(ctx, omit) })
 	p := task.Parcel{Commit: head.Commit, Fingerprint: snapshot.Tree}
 	if err != nil || snapshot.Tree == head.Tree {
 		return p, snapshot.Omitted, err
@@ -204,7 +204,7 @@ func (r *Remote) Fetch(ctx context.Context, taskID, dir string, p task.Parcel) e
 	if fetched() {
 		return nil
 	}
-	out, err := c.changingRefs(publishedPrefix).supervise(ctx, transferPatience, "fetch", "--quiet", "--no-tags", "--no-recurse-submodules", "--", url, publishedPrefix+"*:"+publishedPrefix+"*")
+	out, err := c.changingRefs(publishedPrefix).supervise(ctx, transferTimeout, "fetch", "--quiet", "--no-tags", "--no-recurse-submodules", "--", url, publishedPrefix+"*:"+publishedPrefix+"*")
 	if err != nil {
 		return task.Errorf(task.ErrFailed, "the remote is %w: %w", task.ErrUnavailable, transferError("fetch from", url, out, err))
 	}

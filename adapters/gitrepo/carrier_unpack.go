@@ -114,7 +114,7 @@ func (u *unpacking) ownChanges(ctx context.Context, now task.Snapshot) ([]string
 	}
 	maps.DeleteFunc(atRisk, func(_ string, is bool) bool { return !is })
 	ignored, err := u.collisions(ctx, changes, now.Omitted)
-	return union(slices.Collect(maps.Keys(atRisk)), ignored.precious), err
+	return union(slices.Collect(maps.Keys(atRisk)), ignored.irreplaceable), err
 }
 
 func (u *unpacking) replaceFiles(ctx context.Context, now task.Snapshot, byProducts []task.File) error {

@@ -20,7 +20,7 @@ func (c cli) Head(ctx context.Context) (task.Head, error) {
 	out, err := c.git.run(ctx, "rev-parse", "HEAD", "HEAD^{tree}", "--symbolic-full-name", "HEAD", "--")
 	lines := strings.Split(out, "\n")
 	if err != nil || len(lines) < 3 {
-		if _, unborn := c.git.run(ctx, "rev-parse", "--quiet", "--verify", "HEAD"); saidNo(unborn) {
+		if _, unborn := c.git.run(ctx, "rev-parse", "--quiet", "--verify", "HEAD"); isExitOne(unborn) {
 			return task.Head{}, noCommit(c.dir)
 		}
 		return task.Head{}, task.Errorf(task.ErrFailed, "reading HEAD in %s: %w", c.dir, err)
@@ -47,7 +47,7 @@ func (c cli) Tip(ctx context.Context, branch string) (string, error) {
 // resolve returns what a ref points at, or "" if there is no such ref.
 func (c cli) resolve(ctx context.Context, ref string) (string, error) {
 	id, err := c.git.run(ctx, "rev-parse", "--quiet", "--verify", ref)
-	if saidNo(err) {
+	if isExitOne(err) {
 		return "", nil
 	}
 	return id, err
@@ -57,7 +57,7 @@ func (c cli) Log(ctx context.Context, from string, limit int) ([]task.Commit, er
 	out, err := c.git.run(ctx, "rev-list", "--first-parent", "--max-count="+strconv.Itoa(limit), "--encoding=UTF-8",
 		"--format=%x00%H %T %P%n%B%x00", from, "--")
 	if err != nil {
-		if _, missing := c.git.run(ctx, "cat-file", "-e", from); saidNo(missing) {
+		if _, missing := c.git.run(ctx, "cat-file", "-e", from); isExitOne(missing) {
 			return nil, noSuchCommit(from)
 		}
 		return nil, err
@@ -74,7 +74,7 @@ func (c cli) Log(ctx context.Context, from string, limit int) ([]task.Commit, er
 
 func (c cli) Contains(ctx context.Context, tip, commit string) (bool, error) {
 	_, err := c.git.run(ctx, "merge-base", "--is-ancestor", commit, tip)
-	if saidNo(err) {
+	if isExitOne(err) {
 		return false, nil
 	}
 	return err == nil, err

@@ -20,7 +20,7 @@ const (
 	fallbackEmail = "longhaul@localhost"
 )
 
-const hookPatience = 10 * time.Minute
+const hookTimeout = 10 * time.Minute
 
 // settings is git's configuration. A key with no value is true.
 type settings map[string]string
@@ -163,11 +163,11 @@ func (h hooks) run(ctx context.Context, git program, name string, args ...string
 	git = git.withEnv("GIT_EDITOR=:")
 	switch {
 	case h.configured:
-		return git.supervise(ctx, hookPatience, slices.Concat([]string{"hook", "run", "--ignore-missing", name, "--"}, args)...)
+		return git.supervise(ctx, hookTimeout, slices.Concat([]string{"hook", "run", "--ignore-missing", name, "--"}, args)...)
 	case h.has(name):
 		// An alias gives the hook git's own shell and PATH, also before git had "hook run".
 		return git.withConfig("alias.longhaul-hook=!:; exec").
-			supervise(ctx, hookPatience, slices.Concat([]string{"longhaul-hook", filepath.Join(h.dir, name)}, args)...)
+			supervise(ctx, hookTimeout, slices.Concat([]string{"longhaul-hook", filepath.Join(h.dir, name)}, args)...)
 	}
 	return "", nil
 }

@@ -144,7 +144,7 @@ func updateIndex(ctx context.Context, git program, names []string, flags ...stri
 
 func (c cli) hiddenIgnoreFiles(ctx context.Context) (global string, local []string, err error) {
 	global, err = c.git.run(ctx, "config", "--path", "core.excludesFile")
-	if saidNo(err) {
+	if isExitOne(err) {
 		global = defaultGlobalIgnore()
 	} else if err != nil {
 		return "", nil, err

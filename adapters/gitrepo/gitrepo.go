@@ -9,7 +9,8 @@
 // Without git on PATH it uses go-git alone. Tasks still run from creation to
 // completion. What go-git would get wrong is refused as [task.ErrUnsupported]:
 // hooks, signing, filters, line-ending conversion, nested repositories, sparse
-// checkouts, included configuration, worktrees and pushing.
+// checkouts, included configuration, worktrees, patches and pushing. That engine
+// is frozen, so a new feature may need the program too.
 package gitrepo
 
 import (

@@ -21,25 +21,25 @@ import (
 // among the files that they change.
 type collisions struct {
 	// precious would be lost for good.
-	precious []string
+	irreplaceable []string
 	// byProducts may be removed.
 	byProducts []string
 	// identical already have the content that arrives.
 	identical []string
 }
 
-// makeWay readies the work tree for changes, by removing the by-products that
+// clearCollisions readies the work tree for changes, by removing the by-products that
 // they replace. If anything else would be lost it removes nothing, and refuses.
 // It returns the files that need not be written.
-func (c cli) makeWay(ctx context.Context, changes []task.Change, byProducts []task.File) (identical []string, err error) {
+func (c cli) clearCollisions(ctx context.Context, changes []task.Change, byProducts []task.File) (identical []string, err error) {
 	found, err := c.collisions(ctx, changes, byProducts)
 	if err != nil {
 		return nil, err
 	}
-	if len(found.precious) > 0 {
+	if len(found.irreplaceable) > 0 {
 		return nil, task.Errorf(task.ErrConflict,
 			"this would replace %s in %s, which git does not track and could not restore, so nothing was changed; keep the incoming work off that path, or ask the user to move what is there, and try again",
-			text.List(found.precious, 5), c.dir)
+			text.List(found.irreplaceable, 5), c.dir)
 	}
 	for _, name := range found.byProducts {
 		if err := os.Remove(filepath.Join(c.dir, name)); err != nil {
@@ -87,7 +87,7 @@ func (c cli) collisions(ctx context.Context, changes []task.Change, byProducts [
 		case arriving[present[name]]:
 			found.identical = append(found.identical, name)
 		default:
-			found.precious = append(found.precious, name)
+			found.irreplaceable = append(found.irreplaceable, name)
 		}
 	}
 	return found, nil

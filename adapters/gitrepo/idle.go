@@ -51,8 +51,8 @@ func (p pure) checkIdle(ctx context.Context) error {
 	return p.checkGitDir(ctx, slices.Concat(markedByRef, markedByFile))
 }
 
-// indexPatience allows for an editor that runs git status in the background.
-const indexPatience = 2 * time.Second
+// indexTimeout allows for an editor that runs git status in the background.
+const indexTimeout = 2 * time.Second
 
 // checkGitDir refuses if the git directory has an operation's marker, or the index stays locked.
 func (l layout) checkGitDir(ctx context.Context, operations []operation) error {
@@ -61,7 +61,7 @@ func (l layout) checkGitDir(ctx context.Context, operations []operation) error {
 			return l.errInProgress(op)
 		}
 	}
-	for deadline := time.Now().Add(indexPatience); exists(l.indexLock()); time.Sleep(20 * time.Millisecond) {
+	for deadline := time.Now().Add(indexTimeout); exists(l.indexLock()); time.Sleep(20 * time.Millisecond) {
 		if ctx.Err() != nil || time.Now().After(deadline) {
 			return errLocked(l.indexLock())
 		}

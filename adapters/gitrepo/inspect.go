@@ -25,7 +25,7 @@ func (r *repo) Preview(ctx context.Context, base string, omit []task.File) (task
 	if err := errors.Join(err, checkIDs(base)); err != nil {
 		return task.Preview{}, err
 	}
-	return steadily(func() (task.Preview, error) { return e.preview(ctx, base, omit) })
+	return retryVanished(func() (task.Preview, error) { return e.preview(ctx, base, omit) })
 }
 
 func (c cli) preview(ctx context.Context, base string, omit []task.File) (p task.Preview, err error) {

@@ -11,8 +11,8 @@ import (
 	"github.com/longhaul/longhaul/task"
 )
 
-// lockPatience allows for another caller's slow commit hooks.
-const lockPatience = 10 * time.Minute
+// lockTimeout allows for another caller's slow commit hooks.
+const lockTimeout = 10 * time.Minute
 
 // checkInitialized keeps a Workspace that [New] did not make from writing in the current directory.
 func (w *Workspace) checkInitialized() error {
@@ -31,7 +31,7 @@ func (r *repo) Lock(ctx context.Context) (func(), error) {
 	if r.taskID == "" {
 		name = fmt.Sprintf("workdir-%.8x", sha256.Sum256([]byte(r.dir)))
 	}
-	ctx, cancel := context.WithTimeout(ctx, lockPatience)
+	ctx, cancel := context.WithTimeout(ctx, lockTimeout)
 	defer cancel()
 	return r.lockNamed(ctx, name)
 }

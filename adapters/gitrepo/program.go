@@ -120,8 +120,8 @@ func (p program) supervise(ctx context.Context, limit time.Duration, args ...str
 	return strings.TrimSpace(stdout.String() + stderr.String()), err
 }
 
-// saidNo reports whether git answered a question with exit status 1.
-func saidNo(err error) bool {
+// isExitOne reports whether git answered a question with exit status 1.
+func isExitOne(err error) bool {
 	exit, ok := errors.AsType[*exec.ExitError](err)
 	return ok && exit.ExitCode() == 1
 }

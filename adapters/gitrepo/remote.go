@@ -16,8 +16,8 @@ import (
 )
 
 const (
-	idPlaceholder    = "{id}"
-	transferPatience = 2 * time.Minute
+	idPlaceholder   = "{id}"
+	transferTimeout = 2 * time.Minute
 )
 
 // RemoteOptions holds a [Remote]'s optional settings.
@@ -93,7 +93,7 @@ func (r *Remote) open(ctx context.Context, taskID, dir string) (cli, error) {
 		c.git = c.git.withConfig("credential." + gitHubURL + ".helper=!gh auth git-credential")
 	}
 	_, err = c.git.run(ctx, "config", "remote.origin.url")
-	if !saidNo(err) {
+	if !isExitOne(err) {
 		return c, err
 	}
 	// A URL with a secret in it stays out of the repository, where checks could read it.
@@ -118,7 +118,7 @@ func (r *Remote) push(ctx context.Context, taskID, dir string, refspecs []string
 		return err
 	}
 	url := r.urlOf(taskID)
-	out, err := c.git.supervise(ctx, transferPatience, append([]string{"push", "--quiet", "--", url}, refspecs...)...)
+	out, err := c.git.supervise(ctx, transferTimeout, append([]string{"push", "--quiet", "--", url}, refspecs...)...)
 	if err == nil {
 		return nil
 	}

@@ -56,11 +56,11 @@ func (r *Remote) createOnGitHub(ctx context.Context, dir, name string) error {
 	if err != nil {
 		return task.Errorf(task.ErrUnsupported, "creating %s on GitHub needs the gh program; install it and run gh auth login", name)
 	}
-	out, createErr := gh.supervise(ctx, transferPatience, "repo", "create", name, "--private")
+	out, createErr := gh.supervise(ctx, transferTimeout, "repo", "create", name, "--private")
 	if createErr == nil {
 		return nil
 	}
-	switch private, err := gh.supervise(ctx, transferPatience, "repo", "view", name, "--json", "isPrivate", "--jq", ".isPrivate"); {
+	switch private, err := gh.supervise(ctx, transferTimeout, "repo", "view", name, "--json", "isPrivate", "--jq", ".isPrivate"); {
 	case err != nil:
 		return fmt.Errorf("gh repo create %s: %s (%w)", name, text.Line(out), createErr)
 	case private != "true":

@@ -120,11 +120,11 @@ func (r *repo) Snapshot(ctx context.Context, omit []task.File) (task.Snapshot, e
 	if err != nil {
 		return task.Snapshot{}, err
 	}
-	return steadily(func() (task.Snapshot, error) { return e.Snapshot(ctx, omit) })
+	return retryVanished(func() (task.Snapshot, error) { return e.Snapshot(ctx, omit) })
 }
 
-// steadily reads a work tree, and allows for a file that another process removes meanwhile.
-func steadily[T any](read func() (T, error)) (result T, err error) {
+// retryVanished reads a work tree, and allows for a file that another process removes meanwhile.
+func retryVanished[T any](read func() (T, error)) (result T, err error) {
 	for range 3 {
 		result, err = read()
 		if err == nil {

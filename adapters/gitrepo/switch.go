@@ -48,7 +48,7 @@ func (w switcher) run(ctx context.Context, s fileSwitch, byProducts []task.File)
 	if err != nil {
 		return err
 	}
-	s.Keep, err = w.makeWay(ctx, changes, byProducts)
+	s.Keep, err = w.clearCollisions(ctx, changes, byProducts)
 	if err != nil {
 		return err
 	}
@@ -90,14 +90,14 @@ func (w switcher) undo(ctx context.Context) error {
 		return err
 	}
 	if head.Commit == s.Head {
-		if err := w.putBack(ctx, s); err != nil {
+		if err := w.rollBack(ctx, s); err != nil {
 			return fmt.Errorf("half-written files in %s cannot be put back: %w; try again, or mend them by hand and remove %s", w.dir, err, w.note)
 		}
 	}
 	return os.Remove(w.note)
 }
 
-func (w switcher) putBack(ctx context.Context, s fileSwitch) error {
+func (w switcher) rollBack(ctx context.Context, s fileSwitch) error {
 	changes, err := w.Diff(ctx, s.From, s.To)
 	if err != nil {
 		return err

@@ -171,8 +171,8 @@ func (w *worktree) Commit(ctx context.Context, message string) (unresolved []str
 	return w.commit(ctx, c, message, false)
 }
 
-// commit with asItIs refuses no content, since it is for a branch that only keeps work from being lost.
-func (w *worktree) commit(ctx context.Context, c *checkout, message string, asItIs bool) (unresolved []string, err error) {
+// commit with force refuses no content, since it is for a branch that only keeps work from being lost.
+func (w *worktree) commit(ctx context.Context, c *checkout, message string, force bool) (unresolved []string, err error) {
 	head, err := c.Head(ctx)
 	if err != nil {
 		return nil, err
@@ -202,7 +202,7 @@ func (w *worktree) commit(ctx context.Context, c *checkout, message string, asIt
 		return nil, err
 	}
 	unresolved = union(unresolved, marked)
-	if !asItIs {
+	if !force {
 		if len(unresolved) > 0 {
 			return unresolved, nil
 		}

@@ -22,7 +22,7 @@ func (w *worktree) Merge(ctx context.Context, commit string) (conflicts []string
 	if err != nil {
 		return nil, err
 	}
-	if err := c.makeWayForMerge(ctx, commit); err != nil {
+	if err := c.clearMergeCollisions(ctx, commit); err != nil {
 		return nil, err
 	}
 	_, mergeErr := withoutHooks(s.committer(c.changingCheckout(w.branch))).withConfig("gc.auto=0", "maintenance.auto=false", "merge.verifySignatures=false").
@@ -38,8 +38,8 @@ func (w *worktree) Merge(ctx context.Context, commit string) (conflicts []string
 	return conflicts, err
 }
 
-// makeWayForMerge is makeWay for what merging a commit brings.
-func (c *checkout) makeWayForMerge(ctx context.Context, commit string) error {
+// clearMergeCollisions is clearCollisions for what merging a commit brings.
+func (c *checkout) clearMergeCollisions(ctx context.Context, commit string) error {
 	changes, err := c.Diff(ctx, "HEAD", commit)
 	if err != nil || len(changes) == 0 {
 		return err
@@ -60,7 +60,7 @@ func (c *checkout) makeWayForMerge(ctx context.Context, commit string) error {
 			return err
 		}
 	}
-	_, err = c.makeWay(ctx, changes, intact.Omitted)
+	_, err = c.clearCollisions(ctx, changes, intact.Omitted)
 	return err
 }
 
@@ -111,7 +111,7 @@ func (c *checkout) markersIn(ctx context.Context, tree string, paths []string) (
 		return nil, nil
 	}
 	out, err := c.git.run(ctx, "grep", "-l", "-z", "-I", "-E", "--no-color", "-e", `^(<{7,}|>{7,})( |$)`, tree, "--")
-	if saidNo(err) {
+	if isExitOne(err) {
 		return nil, nil
 	}
 	for _, match := range records(out) {

@@ -10,7 +10,7 @@ import (
 	"github.com/longhaul/longhaul/task"
 )
 
-// relink mends the two absolute paths that tie a worktree to its repository,
+// relink repairs the two absolute paths that tie a worktree to its repository,
 // after the pool was moved, copied or restored elsewhere. git worktree repair
 // would, for a copy, take over the original's worktree.
 func (w *worktree) relink(ctx context.Context) (cli, error) {

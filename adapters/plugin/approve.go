@@ -66,7 +66,7 @@ func approve(ctx context.Context, x *exchange, in approveInput) (approveResult, 
 		return approveResult{}, err
 	}
 	res, err := x.tasks.Decide(ctx, req)
-	if err := x.saw(res.Result, err); err != nil {
+	if err := x.track(res.Result, err); err != nil {
 		return approveResult{}, err
 	}
 	out := approveResult{advanceResult{about: x.about()}, req.GateID, req.Verdict, req.Comment}
@@ -92,7 +92,7 @@ func (x *exchange) obtainDecision(ctx context.Context, in approveInput) (task.De
 		}, nil
 	}
 	if x.opts.Approver == nil {
-		if err := x.saw(x.tasks.Get(ctx, in.TaskID)); err != nil {
+		if err := x.track(x.tasks.Get(ctx, in.TaskID)); err != nil {
 			return task.DecideRequest{}, err
 		}
 		request := task.Request{ID: in.GateID}
@@ -103,7 +103,7 @@ func (x *exchange) obtainDecision(ctx context.Context, in approveInput) (task.De
 			"only a person can decide a gate, and this host has no way for a tool to ask one. %s", x.howToDecide(x.task.ID, request))
 	}
 	asked, err := x.tasks.Question(ctx, in.TaskID, in.GateID)
-	if err := x.saw(asked.Result, err); err != nil {
+	if err := x.track(asked.Result, err); err != nil {
 		return task.DecideRequest{}, err
 	}
 	answer, err := x.opts.Approver(ctx, Question{TaskID: x.task.ID, Request: asked.Request})

@@ -26,8 +26,8 @@ type exchange struct {
 	conflicts    []string     // the files that stopped a merge
 }
 
-// saw notes what the service returned, and passes its error on.
-func (x *exchange) saw(res task.Result, err error) error {
+// track records what the service returned, and passes its error on.
+func (x *exchange) track(res task.Result, err error) error {
 	x.task = res.Task
 	for _, warning := range res.Warnings {
 		if !slices.Contains(x.warnings, warning) {

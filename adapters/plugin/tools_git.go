@@ -29,7 +29,7 @@ type commitResult struct {
 
 func commit(ctx context.Context, x *exchange, in commitInput) (commitResult, error) {
 	res, err := x.tasks.Commit(ctx, task.CommitRequest{TaskID: in.TaskID, Message: in.Message})
-	err = x.saw(res.Result, err)
+	err = x.track(res.Result, err)
 	return commitResult{x.about(), in.Message, res.Commit.ID}, err
 }
 
@@ -45,7 +45,7 @@ type branchResult struct {
 }
 
 func branch(ctx context.Context, x *exchange, in branchInput) (branchResult, error) {
-	err := x.saw(x.tasks.Branch(ctx, task.BranchRequest{TaskID: in.TaskID, Name: in.Name}))
+	err := x.track(x.tasks.Branch(ctx, task.BranchRequest{TaskID: in.TaskID, Name: in.Name}))
 	return branchResult{x.about(), x.task.Branch, fmt.Sprintf("Task %s is on branch %s.", x.task.ID, x.task.Branch)}, err
 }
 
@@ -66,7 +66,7 @@ type logEntry struct {
 
 func gitLog(ctx context.Context, x *exchange, in gitLogInput) (gitLogResult, error) {
 	res, err := x.tasks.Log(ctx, task.LogRequest{TaskID: in.TaskID, Limit: in.MaxCount})
-	err = x.saw(res.Result, err)
+	err = x.track(res.Result, err)
 	return gitLogResult{x.about(), each(res.Commits, func(c task.Commit) logEntry {
 		subject, _, _ := strings.Cut(c.Message, "\n")
 		return logEntry{fmt.Sprintf("%.7s", c.ID), subject}

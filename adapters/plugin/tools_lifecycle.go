@@ -53,7 +53,7 @@ func create(ctx context.Context, x *exchange, in createInput) (createResult, err
 		return createResult{}, err
 	}
 	res, err := x.tasks.Create(ctx, task.CreateRequest{ID: in.TaskID, Name: in.Name, Description: in.Description, Phases: in.Phases, Workdir: in.Workdir})
-	if err := x.saw(res, err); err != nil {
+	if err := x.track(res, err); err != nil {
 		return createResult{}, err
 	}
 	return createResult{x.about(), x.task.Name, x.task.Status, x.position(), res.Dir,
@@ -132,14 +132,14 @@ func status(ctx context.Context, x *exchange, in statusInput) (statusResult, err
 		read = x.tasks.Reader().Status
 	}
 	res, err := read(ctx, in.TaskID)
-	if err := x.saw(res.Result, err); err != nil {
+	if err := x.track(res.Result, err); err != nil {
 		return statusResult{}, err
 	}
 	t, step := res.Task, res.Task.Step()
 	out := statusResult{
 		about: x.about(), Name: t.Name, Description: t.Description, Status: t.Status,
 		PhaseName: t.Summary().Phase, StepName: t.Summary().Step, PhaseID: t.PhaseID, StepID: t.StepID,
-		Goal: step.Description, Commands: step.Verification.Commands, Root: res.Dir, Holder: t.Holder, Away: res.Away, ByProducts: someOf(t.ByProducts()),
+		Goal: step.Description, Commands: step.Verification.Commands, Root: res.Dir, Holder: t.Holder, Away: res.Away, ByProducts: firstFew(t.ByProducts()),
 		Blockers: sagfile.Listed(res.Blockers), PendingGates: requestIDs(t), Feedback: t.Work.Feedback,
 		Methodology: step.Methodology.Kind(), TDDPhase: res.TDDPhase(), Subtasks: subtaskStatuses(t),
 		ArtifactsSummary: t.ArtifactsSummary, Artifacts: each(t.Artifacts, newArtifact), Relationships: relationships(t),
@@ -214,7 +214,7 @@ type pauseResult struct {
 }
 
 func pause(ctx context.Context, x *exchange, in pauseInput) (pauseResult, error) {
-	if err := x.saw(x.tasks.Pause(ctx, task.PauseRequest{TaskID: in.TaskID, Reason: in.Reason, Notes: in.Notes})); err != nil {
+	if err := x.track(x.tasks.Pause(ctx, task.PauseRequest{TaskID: in.TaskID, Reason: in.Reason, Notes: in.Notes})); err != nil {
 		return pauseResult{}, err
 	}
 	return pauseResult{x.about(), x.task.Pause.ExecutionID, x.task.Status,
@@ -230,7 +230,7 @@ type resumeResult struct {
 
 func resume(ctx context.Context, x *exchange, in target) (resumeResult, error) {
 	res, err := x.tasks.Resume(ctx, in.TaskID)
-	if err := x.saw(res.Result, err); err != nil {
+	if err := x.track(res.Result, err); err != nil {
 		return resumeResult{}, err
 	}
 	pause := cmp.Or(res.Ended, &task.Pause{})
@@ -277,13 +277,13 @@ type relateResult struct {
 func relate(ctx context.Context, x *exchange, in relateInput) (out relateResult, err error) {
 	switch {
 	case in.Action == relateList:
-		err = x.saw(x.tasks.Get(ctx, in.TaskID))
+		err = x.track(x.tasks.Get(ctx, in.TaskID))
 	case in.RelatedID == "":
 		err = task.Errorf(task.ErrInvalid, "related_task_id: is required")
 	case in.Action == relateAdd:
-		err = x.saw(x.tasks.Relate(ctx, in.TaskID, in.RelatedID))
+		err = x.track(x.tasks.Relate(ctx, in.TaskID, in.RelatedID))
 	default:
-		err = x.saw(x.tasks.Unrelate(ctx, in.TaskID, in.RelatedID))
+		err = x.track(x.tasks.Unrelate(ctx, in.TaskID, in.RelatedID))
 	}
 	return relateResult{x.about(), sagfile.CrossPollination, in.RelatedID, in.Action, len(x.task.Related), relationships(x.task)}, err
 }

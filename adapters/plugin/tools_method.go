@@ -52,7 +52,7 @@ type brainstormResult struct {
 func brainstorm(ctx context.Context, x *exchange, in brainstormInput) (brainstormResult, error) {
 	req := task.BrainstormRequest{TaskID: in.TaskID, Options: in.Options, Choice: in.choice()}
 	res, err := x.tasks.Brainstorm(ctx, req)
-	if err := x.saw(res.Result, err); err != nil {
+	if err := x.track(res.Result, err); err != nil {
 		return brainstormResult{}, err
 	}
 	state := x.task.Work.Method.Brainstorm
@@ -102,7 +102,7 @@ type debugResult struct {
 }
 
 func debug(ctx context.Context, x *exchange, in debugInput) (debugResult, error) {
-	if err := x.saw(x.tasks.Debug(ctx, task.DebugRequest{TaskID: in.TaskID, Hypothesis: in.Hypothesis, Fix: in.Fix})); err != nil {
+	if err := x.track(x.tasks.Debug(ctx, task.DebugRequest{TaskID: in.TaskID, Hypothesis: in.Hypothesis, Fix: in.Fix})); err != nil {
 		return debugResult{}, err
 	}
 	s := x.task.Work.Method.Debug

@@ -36,7 +36,7 @@ type metricsResult struct {
 func showMetrics(ctx context.Context, x *exchange, in metricsInput) (metricsResult, error) {
 	scope := cmp.Or(in.Scope, metrics.Step)
 	res, err := x.tasks.Metrics(ctx, in.TaskID, scope)
-	if err := x.saw(res.Result, err); err != nil || res.Report == (metrics.Report{}) {
+	if err := x.track(res.Result, err); err != nil || res.Report == (metrics.Report{}) {
 		return metricsResult{Message: "No metrics recorded yet."}, err
 	}
 	out := metricsResult{Scope: scope, StepID: x.task.StepID}

@@ -56,7 +56,7 @@ func subtaskStatuses(t task.Task) []subtaskStatus {
 }
 
 func plan(ctx context.Context, x *exchange, in planInput) (planResult, error) {
-	err := x.saw(x.tasks.Plan(ctx, task.PlanRequest{
+	err := x.track(x.tasks.Plan(ctx, task.PlanRequest{
 		TaskID: in.TaskID, Granularity: in.Granularity,
 		Subtasks: each(in.Subtasks, func(s subtaskInput) task.Subtask {
 			return task.Subtask{ID: s.ID, Title: s.Title, Context: s.Context, DependsOn: s.DependsOn, Commands: s.Commands}
@@ -97,7 +97,7 @@ func planUpdate(ctx context.Context, x *exchange, in planUpdateInput) (planUpdat
 	res, err := x.orchestrator.Report(ctx, task.UpdateSubtaskRequest{
 		TaskID: in.TaskID, SubtaskID: in.SubtaskID, Attempt: in.Attempt, Status: in.Status, Report: in.Context, Progress: x.reportCheck,
 	})
-	err, x.conflicts = x.saw(res.Result, err), res.Conflicts
+	err, x.conflicts = x.track(res.Result, err), res.Conflicts
 	p := x.task.Work.Plan
 	progress := planProgress{len(p.All()), p.Count(task.SubtaskDone), p.Count(task.SubtaskInProgress), p.Count(task.SubtaskFailed), p.Count(task.SubtaskSkipped)}
 	return planUpdateResult{x.about(), in.SubtaskID, in.Status, progress, res.KeptBranch,
@@ -130,7 +130,7 @@ func dispatch(ctx context.Context, x *exchange, in dispatchInput) (dispatchResul
 		ClaimRequest: task.ClaimRequest{TaskID: in.TaskID, SubtaskID: in.SubtaskID, LeaseSeconds: in.LeaseSeconds}, Worktree: in.Worktree,
 		MaxBrief: in.MaxBrief, Progress: x.reportCheck,
 	})
-	err = x.saw(d.Result, err)
+	err = x.track(d.Result, err)
 	s := d.Subtask
 	return dispatchResult{
 		x.about(), s.ID, s.Claim.Attempt, s.Claim.LeaseSeconds, d.Dir, d.Worktree, d.Brief, strings.Join(d.Warnings, "; "),
@@ -167,10 +167,10 @@ func review(ctx context.Context, x *exchange, in reviewInput) (reviewResult, err
 	}
 	if in.Verdict == "" {
 		r, err := x.orchestrator.Review(ctx, orchestrate.ReviewRequest{TaskID: in.TaskID, Scope: in.Scope})
-		err = x.saw(r.Result, err)
+		err = x.track(r.Result, err)
 		return reviewResult{x.about(), r.Scope, x.task.StepID, "", r.Brief, "Give the context to a fresh reviewer, then record the verdict and findings."}, err
 	}
-	err := x.saw(x.tasks.RecordReview(ctx, task.RecordReviewRequest{
+	err := x.track(x.tasks.RecordReview(ctx, task.RecordReviewRequest{
 		TaskID: in.TaskID, Passed: in.Verdict == reviewPass, Findings: in.Findings, Actor: task.Actor{By: "model", Via: "tool"},
 	}))
 	message := "The review passed. It counts until a file changes."

@@ -78,5 +78,5 @@ func editRules(ctx context.Context, x *exchange, in rulesInput) (rulesResult, er
 	default:
 		out.Rule, out.RuleID = &res.Edited, res.Edited.ID
 	}
-	return out, x.saw(res.Result, err)
+	return out, x.track(res.Result, err)
 }

@@ -29,18 +29,18 @@ type verifyResult struct {
 	Message    string               `json:"message"`
 }
 
-// someOf keeps a list of paths from flooding the model's context.
-func someOf(paths []string) []string { return paths[:min(len(paths), 20)] }
+// firstFew keeps a list of paths from flooding the model's context.
+func firstFew(paths []string) []string { return paths[:min(len(paths), 20)] }
 
 func verify(ctx context.Context, x *exchange, in target) (verifyResult, error) {
 	res, err := x.tasks.Verify(ctx, task.VerifyRequest{TaskID: in.TaskID, Progress: x.reportCheck})
-	if err := x.saw(res.Result, err); err != nil {
+	if err := x.track(res.Result, err); err != nil {
 		return verifyResult{}, err
 	}
 	p := res.Proof
 	out := verifyResult{
 		Passed: p.Passed(), Results: sagfile.Listed(p.Results), Message: describeRun(res),
-		Disturbed: someOf(p.Disturbed), ByProducts: someOf(res.ByProducts),
+		Disturbed: firstFew(p.Disturbed), ByProducts: firstFew(res.ByProducts),
 	}
 	if x.task.Step().Methodology.Type == methodology.TDD {
 		out.TDDPhase = x.task.Work.Method.TDD.Phase("")
@@ -54,28 +54,28 @@ func describeRun(res task.VerifyResult) string {
 		return "This step has no checks, so nothing ran and it will close as unchecked."
 	}
 	var sentences []string
-	sayf := func(format string, args ...any) { sentences = append(sentences, fmt.Sprintf(format, args...)) }
+	addf := func(format string, args ...any) { sentences = append(sentences, fmt.Sprintf(format, args...)) }
 	for _, r := range p.Results {
 		if !r.Passed() {
-			sayf("%s.", r)
+			addf("%s.", r)
 		}
 		if r.LowestOf > 1 {
-			sayf("The output has no coverage total, so %g%% is the lowest of %d packages.", *r.Coverage, r.LowestOf)
+			addf("The output has no coverage total, so %g%% is the lowest of %d packages.", *r.Coverage, r.LowestOf)
 		}
 	}
 	if len(p.Disturbed) > 0 {
-		sayf("This run proves nothing, because %s changed during it. Verify again. If a check rewrites a file differently every time, first delete that file and commit.", text.List(p.Disturbed, 5))
+		addf("This run proves nothing, because %s changed during it. Verify again. If a check rewrites a file differently every time, first delete that file and commit.", text.List(p.Disturbed, 5))
 	}
 	if p.Passed() {
-		sayf("%s passed.", text.Count(len(p.Results), "check"))
+		addf("%s passed.", text.Count(len(p.Results), "check"))
 		for _, b := range res.Task.Blockers() {
 			if b.Next != task.ActionAdvance {
-				sayf("Still blocking: %s.", strings.TrimSuffix(b.Message, "."))
+				addf("Still blocking: %s.", strings.TrimSuffix(b.Message, "."))
 			}
 		}
 	}
 	if len(res.ByProducts) > 0 {
-		sayf("The checks wrote %s, which will stay out of commits unless edited or added with git add.", text.List(res.ByProducts, 5))
+		addf("The checks wrote %s, which will stay out of commits unless edited or added with git add.", text.List(res.ByProducts, 5))
 	}
 	return strings.Join(sentences, " ")
 }
@@ -109,7 +109,7 @@ func advance(ctx context.Context, x *exchange, in advanceInput) (advanceResult, 
 	res, err := x.tasks.Advance(ctx, task.AdvanceRequest{
 		TaskID: in.TaskID, FromStep: in.FromStep, CommitMessage: in.CommitMessage, ArtifactsSummary: in.ArtifactsSummary,
 	})
-	if err := x.saw(res.Result, err); err != nil {
+	if err := x.track(res.Result, err); err != nil {
 		return advanceResult{}, err
 	}
 	return x.advanced(res), nil
@@ -120,11 +120,11 @@ func (x *exchange) advanced(res task.AdvanceResult) advanceResult {
 	if x.task.Status == task.Completed {
 		then = fmt.Sprintf("Task %s is completed, on branch %s.", x.task.ID, x.task.Branch)
 	}
-	if more := len(res.Added) - len(someOf(res.Added)); more > 0 {
+	if more := len(res.Added) - len(firstFew(res.Added)); more > 0 {
 		then = fmt.Sprintf("It added %d more files than added_files names. %s", more, then)
 	}
 	return advanceResult{
-		x.about(), &closing{x.task.Status, c.PhaseID, c.StepID, x.position(), c.Outcome, c.Commit, someOf(res.Added), someOf(x.task.ByProducts())},
+		x.about(), &closing{x.task.Status, c.PhaseID, c.StepID, x.position(), c.Outcome, c.Commit, firstFew(res.Added), firstFew(x.task.ByProducts())},
 		fmt.Sprintf("Step %s closed as %s. %s", c.StepID, c.Outcome, then),
 	}
 }
@@ -146,14 +146,14 @@ func amend(ctx context.Context, x *exchange, in amendInput) (amendResult, error)
 	if x.opts.Lean {
 		current, err := x.tasks.Get(ctx, in.TaskID)
 		if err != nil {
-			return amendResult{}, x.saw(current, err)
+			return amendResult{}, x.track(current, err)
 		}
 		if err := x.checkMethods(in.Phases, current.Task.Phases); err != nil {
 			return amendResult{}, err
 		}
 	}
 	res, err := x.tasks.Amend(ctx, task.AmendRequest{TaskID: in.TaskID, Phases: in.Phases})
-	if err := x.saw(res.Result, err); err != nil {
+	if err := x.track(res.Result, err); err != nil {
 		return amendResult{}, err
 	}
 	out := amendResult{x.about(), res.Waiting == nil, sagfile.Listed(res.Edits), requestIDs(x.task), "The amendment is applied."}

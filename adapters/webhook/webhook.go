@@ -51,8 +51,8 @@ type Notifier struct {
 }
 
 const (
-	attemptPatience = 15 * time.Second
-	maxDetail       = 4000
+	attemptTimeout = 15 * time.Second
+	maxDetail      = 4000
 )
 
 // New returns a Notifier that posts to an endpoint. opts may be nil.
@@ -74,7 +74,7 @@ func New(endpoint, secret string, opts *Options) (*Notifier, error) {
 			return fmt.Sprintf("sha256=%x", mac.Sum(nil))
 		},
 		client: &http.Client{
-			Transport: o.Transport, Timeout: attemptPatience,
+			Transport: o.Transport, Timeout: attemptTimeout,
 			CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 		},
 	}, nil

@@ -10,7 +10,7 @@ import (
 	"github.com/longhaul/longhaul/workflow"
 )
 
-// A world holds all that touches the world, so that a test can replace it.
+// An environment holds all that touches the system, so that a test can replace it.
 type world struct {
 	Store     task.Store      // such as a filestore.Store
 	Workspace task.Workspace  // such as a gitrepo.Workspace

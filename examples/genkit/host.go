@@ -42,7 +42,7 @@ func Options(p *plugin.Plugin, session string, own ...ai.ToolRef) ([]ai.Generate
 type jsonSchema = map[string]any
 
 // newTool returns a tool that accepts any arguments. Genkit ends the run on those
-// that miss the schema, where the plugin would mend them or say what is wrong.
+// that miss the schema, where the plugin would repair them or say what is wrong.
 func newTool(p *plugin.Plugin, d plugin.Tool) ai.Tool {
 	return ai.NewTool(d.Name, d.Description, func(ctx *ai.ToolContext, input any) (any, error) {
 		arguments, err := json.Marshal(input)

@@ -75,7 +75,7 @@ func Marshal[T any](v T) ([]byte, error) {
 	return bytes.TrimSuffix(out.Bytes(), []byte("\n")), err
 }
 
-// explain rewords a decoding error for whoever must mend the file.
+// explain rewords a decoding error for whoever must repair the file.
 func explain(data []byte, err error) error {
 	if err == nil {
 		return nil

@@ -145,7 +145,7 @@ func DecodeState[Phase, Rule any, Ext interface{ Version() int }](data []byte) (
 			return s, err
 		}
 		s = State[Phase, Rule, Ext]{}
-		err = json.Unmarshal(straighten(data), &s)
+		err = json.Unmarshal(normalize(data), &s)
 	}
 	if err != nil {
 		return s, explain(data, err)

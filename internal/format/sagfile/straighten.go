@@ -12,10 +12,10 @@ import (
 // The functions here work on untyped JSON for that reason.
 type object = map[string]any
 
-// straighten gives the values of a state file the types that they should have
+// normalize gives the values of a state file the types that they should have
 // had. A check or gate that makes no sense stays in a form that fails
 // validation: it must not vanish.
-func straighten(data []byte) []byte {
+func normalize(data []byte) []byte {
 	dec := json.NewDecoder(bytes.NewReader(data))
 	dec.UseNumber()
 	var state object
@@ -25,7 +25,7 @@ func straighten(data []byte) []byte {
 	for _, phase := range objects(state, "phases", "id") {
 		setStrings(phase, "id", "name")
 		for _, step := range objects(phase, "steps", "id") {
-			straightenStep(step)
+			normalizeStep(step)
 		}
 	}
 	for _, rule := range objects(state, "rules", "id") {
@@ -48,7 +48,7 @@ func straighten(data []byte) []byte {
 	return straight
 }
 
-func straightenStep(step object) {
+func normalizeStep(step object) {
 	setStrings(step, "id", "name", "description")
 	if step["gate"] == false {
 		delete(step, "gate")

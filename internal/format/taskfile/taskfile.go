@@ -34,8 +34,8 @@ func countSeparators(data []byte) (n int) {
 }
 
 // The parser ends a plain value at any ? between braces or brackets, as in
-// {question: Ready?}, which YAML allows. So it sees a shield in that place.
-const shield = "\uF8FE"
+// {question: Ready?}, which YAML allows. So it sees a placeholder in that place.
+const placeholder = "\uF8FE"
 
 var innerQuestionMarks = regexp.MustCompile(`[^\s,\[{?-] *\?+`)
 
@@ -54,9 +54,9 @@ func ToJSON(data []byte) (json.RawMessage, error) {
 		return nil, fmt.Errorf("the file is too large: it has %d lines, commas and brackets, and the limit is %d; put long material in other files", n, maxSeparators)
 	}
 	c := &converter{marks: exclamationMarks(data)}
-	c.shielded = !bytes.Contains(data, []byte(shield))
-	if c.shielded {
-		data = innerQuestionMarks.ReplaceAllFunc(data, func(match []byte) []byte { return bytes.ReplaceAll(match, []byte("?"), []byte(shield)) })
+	c.escaped = !bytes.Contains(data, []byte(placeholder))
+	if c.escaped {
+		data = innerQuestionMarks.ReplaceAllFunc(data, func(match []byte) []byte { return bytes.ReplaceAll(match, []byte("?"), []byte(placeholder)) })
 	}
 	var document, second yaml.Node
 	dec := yaml.NewDecoder(bytes.NewReader(data))
@@ -115,7 +115,7 @@ type converter struct {
 	marks map[position]bool
 	// nodes and size count the values and their bytes so far, with aliases expanded.
 	nodes, size int
-	shielded    bool
+	escaped     bool
 }
 
 // A position is a line and a column, which count from 1 and in characters.
@@ -186,8 +186,8 @@ func (c *converter) convert(n *yaml.Node, depth int) (any, error) {
 }
 
 func (c *converter) text(n *yaml.Node) string {
-	if c.shielded {
-		return strings.ReplaceAll(n.Value, shield, "?")
+	if c.escaped {
+		return strings.ReplaceAll(n.Value, placeholder, "?")
 	}
 	return n.Value
 }

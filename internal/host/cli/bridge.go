@@ -48,8 +48,8 @@ func newBridge(agent bridge.AgentCaller, dir string, width int) (*bridge.Bridge,
 	return bridge.New(agent, &bridge.Options{Sessions: sessions, Log: sessions.Log(), Width: width})
 }
 
-// deliveryPatience is how long a command that is done waits for its notices.
-const deliveryPatience = 3 * time.Second
+// deliveryTimeout is how long a command that is done waits for its notices.
+const deliveryTimeout = 3 * time.Second
 
 // onEvent returns what sends task events to the webhook, if that was asked for.
 func (a *app) onEvent() (func(context.Context, task.Event), error) {

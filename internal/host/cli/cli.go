@@ -117,9 +117,9 @@ func run(ctx context.Context, args []string, out *console) error {
 	a := &app{settings: line.settings, console: out}
 	err = command.Run(a)
 	if a.outbox != nil {
-		patience, cancel := context.WithTimeout(context.WithoutCancel(ctx), deliveryPatience)
+		deadline, cancel := context.WithTimeout(context.WithoutCancel(ctx), deliveryTimeout)
 		defer cancel()
-		a.outbox.Close(patience)
+		a.outbox.Close(deadline)
 	}
 	for _, db := range a.databases {
 		_ = db.Close() // every statement has had its answer

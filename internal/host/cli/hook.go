@@ -46,7 +46,7 @@ type hookInput struct {
 }
 
 const (
-	hookPatience = 8 * time.Second
+	hookTimeout  = 8 * time.Second
 	maxHookInput = 64 << 20
 	// A message has one mark of its own, and may quote others.
 	maxMarksInAMessage = 1000
@@ -60,7 +60,7 @@ func (c hookCmd) Run(ctx context.Context, a *app) error {
 			a.warn([]string{fmt.Sprint("the hook failed: ", cause)})
 		}
 	}()
-	ctx, cancel := context.WithTimeout(ctx, hookPatience)
+	ctx, cancel := context.WithTimeout(ctx, hookTimeout)
 	defer cancel()
 	if err := c.answer(ctx, a); err != nil {
 		a.warn([]string{"the hook failed: " + err.Error()})

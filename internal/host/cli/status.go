@@ -84,7 +84,7 @@ func (c statusCmd) Run(ctx context.Context, a *app) error {
 	}
 	t := res.Task
 	a.printf("%s: %s (%s)", t.ID, t.Name, t.Status)
-	a.printf("%s", strings.TrimSuffix(whereabouts(res.Result)+" on "+t.Branch, " on "))
+	a.printf("%s", strings.TrimSuffix(describeLocation(res.Result)+" on "+t.Branch, " on "))
 	if t.Pause != nil && t.Pause.Reason != "" {
 		a.printf("Paused because: %s", t.Pause.Reason)
 	}
@@ -128,7 +128,7 @@ func (a *app) drawOptions(t task.Task) {
 	a.printf("  Choose: %s", a.commandLine("choose", t.ID, "N"))
 }
 
-func whereabouts(res task.Result) string {
+func describeLocation(res task.Result) string {
 	switch t := res.Task; {
 	case !res.Away:
 		return res.Dir

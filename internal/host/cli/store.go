@@ -23,7 +23,7 @@ import (
 	"github.com/longhaul/longhaul/task"
 )
 
-const connectPatience = 3 * time.Second
+const connectTimeout = 3 * time.Second
 
 // openDatabase does not connect yet.
 func (a *app) openDatabase(flag, url string) (*sql.DB, error) {
@@ -35,7 +35,7 @@ func (a *app) openDatabase(flag, url string) (*sql.DB, error) {
 	if !strings.Contains(url, "default_query_exec_mode=") {
 		config.DefaultQueryExecMode = pgx.QueryExecModeExec
 	}
-	config.ConnectTimeout = cmp.Or(config.ConnectTimeout, connectPatience)
+	config.ConnectTimeout = cmp.Or(config.ConnectTimeout, connectTimeout)
 	config.RuntimeParams["application_name"] = cmp.Or(config.RuntimeParams["application_name"], "longhaul")
 	db := stdlib.OpenDB(*config)
 	db.SetMaxOpenConns(4)

@@ -7,8 +7,8 @@ import (
 	"github.com/longhaul/longhaul/internal/format/sagfile"
 )
 
-// toolPatience, in seconds, is a little over the default limit of a check.
-const toolPatience = "660"
+// toolTimeout, in seconds, is a little over the default limit of a check.
+const toolTimeout = "660"
 
 func (t Target) mcpArgs() []string { return []string{"--root", t.Root, "mcp", "--no-context"} }
 
@@ -35,7 +35,7 @@ func (s *Steps) codex(t Target, dir string) {
 		{"SessionStart", ""}, {"UserPromptSubmit", ""}, {"PostToolUse", "apply_patch|update_plan"}, {"PostCompact", ""},
 	}))
 	s.edit(filepath.Join(dir, "config.toml"), inTOML(t.block(strings.Join([]string{
-		"[mcp_servers.longhaul]", "command = " + literal(t.Bin), "args = " + literal(t.mcpArgs()), "tool_timeout_sec = " + toolPatience,
+		"[mcp_servers.longhaul]", "command = " + literal(t.Bin), "args = " + literal(t.mcpArgs()), "tool_timeout_sec = " + toolTimeout,
 	}, "\n"), findServer)))
 	s.Advice = "Start Codex again, and trust the hooks with /hooks: it skips them until then.\n"
 }

@@ -16,9 +16,9 @@ func (s *Steps) dsh(t Target, dir string) {
 	hooks, _ := t.claudeHooks()(nil) // an empty file cannot be at fault
 	s.own(t, hooksFile, hooks)
 	const insert = "- insert:"
-	server := plugIn(serverPlugin, "@deepseek-ai/dsh-mcp-client",
-		"serverName: longhaul, transport: stdio, command: "+literal(t.Bin)+", args: "+literal(t.mcpArgs()[:3])+", toolCallTimeoutMs: "+toolPatience+"000")
-	hooksEntry := plugIn(hooksPlugin, hooksPackage, "configPath: "+literal(hooksFile))
+	server := pluginEntry(serverPlugin, "@deepseek-ai/dsh-mcp-client",
+		"serverName: longhaul, transport: stdio, command: "+literal(t.Bin)+", args: "+literal(t.mcpArgs()[:3])+", toolCallTimeoutMs: "+toolTimeout+"000")
+	hooksEntry := pluginEntry(hooksPlugin, hooksPackage, "configPath: "+literal(hooksFile))
 
 	// The patch in the home applies to every profile, so it may name only what they all have.
 	profiles := filepath.Join(dir, "profiles")
@@ -51,8 +51,8 @@ func (s *Steps) dsh(t Target, dir string) {
 
 const patchFile = "cordis.patch.yml"
 
-// plugIn returns an item for a patch's insert, with a line break ahead of it.
-func plugIn(id, pkg, config string) string {
+// pluginEntry returns an item for a patch's insert, with a line break ahead of it.
+func pluginEntry(id, pkg, config string) string {
 	return "\n    - id: " + id + "\n      name: '" + pkg + "'\n      config: {" + config + "}"
 }
 

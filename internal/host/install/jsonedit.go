@@ -131,7 +131,7 @@ func (n node) set(name, value string) {
 	have := member.Clone()
 	have.Minimize()
 	if have.String() != value {
-		member.Value.Value = n.layOut(value).Value
+		member.Value.Value = n.format(value).Value
 	}
 }
 
@@ -139,7 +139,7 @@ func (n node) oneLine() bool {
 	return n.len() > 0 && !strings.Contains(hujson.Value{Value: n.Value.Value}.String(), "\n")
 }
 
-func (n node) layOut(value string) hujson.Value {
+func (n node) format(value string) hujson.Value {
 	var indented bytes.Buffer
 	if !n.oneLine() && json.Indent(&indented, []byte(value), "", n.step) == nil {
 		value = strings.ReplaceAll(indented.String(), "\n", n.line+n.step)
@@ -151,7 +151,7 @@ func (n node) layOut(value string) hujson.Value {
 // add appends an entry. An array ignores the name.
 func (n node) add(name, value string) {
 	entries, closing := n.entries()
-	added := n.layOut(value)
+	added := n.format(value)
 	comments := strings.TrimRight(string(*closing), whitespace)
 	before, after, gap := comments, string(*closing)[len(comments):], ""
 	if !n.oneLine() {

@@ -102,7 +102,7 @@ func findPlugins(file []byte) (entry installed, err error) {
 	}
 	ours := slices.Concat(entry.written, entry.additions)
 	rest := without(file, ours, span{0, len(file)})
-	if left, err := readYAMLList(rest); err != nil || countTheirs(left) != countTheirs(patches) || slices.ContainsFunc(left, insertsOurs) {
+	if left, err := readYAMLList(rest); err != nil || countForeign(left) != countForeign(patches) || slices.ContainsFunc(left, insertsOurs) {
 		return entry, errors.New("Longhaul's entry shares its lines with another; remove it by hand") //nolint:staticcheck // it starts with a name
 	}
 	entry.clash = ourServerName.Find(rest)
@@ -111,8 +111,8 @@ func findPlugins(file []byte) (entry installed, err error) {
 
 func insertsOurs(n yaml.Node) bool { return slices.ContainsFunc(readPatch(n).Insert, isOurs) }
 
-// countTheirs counts the plugins that are inserted, and the other patches, that are not ours.
-func countTheirs(patches []yaml.Node) (n int) {
+// countForeign counts the plugins that are inserted, and the other patches, that are not ours.
+func countForeign(patches []yaml.Node) (n int) {
 	for _, p := range patches {
 		items := readPatch(p).Insert
 		if len(items) == 0 {

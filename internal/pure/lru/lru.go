@@ -1,4 +1,4 @@
-// Package lru holds a bounded number of values, and forgets the stalest.
+// Package lru holds a bounded number of values, and forgets the least recently used.
 package lru
 
 import (

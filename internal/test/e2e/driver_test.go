@@ -151,7 +151,7 @@ func TestDriverSurvivesBeingKilledAtRandom(t *testing.T) {
 	seed := uint64(time.Now().UnixNano())
 	random, kills := rand.New(rand.NewPCG(seed, 0)), 0
 	var seen []string
-	for patience := 100 * time.Millisecond; ; patience += 10 * time.Millisecond {
+	for deadline := 100 * time.Millisecond; ; deadline += 10 * time.Millisecond {
 		driver, output := p.command(a.command("--workers", "3")...), &strings.Builder{}
 		driver.Stdout, driver.Stderr = output, output
 		driver.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
@@ -159,7 +159,7 @@ func TestDriverSurvivesBeingKilledAtRandom(t *testing.T) {
 		// Killing its group takes its git commands down too, in the middle of their work.
 		victim := driver.Process.Pid * []int{1, -1}[random.IntN(2)]
 		// Now and then it lives long enough to clear away the locks that git left.
-		life := time.Duration(random.Int64N(int64(patience))) + time.Duration(kills%8/7)*2*time.Second
+		life := time.Duration(random.Int64N(int64(deadline))) + time.Duration(kills%8/7)*2*time.Second
 		killer := time.AfterFunc(life, func() { _ = syscall.Kill(victim, syscall.SIGKILL) })
 		err := driver.Wait()
 		killer.Stop()
