@@ -79,8 +79,9 @@ func (f *fixture) dispatch(id string) *tasktest.Repo {
 	return f.workspace.Workdir(d.Worktree)
 }
 
-func (f *fixture) report(id string, status task.SubtaskStatus) (orchestrate.ReportResult, error) {
-	return f.Report(f.t.Context(), task.UpdateSubtaskRequest{SubtaskID: id, Status: status})
+// report is about the subtask x.
+func (f *fixture) report(status task.SubtaskStatus) (orchestrate.ReportResult, error) {
+	return f.Report(f.t.Context(), task.UpdateSubtaskRequest{SubtaskID: "x", Status: status})
 }
 
 // An agent gets its brief and the files that it is to work in, and answers.

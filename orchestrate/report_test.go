@@ -23,14 +23,14 @@ func TestWorkLandsOnlyIfItPassesWithTheTasksLatest(t *testing.T) {
 
 	var checked map[string]string
 	f.runner.On("test", tasktest.Reply{ExitCode: 1, Stdout: "they clash", Do: func() { checked = x.Files() }}, tasktest.Reply{})
-	_, err := f.report("x", task.SubtaskDone)
+	_, err := f.report(task.SubtaskDone)
 	require.ErrorIs(t, err, task.ErrBlocked)
 	require.ErrorContains(t, err, "they clash")
 	both := map[string]string{"x": "work", "meanwhile": "in the task"}
 	assert.Equal(t, both, checked)
 	assert.NotContains(t, f.repo.Files(), "x")
 
-	res, err := f.report("x", task.SubtaskDone)
+	res, err := f.report(task.SubtaskDone)
 	require.NoError(t, err)
 	assert.Equal(t, task.SubtaskDone, res.Subtask.Status)
 	assert.Equal(t, both, f.repo.Committed())
@@ -46,12 +46,12 @@ func TestAMergeStartsOverWhenContentChangesUnderItsChecks(t *testing.T) {
 
 	edits := 0
 	f.runner.On("test", tasktest.Reply{Do: func() { edits++; f.repo.Write("restless", fmt.Sprint(edits)) }})
-	_, err := f.report("x", task.SubtaskDone)
+	_, err := f.report(task.SubtaskDone)
 	require.ErrorContains(t, err, "let them settle")
 	assert.NotContains(t, f.repo.Files(), "x")
 
 	f.runner.On("test", tasktest.Reply{Do: func() { x.Write("x", "formatted"); x.Write("report", "of a run") }})
-	res, err := f.report("x", task.SubtaskDone)
+	res, err := f.report(task.SubtaskDone)
 	require.NoError(t, err)
 	assert.Equal(t, map[string]string{"x": "formatted", "restless": fmt.Sprint(edits)}, f.repo.Files())
 	assert.Contains(t, res.Warnings, "what the subtask's commands created did not land: report")
@@ -63,7 +63,7 @@ func TestAConflictStaysInTheWorktree(t *testing.T) {
 	f.dispatch("x").Write("shared", "ours\n")
 	f.repo.Write("shared", "theirs\n")
 	for _, want := range []string{"conflicts with it in shared", "still has conflict markers"} {
-		res, err := f.report("x", task.SubtaskDone)
+		res, err := f.report(task.SubtaskDone)
 		require.ErrorIs(t, err, task.ErrConflict)
 		require.ErrorContains(t, err, want)
 		assert.Equal(t, []string{"shared"}, res.Conflicts)
@@ -103,7 +103,7 @@ func TestUnmergedWorkOutlivesItsWorktree(t *testing.T) {
 	f.dispatch("x").Write("x", "work")
 	y := f.dispatch("y")
 	y.Write("y", "work")
-	res, err := f.report("x", task.SubtaskSkipped)
+	res, err := f.report(task.SubtaskSkipped)
 	require.NoError(t, err)
 	assert.Equal(t, "worktree/t/a/x", res.KeptBranch)
 

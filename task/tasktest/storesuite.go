@@ -281,14 +281,14 @@ func (s storeSuite) seeks() {
 	if !ok {
 		s.t.Skip("the store is no EventSeeker")
 	}
-	after := func(id string, n int) (events []string) {
-		for event, err := range seeker.EventsAfter(s.t.Context(), id, int64(n)) {
+	after := func(n int) (events []string) {
+		for event, err := range seeker.EventsAfter(s.t.Context(), "t", int64(n)) {
 			expect.NoError(s.t, err)
 			events = append(events, string(event))
 		}
 		return events
 	}
-	expect.Equal(s.t, len(after("t", 0)), 0, "EventsAfter of an unknown task")
+	expect.Equal(s.t, len(after(0)), 0, "EventsAfter of an unknown task")
 	var all []string
 	for n := range 2500 { // more than a store is likely to read at once
 		all = append(all, fmt.Sprintf(`{"n": %d}`, n))
@@ -297,9 +297,9 @@ func (s storeSuite) seeks() {
 	s.save(update("other", "between", "", `{"of": "another task"}`))
 	s.save(update("t", "second", rev, all[2:]...))
 	for _, n := range []int{0, 1, 2, 1200, len(all) - 1} {
-		expect.Equal(s.t, after("t", n), all[n:], fmt.Sprint("EventsAfter ", n))
+		expect.Equal(s.t, after(n), all[n:], fmt.Sprint("EventsAfter ", n))
 	}
-	expect.Equal(s.t, len(after("t", len(all)))+len(after("t", 2*len(all))), 0, "EventsAfter at and past the end")
+	expect.Equal(s.t, len(after(len(all)))+len(after(2*len(all))), 0, "EventsAfter at and past the end")
 	for range seeker.EventsAfter(s.t.Context(), "t", 1) {
 		break // a sequence that goes on after this panics
 	}

@@ -99,10 +99,11 @@ func followWriters(t *testing.T, url string) {
 		})
 	}
 	go func() { running.Wait(); close(finished) }()
+	defer running.Wait()
 
 	read := func(events []task.Event) []task.Event {
 		for e, err := range host.Tasks.Reader().Events(t.Context(), "t", int64(len(events))) {
-			assert.NoError(t, err)
+			require.NoError(t, err)
 			assert.Equal(t, int64(len(events)+1), e.Seq)
 			events = append(events, e)
 		}
