@@ -120,6 +120,8 @@ type run struct {
 	failures map[job]*failureLog
 	// awaited holds the claims of others that the run has said it waits for.
 	awaited map[heldClaim]bool
+	// warned holds each warning that was given, as a Progress.
+	warned sync.Map
 }
 
 func (r *run) progressf(subtaskID, format string, args ...any) {
@@ -132,7 +134,9 @@ func (r *run) progressf(subtaskID, format string, args ...any) {
 
 func (r *run) warn(subtaskID string, warnings []string) {
 	for _, warning := range warnings {
-		r.progressf(subtaskID, "warning: %s", warning)
+		if _, repeated := r.warned.LoadOrStore(Progress{r.stepID, subtaskID, warning}, true); !repeated {
+			r.progressf(subtaskID, "warning: %s", warning)
+		}
 	}
 }
 

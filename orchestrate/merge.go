@@ -13,7 +13,8 @@ import (
 // The merge is made on a stage, which is a work tree that holds one of the two.
 // The other, the upstream, is merged into it. The checks run there, and only
 // then is the result delivered. Conflicts and failures stay on the stage, for an
-// agent to resolve. The three functions set the direction:
+// agent to resolve. The three functions set the direction. A [subtaskMerge] gives
+// the first of these, and the others need nothing more of this type:
 //
 //	direction          stage               upstream         deliver
 //	subtask into task  subtask's worktree  task's content   to the task's branch

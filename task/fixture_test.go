@@ -2,6 +2,7 @@ package task_test
 
 import (
 	"context"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -95,4 +96,15 @@ func (f *fixture) amend(steps ...task.Step) task.AmendResult {
 
 func (f *fixture) approve(gateID string) (task.AdvanceResult, error) {
 	return f.Decide(f.ctx, task.DecideRequest{GateID: gateID, Verdict: task.Approve, Actor: person})
+}
+
+// editDocument replaces text in the stored task, as a program other than Longhaul would.
+func (f *fixture) editDocument(oldNew ...string) {
+	f.t.Helper()
+	record, err := f.store.Load(f.ctx, "t")
+	require.NoError(f.t, err)
+	edited := strings.NewReplacer(oldNew...).Replace(string(record.Doc))
+	require.NotEqual(f.t, string(record.Doc), edited)
+	_, err = f.store.Save(f.ctx, task.Update{Summary: task.Summary{ID: "t"}, Revision: record.Revision, Doc: []byte(edited)})
+	require.NoError(f.t, err)
 }

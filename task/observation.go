@@ -16,7 +16,7 @@ type observation struct {
 	// changes lead from the step's base to the snapshot.
 	changes     []Change
 	ignoreRules string
-	// surprises are a preview's.
+	// surprises is [Preview.Surprises]. Only a preview fills it in.
 	surprises []string
 }
 

@@ -11,8 +11,8 @@ import (
 )
 
 // An ownership knows which machine holds a task's work tree, and moves the work
-// between machines. No other code asks: it says what it wants done, and the
-// ownership refuses, skips or fetches. In a pool on one machine, that machine
+// between machines. Code outside the ownership files never asks: it says what it
+// wants done, and the ownership refuses, skips or fetches. In a pool on one machine, that machine
 // holds every task.
 type ownership struct {
 	tx      *transaction

@@ -50,13 +50,14 @@ func (t Task) askProtect(seen observation, now time.Time) (Task, []Event) {
 	if request := t.request(RequestProtect); request != nil && sameFiles(request.Changes, changes) {
 		return t, nil
 	}
-	t.meta.Approvals.ProtectTree = seen.Tree
-	return t.ask(Request{
+	t, events := t.ask(Request{
 		Kind:     RequestProtect,
 		Question: "Allow the changes to " + text.List(paths(changes), 5) + "?",
 		Summary:  summarize(changes),
 		Changes:  changes,
 	}, now)
+	t.meta.Approvals.ProtectTree, t.meta.Approvals.ProtectID = seen.Tree, t.request(RequestProtect).ID
+	return t, events
 }
 
 func (t Task) allowProtected(request Request, seen observation) (Task, error) {

@@ -14,7 +14,7 @@ import (
 //
 // It changes no task, renews no lease, waits for no lock and stores nothing in
 // git, except that Diff fetches the work of a task that another machine holds.
-// [Service.Get], [Service.List] and [Service.Metrics] are as harmless.
+// [Service.Get], [Service.List] and [Service.Metrics] change nothing either.
 type Reader struct{ tasks *Service }
 
 // Reader returns the service's read side.
@@ -30,6 +30,9 @@ type StatusResult struct {
 	// have that tree: a read stores nothing.
 	Fingerprint string
 	Changes     []Change
+
+	// protected holds the present changes that a person would have to allow.
+	protected []Change
 }
 
 // TDDPhase returns the stage of a TDD step, and "" for any other.
@@ -43,7 +46,13 @@ func (r StatusResult) TDDPhase() methodology.TDDPhase {
 // Stale reports whether files have changed since a request was asked, so that it
 // cannot be approved until the agent advances again.
 func (r StatusResult) Stale(request Request) bool {
-	return request.Fingerprint != "" && r.Fingerprint != "" && request.Fingerprint != r.Fingerprint
+	switch {
+	case r.Fingerprint == "":
+		return false
+	case request.Kind == RequestProtect:
+		return !sameFiles(request.Changes, r.protected)
+	}
+	return request.Fingerprint != "" && request.Fingerprint != r.Fingerprint
 }
 
 // Status is [Service.Status] without its effects. A subtask whose lease has run
@@ -84,6 +93,6 @@ func readStatus(ctx context.Context, c *call, res *StatusResult) error {
 	}
 	c.warnings = append(c.warnings, seen.surprises...)
 	warnOfRisks(ctx, c, seen.changes)
-	res.Blockers, res.Fingerprint, res.Changes = t.blockers(seen), seen.Tree, seen.changes
+	res.Blockers, res.Fingerprint, res.Changes, res.protected = t.blockers(seen), seen.Tree, seen.changes, t.unapproved(seen)
 	return ctx.Err()
 }

@@ -11,10 +11,11 @@ import (
 // neither id it means the current step.
 type DiffRequest struct {
 	TaskID string
-	// StepID is a closed step, or the current one.
+	// StepID is a closed step, or the current one, whose diff ends at the present content.
 	StepID string
 	// RequestID is a waiting gate or protect request. The diff is of the step as
-	// it was when that was asked, whatever has changed since.
+	// it was when that was asked, whatever has changed since. SagTask and the first
+	// release did not always record that, and then it ends at the present content.
 	RequestID string
 	// Patch, if set, receives a unified diff. That needs an [Inspector].
 	Patch io.Writer
@@ -24,10 +25,11 @@ type DiffRequest struct {
 type DiffResult struct {
 	Result
 	// From is the commit that the step began from, and To the fingerprint of the
-	// content that it is compared with. Git has that tree, unless it is the
-	// work tree's present content.
+	// content that it is compared with.
 	From, To string
-	Changes  []Change
+	// InGit is set if git is known to have that tree. A read stores none.
+	InGit   bool
+	Changes []Change
 }
 
 // Diff compares a step's content with the commit that the step began from.
@@ -86,23 +88,29 @@ func (t Task) contentAsked(requestID string) (string, error) {
 		return "", Errorf(ErrNotFound, "task %s has no waiting request %q", t.ID, requestID).then(ActionStatus)
 	case t.Requests[i].Kind == RequestAmend:
 		return "", invalidf("%s is an amendment, which changes no file; its Edits say what it changes", requestID)
-	case t.Requests[i].Kind == RequestProtect:
+	case requestID == t.meta.Approvals.ProtectID:
 		return t.meta.Approvals.ProtectTree, nil
 	}
 	return t.Requests[i].Fingerprint, nil
 }
 
 // readChanges fills in res, and with it any end of the comparison that is still open.
-func readChanges(ctx context.Context, c *call, res *DiffResult) (err error) {
+func readChanges(ctx context.Context, c *call, res *DiffResult) error {
+	var missing error
 	if res.To != "" {
 		res.From = cmp.Or(res.From, c.task.Published.Commit)
-		res.Changes, err = c.repo.Diff(ctx, res.From, res.To)
-		if err != nil {
-			return Errorf(ErrNotFound, "the content %.12s of task %s cannot be compared here; it may not have been published, or git may have collected it (%w)", res.To, c.id, err)
+		changes, err := c.repo.Diff(ctx, res.From, res.To)
+		if err == nil {
+			res.Changes, res.InGit = changes, true
+			return nil
 		}
-		return nil
+		missing = Errorf(ErrNotFound, "the content %.12s of task %s cannot be compared here; it may not have been published, or git may have collected it (%w)", res.To, c.id, err)
 	}
 	seen, err := c.preview(ctx)
+	// A tree that git has collected may still be what the work tree holds.
+	if missing != nil && (seen.Tree != res.To || res.From != c.task.Work.Base) {
+		return missing
+	}
 	res.From, res.To, res.Changes = cmp.Or(res.From, seen.head.Commit), seen.Tree, seen.changes
 	return err
 }

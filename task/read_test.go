@@ -193,3 +193,29 @@ func TestACheckSaysWhatItIsForAndStreamsItsOutput(t *testing.T) {
 	assert.Equal(t, []string{"t/a/ test: out", "t/a/ test: err", "t/a/x test: broken"}, heard)
 	assert.Equal(t, "/copy", f.runner.Calls()[1].Root)
 }
+
+func TestAProtectRequestShowsWhatWasAskedAndGoesStale(t *testing.T) {
+	step := plain("a")
+	step.Verification.Protect = []string{"golden"}
+	f := start(t, step)
+	f.repo.Write("golden", "as asked\n")
+	asked, err := f.Advance(f.ctx, task.AdvanceRequest{})
+	require.ErrorIs(t, err, task.ErrBlocked)
+	request := asked.Task.Requests[0]
+	f.repo.Write("other", "is not in question")
+	assert.False(t, f.status().Stale(request))
+	f.repo.Write("golden", "edited since\n")
+	assert.True(t, f.status().Stale(request))
+
+	patchOf := func(id string) string {
+		var patch strings.Builder
+		_, err := f.Reader().Diff(f.ctx, task.DiffRequest{RequestID: id, Patch: &patch})
+		require.NoError(t, err)
+		return patch.String()
+	}
+	assert.Contains(t, patchOf("protect:1"), "+as asked")
+
+	// The first release asks again without knowing of the tree that is on record.
+	f.editDocument(`"id": "protect:1"`, `"id": "protect:2"`, "    \"protect:1\"", "    \"protect:2\"")
+	assert.Contains(t, patchOf("protect:2"), "+edited since")
+}

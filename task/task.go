@@ -123,8 +123,10 @@ type approvals struct {
 	Allowed []File `json:"allowed,omitempty"`
 	// Approval is the gate's, given while the task was paused or from another machine.
 	Approval *Decision `json:"approval,omitempty"`
-	// ProtectTree is the content when the waiting protect request was asked.
+	// ProtectTree is the content when the request ProtectID was asked. An earlier
+	// release may have asked another since, and left both as they were.
 	ProtectTree string `json:"protect_tree,omitempty"`
+	ProtectID   string `json:"protect_id,omitempty"`
 	// OptionsAt is when a brainstorm's options were put to a person.
 	OptionsAt time.Time `json:"options_at,omitzero"`
 	// CommitText is what the advance that asked the gate wanted in the commit.

@@ -31,7 +31,7 @@ func sqlState(err error) string {
 	return ""
 }
 
-// poolerRefusal tells what waiting cannot repair. PgBouncer gives one SQLSTATE to all its errors.
+// poolerRefusal recognises errors that no retry will cure. PgBouncer gives one SQLSTATE to all its errors.
 var poolerRefusal = regexp.MustCompile(`authentication failed|no such (database|user)|unsupported startup parameter`)
 
 // explain classifies a driver's error by its SQLSTATE. One that has none did

@@ -229,7 +229,7 @@ func (a *app) drawRequest(r task.Request) {
 
 // drawDiffCommands prints the git commands that show what a request is about.
 func (a *app) drawDiffCommands(ctx context.Context, reader task.Reader, res task.Result, r task.Request) {
-	if r.Kind == task.RequestAmend {
+	if r.Kind == task.RequestAmend || res.Task.Work.Base == "" {
 		return
 	}
 	diff, err := reader.Diff(ctx, task.DiffRequest{TaskID: res.Task.ID, RequestID: r.ID})
@@ -238,7 +238,10 @@ func (a *app) drawDiffCommands(ctx context.Context, reader task.Reader, res task
 		return
 	}
 	since := func(base string) string {
-		return text.ShellLine("git", "-C", res.Dir, "diff", short(base), short(diff.To))
+		if diff.InGit {
+			return text.ShellLine("git", "-C", res.Dir, "diff", short(base), short(diff.To))
+		}
+		return text.ShellLine("git", "-C", res.Dir, "diff", short(base)) + "  # leaves out new files"
 	}
 	a.printf("  This step: %s", since(diff.From))
 	if closed := res.Task.Closures; len(closed) > 0 {
