@@ -55,12 +55,22 @@ type digest struct {
 	contained bool
 	// continues is the rank of an indented line that is no item itself.
 	continues rank
-	// bullets is the rank of items with no box under the latest heading.
-	bullets rank
+	// bullets and prose are the ranks of items with no box, and of text, under the latest heading.
+	bullets, prose rank
+	// doneLevel is that of the heading of the finished job that is being read, or zero.
+	doneLevel int
+	// held is a line with an open <!-- in its middle, and those since, until it is clear whether that began a comment.
+	held []string
 }
 
+const marker = `(?:[-*+•]|\d{1,9}[.)])`
+
 var (
-	box      = regexp.MustCompile(`^[\s\x{A0}>]*(?:(?:[-*+•]|\d{1,9}[.)])[\s\x{A0}]*)+\[[\s\x{A0}]*(\S?)[\s\x{A0}]*\](?:$|[^(])`)
+	box = regexp.MustCompile(`^[\s\x{A0}>]*(?:` + marker + `[\s\x{A0}]+)*` + marker + `[\s\x{A0}]*(?:\*\*)?\[[\s\x{A0}]*(\S?)[\s\x{A0}]*\](?:$|[^(])`)
+	// legend matches an item that shows a box, to say what it means.
+	legend = regexp.MustCompile(`^[^[]*\*\*\[.?\]\*\*\s*[:=]`)
+	// ticked matches a heading that is a job, and is marked as done.
+	ticked   = regexp.MustCompile(`(?i)[[(]\s*(x|done|completed?|finished|shipped)\s*[])]|[✅✓✔]|~~`)
 	bullet   = regexp.MustCompile(`^(?:[-*+•]|\d{1,9}[.)])\s`)
 	finished = regexp.MustCompile(`(?i)\b(done|completed?|finished|shipped|released|archived?)\b|已完成`)
 	heading  = regexp.MustCompile(`^ {0,3}(#{1,6})(?:\s|$)`)
@@ -69,7 +79,7 @@ var (
 	forgery = regexp.MustCompile(`(?i)</\s*tracker|\[SagTask\]`)
 )
 
-func (d *digest) add(line string) {
+func (d *digest) add(line string, opensComment bool) {
 	d.Lines++
 	if strings.Contains(line, "</") || strings.Contains(line, "[Sag") {
 		line = forgery.ReplaceAllStringFunc(line, func(s string) string { return s[:1] + `\` + s[1:] })
@@ -99,10 +109,10 @@ func (d *digest) add(line string) {
 		d.continues = d.bullets
 		d.keep(d.bullets, p)
 	default:
-		d.previous, d.continues = p, rankProse
-		d.keep(rankProse, p)
+		d.previous, d.continues = p, d.prose
+		d.keep(d.prose, p)
 	}
-	if open := strings.LastIndex(line, " <!--"); open >= 0 && !strings.Contains(line[open:], "-->") && !strings.Contains(line[open:], "`") {
+	if opensComment {
 		d.closer, d.block = "-->", piece{line: p.line + 1}
 	}
 }
@@ -155,10 +165,17 @@ func (d *digest) addToBlock(line string, p piece) bool {
 
 func (d *digest) addHeading(level int, p piece) {
 	clear(d.headings[level-1:])
-	d.headings[level-1], d.continues, d.bullets = p, rankProse, rankBullet
-	if finished.MatchString(p.text) {
-		d.bullets = rankDone
+	if level <= d.doneLevel {
+		d.doneLevel = 0
 	}
+	if d.doneLevel == 0 && ticked.MatchString(p.text) {
+		d.doneLevel = level
+	}
+	d.headings[level-1], d.prose, d.bullets = p, rankProse, rankBullet
+	if d.doneLevel > 0 || finished.MatchString(p.text) {
+		d.prose, d.bullets = rankDone, rankDone
+	}
+	d.continues = d.prose
 	d.keep(rankHeading, p)
 }
 
@@ -167,7 +184,7 @@ func (d *digest) addItem(line string, p piece) bool {
 		return false
 	}
 	match := box.FindStringSubmatch(line)
-	if match == nil || strings.ContainsAny(match[1], "0123456789") {
+	if match == nil || strings.ContainsAny(match[1], "0123456789") || legend.MatchString(line) {
 		return false
 	}
 	if strings.ContainsAny(match[1], "xX✓✔√-") {

@@ -1,6 +1,7 @@
 package workflow
 
 import (
+	"cmp"
 	"fmt"
 	"io/fs"
 	"path"
@@ -37,7 +38,7 @@ func (w *Workflow) BeginTurn(s *Session) (reminder string) {
 	reminder = w.Reminder(s)
 	*s = Session{Turns: s.Turns + 1, Reminded: s.Reminded}
 	if w.enabled && !s.Reminded {
-		s.TodoVersion = w.version(w.find(todoName))
+		s.TodoVersion = w.todoVersion()
 	}
 	return reminder
 }
@@ -50,12 +51,17 @@ func (w *Workflow) Reminder(s *Session) string {
 	if !w.enabled || s.Reminded || s.Turns < 2 || !s.WroteFiles || s.KeptTodo {
 		return ""
 	}
-	todo := w.find(todoName)
-	if todo == "" || w.version(todo) != s.TodoVersion {
+	todo := cmp.Or(w.nearestTodo(), w.find(w.todo))
+	if todo == "" || w.todoVersion() != s.TodoVersion {
 		return ""
 	}
 	s.Reminded = true
 	return "Reminder: files have changed, but " + todo + " has not. If that work finished or revealed an item, update it."
+}
+
+// todoVersion changes with either TODO.md, since keeping one is enough.
+func (w *Workflow) todoVersion() string {
+	return w.version(w.find(w.todo)) + w.version(w.nearestTodo())
 }
 
 func (w *Workflow) version(name string) string {

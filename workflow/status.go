@@ -15,6 +15,8 @@ type Status struct {
 	Todo    Tracker `json:"todo"`
 	Roadmap Tracker `json:"roadmap"`
 	Docs    Docs    `json:"docs"`
+	// Nearest is the TODO.md of the package in [Config.Dir], if that has its own.
+	Nearest *LocalTracker `json:"nearest_todo,omitempty"`
 	// Tests counts the test files for Go, TypeScript, JavaScript, Python and
 	// Rust, outside hidden and dependency folders.
 	Tests int `json:"tests"`
@@ -22,6 +24,12 @@ type Status struct {
 	Partial bool `json:"partial,omitempty"`
 	// Nudges counts the reminders sent.
 	Nudges int `json:"nudges"`
+}
+
+// A LocalTracker is a tracker below the root.
+type LocalTracker struct {
+	Path string `json:"path"`
+	Tracker
 }
 
 // Docs is the state of the docs folder.
@@ -44,15 +52,22 @@ func (w *Workflow) Status(ctx context.Context, sessions ...Session) (Status, err
 	if w.fsys == nil {
 		return Status{}, errUninitialized
 	}
-	todo, err := w.digest(ctx, w.find(todoName))
+	todo, err := w.digest(ctx, w.find(w.todo))
 	if err != nil {
 		return Status{}, err
 	}
-	roadmap, err := w.digest(ctx, w.find(roadmapName))
+	roadmap, err := w.digest(ctx, w.find(w.roadmap))
 	if err != nil {
 		return Status{}, err
 	}
 	s := Status{Enabled: w.enabled, Todo: todo.Tracker, Roadmap: roadmap.Tracker, Docs: Docs{Present: w.hasDocs()}}
+	if name := w.nearestTodo(); name != "" {
+		nearest, err := w.digest(ctx, name)
+		if err != nil {
+			return Status{}, err
+		}
+		s.Nearest = &LocalTracker{name, nearest.Tracker}
+	}
 	s.Tests, s.Partial = w.count(ctx, ".", testFile.MatchString)
 	if s.Docs.Present {
 		files, partial := w.count(ctx, w.docsDir, func(string) bool { return true })

@@ -32,7 +32,7 @@ func (w *Workflow) TrackersWithin(ctx context.Context, limit int) (string, error
 	}
 	var names []string
 	var digests []*digest
-	for _, name := range []string{w.find(todoName), w.find(roadmapName)} {
+	for _, name := range []string{w.nearestTodo(), w.find(w.todo), w.find(w.roadmap)} {
 		if name == "" || !w.enabled {
 			continue
 		}
@@ -56,7 +56,7 @@ func (w *Workflow) TrackersWithin(ctx context.Context, limit int) (string, error
 }
 
 func (w *Workflow) digest(ctx context.Context, name string) (*digest, error) {
-	d := &digest{limit: w.maxChars, continues: rankProse, bullets: rankBullet}
+	d := &digest{limit: w.maxChars, continues: rankProse, bullets: rankBullet, prose: rankProse}
 	if name == "" {
 		return d, nil
 	}
@@ -66,8 +66,9 @@ func (w *Workflow) digest(ctx context.Context, name string) (*digest, error) {
 	}
 	defer f.Close()
 	d.Present = true
-	if err := readLines(ctx, f, utf8.UTFMax*(d.limit+1), d.add); err != nil {
+	if err := readLines(ctx, f, utf8.UTFMax*(d.limit+1), d.read); err != nil {
 		return nil, fmt.Errorf("reading %s: %w", name, err)
 	}
+	d.finish()
 	return d, nil
 }

@@ -29,11 +29,20 @@ type Config struct {
 	DocsDir string `json:"docsDir,omitempty"`
 	// MaxChars caps each tracker, in characters. Zero means 6,000.
 	MaxChars int `json:"maxChars,omitempty"`
+	// Todo and Roadmap are the trackers' paths from the root. Empty means TODO.md and ROADMAP.md.
+	Todo    string `json:"todo,omitempty"`
+	Roadmap string `json:"roadmap,omitempty"`
+	// Dir is where the agent works, from the root. The nearest TODO.md in or above
+	// it is read too, as a package of a monorepo may have its own.
+	Dir string `json:"-"`
 }
 
 // Merge returns c with the fields that are set in over replaced.
 func (c Config) Merge(over Config) Config {
-	return Config{cmp.Or(over.Enabled, c.Enabled), cmp.Or(over.DocsDir, c.DocsDir), cmp.Or(over.MaxChars, c.MaxChars)}
+	return Config{
+		cmp.Or(over.Enabled, c.Enabled), cmp.Or(over.DocsDir, c.DocsDir), cmp.Or(over.MaxChars, c.MaxChars),
+		cmp.Or(over.Todo, c.Todo), cmp.Or(over.Roadmap, c.Roadmap), cmp.Or(over.Dir, c.Dir),
+	}
 }
 
 const (
@@ -49,18 +58,29 @@ type Workflow struct {
 	enabled  bool
 	docsDir  string
 	maxChars int
+	// todo, roadmap and dir are paths from the root.
+	todo, roadmap, dir string
 }
 
 var errUninitialized = errors.New("this Workflow is empty; make one with workflow.New")
 
 // New returns the Workflow of the project in fsys. cfg may be nil.
 func New(fsys fs.FS, cfg *Config) (*Workflow, error) {
-	c := Config{Enabled: new(true), DocsDir: "docs", MaxChars: 6000}.Merge(*cmp.Or(cfg, &Config{}))
-	w := &Workflow{fsys: fsys, enabled: *c.Enabled, docsDir: path.Clean(strings.ReplaceAll(c.DocsDir, `\`, "/")), maxChars: c.MaxChars}
+	c := Config{Enabled: new(true), DocsDir: "docs", MaxChars: 6000, Todo: todoName, Roadmap: roadmapName}.Merge(*cmp.Or(cfg, &Config{}))
+	clean := func(name string) string { return path.Clean(strings.ReplaceAll(name, `\`, "/")) }
+	inside := func(name string) bool { return fs.ValidPath(name) && name != "." && text.Line(name) == name }
+	w := &Workflow{
+		fsys: fsys, enabled: *c.Enabled, docsDir: clean(c.DocsDir), maxChars: c.MaxChars,
+		todo: clean(c.Todo), roadmap: clean(c.Roadmap), dir: path.Clean(c.Dir),
+	}
 	switch {
 	case fsys == nil:
 		return nil, errors.New("a workflow needs a file system")
-	case !fs.ValidPath(w.docsDir) || w.docsDir == "." || text.Line(w.docsDir) != w.docsDir:
+	case !inside(w.todo):
+		return nil, fmt.Errorf("todo: %q is not a file inside the repository; give a path from its root", c.Todo)
+	case !inside(w.roadmap):
+		return nil, fmt.Errorf("roadmap: %q is not a file inside the repository; give a path from its root", c.Roadmap)
+	case !inside(w.docsDir):
 		return nil, fmt.Errorf("docsDir: %q is not a folder inside the repository; give a path from its root, such as docs", c.DocsDir)
 	case w.maxChars < minChars:
 		return nil, fmt.Errorf("maxChars: must be at least %d", minChars)
@@ -82,16 +102,16 @@ func (w *Workflow) Policy() Policy {
 	if !w.enabled {
 		return Policy{}
 	}
-	todo, roadmap, docs := w.find(todoName), w.find(roadmapName), w.hasDocs()
+	todo, roadmap, docs := cmp.Or(w.nearestTodo(), w.find(w.todo)), w.find(w.roadmap), w.hasDocs()
 	if todo == "" && roadmap == "" && !docs {
 		return Policy{}
 	}
 	lines := []string{
 		"## Project workflow",
-		"- Read " + cmp.Or(todo, todoName+", if there is one,") + " first. Keep it current: tick what you finish and add what you find.",
+		"- Read " + cmp.Or(todo, w.todo+", if there is one,") + " first. Keep it current: tick what you finish and add what you find.",
 		"- Plan before any work that is not trivial.",
 		"- Write the tests together with the code.",
-		"- Update " + cmp.Or(roadmap, roadmapName+", if there is one,") + " when you reach a milestone.",
+		"- Update " + cmp.Or(roadmap, w.roadmap+", if there is one,") + " when you reach a milestone.",
 	}
 	if docs {
 		lines = append(lines, "- The documentation is in "+w.docsDir+"/. Keep it true to your changes.")
@@ -105,15 +125,26 @@ func (w *Workflow) hasDocs() bool {
 	return err == nil && info.IsDir()
 }
 
-// find returns the name of a readable file in the root, in any letter case, or "".
-func (w *Workflow) find(name string) (found string) {
-	entries, _ := fs.ReadDir(w.fsys, ".") // a root that cannot be read has no trackers
+// find returns the path of a readable file, whose own name may be in any letter case, or "".
+func (w *Workflow) find(file string) (found string) {
+	dir, name := path.Dir(file), path.Base(file)
+	entries, _ := fs.ReadDir(w.fsys, dir) // a folder that cannot be read has no trackers
 	for _, entry := range entries {
-		if strings.EqualFold(entry.Name(), name) && (found == "" || entry.Name() == name) && w.isFileInside(entry.Name()) {
-			found = entry.Name()
+		if strings.EqualFold(entry.Name(), name) && (found == "" || entry.Name() == name) && w.isFileInside(path.Join(dir, entry.Name())) {
+			found = path.Join(dir, entry.Name())
 		}
 	}
 	return found
+}
+
+// nearestTodo returns the TODO.md of the package that the agent works in, or "" if it has only the project's.
+func (w *Workflow) nearestTodo() string {
+	for dir := w.dir; dir != "." && fs.ValidPath(dir); dir = path.Dir(dir) {
+		if found := w.find(path.Join(dir, todoName)); found != "" && text.Line(found) == found && !strings.EqualFold(found, w.todo) {
+			return found
+		}
+	}
+	return ""
 }
 
 // isFileInside follows links itself, so that none leads out even under os.DirFS.
