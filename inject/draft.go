@@ -2,6 +2,7 @@ package inject
 
 import (
 	"cmp"
+	"maps"
 	"slices"
 	"strconv"
 	"strings"
@@ -21,7 +22,10 @@ type draft struct {
 	tooLong string
 }
 
-const tooLongKey = "too long"
+const (
+	tooLongKey = "too long"
+	notePrefix = "note "
+)
 
 func (d draft) onlyBlockers() bool {
 	return len(d.lines)+len(d.rules)+len(d.revoked) == 0 && d.tooLong == ""
@@ -34,6 +38,11 @@ func (p *page) due(seen Seen, transient bool) draft {
 	for _, l := range p.lines {
 		if seen.lines[l.key] != l.hash {
 			d.lines = append(d.lines, l)
+		}
+	}
+	for _, key := range slices.Sorted(maps.Keys(seen.lines)) {
+		if id, wasNote := strings.CutPrefix(key, notePrefix); wasNote && !p.finished && !p.has(key) {
+			d.lines = append(d.lines, line{key: key, text: "- Note " + id + " is removed", tier: noteTier})
 		}
 	}
 	known := 0
@@ -93,14 +102,15 @@ func (d draft) fit(budget int) (string, draft) {
 			sent.blockers = append(sent.blockers, b)
 		}
 	}
-	takeLines := func(background bool) {
+	takeLines := func(of tier) {
 		for _, l := range d.lines {
-			if l.background == background && take(1+len(l.text), &lines, l.hash) {
+			if l.tier == of && take(1+len(l.text), &lines, l.hash) {
 				sent.lines = append(sent.lines, l)
 			}
 		}
 	}
-	takeLines(false)
+	takeLines(stepTier)
+	takeLines(noteTier)
 	if len(d.revoked) > 0 && take(1+len(d.revokedLine()), &lines, "") {
 		sent.revoked = d.revoked
 	}
@@ -113,7 +123,7 @@ func (d draft) fit(budget int) (string, draft) {
 			sent.rules = append(sent.rules, r)
 		}
 	}
-	takeLines(true)
+	takeLines(backgroundTier)
 
 	block := sent.String()
 	// What can never fit is owned up to once, not on every turn.
@@ -147,14 +157,15 @@ func (d draft) String() string {
 		return d.head
 	}
 	out := append([]string{d.head}, d.blockers...)
-	add := func(background bool) {
+	add := func(of tier) {
 		for _, l := range d.lines {
-			if l.background == background {
+			if l.tier == of {
 				out = append(out, l.text)
 			}
 		}
 	}
-	add(false)
+	add(stepTier)
+	add(noteTier)
 	if len(d.revoked) > 0 {
 		out = append(out, d.revokedLine())
 	}
@@ -165,6 +176,6 @@ func (d draft) String() string {
 		}
 		out = append(out, rulesPrefix+strings.Join(texts, ruleSeparator))
 	}
-	add(true)
+	add(backgroundTier)
 	return strings.Join(out, "\n")
 }

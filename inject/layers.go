@@ -27,7 +27,7 @@ func (p *page) composeBlockers(t task.Task, blockers []task.Blocker) {
 		switch b.Kind {
 		case task.BlockUnverified:
 			verify = "pending"
-		case task.BlockStale:
+		case task.BlockStale, task.BlockNoTests:
 			verify = "pending"
 			p.addf(string(b.Kind), "Blocked: %s", quote(b.Message, 300))
 		case task.BlockFailed:
@@ -41,7 +41,7 @@ func (p *page) composeBlockers(t task.Task, blockers []task.Blocker) {
 			p.addf(string(b.Kind), "Blocked: %s", quote(b.Message, 300))
 		}
 	}
-	if t.Step().Verification.Required() {
+	if t.Checks(t.Step()).Required() {
 		p.head += " verify=" + verify
 	}
 }
@@ -103,13 +103,22 @@ func (p *page) composeStep(res task.RulesResult, next string) {
 	}
 	p.addf("next", "Next: %s", next)
 	about := fmt.Sprintf("- Task: %s | %s", quote(strings.TrimSuffix(t.Name+": "+t.Description, ": "), 300), where)
-	p.lines = append(p.lines, line{key: "task", text: about, hash: hash(about)})
+	repeat := p.step
+	if t.Description == "" {
+		repeat = "" // the name and the place are nothing to lose sight of
+	}
+	p.lines = append(p.lines, line{key: "task", text: about, hash: hash(repeat + about)})
+	p.composeNotes(t)
 
 	var demands []string
-	if v := step.Verification; len(v.Commands) > 0 {
+	v := t.Checks(step)
+	if t.Policy != nil {
+		v.Protect = append(slices.Clip(v.Protect), task.PolicyFile)
+	}
+	if len(v.Commands) > 0 {
 		demands = append(demands, "Checks: "+quote("`"+strings.Join(v.Commands, "`, `")+"`", 300))
 	}
-	if v := step.Verification; len(v.Protect) > 0 {
+	if len(v.Protect) > 0 {
 		demands = append(demands, "Protected: "+quote(strings.Join(v.Protect, ", "), 160))
 	}
 	if step.Gate != nil {
@@ -117,6 +126,18 @@ func (p *page) composeStep(res task.RulesResult, next string) {
 	}
 	if demands != nil {
 		p.addf("demands", "%s", strings.Join(demands, " | "))
+	}
+}
+
+// composeNotes gives each note a line, which is repeated on each new step.
+func (p *page) composeNotes(t task.Task) {
+	for _, n := range t.NotesByRank() {
+		from := ""
+		if n.FromPerson() {
+			from = ", from the user"
+		}
+		p.addf(notePrefix+word(n.ID), "Note %s%s: %s", word(n.ID), from, quote(n.Text, 3*len(n.Text)))
+		p.lines[len(p.lines)-1].tier = noteTier
 	}
 }
 

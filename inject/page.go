@@ -41,10 +41,18 @@ type page struct {
 // A line is a line of the block, or one rule.
 type line struct {
 	key, text, hash string
-	// background is set for a line that matters less than the rules.
-	background bool
-	weight     weight
+	tier            tier
+	weight          weight
 }
+
+// A tier says which lines go first when space is short. The rules come after the notes.
+type tier int
+
+const (
+	stepTier tier = iota
+	noteTier
+	backgroundTier
+)
 
 // A weight says which rules are repeated, and which go first when space is short.
 type weight int
@@ -68,7 +76,7 @@ func (p *page) addf(key, format string, args ...any) {
 
 // addOptional adds a line that is dropped first, and is sent again when basis changes.
 func (p *page) addOptional(key, basis, content string) {
-	p.lines = append(p.lines, line{key: key, text: "- " + content, hash: hash(basis), background: true})
+	p.lines = append(p.lines, line{key: key, text: "- " + content, hash: hash(basis), tier: backgroundTier})
 }
 
 // quote makes anyone's text a part of one line, of at most limit bytes.
@@ -156,5 +164,5 @@ func (p *page) relatedLine(details string) line {
 	if p.explores() {
 		occasion += string(p.method)
 	}
-	return line{key: relatedKey, text: details, hash: hash(occasion), background: true}
+	return line{key: relatedKey, text: details, hash: hash(occasion), tier: backgroundTier}
 }

@@ -58,7 +58,9 @@ func (s Seen) after(p *page, sent draft) Seen {
 		}
 	}
 	for _, l := range sent.lines {
-		next.lines[l.key] = l.hash
+		if p.has(l.key) { // and not word of its removal
+			next.lines[l.key] = l.hash
+		}
 	}
 	maps.Copy(next.rules, s.rules)
 	for _, r := range p.rules {

@@ -27,6 +27,7 @@ type rank int
 const (
 	rankJob rank = iota
 	rankFailure
+	rankNotes
 	rankChecks
 	rankDependencies
 	rankStep
@@ -71,7 +72,7 @@ func (o *Orchestrator) subtaskBrief(d DispatchResult, inForce []rules.Rule, advi
 	}
 	b.add(rankJob, fmt.Sprintf("Subtask %s, attempt %d", s.ID, s.Claim.Attempt), place, prompt.Quote(s.Title+"\n"+s.Context))
 	b.add(rankFailure, "Why the last attempt failed", prompt.Quote(s.Failure), advice)
-	b.addChecks("Your work must pass", s.Commands, t.Step())
+	b.addChecks("Your work must pass", s.Commands, t)
 	wanted, reports, others := map[string]bool{}, []string(nil), []string(nil)
 	for _, id := range s.DependsOn {
 		wanted[id] = true
@@ -97,26 +98,43 @@ func (o *Orchestrator) subtaskBrief(d DispatchResult, inForce []rules.Rule, advi
 	return b
 }
 
-func (b *brief) addChecks(heading string, commands []string, step task.Step) {
+func (b *brief) addChecks(heading string, commands []string, t task.Task) {
+	checks := t.Checks(t.Step())
 	var where, protected string
-	if v := step.Verification; v.Dir != "" && len(commands) > 0 {
-		where = "They run in " + text.Line(v.Dir) + "."
+	if checks.Dir != "" && len(commands) > 0 {
+		where = "They run in " + text.Line(checks.Dir) + "."
 	}
-	if globs := step.Verification.Protect; len(globs) > 0 {
+	globs := checks.Protect
+	if t.Policy != nil {
+		globs = append(slices.Clip(globs), task.PolicyFile)
+	}
+	if len(globs) > 0 {
 		protected = "Do not change files that match these, or the work stops for a person: " + text.Line(strings.Join(globs, ", "))
 	}
 	b.add(rankChecks, heading, prompt.Commands(commands), where)
 	b.add(rankChecks, "Protected files", protected)
 }
 
-// addSetting adds the step, the task, the method and the rules.
+func (b *brief) addNotes(t task.Task) {
+	var notes []string
+	for _, n := range t.NotesByRank() {
+		if n.FromPerson() {
+			n.Text = "From the user: " + n.Text
+		}
+		notes = append(notes, n.Text)
+	}
+	b.add(rankNotes, "Notes, which hold for the whole task", prompt.List(notes...))
+}
+
+// addSetting adds the notes, the step, the task, the method and the rules.
 func (b *brief) addSetting(t task.Task, inForce []rules.Rule) {
 	step := t.Step()
+	b.addNotes(t)
 	b.add(rankStep, "The step: "+step.ID, prompt.Quote(step.Goal()))
 	if c := t.Work.Method.Brainstorm.Choice; c != nil {
 		b.add(rankStep, "The chosen design", prompt.Quote(c.String()+"\n"+c.Description))
 	}
-	b.add(rankMethod, "The step as a whole must pass", prompt.Commands(step.Verification.Commands))
+	b.add(rankMethod, "The step as a whole must pass", prompt.Commands(t.Checks(step).Commands))
 	b.add(rankMethod, "The task", prompt.Quote(t.Name+"\n"+t.Description))
 	b.add(rankMethod, "Method: "+string(step.Methodology.Kind()), step.Methodology.Guidance(t.Work.Method))
 	var contents []string
@@ -140,7 +158,7 @@ func stepBrief(st task.StatusResult, inForce []rules.Rule, j job, failure, advic
 	}
 	b.add(rankFailure, "Why the last attempt failed", prompt.Quote(failure), advice)
 	b.add(rankFailure, "Hypotheses that are ruled out", prompt.List(t.Work.Method.Debug.Rejected...))
-	b.addChecks("", nil, t.Step())
+	b.addChecks("", nil, t)
 	b.addSetting(t, inForce)
 	b.add(rankJob, "Your reply", j.replyFormat(t))
 	return b

@@ -61,7 +61,7 @@ func nextJob(st task.StatusResult) job {
 		return jobWork
 	case blocks(st, task.BlockUnverified, task.BlockStale), slices.ContainsFunc(st.Blockers, isProtection):
 		return jobAdvance
-	case blocks(st, task.BlockFailed, task.BlockCoverage, task.BlockTestFirst, task.BlockMethod):
+	case blocks(st, task.BlockFailed, task.BlockNoTests, task.BlockCoverage, task.BlockTestFirst, task.BlockMethod):
 		return jobWork
 	case blocks(st, task.BlockReview):
 		return jobReview

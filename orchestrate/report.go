@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/longhaul/longhaul/internal/pure/text"
 	"github.com/longhaul/longhaul/task"
@@ -82,9 +83,9 @@ type subtaskMerge struct {
 	subtaskWorktree
 	req    task.UpdateSubtaskRequest
 	result *ReportResult
-	// created names the files that the subtask's commands have made, in any round.
-	created  []string
-	warnings []string
+	// created and changed name what the subtask's commands have done to files, in any round.
+	created, changed []string
+	warnings         []string
 }
 
 func (m *subtaskMerge) upstream(ctx context.Context) (string, error) {
@@ -107,10 +108,23 @@ func (m *subtaskMerge) upstream(ctx context.Context) (string, error) {
 }
 
 func (m *subtaskMerge) check(ctx context.Context) (changed bool, err error) {
-	run, err := m.run(ctx, m.subtask.Commands,
-		"subtask "+m.subtask.ID+" fails once the task's latest work is merged into "+m.Dir()+", so nothing landed")
+	if len(m.subtask.Commands) == 0 {
+		return false, nil
+	}
+	run, err := m.run(ctx, task.RunRequest{
+		Commands: m.subtask.Commands,
+		Refusal:  "subtask " + m.subtask.ID + " fails once the task's latest work is merged into " + m.Dir() + ", so nothing landed",
+	})
 	m.result.Checks, m.created = run.results, append(m.created, run.created...)
-	return len(run.changed) > 0, err
+	again := len(run.changed) > 0 && !slices.ContainsFunc(run.changed, func(name string) bool { return !slices.Contains(m.changed, name) })
+	m.changed = append(m.changed, run.changed...)
+	if err != nil || !again {
+		return len(run.changed) > 0, err
+	}
+	// What the commands rewrite on every run will never settle. It counts as it does without a worktree.
+	m.warnings = append(m.warnings, text.List(run.changed, 5)+" changed while the subtask's commands ran, so only the step's checks judge that content")
+	unresolved, err := m.Commit(ctx, m.commitMessage("Subtask"))
+	return len(unresolved) > 0, err
 }
 
 func (m *subtaskMerge) deliver(ctx context.Context, onto string) (moved bool, err error) {

@@ -117,3 +117,31 @@ func TestUnmergedWorkOutlivesItsWorktree(t *testing.T) {
 	assert.Equal(t, []string{"the unmerged work of subtask y is kept on branch worktree/t/a/y"}, warnings)
 	assert.Empty(t, y.Files())
 }
+
+func TestAFileThatIsRewrittenOnEveryRunDoesNotStopAMerge(t *testing.T) {
+	f := start(t, step("a", methodology.None))
+	f.plan("x")
+	x := f.dispatch("x")
+	x.Write("stamp", "0")
+	runs := 0
+	f.runner.On("test", tasktest.Reply{Do: func() { runs++; x.Write("stamp", fmt.Sprint(runs)) }})
+	res, err := f.report(task.SubtaskDone)
+	require.NoError(t, err)
+	assert.Contains(t, res.Warnings[0], "stamp changed while the subtask's commands ran")
+	assert.Equal(t, "2", f.repo.Committed()["stamp"])
+}
+
+func TestAStrictTaskWantsAReasonForASubtaskWithNoChange(t *testing.T) {
+	f := start(t, step("a", methodology.None))
+	f.workspace.Repo("strict").Write(task.PolicyFile, `{"verification": {"setup": ["install"]}}`)
+	f.runner.On("install")
+	_, err := f.tasks.Create(t.Context(), task.CreateRequest{ID: "strict", Name: "S", Phases: []task.Phase{{ID: "p", Name: "P", Steps: []task.Step{step("a", methodology.None)}}}})
+	require.NoError(t, err)
+	f.plan("x")
+	f.dispatch("x")
+	assert.Equal(t, "install", f.runner.Calls()[0].Script)
+	_, err = f.report(task.SubtaskDone)
+	require.ErrorContains(t, err, "say why")
+	_, err = f.Report(t.Context(), task.UpdateSubtaskRequest{SubtaskID: "x", Status: task.SubtaskDone, Report: "It was there already"})
+	require.NoError(t, err)
+}

@@ -65,9 +65,10 @@ func (o *Orchestrator) Review(ctx context.Context, req ReviewRequest) (r ReviewR
 		"The files are in "+text.Line(r.Dir)+". Read them, and change nothing.", prompt.Quote(t.Name+"\n"+t.Description))
 	asked := []string{"Does the work do all of this, and nothing else? If not, stop here and ask for changes."}
 	for _, step := range steps {
-		asked = append(asked, prompt.Quote(step.ID+". "+step.Goal()), prompt.Commands(step.Verification.Commands))
+		asked = append(asked, prompt.Quote(step.ID+". "+step.Goal()), prompt.Commands(t.Checks(step).Commands))
 	}
 	b.add(rankJob, "Stage 1: requirements", asked...)
+	b.addNotes(t)
 	b.add(rankJob, "Stage 2: quality", prompt.List(checklist(t.Step().Methodology.Kind())...))
 	b.add(rankJob, "Severities", prompt.List(
 		"CRITICAL (block): wrong results, lost data, a security hole, or a requirement that is not met",

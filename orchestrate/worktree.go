@@ -26,10 +26,12 @@ func (o *Orchestrator) worktreeOf(t task.Task, s task.Subtask, progress func(tas
 	return subtaskWorktree{w, o.coordinator, t, s, progress}, err
 }
 
-// setUp runs the step's setup commands.
+// setUp runs the setup commands.
 func (w subtaskWorktree) setUp(ctx context.Context) error {
-	if _, err := w.run(ctx, w.task.Step().Verification.Setup, "the worktree could not be set up"); err != nil {
-		return err
+	if len(w.task.Checks(w.task.Step()).Setup) > 0 {
+		if _, err := w.run(ctx, task.RunRequest{Setup: true, Refusal: "the worktree could not be set up"}); err != nil {
+			return err
+		}
 	}
 	return w.MarkPrepared(ctx)
 }
@@ -40,16 +42,12 @@ type worktreeRun struct {
 	created, changed []string
 }
 
-// run returns an error that starts with refusal if a command fails.
-func (w subtaskWorktree) run(ctx context.Context, commands []string, refusal string) (run worktreeRun, err error) {
-	if len(commands) == 0 {
-		return run, nil
-	}
+// run fills in where req runs, and for whom.
+func (w subtaskWorktree) run(ctx context.Context, req task.RunRequest) (run worktreeRun, err error) {
+	req.TaskID, req.SubtaskID, req.Root, req.Progress = w.task.ID, w.subtask.ID, w.Dir(), w.progress
 	var failure error
 	run.created, run.changed, err = w.Observe(ctx, func() error {
-		run.results, failure = w.coordinator.Run(ctx, task.RunRequest{
-			TaskID: w.task.ID, SubtaskID: w.subtask.ID, Root: w.Dir(), Commands: commands, Refusal: refusal, Progress: w.progress,
-		})
+		run.results, failure = w.coordinator.Run(ctx, req)
 		return nil // so that the failure stays a refusal, however Observe wraps errors
 	})
 	return run, cmp.Or(failure, err)

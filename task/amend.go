@@ -1,6 +1,7 @@
 package task
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
@@ -8,9 +9,32 @@ import (
 	"github.com/longhaul/longhaul/methodology"
 )
 
-// An amendment is a change of phases, sized up against a task.
+// A definition is the part of a task that an amendment can change.
+type definition struct {
+	Phases       []Phase      `json:"phases"`
+	Verification Verification `json:"verification,omitzero"`
+	description  string
+}
+
+func (t Task) definition() definition { return definition{t.Phases, t.Verification, t.Description} }
+
+// amendedBy returns the task's definition with the parts that req gives.
+func (t Task) amendedBy(req AmendRequest) definition {
+	d := definition{req.Phases, *cmp.Or(req.Verification, &t.Verification), cmp.Or(req.Description, t.Description)}
+	if req.Phases == nil && (req.Verification != nil || req.Description != "") {
+		d.Phases = t.Phases
+	}
+	return d
+}
+
+// amendment returns the definition that waits for a person.
+func (t Task) amendment() definition {
+	return definition{t.meta.Amendment, *cmp.Or(t.meta.AmendedChecks, &t.Verification), cmp.Or(t.meta.AmendedDescription, t.Description)}
+}
+
+// An amendment is a change of definition, sized up against a task.
 type amendment struct {
-	phases []Phase
+	definition
 	// current is where the task will stand.
 	current phaseStep
 	// continues is set if that is the step that it stands on now.
@@ -18,18 +42,19 @@ type amendment struct {
 	edits     edits
 }
 
-// compare works out what replacing the task's phases would change.
-func (t Task) compare(phases []Phase) (amendment, error) {
+// compare works out what replacing the task's definition would change.
+func (t Task) compare(d definition) (amendment, error) {
+	phases := d.Phases
 	before, after := flatten(t.Phases), flatten(phases)
 	at := max(0, t.position(before))
 	if at >= len(after) {
 		return amendment{}, invalidf("phases: the list must keep the %s and have one more to work on; a person can waive the step or cancel the task", text.Count(at, "finished step"))
 	}
-	a := amendment{phases: phases, current: after[at]}
+	a := amendment{definition: d, current: after[at], edits: taskEdits(t.definition(), d)}
 	if t.needsRepair() {
 		// Invalid ids cannot be matched, so a repair pairs steps by their place.
 		a.continues = t.position(before) >= 0
-		a.edits = editsByPlace(before[at:], after[at:])
+		a.edits = slices.Concat(editsByPlace(before[at:], after[at:]), a.edits)
 		return a, nil
 	}
 	for i, done := range before[:at] {
@@ -38,34 +63,30 @@ func (t Task) compare(phases []Phase) (amendment, error) {
 		}
 	}
 	a.continues = a.current.ID == t.StepID
-	a.edits = slices.Concat(phaseEdits(t.Phases, phases), editsByID(before[at:], after[at:]))
+	a.edits = slices.Concat(phaseEdits(t.Phases, phases), editsByID(before[at:], after[at:]), a.edits)
 	return a, nil
 }
 
 func (t Task) needsRepair() bool { return t.Fault() != nil }
 
-// amend applies phases that only ask for more, and otherwise asks a person.
-func (t Task) amend(phases []Phase, root string, now time.Time) (Task, []Event, error) {
+// amend applies a definition that only asks for more, and otherwise asks a person.
+func (t Task) amend(d definition, root string, now time.Time) (Task, []Event, error) {
 	if err := t.checkActive(); err != nil {
 		return t, nil, err
 	}
-	if err := checkNewPhases(phases, t.Phases, root); err != nil {
-		return t, nil, err
-	}
-	a, err := t.compare(phases)
+	err := cmp.Or(checkNewPhases(d.Phases, t.Phases, root), checkOwnVerification(d.Verification, root), checkText("description", d.description, maxText))
 	if err != nil {
 		return t, nil, err
 	}
-	if loosening := a.edits.loosening(); len(loosening) > 0 {
-		if waiting := t.request(RequestAmend); waiting != nil && samePhases(t.meta.Amendment, phases) {
+	a, err := t.compare(d)
+	if err != nil {
+		return t, nil, err
+	}
+	if len(a.edits.loosening()) > 0 {
+		if waiting := t.request(RequestAmend); waiting != nil && t.amendment().equal(d) {
 			return t, nil, nil
 		}
-		t, events := t.ask(Request{
-			Kind:     RequestAmend,
-			Question: "Allow this amendment: " + text.Head(text.List(loosening, 3), 600) + "?",
-			Edits:    a.edits.descriptions(),
-		}, now)
-		t.meta.Amendment = phases
+		t, events := t.askAmendment(a, now)
 		return t, events, nil
 	}
 	if len(a.edits) == 0 && !t.needsRepair() {
@@ -75,9 +96,26 @@ func (t Task) amend(phases []Phase, root string, now time.Time) (Task, []Event, 
 	return t, []Event{t.event(now, Event{Kind: EventAmend})}, nil
 }
 
+func (t Task) askAmendment(a amendment, now time.Time, cautions ...string) (Task, []Event) {
+	t, events := t.ask(Request{
+		Kind:     RequestAmend,
+		Question: "Allow this amendment: " + text.Head(text.List(a.edits.loosening(), 3), 600) + "?",
+		Edits:    a.edits.descriptions(),
+		Cautions: cautions,
+	}, now)
+	t.meta.Amendment = a.Phases
+	if !sameChecks(t.Verification, a.Verification) {
+		t.meta.AmendedChecks = &a.Verification
+	}
+	if a.description != t.Description {
+		t.meta.AmendedDescription = a.description
+	}
+	return t, events
+}
+
 // allowAmendment applies the amendment that waits, if it still fits.
 func (t Task) allowAmendment() (Task, error) {
-	a, err := t.compare(t.meta.Amendment)
+	a, err := t.compare(t.amendment())
 	if err != nil {
 		return t, Errorf(ErrConflict, "the amendment no longer fits the task (%w); reject it", err)
 	}
@@ -85,8 +123,11 @@ func (t Task) allowAmendment() (Task, error) {
 }
 
 func (t Task) apply(a amendment) Task {
-	was := t.Step()
-	t.Phases = a.phases
+	was, protected := t.Step(), t.protectedGlobs(t.Step())
+	if !t.needsRepair() {
+		t.meta.Added = addedSteps(t.Phases, a.Phases, t.meta.Added)
+	}
+	t.Phases, t.Verification, t.Description = a.Phases, a.Verification, a.description
 	if !a.continues {
 		// The base stays, so nothing done under the old step escapes the new one.
 		return t.enter(a.current, t.Work.Base, t.meta.Approvals.IgnoreRules)
@@ -99,12 +140,23 @@ func (t Task) apply(a amendment) Task {
 		t.meta.Approvals.Approval = nil
 		t = t.withdraw(RequestGate)
 	}
-	if !slices.Equal(was.Verification.Protect, a.current.Verification.Protect) {
+	if !slices.Equal(protected, t.protectedGlobs(a.current.Step)) {
 		t = t.withdraw(RequestProtect)
 	}
 	return t
 }
 
-func samePhases(a, b []Phase) bool {
-	return len(phaseEdits(a, b)) == 0 && len(editsByID(flatten(a), flatten(b))) == 0
+// addedSteps returns the ids in after that are new, or that were added earlier.
+func addedSteps(before, after []Phase, earlier []string) []string {
+	id := func(s phaseStep) string { return s.ID }
+	old, added := setOf(convert(flatten(before), id)), setOf(earlier)
+	ids := without(convert(flatten(after), id), func(id string) bool { return old[id] && !added[id] })
+	if len(ids) == 0 {
+		return nil
+	}
+	return ids
+}
+
+func (d definition) equal(other definition) bool {
+	return len(phaseEdits(d.Phases, other.Phases))+len(editsByID(flatten(d.Phases), flatten(other.Phases)))+len(taskEdits(d, other)) == 0
 }

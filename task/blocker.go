@@ -17,6 +17,7 @@ const (
 	BlockUnverified BlockerKind = "unverified" // the checks have not run
 	BlockFailed     BlockerKind = "failed"     // their last run failed
 	BlockStale      BlockerKind = "stale"      // content or commands changed since
+	BlockNoTests    BlockerKind = "no_tests"   // in a strict task, a check ran no test
 	BlockTestFirst  BlockerKind = "test_first" // no test was seen to fail first
 	BlockCoverage   BlockerKind = "coverage"   // too low, or not reported
 	BlockMethod     BlockerKind = "method"     // no choice, or no fix, is on record
@@ -66,9 +67,9 @@ func (t Task) blockersBeforeGate(seen observation) []Blocker {
 }
 
 func (t Task) checkBlocker(seen observation) []Blocker {
-	check, p := t.Step().Verification, t.Work.Proof
+	check, p := t.checks(), t.Work.Proof
 	switch {
-	case !check.Required():
+	case !check.required():
 		return nil
 	case p == nil:
 		return blocker(BlockUnverified, ActionVerify, "the step's checks have not run; verify")
@@ -81,6 +82,9 @@ func (t Task) checkBlocker(seen observation) []Blocker {
 	case seen.differsFrom(p.Fingerprint):
 		return blocker(BlockStale, ActionVerify, "files changed after the checks passed; verify again")
 	}
+	if i := slices.IndexFunc(p.Results, func(r CheckResult) bool { return r.NoTests && !r.Advisory }); i >= 0 && t.strict() {
+		return blocker(BlockNoTests, ActionVerify, "%s; add a test that it finds and verify again, or have a person waive the step", p.Results[i])
+	}
 	return nil
 }
 
@@ -92,7 +96,7 @@ func (t Task) testFirstBlocker(seen observation) []Blocker {
 	switch m := step.Methodology; {
 	case m.Type != methodology.TDD || !m.Config.TestFirst || t.Work.Method.TDD.SawRed(content):
 		return nil
-	case len(step.Verification.Commands) == 0:
+	case len(t.checks().commands()) == 0:
 		return blocker(BlockTestFirst, ActionAmend, "test_first needs verification commands; add them with amend")
 	case len(t.Work.Method.TDD.FailedOn) > 0:
 		return blocker(BlockTestFirst, ActionVerify, "nothing changed since the test failed; write the code that makes it pass, then verify")
@@ -104,11 +108,11 @@ func (t Task) testFirstBlocker(seen observation) []Blocker {
 func (t Task) coverageBlocker(seen observation, rerunDue bool) []Blocker {
 	step, p := t.Step(), t.Work.Proof
 	want := step.Methodology.Config.CoverageThreshold
-	outdated := p == nil || p.Checks != step.Verification.digest() || len(p.Disturbed) > 0 || seen.differsFrom(p.Fingerprint)
+	outdated := p == nil || p.Checks != t.checks().digest() || len(p.Disturbed) > 0 || seen.differsFrom(p.Fingerprint)
 	switch {
 	case want == 0 || outdated && rerunDue:
 		return nil
-	case outdated && len(step.Verification.Commands) > 0:
+	case outdated && len(t.checks().commands()) > 0:
 		return blocker(BlockCoverage, ActionVerify, "coverage of %g%% is required and has not been measured on this content; verify", want)
 	case outdated || p.coverage() == nil && p.Passed():
 		return blocker(BlockCoverage, ActionAmend, "coverage of %g%% is required but no command reported any; add one that prints it with amend", want)
@@ -171,7 +175,11 @@ func (t Task) protectBlocker(seen observation) []Blocker {
 	if seen.Tree == "" && request != nil {
 		changes = request.Changes
 	}
-	switch files := text.List(paths(changes), 5); {
+	files := text.List(paths(changes), 5)
+	if slices.ContainsFunc(changes, func(c Change) bool { return c.ID == unseenByChecks }) {
+		files += "; a sparse checkout hid some from the checks, so widen it and verify again"
+	}
+	switch {
 	case len(changes) == 0:
 		return nil
 	case request != nil && sameFiles(request.Changes, changes):

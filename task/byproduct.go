@@ -50,14 +50,18 @@ type Footprint struct {
 // Trace calls run, and tells by-products from other changes to a work tree.
 // byProducts are those of earlier runs. It is for an adapter that has work
 // trees of its own, such as those of subtasks, so that one rule holds in them all.
-func Trace(ctx context.Context, repo Repo, byProducts []File, run func()) (f Footprint, err error) {
+func Trace(ctx context.Context, repo Repo, byProducts []File, run func()) (Footprint, error) {
+	return trace(ctx, repo, byProducts, func(Snapshot) { run() })
+}
+
+func trace(ctx context.Context, repo Repo, byProducts []File, run func(before Snapshot)) (f Footprint, err error) {
 	before, err := repo.Snapshot(ctx, byProducts)
 	if err != nil {
 		return f, err
 	}
 	intact := setOf(before.Omitted)
 	f.before, f.released = before.Tree, setOf(without(byProducts, func(file File) bool { return intact[file] }))
-	run()
+	run(before)
 	if err := f.compare(context.WithoutCancel(ctx), repo, before); err != nil {
 		return Footprint{}, err
 	}

@@ -8,7 +8,7 @@ import (
 	"sync"
 
 	"github.com/longhaul/longhaul/internal/pure/clip"
-	"github.com/longhaul/longhaul/internal/pure/coverage"
+	"github.com/longhaul/longhaul/internal/pure/testoutput"
 	"github.com/longhaul/longhaul/internal/pure/text"
 )
 
@@ -18,7 +18,7 @@ const (
 	outputTail = 6000
 )
 
-// A checkRun runs commands in the directory, and with the timeout, that a step defines.
+// A checkRun runs commands for a step.
 type checkRun struct {
 	*call
 	step      Step
@@ -26,47 +26,60 @@ type checkRun struct {
 	// root is a copy of the work tree, or empty for the task's own.
 	root     string
 	progress func(Progress)
+	// before, if set, is given the content that a run in the work tree begins with.
+	before func(Snapshot)
+	// between, if set, is called after each command but the last.
+	between func()
 }
 
 // all runs every command, even after one fails. An error cuts the results short.
-func (r checkRun) all(ctx context.Context, scripts []string) (results []CheckResult, err error) {
-	command, err := r.command()
-	if err != nil {
-		return nil, err
-	}
+func (r checkRun) all(ctx context.Context, scripts []script) (results []CheckResult, err error) {
 	for i, script := range scripts {
-		if r.progress != nil {
-			r.progress(Progress{StepID: r.step.ID, Command: script, Done: i, Total: len(scripts)})
+		command, err := r.command(script)
+		if err != nil {
+			return results, err
 		}
-		command.Script = script
+		if i > 0 && r.between != nil {
+			r.between()
+		}
+		if r.progress != nil {
+			r.progress(Progress{StepID: r.step.ID, Command: script.source, Done: i, Total: len(scripts)})
+		}
 		result, err := r.one(ctx, command)
 		if err != nil {
 			return results, err
 		}
+		result.Advisory = script.advisory
 		results = append(results, result)
 	}
 	return results, nil
 }
 
-// command returns all of a [Command] but its script and output.
-func (r checkRun) command() (Command, error) {
-	dir, err := relativeDir(r.repo.Dir(), r.step.Verification.Dir)
+// command returns all of a [Command] but its output.
+func (r checkRun) command(s script) (Command, error) {
+	dir, err := relativeDir(r.repo.Dir(), s.of.Dir)
 	if err != nil {
 		return Command{}, invalidf("%w", err).then(ActionAmend)
 	}
 	return Command{
-		TaskID: r.id, StepID: r.step.ID, SubtaskID: r.subtaskID,
-		Root: cmp.Or(r.root, r.repo.Dir()), Dir: dir, Timeout: r.step.Verification.timeout(),
+		TaskID: r.id, StepID: r.step.ID, SubtaskID: r.subtaskID, Strict: r.task.strict(),
+		Script: s.source, Root: cmp.Or(r.root, r.repo.Dir()), Dir: dir, Timeout: s.of.timeout(),
 	}, nil
 }
 
 func (r checkRun) one(ctx context.Context, command Command) (CheckResult, error) {
 	stdout, stderr := clip.New(outputHead, outputTail), clip.New(outputHead, outputTail)
-	var outScan, errScan coverage.Scanner
+	var outScan, errScan testoutput.Scanner
 	live := r.liveOutput(ctx, command)
 	command.Stdout, command.Stderr = io.MultiWriter(stdout, &outScan, live), io.MultiWriter(stderr, &errScan, live)
 	exit, err := r.runner.Run(ctx, command)
-	result := CheckResult{Command: command.Script, ExitCode: exit.Code, TimedOut: exit.TimedOut, Stdout: stdout.String(), Stderr: stderr.String()}
+	result := CheckResult{
+		Command: command.Script, ExitCode: exit.Code, TimedOut: exit.TimedOut, NoTests: testoutput.RanNoTests(&outScan, &errScan),
+		Stdout: text.StripEscapes(stdout.String()), Stderr: text.StripEscapes(stderr.String()),
+	}
+	if outScan.OnlyShares() {
+		r.warnf("with -coverpkg each package's figure is only its share; for the total, add -coverprofile=c.out && go tool cover -func=c.out")
+	}
 	return result.withCoverage(&errScan).withCoverage(&outScan), err
 }
 
@@ -96,20 +109,42 @@ func (w *serialWriter) Write(p []byte) (int, error) {
 type workTreeRun struct {
 	footprint Footprint
 	results   []CheckResult
+	// swapped names files that differed while a later command ran, and were then put back.
+	swapped []string
 	// err says why the run was cut short. It still leaves by-products, which must not become content.
 	err error
 }
 
 // inWorkTree is all, with a record of what the commands did to the task's files.
-func (r checkRun) inWorkTree(ctx context.Context, scripts []string) (run workTreeRun, err error) {
-	if _, err := r.command(); err != nil {
-		return run, err
+func (r checkRun) inWorkTree(ctx context.Context, scripts []script) (run workTreeRun, err error) {
+	var before Snapshot
+	var betweenErr error
+	r.between = func() {
+		changed, err := changedSince(ctx, r.repo, before)
+		run.swapped, betweenErr = append(run.swapped, changed...), cmp.Or(betweenErr, err)
 	}
-	run.footprint, err = Trace(ctx, r.repo, r.task.byProductFiles(), func() { run.results, run.err = r.all(ctx, scripts) })
+	run.footprint, err = trace(ctx, r.repo, r.task.byProductFiles(), func(s Snapshot) {
+		before = s
+		if r.before != nil {
+			r.before(s)
+		}
+		run.results, run.err = r.all(ctx, scripts)
+	})
+	run.err = cmp.Or(run.err, betweenErr)
 	if err != nil {
 		return run, cmp.Or(run.err, err)
 	}
 	return run, nil
+}
+
+// changedSince names the files of a snapshot that have been edited or removed.
+func changedSince(ctx context.Context, repo Repo, before Snapshot) ([]string, error) {
+	now, err := repo.Snapshot(ctx, before.Omitted)
+	if err != nil || now.Tree == before.Tree {
+		return nil, err
+	}
+	changes, err := repo.Diff(ctx, before.Tree, now.Tree)
+	return paths(without(changes, func(c Change) bool { return c.Kind == Added })), err
 }
 
 // checkFailure returns a refusal that shows the first failure in results, or nil if there is none.

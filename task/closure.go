@@ -30,7 +30,10 @@ type Closure struct {
 	Checks string `json:"checks,omitempty"`
 	// Actor approved the step's gate, or waived the step for Reason.
 	Actor
-	Reason string    `json:"reason,omitempty"`
+	Reason string `json:"reason,omitempty"`
+	// Doubts says in one line why its pass may mean less than it seems, such as
+	// earlier failures on the same content. It is empty if there is no such reason.
+	Doubts string    `json:"doubts,omitempty"`
 	At     time.Time `json:"at"`
 }
 
@@ -70,14 +73,14 @@ func byAdvance(n commitText) closeFunc {
 			return pendingClosure{}, blockedBy("step "+t.StepID+" cannot close", blockers)
 		}
 		c := Closure{Outcome: Unchecked}
-		if t.Step().Verification.Required() {
+		if t.checks().required() {
 			c.Outcome, c.Checks = Proven, t.Work.Proof.Checks
 		}
 		asked := t.meta.Approvals.CommitText
 		n := commitText{Message: cmp.Or(n.Message, asked.Message), Summary: cmp.Or(n.Summary, asked.Summary)}
 		if approval := t.meta.Approvals.Approval; approval != nil && t.Step().Gate != nil {
 			c.Actor = approval.Actor
-			n.Message = cmp.Or(n.Message, approvalSubject(t.Step(), *approval))
+			n.Message = cmp.Or(n.Message, t.defaultSubject(approval.GateID))
 		}
 		return t.reserve(c, n, seen, now), nil
 	}
@@ -116,13 +119,14 @@ func byWaiver(req WaiveRequest) closeFunc {
 
 func (t Task) reserve(c Closure, n commitText, seen observation, now time.Time) pendingClosure {
 	c.PhaseID, c.StepID, c.Base, c.Fingerprint, c.At = t.PhaseID, t.StepID, t.Work.Base, seen.Tree, now
+	c.Doubts = strings.Join(t.cautions(seen), "; ")
 	return pendingClosure{
 		Closure:     c,
 		Parent:      seen.head.Commit,
 		Summary:     cmp.Or(n.Summary, listChanges(seen.changes)),
 		Artifacts:   artifactsOf(seen.changes, now),
 		IgnoreRules: seen.ignoreRules,
-		message:     closingMessage(t.ID, cmp.Or(strings.TrimSpace(n.Message), stepSubject(t.Step())), c),
+		message:     closingMessage(t.ID, cmp.Or(strings.TrimSpace(n.Message), t.defaultSubject("")), c),
 	}
 }
 
@@ -148,6 +152,9 @@ func (t Task) finishClosing(branch string, now time.Time) (Task, []Event) {
 	if r.Decision != nil {
 		t.Decisions = with(t.Decisions, *r.Decision)
 		events = append(events, t.event(now, r.Decision.event()))
+		if r.Closure.Outcome != Waived {
+			t = t.noteDecision(*r.Decision)
+		}
 	}
 	next, more := t.next()
 	events = append(events, t.event(now, Event{
@@ -158,7 +165,7 @@ func (t Task) finishClosing(branch string, now time.Time) (Task, []Event) {
 		return t.end(Completed), append(events, t.event(now, Event{Kind: EventComplete, Commit: r.Closure.Commit}))
 	}
 	t = t.enter(next, r.Closure.Commit, r.IgnoreRules)
-	if a, err := t.compare(t.meta.Amendment); err != nil || !a.continues {
+	if a, err := t.compare(t.amendment()); err != nil || !a.continues {
 		t = t.withdraw(RequestAmend)
 	}
 	return t, events

@@ -5,6 +5,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"slices"
 
 	"github.com/longhaul/longhaul/internal/format/sagfile"
 	"github.com/longhaul/longhaul/internal/pure/ident"
@@ -25,6 +26,11 @@ type document struct {
 	uncounted bool
 	// hasSideFiles is set if the task holds more than raw does.
 	hasSideFiles bool
+	// sealHolds is set if the definition is known to be the one that was sealed.
+	sealHolds bool
+	// editWarnings and editEvents tell of what was made of an edit from outside. The events are logged with the next update.
+	editWarnings []string
+	editEvents   []Event
 }
 
 // load reads a task. It returns known, without decoding, if that is still the latest.
@@ -44,7 +50,7 @@ func (c codec) load(ctx context.Context, id string, known document) (_ document,
 		return document{}, record.Warnings, err
 	}
 	warnings = c.readSideFiles(ctx, &doc)
-	return doc, append(record.Warnings, warnings...), nil
+	return doc, slices.Concat(record.Warnings, doc.editWarnings, warnings), nil
 }
 
 func errNoTask(id string) error {
@@ -101,6 +107,7 @@ func (c codec) updateTotals(ctx context.Context, doc *document) error {
 // save replaces old with t, and logs events.
 func (c codec) save(ctx context.Context, old document, t Task, events []Event) (_ document, err error) {
 	file := t.stateFile()
+	file.Longhaul.Seal, file.Longhaul.Serial = c.reseal(old, t), cmp.Or(old.file.Longhaul, &extension{}).Serial+1
 	u := Update{Summary: t.Summary(), Revision: old.revision}
 	u.Doc, err = sagfile.EncodeState(old.raw, old.file, file)
 	if err != nil {
@@ -119,7 +126,7 @@ func (c codec) save(ctx context.Context, old document, t Task, events []Event) (
 	}
 	revision, err := c.store.Save(ctx, u)
 	file.HandPhase = old.file.HandPhase
-	return document{task: t, file: file, raw: u.Doc, revision: revision}, err
+	return document{task: t, file: file, raw: u.Doc, revision: revision, sealHolds: true}, err
 }
 
 // changedSideFiles returns the readable copies that change when old becomes t.

@@ -57,7 +57,11 @@ func (c codec) export(ctx context.Context, id string) (u Update, err error) {
 		if err := c.updateTotals(ctx, &doc); err != nil {
 			return u, err
 		}
-		u.Doc, err = sagfile.EncodeState(doc.raw, doc.file, doc.task.stateFile())
+		file := doc.task.stateFile()
+		if ext := doc.file.Longhaul; ext != nil {
+			file.Longhaul.Seal, file.Longhaul.Serial = ext.Seal, ext.Serial
+		}
+		u.Doc, err = sagfile.EncodeState(doc.raw, doc.file, file)
 		if err != nil {
 			return u, err
 		}

@@ -5,7 +5,7 @@ import (
 	"slices"
 
 	"github.com/longhaul/longhaul/internal/format/sagfile"
-	"github.com/longhaul/longhaul/internal/pure/coverage"
+	"github.com/longhaul/longhaul/internal/pure/testoutput"
 	"github.com/longhaul/longhaul/methodology"
 )
 
@@ -22,7 +22,7 @@ func (t Task) extend(f stateFile) (_ Task, uncounted bool) {
 		}
 	}
 	t.Workdir, t.Branch, t.Work, t.Closures, t.meta = ext.Workdir, ext.Branch, ext.Work, ext.Closures, ext.metadata
-	t.Holder, t.Published = ext.Holder, ext.Published
+	t.Holder, t.Published, t.Notes, t.Verification, t.Policy = ext.Holder, ext.Published, ext.Notes, ext.Verification, ext.Policy
 	t.Requests = stillPending(f.PendingGates, ext.Requests)
 	t.Decisions = withActors(t.Decisions, ext.Decisions)
 	if p := ext.Pause; t.Status == Paused && p != nil && slices.Index(t.executions, p.ExecutionID) == len(t.executions)-1 {
@@ -36,7 +36,7 @@ func (t Task) extend(f stateFile) (_ Task, uncounted bool) {
 		t.Requests = without(t.Requests, func(r Request) bool { return !r.AskedAt.IsZero() })
 	}
 	if t.request(RequestAmend) == nil {
-		t.meta.Amendment = nil
+		t = t.withdraw(RequestAmend)
 	}
 	t = t.adoptMethod(f.Method, moved)
 	last := f.Method.LastVerification
@@ -45,6 +45,23 @@ func (t Task) extend(f stateFile) (_ Task, uncounted bool) {
 		t = t.adoptFailure(*last)
 	}
 	return t, moved || theirRun || f.Method.Progress != t.Work.Plan.progress()
+}
+
+// withoutForeignMove takes back a move or a completion that Longhaul did not make,
+// unless the task is of format 1. SagTask knows nothing of what later formats demand.
+func (t Task) withoutForeignMove(ext *extension) (_ Task, warnings []string) {
+	if ext == nil || ext.Format < 2 {
+		return t, nil
+	}
+	ours := t
+	ours.PhaseID, ours.StepID = ext.Position.PhaseID, ext.Position.StepID
+	if t.Status == Completed && !slices.ContainsFunc(ext.Closures, func(c Closure) bool { return c.StepID == ours.StepID }) {
+		ours.Status = Active
+	}
+	if ours.key() == t.key() && ours.Status == t.Status {
+		return t, nil
+	}
+	return ours, []string{"task " + t.ID + " was moved on outside Longhaul; it has checks of its own or a policy, so it stays at step " + ours.StepID}
 }
 
 // stillPending returns the request for each id. One that only the file's
@@ -63,7 +80,7 @@ func withActors(all, ours []Decision) []Decision {
 	for i := range all {
 		d := &all[i]
 		if j := slices.IndexFunc(ours, func(o Decision) bool { return o.GateID == d.GateID && o.At.Equal(d.At) }); j >= 0 {
-			d.Actor, d.StepID, d.Fingerprint = ours[j].Actor, ours[j].StepID, ours[j].Fingerprint
+			d.Actor, d.StepID, d.Fingerprint, d.Choice = ours[j].Actor, ours[j].StepID, ours[j].Fingerprint, ours[j].Choice
 			ours = ours[j+1:]
 		}
 	}
@@ -90,18 +107,22 @@ func (t Task) adoptMethod(m sagfile.MethodState, moved bool) Task {
 }
 
 // adoptFailure keeps a run by SagTask if it failed this step's commands. A pass
-// names no content, so it is no proof.
+// names no content, so it is no proof, but it does outdate an earlier failure.
 func (t Task) adoptFailure(run sagfile.Verification) Task {
 	check := t.Step().Verification
 	p := Proof{StepID: t.StepID, Checks: check.digest(), StartedAt: run.At.Time}
 	p.Results = convert(run.Results, func(r sagfile.Result) CheckResult {
 		result := CheckResult{Command: string(r.Command), ExitCode: r.ExitCode, Stdout: string(r.Stdout), Stderr: string(r.Stderr)}
-		var scanner coverage.Scanner
+		var scanner testoutput.Scanner
 		_, _ = scanner.Write([]byte(r.Stdout)) // it never fails
 		return result.withCoverage(&scanner)
 	})
-	if !p.Passed() && slices.EqualFunc(p.Results, check.Commands, func(r CheckResult, command string) bool { return r.Command == command }) {
+	switch {
+	case !slices.EqualFunc(p.Results, check.Commands, func(r CheckResult, command string) bool { return r.Command == command }):
+	case !p.Passed():
 		t.Work.Proof = p.stored()
+	case t.Work.Proof != nil && t.Work.Proof.Failure() != nil:
+		t.Work.Proof = nil
 	}
 	return t
 }

@@ -31,7 +31,23 @@ type extension struct {
 	Decisions []Decision `json:"decisions,omitempty"`
 	Closures  []Closure  `json:"closures,omitempty"`
 	Pause     *Pause     `json:"pause,omitempty"`
+	Notes     []Note     `json:"notes,omitempty"`
+	// Verification and Policy make it format 2.
+	Verification Verification `json:"verification,omitzero"`
+	Policy       *Policy      `json:"policy,omitempty"`
+	Seal         seal         `json:"seal,omitzero"`
+	// Serial counts the updates, so that a store can tell an old state from a new edit.
+	Serial int `json:"serial,omitempty"`
 	metadata
+}
+
+// format is the lowest that holds all of t, so that the first release opens
+// every task that it can work on safely, and no other.
+func (t Task) format() int {
+	if len(t.sharedVerifications()) > 0 || t.meta.AmendedChecks != nil {
+		return 2
+	}
+	return 1
 }
 
 func decode(id string, record Record) (document, error) {
@@ -43,7 +59,9 @@ func decode(id string, record Record) (document, error) {
 		return document{}, Errorf(ErrCorrupt, "the state of task %s cannot be read: %w; mend the file or restore it from a backup", id, err)
 	}
 	doc := document{task: sharedFields(id, file), file: file, raw: record.Doc, revision: record.Revision}
+	doc.task, doc.editWarnings = doc.task.withoutForeignMove(file.Longhaul)
 	doc.task, doc.uncounted = doc.task.extend(file)
+	doc.checkSeal()
 	return doc, nil
 }
 
@@ -115,10 +133,11 @@ func (t Task) stateFile() stateFile {
 			return sagfile.Artifact{Path: sagfile.Text(a.Path), Summary: sagfile.Text(a.Summary), GeneratedAt: sagfile.At(a.GeneratedAt), Source: sagfile.Text(a.Source)}
 		})),
 		Longhaul: &extension{
-			Versioned: sagfile.Versioned{Format: sagfile.Format},
+			Versioned: sagfile.Versioned{Format: t.format()},
 			Workdir:   t.Workdir, Branch: t.Branch, Holder: t.Holder, Published: t.Published, Position: t.key(), Work: t.Work, Requests: t.Requests,
 			Decisions: without(t.Decisions, func(d Decision) bool { return d.StepID == "" }),
 			Closures:  t.Closures, Pause: t.Pause, metadata: t.meta,
+			Notes: t.Notes, Verification: t.Verification, Policy: t.Policy,
 		},
 	}
 }

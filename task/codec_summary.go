@@ -4,6 +4,7 @@ import (
 	"cmp"
 
 	"github.com/longhaul/longhaul/internal/format/sagfile"
+	"github.com/longhaul/longhaul/task/internal/tally"
 )
 
 // An outline is as much of a stored task as its summary needs.
@@ -18,8 +19,12 @@ type (
 	}
 	outlineExtension struct {
 		sagfile.Versioned
-		Workdir string `json:"workdir"`
-		Holder  string `json:"holder"`
+		Workdir  string    `json:"workdir"`
+		Holder   string    `json:"holder"`
+		Position tally.Key `json:"position"`
+		Closures []struct {
+			StepID string `json:"step"`
+		} `json:"closures"`
 	}
 )
 
@@ -39,5 +44,10 @@ func Summarize(id string, doc []byte) (Summary, error) {
 		Name: f.Name, Status: f.Status, UpdatedAt: f.UpdatedAt, Phases: phases, PhaseID: f.PhaseID, HandPhase: f.HandPhase, StepID: f.StepID,
 	})
 	t.Workdir, t.Holder = ext.Workdir, ext.Holder
+	ours := extension{Versioned: ext.Versioned, Position: ext.Position}
+	for _, c := range ext.Closures {
+		ours.Closures = append(ours.Closures, Closure{StepID: c.StepID})
+	}
+	t, _ = t.withoutForeignMove(&ours)
 	return t.Summary(), nil
 }

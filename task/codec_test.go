@@ -3,6 +3,7 @@ package task_test
 import (
 	"context"
 	"maps"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -105,4 +106,14 @@ func TestATaskOfSagTasksIsTakenOverWithItsPlanAndItsFailure(t *testing.T) {
 	_, err = tasks.Pause(t.Context(), task.PauseRequest{TaskID: "t", Reason: "for the night"})
 	require.NoError(t, err)
 	assert.Contains(t, strings.Join(slices.Collect(maps.Values(store.files)), ""), "for the night")
+}
+
+func TestAPassBySagTaskOutdatesOurFailureAndProvesNothing(t *testing.T) {
+	f := start(t, checked("a"))
+	f.verify(tasktest.Reply{ExitCode: 1})
+	record, err := f.store.Load(f.ctx, "t")
+	require.NoError(t, err)
+	theirs := regexp.MustCompile(`(?s)"last_verification": \{.*?\]\s*\}`).Find(record.Doc)
+	f.editDocument(string(theirs), `"last_verification": {"passed": true, "timestamp": "2031-01-01T00:00:00Z", "results": [{"command": "test", "exit_code": 0}]}`)
+	assert.Equal(t, []task.BlockerKind{task.BlockUnverified}, f.blockers())
 }

@@ -1,7 +1,6 @@
 package task
 
 import (
-	"cmp"
 	"fmt"
 	"strings"
 
@@ -10,12 +9,17 @@ import (
 
 const trailerPrefix = "Longhaul-"
 
-func stepSubject(step Step) string {
-	return text.Brief(fmt.Sprintf("WIP: [%s] %s", step.ID, step.Name), 200)
-}
-
-func approvalSubject(step Step, d Decision) string {
-	return text.Brief(fmt.Sprintf("[Gate %s] Approved: %s", d.GateID, cmp.Or(text.Line(d.Comment), step.Name)), 200)
+// defaultSubject is for the current step's commit. gateID is set if a person has approved it.
+func (t Task) defaultSubject(gateID string) string {
+	step := t.Step()
+	subject := fmt.Sprintf("WIP: [%s] %s", step.ID, step.Name)
+	switch {
+	case t.Policy != nil && !text.Blank(t.Policy.CommitSubject):
+		subject = strings.NewReplacer("{task}", t.ID, "{step}", step.ID, "{name}", step.Name).Replace(t.Policy.CommitSubject)
+	case gateID != "":
+		subject = fmt.Sprintf("[Gate %s] Approved: %s", gateID, step.Name)
+	}
+	return text.Brief(subject, 200)
 }
 
 // plainMessage makes a commit message of a caller's text. It quotes each line
@@ -43,6 +47,9 @@ func trailers(taskID string, c Closure) []string {
 	add("Step", c.PhaseID+"/"+c.StepID)
 	add("Fingerprint", c.Fingerprint)
 	add("Checks", string(c.Outcome)+" "+c.Checks)
+	if c.Doubts != "" {
+		add("Doubts", c.Doubts)
+	}
 	switch {
 	case c.Outcome == Waived:
 		add("Waived-By", c.Who())

@@ -3,6 +3,7 @@ package task
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"slices"
 	"time"
 
@@ -91,6 +92,8 @@ type RunRequest struct {
 	// Root is the root of the copy.
 	Root     string
 	Commands []string
+	// Setup runs the setup commands of the step, the task and the policy first.
+	Setup bool
 	// Refusal starts the message of the error for a command that fails.
 	Refusal string
 	// Progress, if set, is called before each command.
@@ -105,7 +108,12 @@ func (co Coordinator) Run(ctx context.Context, req RunRequest) (results []CheckR
 		if err != nil {
 			return err
 		}
-		results, err = checkRun{c, c.task.Step(), req.SubtaskID, req.Root, req.Progress}.all(ctx, req.Commands)
+		step := c.task.Step()
+		scripts := step.Verification.scripts(req.Commands)
+		if req.Setup {
+			scripts = append(c.task.checks().setup(), scripts...)
+		}
+		results, err = checkRun{call: c, step: step, subtaskID: req.SubtaskID, root: req.Root, progress: req.Progress}.all(ctx, scripts)
 		return cmp.Or(err, checkFailure(req.Refusal, results))
 	})
 	return results, err
@@ -184,23 +192,28 @@ func (co Coordinator) FinishMerge(
 			return err
 		}
 		ctx := context.WithoutCancel(ctx)
-		warnOfMerged(ctx, c, req.SubtaskID, head)
+		if err := judgeMerged(ctx, c, req, head); err != nil {
+			return err
+		}
 		return recordReport(ctx, c, req, c.task.Work.Plan.Subtasks[i], &res)
 	}, "the subtask is merged")
 	return res, moved, err
 }
 
-// warnOfMerged looks at what a merge has brought. That stands, whatever fails here.
-func warnOfMerged(ctx context.Context, c *call, subtaskID string, before Head) {
-	after, err := c.repo.Head(ctx)
-	if err != nil {
-		return
+// judgeMerged looks at what a merge has brought. It refuses only one that brought nothing.
+func judgeMerged(ctx context.Context, c *call, req UpdateSubtaskRequest, before Head) error {
+	after, _ := c.repo.Head(ctx) // the merge stands, whatever fails here
+	if after.Tree != before.Tree {
+		changes, _ := c.repo.Diff(ctx, before.Tree, after.Tree)
+		warnOfCommittedRisks(ctx, c, changes)
+		return nil
 	}
-	if after.Tree == before.Tree {
-		c.warnf("the worktree of subtask %s brought no change; if there was work to do, it may have been done in %s or another directory, or in files that git ignores", subtaskID, c.repo.Dir())
+	doubt := fmt.Sprintf("the worktree of subtask %s brought no change; if there was work to do, it may have been done in %s or another directory, or in files that git ignores", req.SubtaskID, c.repo.Dir())
+	if c.task.strict() && text.Blank(req.Report) {
+		return Errorf(ErrBlocked, "%s. If no change was needed, report done again and say why", doubt).then(ActionPlanUpdate)
 	}
-	changes, _ := c.repo.Diff(ctx, before.Tree, after.Tree)
-	warnOfCommittedRisks(ctx, c, changes)
+	c.warnf("%s", doubt)
+	return nil
 }
 
 // Submit records a [Submission] for the step with the given id, which must be the current one.

@@ -76,6 +76,8 @@ func (v Verification) Required() bool {
 	return len(v.Commands) > 0 && (v.MustPass == nil || *v.MustPass)
 }
 
+func (v Verification) empty() bool { return len(v.Commands)+len(v.Protect)+len(v.Setup) == 0 }
+
 func (v Verification) timeout() time.Duration {
 	return cmp.Or(time.Duration(v.TimeoutSeconds)*time.Second, defaultTimeout)
 }

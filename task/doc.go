@@ -12,6 +12,10 @@
 // commits exactly those files, and only while the fingerprint and the commands
 // are unchanged. Otherwise it refuses with every [Blocker] at once.
 //
+// A later step can break what an earlier one proved. So a task has a
+// [Task.Verification] of its own, and a repository can have a [Policy]; the
+// commands of both must pass on the final content.
+//
 // # Decisions
 //
 // A [Gate], a change to a protected file, and an amendment that asks less of

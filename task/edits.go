@@ -36,6 +36,21 @@ func (e edits) loosening() []string {
 	return edits(without(e, func(one edit) bool { return !one.loosens })).descriptions()
 }
 
+// taskEdits compares what belongs to no one step.
+func taskEdits(was, now definition) edits {
+	e := checkEdits(was.Verification, now.Verification)
+	for i := range e {
+		e[i].description = "the task's verification: " + e[i].description
+	}
+	e.add(was.description != now.description, false, "the task's description changes")
+	// A person who approves the last step takes it for the end of the work.
+	if last, next := lastStepOf(was.Phases), lastStepOf(now.Phases); last.Gate != nil {
+		stays := slices.ContainsFunc(flatten(now.Phases), func(s phaseStep) bool { return s.ID == last.ID })
+		e.add(stays && next.ID != last.ID && next.Gate == nil, true, "step %s would end the task, after its final gate %s and with no gate of its own", next.ID, last.Gate.ID)
+	}
+	return e
+}
+
 func phaseEdits(before, after []Phase) edits {
 	var e edits
 	for _, was := range before {

@@ -31,6 +31,7 @@ const (
 	EventCommit          EventKind = "task_commit"
 	EventBranch          EventKind = "task_branch"
 	EventRelate          EventKind = "task_relate"
+	EventNote            EventKind = "task_note"
 	EventRules           EventKind = "task_rules"
 )
 

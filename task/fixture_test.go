@@ -25,6 +25,8 @@ type fixture struct {
 	runner    *tasktest.Runner
 	clock     *tasktest.Clock
 	events    []task.EventKind
+	// created holds the warnings of its creation.
+	created []string
 }
 
 func start(t *testing.T, steps ...task.Step) *fixture {

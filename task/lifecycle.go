@@ -27,7 +27,7 @@ const maxRelated = 32
 func newTask(req CreateRequest, holder string, now time.Time) (Task, []Event) {
 	t := Task{
 		ID: req.ID, Name: req.Name, Description: req.Description, Status: Active,
-		CreatedAt: now, Phases: req.Phases, Workdir: req.Workdir, Holder: holder,
+		CreatedAt: now, Phases: req.Phases, Verification: req.Verification, Workdir: req.Workdir, Holder: holder,
 	}
 	for _, rule := range rules.Builtin() {
 		// SagTask injects rules only into a task that has these stubs.
@@ -77,8 +77,8 @@ func (t Task) cancel(req CancelRequest, now time.Time) (Task, []Event, error) {
 
 func (t Task) end(status Status) Task {
 	t.Status, t.Pause, t.Requests = status, nil, nil
-	t.meta.Approvals, t.meta.Amendment = approvals{}, nil
-	return t
+	t.meta.Approvals = approvals{}
+	return t.withdraw(RequestAmend)
 }
 
 func (t Task) relate(id string) (Task, error) {

@@ -16,6 +16,8 @@ type observation struct {
 	// changes lead from the step's base to the snapshot.
 	changes     []Change
 	ignoreRules string
+	// risks is filled in only where a person may be asked.
+	risks risks
 	// surprises is [Preview.Surprises]. Only a preview fills it in.
 	surprises []string
 }
@@ -66,6 +68,9 @@ func observeWith(ctx context.Context, repo Repo, t Task, compare func(context.Co
 		return observation{}, cmp.Or(err, rulesErr)
 	}
 	seen.Snapshot, seen.changes, seen.surprises = p.Snapshot, p.Changes, p.Surprises
+	if t.strict() || t.Step().Gate != nil || t.protection().hasGlobs() {
+		seen.risks = risksAmong(ctx, repo, seen.changes)
+	}
 	if err != nil {
 		return seen, fmt.Errorf("%w (%s): %w; restore that commit, or have a person waive the step", errNoBase, base, err)
 	}

@@ -214,7 +214,7 @@ func (o *ownership) transferHere(ctx context.Context, take transition) error {
 			return t, nil, err
 		}
 		if !neverLeft {
-			t = t.afterTransfer(ignoreRules)
+			t = t.afterTransfer(o.machine, ignoreRules)
 		}
 		t.meta.LastHolder = ""
 		return take(t, now)

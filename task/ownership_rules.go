@@ -1,7 +1,9 @@
 package task
 
 import (
+	"cmp"
 	"fmt"
+	"maps"
 	"time"
 )
 
@@ -32,15 +34,22 @@ func (t Task) release() Task {
 }
 
 // afterTransfer drops what was true only of the work tree that the task comes from.
-// ignoreRules are those of the new one.
-func (t Task) afterTransfer(ignoreRules string) Task {
-	t.meta.Approvals.IgnoreRules = ignoreRules
+// ignoreRules are those of the new one, on machine.
+func (t Task) afterTransfer(machine, ignoreRules string) Task {
+	// A machine that the step returns to is held to the rules that it had before.
+	a := &t.meta.Approvals
+	known := map[string]string{cmp.Or(t.Holder, t.meta.LastHolder): a.IgnoreRules}
+	maps.Copy(known, a.IgnoreRulesOf)
+	a.IgnoreRules, a.IgnoreRulesOf = cmp.Or(known[machine], ignoreRules), known
+	if cmp.Or(t.Holder, t.meta.LastHolder) == machine { // its repository was lost, and this is a new one
+		a.IgnoreRules, known[machine] = ignoreRules, ignoreRules
+	}
 	if r := t.meta.Closing; r != nil {
 		t.meta.Closing = new(*r)
 		t.meta.Closing.IgnoreRules = ignoreRules
 	}
 	// From here there is no telling what the other machine's ignore rules hid from the checks.
-	if len(t.Step().Verification.Protect) > 0 {
+	if t.protection().hasGlobs() {
 		t.Work.Proof = nil
 	}
 	if t.Work.Plan == nil {
@@ -96,7 +105,7 @@ func (t Task) observeRemotely(request Request) (observation, error) {
 	case request.Kind != RequestGate:
 	case t.unowned():
 		seen.Tree = t.Published.Fingerprint
-	case proof != nil && proof.StartedAt.After(request.AskedAt):
+	case proof != nil && t.meta.Approvals.RanSinceAsked:
 		seen.Tree = proof.Fingerprint
 	case request.Fingerprint != "":
 		seen.Tree = request.Fingerprint

@@ -21,6 +21,13 @@ type Inspector interface {
 	// error matches [ErrConflict].
 	Patch(ctx context.Context, from, to string, omit []File, w io.Writer) error
 
+	// Paths returns the path of every file in a commit or tree, in byte order.
+	Paths(ctx context.Context, id string) ([]string, error)
+
+	// Watch notes the state of files in the work tree. The function that it returns
+	// names those that have been written since, even if with the same content.
+	Watch(paths []string) (written func() []string)
+
 	// Peek returns the size of a file in the work tree, and up to limit bytes of
 	// its start. It may return neither for a file that a commit would not hold
 	// as it is, such as a link or one in Git LFS.

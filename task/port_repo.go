@@ -58,7 +58,8 @@ type Repo interface {
 	Snapshot(ctx context.Context, omit []File) (Snapshot, error)
 
 	// IgnoreRules returns a digest of the ignore rules that no snapshot
-	// shows, such as .git/info/exclude. It is never empty.
+	// shows, such as .git/info/exclude, and of any other setting that makes a
+	// snapshot differ from the files, such as a filter. It is never empty.
 	IgnoreRules(ctx context.Context) (string, error)
 
 	// Diff returns how two commits or trees differ, in byte order of path. A
@@ -126,6 +127,8 @@ type Snapshot struct {
 	Tree string
 	// Omitted holds the files of omit that were left out.
 	Omitted []File
+	// Absent names files that are in Tree and not on the disk, as in a sparse checkout.
+	Absent []string
 }
 
 // A ChangeKind says what happened to a file.

@@ -2,10 +2,11 @@ package task
 
 import (
 	"fmt"
+	"reflect"
 	"slices"
 	"time"
 
-	"github.com/longhaul/longhaul/internal/pure/coverage"
+	"github.com/longhaul/longhaul/internal/pure/testoutput"
 	"github.com/longhaul/longhaul/internal/pure/text"
 	"github.com/longhaul/longhaul/methodology"
 )
@@ -24,6 +25,16 @@ type Proof struct {
 	// Disturbed names files that changed while the commands ran, other than
 	// by-products. With any, the run proves nothing.
 	Disturbed []string `json:"disturbed,omitempty"`
+	// Rewritten names files that a command wrote and then left as they were, so
+	// that the check may have seen other content.
+	Rewritten []string `json:"rewritten,omitempty"`
+	// Unseen names files of that content which were not on the disk, as in a
+	// sparse checkout, protected ones first.
+	Unseen []string `json:"unseen,omitempty"`
+	// IgnoreRules is [Repo.IgnoreRules] during the run, in a step with protected files.
+	IgnoreRules string `json:"ignore_rules,omitempty"`
+	// Interrupted is set if some command could not be run. Such a run is not recorded.
+	Interrupted bool `json:"interrupted,omitempty"`
 }
 
 // A CheckResult is the outcome of one command.
@@ -31,6 +42,10 @@ type CheckResult struct {
 	Command  string `json:"command"`
 	ExitCode int    `json:"exit_code"`
 	TimedOut bool   `json:"timed_out,omitempty"`
+	// NoTests is set if the output says that the command ran no test.
+	NoTests bool `json:"no_tests,omitempty"`
+	// Advisory is set if must_pass is false for this command, and true for another of the run.
+	Advisory bool `json:"advisory,omitempty"`
 	// Stdout and Stderr keep the start and the end. A stored proof keeps only
 	// the last lines of a command that failed.
 	Stdout string `json:"stdout"`
@@ -46,7 +61,7 @@ type CheckResult struct {
 func (r CheckResult) Passed() bool { return r.ExitCode == 0 && !r.TimedOut }
 
 // withCoverage takes the figure that a scanner found, if it found one.
-func (r CheckResult) withCoverage(s *coverage.Scanner) CheckResult {
+func (r CheckResult) withCoverage(s *testoutput.Scanner) CheckResult {
 	if reading, found := s.Reading(); found {
 		r.Coverage, r.LowestOf = &reading.Percent, reading.LowestOf
 	}
@@ -56,7 +71,7 @@ func (r CheckResult) withCoverage(s *coverage.Scanner) CheckResult {
 // testFailed tells a failing test from a command that never got to judge.
 func (r CheckResult) testFailed() bool {
 	const cannotExecute, notFound = 126, 127
-	return !r.TimedOut && r.ExitCode > 0 && r.ExitCode != cannotExecute && r.ExitCode != notFound
+	return !r.TimedOut && !r.NoTests && r.ExitCode > 0 && r.ExitCode != cannotExecute && r.ExitCode != notFound
 }
 
 // String says in one line how the command ended.
@@ -65,6 +80,10 @@ func (r CheckResult) String() string {
 	switch {
 	case r.TimedOut:
 		return command + " timed out"
+	case r.NoTests && r.Passed():
+		return command + " passed, but ran no tests"
+	case r.NoTests:
+		return fmt.Sprintf("%s ran no tests and exited %d", command, r.ExitCode)
 	case r.Passed():
 		return command + " passed"
 	}
@@ -72,13 +91,13 @@ func (r CheckResult) String() string {
 }
 
 // Passed reports whether every command succeeded on content that held still.
-func (p Proof) Passed() bool { return len(p.Disturbed) == 0 && p.Failure() == nil }
+func (p Proof) Passed() bool { return !p.Interrupted && len(p.Disturbed) == 0 && p.Failure() == nil }
 
-// Failure returns the first command that failed, or nil.
+// Failure returns the first command that failed and is not advisory, or nil.
 func (p Proof) Failure() *CheckResult { return firstFailure(p.Results) }
 
 func firstFailure(results []CheckResult) *CheckResult {
-	if i := slices.IndexFunc(results, func(r CheckResult) bool { return !r.Passed() }); i >= 0 {
+	if i := slices.IndexFunc(results, func(r CheckResult) bool { return !r.Passed() && !r.Advisory }); i >= 0 {
 		return &results[i]
 	}
 	return nil
@@ -117,12 +136,15 @@ func (p Proof) stored() *Proof {
 		}
 		r.Stdout, r.Stderr = text.Tail(r.Stdout, storedOutput), text.Tail(r.Stderr, storedOutput)
 	}
-	p.Disturbed = p.Disturbed[:min(len(p.Disturbed), storedPaths)]
+	for _, names := range []*[]string{&p.Disturbed, &p.Rewritten, &p.Unseen} {
+		*names = (*names)[:min(len(*names), storedPaths)]
+	}
 	return &p
 }
 
-// recordProof notes a finished run of the current step's checks.
-func (t Task) recordProof(p Proof, now time.Time) (Task, []Event) {
+// recordProof notes a finished run of the current step's checks. earlier is the
+// proof that was on record when the run began.
+func (t Task) recordProof(p Proof, earlier *Proof, now time.Time) (Task, []Event) {
 	var events []Event
 	enforced := p.coverage()
 	for i, r := range p.Results {
@@ -134,10 +156,13 @@ func (t Task) recordProof(p Proof, now time.Time) (Task, []Event) {
 			Kind: EventVerify, Command: r.Command, ExitCode: &r.ExitCode, Passed: new(r.Passed()), Coverage: r.Coverage,
 		}))
 	}
-	if t.Work.Proof != nil && t.Work.Proof.outranks(p) {
+	t = t.countRun(p)
+	// A run that is out of date as it ends must not displace one that has overtaken it.
+	overtaken := !reflect.DeepEqual(t.Work.Proof, earlier) && t.Work.Proof != nil
+	if overtaken && (len(p.Disturbed) > 0 || p.Checks != t.checks().digest()) {
 		return t, events
 	}
-	t.Work.Proof = p.stored()
+	t.Work.Proof, t.meta.Approvals.RanSinceAsked = p.stored(), true
 	if method := t.Step().Methodology; method.Type == methodology.TDD {
 		tdd := &t.Work.Method.TDD
 		switch {
@@ -150,11 +175,4 @@ func (t Task) recordProof(p Proof, now time.Time) (Task, []Event) {
 		}
 	}
 	return t, events
-}
-
-// outranks reports whether p must survive a slow run that began before it. It
-// need not if that run checked the very same thing, and may have caught a flake.
-func (p Proof) outranks(slow Proof) bool {
-	sameThing := slow.Fingerprint == p.Fingerprint && slow.Checks == p.Checks && len(slow.Disturbed) == 0
-	return p.StartedAt.After(slow.StartedAt) && !sameThing
 }

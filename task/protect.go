@@ -1,8 +1,11 @@
 package task
 
 import (
+	"cmp"
+	"context"
 	"path"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/longhaul/longhaul/internal/pure/glob"
@@ -12,14 +15,35 @@ import (
 // hiddenIgnoreRules stands in a list of files for [Repo.IgnoreRules].
 const hiddenIgnoreRules = "(ignore rules outside the commit, such as .git/info/exclude)"
 
+// A protection is the files that a step may change only with a person's approval.
+type protection struct {
+	globs  []glob.Pattern
+	strict bool
+}
+
+func (t Task) protection() protection {
+	return protection{strict: t.strict(), globs: convert(t.protectedGlobs(t.Step()), func(source string) glob.Pattern {
+		pattern, _ := glob.Compile(source) // a task with a bad glob is not workable
+		return pattern
+	})}
+}
+
+func (p protection) hasGlobs() bool { return len(p.globs) > 0 }
+
+// covers includes the ignore rules, by which a file that matches could be hidden.
+func (p protection) covers(name string) bool {
+	return p.strict && strings.EqualFold(name, PolicyFile) || p.hasGlobs() && path.Base(name) == ".gitignore" ||
+		slices.ContainsFunc(p.globs, func(g glob.Pattern) bool { return g.Match(name) })
+}
+
+// unseenByChecks is the ID of a protected file that was not on the disk when the checks ran.
+const unseenByChecks = "unseen"
+
 // unapproved returns the changes to protected files that no person has allowed.
+// In a strict task, a risky file is one too.
 func (t Task) unapproved(seen observation) []Change {
-	var patterns []glob.Pattern
-	for _, protect := range t.Step().Verification.Protect {
-		pattern, _ := glob.Compile(protect) // a task with a bad glob is not workable
-		patterns = append(patterns, pattern)
-	}
-	if len(patterns) == 0 || seen.Tree == "" {
+	protected := t.protection()
+	if !protected.hasGlobs() && !protected.strict || seen.Tree == "" {
 		return nil
 	}
 	changes := slices.Clone(seen.changes)
@@ -30,14 +54,43 @@ func (t Task) unapproved(seen observation) []Change {
 			changes = append(changes, Change{File: b.File, Kind: Added})
 		}
 	}
+	proof := cmp.Or(t.Work.Proof, &Proof{})
+	for _, name := range proof.Unseen {
+		changes = append(changes, Change{File: File{Path: name, ID: unseenByChecks}, Kind: Deleted})
+	}
 	changes = slices.DeleteFunc(changes, func(c Change) bool {
-		return path.Base(c.Path) != ".gitignore" && !slices.ContainsFunc(patterns, func(p glob.Pattern) bool { return p.Match(c.Path) })
+		return !protected.covers(c.Path) && (!protected.strict || seen.risks[c.Path] == "")
 	})
-	if was := t.meta.Approvals.IgnoreRules; was != "" && was != seen.ignoreRules {
-		changes = append(changes, Change{File: File{Path: hiddenIgnoreRules, ID: seen.ignoreRules}, Kind: Modified})
+	// Rules that held only while the checks ran count as much as those that hold now.
+	for _, rules := range slices.Compact([]string{seen.ignoreRules, cmp.Or(proof.IgnoreRules, seen.ignoreRules)}) {
+		if was := t.meta.Approvals.IgnoreRules; protected.hasGlobs() && was != "" && was != rules {
+			changes = append(changes, Change{File: File{Path: hiddenIgnoreRules, ID: rules}, Kind: Modified})
+		}
 	}
 	allowed := setOf(t.meta.Approvals.Allowed)
 	return slices.DeleteFunc(changes, func(c Change) bool { return allowed[c.File] })
+}
+
+// warnOfIdleGlobs names the current step's own globs that match no file of its
+// base, since a slip in one protects nothing. The task's are named on the first step.
+func warnOfIdleGlobs(ctx context.Context, c *call) {
+	t := c.task
+	inspector, ok := c.repo.(Inspector)
+	globs := t.Step().Verification.Protect
+	if len(t.Closures) == 0 {
+		globs = t.protectedGlobs(t.Step())
+	}
+	if !ok || len(globs) == 0 || t.Status.Finished() {
+		return
+	}
+	names, err := inspector.Paths(ctx, t.Work.Base)
+	idle := without(globs, func(source string) bool {
+		pattern, _ := glob.Compile(source) // a task with a bad glob is not workable
+		return slices.ContainsFunc(names, pattern.Match)
+	})
+	if err == nil && len(idle) > 0 {
+		c.warnf("in step %s no file matches the protect glob %s, so it only stops new ones; globs start at the root of the work tree, whatever cwd is", t.StepID, text.List(idle, 5))
+	}
 }
 
 // askProtect brings the protect request into line with the work tree. Other
@@ -55,6 +108,7 @@ func (t Task) askProtect(seen observation, now time.Time) (Task, []Event) {
 		Question: "Allow the changes to " + text.List(paths(changes), 5) + "?",
 		Summary:  summarize(changes),
 		Changes:  changes,
+		Cautions: slices.Concat(seen.risks.cautions(), t.cautions(seen)),
 	}, now)
 	t.meta.Approvals.ProtectTree, t.meta.Approvals.ProtectID = seen.Tree, t.request(RequestProtect).ID
 	return t, events

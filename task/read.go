@@ -3,6 +3,8 @@ package task
 import (
 	"context"
 	"errors"
+	"maps"
+	"slices"
 
 	"github.com/longhaul/longhaul/methodology"
 )
@@ -30,6 +32,8 @@ type StatusResult struct {
 	// have that tree: a read stores nothing.
 	Fingerprint string
 	Changes     []Change
+	// Uncommitted names the files in which that content differs from HEAD.
+	Uncommitted []string
 
 	// protected holds the present changes that a person would have to allow.
 	protected []Change
@@ -84,6 +88,7 @@ func readStatus(ctx context.Context, c *call, res *StatusResult) error {
 		if err != nil || t.Work.Base == "" {
 			return err
 		}
+		res.Uncommitted = uncommitted(ctx, c, seen)
 		c.warnIfRewound(ctx, seen.head)
 		return t.checkOnBranch(seen.head)
 	})
@@ -95,4 +100,24 @@ func readStatus(ctx context.Context, c *call, res *StatusResult) error {
 	warnOfRisks(ctx, c, seen.changes)
 	res.Blockers, res.Fingerprint, res.Changes, res.protected = t.blockers(seen), seen.Tree, seen.changes, t.unapproved(seen)
 	return ctx.Err()
+}
+
+// uncommitted needs no second look at the work tree: a file is committed if HEAD has changed it in the same way.
+func uncommitted(ctx context.Context, c *call, seen observation) []string {
+	if seen.Tree == seen.head.Tree {
+		return nil
+	}
+	committed, _ := c.repo.Diff(ctx, c.task.Work.Base, seen.head.Commit) // the preview has just read that base
+	inHead := map[string]File{}
+	for _, change := range committed {
+		inHead[change.Path] = change.File
+	}
+	var names []string
+	for _, change := range seen.changes {
+		if inHead[change.Path] != change.File {
+			names = append(names, change.Path)
+		}
+		delete(inHead, change.Path)
+	}
+	return slices.Sorted(slices.Values(slices.AppendSeq(names, maps.Keys(inHead))))
 }

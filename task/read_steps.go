@@ -17,6 +17,8 @@ const (
 	StepUpcoming StepState = "upcoming"
 	StepCurrent  StepState = "current" // also the one at which a task was cancelled
 	StepClosed   StepState = "closed"
+	// StepBypassed had checks or a gate, and the task was moved past it outside Longhaul.
+	StepBypassed StepState = "bypassed"
 )
 
 // A StepStatus is a step with its place in the task.
@@ -42,6 +44,9 @@ func (t Task) Steps() []StepStatus {
 		switch {
 		case i < current, i == current && t.Status == Completed:
 			statuses[i].State, statuses[i].Closure = StepClosed, closures[s.ID]
+			if closures[s.ID] == nil && i >= t.meta.Inherited && t.needsClosure(s.Step) {
+				statuses[i].State = StepBypassed
+			}
 		case i == current:
 			statuses[i].State = StepCurrent
 		}

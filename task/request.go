@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -34,7 +35,12 @@ type Request struct {
 	Summary string   `json:"summary,omitempty"`
 	Changes []Change `json:"changes,omitempty"`
 	// Edits lists all that an amendment would change.
-	Edits   []string  `json:"edits,omitempty"`
+	Edits []string `json:"edits,omitempty"`
+	// Cautions are reasons to look twice, such as failed runs on the same content,
+	// a run with no tests, or a risky file. Show them with the question.
+	Cautions []string `json:"cautions,omitempty"`
+	// Account is what the agent says that it did. Nothing has checked it.
+	Account string    `json:"account,omitempty"`
 	AskedAt time.Time `json:"asked_at"`
 }
 
@@ -73,6 +79,8 @@ type Decision struct {
 	GateID  string  `json:"gate_id"`
 	Verdict Verdict `json:"decision"`
 	Comment string  `json:"comment"`
+	// Choice is the one of the gate's choices that the person picked, if any.
+	Choice string `json:"choice,omitempty"`
 	Actor
 	StepID      string    `json:"step,omitempty"`
 	Fingerprint string    `json:"fingerprint,omitempty"`
@@ -91,7 +99,7 @@ func (t Task) request(kind RequestKind) *Request {
 func (t Task) withdraw(kind RequestKind) Task {
 	t.Requests = without(t.Requests, func(r Request) bool { return r.Kind == kind })
 	if kind == RequestAmend {
-		t.meta.Amendment = nil
+		t.meta.Amendment, t.meta.AmendedChecks, t.meta.AmendedDescription = nil, nil, ""
 	}
 	return t
 }
@@ -104,17 +112,20 @@ func (t Task) ask(r Request, now time.Time) (Task, []Event) {
 	}
 	r.AskedAt = now
 	t = t.withdraw(r.Kind)
-	t.Requests = with(t.Requests, r)
+	t.Requests = with(t.Requests, t.withRefusalCaution(r))
 	return t, []Event{t.event(now, Event{Kind: EventRequest, GateID: r.ID, Question: r.Question})}
 }
 
 // gateRequest is the current step's gate as a question about the content that was seen.
 func (t Task) gateRequest(seen observation) Request {
 	gate := t.Step().Gate
-	return Request{
+	said := t.meta.Approvals.CommitText
+	account := cmp.Or(said.Summary, cmp.Or(t.Work.Submission, &Submission{}).Summary, said.Message)
+	return t.withRefusalCaution(Request{
+		Cautions: slices.Concat(t.cautions(seen), seen.risks.cautions()), Account: text.Brief(account, storedOutput),
 		ID: gate.ID, Kind: RequestGate, Question: gate.Question, Choices: gate.Choices,
 		Fingerprint: seen.Tree, Summary: summarize(seen.changes), Changes: seen.changes[:min(len(seen.changes), maxShownChanges)],
-	}
+	})
 }
 
 // askWhatBlocks records the requests that follow from a refused advance.
@@ -123,12 +134,35 @@ func (t Task) askWhatBlocks(seen observation, n commitText, now time.Time) (Task
 	if len(t.blockersBeforeGate(seen)) > 0 || len(t.gateBlocker(seen)) == 0 {
 		return t, events
 	}
-	t.meta.Approvals.CommitText = cmp.Or(n, t.meta.Approvals.CommitText)
+	t.meta.Approvals.CommitText, t.meta.Approvals.RanSinceAsked = cmp.Or(n, t.meta.Approvals.CommitText), false
 	if request := t.request(RequestGate); request != nil && request.Fingerprint == seen.Tree {
-		return t, events
+		return t.withCurrentCautions(*request, seen), events
 	}
 	t, asked := t.ask(t.gateRequest(seen), now)
 	return t, append(events, asked...)
+}
+
+// withCurrentCautions brings a gate that waits up to date with what has happened since it was asked.
+func (t Task) withCurrentCautions(asked Request, seen observation) Task {
+	current := t.gateRequest(seen)
+	asked.Cautions, asked.Account = current.Cautions, current.Account
+	t.Requests = slices.Clone(t.Requests)
+	*t.request(RequestGate) = asked
+	return t
+}
+
+// choose returns the one of the request's choices that a person means, by its text or its number.
+func (r Request) choose(answer string) (string, error) {
+	if answer == "" {
+		return "", nil
+	}
+	if i := slices.IndexFunc(r.Choices, func(c string) bool { return strings.EqualFold(strings.TrimSpace(c), strings.TrimSpace(answer)) }); i >= 0 {
+		return r.Choices[i], nil
+	}
+	if n, err := strconv.Atoi(answer); err == nil && n >= 1 && n <= len(r.Choices) {
+		return r.Choices[n-1], nil
+	}
+	return "", invalidf("choice: %q is not one of the choices of %s (%s); put any other answer in the comment", text.Brief(answer, 80), r.ID, cmp.Or(text.List(r.Choices, 10), "it has none"))
 }
 
 // question returns the request that a decision on id would answer. The current
@@ -185,8 +219,12 @@ func (t Task) decide(req DecideRequest, seen observation, now time.Time) (Task, 
 	if err != nil {
 		return t, nil, err
 	}
+	choice, err := request.choose(req.Choice)
+	if err != nil {
+		return t, nil, err
+	}
 	d := Decision{
-		GateID: request.ID, Verdict: req.Verdict, Comment: req.Comment, Actor: req.Actor,
+		GateID: request.ID, Verdict: req.Verdict, Comment: req.Comment, Choice: choice, Actor: req.Actor,
 		StepID: t.StepID, Fingerprint: request.Fingerprint, At: now,
 	}
 	if t.repeatsFeedback(d) {
@@ -195,6 +233,7 @@ func (t Task) decide(req DecideRequest, seen observation, now time.Time) (Task, 
 	events := []Event{t.event(now, d.event())}
 	switch {
 	case req.Verdict != Approve:
+		t = t.rememberRefusal(request, d)
 		t.Work.Feedback, t.Work.Submission = &d, nil
 		if request.Kind == RequestGate {
 			t.meta.Approvals.Approval = nil
@@ -212,7 +251,7 @@ func (t Task) decide(req DecideRequest, seen observation, now time.Time) (Task, 
 		t.meta.Approvals.Approval, t.Work.Feedback = &d, nil
 	}
 	t.Decisions = with(t.Decisions, d)
-	return t.withdraw(request.Kind), events, err
+	return t.noteDecision(d).withdraw(request.Kind), events, err
 }
 
 // repeatsFeedback reports whether d was given before, and nothing has been asked or done since.

@@ -4,8 +4,10 @@ import (
 	"bytes"
 	"context"
 	"fmt"
+	"maps"
 	"path"
 	"regexp"
+	"slices"
 	"strings"
 
 	"github.com/longhaul/longhaul/internal/pure/text"
@@ -56,37 +58,51 @@ func mentionsKey(content []byte) bool {
 	return bytes.Contains(content, []byte("PRIVATE KEY")) || bytes.Contains(content, []byte("PuTTY-")) || bytes.Contains(content, []byte("AGE-SECRET"))
 }
 
-// riskyFiles returns a sentence for each kind of risk among changes to the work tree.
-func riskyFiles(ctx context.Context, repo Repo, changes []Change) (sentences []string) {
+// risks maps the path of each risky file to its risk.
+type risks map[string]risk
+
+// risksAmong judges changes to the work tree.
+func risksAmong(ctx context.Context, repo Repo, changes []Change) risks {
 	inspector, canPeek := repo.(Inspector)
-	found := map[risk][]string{}
+	found := risks{}
 	for _, change := range changes {
 		var size int64
 		var start []byte
 		if canPeek && change.Kind != Deleted {
 			size, start, _ = inspector.Peek(ctx, change.Path, keySearchSize) // one that has just gone is judged by its name
 		}
-		r := riskOf(change, size, start)
-		found[r] = append(found[r], change.Path)
-	}
-	for _, r := range []risk{riskPrivateKey, riskSecrets, riskSize} {
-		if names := found[r]; len(names) > 0 {
-			sentences = append(sentences, fmt.Sprintf("a file that %s (%s)", r, text.List(names, 5)))
+		if r := riskOf(change, size, start); r != "" {
+			found[change.Path] = r
 		}
 	}
-	return sentences
+	return found
+}
+
+// phrases has one for each kind of risk.
+func (found risks) phrases() (phrases []string) {
+	for _, r := range []risk{riskPrivateKey, riskSecrets, riskSize} {
+		names := slices.DeleteFunc(slices.Sorted(maps.Keys(found)), func(name string) bool { return found[name] != r })
+		if len(names) > 0 {
+			phrases = append(phrases, fmt.Sprintf("a file that %s (%s)", r, text.List(names, 5)))
+		}
+	}
+	return phrases
+}
+
+func (found risks) cautions() []string {
+	return convert(found.phrases(), func(phrase string) string { return "the work has " + phrase })
 }
 
 // warnOfRisks is for changes that may not be committed yet.
 func warnOfRisks(ctx context.Context, c *call, changes []Change) {
-	for _, sentence := range riskyFiles(ctx, c.repo, changes) {
+	for _, sentence := range risksAmong(ctx, c.repo, changes).phrases() {
 		c.warnf("the step's work has %s; unless that is meant, add it to .gitignore, and if git log shows it committed already, tell the user", sentence)
 	}
 }
 
 // warnOfCommittedRisks is for changes that have just been committed.
 func warnOfCommittedRisks(ctx context.Context, c *call, changes []Change) {
-	for _, sentence := range riskyFiles(ctx, c.repo, changes) {
+	for _, sentence := range risksAmong(ctx, c.repo, changes).phrases() {
 		c.warnf("the commit holds %s; unless that was meant, tell the user, so that they can take it out of history before it is shared", sentence)
 	}
 }

@@ -94,6 +94,7 @@ func (s *Service) withClosableStep(ctx context.Context, id, from string, fn func
 		if waiting != nil && c.task.request(RequestAmend) == nil {
 			c.warnf("%s was still waiting and no longer fits the task, so it is withdrawn", waiting.ID)
 		}
+		warnOfIdleGlobs(ctx, c)
 		c.push(ctx, "step "+from+" is closed and committed", cmp.Or(branch, c.task.Branch), c.task.Branch)
 		return nil
 	})

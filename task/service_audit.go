@@ -12,6 +12,7 @@ type AuditRequest struct {
 	TaskID string
 	// Rerun also runs the checks of each proven step again, after its setup
 	// commands, on a scratch copy of its commit. That copy has no ignored files.
+	// It then runs them on the latest step's commit too, for [StepAudit.Notes].
 	Rerun bool
 	// Progress, if set, is called before each command.
 	Progress func(Progress)
@@ -37,6 +38,8 @@ type StepAudit struct {
 	// Closure is nil for a step that Longhaul did not close.
 	Closure *Closure `json:"closure,omitempty"`
 	Faults  []string `json:"faults,omitempty"`
+	// Notes tell of what is no fault of this step, such as a check that later steps have broken.
+	Notes []string `json:"notes,omitempty"`
 	// Rerun holds the results of running the checks again.
 	Rerun []CheckResult `json:"rerun,omitempty"`
 }
@@ -113,16 +116,16 @@ func (c auditor) auditStep(ctx context.Context, step phaseStep, inherited bool) 
 // auditRecord checks a step's closure against its definition.
 func (t Task) auditRecord(step phaseStep, inherited bool) StepAudit {
 	a := StepAudit{StepID: step.ID, Closure: t.closure(step)}
-	check := step.Verification
+	check := t.checksOf(step.Step)
 	switch {
 	case a.Closure == nil:
-		if !inherited && (check.Required() || step.Gate != nil) {
+		if !inherited && t.needsClosure(step.Step) {
 			a.faultf("it has checks or a gate, but the task was moved past it outside Longhaul")
 		}
 		return a
 	case a.Closure.Outcome == Proven && a.Closure.Checks != check.digest():
 		a.faultf("its commands are not the ones that were proven")
-	case a.Closure.Outcome == Unchecked && check.Required():
+	case a.Closure.Outcome == Unchecked && check.required():
 		a.faultf("it has required checks, but closed without a proof")
 	}
 	if step.Gate != nil && !slices.ContainsFunc(t.Decisions, func(d Decision) bool {
@@ -132,6 +135,9 @@ func (t Task) auditRecord(step phaseStep, inherited bool) StepAudit {
 	}
 	return a
 }
+
+// needsClosure reports whether a step has anything that only Longhaul can attest.
+func (t Task) needsClosure(step Step) bool { return t.checksOf(step).required() || step.Gate != nil }
 
 // inHistory looks on the task's branch, or on HEAD once that branch has been deleted.
 func (c auditor) inHistory(ctx context.Context, commit string) (bool, error) {
@@ -152,19 +158,43 @@ func (c auditor) inHistory(ctx context.Context, commit string) (bool, error) {
 	return c.repo.Contains(ctx, tip, commit)
 }
 
-func (c auditor) rerun(ctx context.Context, step Step, a *StepAudit) error {
-	dir, remove, err := c.repo.Scratch(ctx, a.Closure.Commit)
-	if err != nil {
-		return err
-	}
-	defer remove()
-	a.Rerun, err = checkRun{call: c.call, step: step, root: dir, progress: c.req.Progress}.all(ctx, slices.Concat(step.Verification.Setup, step.Verification.Commands))
+func (c auditor) rerun(ctx context.Context, step Step, a *StepAudit) (err error) {
+	a.Rerun, err = c.runOn(ctx, step, a.Closure.Commit)
 	if errors.Is(err, ErrInvalid) {
 		a.faultf("its checks cannot run on a clean copy: %v", err)
 		return nil
 	}
 	if failure := firstFailure(a.Rerun); failure != nil {
 		a.faultf("on a clean copy of its commit, %s", failure)
+		return err
 	}
-	return err
+	final := c.task.Closures[len(c.task.Closures)-1]
+	if err != nil || final.Fingerprint == a.Closure.Fingerprint {
+		return err
+	}
+	results, err := c.runOn(ctx, step, final.Commit)
+	switch failure := firstFailure(results); {
+	case errors.Is(err, ErrInvalid):
+		a.Notes = append(a.Notes, fmt.Sprintf("its checks cannot run on the final content: %v", err))
+	case errors.Is(err, ErrNotFound): // that is the last step's fault
+	case err != nil:
+		return err
+	case failure != nil:
+		a.Notes = append(a.Notes, fmt.Sprintf("on the final content (%.7s), %s", final.Commit, failure))
+	}
+	return nil
+}
+
+// runOn runs a step's setup and checks on a clean copy of a commit.
+func (c auditor) runOn(ctx context.Context, step Step, commit string) ([]CheckResult, error) {
+	if _, err := c.repo.Log(ctx, commit, 1); err != nil {
+		return nil, err
+	}
+	dir, remove, err := c.repo.Scratch(ctx, commit)
+	if err != nil {
+		return nil, err
+	}
+	defer remove()
+	checks := c.task.checksOf(step)
+	return checkRun{call: c.call, step: step, root: dir, progress: c.req.Progress}.all(ctx, slices.Concat(checks.setup(), checks.commands()))
 }

@@ -14,6 +14,8 @@ type CreateRequest struct {
 	Name        string
 	Description string
 	Phases      []Phase
+	// Verification is [Task.Verification].
+	Verification Verification
 	// Workdir, if set, is an existing repository to work in, instead of a new
 	// one. The [Workspace] must allow it, and it must have no uncommitted
 	// changes and no other unfinished task. Commits go to its current branch.
@@ -21,7 +23,8 @@ type CreateRequest struct {
 }
 
 // Create makes a task and selects it as the caller's active one. It never
-// overwrites: if the id is taken the error matches [ErrExists].
+// overwrites: if the id is taken the error matches [ErrExists]. The task is bound
+// by the [Policy] in the commit that it begins from, if there is one.
 func (s *Service) Create(ctx context.Context, req CreateRequest) (Result, error) {
 	if err := s.checkInitialized(); err != nil {
 		return Result{}, err
@@ -42,13 +45,16 @@ func create(ctx context.Context, c *call, req CreateRequest) error {
 	}
 	req.Workdir = place.workdir()
 	c.attach(ctx, place)
-	if err := checkNewPhases(req.Phases, nil, c.repo.Dir()); err != nil {
+	if err := cmp.Or(checkNewPhases(req.Phases, nil, c.repo.Dir()), checkOwnVerification(req.Verification, c.repo.Dir())); err != nil {
 		return err
 	}
-	if err := saveNewTask(ctx, c, req); err != nil {
+	err = saveNewTask(ctx, c, req)
+	warnIfPolicyUncommitted(ctx, c)
+	if err != nil {
 		return err
 	}
-	c.warnings = append(c.warnings, methodsWithoutChecks(req.Phases)...)
+	c.warnings = append(c.warnings, c.task.lint()...)
+	warnOfIdleGlobs(ctx, c)
 	if err := c.selectTask(ctx, c.task); err != nil {
 		c.warnf("task %s is created, but is not the active task: %v", req.ID, err)
 	}
@@ -80,7 +86,12 @@ func saveNewTask(ctx context.Context, c *call, req CreateRequest) error {
 	}
 	now := c.now()
 	t, events := newTask(req, c.opts.Machine, now)
-	t, err = c.owner.publishWorkTree(ctx, withBase(t))
+	t = withBase(t)
+	t.Policy, err = policyAt(ctx, c.repo, t.Work.Base)
+	if err != nil {
+		return err
+	}
+	t, err = c.owner.publishWorkTree(ctx, t)
 	if err != nil {
 		return fmt.Errorf("task %s is not created: %w", req.ID, err)
 	}

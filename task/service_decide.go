@@ -15,7 +15,9 @@ type DecideRequest struct {
 	TaskID  string
 	GateID  string
 	Verdict Verdict
+	// Comment and Choice become a [Note]. Choice is one of the gate's choices, or its number.
 	Comment string
+	Choice  string
 	// CommitMessage, if set, is for the commit that an approved gate leads to.
 	CommitMessage string
 	// Actor is required.

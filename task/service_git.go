@@ -43,7 +43,7 @@ func (s *Service) commit(ctx context.Context, id, message string) (res CommitRes
 		if err != nil {
 			return err
 		}
-		draft := Draft{Parent: head.Commit, Tree: snapshot.Tree, Message: plainMessage(cmp.Or(message, stepSubject(c.task.Step()))), SkipHooks: message == ""}
+		draft := Draft{Parent: head.Commit, Tree: snapshot.Tree, Message: plainMessage(cmp.Or(message, c.task.defaultSubject(""))), SkipHooks: message == ""}
 		if snapshot.Tree == head.Tree && message == "" {
 			res.Commit = Commit{ID: head.Commit, Tree: head.Tree}
 			return nil

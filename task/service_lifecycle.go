@@ -98,11 +98,14 @@ func (s *Service) Cancel(ctx context.Context, req CancelRequest) (Result, error)
 	})
 }
 
-// An AmendRequest replaces a task's phases.
+// An AmendRequest replaces the parts of a task's definition that it gives.
 type AmendRequest struct {
 	TaskID string
 	// Phases is the whole list as it should be. Finished steps cannot change.
 	Phases []Phase
+	// Verification replaces [Task.Verification]. An empty one removes it.
+	Verification *Verification
+	Description  string
 }
 
 // An AmendResult is the outcome of [Service.Amend].
@@ -114,20 +117,21 @@ type AmendResult struct {
 	Waiting *Request
 }
 
-// Amend changes a task's phases.
+// Amend changes a task's phases, its own checks or its description.
 //
 // Adding steps, checks, gates or globs, raising thresholds or timeouts, and
 // editing names or descriptions apply at once. An amendment with any other
 // change becomes a [Request] as a whole, as does one that puts a new command
-// ahead of the old ones in a step with protected files. Either kind replaces
-// one that is still waiting.
+// ahead of the old ones in a step with protected files, or a last step with no
+// gate after a final gate. Either kind replaces one that is still waiting. An
+// added step protects all that the steps after it do.
 func (s *Service) Amend(ctx context.Context, req AmendRequest) (res AmendResult, err error) {
 	res.Result, err = s.withRecoveredTask(ctx, req.TaskID, func(c *call) error {
 		var was *Request
 		err := c.update(ctx, func(t Task, now time.Time) (Task, []Event, error) {
-			a, _ := t.compare(req.Phases) // amend reports the same error
+			a, _ := t.compare(t.amendedBy(req)) // amend reports the same error
 			was, res.Edits = t.request(RequestAmend), a.edits.descriptions()
-			return t.amend(req.Phases, c.repo.Dir(), now)
+			return t.amend(t.amendedBy(req), c.repo.Dir(), now)
 		})
 		if err != nil {
 			return err
@@ -136,7 +140,12 @@ func (s *Service) Amend(ctx context.Context, req AmendRequest) (res AmendResult,
 		if was != nil && (res.Waiting == nil || res.Waiting.ID != was.ID) {
 			c.warnf("this replaces %s, which was still waiting", was.ID)
 		}
-		c.warnings = append(c.warnings, methodsWithoutChecks(req.Phases)...)
+		amended := c.task
+		if res.Waiting != nil {
+			amended.Phases, amended.Verification = c.task.amendment().Phases, c.task.amendment().Verification
+		}
+		c.warnings = append(c.warnings, amended.lint()...)
+		warnOfIdleGlobs(ctx, c)
 		return nil
 	})
 	return res, err

@@ -152,7 +152,7 @@ func checkSubtask(ctx context.Context, c *call, s Subtask, progress func(Progres
 		return nil, err
 	}
 	step := c.task.Step()
-	run, err := checkRun{call: c, step: step, subtaskID: s.ID, progress: progress}.inWorkTree(ctx, s.Commands)
+	run, err := checkRun{call: c, step: step, subtaskID: s.ID, progress: progress}.inWorkTree(ctx, step.Verification.scripts(s.Commands))
 	if err != nil {
 		return nil, err
 	}
@@ -160,6 +160,9 @@ func checkSubtask(ctx context.Context, c *call, s Subtask, progress func(Progres
 		t, _, _ = t.recordByProducts(run.footprint, step.ID)
 		return t, nil
 	}))
+	if changed := run.footprint.Changed; len(changed) > 0 {
+		c.warnf("%s changed while the subtask's commands ran, so only the step's checks judge that content", text.List(changed, 5))
+	}
 	return run.results, cmp.Or(run.err, err, checkFailure("subtask "+s.ID+" is not done", run.results))
 }
 

@@ -3,6 +3,7 @@ package task
 import (
 	"cmp"
 	"context"
+	"slices"
 	"time"
 
 	"github.com/longhaul/longhaul/internal/pure/text"
@@ -36,12 +37,12 @@ type VerifyResult struct {
 // manyByProducts is more than a check leaves behind on purpose.
 const manyByProducts = 50
 
-// Verify runs every command of the current step, even after one fails, and
+// Verify runs every command of the current step, as [Task.Checks] lists them, even after one fails, and
 // records a [Proof]. A failing check is a result, not an error. No lock is held
 // while commands run.
 func (s *Service) Verify(ctx context.Context, req VerifyRequest) (res VerifyResult, err error) {
 	res.Result, err = s.withRecoveredTask(ctx, req.TaskID, func(c *call) error {
-		if err := cmp.Or(c.task.checkWorkable(), c.owner.require()); err != nil || len(c.task.Step().Verification.Commands) == 0 {
+		if err := cmp.Or(c.task.checkWorkable(), c.owner.require()); err != nil || len(c.task.checks().commands()) == 0 {
 			return err
 		}
 		if err := c.ensureBase(ctx); err != nil {
@@ -53,31 +54,60 @@ func (s *Service) Verify(ctx context.Context, req VerifyRequest) (res VerifyResu
 }
 
 func verify(ctx context.Context, c *call, progress func(Progress), res *VerifyResult) error {
-	step, proof := c.task.Step(), &res.Proof
-	*proof = Proof{StepID: step.ID, Checks: step.Verification.digest(), StartedAt: c.now()}
-	run, err := checkRun{call: c, step: step, progress: progress}.inWorkTree(ctx, step.Verification.Commands)
+	step, earlier, proof := c.task.Step(), c.task.Work.Proof, &res.Proof
+	*proof = Proof{StepID: step.ID, Checks: c.task.checks().digest(), StartedAt: c.now(), Interrupted: true}
+	run, err := runForProof(ctx, c, progress, proof)
 	if err != nil {
 		return err
 	}
-	proof.Fingerprint, proof.Results = run.footprint.before, run.results
 	var outdated error
 	err = c.update(context.WithoutCancel(ctx), func(t Task, now time.Time) (Task, []Event, error) {
-		t, res.ByProducts, proof.Disturbed = t.recordByProducts(run.footprint, step.ID)
+		var changed []string
+		t, res.ByProducts, changed = t.recordByProducts(run.footprint, step.ID)
+		proof.Disturbed = slices.Compact(slices.Sorted(slices.Values(slices.Concat(changed, run.swapped))))
+		proof.Rewritten = without(proof.Rewritten, func(name string) bool { return slices.Contains(proof.Disturbed, name) })
 		var events []Event
 		outdated = cmp.Or(run.err, t.checkUnfinished(), t.checkAtStep(step.ID))
 		if outdated == nil {
-			t, events = t.recordProof(*proof, now)
+			t, events = t.recordProof(*proof, earlier, now)
 		}
 		return t, events, nil
 	})
-	if changes, err := c.repo.Diff(ctx, c.task.Work.Base, proof.Fingerprint); err == nil && outdated == nil { // advance reports a base that is gone
-		warnOfRisks(ctx, c, changes)
-	}
 	if len(res.ByProducts) > manyByProducts {
 		c.warnf("the checks created %s; add them to .gitignore, or every call will have to read them", text.Count(len(res.ByProducts), "file"))
 	}
-	if outdated == nil && c.task.Step().Verification.digest() != proof.Checks {
+	if outdated != nil {
+		return outdated
+	}
+	if changes, err := c.repo.Diff(ctx, c.task.Work.Base, proof.Fingerprint); err == nil { // advance reports a base that is gone
+		warnOfRisks(ctx, c, changes)
+	}
+	c.warnings = append(c.warnings, proof.cautions()...)
+	if c.task.checks().digest() != proof.Checks {
 		c.warnf("the step's commands were amended while these ran; verify again")
 	}
-	return cmp.Or(outdated, err)
+	return err
+}
+
+// runForProof runs the current step's checks, and notes in proof what they saw.
+func runForProof(ctx context.Context, c *call, progress func(Progress), proof *Proof) (run workTreeRun, err error) {
+	protected := c.task.protection()
+	if protected.hasGlobs() {
+		proof.IgnoreRules, err = c.repo.IgnoreRules(ctx)
+		if err != nil {
+			return run, err
+		}
+	}
+	written := func() []string { return nil }
+	run, err = checkRun{call: c, step: c.task.Step(), progress: progress, before: func(content Snapshot) {
+		unprotected := func(name string) bool { return !protected.covers(name) }
+		proof.Unseen = slices.Concat(without(content.Absent, unprotected), without(content.Absent, protected.covers))
+		if inspector, ok := c.repo.(Inspector); ok {
+			names, _ := inspector.Paths(ctx, content.Tree) // without them, only a warning is lost
+			written = inspector.Watch(names)
+		}
+	}}.inWorkTree(ctx, c.task.checks().commands())
+	proof.Fingerprint, proof.Results, proof.Rewritten = run.footprint.before, run.results, written()
+	proof.Interrupted = err != nil || run.err != nil
+	return run, err
 }

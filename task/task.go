@@ -37,6 +37,13 @@ type Task struct {
 	CreatedAt   time.Time
 	UpdatedAt   time.Time
 	Phases      []Phase
+	// Verification is the task's own. Its globs and setup apply to every step, and
+	// its commands join the last step's, so that they judge the final content.
+	Verification Verification
+	// Policy is its repository's, as of the commit that it began from, or nil.
+	Policy *Policy
+	// Notes outlive any conversation. They are in the order of their making.
+	Notes []Note
 
 	// PhaseID and StepID are the position. It stays on the last step at the end.
 	PhaseID string
@@ -105,20 +112,35 @@ type metadata struct {
 	// Inherited counts the steps that were over before Longhaul saw the task.
 	Inherited int `json:"inherited_steps,omitempty"`
 	// Asked counts the protect and amend requests, which take their ids from it.
-	Asked      int             `json:"asked,omitempty"`
-	ByProducts []byProduct     `json:"by_products,omitempty"`
-	Approvals  approvals       `json:"guard,omitzero"`
-	Amendment  []Phase         `json:"amendment,omitempty"`
-	Closing    *pendingClosure `json:"closing,omitempty"`
-	Totals     tally.Totals    `json:"totals,omitempty"`
+	Asked int `json:"asked,omitempty"`
+	// Noted counts the notes that were ever made, which take their ids from it.
+	Noted int `json:"noted,omitempty"`
+	// Added holds the ids of the steps that amendments have added.
+	Added      []string    `json:"added_steps,omitempty"`
+	ByProducts []byProduct `json:"by_products,omitempty"`
+	Approvals  approvals   `json:"guard,omitzero"`
+	Amendment  []Phase     `json:"amendment,omitempty"`
+	// AmendedChecks and AmendedDescription wait with Amendment, if it changes them.
+	AmendedChecks      *Verification   `json:"amended_verification,omitempty"`
+	AmendedDescription string          `json:"amended_description,omitempty"`
+	Closing            *pendingClosure `json:"closing,omitempty"`
+	Totals             tally.Totals    `json:"totals,omitempty"`
 	// LastHolder is the machine that let go of the task, until one takes it.
 	LastHolder string `json:"last_holder,omitempty"`
 }
 
-// approvals holds what people have been asked and have allowed in the current step.
+// approvals holds what people have been asked, have allowed and must be told in the current step.
 type approvals struct {
 	// IgnoreRules is [Repo.IgnoreRules] as it was when the step began.
 	IgnoreRules string `json:"ignore_rules,omitempty"`
+	// IgnoreRulesOf holds that for each other machine that the step has been on.
+	IgnoreRulesOf map[string]string `json:"ignore_rules_of,omitempty"`
+	// Runs counts the latest runs of the checks, by content.
+	Runs []runCount `json:"runs,omitempty"`
+	// RanSinceAsked is set if the checks have run since the gate was last asked.
+	RanSinceAsked bool `json:"ran_since_asked,omitempty"`
+	// Refusals holds the latest requests that a person has turned down.
+	Refusals []refusedRequest `json:"refusals,omitempty"`
 	// Allowed holds protected files in the state that was approved.
 	Allowed []File `json:"allowed,omitempty"`
 	// Approval is the gate's, given while the task was paused or from another machine.

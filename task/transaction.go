@@ -55,7 +55,9 @@ func (tx *transaction) warnf(format string, args ...any) {
 // load reads the latest state of the task.
 func (tx *transaction) load(ctx context.Context) error {
 	doc, warnings, err := tx.codec.load(ctx, tx.id, tx.document)
-	tx.warnings = append(tx.warnings, warnings...)
+	for _, warning := range warnings {
+		tx.warnf("%s", warning)
+	}
 	if err == nil {
 		tx.document = doc
 	}
@@ -88,7 +90,7 @@ func (tx *transaction) apply(ctx context.Context, next transition, hooks updateH
 		if err != nil {
 			return err
 		}
-		changed := len(events) > 0 || !reflect.DeepEqual(t, tx.task)
+		changed := len(events)+len(tx.editEvents) > 0 || !reflect.DeepEqual(t, tx.task)
 		if changed {
 			if err := tx.save(ctx, t, events, now); !errors.Is(err, ErrConflict) {
 				return err
@@ -112,7 +114,7 @@ func (tx *transaction) apply(ctx context.Context, next transition, hooks updateH
 // save stores t with its events. If the task has changed since it was loaded,
 // the error matches [ErrConflict].
 func (tx *transaction) save(ctx context.Context, t Task, events []Event, now time.Time) error {
-	t.UpdatedAt = now
+	t.UpdatedAt, events = now, slices.Concat(tx.editEvents, events)
 	doc, err := tx.codec.save(ctx, tx.document, t, events)
 	if err == nil {
 		tx.document, tx.events = doc, append(tx.events, events...)

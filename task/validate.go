@@ -12,7 +12,6 @@ import (
 	"github.com/longhaul/longhaul/internal/pure/glob"
 	"github.com/longhaul/longhaul/internal/pure/ident"
 	"github.com/longhaul/longhaul/internal/pure/text"
-	"github.com/longhaul/longhaul/methodology"
 )
 
 // Limits, all far above real use.
@@ -191,15 +190,30 @@ func checkNewPhases(phases, old []Phase, root string) error {
 			if slices.ContainsFunc(oldSteps, func(o phaseStep) bool { return o.ID == step.ID && sameChecks(o.Verification, v) }) {
 				continue
 			}
-			at := fmt.Sprintf("phases[%d].steps[%d].verification", p, s)
-			if _, err := relativeDir(root, v.Dir); err != nil {
-				return invalidf("%s.%w", at, err)
+			if err := checkPaths(fmt.Sprintf("phases[%d].steps[%d].verification", p, s), v, root); err != nil {
+				return err
 			}
-			for i, pattern := range v.Protect {
-				if rest, inside := strings.CutPrefix(pattern, root+"/"); inside {
-					return invalidf("%s.protect[%d]: globs are relative to the work tree; write %q", at, i, "/"+rest)
-				}
-			}
+		}
+	}
+	return nil
+}
+
+// checkOwnVerification checks that of a task or a policy. root is the work tree.
+func checkOwnVerification(v Verification, root string) error {
+	if err := cmp.Or(checkGlobSize([]Phase{{Steps: []Step{{Verification: v}}}}), checkVerification("verification", v)); err != nil {
+		return err
+	}
+	return checkPaths("verification", v, root)
+}
+
+// checkPaths refuses absolute paths that cannot mean what they seem to.
+func checkPaths(at string, v Verification, root string) error {
+	if _, err := relativeDir(root, v.Dir); err != nil {
+		return invalidf("%s.%w", at, err)
+	}
+	for i, pattern := range v.Protect {
+		if rest, inside := strings.CutPrefix(pattern, root+"/"); inside && root != "" {
+			return invalidf("%s.protect[%d]: globs are relative to the work tree; write %q", at, i, "/"+rest)
 		}
 	}
 	return nil
@@ -231,16 +245,4 @@ func relativeDir(root, dir string) (string, error) {
 		return rel, nil
 	}
 	return "", errors.New("cwd: " + dir + " is outside the work tree; give a path relative to it")
-}
-
-// methodsWithoutChecks warns of methods that ask for checks which the step does not have.
-func methodsWithoutChecks(phases []Phase) []string {
-	var warnings []string
-	for _, s := range flatten(phases) {
-		m := s.Methodology
-		if len(s.Verification.Commands) == 0 && (m.Config.CoverageThreshold > 0 || m.Config.TestFirst && m.Type == methodology.TDD) {
-			warnings = append(warnings, fmt.Sprintf("step %s asks for test_first or coverage but has no verification commands; it cannot close until amend adds some", s.ID))
-		}
-	}
-	return warnings
 }

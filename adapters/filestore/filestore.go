@@ -6,7 +6,7 @@
 //
 // A task's state lies in its work tree, where git clean can delete it. So the
 // last state saved and the event log are also kept under <pool>/.longhaul, and
-// a state that is missing or cut short is restored from there, with a warning.
+// a state that is missing, cut short or older is restored from there, with a warning.
 // To delete a task, delete its directory.
 package filestore
 
@@ -113,7 +113,7 @@ func (s *Store) Load(ctx context.Context, id string) (record task.Record, err er
 	err = s.inPool(func(root *os.Root) (err error) {
 		files := taskFiles{root, id, s.log}
 		record, err = files.read()
-		restorable = needsRestoring(record, err) && files.hasKept()
+		restorable = needsRestoring(record, err) && files.hasKept() || err == nil && files.rolledBack(record)
 		return err
 	})
 	if restorable {

@@ -1,12 +1,14 @@
 package filestore
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"io/fs"
 	"os"
 	"path"
 	"path/filepath"
+	"strings"
 	"time"
 
 	"go.uber.org/zap"
@@ -26,6 +28,14 @@ func needsRestoring(record task.Record, err error) bool {
 
 func (f taskFiles) hasKept() bool { return f.exists(f.lastGood()) || f.exists(f.journal()) }
 
+// rolledBack reports whether a state is older than the last one saved, as after
+// git checkout in a work tree where someone has committed it.
+func (f taskFiles) rolledBack(record task.Record) bool {
+	data, _ := f.root.ReadFile(f.lastGood()) // without one, nothing is newer
+	_, newest, _ := bytes.Cut(data, []byte("\n"))
+	return sagfile.Older(record.Doc, newest)
+}
+
 func (f taskFiles) readOrRestore() (task.Record, error) {
 	if err := errors.Join(f.recover(), f.retireIfDeleted()); err != nil {
 		return task.Record{}, err
@@ -35,7 +45,8 @@ func (f taskFiles) readOrRestore() (task.Record, error) {
 		time.Sleep(writerGrace)
 		record, err = f.read()
 	}
-	if !needsRestoring(record, err) {
+	rolledBack := err == nil && f.rolledBack(record)
+	if !needsRestoring(record, err) && !rolledBack {
 		return record, err
 	}
 	good, goodErr := f.readEntry(f.lastGood())
@@ -45,6 +56,9 @@ func (f taskFiles) readOrRestore() (task.Record, error) {
 	restored, err := restore(f.root, f.state(), f.kept(), record.Doc, good.doc)
 	if err != nil {
 		return record, err
+	}
+	if rolledBack {
+		restored.Warnings[0] = strings.Replace(restored.Warnings[0], "could not be read", "had gone back to an older state, perhaps by git checkout", 1)
 	}
 	f.log.Warn("restored a task's state", zap.String("task", f.id))
 	_, err = f.joinLogs()

@@ -16,7 +16,7 @@ import (
 	"github.com/longhaul/longhaul/task"
 )
 
-// taskFiles is the files of one task. Only read, hasKept and follow work without its lock.
+// taskFiles is the files of one task. Only read, hasKept, rolledBack and follow work without its lock.
 //
 // An update takes four steps:
 //

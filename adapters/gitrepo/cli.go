@@ -2,9 +2,12 @@ package gitrepo
 
 import (
 	"context"
+	"fmt"
+	"path/filepath"
 	"strconv"
 	"strings"
 
+	"github.com/longhaul/longhaul/internal/pure/text"
 	"github.com/longhaul/longhaul/task"
 )
 
@@ -135,13 +138,39 @@ func (c cli) resetIndex(ctx context.Context) error {
 // and the task's repository is not touched.
 func (c cli) export(ctx context.Context, commit, dir string) error {
 	git := withoutHooks(c.git.in(dir))
-	if _, err := git.run(ctx, "clone", "--quiet", "--shared", "--no-checkout", "--", c.dir, "."); err != nil {
+	// Git has accepted this repository. But a clone asks again by another path, and
+	// drops any safe.directory that came from the environment.
+	trusting := git.withConfig("safe.directory="+c.gitDir, "safe.directory="+c.commonDir, "safe.directory="+filepath.Join(c.dir, ".git"))
+	uploadPack := "--upload-pack=" + text.ShellLine(c.git.path, "-c", "safe.directory=*", "upload-pack")
+	if _, err := trusting.run(ctx, "clone", "--quiet", "--shared", "--no-checkout", uploadPack, "--", c.dir, "."); err != nil {
 		return err
 	}
 	// A machine that has only fetched a task has yet to get its files in Git LFS.
 	if origin, _ := c.git.run(ctx, "config", "remote.origin.url"); c.own && origin != "" {
 		git = git.withConfig("remote.lfsdefault=published", "remote.published.url="+origin)
 	}
-	_, err := git.run(ctx, "checkout", "--quiet", "--detach", commit, "--")
+	if _, err := git.run(ctx, "checkout", "--quiet", "--detach", commit, "--"); err != nil {
+		return err
+	}
+	return c.exportSubmodules(ctx, commit, dir)
+}
+
+// exportSubmodules fills those that the work tree has checked out, from there, so that nothing is fetched.
+func (c cli) exportSubmodules(ctx context.Context, commit, dir string) error {
+	files, err := c.listTree(ctx, commit)
+	for name, id := range files {
+		at, isSubmodule := strings.CutPrefix(id, submoduleMode+":")
+		source := filepath.Join(c.dir, name)
+		if !isSubmodule || !exists(filepath.Join(source, ".git")) {
+			continue
+		}
+		sub, err := (&repo{workspace: &Workspace{git: c.git}, dir: source}).cli()
+		if err == nil {
+			err = sub.export(ctx, at, filepath.Join(dir, name))
+		}
+		if err != nil {
+			return fmt.Errorf("submodule %s: %w", name, err)
+		}
+	}
 	return err
 }

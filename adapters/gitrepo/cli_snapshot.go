@@ -57,7 +57,8 @@ func (c cli) Snapshot(ctx context.Context, omit []task.File) (task.Snapshot, err
 
 func (c cli) snapshot(ctx context.Context, tracked []indexEntry, omit []task.File) (snapshot task.Snapshot, err error) {
 	err = c.withPrivateIndex(func(git program, _ string) error {
-		err := c.seed(ctx, git, tracked)
+		var err error
+		snapshot.Absent, err = c.seed(ctx, git, tracked)
 		if err != nil {
 			return err
 		}
@@ -79,10 +80,10 @@ func (c cli) snapshot(ctx context.Context, tracked []indexEntry, omit []task.Fil
 
 // seed tells the private index which files are tracked, since those count even
 // if a rule ignores them. It passes on no times or sizes, so git has to read
-// every file, and an edit cannot hide behind an old timestamp or a flag.
-func (c cli) seed(ctx context.Context, git program, tracked []indexEntry) error {
+// every file, and an edit cannot hide behind an old timestamp or a flag. It
+// returns the files that a sparse checkout leaves out.
+func (c cli) seed(ctx context.Context, git program, tracked []indexEntry) (absent []string, err error) {
 	var info strings.Builder
-	var absent []string
 	for _, entry := range tracked {
 		if c.untracks(entry.Path) {
 			continue
@@ -93,15 +94,15 @@ func (c cli) seed(ctx context.Context, git program, tracked []indexEntry) error 
 		}
 	}
 	if _, err := git.withStdin(info.String()).run(ctx, "update-index", "-z", "--index-info"); err != nil {
-		return err
+		return nil, err
 	}
 	if len(absent) > 0 {
 		// Outside a sparse checkout the flag would only hide a deletion.
 		if sparse, _ := c.git.run(ctx, "config", "core.sparseCheckout"); !isTrue(sparse) {
-			return nil
+			return nil, nil
 		}
 	}
-	return updateIndex(ctx, git, absent, "--skip-worktree")
+	return absent, updateIndex(ctx, git, absent, "--skip-worktree")
 }
 
 func omitFiles(ctx context.Context, git program, omit []task.File, tracked []indexEntry) ([]task.File, error) {

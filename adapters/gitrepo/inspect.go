@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"github.com/go-git/go-git/v5/plumbing"
+	"github.com/go-git/go-git/v5/plumbing/object"
 	"github.com/go-git/go-git/v5/storage"
 	"github.com/go-git/go-git/v5/storage/memory"
 	"github.com/go-git/go-git/v5/storage/transactional"
@@ -155,6 +156,53 @@ func (c cli) patch(ctx context.Context, from, to string, w io.Writer, options ..
 		[]string{"diff-tree", "-r", "--patch", "--find-renames", "--no-color", "--no-textconv", "--no-ext-diff"}, options, []string{from, to, "--"})...)
 }
 
+// Paths implements [task.Inspector].
+func (r *repo) Paths(ctx context.Context, id string) ([]string, error) {
+	e, err := r.engine()
+	if err := errors.Join(err, checkIDs(id)); err != nil {
+		return nil, err
+	}
+	names, err := e.paths(ctx, id)
+	slices.Sort(names)
+	return names, err
+}
+
+func (c cli) paths(ctx context.Context, id string) ([]string, error) {
+	out, err := c.git.run(ctx, "ls-tree", "-r", "-z", "--name-only", id)
+	return records(out), err
+}
+
+func (p pure) paths(_ context.Context, id string) (names []string, err error) {
+	tree, err := p.tree(id)
+	if err != nil {
+		return nil, err
+	}
+	err = tree.Files().ForEach(func(f *object.File) error {
+		names = append(names, f.Name)
+		return nil
+	})
+	return names, err
+}
+
+// Watch implements [task.Inspector].
+func (r *repo) Watch(paths []string) func() []string {
+	before := make([]os.FileInfo, len(paths))
+	for i, name := range paths {
+		before[i], _ = os.Lstat(filepath.Join(r.dir, name)) // one that is not there is not watched
+	}
+	return func() (written []string) {
+		for i, was := range before {
+			if was == nil || was.IsDir() {
+				continue
+			}
+			if now, err := os.Lstat(filepath.Join(r.dir, paths[i])); err != nil || !os.SameFile(was, now) || !now.ModTime().Equal(was.ModTime()) {
+				written = append(written, paths[i])
+			}
+		}
+		return written
+	}
+}
+
 // Peek implements [task.Inspector].
 func (r *repo) Peek(ctx context.Context, name string, limit int) (size int64, start []byte, err error) {
 	root, err := os.OpenRoot(r.dir)
@@ -194,3 +242,16 @@ func (c cli) filtered(ctx context.Context, name string) (bool, error) {
 
 // filtered is never true, since a snapshot by go-git refuses filters.
 func (pure) filtered(context.Context, string) (bool, error) { return false, nil }
+
+func (c cli) filters(ctx context.Context) (string, error) {
+	out, err := c.git.run(ctx, "config", "--get-regexp", `^filter\..*\.(clean|process)$`)
+	if isExitOne(err) {
+		return "", nil
+	}
+	isLFS := func(line string) bool {
+		return strings.HasPrefix(line, "filter.lfs.clean git-lfs ") || strings.HasPrefix(line, "filter.lfs.process git-lfs ")
+	}
+	return strings.Join(slices.DeleteFunc(strings.Split(out, "\n"), isLFS), "\n"), err
+}
+
+func (pure) filters(context.Context) (string, error) { return "", nil }

@@ -29,6 +29,12 @@ type engine interface {
 
 	// preview is Snapshot and Diff, and stores nothing.
 	preview(ctx context.Context, base string, omit []task.File) (task.Preview, error)
+	// paths is [task.Inspector.Paths].
+	paths(ctx context.Context, id string) ([]string, error)
+	// readFile returns up to limit bytes of a file in a commit's root, and its mode, which is "" if there is none.
+	readFile(ctx context.Context, commit, name string, limit int) (data []byte, mode string, err error)
+	// filters returns the settings of the filters that a snapshot passes files through, other than Git LFS.
+	filters(ctx context.Context) (string, error)
 	// filtered reports whether a filter such as Git LFS keeps a file outside the repository.
 	filtered(ctx context.Context, name string) (bool, error)
 	// checkCommittable refuses a snapshot that git commit would, or that holds what a person has hidden from it.
@@ -154,7 +160,12 @@ func (r *repo) IgnoreRules(ctx context.Context) (string, error) {
 	for _, name := range local {
 		add(name, filepath.Join(r.dir, name))
 	}
-	return fmt.Sprintf("%.8x", digest.Sum(nil)), nil
+	filters, err := e.filters(ctx)
+	if filters != "" {
+		fmt.Fprintln(digest, filters)
+		add("attributes", filepath.Join(l.commonDir, "info", "attributes"))
+	}
+	return fmt.Sprintf("%.8x", digest.Sum(nil)), err
 }
 
 func (r *repo) Diff(ctx context.Context, from, to string) ([]task.Change, error) {

@@ -34,17 +34,30 @@ func (q questions) ask(question plugin.Question) *mcp.CallToolResult {
 	for _, v := range task.Verdicts() {
 		verdicts = append(verdicts, string(v))
 	}
+	fields := map[string]*jsonschema.Schema{
+		"decision": {Type: "string", Title: "Decision", Enum: verdicts},
+		"comment":  {Type: "string", Title: "Comment"},
+	}
+	if len(question.Choices) > 0 {
+		fields["choice"] = &jsonschema.Schema{Type: "string", Title: "Choice"}
+		for _, choice := range question.Choices {
+			fields["choice"].Enum = append(fields["choice"].Enum, choice)
+		}
+	}
 	return &mcp.CallToolResult{RequestState: token, InputRequests: mcp.InputRequestMap{inputName: &mcp.ElicitParams{
-		Message: describe(question),
-		RequestedSchema: &jsonschema.Schema{Type: "object", Required: []string{"decision"}, Properties: map[string]*jsonschema.Schema{
-			"decision": {Type: "string", Title: "Decision", Enum: verdicts},
-			"comment":  {Type: "string", Title: "Comment"},
-		}},
+		Message:         describe(question),
+		RequestedSchema: &jsonschema.Schema{Type: "object", Required: []string{"decision"}, Properties: fields},
 	}}}
 }
 
 func describe(q plugin.Question) string {
 	lines := []string{fmt.Sprintf("Task %s, %s: %s", q.TaskID, q.ID, q.Question), strings.Join(q.Choices, " | "), q.Summary}
+	for _, caution := range q.Cautions {
+		lines = append(lines, "Caution: "+caution)
+	}
+	if q.Account != "" {
+		lines = append(lines, "The agent says: "+q.Account)
+	}
 	lines = append(lines, q.Edits...)
 	for _, c := range q.Changes[:min(len(q.Changes), maxFilesShown)] {
 		lines = append(lines, c.Path+": "+c.Describe())
@@ -97,6 +110,7 @@ func (d *dialog) approver(req *mcp.CallToolRequest) plugin.Approver {
 		}
 		verdict, _ := response.Content["decision"].(string)
 		comment, _ := response.Content["comment"].(string)
-		return plugin.Answer{Verdict: task.Verdict(verdict), Comment: comment, Via: "mcp elicitation"}, nil
+		choice, _ := response.Content["choice"].(string)
+		return plugin.Answer{Verdict: task.Verdict(verdict), Comment: comment, Choice: choice, Via: "mcp elicitation"}, nil
 	}
 }

@@ -24,6 +24,8 @@ type Question struct {
 type Answer struct {
 	Verdict task.Verdict
 	Comment string
+	// Choice, if set, is one of the gate's choices.
+	Choice string
 	// By names the person. Empty means "user".
 	By string
 	// Via names the route. Empty means "approver".
@@ -58,6 +60,7 @@ type approveResult struct {
 	GateID   string       `json:"gate_id"`
 	Decision task.Verdict `json:"decision"`
 	Comment  string       `json:"comment,omitempty"`
+	Choice   string       `json:"choice,omitempty"`
 }
 
 func approve(ctx context.Context, x *exchange, in approveInput) (approveResult, error) {
@@ -69,7 +72,7 @@ func approve(ctx context.Context, x *exchange, in approveInput) (approveResult, 
 	if err := x.track(res.Result, err); err != nil {
 		return approveResult{}, err
 	}
-	out := approveResult{advanceResult{about: x.about()}, req.GateID, req.Verdict, req.Comment}
+	out := approveResult{advanceResult{about: x.about()}, req.GateID, req.Verdict, req.Comment, req.Choice}
 	switch {
 	case res.Closed != nil:
 		out.advanceResult = x.advanced(res)
@@ -111,7 +114,7 @@ func (x *exchange) obtainDecision(ctx context.Context, in approveInput) (task.De
 		return task.DecideRequest{}, task.Errorf(task.ErrBlocked, "%s got no answer and is still open: %w", in.GateID, err)
 	}
 	return task.DecideRequest{
-		TaskID: x.task.ID, GateID: in.GateID, Verdict: answer.Verdict, Comment: answer.Comment, Fingerprint: asked.Request.Fingerprint,
+		TaskID: x.task.ID, GateID: in.GateID, Verdict: answer.Verdict, Comment: answer.Comment, Choice: answer.Choice, Fingerprint: asked.Request.Fingerprint,
 		Actor: task.Actor{By: cmp.Or(answer.By, "user"), Via: cmp.Or(answer.Via, "approver")},
 	}, nil
 }

@@ -63,7 +63,8 @@ func (x *exchange) result(ok bool, body json.RawMessage) Result {
 			members = append(members, object[1:len(object)-1])
 		}
 	}
-	return Result{OK: ok, JSON: slices.Concat([]byte("{"), bytes.Join(members, []byte(",")), []byte("}"))}
+	whole := slices.Concat([]byte("{"), bytes.Join(members, []byte(",")), []byte("}"))
+	return Result{OK: ok, JSON: within(whole, x.opts.MaxResult)}
 }
 
 type refusalResult struct {

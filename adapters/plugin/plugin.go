@@ -50,6 +50,11 @@ type Options struct {
 	// amend of the task's tools, and refuses methods that need the others.
 	Lean bool
 
+	// MaxResult, if set, is the most bytes that a tool's result should have, at
+	// least 2,000. Its longest lists and texts are then cut, and its key omitted
+	// counts what is left out of each.
+	MaxResult int
+
 	// SessionDir, if set, is where to remember what each session has been told,
 	// for a host that is a new process on each turn. Give each profile its own.
 	// Otherwise sessions are remembered in memory.
@@ -96,6 +101,9 @@ func New(opts *Options) (*Plugin, error) {
 	p.sessions = sessions{dir: p.opts.SessionDir, memory: lru.New[*liveSession](maxSessions)}
 	if p.opts.Relay && p.opts.Approver != nil {
 		return nil, task.Errorf(task.ErrInvalid, "set Relay or Approver, not both")
+	}
+	if p.opts.MaxResult != 0 && p.opts.MaxResult < minResult {
+		return nil, task.Errorf(task.ErrInvalid, "a budget for results must be at least %d bytes", minResult)
 	}
 	if p.opts.Tasks != nil {
 		if err := p.serveTasks(); err != nil {

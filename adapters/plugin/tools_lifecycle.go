@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/longhaul/longhaul/internal/format/sagfile"
@@ -19,16 +20,28 @@ func lifecycleTools() []tool {
 		define(taskPrefix+"list", reads, "List the tasks in the pool.", list),
 		define(taskPrefix+"pause", writes, "Pause a task, with notes for whoever resumes it.", pause),
 		define(taskPrefix+"resume", writes, "Make a task the active one, ending its pause if any.", resume),
+		define(taskPrefix+"note", writes, "Keep a constraint or finding for the whole task. Notes come back after compaction and reach subagents.", note),
 		define(taskPrefix+"relate", writes, "Link a task to another whose results it can reuse.", relate),
 	}
 }
 
 type createInput struct {
-	TaskID      string       `json:"sag_task_id" jsonschema:"Letters, digits, - and _"`
-	Name        string       `json:"name"`
-	Description string       `json:"description,omitempty"`
-	Phases      []task.Phase `json:"phases" jsonschema:"Step ids are unique in the task. A step closes only when its shell commands pass (must_pass defaults to true) and a person approves its gate. Changing files that match protect globs needs approval too"`
-	Workdir     string       `json:"workdir,omitempty" jsonschema:"Existing clean git repository to work in. Default: a new one"`
+	TaskID       string       `json:"sag_task_id" jsonschema:"Letters, digits, - and _"`
+	Name         string       `json:"name"`
+	Description  string       `json:"description,omitempty"`
+	Phases       []task.Phase `json:"phases" jsonschema:"Step ids are unique. A step closes only when its shell commands pass and a person approves its gate, and any change to files that match protect globs"`
+	Verification ownChecks    `json:"verification,omitzero" jsonschema:"Must pass on the final content"`
+	Workdir      string       `json:"workdir,omitempty" jsonschema:"Existing clean git repository. Default: a new one"`
+}
+
+// ownChecks is the verification of a task, which may do no more than protect files.
+type ownChecks struct {
+	Commands       []string `json:"commands,omitempty"`
+	MustPass       *bool    `json:"must_pass,omitempty"`
+	Dir            string   `json:"cwd,omitempty"`
+	TimeoutSeconds int      `json:"timeout_seconds,omitempty"`
+	Protect        []string `json:"protect,omitempty"`
+	Setup          []string `json:"setup,omitempty"`
 }
 
 // position gives the ids of the current phase and step.
@@ -52,19 +65,25 @@ func create(ctx context.Context, x *exchange, in createInput) (createResult, err
 	if err := x.checkMethods(in.Phases, nil); err != nil {
 		return createResult{}, err
 	}
-	res, err := x.tasks.Create(ctx, task.CreateRequest{ID: in.TaskID, Name: in.Name, Description: in.Description, Phases: in.Phases, Workdir: in.Workdir})
+	res, err := x.tasks.Create(ctx, task.CreateRequest{
+		ID: in.TaskID, Name: in.Name, Description: in.Description, Phases: in.Phases, Verification: task.Verification(in.Verification), Workdir: in.Workdir,
+	})
 	if err := x.track(res, err); err != nil {
 		return createResult{}, err
 	}
+	bound := ""
+	if x.task.Policy != nil {
+		bound = ", under the policy in " + task.PolicyFile
+	}
 	return createResult{x.about(), x.task.Name, x.task.Status, x.position(), res.Dir,
-		fmt.Sprintf("Created task %s. Work in %s. %s", x.task.ID, res.Dir, introduce(x.task))}, nil
+		fmt.Sprintf("Created task %s%s. Work in %s. %s", x.task.ID, bound, res.Dir, introduce(x.task))}, nil
 }
 
 // introduce tells a model what the current step is for, and how it ends.
 func introduce(t task.Task) string {
 	step := t.Step()
 	end := "advance"
-	if len(step.Verification.Commands) > 0 {
+	if len(t.Checks(step).Commands) > 0 {
 		end = "verify, then advance"
 	}
 	return text.Line(fmt.Sprintf("Step %s is %q. %s When it is done, %s.", step.ID, text.Head(step.Goal(), 1000), step.Methodology.Guidance(t.Work.Method), end))
@@ -90,6 +109,9 @@ type statusResult struct {
 	Holder           string                 `json:"holder,omitempty"`
 	Away             bool                   `json:"away,omitempty"`
 	ByProducts       []string               `json:"by_products,omitempty"`
+	Uncommitted      []string               `json:"uncommitted_files,omitempty"`
+	MoreUncommitted  int                    `json:"more_uncommitted_files,omitempty"`
+	Notes            []noteEntry            `json:"notes,omitempty"`
 	Blockers         []task.Blocker         `json:"blockers"`
 	PendingGates     []string               `json:"pending_gates"`
 	Feedback         *task.Decision         `json:"feedback,omitempty"`
@@ -104,11 +126,13 @@ type statusResult struct {
 }
 
 type statusDetail struct {
-	Phases           []task.Phase   `json:"phases"`
-	Decisions        []decision     `json:"decisions"`
-	Closures         []task.Closure `json:"closed_steps"`
-	GitLog           []logEntry     `json:"git_log"`
-	PausedExecutions []string       `json:"paused_executions"`
+	Phases           []task.Phase      `json:"phases"`
+	Decisions        []decision        `json:"decisions"`
+	Closures         []task.Closure    `json:"closed_steps"`
+	GitLog           []logEntry        `json:"git_log"`
+	PausedExecutions []string          `json:"paused_executions"`
+	Verification     task.Verification `json:"verification,omitzero"`
+	Policy           *task.Policy      `json:"policy,omitempty"`
 }
 
 // An artifact and a decision give their times in SagTask's form.
@@ -139,10 +163,15 @@ func status(ctx context.Context, x *exchange, in statusInput) (statusResult, err
 	out := statusResult{
 		about: x.about(), Name: t.Name, Description: t.Description, Status: t.Status,
 		PhaseName: t.Summary().Phase, StepName: t.Summary().Step, PhaseID: t.PhaseID, StepID: t.StepID,
-		Goal: step.Description, Commands: step.Verification.Commands, Root: res.Dir, Holder: t.Holder, Away: res.Away, ByProducts: firstFew(t.ByProducts()),
+		Goal: step.Description, Commands: t.Checks(step).Commands, Uncommitted: firstFew(res.Uncommitted), Notes: notesOf(t),
+		Root: res.Dir, Holder: t.Holder, Away: res.Away, ByProducts: firstFew(t.ByProducts()),
 		Blockers: sagfile.Listed(res.Blockers), PendingGates: requestIDs(t), Feedback: t.Work.Feedback,
 		Methodology: step.Methodology.Kind(), TDDPhase: res.TDDPhase(), Subtasks: subtaskStatuses(t),
 		ArtifactsSummary: t.ArtifactsSummary, Artifacts: each(t.Artifacts, newArtifact), Relationships: relationships(t),
+	}
+	out.MoreUncommitted = len(res.Uncommitted) - len(out.Uncommitted)
+	if x.opts.MaxResult > 0 { // a list that is cut loses its end
+		slices.SortStableFunc(out.Subtasks, func(a, b subtaskStatus) int { return settledLast(a.Status) - settledLast(b.Status) })
 	}
 	if recommended := step.Recommended(); recommended != methodology.None && x.supports(recommended) {
 		out.Recommended = recommended
@@ -154,11 +183,18 @@ func status(ctx context.Context, x *exchange, in statusInput) (statusResult, err
 	if err != nil {
 		x.warnings = append(x.warnings, err.Error())
 	}
-	out.statusDetail = &statusDetail{sagfile.Listed(t.Phases), each(t.Decisions, newDecision), sagfile.Listed(t.Closures), sagfile.Listed(log.Commits), []string{}}
+	out.statusDetail = &statusDetail{sagfile.Listed(t.Phases), each(t.Decisions, newDecision), sagfile.Listed(t.Closures), sagfile.Listed(log.Commits), []string{}, t.Verification, t.Policy}
 	if t.Pause != nil {
 		out.PausedExecutions = []string{t.Pause.ExecutionID}
 	}
 	return out, nil
+}
+
+func settledLast(s task.SubtaskStatus) int {
+	if s.Settled() {
+		return 1
+	}
+	return 0
 }
 
 type statusFilter string
@@ -241,6 +277,10 @@ func resume(ctx context.Context, x *exchange, in target) (resumeResult, error) {
 	if pause.Notes != "" {
 		recovery = append(recovery, "Notes from the pause: "+pause.Notes)
 	}
+	if st, err := x.tasks.Reader().Status(ctx, x.task.ID); err == nil && len(st.Uncommitted) > 0 {
+		recovery = append(recovery, "Uncommitted work is there already, in "+text.List(st.Uncommitted, 20)+".")
+	}
+	recovery = append(recovery, noteLines(x.task)...)
 	return resumeResult{
 		pauseResult{x.about(), pause.ExecutionID, x.task.Status, fmt.Sprintf("Task %s is now the active task.", x.task.ID)},
 		x.position(), res.Dir, strings.Join(recovery, "\n"),

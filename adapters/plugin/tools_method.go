@@ -80,7 +80,8 @@ func brainstormBrief(t task.Task) string {
 		fmt.Sprintf("Work out at least %d designs that differ in approach, not in detail. Weigh each on:", step.Methodology.MinOptions()),
 		prompt.List("how fully it meets the goal", "how simple it is to build and to read", "what can go wrong with it", "how easily it can be changed later"),
 		"Record them as `options`, show them to the user with your recommendation, and record their pick as `selected_option`.")
-	b.Section("The result must pass", prompt.Commands(step.Verification.Commands))
+	b.Section("The result must pass", prompt.Commands(t.Checks(step).Commands))
+	b.Section("Notes", prompt.List(noteLines(t)...))
 	return b.String()
 }
 
@@ -125,6 +126,7 @@ func debugBrief(t task.Task) string {
 	} else if p != nil {
 		b.Section("Last run", "The checks passed.")
 	}
-	b.Section("Checks", prompt.Commands(step.Verification.Commands))
+	b.Section("Checks", prompt.Commands(t.Checks(step).Commands))
+	b.Section("Notes", prompt.List(noteLines(t)...))
 	return b.String()
 }

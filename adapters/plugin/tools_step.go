@@ -16,7 +16,7 @@ func stepTools() []tool {
 		define(taskPrefix+"verify", executes, "Run the step's checks. A pass counts until a file changes.", verify),
 		define(taskPrefix+"advance", writes, "Commit the verified work and move to the next step. If blocked, lists why and asks any gate.", advance),
 		define(taskPrefix+"approve", writes, "Put a pending gate to the user. Only they can decide it.", approve),
-		define(taskPrefix+"amend", writes, "Change a task's phases, such as to mend a check. Additions apply at once; the rest waits for a person.", amend),
+		define(taskPrefix+"amend", writes, "Change a task's definition. Additions apply at once; the rest waits for a person.", amend),
 	}
 }
 
@@ -131,7 +131,9 @@ func (x *exchange) advanced(res task.AdvanceResult) advanceResult {
 
 type amendInput struct {
 	target
-	Phases []task.Phase `json:"phases" jsonschema:"The whole list as it should be, as verbose status shows it. Finished steps cannot change"`
+	Phases       []task.Phase `json:"phases,omitempty" jsonschema:"The whole list, as in verbose status"`
+	Verification *ownChecks   `json:"verification,omitempty"`
+	Description  string       `json:"description,omitempty"`
 }
 
 type amendResult struct {
@@ -152,7 +154,7 @@ func amend(ctx context.Context, x *exchange, in amendInput) (amendResult, error)
 			return amendResult{}, err
 		}
 	}
-	res, err := x.tasks.Amend(ctx, task.AmendRequest{TaskID: in.TaskID, Phases: in.Phases})
+	res, err := x.tasks.Amend(ctx, task.AmendRequest{TaskID: in.TaskID, Phases: in.Phases, Verification: (*task.Verification)(in.Verification), Description: in.Description})
 	if err := x.track(res.Result, err); err != nil {
 		return amendResult{}, err
 	}
@@ -161,7 +163,7 @@ func amend(ctx context.Context, x *exchange, in amendInput) (amendResult, error)
 	case res.Waiting != nil:
 		out.Message = "Nothing has changed yet, because the amendment needs approval. " + x.howToDecide(x.task.ID, *res.Waiting)
 	case len(res.Edits) == 0:
-		out.Message = "The phases are already as given."
+		out.Message = "The task is already as given."
 	}
 	return out, nil
 }

@@ -33,7 +33,7 @@ func withAgent() plugin.Options {
 
 func TestAllTaskToolsFitTheirByteBudget(t *testing.T) {
 	tools, encoded := definitions(t, plugin.Options{}, plugin.Anthropic)
-	assert.Len(t, tools, 21)
+	assert.Len(t, tools, 22)
 	t.Logf("%d bytes", len(encoded))
 	assert.LessOrEqual(t, len(encoded), 12_000)
 }
@@ -82,7 +82,7 @@ func TestDialectsKeepToTheirProvidersLimits(t *testing.T) {
 	} {
 		t.Run(string(dialect), func(t *testing.T) {
 			tools, _ := definitions(t, withAgent(), dialect)
-			require.Len(t, tools, 22)
+			require.Len(t, tools, 23)
 			for _, tool := range tools {
 				encoded, err := json.Marshal(tool)
 				require.NoError(t, err)
@@ -166,7 +166,8 @@ func TestWholeTaskThroughTheLeanSet(t *testing.T) {
 	const first = `{"id":"a","name":"Fix the bug","methodology":{"type":"tdd"},"verification":{"commands":["test"]},"gate":{"id":"g","question":"Ship it?"}}`
 	f.runner.On("test", tasktest.Reply{ExitCode: 1}, tasktest.Reply{})
 	expect("create", `{"sag_task_id":"t","name":"T","phases":[{"id":"p","name":"P","steps":[`+first+`]}]}`, `"ok":true`)
-	expect("amend", `{"phases":[{"id":"p","name":"P","steps":[`+first+`,{"id":"b","name":"Design the API"}]}]}`, `"applied":true`)
+	expect("amend", `{"phases":[{"id":"p","name":"P","steps":[`+first+`,{"id":"b","name":"Design the API"}]}]}`, `"applied":false`)
+	expect("approve", `{"gate_id":"amend:1","decision":"Approve"}`, `"ok":true`) // since it puts work behind the final gate
 	expect("advance", `{}`, `"next":"sag_task_verify"`)
 	f.repo.Write("f_test.go", "test\n")
 	expect("verify", `{}`, `"passed":false`)

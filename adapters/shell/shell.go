@@ -6,6 +6,7 @@
 //
 // In their output, the value of any variable that is named like a secret, and
 // the password of any URL in a variable, is replaced by the variable's name.
+// The commands of a strict task do not get the variables that hold Longhaul's own secrets.
 package shell
 
 import (
@@ -16,6 +17,8 @@ import (
 	"os/exec"
 	"path/filepath"
 	"runtime"
+	"slices"
+	"strings"
 	"time"
 
 	"go.uber.org/zap"
@@ -58,7 +61,11 @@ func (r *Runner) Run(ctx context.Context, c task.Command) (task.Exit, error) {
 	}
 	cmd := command(c.Script)
 	cmd.Dir, cmd.Stdout, cmd.Stderr = dir, c.Stdout, c.Stderr
-	cmd.Env = append(gitenv.Scrub(cmd.Environ()), r.env...)
+	cmd.Env = gitenv.Scrub(cmd.Environ())
+	if c.Strict {
+		cmd.Env = slices.DeleteFunc(cmd.Env, isOurSecret)
+	}
+	cmd.Env = append(cmd.Env, r.env...)
 
 	limited := ctx
 	if c.Timeout > 0 {
@@ -76,6 +83,12 @@ func (r *Runner) Run(ctx context.Context, c task.Command) (task.Exit, error) {
 		return task.Exit{Code: -1, TimedOut: true}, nil
 	}
 	return task.Exit{}, err
+}
+
+// isOurSecret reports whether an entry of the environment opens Longhaul's own store, remote or webhook.
+func isOurSecret(entry string) bool {
+	name, _, _ := strings.Cut(entry, "=")
+	return slices.Contains([]string{"LONGHAUL_STORE", "LONGHAUL_REMOTE", "HD_EVENT_URL", "HD_EVENT_SECRET"}, name)
 }
 
 func command(script string) *exec.Cmd {

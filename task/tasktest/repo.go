@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"crypto/sha256"
+	"encoding/json"
 	"fmt"
 	"io"
 	"maps"
@@ -15,16 +16,18 @@ import (
 	"github.com/longhaul/longhaul/task"
 )
 
-// A Repo is a [task.Inspector] in memory. Get one from a [Workspace].
+// A Repo is a [task.Inspector] and a [task.PolicySource] in memory. Get one from a [Workspace].
 //
 // It has no hooks, and of ignore rules it knows only the plain patterns in the
-// root's .gitignore. Its scratch directories are names and nothing more.
+// root's .gitignore. Its scratch directories are names and nothing more. It reads
+// a policy only if that is written as JSON, which is YAML too.
 type Repo struct {
 	dir  string
 	lock chan struct{}
 
 	mu       sync.Mutex
 	files    tree
+	writes   map[string]int
 	trees    map[string]tree
 	commits  map[string]task.Commit
 	branches map[string]string
@@ -39,7 +42,7 @@ type tree map[string]string
 func newRepo(dir string) *Repo {
 	return &Repo{
 		dir: dir, lock: make(chan struct{}, 1), head: "main",
-		files: tree{}, trees: map[string]tree{}, commits: map[string]task.Commit{}, branches: map[string]string{},
+		files: tree{}, writes: map[string]int{}, trees: map[string]tree{}, commits: map[string]task.Commit{}, branches: map[string]string{},
 	}
 }
 
@@ -50,6 +53,7 @@ func (r *Repo) Write(path, content string) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.files[path] = content
+	r.writes[path]++
 }
 
 // Remove deletes a file from the work tree.
@@ -57,6 +61,7 @@ func (r *Repo) Remove(path string) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	delete(r.files, path)
+	r.writes[path]++
 }
 
 // Committed returns the content of each file in HEAD, by path.
@@ -264,6 +269,36 @@ func (r *Repo) Patch(ctx context.Context, from, to string, _ []task.File, w io.W
 	}
 	_, err = io.WriteString(w, patch.String())
 	return err
+}
+
+// Paths implements [task.Inspector].
+func (r *Repo) Paths(_ context.Context, id string) ([]string, error) {
+	content := r.Content(id)
+	if content == nil {
+		return nil, task.Errorf(task.ErrNotFound, "the repository lacks %s", id)
+	}
+	return slices.Sorted(maps.Keys(content)), nil
+}
+
+// Watch implements [task.Inspector].
+func (r *Repo) Watch(paths []string) func() []string {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	before := maps.Clone(r.writes)
+	return func() []string {
+		r.mu.Lock()
+		defer r.mu.Unlock()
+		return slices.DeleteFunc(slices.Clone(paths), func(path string) bool { return r.writes[path] == before[path] })
+	}
+}
+
+// Policy implements [task.PolicySource].
+func (r *Repo) Policy(_ context.Context, commit string) (policy *task.Policy, err error) {
+	source, ok := r.Content(commit)[task.PolicyFile]
+	if ok && json.Unmarshal([]byte(source), &policy) != nil {
+		return nil, task.Errorf(task.ErrInvalid, "%s is not JSON", task.PolicyFile)
+	}
+	return policy, nil
 }
 
 // Peek implements [task.Inspector].

@@ -3,6 +3,7 @@ package tasktest
 import (
 	"context"
 	"errors"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -20,8 +21,8 @@ type RepoFixture struct {
 	Remove func(path string)
 }
 
-// TestRepo checks the contract of [task.Repo], and of [task.Inspector] if the
-// repository is one. open returns a new fixture.
+// TestRepo checks the contract of [task.Repo], and of [task.Inspector] and
+// [task.PolicySource] if the repository is one. open returns a new fixture.
 func TestRepo(t *testing.T, open func(*testing.T) RepoFixture) {
 	t.Run("Init", func(t *testing.T) { repoSuite{t, open(t)}.initialises() })
 	for _, test := range []struct {
@@ -37,6 +38,8 @@ func TestRepo(t *testing.T, open func(*testing.T) RepoFixture) {
 		{"Lock", repoSuite.locks},
 		{"Inspector", repoSuite.inspects},
 		{"Patch", repoSuite.patches},
+		{"Watch", repoSuite.watches},
+		{"Policy", repoSuite.readsPolicy},
 	} {
 		t.Run(test.name, func(t *testing.T) {
 			s := repoSuite{t, open(t)}
@@ -286,4 +289,39 @@ func (s repoSuite) patches() {
 	expect.Equal(s.t, strings.Contains(previewed, "+++ b/work\n") && strings.HasSuffix(previewed, "\n-old\n+new\n"), true, "a patch reaches content that was only previewed")
 	expect.Equal(s.t, patch(first.ID, s.commit("Second\n").ID), previewed, "a commit of that content has the same patch")
 	expect.Equal(s.t, patch(first.ID, first.Tree), "", "no change is an empty patch")
+}
+
+func (s repoSuite) watches() {
+	inspector, ok := s.Repo.(task.Inspector)
+	if !ok {
+		s.t.Skip("the repository is no Inspector")
+	}
+	s.Write("dir/left", "alone")
+	s.Write("swapped", "original")
+	paths, err := inspector.Paths(s.t.Context(), s.snapshot().Tree)
+	expect.NoError(s.t, err)
+	expect.Equal(s.t, slices.DeleteFunc(slices.Clone(paths), func(path string) bool { return path == ".gitignore" }), []string{"dir/left", "swapped"}, "Paths names every file")
+	written := inspector.Watch(paths)
+	time.Sleep(20 * time.Millisecond) // file systems stamp coarsely
+	s.Write("swapped", "other")
+	s.Write("swapped", "original")
+	expect.Equal(s.t, written(), []string{"swapped"}, "Watch names a file that was put back")
+}
+
+func (s repoSuite) readsPolicy() {
+	source, ok := s.Repo.(task.PolicySource)
+	if !ok {
+		s.t.Skip("the repository is no PolicySource")
+	}
+	s.Write(task.PolicyFile, `{"verification": {"commands": ["test"]}}`)
+	policy, err := source.Policy(s.t.Context(), s.head().Commit)
+	expect.NoError(s.t, err)
+	expect.Equal(s.t, policy == nil, true, "a policy that is not committed is none")
+	committed := s.commit("Policy\n")
+	s.Write(task.PolicyFile, "{")
+	policy, err = source.Policy(s.t.Context(), committed.ID)
+	expect.NoError(s.t, err)
+	expect.Equal(s.t, policy, &task.Policy{Verification: task.Verification{Commands: []string{"test"}}}, "the policy is the commit's")
+	_, err = source.Policy(s.t.Context(), s.commit("Mistake\n").ID)
+	expect.Error(s.t, err, task.ErrInvalid, "Policy with a mistake")
 }

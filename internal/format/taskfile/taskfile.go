@@ -16,6 +16,9 @@ import (
 	"github.com/longhaul/longhaul/internal/pure/text"
 )
 
+// ErrEmpty is the error for a file with nothing but comments and white space.
+var ErrEmpty = errors.New("the file is empty")
+
 // These stop aliases from multiplying a small file into a huge task.
 const (
 	maxNodes = 500_000
@@ -61,7 +64,7 @@ func ToJSON(data []byte) (json.RawMessage, error) {
 	var document, second yaml.Node
 	dec := yaml.NewDecoder(bytes.NewReader(data))
 	if err := dec.Decode(&document); errors.Is(err, io.EOF) {
-		return nil, errors.New("the file is empty")
+		return nil, ErrEmpty
 	} else if err != nil {
 		return nil, explain(data, err)
 	}

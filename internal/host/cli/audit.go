@@ -59,6 +59,9 @@ func (a *app) drawAudit(res task.AuditResult) {
 			detail += "; passed again"
 		}
 		a.printf("%s %s  %s", mark, step.StepID, detail)
+		for _, note := range step.Notes {
+			a.printf("    note: %s", note)
+		}
 		for _, fault := range step.Faults {
 			a.printf("    %s", fault)
 			faults++

@@ -27,6 +27,7 @@ type commandLine struct {
 	Context  contextCmd  `cmd:"" group:"model" help:"Print this turn's context."`
 	Workflow workflowCmd `cmd:"" group:"model" help:"Show the project's trackers, docs and tests."`
 
+	Init    initCmd    `cmd:"" group:"tasks" help:"Propose a policy for this repository: checks and protected files for every task."`
 	Create  createCmd  `cmd:"" group:"tasks" help:"Create a task from a YAML or JSON file."`
 	List    listCmd    `cmd:"" group:"tasks" help:"List the tasks in the pool."`
 	Status  statusCmd  `cmd:"" group:"tasks" help:"Show a task's steps and what blocks it."`
@@ -39,6 +40,7 @@ type commandLine struct {
 
 	Approve approveCmd `cmd:"" group:"decisions" help:"Decide a gate, a change to protected files, or an amendment."`
 	Choose  chooseCmd  `cmd:"" group:"decisions" help:"Pick one of a brainstorm's options."`
+	Note    noteCmd    `cmd:"" group:"decisions" help:"Tell a task's agents something that they must keep to."`
 	Waive   waiveCmd   `cmd:"" group:"decisions" help:"Close the current step whatever blocks it."`
 	Cancel  cancelCmd  `cmd:"" group:"decisions" help:"End a task unfinished."`
 

@@ -1,8 +1,10 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"fmt"
+	"slices"
 
 	"github.com/longhaul/longhaul/adapters/plugin"
 	"github.com/longhaul/longhaul/adapters/project"
@@ -61,12 +63,12 @@ func (c workflowCmd) Run(ctx context.Context, a *app) error {
 	case c.JSON:
 		return printJSON(a.console, status)
 	}
-	root, _ := project.Find(c.Dir)
-	a.drawWorkflow(root, status)
+	root, files := project.Find(c.Dir)
+	a.drawWorkflow(root, a.workflowConfig(root, files), status)
 	return nil
 }
 
-func (a *app) drawWorkflow(root string, s workflow.Status) {
+func (a *app) drawWorkflow(root string, config *workflow.Config, s workflow.Status) {
 	either := func(condition bool, yes, no string) string {
 		if condition {
 			return yes
@@ -77,13 +79,17 @@ func (a *app) drawWorkflow(root string, s workflow.Status) {
 		return either(t.Present, fmt.Sprintf("%s, %d open, %d done", text.Count(t.Lines, "line"), t.Open, t.Done), "none")
 	}
 	atLeast := either(s.Partial, "at least ", "")
-	a.table("", [][]string{
+	rows := [][]string{
 		{"Project", either(root != "", root, "none: this is not in a git repository")},
 		{"Workflow", either(s.Enabled, "enabled", "disabled")},
-		{"TODO.md", tracker(s.Todo)},
-		{"ROADMAP.md", tracker(s.Roadmap)},
-		{a.DocsDir, either(s.Docs.Present, atLeast+text.Count(s.Docs.Files, "file"), "none")},
+		{cmp.Or(config.Todo, "TODO.md"), tracker(s.Todo)},
+		{cmp.Or(config.Roadmap, "ROADMAP.md"), tracker(s.Roadmap)},
+		{config.DocsDir, either(s.Docs.Present, atLeast+text.Count(s.Docs.Files, "file"), "none")},
 		{"Tests", atLeast + text.Count(s.Tests, "file")},
 		{"Reminders", fmt.Sprint(s.Nudges, " sent")},
-	})
+	}
+	if near := s.Nearest; near != nil {
+		rows = slices.Insert(rows, 2, []string{near.Path, tracker(near.Tracker)})
+	}
+	a.table("", rows)
 }

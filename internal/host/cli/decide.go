@@ -52,7 +52,8 @@ type approveCmd struct {
 	named
 	Gate        string `arg:"" help:"A gate's id, protect:N or amend:N."`
 	Decision    string `default:"Approve" help:"Approve, Reject or \"Request Changes\"."`
-	Comment     string `help:"Goes on record, and to the model."`
+	Comment     string `help:"Goes on record, and becomes a note for the model."`
+	Choice      string `placeholder:"TEXT" help:"One of the gate's choices, or its number. It becomes a note too."`
 	Fingerprint string `placeholder:"TREE" help:"Approve a gate only for this content, as status shows it."`
 	Message     string `help:"The commit message, if the step closes."`
 	Via         string `hidden:"" default:"cli"`
@@ -70,8 +71,11 @@ func (c approveCmd) Run(ctx context.Context, a *app) error {
 			verdict = known
 		}
 	}
+	if !slices.Contains(task.Verdicts(), verdict) {
+		return fmt.Errorf("--decision: %q is not one of %s; to pick one of the gate's choices, use --choice", c.Decision, text.List(task.Verdicts(), 3))
+	}
 	res, err := tasks.Decide(ctx, task.DecideRequest{
-		TaskID: c.ID, GateID: c.Gate, Verdict: verdict, Comment: c.Comment, Actor: actor, Fingerprint: c.Fingerprint, CommitMessage: c.Message,
+		TaskID: c.ID, GateID: c.Gate, Verdict: verdict, Comment: c.Comment, Choice: c.Choice, Actor: actor, Fingerprint: c.Fingerprint, CommitMessage: c.Message,
 	})
 	a.warn(res.Warnings)
 	if err != nil {
@@ -116,6 +120,29 @@ func (a *app) printOutcome(res task.AdvanceResult) {
 			a.printf("The decision takes effect when machine %s next advances.", t.Holder)
 		}
 	}
+}
+
+type noteCmd struct {
+	named
+	Text   string `arg:"" optional:"" help:"A constraint or a decision, in a sentence or two. Without it, the notes are listed."`
+	Remove string `placeholder:"NOTE" help:"The id of a note to remove."`
+}
+
+func (c noteCmd) Run(ctx context.Context, a *app) error {
+	tasks, actor, err := a.asPerson()
+	if err != nil {
+		return err
+	}
+	res, err := tasks.Get(ctx, c.ID)
+	if err == nil && c.Text+c.Remove != "" {
+		res, err = tasks.Note(ctx, task.NoteRequest{TaskID: c.ID, Text: c.Text, Remove: c.Remove, Actor: actor})
+	}
+	a.warn(res.Warnings)
+	if err == nil {
+		a.printf("Task %s has %s.", c.ID, text.Count(len(res.Task.Notes), "note"))
+		a.drawNotes(res.Task)
+	}
+	return err
 }
 
 type chooseCmd struct {

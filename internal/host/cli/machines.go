@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 
+	"github.com/longhaul/longhaul/internal/pure/text"
 	"github.com/longhaul/longhaul/task"
 )
 
@@ -43,6 +44,9 @@ func (c resumeCmd) Run(ctx context.Context, a *app) error {
 		return err
 	}
 	a.printf("Task %s is at step %s, in %s.", c.ID, res.Task.StepID, res.Dir)
+	if st, err := host.Tasks.Reader().Status(ctx, c.ID); err == nil && len(st.Uncommitted) > 0 {
+		a.printf("Uncommitted: %s", text.List(st.Uncommitted, 10))
+	}
 	if res.Ended != nil && res.Ended.Notes != "" {
 		a.printf("Notes from the pause: %s", res.Ended.Notes)
 	}

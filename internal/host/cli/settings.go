@@ -32,6 +32,7 @@ type settings struct {
 	Notify       bool     `env:"LONGHAUL_NOTIFY" help:"Send gate_pending and task_completed to the webhook that watch uses."`
 	UseWorkflow  bool     `name:"workflow" env:"LONGHAUL_WORKFLOW" default:"true" help:"Tell the model about TODO.md and ROADMAP.md; turn off with --workflow=false."`
 	DocsDir      string   `env:"LONGHAUL_DOCS_DIR" default:"docs" placeholder:"DIR" help:"The project's folder of documentation."`
+	MaxResult    int      `env:"LONGHAUL_MAX_RESULT" placeholder:"BYTES" help:"Cut each tool's result to this size, and count what is left out."`
 
 	// projectDir is anywhere in the project. Empty means the current directory.
 	projectDir string
@@ -85,7 +86,7 @@ func (a *app) open() (*local.Host, error) {
 		return nil, err
 	}
 	projectRoot, files := project.Find(cmp.Or(s.projectDir, "."))
-	flow, err := workflow.New(files, &workflow.Config{Enabled: &s.UseWorkflow, DocsDir: s.DocsDir})
+	flow, err := workflow.New(files, s.workflowConfig(projectRoot, files))
 	if err != nil {
 		return nil, err
 	}
@@ -111,6 +112,7 @@ func (a *app) open() (*local.Host, error) {
 		Plugin: plugin.Options{
 			Agents:      a.agents(root),
 			Lean:        s.lean,
+			MaxResult:   s.MaxResult,
 			Workflow:    flow,
 			SessionDir:  sessionDir,
 			Relay:       s.relays(),

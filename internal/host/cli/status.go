@@ -88,7 +88,17 @@ func (c statusCmd) Run(ctx context.Context, a *app) error {
 	if t.Pause != nil && t.Pause.Reason != "" {
 		a.printf("Paused because: %s", t.Pause.Reason)
 	}
+	if t.Policy != nil {
+		a.printf("Under the policy in %s", task.PolicyFile)
+	}
 	a.drawSteps(res)
+	if len(t.Notes) > 0 {
+		a.printf("\nNotes")
+		a.drawNotes(t)
+	}
+	if len(res.Uncommitted) > 0 {
+		a.printf("\nUncommitted: %s", text.List(res.Uncommitted, 10))
+	}
 	if d := t.Work.Feedback; d != nil && !t.Status.Finished() {
 		a.printf("\n%s on %s from %s: %s", d.Verdict, d.GateID, d.By, cmp.Or(d.Comment, "no comment"))
 	}
@@ -115,9 +125,20 @@ func (c statusCmd) Run(ctx context.Context, a *app) error {
 		}
 		a.drawDiffCommands(ctx, reader, res.Result, *need.Request)
 		a.printf("  Approve:   %s", a.approveLine(t.ID, *need.Request))
+		if len(need.Request.Choices) > 0 {
+			a.printf("             and add --choice TEXT to pick one")
+		}
 		a.printf("  Send back: %s", a.commandLine("approve", t.ID, need.Request.ID, "--decision", "request-changes", "--comment", "TEXT"))
 	}
 	return nil
+}
+
+func (a *app) drawNotes(t task.Task) {
+	var rows [][]string
+	for _, n := range t.NotesByRank() {
+		rows = append(rows, []string{n.ID, cmp.Or(n.By, "agent"), n.Text})
+	}
+	a.table("  ", rows)
 }
 
 func (a *app) drawOptions(t task.Task) {
@@ -164,14 +185,16 @@ func stepRows(res task.StatusResult, branch string, step task.StepStatus) [][]st
 	switch step.State {
 	case task.StepClosed:
 		return [][]string{row("✓", describeClosure(step.Closure))}
+	case task.StepBypassed:
+		return [][]string{row("✗", "moved past outside Longhaul, without its checks or gate")}
 	case task.StepCurrent:
-		rows := [][]string{row("▶", describeStep(step.Step, res.TDDPhase()))}
+		rows := [][]string{row("▶", describeStep(res.Task, step.Step, res.TDDPhase()))}
 		for _, s := range res.Task.Work.Plan.All() {
 			rows = append(rows, []string{"│ ↳ " + s.ID, text.Brief(s.Title, 60), string(s.Status)})
 		}
 		return rows
 	default:
-		return [][]string{row("·", describeStep(step.Step, ""))}
+		return [][]string{row("·", describeStep(res.Task, step.Step, ""))}
 	}
 }
 
@@ -179,7 +202,11 @@ func describeClosure(c *task.Closure) string {
 	if c == nil {
 		return "closed outside Longhaul"
 	}
-	switch closed := fmt.Sprintf("%.7s %s", c.Commit, c.Outcome); {
+	closed := fmt.Sprintf("%.7s %s", c.Commit, c.Outcome)
+	if c.Doubts != "" {
+		closed += " (" + c.Doubts + ")"
+	}
+	switch {
 	case c.Outcome == task.Waived:
 		return closed + " by " + c.Who() + ": " + text.Brief(c.Reason, 80)
 	case c.By != "":
@@ -189,12 +216,12 @@ func describeClosure(c *task.Closure) string {
 	}
 }
 
-func describeStep(step task.Step, tdd methodology.TDDPhase) string {
+func describeStep(t task.Task, step task.Step, tdd methodology.TDDPhase) string {
 	var parts []string
 	if kind := step.Methodology.Kind(); kind != methodology.None {
 		parts = append(parts, strings.TrimSpace(string(kind)+" "+string(tdd)))
 	}
-	if n := len(step.Verification.Commands); n > 0 {
+	if n := len(t.Checks(step).Commands); n > 0 {
 		parts = append(parts, text.Count(n, "check"))
 	}
 	if step.Gate != nil {
@@ -213,6 +240,12 @@ func (a *app) drawRequest(r task.Request) {
 	}
 	if len(r.Choices) > 0 {
 		a.printf("  Choices: %s", strings.Join(r.Choices, " | "))
+	}
+	if r.Account != "" {
+		a.printf("  The agent says: %s", r.Account)
+	}
+	for _, caution := range r.Cautions {
+		a.printf("  Caution: %s", caution)
 	}
 	for _, edit := range r.Edits {
 		a.printf("  - %s", edit)

@@ -10,7 +10,11 @@ import (
 // toolTimeout, in seconds, is a little over the default limit of a check.
 const toolTimeout = "660"
 
-func (t Target) mcpArgs() []string { return []string{"--root", t.Root, "mcp", "--no-context"} }
+// serverArgs keep a result to some 6,000 tokens, which the hosts pass on whole.
+func (t Target) serverArgs() []string { return []string{"--root", t.Root, "mcp", "--max-result=24000"} }
+
+// mcpArgs are for a host whose hooks bring the context.
+func (t Target) mcpArgs() []string { return append(t.serverArgs(), "--no-context") }
 
 // literal returns a value in the form that JSON, YAML and TOML share.
 func literal[T any](v T) string {

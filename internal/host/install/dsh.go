@@ -17,7 +17,7 @@ func (s *Steps) dsh(t Target, dir string) {
 	s.own(t, hooksFile, hooks)
 	const insert = "- insert:"
 	server := pluginEntry(serverPlugin, "@deepseek-ai/dsh-mcp-client",
-		"serverName: longhaul, transport: stdio, command: "+literal(t.Bin)+", args: "+literal(t.mcpArgs()[:3])+", toolCallTimeoutMs: "+toolTimeout+"000")
+		"serverName: longhaul, transport: stdio, command: "+literal(t.Bin)+", args: "+literal(t.serverArgs())+", toolCallTimeoutMs: "+toolTimeout+"000")
 	hooksEntry := pluginEntry(hooksPlugin, hooksPackage, "configPath: "+literal(hooksFile))
 
 	// The patch in the home applies to every profile, so it may name only what they all have.

@@ -28,7 +28,7 @@ def register(ctx):
 
     def tool(name):
         def handler(args, **_):
-            out, error = longhaul(["call", name, "-"], json.dumps(args or {}, default=str))
+            out, error = longhaul(["call", "--max-result=24000", name, "-"], json.dumps(args or {}, default=str))
             return out or json.dumps({"ok": False, "code": "failed", "error": error})
 
         return handler

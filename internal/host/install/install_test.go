@@ -94,6 +94,7 @@ func TestNewEntriesFollowTheFilesLayout(t *testing.T) {
 				"--root",
 				"/pool",
 				"mcp",
+				"--max-result=24000",
 				"--no-context"
 			]
 		}

@@ -33,6 +33,9 @@ func (b *Buffer) Write(p []byte) (int, error) {
 	return written, nil
 }
 
+// Start returns the first bytes, as they were written.
+func (b *Buffer) Start() []byte { return b.head }
+
 // String returns what was kept as valid UTF-8, with a line in the middle that
 // counts the bytes left out.
 func (b *Buffer) String() string {

@@ -16,6 +16,7 @@ type Pattern struct{ alternatives [][]string }
 
 // Compile parses a glob. One with no inner slash matches at any depth, "**"
 // spans directories, and a match on a directory covers all that is below it.
+// A glob also matches the path that it spells, such as app/[id]/page.tsx.
 func Compile(glob string) (Pattern, error) {
 	if strings.HasPrefix(glob, "!") {
 		return Pattern{}, errors.New("negation with ! is not supported")
@@ -34,6 +35,9 @@ func Compile(glob string) (Pattern, error) {
 			return Pattern{}, err
 		}
 		p.alternatives = append(p.alternatives, segments)
+	}
+	if literal, err := split(glob); err == nil && strings.Contains(glob, "{") {
+		p.alternatives = append(p.alternatives, literal)
 	}
 	return p, nil
 }
@@ -112,7 +116,7 @@ func matchPrefix(segments, parts []string) bool {
 			s++
 			continue
 		}
-		if ok, _ := path.Match(segments[s], parts[p]); ok {
+		if matchSegment(segments[s], parts[p]) {
 			s, p = s+1, p+1
 			continue
 		}
@@ -123,4 +127,15 @@ func matchPrefix(segments, parts []string) bool {
 		s, p = star+1, resume
 	}
 	return true
+}
+
+var bracketsAsText = strings.NewReplacer("[", `\[`, "]", `\]`)
+
+// matchSegment takes brackets both for a class and for themselves.
+func matchSegment(segment, name string) bool {
+	ok, _ := path.Match(segment, name) // Compile has refused a malformed one
+	if !ok && strings.Contains(segment, "[") {
+		ok, _ = path.Match(bracketsAsText.Replace(segment), name)
+	}
+	return ok
 }

@@ -3,6 +3,7 @@ package text
 
 import (
 	"fmt"
+	"regexp"
 	"strings"
 	"unicode"
 	"unicode/utf8"
@@ -127,4 +128,15 @@ func ShellLine(program string, args ...string) string {
 // Blank reports whether s holds nothing that can be read.
 func Blank(s string) bool {
 	return !strings.ContainsFunc(s, func(r rune) bool { return !unicode.IsSpace(r) && !isControl(r) })
+}
+
+// escapes matches what a terminal takes for a command: a control sequence, a title or link, or a short escape.
+var escapes = regexp.MustCompile(`\x1b(\[[0-?]*[ -/]*[@-~]|\][^\a\x1b\n]*(\a|\x1b\\)|[ -/]*[0-~])?`)
+
+// StripEscapes returns what a program wrote for a terminal, without its colours and cursor movements.
+func StripEscapes(s string) string {
+	if !strings.Contains(s, "\x1b") {
+		return s
+	}
+	return escapes.ReplaceAllString(s, "")
 }

@@ -10,6 +10,7 @@ import (
 	"os"
 	"os/exec"
 	"regexp"
+	"strings"
 	"testing"
 	"time"
 
@@ -108,6 +109,13 @@ func fill(p pool) {
 	p.ok("review", `"verdict":"changes"`, `"findings":"Finish y"`)
 	p.with("--profile", "second").ok("resume", id("planned"))
 
+	p.Sub("strict").Write(task.PolicyFile, "verification: {commands: [test -f a], protect: [Makefile]}\ncommit_subject: \"feat({task}): {name}\"\n")
+	p.ok("create", id("strict"), `"name":"Strict"`, verification(`"commands":["test ! -f broken"]`), phases(step("a", gate("g")), step("b")))
+	p.ok("note", `"text":"Keep the API"`)
+	p.Sub("strict").Write("a", "work")
+	p.do("approve", "strict", "g", "--comment", "Never touch billing")
+	p.ok("amend", verification(`"commands":[]`))
+
 	tree := create("gated", step("a", check("touch cover.out; echo TOTAL 9 1 91.5%; test -f a"), gate("g"), method("tdd", `"test_first":true`, `"coverage_threshold":90`)))
 	p.ok("relate", `"action":"add"`, `"related_task_id":"done"`)
 	p.ok("rules", `"action":"toggle"`, `"task_id":"gated"`, `"rule_id":"rule-2"`)
@@ -145,6 +153,14 @@ func finishAll(p pool) {
 	for _, taskID := range []string{"done", "gated", "paused", "asking", "planned"} {
 		assert.Equal(p.T, task.Completed, p.ok("status", id(taskID)).Status, taskID)
 		p.do("audit", taskID, "--rerun")
+	}
+	if strings.Contains(p.do("list"), "strict") {
+		assert.Contains(p.T, p.ok("resume", id("strict")).Recovery, "Never touch billing")
+		p.do("approve", "strict", "amend:1", "--decision", "Reject")
+		assert.Len(p.T, p.passes().Results, 2, "the task's check and the policy's")
+		p.ok("advance")
+		assert.Equal(p.T, "feat(strict): Step b", p.Sub("strict").Git("log", "-1", "--format=%s"))
+		p.do("audit", "strict", "--rerun")
 	}
 	p.do("doctor")
 }
@@ -205,7 +221,7 @@ func assertContents(t *testing.T, frozen string, got contents) {
 	decoder := json.NewDecoder(bytes.NewBufferString(frozen))
 	decoder.DisallowUnknownFields()
 	require.NoError(t, decoder.Decode(&want))
-	require.Len(t, want.Tasks, 6)
+	require.GreaterOrEqual(t, len(want.Tasks), 6)
 	assert.Empty(t, cmp.Diff(want.String(), got.String()))
 }
 

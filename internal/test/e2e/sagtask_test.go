@@ -159,7 +159,7 @@ func TestEditByHandIsHonoured(t *testing.T) {
 	tree := p.create(step("a", check("true")))
 	p.passes()
 	edited := strings.NewReplacer(`"name": "T"`, `"name": "Renamed"`, "\n", "\r\n").Replace(tree.Read(stateFile))
-	tree.Write(stateFile, inUTF16(strings.Replace(edited, `"true"`, `"false"`, 1)))
+	tree.Write(stateFile, inUTF16(strings.Replace(edited, `"true"`, `"true", "false"`, 1)))
 	assert.Equal(t, "Renamed", p.status().Name)
 	p.blocked(task.BlockStale)
 	p.failsChecks()
@@ -175,8 +175,8 @@ func TestADemandWrittenByHandNeverVanishes(t *testing.T) {
 	p.passes()
 	p.blocked(task.BlockTestFirst, task.BlockCoverage)
 
-	tree.Write(stateFile, strings.Replace(clean, `threshold": 80`, `threshold": "high"`, 1))
-	assert.Contains(t, p.refused(task.ErrInvalid, "advance").Error, "coverage_threshold: must be a percentage")
+	tree.Write(stateFile, strings.Replace(tree.Read(stateFile), `threshold": "80 %"`, `threshold": "high"`, 1))
+	assert.Contains(t, strings.Join(p.blocked(task.BlockTestFirst, task.BlockCoverage).Warnings, ""), "coverage_threshold: must be a percentage")
 }
 
 // SagTask indexes these keys without a default, and loops over the lists.

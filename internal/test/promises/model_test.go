@@ -30,7 +30,7 @@ import (
 type content map[string]string
 
 func (c content) String() string {
-	return fmt.Sprint([]string{c["code"], c["test"], c["notes"]})
+	return fmt.Sprint([]string{c["code"], c["test"], c["notes"], c[task.PolicyFile]})
 }
 
 // A model keeps its own record of what ran and of what people decided.
@@ -47,13 +47,48 @@ type model struct {
 	// passed, approved and waived hold what happened, by step and content.
 	passed, approved, waived map[string]bool
 	reached                  map[string]int
+
+	// first holds the steps that the task was made with, and own what it has owed as a whole since that amendment.
+	first  map[string]bool
+	own    task.Verification
+	policy *task.Policy
+	// finalGate is set if the last step had a gate then.
+	finalGate bool
+	// base is the content that the step began from, and allowed holds each content of a file that a person has allowed in it.
+	base    content
+	allowed map[string]bool
+	// ignoreRules is a setting of git's, which no commit shows. hidden is set if it was changed for the step's last run.
+	workspace   *tasktest.Workspace
+	ignoreRules string
+	hidden      bool
 }
+
+// settable is a repository whose hidden ignore rules the model can change.
+type settable struct {
+	*tasktest.Repo
+	m *model
+}
+
+func (r settable) IgnoreRules(context.Context) (string, error) { return r.m.ignoreRules, nil }
+
+// Own, InPlace and Admit implement [task.Workspace].
+func (m *model) Own(id string) task.Repo      { return settable{m.workspace.Repo(id), m} }
+func (m *model) InPlace(dir string) task.Repo { return m.workspace.InPlace(dir) }
+func (m *model) Admit(ctx context.Context, dir string) (string, error) {
+	return m.workspace.Admit(ctx, dir)
+}
+
+// onDisk is a store whose documents lie among the agent's files.
+type onDisk struct{ task.Store }
+
+func (onDisk) SideFile(context.Context, string, string) ([]byte, error) { return nil, task.ErrNotFound }
 
 func (m *model) key(stepID, what string) string { return fmt.Sprint(stepID, what, m.files) }
 
 // Run implements [task.Runner]. A command passes if the file that it names says so.
 func (m *model) Run(ctx context.Context, c task.Command) (task.Exit, error) {
 	res, err := m.tasks.Get(ctx, "t")
+	m.hidden = m.ignoreRules != m.base["rules"] && len(res.Task.Checks(res.Task.Step()).Protect) > 0
 	if !strings.HasPrefix(m.files[c.Script], "good") {
 		return task.Exit{Code: 1}, err
 	}
@@ -75,18 +110,35 @@ func drawStep(t *rapid.T, id string) task.Step {
 	return step
 }
 
+func drawOwn(t *rapid.T) task.Verification {
+	return task.Verification{
+		Commands: rapid.SampledFrom([][]string{nil, nil, {"test"}}).Draw(t, "own commands"),
+		Protect:  rapid.SampledFrom([][]string{nil, nil, {"notes"}}).Draw(t, "own globs"),
+	}
+}
+
 func newModel(t *rapid.T, reached map[string]int) *model {
 	workspace := &tasktest.Workspace{}
 	m := &model{
 		store: memstore.New(), repo: workspace.Repo("t"), clock: &tasktest.Clock{}, files: content{}, reached: reached,
 		passed: map[string]bool{}, approved: map[string]bool{}, waived: map[string]bool{},
+		workspace: workspace, ignoreRules: "usual", first: map[string]bool{"a": true, "b": true, "c": true, "d": true},
 	}
+	if rapid.Bool().Draw(t, "policy") {
+		m.policy = &task.Policy{Verification: drawOwn(t)}
+		encoded, _ := json.Marshal(m.policy) // plain values always encode
+		m.files[task.PolicyFile] = string(encoded)
+		m.repo.Write(task.PolicyFile, string(encoded))
+	}
+	m.begin()
 	var err error
-	m.tasks, err = task.NewService(m.store, workspace, m, &task.Options{Clock: m.clock})
+	m.tasks, err = task.NewService(onDisk{m.store}, m, m, &task.Options{Clock: m.clock})
 	require.NoError(t, err)
 	m.tools, err = plugin.New(&plugin.Options{Tasks: m.tasks})
 	require.NoError(t, err)
-	_, err = m.tasks.Create(t.Context(), definition("t", drawStep(t, "a"), drawStep(t, "b"), drawStep(t, "c"), drawStep(t, "d")))
+	req := definition("t", drawStep(t, "a"), drawStep(t, "b"), drawStep(t, "c"), drawStep(t, "d"))
+	req.Verification = drawOwn(t)
+	_, err = m.tasks.Create(t.Context(), req)
 	require.NoError(t, err)
 	m.forgive(t)
 	return m
@@ -100,9 +152,17 @@ func (m *model) task(t *rapid.T) task.Task {
 
 func (m *model) forgive(t *rapid.T) {
 	m.owed = map[string]task.Step{}
-	for _, step := range m.task(t).Phases[0].Steps {
-		m.owed[step.ID] = step
+	current := m.task(t)
+	for _, step := range current.Phases[0].Steps {
+		m.owed[step.ID], m.finalGate = step, step.Gate != nil
 	}
+	m.own = current.Verification
+}
+
+// begin notes what a new step starts from.
+func (m *model) begin() {
+	m.base, m.allowed, m.hidden = maps.Clone(m.files), map[string]bool{}, false
+	m.base["rules"] = m.ignoreRules
 }
 
 // attempt runs a call, and checks that a refusal changed nothing that it may not.
@@ -114,7 +174,7 @@ func (m *model) attempt(t *rapid.T, call func() (ok bool)) bool {
 	m.reached["refused"]++
 	after := m.task(t)
 	for _, kind := range eventKinds(t, m.store, "t")[logged:] {
-		require.Equal(t, task.EventRequest, kind)
+		require.Contains(t, []task.EventKind{task.EventRequest, task.EventLeaseExpired}, kind)
 	}
 	for i, s := range before.Work.Plan.All() {
 		// Any call is a sign of life, and frees a lease that has run out.
@@ -133,7 +193,7 @@ func (m *model) call(t *rapid.T, tool, arguments string) {
 }
 
 func (m *model) edit(t *rapid.T) {
-	name := rapid.SampledFrom([]string{"code", "code", "test", "notes"}).Draw(t, "file")
+	name := rapid.SampledFrom([]string{"code", "code", "code", "test", "test", "notes", task.PolicyFile}).Draw(t, "file")
 	m.files[name] = rapid.SampledFrom([]string{"good", "good too", "bad", ""}).Draw(t, "content")
 	m.repo.Write(name, m.files[name])
 	if m.files[name] == "" {
@@ -154,15 +214,55 @@ func (m *model) otherTool(t *rapid.T) {
 }
 
 func (m *model) amend(t *rapid.T) {
-	phases := m.task(t).Phases
-	i := rapid.IntRange(0, len(phases[0].Steps)-1).Draw(t, "step")
-	phases[0].Steps[i] = drawStep(t, phases[0].Steps[i].ID)
-	if rapid.IntRange(0, 3).Draw(t, "drop") == 3 {
-		phases[0].Steps = slices.Delete(phases[0].Steps, i, i+1)
+	phases, own := m.drawAmendment(t)
+	m.call(t, "amend", fmt.Sprintf(`{"phases":%s,"verification":%s}`, phases, own))
+}
+
+// drawAmendment changes, drops or adds a step, or changes the task's own checks. Ids stay in order.
+func (m *model) drawAmendment(t *rapid.T) (phases, own json.RawMessage) {
+	current := m.task(t)
+	steps := &current.Phases[0].Steps
+	i := rapid.IntRange(0, len(*steps)-1).Draw(t, "step")
+	switch id := (*steps)[i].ID; rapid.SampledFrom([]string{"change", "change", "drop", "add", "add", "own"}).Draw(t, "edit") {
+	case "change":
+		(*steps)[i] = drawStep(t, id)
+	case "drop":
+		*steps = slices.Delete(*steps, i, i+1)
+	case "add":
+		*steps = slices.Insert(*steps, i+1, drawStep(t, id+"x"))
+	default:
+		current.Verification = drawOwn(t)
 	}
-	encoded, err := json.Marshal(phases)
+	phases, _ = json.Marshal(current.Phases) // plain values always encode
+	own, _ = json.Marshal(current.Verification)
+	return phases, own
+}
+
+// editState makes an amendment, or drops the policy, by writing the stored document.
+func (m *model) editState(t *rapid.T) {
+	if m.task(t).Status.Finished() {
+		return
+	}
+	record, err := m.store.Load(t.Context(), "t")
 	require.NoError(t, err)
-	m.call(t, "amend", fmt.Sprintf(`{"phases":%s}`, encoded))
+	var doc, ours map[string]json.RawMessage
+	require.NoError(t, json.Unmarshal(record.Doc, &doc))
+	require.NoError(t, json.Unmarshal(doc["longhaul"], &ours))
+	phases, own := m.drawAmendment(t)
+	var edited []task.Phase
+	require.NoError(t, json.Unmarshal(phases, &edited))
+	if steps := edited[0].Steps; len(steps) < m.closed || !cmp.Equal(steps[:m.closed], m.task(t).Phases[0].Steps[:m.closed], cmpopts.EquateEmpty()) {
+		return // an edit of a finished step is the audit's to report
+	}
+	doc["phases"], ours["verification"] = phases, own
+	if rapid.Bool().Draw(t, "drop the policy") {
+		delete(ours, "policy")
+	}
+	doc["longhaul"], _ = json.Marshal(ours) // it has just been decoded
+	record.Doc, _ = json.Marshal(doc)
+	_, err = m.store.Save(t.Context(), task.Update{Summary: task.Summary{ID: "t"}, Revision: record.Revision, Doc: record.Doc})
+	require.NoError(t, err)
+	m.reached["edited"]++
 }
 
 func (m *model) decide(t *rapid.T) {
@@ -179,6 +279,12 @@ func (m *model) decide(t *rapid.T) {
 	})
 	if ok {
 		m.approved[m.key(current.StepID, id)] = verdict == task.Approve
+	}
+	if i := slices.IndexFunc(current.Requests, func(r task.Request) bool { return r.ID == id }); ok && verdict == task.Approve && strings.HasPrefix(id, "protect:") {
+		for _, change := range current.Requests[i].Changes {
+			m.allowed[change.Path+m.files[change.Path]] = true
+			m.allowed["rules"] = m.allowed["rules"] || strings.Contains(change.Path, "ignore rules")
+		}
 	}
 	if ok && verdict == task.Approve && strings.HasPrefix(id, "amend:") {
 		m.forgive(t)
@@ -215,6 +321,11 @@ func (m *model) check(t *rapid.T) {
 				require.True(t, m.approved[m.key(c.StepID, step.Gate.ID)], "%s closed without an approval", c.StepID)
 			}
 		}
+		if !m.waived[c.StepID] {
+			m.checkProtection(t, c, steps)
+			m.checkCompletion(t, c, current)
+		}
+		m.begin()
 	}
 	// No step is left behind without closing.
 	for _, id := range slices.Sorted(maps.Keys(m.owed)) {
@@ -222,6 +333,61 @@ func (m *model) check(t *rapid.T) {
 			require.True(t, slices.ContainsFunc(current.Closures, func(c task.Closure) bool { return c.StepID == id }), id)
 		}
 	}
+}
+
+// shared returns what the task and its policy demand of every step.
+func (m *model) shared() (commands, globs []string) {
+	if m.policy == nil {
+		return m.own.Commands, m.own.Protect
+	}
+	return slices.Concat(m.own.Commands, m.policy.Verification.Commands), slices.Concat(m.own.Protect, m.policy.Verification.Protect)
+}
+
+// checkProtection holds a step to its own globs and the shared ones, and a step that was added to those of later steps too.
+func (m *model) checkProtection(t *rapid.T, c task.Closure, steps []task.Step) {
+	_, globs := m.shared()
+	for _, step := range steps {
+		if step.ID == c.StepID || step.ID > c.StepID && !m.first[c.StepID] {
+			globs = slices.Concat(globs, step.Verification.Protect, m.owed[step.ID].Verification.Protect)
+		}
+	}
+	if len(globs) > 0 && (m.hidden || m.ignoreRules != m.base["rules"]) {
+		require.True(t, m.allowed["rules"], "%s closed under other ignore rules", c.StepID)
+	}
+	if m.policy != nil {
+		globs = append(slices.Clip(globs), task.PolicyFile)
+	}
+	for _, name := range globs {
+		if m.files[name] != m.base[name] {
+			m.reached["allowed"]++
+			require.True(t, m.allowed[name+m.files[name]], "%s changed %s without a decision", c.StepID, name)
+		}
+	}
+}
+
+// checkCompletion holds the final content to the shared checks, and to a person if there was a final gate.
+func (m *model) checkCompletion(t *rapid.T, c task.Closure, current task.Task) {
+	if current.Status != task.Completed {
+		return
+	}
+	commands, _ := m.shared()
+	for _, command := range commands {
+		m.reached["delivered"]++
+		require.True(t, m.passed[m.key(c.StepID, command)], "completed without a pass of %s on the final content", command)
+	}
+	require.True(t, !m.finalGate || c.By != "", "completed without a person, after a final gate")
+}
+
+// finishStep does all that the current step needs, so that sequences reach the end of a task.
+func (m *model) finishStep(t *rapid.T) {
+	for _, name := range []string{"code", "test"} {
+		if !strings.HasPrefix(m.files[name], "good") {
+			m.files[name] = "good"
+			m.repo.Write(name, "good")
+		}
+	}
+	m.call(t, "verify", "{}")
+	m.call(t, "advance", "{}")
 }
 
 // end shows that a person can finish or cancel the task from where it is.
@@ -240,7 +406,7 @@ func (m *model) end(t *rapid.T) {
 }
 
 func TestNoSequenceOfCallsBreaksAPromise(t *testing.T) {
-	defaults := map[string]string{"rapid.seed": "1", "rapid.checks": "100", "rapid.steps": "50", "rapid.nofailfile": "true"}
+	defaults := map[string]string{"rapid.seed": "1", "rapid.checks": "100", "rapid.steps": "100", "rapid.nofailfile": "true"}
 	if thorough() {
 		defaults["rapid.checks"] = "5000"
 	}
@@ -253,6 +419,10 @@ func TestNoSequenceOfCallsBreaksAPromise(t *testing.T) {
 		m := newModel(t, reached)
 		t.Repeat(map[string]func(*rapid.T){
 			"": m.check, "edit": m.edit, "tool": m.otherTool, "amend": m.amend, "decide": m.decide,
+			"state": m.editState, "finish": m.finishStep,
+			"git": func(t *rapid.T) {
+				m.ignoreRules = rapid.SampledFrom([]string{"usual", "usual", "usual", "hiding"}).Draw(t, "rules")
+			},
 			"verify":  func(t *rapid.T) { m.call(t, "verify", "{}") },
 			"advance": func(t *rapid.T) { m.call(t, "advance", "{}") },
 			"work": func(t *rapid.T) {
@@ -270,7 +440,7 @@ func TestNoSequenceOfCallsBreaksAPromise(t *testing.T) {
 		m.end(t)
 	})
 	t.Log(reached)
-	for _, what := range []string{"proven", "unchecked", "waived", "approved", "refused"} {
+	for _, what := range []string{"proven", "unchecked", "waived", "approved", "refused", "edited", "allowed", "delivered"} {
 		assert.Positive(t, reached[what], what)
 	}
 }

@@ -1,11 +1,14 @@
-// Package coverage finds the coverage figure in the output of test tools.
-package coverage
+// Package testoutput reads what test tools print: the coverage figure, and whether any test ran.
+package testoutput
 
 import (
 	"bytes"
+	"encoding/json"
 	"math"
 	"regexp"
 	"strconv"
+
+	"github.com/longhaul/longhaul/internal/pure/text"
 )
 
 // A Reading is the figure that one command reported.
@@ -19,19 +22,21 @@ type Reading struct {
 const number = `(\d+(?:\.\d+)?)`
 
 var (
-	colour = regexp.MustCompile(`\x1b\[[0-9;]*[A-Za-z]`)
 	// totals match the lines that speak for a whole run.
 	totals = []*regexp.Regexp{
 		// cargo llvm-cov: regions, functions, then lines.
 		regexp.MustCompile(`^TOTAL(?:\s+\d+\s+\d+\s+(?:[\d.]+%|-)){2}\s+\d+\s+\d+\s+` + number + `%`),
 		// pytest-cov and coverage.py.
 		regexp.MustCompile(`^TOTAL\b[^%]*?` + number + `\s?%`),
+		regexp.MustCompile(`^\|\s*\*\*TOTAL\*\*[^%]*?` + number + `%`), // --format=markdown
 		regexp.MustCompile(`Total coverage: ` + number + `%`),
 		// go tool cover -func.
 		regexp.MustCompile(`^total:\s+\(statements\)\s+` + number + `%`),
 		// Jest and Vitest: the table, and text-summary. Both give statements.
 		regexp.MustCompile(`^All files\s*\|\s*` + number + `\s*\|`),
 		regexp.MustCompile(`^Statements\s*:\s*` + number + `%`),
+		// node --test, in TAP and in its own form. The first column is lines.
+		regexp.MustCompile(`^(?:#|ℹ) all files\s*\|\s*` + number + `\s*\|`),
 		// cargo tarpaulin.
 		regexp.MustCompile(`(?:^|\s)` + number + `% coverage, \d+/\d+ lines covered`),
 	}
@@ -49,6 +54,9 @@ type Scanner struct {
 	total    *float64
 	lowest   *float64
 	packages int
+	partial  bool
+	// sawNoTests and sawTests are what lines have said so far.
+	sawNoTests, sawTests bool
 }
 
 // Write never fails.
@@ -62,7 +70,7 @@ func (s *Scanner) Write(p []byte) (int, error) {
 	s.hold(p[:first])
 	s.scan(s.line)
 	last := bytes.LastIndexByte(p, '\n')
-	if whole := p[first:last]; mayHoldFigure(whole) {
+	if whole := p[first:last]; mayHoldFigure(whole) || s.mayCountTests(whole) {
 		for line := range bytes.SplitSeq(whole, []byte("\n")) {
 			s.scan(line[:min(len(line), maxLine)])
 		}
@@ -79,14 +87,33 @@ func (s *Scanner) hold(p []byte) {
 // mayHoldFigure spares most output the regular expressions.
 func mayHoldFigure(p []byte) bool {
 	has := func(word string) bool { return bytes.Contains(p, []byte(word)) }
-	return has("All files") || has("%") && (has("TOTAL") || has("coverage") || has("tatements"))
+	return has("ll files") || has("%") && (has("TOTAL") || has("coverage") || has("tatements"))
 }
 
 func (s *Scanner) scan(line []byte) {
-	if !mayHoldFigure(line) {
+	figure, count := mayHoldFigure(line), s.mayCountTests(line)
+	if !figure && !count {
 		return
 	}
-	line = bytes.TrimSpace(colour.ReplaceAll(line, nil))
+	line = bytes.TrimSpace([]byte(text.StripEscapes(string(fromGoJSON(line)))))
+	if count {
+		s.scanCount(line)
+	}
+	if figure {
+		s.scanFigure(line)
+	}
+}
+
+// fromGoJSON returns the line that an event of go test -json carries, and any other line as it is.
+func fromGoJSON(line []byte) []byte {
+	var event struct{ Action, Output string }
+	if bytes.HasPrefix(line, []byte("{")) && json.Unmarshal(line, &event) == nil && event.Action != "" {
+		return []byte(event.Output)
+	}
+	return line
+}
+
+func (s *Scanner) scanFigure(line []byte) {
 	for _, total := range totals {
 		if percent, ok := find(total, line); ok {
 			// pytest-cov follows its rounded TOTAL with the exact figure.
@@ -102,6 +129,7 @@ func (s *Scanner) scan(line []byte) {
 		if goSummary.Match(line) {
 			s.packages++
 		}
+		s.partial = s.partial || bytes.Contains(line, []byte("of statements in "))
 		if s.lowest == nil || percent < *s.lowest {
 			s.lowest = &percent
 		}
@@ -129,4 +157,11 @@ func (s *Scanner) Reading() (Reading, bool) {
 		return Reading{}, false
 	}
 	return Reading{Percent: *s.lowest, LowestOf: max(1, s.packages)}, true
+}
+
+// OnlyShares reports whether the stream had no total, but several figures that
+// are each one Go package's share of the whole, as with -coverpkg.
+func (s *Scanner) OnlyShares() bool {
+	reading, _ := s.Reading()
+	return s.partial && reading.LowestOf > 1
 }

@@ -1,0 +1,99 @@
+package plugin
+
+import (
+	"encoding/json"
+	"slices"
+
+	"github.com/tailscale/hujson"
+
+	"github.com/longhaul/longhaul/internal/format/sagfile"
+	"github.com/longhaul/longhaul/internal/pure/text"
+)
+
+// minResult leaves room for the keys of any result.
+const minResult = 2000
+
+// within shortens a JSON object to limit bytes, unless limit is zero. It keeps
+// every key, and cuts whichever list or text is longest, until the whole fits.
+func within(object json.RawMessage, limit int) json.RawMessage {
+	if limit == 0 || len(object) <= limit {
+		return object
+	}
+	root, err := hujson.Parse(object)
+	if err != nil {
+		return object
+	}
+	omitted := map[string]int{}
+	for {
+		packed := root.Pack()
+		if len(omitted) > 0 {
+			counts, _ := sagfile.Marshal(omitted) // plain values always encode
+			packed = slices.Concat(packed[:len(packed)-1], []byte(`,"omitted":`), counts, []byte("}"))
+		}
+		part := longestPart(&root, "")
+		if len(packed) <= limit || part.value == nil {
+			return packed
+		}
+		key, n := part.cut(len(packed) - limit)
+		omitted[key] += n
+	}
+}
+
+// A part is a list of several items, or a long text.
+type part struct {
+	value *hujson.Value
+	key   string
+	size  int
+}
+
+// shortText is long enough for an id, a path or a sentence, which are never cut.
+const shortText = 300
+
+// fewItems is as many as a list keeps for as long as something in them can be cut instead.
+const fewItems = 5
+
+func longestPart(v *hujson.Value, key string) (longest part) {
+	consider := func(p part) {
+		if p.size > longest.size {
+			longest = p
+		}
+	}
+	switch value := v.Value.(type) {
+	case hujson.Literal:
+		if len(value) > shortText && len(value.String()) > shortText {
+			return part{v, key, len(value)}
+		}
+	case *hujson.Object:
+		for i, member := range value.Members {
+			name, _ := member.Name.Value.(hujson.Literal)
+			consider(longestPart(&value.Members[i].Value, name.String()))
+		}
+	case *hujson.Array:
+		for i := 0; i < len(value.Elements) && len(value.Elements) <= fewItems; i++ {
+			consider(longestPart(&value.Elements[i], key))
+		}
+		if len(value.Elements) > 1 && longest.value == nil {
+			return part{v, key, len(v.Pack())}
+		}
+	}
+	return longest
+}
+
+// cut takes about excess bytes from a part, but no more than half. It returns a
+// name for what it took, and how much that was.
+func (p part) cut(excess int) (key string, n int) {
+	share := min(0.5, float64(excess)/float64(p.size))
+	if list, ok := p.value.Value.(*hujson.Array); ok {
+		n = max(1, int(share*float64(len(list.Elements))))
+		list.Elements = list.Elements[:len(list.Elements)-n]
+		return p.key, n
+	}
+	literal, _ := p.value.Value.(hujson.Literal)
+	whole := literal.String()
+	keep := len(whole) - max(shortText/4, int(share*float64(len(whole))))
+	// A failure is mostly at the end of a text, and its subject at the start.
+	short := text.Head(whole, keep/3) + text.Tail(whole, keep-keep/3)
+	encoded, _ := sagfile.Marshal(short) // a string always encodes
+	p.value.Value = hujson.Literal(encoded)
+	return p.key + "_bytes", len(whole) - len(short)
+}

@@ -1,0 +1,123 @@
+// Package policyfile reads and proposes .longhaul.yaml, the policy that binds
+// every task in a repository.
+//
+// Package gitrepo reads it for the tasks by itself. A host needs this package
+// to offer [Init], to take the workflow's settings from the file, or to give a
+// repository of its own a [task.PolicySource].
+package policyfile
+
+import (
+	"cmp"
+	"embed"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/google/jsonschema-go/jsonschema"
+
+	"github.com/longhaul/longhaul/internal/format/taskfile"
+	"github.com/longhaul/longhaul/internal/format/toolschema"
+	"github.com/longhaul/longhaul/internal/pure/text"
+	"github.com/longhaul/longhaul/task"
+	"github.com/longhaul/longhaul/workflow"
+)
+
+// MaxSize is the most bytes that the file may have.
+const MaxSize = 256 << 10
+
+// A File is what a policy file says.
+type File struct {
+	Policy task.Policy
+	// Workflow is for package workflow. It binds no task.
+	Workflow workflow.Config
+}
+
+// document is the file's form. Every key is optional.
+type document struct {
+	Verification struct {
+		Commands       []string `json:"commands,omitempty"`
+		MustPass       *bool    `json:"must_pass,omitempty"`
+		Dir            string   `json:"cwd,omitempty"`
+		TimeoutSeconds int      `json:"timeout_seconds,omitempty"`
+		Protect        []string `json:"protect,omitempty"`
+		Setup          []string `json:"setup,omitempty"`
+	} `json:"verification,omitzero"`
+	CommitSubject string          `json:"commit_subject,omitempty"`
+	Workflow      workflow.Config `json:"workflow,omitzero"`
+}
+
+// Parse reads a policy file. One with only comments is a policy that asks for
+// nothing more than strictness. Any key that would have no effect is refused,
+// lest someone rely on it. The error matches [task.ErrInvalid], and has the line.
+func Parse(data []byte) (File, error) {
+	if len(data) > MaxSize {
+		return File{}, mistake("it is over the limit of %d KiB; put long commands in scripts", MaxSize>>10)
+	}
+	asJSON, err := taskfile.ToJSON(data)
+	if errors.Is(err, taskfile.ErrEmpty) || string(asJSON) == "null" {
+		return File{}, nil
+	}
+	if err != nil {
+		return File{}, mistake("%s", strings.TrimPrefix(err.Error(), "yaml: "))
+	}
+	f, err := decode(asJSON)
+	if err != nil {
+		key, _, _ := strings.Cut(err.Error(), ": ")
+		return File{}, mistake("line %d: %s", taskfile.LineOf(data, key), err)
+	}
+	return f, nil
+}
+
+func mistake(format string, args ...any) error {
+	return task.Errorf(task.ErrInvalid, "%s: %s", task.PolicyFile, fmt.Sprintf(format, args...))
+}
+
+// decode returns errors that start with the path of a key.
+func decode(asJSON []byte) (File, error) {
+	schema, err := toolschema.For[document](nil)
+	if err != nil {
+		return File{}, err
+	}
+	if err := checkKeys("", asJSON, schema.Plain()); err != nil {
+		return File{}, err
+	}
+	doc, _, err := toolschema.Decode[document](schema, asJSON)
+	if err != nil {
+		return File{}, err
+	}
+	f := File{task.Policy{Verification: task.Verification(doc.Verification), CommitSubject: doc.CommitSubject}, doc.Workflow}
+	if _, err := workflow.New(embed.FS{}, &f.Workflow); err != nil {
+		return File{}, fmt.Errorf("workflow.%w", err)
+	}
+	return f, f.Policy.Validate()
+}
+
+// checkKeys refuses what a tool's arguments are forgiven: keys that are unknown or misspelt.
+func checkKeys(at string, value json.RawMessage, schema *jsonschema.Schema) error {
+	var members map[string]json.RawMessage
+	if len(schema.Properties) == 0 {
+		return nil
+	}
+	if json.Unmarshal(value, &members) != nil {
+		return fmt.Errorf("%s: must hold keys with values, such as %s", cmp.Or(strings.TrimSuffix(at, "."), "the file"), schema.PropertyOrder[0]+": ...")
+	}
+	for _, key := range slices.Sorted(maps.Keys(members)) {
+		property := schema.Properties[key]
+		switch meant := toolschema.Misspelt(key, schema.PropertyOrder); {
+		case property != nil:
+			if err := checkKeys(at+key+".", members[key], property); err != nil {
+				return err
+			}
+		case at == "" && (key == "sandbox" || key == "signers"):
+			return fmt.Errorf("%s: this release cannot enforce it; remove it, or update Longhaul", key)
+		case meant != "":
+			return fmt.Errorf("%s: there is no such key; did you mean %s?", at+text.Brief(key, 80), meant)
+		default:
+			return fmt.Errorf("%s: there is no such key; the keys here are %s", at+text.Brief(key, 80), strings.Join(schema.PropertyOrder, ", "))
+		}
+	}
+	return nil
+}

@@ -1,0 +1,78 @@
+package policyfile_test
+
+import (
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+	"github.com/google/go-cmp/cmp/cmpopts"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/longhaul/longhaul/adapters/policyfile"
+	"github.com/longhaul/longhaul/internal/testrig/testenv"
+	"github.com/longhaul/longhaul/task"
+)
+
+func TestAMistakeIsRefusedWithItsLine(t *testing.T) {
+	for source, want := range map[string]string{
+		"# Ours\nsandbox: {network: false}\n":                   "line 2: sandbox: this release cannot enforce it",
+		"\nsigners: [key]\n":                                    "line 2: signers: this release cannot",
+		"commands: [make]\n":                                    "line 1: commands: there is no such key",
+		"verification:\n  protect:\n    - a\n    - '!b'\n":      "line 4: verification.protect[1]",
+		"verification:\n  setup: []\n  timeout_seconds: soon\n": "line 3: verification.timeout_seconds",
+		"verification:\n  cwd: /etc\n":                          "line 2: verification.cwd",
+		"verification: [make]\n":                                "line 1: verification: must hold keys",
+		"\ncommit_subject: 'feat({id})'\n":                      "line 2: commit_subject: {id} is not one of",
+		"workflow:\n  todo: ../TODO.md\n":                       "line 2: workflow.todo",
+		"verification:\n\tcommands: [make]\n":                   "line 2 is indented with a tab",
+		"verification: {}\nverification: {}\n":                  "line 2: the key \"verification\" appears twice",
+		"- make\n":                                              "line 1: the file: must hold keys",
+		strings.Repeat("#", policyfile.MaxSize+1):               "over the limit",
+	} {
+		_, err := policyfile.Parse([]byte(source))
+		require.ErrorIs(t, err, task.ErrInvalid, want)
+		require.ErrorContains(t, err, want)
+	}
+}
+
+func TestOrdinaryFilesAreRead(t *testing.T) {
+	for source, want := range map[string][]string{
+		"": nil, "# Nothing yet\n": nil, "---\n": nil, "verification:\n": nil,
+		"\uFEFFverification:\r\n  commands: make test\r\n":          {"make test"},
+		"verification: {commands: [true]}\nworkflow: {enabled: no}": {"true"},
+	} {
+		file, err := policyfile.Parse([]byte(source))
+		require.NoError(t, err, source)
+		assert.Equal(t, want, file.Policy.Verification.Commands, source)
+	}
+}
+
+func TestInitProposesWhatItFindsAndNeverOverwrites(t *testing.T) {
+	for want, files := range map[string][]string{
+		"go vet ./...; go test ./...":                           {"go.mod", "module m", "tools/package.json", `{"scripts": {"test": "jest"}}`},
+		"pnpm test":                                             {"package.json", `{"scripts": {"test": "vitest run"}}`, "pnpm-lock.yaml", ""},
+		"uv run python -m pytest":                               {"pyproject.toml", "[tool.pytest.ini_options]", "uv.lock", ""},
+		"python3 -m unittest discover -s tests":                 {"tests/test_a.py", "import unittest"},
+		"cd core && cargo test --workspace; cd web && npm test": {"core/Cargo.toml", "[workspace]", "web/package.json", `{"scripts": {"test": "jest"}}`},
+		"": {"package.json", `{"scripts": {"test": "echo \"Error: no test specified\" && exit 1"}}`},
+	} {
+		dir := testenv.NewDir(t)
+		for pair := range slices.Chunk(files, 2) {
+			dir.Write(pair[0], pair[1])
+		}
+		res, err := policyfile.Init(dir.Path)
+		require.NoError(t, err)
+		assert.NotEmpty(t, res.Reasons)
+		file, err := policyfile.Parse([]byte(dir.Read(task.PolicyFile)))
+		require.NoError(t, err)
+		assert.Equal(t, want, strings.Join(file.Policy.Verification.Commands, "; "))
+		assert.Empty(t, cmp.Diff(res.Policy, file.Policy, cmpopts.EquateEmpty()))
+
+		dir.Write(task.PolicyFile, "# Ours\n")
+		_, err = policyfile.Init(dir.Path)
+		require.ErrorIs(t, err, task.ErrExists)
+		assert.Equal(t, "# Ours\n", dir.Read(task.PolicyFile))
+	}
+}

@@ -1,0 +1,104 @@
+package task_test
+
+import (
+	"context"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/longhaul/longhaul/methodology"
+	"github.com/longhaul/longhaul/task"
+	"github.com/longhaul/longhaul/task/tasktest"
+)
+
+func TestAGateShowsWhatIsNeededToDistrustIt(t *testing.T) {
+	step := checked("a")
+	step.Gate = gated("a").Gate
+	f := start(t, step)
+	f.repo.Write("id_rsa", "key")
+	for range 9 {
+		f.verify(tasktest.Reply{ExitCode: 1})
+	}
+	f.verify(tasktest.Reply{Stderr: "Ran 0 tests in 0.000s\n"})
+	want := []string{"the checks passed in 1 of 10 runs on this same content", "`test` passed, but ran no tests", "the work has a file that usually holds secrets (id_rsa)"}
+	request := f.ask()
+	assert.Equal(t, want, request.Cautions)
+	assert.Equal(t, "All is well", request.Account)
+
+	_, err := f.Decide(f.ctx, task.DecideRequest{GateID: "g-a", Verdict: task.Reject, Actor: person})
+	require.NoError(t, err)
+	assert.Equal(t, "nothing has changed since tester via test answered Reject", f.ask().Cautions[0])
+	res, err := f.approve("g-a")
+	require.NoError(t, err)
+	assert.Contains(t, res.Closed.Doubts, "1 of 10")
+}
+
+func TestContentIsComparedAfterEachCommand(t *testing.T) {
+	step := plain("a")
+	step.Verification.Commands = []string{"stash", "test", "pop"}
+	f := start(t, step)
+	f.repo.Write("work", "broken")
+	swap := func(content string) func() { return func() { f.repo.Write("work", content) } }
+	f.runner.On("stash", tasktest.Reply{Do: swap("sound")}, tasktest.Reply{Do: func() { f.repo.Write("temp", "file") }})
+	f.runner.On("pop", tasktest.Reply{Do: swap("broken")}, tasktest.Reply{Do: func() { f.repo.Remove("temp") }})
+	assert.Equal(t, []string{"work"}, f.verify(tasktest.Reply{}).Proof.Disturbed)
+
+	proof := f.verify(tasktest.Reply{Do: func() { swap("sound")(); swap("broken")() }}).Proof
+	assert.True(t, proof.Passed(), "a temporary file disturbs nothing")
+	assert.Equal(t, []string{"work"}, proof.Rewritten)
+}
+
+func TestRunsAreOrderedWithoutTheClock(t *testing.T) {
+	f := start(t, checked("a"))
+	f.clock.Advance(time.Hour)
+	f.verify(tasktest.Reply{ExitCode: 1})
+	f.clock.Advance(-time.Hour)
+	f.repo.Write("work", "fixed")
+	f.verify(tasktest.Reply{})
+	assert.Empty(t, f.blockers())
+}
+
+func TestARunWithNoTestsIsNotRed(t *testing.T) {
+	step := checked("a")
+	step.Methodology = methodology.Method{Type: methodology.TDD, Config: methodology.Config{TestFirst: true}}
+	f := start(t, step)
+	res := f.verify(tasktest.Reply{ExitCode: 1, Stdout: "\x1b[31mNo test files found, exiting with code 1\x1b[39m\n"})
+	assert.Empty(t, res.Task.Work.Method.TDD.FailedOn)
+	assert.Equal(t, "No test files found, exiting with code 1\n", res.Proof.Results[0].Stdout)
+}
+
+func TestARunThatIsRefusedHasNotPassed(t *testing.T) {
+	f := start(t, checked("a"))
+	ctx, cancel := context.WithCancel(f.ctx)
+	f.runner.On("test", tasktest.Reply{Do: cancel})
+	res, err := f.Verify(ctx, task.VerifyRequest{})
+	require.Error(t, err)
+	assert.False(t, res.Proof.Passed())
+}
+
+func TestAnAuditNotesWhatLaterStepsBroke(t *testing.T) {
+	f := start(t, checked("a"), plain("b"))
+	f.verify(tasktest.Reply{})
+	f.advance()
+	f.repo.Write("breaks", "it")
+	f.advance()
+	f.runner.On("test", tasktest.Reply{}, tasktest.Reply{ExitCode: 1})
+	audit, err := f.Audit(f.ctx, task.AuditRequest{Rerun: true})
+	require.NoError(t, err)
+	assert.Contains(t, audit.Steps[0].Notes[0], "on the final content")
+}
+
+func TestStatusNamesTheUncommittedFiles(t *testing.T) {
+	f := start(t, plain("a"))
+	for _, name := range []string{"committed", "edited", "removed"} {
+		f.repo.Write(name, "one")
+	}
+	_, err := f.Commit(f.ctx, task.CommitRequest{Message: "Checkpoint"})
+	require.NoError(t, err)
+	f.repo.Write("edited", "two")
+	f.repo.Write("new", "one")
+	f.repo.Remove("removed")
+	assert.Equal(t, []string{"edited", "new", "removed"}, f.status().Uncommitted)
+}

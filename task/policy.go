@@ -1,0 +1,78 @@
+package task
+
+import (
+	"cmp"
+	"context"
+	"regexp"
+	"slices"
+
+	"github.com/longhaul/longhaul/internal/pure/text"
+)
+
+// PolicyFile is the name of a repository's [Policy], in its root.
+const PolicyFile = ".longhaul.yaml"
+
+// A Policy binds every task that works in a repository. A task adds to it, and
+// nothing that a task does loosens it. Its file is always protected.
+//
+// A task under a policy is strict: it blocks where another would only warn.
+type Policy struct {
+	// Verification applies as [Task.Verification] does.
+	Verification Verification `json:"verification,omitzero"`
+	// CommitSubject is the default subject of a step's commit. In it, {task} and
+	// {step} stand for their ids, and {name} for the step's name.
+	CommitSubject string `json:"commit_subject,omitempty"`
+}
+
+// A PolicySource is a [Repo] that can have a [Policy]. tasktest.TestRepo tests an implementation.
+type PolicySource interface {
+	Repo
+	// Policy returns the policy in a commit, never in the work tree, or nil if it
+	// has none. If the policy has a mistake, the error matches [ErrInvalid].
+	Policy(ctx context.Context, commit string) (*Policy, error)
+}
+
+var placeholders = regexp.MustCompile(`\{[^{}]*\}`)
+
+// Validate returns the first mistake in p. The message starts with its key, such as verification.protect[2].
+func (p Policy) Validate() error {
+	for _, name := range placeholders.FindAllString(p.CommitSubject, -1) {
+		if !slices.Contains([]string{"{task}", "{step}", "{name}"}, name) {
+			return invalidf("commit_subject: %s is not one of {task}, {step} and {name}", text.Brief(name, 80))
+		}
+	}
+	return cmp.Or(checkOwnVerification(p.Verification, ""), checkText("commit_subject", p.CommitSubject, maxName))
+}
+
+func (t Task) strict() bool { return t.Policy != nil }
+
+// policyAt returns the policy that binds a task which begins from commit.
+func policyAt(ctx context.Context, repo Repo, commit string) (*Policy, error) {
+	source, ok := repo.(PolicySource)
+	if !ok {
+		return nil, nil //nolint:nilnil // having no policy is no error
+	}
+	policy, err := source.Policy(ctx, commit)
+	if err != nil || policy == nil {
+		return nil, err
+	}
+	return policy, policy.Validate()
+}
+
+// warnIfPolicyUncommitted is for a new task that has found no policy in its base.
+func warnIfPolicyUncommitted(ctx context.Context, c *call) {
+	inspector, ok := c.repo.(Inspector)
+	if !ok || c.task.strict() {
+		return
+	}
+	head, err := c.repo.Head(ctx)
+	if err != nil {
+		return
+	}
+	if _, _, err := inspector.Peek(ctx, PolicyFile, 0); err != nil {
+		return
+	}
+	if policy, err := policyAt(ctx, c.repo, head.Commit); policy == nil && err == nil {
+		c.warnf("%s is not committed, so it binds no task; commit it first", PolicyFile)
+	}
+}
