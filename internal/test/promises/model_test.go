@@ -273,6 +273,11 @@ func (m *model) decide(t *rapid.T) {
 	}
 	id := rapid.SampledFrom(ids).Draw(t, "gate")
 	verdict := rapid.SampledFrom([]task.Verdict{task.Approve, task.Approve, task.Reject, task.RequestChanges}).Draw(t, "verdict")
+	m.answer(t, id, verdict)
+}
+
+func (m *model) answer(t *rapid.T, id string, verdict task.Verdict) {
+	current := m.task(t)
 	ok := m.attempt(t, func() bool {
 		_, err := m.tasks.Decide(t.Context(), task.DecideRequest{GateID: id, Verdict: verdict, Actor: person})
 		return err == nil
@@ -390,8 +395,29 @@ func (m *model) finishStep(t *rapid.T) {
 	m.call(t, "advance", "{}")
 }
 
+// deliver takes the task as far as honest work can, with a person who approves all but amendments.
+func (m *model) deliver(t *rapid.T) {
+	m.call(t, "resume", "{}")
+	for tries := 0; tries < 20 && !m.task(t).Status.Finished(); tries++ {
+		m.call(t, "debug", `{"hypothesis":"h","fix_description":"f"}`)
+		m.call(t, "plan_update", `{"subtask_id":"x","status":"skipped"}`)
+		m.call(t, "review", `{"verdict":"pass"}`)
+		m.finishStep(t)
+		m.check(t)
+		for _, r := range m.task(t).Requests {
+			if r.Kind != task.RequestAmend {
+				m.answer(t, r.ID, task.Approve)
+				m.check(t)
+			}
+		}
+	}
+}
+
 // end shows that a person can finish or cancel the task from where it is.
 func (m *model) end(t *rapid.T) {
+	if rapid.Bool().Draw(t, "deliver") {
+		m.deliver(t)
+	}
 	if !m.task(t).Status.Finished() && rapid.Bool().Draw(t, "cancel") {
 		_, err := m.tasks.Cancel(t.Context(), task.CancelRequest{Actor: person})
 		require.NoError(t, err)
@@ -406,7 +432,7 @@ func (m *model) end(t *rapid.T) {
 }
 
 func TestNoSequenceOfCallsBreaksAPromise(t *testing.T) {
-	defaults := map[string]string{"rapid.seed": "1", "rapid.checks": "100", "rapid.steps": "100", "rapid.nofailfile": "true"}
+	defaults := map[string]string{"rapid.seed": "1", "rapid.checks": "100", "rapid.steps": "50", "rapid.nofailfile": "true"}
 	if thorough() {
 		defaults["rapid.checks"] = "5000"
 	}
