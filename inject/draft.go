@@ -2,7 +2,6 @@ package inject
 
 import (
 	"cmp"
-	"maps"
 	"slices"
 	"strconv"
 	"strings"
@@ -40,10 +39,15 @@ func (p *page) due(seen Seen, transient bool) draft {
 			d.lines = append(d.lines, l)
 		}
 	}
-	for _, key := range slices.Sorted(maps.Keys(seen.lines)) {
-		if id, wasNote := strings.CutPrefix(key, notePrefix); wasNote && !p.finished && !p.has(key) {
-			d.lines = append(d.lines, line{key: key, text: "- Note " + id + " is removed", tier: noteTier})
+	var removed []string
+	for key := range seen.lines {
+		if strings.HasPrefix(key, notePrefix) && !p.finished && !p.has(key) {
+			removed = append(removed, key)
 		}
+	}
+	slices.Sort(removed)
+	for _, key := range removed {
+		d.lines = append(d.lines, line{key: key, text: "- Note " + strings.TrimPrefix(key, notePrefix) + " is removed", tier: noteTier})
 	}
 	known := 0
 	for _, r := range p.rules {
