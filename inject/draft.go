@@ -2,6 +2,7 @@ package inject
 
 import (
 	"cmp"
+	"maps"
 	"slices"
 	"strconv"
 	"strings"
@@ -34,20 +35,18 @@ func (d draft) onlyBlockers() bool {
 // rules that are not selected.
 func (p *page) due(seen Seen, transient bool) draft {
 	d := draft{head: p.head, blockers: p.blockers, tooLong: seen.lines[tooLongKey]}
+	current := 0
 	for _, l := range p.lines {
-		if seen.lines[l.key] != l.hash {
+		h, told := seen.lines[l.key]
+		if told {
+			current++
+		}
+		if h != l.hash {
 			d.lines = append(d.lines, l)
 		}
 	}
-	var removed []string
-	for key := range seen.lines {
-		if strings.HasPrefix(key, notePrefix) && !p.finished && !p.has(key) {
-			removed = append(removed, key)
-		}
-	}
-	slices.Sort(removed)
-	for _, key := range removed {
-		d.lines = append(d.lines, line{key: key, text: "- Note " + strings.TrimPrefix(key, notePrefix) + " is removed", tier: noteTier})
+	if current < len(seen.lines) && !p.finished {
+		d.lines = append(d.lines, p.removedNotes(seen)...)
 	}
 	known := 0
 	for _, r := range p.rules {
@@ -70,6 +69,16 @@ func (p *page) due(seen Seen, transient bool) draft {
 		d.revoked = d.revoked[:min(len(d.revoked), perTurn)]
 	}
 	return d
+}
+
+// removedNotes has a line for each note that a session was told, and that has gone since.
+func (p *page) removedNotes(seen Seen) (lines []line) {
+	for _, key := range slices.Sorted(maps.Keys(seen.lines)) {
+		if id, wasNote := strings.CutPrefix(key, notePrefix); wasNote && !p.has(key) {
+			lines = append(lines, line{key: key, text: "- Note " + id + " is removed", tier: noteTier})
+		}
+	}
+	return lines
 }
 
 const (

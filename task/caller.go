@@ -55,6 +55,9 @@ func (s *Service) For(c Caller) (*Service, error) {
 	if err := s.checkInitialized(); err != nil {
 		return nil, err
 	}
+	if c == s.caller && c.Profile != "" { // as on every turn of a host with one user
+		return s, nil
+	}
 	other := *s
 	other.caller = Caller{cmp.Or(c.Profile, s.caller.Profile), cmp.Or(c.Session, s.caller.Session), cmp.Or(c.Dir, s.caller.Dir)}
 	if err := checkID("profile", other.caller.Profile); err != nil {

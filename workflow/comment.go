@@ -9,7 +9,10 @@ const maxHeld = 200
 // if something closes it; otherwise an item is just talking about comments.
 func (d *digest) read(line string) {
 	if d.held == nil {
-		open := strings.LastIndex(line, " <!--")
+		open := -1
+		if strings.Contains(line, "<!--") { // which is much quicker
+			open = strings.LastIndex(line, " <!--")
+		}
 		if open < 0 || d.closer != "" || strings.Contains(line[open:], "-->") || strings.Contains(line[open:], "`") {
 			d.add(line, false)
 			return

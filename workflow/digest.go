@@ -63,12 +63,10 @@ type digest struct {
 	held []string
 }
 
-const marker = `(?:[-*+•]|\d{1,9}[.)])`
-
 var (
-	box = regexp.MustCompile(`^[\s\x{A0}>]*(?:` + marker + `[\s\x{A0}]+)*` + marker + `[\s\x{A0}]*(?:\*\*)?\[[\s\x{A0}]*(\S?)[\s\x{A0}]*\](?:$|[^(])`)
+	box = regexp.MustCompile(`^[\s\x{A0}>]*(?:(?:[-*+•]|\d{1,9}[.)])[\s\x{A0}]*)+\[[\s\x{A0}]*(\S?)[\s\x{A0}]*\](?:$|[^(])`)
 	// legend matches an item that shows a box, to say what it means.
-	legend = regexp.MustCompile(`^[^[]*\*\*\[.?\]\*\*\s*[:=]`)
+	legend = regexp.MustCompile(`^[^[]*\*(\*\[.?\]\*\*\s*[:=]|[-+] \[|\*\* \[.?\]\*)`)
 	// ticked matches a heading that is a job, and is marked as done.
 	ticked   = regexp.MustCompile(`(?i)[[(]\s*(x|done|completed?|finished|shipped)\s*[])]|[✅✓✔]|~~`)
 	bullet   = regexp.MustCompile(`^(?:[-*+•]|\d{1,9}[.)])\s`)
@@ -168,7 +166,7 @@ func (d *digest) addHeading(level int, p piece) {
 	if level <= d.doneLevel {
 		d.doneLevel = 0
 	}
-	if d.doneLevel == 0 && ticked.MatchString(p.text) {
+	if d.doneLevel == 0 && strings.ContainsAny(p.text, "[(~✅✓✔") && ticked.MatchString(p.text) {
 		d.doneLevel = level
 	}
 	d.headings[level-1], d.prose, d.bullets = p, rankProse, rankBullet
@@ -184,7 +182,7 @@ func (d *digest) addItem(line string, p piece) bool {
 		return false
 	}
 	match := box.FindStringSubmatch(line)
-	if match == nil || strings.ContainsAny(match[1], "0123456789") || legend.MatchString(line) {
+	if match == nil || strings.ContainsAny(match[1], "0123456789") || strings.Contains(line, "*") && legend.MatchString(line) {
 		return false
 	}
 	if strings.ContainsAny(match[1], "xX✓✔√-") {

@@ -60,6 +60,10 @@ func (c cli) commitMerge(ctx context.Context, commit task.Commit, merged string)
 	if err != nil {
 		return task.Commit{}, err
 	}
+	return c.commitWith(ctx, s, commit, merged)
+}
+
+func (c cli) commitWith(ctx context.Context, s settings, commit task.Commit, merged string) (_ task.Commit, err error) {
 	git, args := s.committer(c.git).withStdin(commit.Message), []string{"commit-tree", commit.Tree}
 	for _, parent := range []string{commit.Parent, merged} {
 		if parent != "" {
@@ -81,7 +85,7 @@ func (c cli) prepare(ctx context.Context, commit task.Commit) (task.Commit, erro
 		return task.Commit{}, err
 	}
 	if !slices.ContainsFunc([]string{"pre-commit", "prepare-commit-msg", "commit-msg"}, hooks.has) {
-		return c.commit(ctx, commit)
+		return c.commitWith(ctx, hooks.settings, commit, "")
 	}
 	err = c.withPrivateIndex(func(git program, temp string) error {
 		messageFile := filepath.Join(temp, "COMMIT_EDITMSG")
@@ -134,6 +138,8 @@ type hooks struct {
 	dir string
 	// configured is set if git's configuration names hooks too, as newer releases allow.
 	configured bool
+	// settings is the configuration that they were found in.
+	settings settings
 }
 
 func (c cli) hooks(ctx context.Context) (hooks, error) {
@@ -141,7 +147,7 @@ func (c cli) hooks(ctx context.Context) (hooks, error) {
 	if err != nil {
 		return hooks{}, err
 	}
-	h := hooks{dir: filepath.Join(c.commonDir, "hooks")}
+	h := hooks{dir: filepath.Join(c.commonDir, "hooks"), settings: s}
 	if s["core.hookspath"] != "" {
 		h.dir, err = c.git.run(ctx, "config", "--path", "core.hooksPath")
 		if !filepath.IsAbs(h.dir) {

@@ -35,13 +35,14 @@ type indexEntry struct {
 
 func listIndex(ctx context.Context, git program) ([]indexEntry, error) {
 	out, err := git.run(ctx, "ls-files", "--stage", "-v", "-z")
-	var entries []indexEntry
+	entries := make([]indexEntry, 0, strings.Count(out, "\x00"))
 	for _, record := range records(out) {
-		meta, name, _ := strings.Cut(record, "\t")
-		fields := strings.Fields(meta) // tag mode id stage
+		meta, name, _ := strings.Cut(record, "\t") // tag mode id stage
+		tag, stage := meta[0], meta[len(meta)-1]
+		mode, id, _ := strings.Cut(meta[2:len(meta)-2], " ")
 		entries = append(entries, indexEntry{
-			File:    task.File{Path: name, ID: fileID(fields[1], fields[2])},
-			skipped: strings.EqualFold(fields[0], "S"), assumed: fields[0] == strings.ToLower(fields[0]), unmerged: fields[3] != "0",
+			File:    task.File{Path: name, ID: fileID(mode, id)},
+			skipped: tag == 'S' || tag == 's', assumed: tag >= 'a', unmerged: stage != '0',
 		})
 	}
 	return entries, err
@@ -88,7 +89,7 @@ func (c cli) seed(ctx context.Context, git program, tracked []indexEntry) (absen
 		if c.untracks(entry.Path) {
 			continue
 		}
-		fmt.Fprintf(&info, "%s\t%s\x00", strings.Replace(entry.ID, ":", " ", 1), entry.Path)
+		info.WriteString(strings.Replace(entry.ID, ":", " ", 1) + "\t" + entry.Path + "\x00")
 		if entry.skipped && !exists(filepath.Join(c.dir, entry.Path)) {
 			absent = append(absent, entry.Path)
 		}

@@ -1,11 +1,13 @@
 package gitrepo
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/longhaul/longhaul/internal/pure/text"
@@ -81,11 +83,12 @@ func (c cli) checkCommittable(ctx context.Context, tree string, concludingMerge 
 	if concludingMerge {
 		operations = markedByRef[1:]
 	}
-	if err := c.checkNoneOf(ctx, operations); err != nil {
-		return err
-	}
-	index, err := listIndex(ctx, c.git)
-	if err != nil {
+	var asking sync.WaitGroup
+	var busy error
+	asking.Go(func() { busy = c.checkNoneOf(ctx, operations) })
+	index, err := c.unusualEntries(ctx)
+	asking.Wait()
+	if err := cmp.Or(busy, err); err != nil {
 		return err
 	}
 	var unmerged []string
@@ -102,6 +105,15 @@ func (c cli) checkCommittable(ctx context.Context, tree string, concludingMerge 
 		return task.Errorf(task.ErrConflict, "nothing was committed, because %s", strings.Join(hidden, "; and "))
 	}
 	return err
+}
+
+// unusualEntries returns the index, or nothing if no entry is flagged or unmerged, which is much quicker to find out.
+func (c cli) unusualEntries(ctx context.Context) ([]indexEntry, error) {
+	tags, err := c.git.run(ctx, "ls-files", "-v", "-z")
+	if err != nil || strings.Count("\x00"+tags, "\x00H ") == strings.Count(tags, "\x00") {
+		return nil, err
+	}
+	return listIndex(ctx, c.git)
 }
 
 // checkCommittable has little to do, since a snapshot by go-git refuses all but an idle repository's plain index.
