@@ -109,7 +109,7 @@ func TestImportsRunOneWay(t *testing.T) {
 // place. So a new kind of placement, or a new way to change hands, is added there alone.
 func TestPlacementAndOwnershipEachHaveOneOwner(t *testing.T) {
 	questions := map[string]*regexp.Regexp{
-		"placement": regexp.MustCompile(`[wW]orkdir [!=]=|[!=]= [\w.]*[wW]orkdir`),
+		"placement": regexp.MustCompile(`([wW]orkdir|BaseBranch) [!=]=|[!=]= [\w.]*([wW]orkdir|BaseBranch)`),
 		"ownership": regexp.MustCompile(`\.Away\b|\baway\(|\bunowned\(|(Holder|[mM]achine) [!=]=`),
 	}
 	for _, pattern := range []string{"task/*.go", "orchestrate/*.go"} {

@@ -150,6 +150,7 @@ func (b *brief) addSetting(t task.Task, inForce []rules.Rule) {
 func stepBrief(st task.StatusResult, inForce []rules.Rule, j job, failure, advice string) (b brief) {
 	t := st.Task
 	b.add(rankJob, "Your job", "Work only in "+text.Line(st.Dir)+". Do not commit.", j.instruction(t))
+	b.add(rankJob, "The conflicts", prompt.Quote(conflictsIn(st)))
 	if d := t.Work.Feedback; d != nil {
 		b.add(rankFailure, "A person sent the work back", prompt.Quote(cmp.Or(d.Comment, string(d.Verdict))))
 	}

@@ -81,7 +81,8 @@ func NewDriver(o *Orchestrator, agent *bridge.Bridge, opts *DriverOptions) (*Dri
 //
 // For each step it hands the plan's subtasks to agents in worktrees, or without
 // a plan the whole step to one agent. It then verifies, feeds failures back, and
-// advances. All that it knows is in the task, so it can be killed at any point
+// advances. A branch task is synced before its last step, and an agent gets the
+// conflicts. All that it knows is in the task, so it can be killed at any point
 // and run again. Only one driver runs a task at a time, on the machine that holds it.
 func (d *Driver) Run(ctx context.Context, taskID string) (RunResult, error) {
 	if d == nil || d.orchestrator == nil {
@@ -150,7 +151,8 @@ func (r *run) loop(ctx context.Context) (RunResult, error) {
 		if err := cmp.Or(err, requireHolder(st.Result)); err != nil {
 			return RunResult{}, err
 		}
-		if st.Task.StepID != r.stepID || st.Task.Status.Finished() {
+		entered := st.Task.StepID != r.stepID
+		if entered || st.Task.Status.Finished() {
 			r.stepID, r.failures, r.awaited = st.Task.StepID, map[job]*failureLog{}, map[heldClaim]bool{}
 			_, warnings := r.tidy(ctx, st.Task)
 			r.warn("", append(st.Warnings, warnings...))
@@ -166,6 +168,10 @@ func (r *run) loop(ctx context.Context) (RunResult, error) {
 		}
 		if fault := st.Task.Fault(); fault != nil {
 			return RunResult{}, fault
+		}
+		if entered && wantsSync(st.Task) {
+			r.sync(ctx)
+			continue
 		}
 		outcome, err := r.do(ctx, st, nextJob(st))
 		if err != nil && ctx.Err() == nil && r.changedByOthers(ctx) {

@@ -20,6 +20,7 @@ const (
 	jobWait                // for a person to decide
 	jobChoose              // for a person to choose
 	jobSubtasks            // hand out the plan
+	jobResolve             // the conflicts of a sync
 	jobOptions
 	jobFailingTest
 	jobWork
@@ -28,7 +29,7 @@ const (
 
 // String returns the job as progress shows it.
 func (j job) String() string {
-	return map[job]string{jobOptions: "working out options", jobFailingTest: "writing a failing test", jobWork: "working", jobReview: "reviewing"}[j]
+	return map[job]string{jobResolve: "resolving conflicts", jobOptions: "working out options", jobFailingTest: "writing a failing test", jobWork: "working", jobReview: "reviewing"}[j]
 }
 
 func blocks(st task.StatusResult, kinds ...task.BlockerKind) bool {
@@ -47,6 +48,8 @@ func nextJob(st task.StatusResult) job {
 	switch {
 	case slices.ContainsFunc(t.Requests, func(r task.Request) bool { return r.Kind == task.RequestAmend }):
 		return jobWait
+	case blocks(st, task.BlockConflict):
+		return jobResolve
 	case len(t.Requests) > 0:
 		return jobAdvance // which asks again if the content has changed
 	case kind == methodology.Brainstorm && work.Method.Brainstorm.Choice == nil && len(work.Method.Brainstorm.Options) > 0:
@@ -71,6 +74,8 @@ func nextJob(st task.StatusResult) job {
 
 func (j job) instruction(t task.Task) string {
 	switch {
+	case j == jobResolve:
+		return "The branch " + t.BaseBranch + " has been merged into the work, with conflicts. Resolve those, keeping the intent of both sides, and do nothing else: the step below comes afterwards."
 	case j == jobOptions:
 		return fmt.Sprintf("Work out at least %d designs for the step below that differ in approach. Change no file: a person will choose one.", t.Step().Methodology.MinOptions())
 	case j == jobFailingTest:

@@ -44,6 +44,9 @@ func (r *run) delegate(ctx context.Context, st task.StatusResult, j job) (RunRes
 // record stores an agent's answer, and returns why it will not do, if it will not.
 func (r *run) record(ctx context.Context, st task.StatusResult, j job, answer string) (failure string, err error) {
 	switch j {
+	case jobResolve:
+		st, err := r.status(ctx)
+		return conflictsIn(st), err
 	case jobOptions:
 		return r.recordOptions(ctx, parseReply(answer))
 	case jobReview:
@@ -53,6 +56,14 @@ func (r *run) record(ctx context.Context, st task.StatusResult, j job, answer st
 	default:
 		return r.recordWork(ctx, st.Task, answer)
 	}
+}
+
+// conflictsIn returns what the blocker for conflicts says, or "" if there are none.
+func conflictsIn(st task.StatusResult) string {
+	if i := slices.IndexFunc(st.Blockers, func(b task.Blocker) bool { return b.Kind == task.BlockConflict }); i >= 0 {
+		return st.Blockers[i].Message
+	}
+	return ""
 }
 
 func (r *run) briefFor(ctx context.Context, st task.StatusResult, j job) (string, error) {

@@ -42,13 +42,18 @@ func (s *countingStore) Load(ctx context.Context, id string) (task.Record, error
 }
 
 func start(t *testing.T, steps ...task.Step) *fixture {
+	f := withoutTask(t)
+	_, err := f.tasks.Create(t.Context(), task.CreateRequest{ID: "t", Name: "T", Phases: []task.Phase{{ID: "p", Name: "P", Steps: steps}}})
+	require.NoError(t, err)
+	return f
+}
+
+func withoutTask(t *testing.T) *fixture {
 	f := &fixture{t: t, store: &countingStore{Store: memstore.New()}, workspace: &tasktest.Workspace{}, runner: &tasktest.Runner{}, clock: &tasktest.Clock{}}
 	f.repo = f.workspace.Repo("t")
 	f.runner.On("test")
 	var err error
 	f.tasks, err = task.NewService(f.store, f.workspace, f.runner, &task.Options{Clock: f.clock})
-	require.NoError(t, err)
-	_, err = f.tasks.Create(t.Context(), task.CreateRequest{ID: "t", Name: "T", Phases: []task.Phase{{ID: "p", Name: "P", Steps: steps}}})
 	require.NoError(t, err)
 	f.Orchestrator, err = orchestrate.New(f.tasks, &orchestrate.Options{Worktrees: orchestratetest.NewWorktrees(f.workspace)})
 	require.NoError(t, err)

@@ -29,11 +29,12 @@ type Worktrees interface {
 // A RepoID names a task's repository.
 type RepoID struct {
 	TaskID string
-	// Workdir is [task.Task.Workdir].
-	Workdir string
+	// Workdir and BaseBranch are those of the [task.Task].
+	Workdir    string
+	BaseBranch string
 }
 
-func repoOf(t task.Task) RepoID { return RepoID{t.ID, t.Workdir} }
+func repoOf(t task.Task) RepoID { return RepoID{t.ID, t.Workdir, t.BaseBranch} }
 
 // A WorktreeID names a worktree within a task.
 type WorktreeID struct {

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/longhaul/longhaul/internal/pure/merge"
 	"github.com/longhaul/longhaul/internal/pure/text"
 	"github.com/longhaul/longhaul/task"
 )
@@ -65,20 +66,22 @@ func (o *Orchestrator) mergeSubtask(ctx context.Context, req task.UpdateSubtaskR
 	}
 	m := &subtaskMerge{subtaskWorktree: w, req: req, result: r}
 	err = o.withMergeLock(ctx, w.task, func() error {
-		return checkedMerge{stage: w, message: w.commitMessage("Subtask"), upstream: m.upstream, check: m.check, deliver: m.deliver}.run(ctx)
+		return merge.Run(ctx, m, mergeRounds)
 	})
 	r.Warnings = withWarnings(r.Warnings, m.warnings...)
-	if conflict, ok := errors.AsType[*conflictError](err); ok {
-		r.Conflicts = conflict.files
+	if conflict, ok := errors.AsType[*merge.ConflictError](err); ok {
+		r.Conflicts = conflict.Files
 		return m.refuse(conflict)
 	}
-	if errors.Is(err, errUnsettled) {
+	if errors.Is(err, merge.ErrUnsettled) {
 		return task.Errorf(task.ErrConflict, "files in the task or in %s changed on each of %d tries to merge; let them settle, and report done again", w.Dir(), mergeRounds)
 	}
 	return err
 }
 
-// A subtaskMerge is the direction of a [checkedMerge] from a subtask into its task.
+const mergeRounds = 4
+
+// A subtaskMerge is the [merge.Direction] from a subtask into its task.
 type subtaskMerge struct {
 	subtaskWorktree
 	req    task.UpdateSubtaskRequest
@@ -88,7 +91,7 @@ type subtaskMerge struct {
 	warnings         []string
 }
 
-func (m *subtaskMerge) upstream(ctx context.Context) (string, error) {
+func (m *subtaskMerge) Upstream(ctx context.Context) (string, error) {
 	// The wait for the lock may have been long, so look again at who holds the subtask.
 	current, err := m.coordinator.BeginMerge(ctx, m.req)
 	if err != nil || current.Subtask.Status == task.SubtaskDone {
@@ -107,7 +110,13 @@ func (m *subtaskMerge) upstream(ctx context.Context) (string, error) {
 	return content.Commit.ID, err
 }
 
-func (m *subtaskMerge) check(ctx context.Context) (changed bool, err error) {
+func (m *subtaskMerge) Update(ctx context.Context, commit string) error {
+	return merge.Update(
+		func() ([]string, error) { return m.Commit(ctx, m.commitMessage("Subtask")) },
+		func() ([]string, error) { return m.Merge(ctx, commit) })
+}
+
+func (m *subtaskMerge) Check(ctx context.Context) (changed bool, err error) {
 	if len(m.subtask.Commands) == 0 {
 		return false, nil
 	}
@@ -127,7 +136,7 @@ func (m *subtaskMerge) check(ctx context.Context) (changed bool, err error) {
 	return len(unresolved) > 0, err
 }
 
-func (m *subtaskMerge) deliver(ctx context.Context, onto string) (moved bool, err error) {
+func (m *subtaskMerge) Deliver(ctx context.Context, onto string) (moved bool, err error) {
 	res, moved, err := m.coordinator.FinishMerge(ctx, m.req, onto, func(head task.Head, byProducts []task.File) error {
 		return m.Land(ctx, head, byProducts, m.commitMessage("Merge subtask"))
 	})
@@ -142,13 +151,13 @@ func (m *subtaskMerge) deliver(ctx context.Context, onto string) (moved bool, er
 	return false, err
 }
 
-func (m *subtaskMerge) refuse(conflict *conflictError) error {
+func (m *subtaskMerge) refuse(conflict *merge.ConflictError) error {
 	problem := "the task's latest work is now merged into %s, and conflicts with it in %s"
-	if conflict.earlier {
+	if conflict.Earlier {
 		problem = "%s still has conflict markers, or an untouched conflict, in %s"
 	}
 	refusal := task.Errorf(task.ErrConflict, "subtask %s has not landed: %s; resolve that there, keeping the intent of both sides (git add a file that is right as it is), and report done again",
-		m.subtask.ID, fmt.Sprintf(problem, m.Dir(), text.List(conflict.files, 20)))
+		m.subtask.ID, fmt.Sprintf(problem, m.Dir(), text.List(conflict.Files, 20)))
 	refusal.Next = task.ActionPlanUpdate
 	return refusal
 }

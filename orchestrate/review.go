@@ -60,6 +60,7 @@ func (o *Orchestrator) Review(ctx context.Context, req ReviewRequest) (r ReviewR
 		r.Scope = FullScope
 	}
 	steps, base := covered(t, r.Scope)
+	base = withoutSynced(t, len(steps), base)
 	var b brief
 	b.add(rankJob, fmt.Sprintf("Review of task %s, scope %s", t.ID, r.Scope),
 		"The files are in "+text.Line(r.Dir)+". Read them, and change nothing.", prompt.Quote(t.Name+"\n"+t.Description))
@@ -86,6 +87,9 @@ func covered(t task.Task, scope Scope) (steps []task.Step, base string) {
 	bases := map[string]string{}
 	for _, c := range t.Closures {
 		bases[c.StepID] = c.Base
+	}
+	if !t.Status.Finished() {
+		delete(bases, t.StepID) // that of an earlier visit
 	}
 	for _, phase := range t.Phases {
 		for _, step := range phase.Steps {

@@ -29,7 +29,7 @@ const tidyTimeout = 30 * time.Second
 // TidyAfter is Tidy if e has ended a step, however that ended, and otherwise
 // does nothing. Call it from [task.Options.OnEvent].
 func (o *Orchestrator) TidyAfter(ctx context.Context, e task.Event) ([]string, error) {
-	if e.Kind != task.EventAdvance && e.Kind != task.EventCancel {
+	if e.Kind != task.EventAdvance && e.Kind != task.EventCancel && e.Kind != task.EventReopen {
 		return nil, nil
 	}
 	ctx, cancel := context.WithTimeout(ctx, tidyTimeout)

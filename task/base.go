@@ -1,6 +1,7 @@
 package task
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"strings"
@@ -14,10 +15,27 @@ func (c *call) prepareForWork(ctx context.Context) error {
 	return c.ensureBase(ctx)
 }
 
-// ensureBase gives a base commit to a step that SagTask began, and a repository
-// to a task that was copied without one.
+// restoreWorkTree makes a branch task's work tree again, if someone has deleted it.
+func restoreWorkTree(ctx context.Context, c *call) error {
+	if c.repo.Exists() {
+		return nil
+	}
+	return c.owner.ifHolder(func() error { return c.place.refresh(ctx, c) })
+}
+
+// requireSetUp refuses a work tree whose setup commands fail.
+func (c *call) requireSetUp(ctx context.Context) error {
+	failed, err := c.place.setUp(ctx, c)
+	return cmp.Or(err, checkFailure("the work tree could not be set up", ActionVerify, failed))
+}
+
+// ensureBase brings the step's base up to date. It gives one to a step that SagTask
+// began, and a repository to a task that was copied without one.
 func (c *call) ensureBase(ctx context.Context) error {
 	if err := c.owner.require(); err != nil {
+		return err
+	}
+	if err := c.place.refresh(ctx, c); err != nil {
 		return err
 	}
 	if c.task.Work.Base != "" {
@@ -78,7 +96,7 @@ func baseAtHead(ctx context.Context, repo Repo) (func(Task) Task, error) {
 
 // warnIfRewound notices a reset or rebase that has dropped the step's base.
 func (c *call) warnIfRewound(ctx context.Context, head Head) {
-	base := c.task.Work.Base
+	base := cmp.Or(c.task.meta.Sync.Start, c.task.Work.Base)
 	if base == "" || base == head.Commit {
 		return
 	}

@@ -23,6 +23,7 @@ const (
 	BlockMethod     BlockerKind = "method"     // no choice, or no fix, is on record
 	BlockSubtasks   BlockerKind = "subtasks"   // the plan is not finished
 	BlockReview     BlockerKind = "review"     // no passing verdict on this content
+	BlockConflict   BlockerKind = "conflict"   // a merge of the base has left conflicts
 	BlockGate       BlockerKind = "gate"       // a person must decide
 )
 
@@ -62,8 +63,27 @@ func (t Task) blockers(seen observation) []Blocker {
 // blockersBeforeGate returns every blocker but the step's own gate.
 func (t Task) blockersBeforeGate(seen observation) []Blocker {
 	checks := t.checkBlocker(seen)
-	return slices.Concat(checks, t.testFirstBlocker(seen), t.coverageBlocker(seen, len(checks) > 0),
+	return slices.Concat(t.conflictBlocker(), checks, t.testFirstBlocker(seen), t.coverageBlocker(seen, len(checks) > 0),
 		t.methodBlocker(), t.subtaskBlocker(), t.reviewBlocker(seen), forRequest(RequestProtect, t.protectBlocker(seen)))
+}
+
+func (t Task) conflictBlocker() []Blocker {
+	if files := t.meta.Sync.Unresolved; len(files) > 0 {
+		return blocker(BlockConflict, t.afterResolving(), "%s", t.describeConflicts(files))
+	}
+	return nil
+}
+
+// afterResolving is the step's next call, which also concludes a merge.
+func (t Task) afterResolving() Action {
+	if len(t.checks().commands()) > 0 {
+		return ActionVerify
+	}
+	return ActionAdvance
+}
+
+func (t Task) describeConflicts(files []string) string {
+	return fmt.Sprintf("the merge of %s has conflicts in %s; resolve them, keeping the intent of both sides (git add a file that is right as it is), and carry on", t.BaseBranch, text.List(files, 20))
 }
 
 func (t Task) checkBlocker(seen observation) []Blocker {

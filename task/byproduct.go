@@ -127,6 +127,14 @@ func (t Task) recordByProducts(f Footprint, stepID string) (_ Task, created, cha
 	return t, created, changed
 }
 
+// withLeftovers takes the new files among changes for the by-products of a run that was killed.
+func (t Task) withLeftovers(changes []Change) Task {
+	leftovers := without(changes, func(c Change) bool { return c.Kind != Added })
+	t.meta.ByProducts = without(t.meta.ByProducts, func(b byProduct) bool { return slices.Contains(paths(leftovers), b.Path) })
+	t.meta.ByProducts = with(t.meta.ByProducts, convert(leftovers, func(c Change) byProduct { return byProduct{c.File, t.StepID} })...)
+	return t
+}
+
 func setOf[T comparable](values []T) map[T]bool {
 	set := make(map[T]bool, len(values))
 	for _, v := range values {

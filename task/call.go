@@ -30,6 +30,14 @@ func (c *call) attach(ctx context.Context, place placement) {
 	c.owner = newOwnership(ctx, c.transaction, c.repo, place, c.opts)
 }
 
+// history returns a repository with the task's commits, even once its own work tree is gone.
+func (c *call) history() Repo {
+	if c.repo.Exists() {
+		return c.repo
+	}
+	return c.place.checkout(c.workspace)
+}
+
 // finish announces the events that were saved, and returns the call's result.
 func (c *call) finish(ctx context.Context) Result {
 	if c.opts.OnEvent != nil {

@@ -15,9 +15,10 @@ import (
 // one, that a call with no id means. That is the first of these that exists:
 //
 //  1. With a Session, the task last selected in it, and no other.
-//  2. With a Dir, the task that the profile last selected for the git work tree
+//  2. With a Dir in the work tree of a branch task, that task.
+//  3. With a Dir, the task that the profile last selected for the git work tree
 //     around it, or else the task that this work tree belongs to.
-//  3. The task that the profile last selected, unless Dir is in one work tree
+//  4. The task that the profile last selected, unless Dir is in one work tree
 //     and that task has another as its workdir.
 //
 // [Service.Create], [Service.Resume] and [Service.TakeOver] select a task for the
@@ -44,7 +45,8 @@ type Location struct {
 	// WorkTrees holds the root of the work tree around it, as [Workspace.Admit]
 	// would spell that. If that is a submodule, its superprojects follow.
 	WorkTrees []string
-	// TaskID is set in a task's own repository, and in the worktrees of its subtasks.
+	// TaskID is set in a task's own repository, and in the worktrees of its subtasks. In
+	// those of a branch task it is set alone, so that no selection overrules it.
 	TaskID string
 }
 

@@ -62,7 +62,7 @@ func (r checkRun) command(s script) (Command, error) {
 		return Command{}, invalidf("%w", err).then(ActionAmend)
 	}
 	return Command{
-		TaskID: r.id, StepID: r.step.ID, SubtaskID: r.subtaskID, Strict: r.task.strict(),
+		TaskID: r.id, StepID: r.step.ID, SubtaskID: r.subtaskID, Project: cmp.Or(r.place.workdir(), r.repo.Dir()), Strict: r.task.strict(),
 		Script: s.source, Root: cmp.Or(r.root, r.repo.Dir()), Dir: dir, Timeout: s.of.timeout(),
 	}, nil
 }
@@ -148,12 +148,12 @@ func changedSince(ctx context.Context, repo Repo, before Snapshot) ([]string, er
 }
 
 // checkFailure returns a refusal that shows the first failure in results, or nil if there is none.
-func checkFailure(lead string, results []CheckResult) error {
+func checkFailure(lead string, next Action, results []CheckResult) error {
 	failure := firstFailure(results)
 	if failure == nil {
 		return nil
 	}
-	refused := blockedBy(lead, blocker(BlockFailed, ActionPlanUpdate, "%s", failure))
+	refused := blockedBy(lead, blocker(BlockFailed, next, "%s", failure))
 	if output := strings.TrimSpace(failure.Stdout + failure.Stderr); output != "" {
 		refused.Message += ", saying:\n" + text.Tail(output, 2*storedOutput) + "\n"
 	}

@@ -44,6 +44,7 @@ func (c *call) closeStep(ctx context.Context, from string, decide closeFunc, see
 	}
 	// From here on, stopping would only leave work for the next call.
 	ctx = context.WithoutCancel(ctx)
+	commit.Parent = pending.Parent // where the branch is, which a commit that folds checkpoints does not descend from
 	landErr := c.repo.Land(ctx, c.task.Branch, commit)
 	if landErr == nil {
 		c.closed.landed = commit.ID
@@ -68,11 +69,11 @@ func prepareClosingCommit(ctx context.Context, c *call, pending pendingClosure, 
 		return Commit{}, err
 	}
 	c.warnIfRewound(ctx, seen.head)
-	commit, err := c.repo.Prepare(ctx, Draft{Parent: pending.Parent, Tree: seen.Tree, Message: pending.message, SkipHooks: pending.skipHooks})
+	commit, err := c.repo.Prepare(ctx, pending.draft)
 	if err != nil {
 		return Commit{}, err
 	}
-	if commit.Tree != seen.Tree || missingTrailer(commit.Message, c.id, pending.Closure) != "" {
+	if commit.Tree != seen.Tree || missingTrailer(commit.Message, pending.trailers) != "" {
 		return Commit{}, Errorf(ErrFailed, "a git hook changed the commit's content or removed its trailers, so nothing was committed; mend the hook and try again")
 	}
 	return commit, c.owner.publishClosure(ctx, commit)

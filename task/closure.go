@@ -19,8 +19,10 @@ const (
 
 // A Closure records how a step ended. Its commit says the same in trailers.
 type Closure struct {
-	PhaseID string  `json:"phase"`
-	StepID  string  `json:"step"`
+	PhaseID string `json:"phase"`
+	StepID  string `json:"step"`
+	// Visit counts the times that the task had been reopened.
+	Visit   int     `json:"visit,omitempty"`
 	Outcome Outcome `json:"outcome"`
 	Base    string  `json:"base"`
 	Commit  string  `json:"commit"`
@@ -48,16 +50,17 @@ type commitText struct {
 // repository's lock can tell from the branch whether to finish or drop it.
 type pendingClosure struct {
 	Closure Closure `json:"closure"`
-	Parent  string  `json:"parent"`
+	// Parent is where the branch is until it moves.
+	Parent string `json:"parent"`
 	// Decision is recorded only if the step closes.
 	Decision    *Decision  `json:"decision,omitempty"`
 	Summary     string     `json:"summary,omitempty"`
 	Artifacts   []Artifact `json:"artifacts,omitempty"`
 	IgnoreRules string     `json:"ignore_rules"`
 
-	// message and skipHooks say how Closure.Commit is to be made.
-	message   string
-	skipHooks bool
+	// draft is how Closure.Commit is to be made, and trailers the end of its message.
+	draft    Draft
+	trailers []string
 }
 
 // A closeFunc decides whether the current step closes on the content that was seen.
@@ -82,7 +85,7 @@ func byAdvance(n commitText) closeFunc {
 			c.Actor = approval.Actor
 			n.Message = cmp.Or(n.Message, t.defaultSubject(approval.GateID))
 		}
-		return t.reserve(c, n, seen, now), nil
+		return t.reserve(c, n, nil, seen, now), nil
 	}
 }
 
@@ -105,28 +108,38 @@ func byWaiver(req WaiveRequest) closeFunc {
 		if err := cmp.Or(t.checkUnfinished(), t.checkValid()); err != nil {
 			return pendingClosure{}, err
 		}
-		r := t.reserve(Closure{Outcome: Waived, Actor: req.Actor, Reason: req.Reason}, commitText{Message: req.CommitMessage}, seen, now)
-		r.skipHooks = req.SkipHooks
+		var decision *Decision
 		if gate := t.Step().Gate; gate != nil {
-			r.Decision = &Decision{
+			decision = &Decision{
 				GateID: gate.ID, Verdict: Approve, Comment: "Waived: " + req.Reason, Actor: req.Actor,
-				StepID: t.StepID, Fingerprint: seen.Tree, At: now,
+				StepID: t.StepID, Visit: t.meta.Visit, Fingerprint: seen.Tree, At: now,
 			}
 		}
+		r := t.reserve(Closure{Outcome: Waived, Actor: req.Actor, Reason: req.Reason}, commitText{Message: req.CommitMessage}, decision, seen, now)
+		r.draft.SkipHooks = req.SkipHooks
 		return r, nil
 	}
 }
 
-func (t Task) reserve(c Closure, n commitText, seen observation, now time.Time) pendingClosure {
-	c.PhaseID, c.StepID, c.Base, c.Fingerprint, c.At = t.PhaseID, t.StepID, t.Work.Base, seen.Tree, now
+// reserve completes c. decision is one that the task does not have on record yet.
+func (t Task) reserve(c Closure, n commitText, decision *Decision, seen observation, now time.Time) pendingClosure {
+	c.PhaseID, c.StepID, c.Visit, c.Base, c.Fingerprint, c.At = t.PhaseID, t.StepID, t.meta.Visit, t.Work.Base, seen.Tree, now
 	c.Doubts = strings.Join(t.cautions(seen), "; ")
+	if decision != nil {
+		t.Decisions = with(t.Decisions, *decision)
+	}
+	draft := t.placement().draft(t, seen.head)
+	trailers := t.stepRecord(c, draft).Trailers()
+	draft.Tree, draft.Message = seen.Tree, withTrailers(cmp.Or(strings.TrimSpace(n.Message), t.defaultSubject("")), trailers)
 	return pendingClosure{
 		Closure:     c,
 		Parent:      seen.head.Commit,
+		Decision:    decision,
 		Summary:     cmp.Or(n.Summary, listChanges(seen.changes)),
 		Artifacts:   artifactsOf(seen.changes, now),
 		IgnoreRules: seen.ignoreRules,
-		message:     closingMessage(t.ID, cmp.Or(strings.TrimSpace(n.Message), t.defaultSubject("")), c),
+		draft:       draft,
+		trailers:    trailers,
 	}
 }
 
@@ -145,6 +158,7 @@ func (t Task) finishClosing(branch string, now time.Time) (Task, []Event) {
 	r := *t.meta.Closing
 	t.meta.Closing, t.Branch = nil, branch
 	t.Closures = with(t.Closures, r.Closure)
+	t = t.startFrom(r.Closure.Commit)
 	t.ArtifactsSummary = cmp.Or(r.Summary, t.ArtifactsSummary)
 	t.Artifacts = newestArtifacts(r.Artifacts, t.Artifacts)
 

@@ -23,6 +23,7 @@ func (t Task) extend(f stateFile) (_ Task, uncounted bool) {
 	}
 	t.Workdir, t.Branch, t.Work, t.Closures, t.meta = ext.Workdir, ext.Branch, ext.Work, ext.Closures, ext.metadata
 	t.Holder, t.Published, t.Notes, t.Verification, t.Policy = ext.Holder, ext.Published, ext.Notes, ext.Verification, ext.Policy
+	t.BaseBranch, t.Landing = ext.BaseBranch, ext.Landing
 	t.Requests = stillPending(f.PendingGates, ext.Requests)
 	t.Decisions = withActors(t.Decisions, ext.Decisions)
 	if p := ext.Pause; t.Status == Paused && p != nil && slices.Index(t.executions, p.ExecutionID) == len(t.executions)-1 {
@@ -55,13 +56,13 @@ func (t Task) withoutForeignMove(ext *extension) (_ Task, warnings []string) {
 	}
 	ours := t
 	ours.PhaseID, ours.StepID = ext.Position.PhaseID, ext.Position.StepID
-	if t.Status == Completed && !slices.ContainsFunc(ext.Closures, func(c Closure) bool { return c.StepID == ours.StepID }) {
+	if t.Status == Completed && !slices.ContainsFunc(ext.Closures, func(c Closure) bool { return c.StepID == ours.StepID && c.Visit == ext.Visit }) {
 		ours.Status = Active
 	}
 	if ours.key() == t.key() && ours.Status == t.Status {
 		return t, nil
 	}
-	return ours, []string{"task " + t.ID + " was moved on outside Longhaul; it has checks of its own or a policy, so it stays at step " + ours.StepID}
+	return ours, []string{"task " + t.ID + " was moved on outside Longhaul; it has checks of its own, a policy or a base, or was reopened, so it stays at step " + ours.StepID}
 }
 
 // stillPending returns the request for each id. One that only the file's
@@ -80,7 +81,7 @@ func withActors(all, ours []Decision) []Decision {
 	for i := range all {
 		d := &all[i]
 		if j := slices.IndexFunc(ours, func(o Decision) bool { return o.GateID == d.GateID && o.At.Equal(d.At) }); j >= 0 {
-			d.Actor, d.StepID, d.Fingerprint, d.Choice = ours[j].Actor, ours[j].StepID, ours[j].Fingerprint, ours[j].Choice
+			d.Actor, d.StepID, d.Visit, d.Fingerprint, d.Choice = ours[j].Actor, ours[j].StepID, ours[j].Visit, ours[j].Fingerprint, ours[j].Choice
 			ours = ours[j+1:]
 		}
 	}

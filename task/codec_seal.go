@@ -70,7 +70,7 @@ func (c codec) reseal(old document, t Task) (s seal) {
 
 // sameDefinition is quick, since a transition that leaves the phases alone shares their memory.
 func sameDefinition(a, b Task) bool {
-	return reflect.DeepEqual(a.Phases, b.Phases) && reflect.DeepEqual(a.Verification, b.Verification)
+	return reflect.DeepEqual(a.Phases, b.Phases) && reflect.DeepEqual(a.Verification, b.Verification) && reflect.DeepEqual(a.Policy, b.Policy)
 }
 
 // maxSealed is far above any definition that the limits on input allow.

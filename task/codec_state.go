@@ -32,7 +32,9 @@ type extension struct {
 	Closures  []Closure  `json:"closures,omitempty"`
 	Pause     *Pause     `json:"pause,omitempty"`
 	Notes     []Note     `json:"notes,omitempty"`
-	// Verification and Policy make it format 2.
+	// Verification, Policy and BaseBranch make it format 2, as does a reopening.
+	BaseBranch   string       `json:"base,omitempty"`
+	Landing      Landing      `json:"landing,omitzero"`
 	Verification Verification `json:"verification,omitzero"`
 	Policy       *Policy      `json:"policy,omitempty"`
 	Seal         seal         `json:"seal,omitzero"`
@@ -44,7 +46,7 @@ type extension struct {
 // format is the lowest that holds all of t, so that the first release opens
 // every task that it can work on safely, and no other.
 func (t Task) format() int {
-	if len(t.sharedVerifications()) > 0 || t.meta.AmendedChecks != nil {
+	if len(t.sharedVerifications()) > 0 || t.meta.AmendedChecks != nil || t.strict() || t.meta.Visit > 0 {
 		return 2
 	}
 	return 1
@@ -137,7 +139,7 @@ func (t Task) stateFile() stateFile {
 			Workdir:   t.Workdir, Branch: t.Branch, Holder: t.Holder, Published: t.Published, Position: t.key(), Work: t.Work, Requests: t.Requests,
 			Decisions: without(t.Decisions, func(d Decision) bool { return d.StepID == "" }),
 			Closures:  t.Closures, Pause: t.Pause, metadata: t.meta,
-			Notes: t.Notes, Verification: t.Verification, Policy: t.Policy,
+			Notes: t.Notes, Verification: t.Verification, Policy: t.Policy, BaseBranch: t.BaseBranch, Landing: t.Landing,
 		},
 	}
 }

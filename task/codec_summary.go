@@ -22,8 +22,10 @@ type (
 		Workdir  string    `json:"workdir"`
 		Holder   string    `json:"holder"`
 		Position tally.Key `json:"position"`
+		Visit    int       `json:"visit"`
 		Closures []struct {
 			StepID string `json:"step"`
+			Visit  int    `json:"visit"`
 		} `json:"closures"`
 	}
 )
@@ -44,9 +46,9 @@ func Summarize(id string, doc []byte) (Summary, error) {
 		Name: f.Name, Status: f.Status, UpdatedAt: f.UpdatedAt, Phases: phases, PhaseID: f.PhaseID, HandPhase: f.HandPhase, StepID: f.StepID,
 	})
 	t.Workdir, t.Holder = ext.Workdir, ext.Holder
-	ours := extension{Versioned: ext.Versioned, Position: ext.Position}
+	ours := extension{Versioned: ext.Versioned, Position: ext.Position, metadata: metadata{Visit: ext.Visit}}
 	for _, c := range ext.Closures {
-		ours.Closures = append(ours.Closures, Closure{StepID: c.StepID})
+		ours.Closures = append(ours.Closures, Closure{StepID: c.StepID, Visit: c.Visit})
 	}
 	t, _ = t.withoutForeignMove(&ours)
 	return t.Summary(), nil

@@ -1,10 +1,14 @@
 package task
 
 import (
+	"cmp"
 	"fmt"
+	"slices"
 	"strings"
+	"time"
 
 	"github.com/longhaul/longhaul/internal/pure/text"
+	"github.com/longhaul/longhaul/task/evidence"
 )
 
 const trailerPrefix = "Longhaul-"
@@ -18,6 +22,8 @@ func (t Task) defaultSubject(gateID string) string {
 		subject = strings.NewReplacer("{task}", t.ID, "{step}", step.ID, "{name}", step.Name).Replace(t.Policy.CommitSubject)
 	case gateID != "":
 		subject = fmt.Sprintf("[Gate %s] Approved: %s", gateID, step.Name)
+	case t.strict(): // its commits are meant for a branch that others read
+		subject = fmt.Sprintf("[%s] %s", step.ID, step.Name)
 	}
 	return text.Brief(subject, 200)
 }
@@ -36,34 +42,64 @@ func plainMessage(message string) string {
 	return strings.Join(lines, "\n") + "\n"
 }
 
-func closingMessage(taskID, message string, c Closure) string {
-	return plainMessage(message) + "\n" + strings.Join(trailers(taskID, c), "\n") + "\n"
+func withTrailers(message string, trailers []string) string {
+	return plainMessage(message) + "\n" + strings.Join(trailers, "\n") + "\n"
 }
 
-func trailers(taskID string, c Closure) []string {
-	var lines []string
-	add := func(key, value string) { lines = append(lines, trailerPrefix+key+": "+text.Line(value)) }
-	add("Task", taskID)
-	add("Step", c.PhaseID+"/"+c.StepID)
-	add("Fingerprint", c.Fingerprint)
-	add("Checks", string(c.Outcome)+" "+c.Checks)
-	if c.Doubts != "" {
-		add("Doubts", c.Doubts)
+// record returns as much of a commit's record as the closure holds, which is what every release has written.
+func (c Closure) record(taskID string) evidence.Record {
+	r := evidence.Record{
+		Task: taskID, Step: c.PhaseID + "/" + c.StepID, Visit: c.Visit, Fingerprint: c.Fingerprint,
+		Outcome: string(c.Outcome), ShortDigest: c.Checks, Doubts: c.Doubts, Waiver: c.Reason, Partial: true,
 	}
-	switch {
-	case c.Outcome == Waived:
-		add("Waived-By", c.Who())
-		add("Waiver", c.Reason)
-	case c.Actor != Actor{}:
-		add("Approved-By", c.Who())
+	if c.Actor != (Actor{}) {
+		r.By = c.Who()
 	}
-	return lines
+	return r
 }
 
-// missingTrailer returns a trailer of c that message lacks, or "".
-func missingTrailer(message, taskID string, c Closure) string {
+// stepRecord returns the whole record of the current step, which c closes in the commit d.
+func (t Task) stepRecord(c Closure, d Draft) evidence.Record {
+	r := c.record(t.ID)
+	r.Partial, r.Checks, r.Protect = false, t.checks().record(), t.protectedGlobs(t.Step())
+	r.FailedRuns = t.runsOn(c.Fingerprint).Failed
+	r.Allowed = convert(t.meta.Approvals.Allowed, func(f File) evidence.File { return evidence.File(f) })
+	if _, more := t.next(); !more {
+		r.Kind = evidence.LastStep
+	}
+	if cmp.Or(d.Since, d.Parent) != c.Base {
+		r.Base = c.Base
+	}
+	// An amendment may have replaced the step during which it was decided.
+	for _, decision := range t.Decisions {
+		closed := func(other Closure) bool { return other.StepID == decision.StepID && other.Visit == decision.Visit }
+		if decision.StepID != "" && decision.Visit == c.Visit && !slices.ContainsFunc(t.Closures, closed) {
+			r.Decisions = append(r.Decisions, evidence.Decision{Request: decision.GateID, Verdict: string(decision.Verdict), By: decision.Who()})
+		}
+	}
+	return r
+}
+
+func (s checkSet) record() (checks []evidence.Check) {
+	for _, v := range s {
+		if len(v.Commands)+len(v.Setup) > 0 {
+			checks = append(checks, v.record())
+		}
+	}
+	return checks
+}
+
+func (v Verification) record() evidence.Check {
+	return evidence.Check{
+		Dir: v.Dir, Setup: v.Setup, Commands: v.Commands,
+		Timeout: time.Duration(v.TimeoutSeconds) * time.Second, Advisory: len(v.Commands) > 0 && !v.Required(),
+	}
+}
+
+// missingTrailer returns one of the trailers that message lacks, or "".
+func missingTrailer(message string, trailers []string) string {
 	present := setOf(strings.Split(message, "\n"))
-	for _, line := range trailers(taskID, c) {
+	for _, line := range trailers {
 		if !present[line] {
 			return line
 		}

@@ -114,7 +114,7 @@ func (co Coordinator) Run(ctx context.Context, req RunRequest) (results []CheckR
 			scripts = append(c.task.checks().setup(), scripts...)
 		}
 		results, err = checkRun{call: c, step: step, subtaskID: req.SubtaskID, root: req.Root, progress: req.Progress}.all(ctx, scripts)
-		return cmp.Or(err, checkFailure(req.Refusal, results))
+		return cmp.Or(err, checkFailure(req.Refusal, ActionPlanUpdate, results))
 	})
 	return results, err
 }

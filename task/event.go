@@ -32,6 +32,10 @@ const (
 	EventBranch          EventKind = "task_branch"
 	EventRelate          EventKind = "task_relate"
 	EventNote            EventKind = "task_note"
+	EventSync            EventKind = "task_sync"
+	EventReopen          EventKind = "task_reopen" // by a person, or by a landing that failed
+	EventLand            EventKind = "task_land"
+	EventPullRequest     EventKind = "task_pull_request" // it was opened, updated or closed
 	EventRules           EventKind = "task_rules"
 )
 

@@ -27,7 +27,7 @@ const maxRelated = 32
 func newTask(req CreateRequest, holder string, now time.Time) (Task, []Event) {
 	t := Task{
 		ID: req.ID, Name: req.Name, Description: req.Description, Status: Active,
-		CreatedAt: now, Phases: req.Phases, Verification: req.Verification, Workdir: req.Workdir, Holder: holder,
+		CreatedAt: now, Phases: req.Phases, Verification: req.Verification, Workdir: req.Workdir, BaseBranch: req.BaseBranch, Holder: holder,
 	}
 	for _, rule := range rules.Builtin() {
 		// SagTask injects rules only into a task that has these stubs.
@@ -69,7 +69,7 @@ func (t Task) resume(now time.Time) (Task, []Event, error) {
 }
 
 func (t Task) cancel(req CancelRequest, now time.Time) (Task, []Event, error) {
-	if err := t.checkUnfinished(); err != nil {
+	if err := t.checkUnfinished(); err != nil && !t.awaitsLanding() {
 		return t, nil, err
 	}
 	return t.end(Cancelled), []Event{t.event(now, Event{Kind: EventCancel, Actor: req.Actor, Reason: req.Reason})}, nil

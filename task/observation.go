@@ -29,16 +29,19 @@ func (seen observation) differsFrom(fingerprint string) bool {
 
 // observe reads the work tree, and stores its content so that it can be committed.
 func (c *call) observe(ctx context.Context) (observation, error) {
-	return observeWith(ctx, c.repo, c.task, snapshotAndDiff)
+	return observeWith(ctx, c.repo, c.task, true, snapshotAndDiff)
 }
 
 // preview is observe for a call that will commit nothing, and so should store nothing.
-func (c *call) preview(ctx context.Context) (observation, error) {
-	if _, ok := c.repo.(Inspector); !ok {
-		return c.observe(ctx)
+func (c *call) preview(ctx context.Context) (observation, error) { return preview(ctx, c.repo, c.task) }
+
+func preview(ctx context.Context, repo Repo, t Task) (observation, error) {
+	inspector, ok := repo.(Inspector)
+	if !ok {
+		return observeWith(ctx, repo, t, false, snapshotAndDiff)
 	}
-	return observeWith(ctx, c.repo, c.task, func(ctx context.Context, repo Repo, base string, omit []File) (Preview, error) {
-		return repo.(Inspector).Preview(ctx, base, omit)
+	return observeWith(ctx, repo, t, false, func(ctx context.Context, _ Repo, base string, omit []File) (Preview, error) {
+		return inspector.Preview(ctx, base, omit)
 	})
 }
 
@@ -52,23 +55,25 @@ func snapshotAndDiff(ctx context.Context, repo Repo, base string, omit []File) (
 }
 
 // observeWith has compare read the work tree against the step's base, or without one against HEAD.
-func observeWith(ctx context.Context, repo Repo, t Task, compare func(context.Context, Repo, string, []File) (Preview, error)) (seen observation, err error) {
+func observeWith(ctx context.Context, repo Repo, t Task, mayClose bool, compare func(context.Context, Repo, string, []File) (Preview, error)) (seen observation, err error) {
 	seen.head, err = repo.Head(ctx)
 	if err != nil {
 		return observation{}, err
 	}
 	base := cmp.Or(t.Work.Base, seen.head.Commit)
-	// Each of the two walks the whole work tree.
+	// Each of the two walks the whole work tree. The rules matter to globs, and to the next step.
 	var walk sync.WaitGroup
 	var rulesErr error
-	walk.Go(func() { seen.ignoreRules, rulesErr = repo.IgnoreRules(ctx) })
+	if mayClose || t.protection().HasGlobs() {
+		walk.Go(func() { seen.ignoreRules, rulesErr = repo.IgnoreRules(ctx) })
+	}
 	p, err := compare(ctx, repo, base, t.byProductFiles())
 	walk.Wait()
 	if p.Tree == "" || rulesErr != nil {
 		return observation{}, cmp.Or(err, rulesErr)
 	}
 	seen.Snapshot, seen.changes, seen.surprises = p.Snapshot, p.Changes, p.Surprises
-	if t.strict() || t.Step().Gate != nil || t.protection().hasGlobs() {
+	if t.strict() || t.Step().Gate != nil || t.protection().HasGlobs() {
 		seen.risks = risksAmong(ctx, repo, seen.changes)
 	}
 	if err != nil {

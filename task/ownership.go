@@ -66,6 +66,8 @@ func (o *ownership) annotate(res Result) Result {
 	return res
 }
 
+func (res Result) isHere() bool { return !res.Away }
+
 // couldHold reports whether a listed task may have its work tree on this machine.
 func (o *ownership) couldHold(other Summary) bool {
 	return cmp.Or(other.Holder, o.machine) == o.machine
@@ -77,6 +79,14 @@ func (o *ownership) require() error {
 		return o.tx.task.errHeldElsewhere()
 	}
 	return nil
+}
+
+// requireFiles is require for a call that takes up a task which is completed.
+func (o *ownership) requireFiles() error {
+	if t := o.tx.task; o.away() && t.Status.Finished() {
+		return Errorf(ErrConflict, "the files of task %s are on machine %s; do this there", t.ID, cmp.Or(t.Holder, t.meta.LastHolder, "that completed it"))
+	}
+	return o.require()
 }
 
 // ifHolder runs fn only on the machine that has the work tree.

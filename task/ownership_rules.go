@@ -49,7 +49,7 @@ func (t Task) afterTransfer(machine, ignoreRules string) Task {
 		t.meta.Closing.IgnoreRules = ignoreRules
 	}
 	// From here there is no telling what the other machine's ignore rules hid from the checks.
-	if t.protection().hasGlobs() {
+	if t.protection().HasGlobs() {
 		t.Work.Proof = nil
 	}
 	if t.Work.Plan == nil {

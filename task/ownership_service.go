@@ -33,7 +33,7 @@ func (s *Service) Publish(ctx context.Context, id string) (Result, error) {
 func (s *Service) Publishable(ctx context.Context) (ids []string, err error) {
 	all, err := s.List(ctx)
 	for _, summary := range all {
-		if !placementOf(summary.ID, summary.Workdir).managed() || summary.Status.Finished() && summary.Holder != "" {
+		if !placementOf(summary.ID, summary.Workdir, "").managed() || summary.Status.Finished() && summary.Holder != "" {
 			continue
 		}
 		if res, err := s.Get(ctx, summary.ID); err != nil || !res.Away {

@@ -15,10 +15,22 @@ import (
 type placement interface {
 	// repo returns the task's repository.
 	repo(Workspace) Repo
+	// checkout returns the work tree that a person edits, which also has the task's commits.
+	checkout(Workspace) Repo
 	// admit refuses a place that the host does not allow, and returns it in canonical form.
 	admit(context.Context, Workspace) (placement, error)
-	// setUp readies the place for a new task. The caller holds the lock.
-	setUp(context.Context, *call) error
+	// begin readies the place for a task that is new or reopened, and returns the function
+	// that gives its step a base and a policy. The caller holds the lock.
+	begin(context.Context, *call) (func(Task) Task, error)
+	// refresh makes a work tree that is missing, and records what has been merged into it.
+	refresh(context.Context, *call) error
+	// setUp runs the setup commands if the work tree needs them, and returns the results if one fails.
+	setUp(context.Context, *call) (failed []CheckResult, err error)
+	// survey corrects what a reader has seen for merges that are not on record yet.
+	// It returns how many commits the base is ahead.
+	survey(context.Context, *call, *observation) (behind int, err error)
+	// draft returns the parents of the commit that closes t's step.
+	draft(t Task, head Head) Draft
 	// workdir is [Task.Workdir], and so the project that the task belongs to, if any.
 	workdir() string
 
@@ -31,14 +43,19 @@ type placement interface {
 	checkBranch(t Task, name string) error
 }
 
-func placementOf(taskID, workdir string) placement {
-	if workdir == "" {
-		return ownRepository{taskID}
+func placementOf(taskID, workdir, base string) placement {
+	switch {
+	case base != "":
+		return onBranch{taskID, workdir, base}
+	case workdir != "":
+		return inPlace{dir: workdir}
 	}
-	return inPlace{workdir}
+	return ownRepository{taskID: taskID}
 }
 
-func (t Task) placement() placement { return placementOf(t.ID, t.Workdir) }
+func (t Task) placement() placement { return placementOf(t.ID, t.Workdir, t.BaseBranch) }
+
+func (t Task) isBranchTask() bool { return t.BaseBranch != "" }
 
 // projects returns the work tree that the task belongs to, if there is one.
 func (t Task) projects() []string {
@@ -53,14 +70,48 @@ func (t Task) isOutside(workTrees []string) bool {
 	return t.Workdir != "" && !slices.Contains(workTrees, t.Workdir)
 }
 
+// atHead is what the placements share in which the task commits on top of whatever is checked out.
+type atHead struct{}
+
+func (atHead) refresh(context.Context, *call) error { return nil }
+
+func (atHead) setUp(context.Context, *call) ([]CheckResult, error) { return nil, nil }
+
+func (atHead) survey(context.Context, *call, *observation) (int, error) { return 0, nil }
+
+func (atHead) draft(_ Task, head Head) Draft { return Draft{Parent: head.Commit} }
+
+// beginAtHead lets a task that is reopened keep the policy that it has.
+func beginAtHead(ctx context.Context, repo Repo) (func(Task) Task, error) {
+	withBase, err := baseAtHead(ctx, repo)
+	if err != nil {
+		return nil, err
+	}
+	policy, err := policyAt(ctx, repo, withBase(Task{}).Work.Base)
+	return func(t Task) Task {
+		t.Work.Base, t.Policy = "", cmp.Or(t.Policy, policy)
+		return withBase(t)
+	}, err
+}
+
 // ownRepository is a repository in the pool, with a branch for each step.
-type ownRepository struct{ taskID string }
+type ownRepository struct {
+	atHead
+	taskID string
+}
+
+func (p ownRepository) checkout(w Workspace) Repo { return p.repo(w) }
 
 func (p ownRepository) repo(w Workspace) Repo { return w.Own(p.taskID) }
 
 func (p ownRepository) admit(context.Context, Workspace) (placement, error) { return p, nil }
 
-func (ownRepository) setUp(ctx context.Context, c *call) error { return c.repo.Init(ctx) }
+func (ownRepository) begin(ctx context.Context, c *call) (func(Task) Task, error) {
+	if err := c.repo.Init(ctx); err != nil {
+		return nil, err
+	}
+	return beginAtHead(ctx, c.repo)
+}
 
 func (ownRepository) workdir() string { return "" }
 
@@ -76,27 +127,52 @@ func (ownRepository) branchAfter(t Task) string {
 func (ownRepository) checkBranch(Task, string) error { return nil }
 
 // inPlace is someone's checkout, whose current branch gets every commit.
-type inPlace struct{ dir string }
+type inPlace struct {
+	atHead
+	dir string
+}
+
+func (p inPlace) checkout(w Workspace) Repo { return p.repo(w) }
 
 func (p inPlace) repo(w Workspace) Repo { return w.InPlace(p.dir) }
 
 func (p inPlace) admit(ctx context.Context, w Workspace) (placement, error) {
 	dir, err := w.Admit(ctx, p.dir)
-	return inPlace{dir}, err
+	return inPlace{dir: dir}, err
 }
 
-// setUp refuses a checkout in which a new task would commit someone else's work.
-func (p inPlace) setUp(ctx context.Context, c *call) error {
+func (p inPlace) begin(ctx context.Context, c *call) (func(Task) Task, error) {
+	if err := p.checkVacant(ctx, c); err != nil {
+		return nil, err
+	}
+	return beginAtHead(ctx, c.repo)
+}
+
+// occupant returns the id of the unfinished task that works in place in dir, or "".
+func occupant(ctx context.Context, c *call, dir string) (string, error) {
 	tasks, err := c.store.List(ctx)
+	for _, other := range tasks {
+		if other.Workdir != dir || !c.owner.couldHold(other) || other.Status.Finished() {
+			continue
+		}
+		// One that cannot be read may be working there.
+		if doc, _, err := c.transaction.codec.load(ctx, other.ID, document{}); err != nil || !doc.task.isBranchTask() {
+			return other.ID, nil //nolint:nilerr // see above
+		}
+	}
+	return "", err
+}
+
+// checkVacant refuses a checkout in which the task would commit someone else's work.
+func (p inPlace) checkVacant(ctx context.Context, c *call) error {
+	other, err := occupant(ctx, c, p.dir)
 	if err != nil {
 		return err
 	}
-	for _, other := range tasks {
-		if other.Workdir == p.dir && c.owner.couldHold(other) && !other.Status.Finished() {
-			return Errorf(ErrConflict, "workdir: task %s is still working in %s; finish it, or have a person cancel it", other.ID, p.dir).then(ActionResume)
-		}
+	if other != "" {
+		return Errorf(ErrConflict, "workdir: task %s is still working in %s; finish it, have a person cancel it, or give this task a base, such as main, to work on a branch of its own", other, p.dir).then(ActionResume)
 	}
-	seen, err := c.preview(ctx)
+	seen, err := preview(ctx, c.repo, Task{meta: metadata{ByProducts: c.task.meta.ByProducts}})
 	switch {
 	case errors.Is(err, ErrNotFound):
 		return invalidf("workdir: %s has no commit yet; make one first", p.dir)
@@ -107,7 +183,7 @@ func (p inPlace) setUp(ctx context.Context, c *call) error {
 	case len(seen.surprises) > 0:
 		return Errorf(ErrConflict, "workdir: %s differs from its last commit: %s", p.dir, strings.Join(seen.surprises, "; and "))
 	case len(seen.changes) > 0:
-		return Errorf(ErrConflict, "workdir: %s has uncommitted changes (%s); commit, stash or ignore them first", p.dir, text.List(paths(seen.changes), 5))
+		return Errorf(ErrConflict, "workdir: %s has uncommitted changes (%s); commit, stash or ignore them first, or give the task a base to leave them alone", p.dir, text.List(paths(seen.changes), 5))
 	}
 	return nil
 }

@@ -7,10 +7,12 @@ import (
 	"slices"
 
 	"github.com/longhaul/longhaul/internal/pure/text"
+	"github.com/longhaul/longhaul/task/evidence"
+	"github.com/longhaul/longhaul/task/internal/protect"
 )
 
 // PolicyFile is the name of a repository's [Policy], in its root.
-const PolicyFile = ".longhaul.yaml"
+const PolicyFile = protect.PolicyFile
 
 // A Policy binds every task that works in a repository. A task adds to it, and
 // nothing that a task does loosens it. Its file is always protected.
@@ -44,7 +46,15 @@ func (p Policy) Validate() error {
 	return cmp.Or(checkOwnVerification(p.Verification, ""), checkText("commit_subject", p.CommitSubject, maxName))
 }
 
-func (t Task) strict() bool { return t.Policy != nil }
+// Evidence returns what an audit holds commits to, or nil if p is.
+func (p *Policy) Evidence() *evidence.Policy {
+	if p == nil {
+		return nil
+	}
+	return &evidence.Policy{Check: p.Verification.record(), Protect: p.Verification.Protect}
+}
+
+func (t Task) strict() bool { return t.Policy != nil || t.isBranchTask() }
 
 // policyAt returns the policy that binds a task which begins from commit.
 func policyAt(ctx context.Context, repo Repo, commit string) (*Policy, error) {
@@ -61,18 +71,22 @@ func policyAt(ctx context.Context, repo Repo, commit string) (*Policy, error) {
 
 // warnIfPolicyUncommitted is for a new task that has found no policy in its base.
 func warnIfPolicyUncommitted(ctx context.Context, c *call) {
-	inspector, ok := c.repo.(Inspector)
-	if !ok || c.task.strict() {
+	checkout := c.place.checkout(c.workspace)
+	inspector, ok := checkout.(Inspector)
+	if !ok || c.task.Policy != nil {
 		return
 	}
-	head, err := c.repo.Head(ctx)
+	head, err := checkout.Head(ctx)
 	if err != nil {
 		return
 	}
 	if _, _, err := inspector.Peek(ctx, PolicyFile, 0); err != nil {
 		return
 	}
-	if policy, err := policyAt(ctx, c.repo, head.Commit); policy == nil && err == nil {
+	switch policy, err := policyAt(ctx, checkout, head.Commit); {
+	case policy == nil && err == nil:
 		c.warnf("%s is not committed, so it binds no task; commit it first", PolicyFile)
+	case c.task.isBranchTask():
+		c.warnf("%s is not on %s yet, so it binds this task only once it is there and the task has synced", PolicyFile, c.task.BaseBranch)
 	}
 }

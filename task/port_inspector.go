@@ -24,9 +24,9 @@ type Inspector interface {
 	// Paths returns the path of every file in a commit or tree, in byte order.
 	Paths(ctx context.Context, id string) ([]string, error)
 
-	// Watch notes the state of files in the work tree. The function that it returns
-	// names those that have been written since, even if with the same content.
-	Watch(paths []string) (written func() []string)
+	// Watch notes the state of the files of the snapshot that has just been taken. The function
+	// that it returns names those that have been written since, even if with the same content.
+	Watch(ctx context.Context, tree string) (written func() []string)
 
 	// Peek returns the size of a file in the work tree, and up to limit bytes of
 	// its start. It may return neither for a file that a commit would not hold

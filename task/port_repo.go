@@ -19,7 +19,7 @@ type Workspace interface {
 
 // A Repo is one git repository with its work tree.
 //
-// No method but Init changes a file in the work tree, so no method can lose
+// No method but Init changes a file in the work tree, so none can lose
 // anyone's work. Commits and trees are named by their full ids. Init, Prepare,
 // Land, SetBranch and Attach are called with the lock held; the others may be
 // called at any time. tasktest.TestRepo tests an implementation.
@@ -52,8 +52,8 @@ type Repo interface {
 	// Contains reports whether commit is tip or one of its ancestors.
 	Contains(ctx context.Context, tip, commit string) (bool, error)
 
-	// Snapshot reads every file of the work tree afresh and stores them as a
-	// tree. It leaves out the pool's own files, and unless git tracks them,
+	// Snapshot stores the files of the work tree as a tree, and sees an edit even if that
+	// kept the size and the modification time. It leaves out the pool's own files, and unless git tracks them,
 	// ignored files and each file of omit that still has the given ID.
 	Snapshot(ctx context.Context, omit []File) (Snapshot, error)
 
@@ -111,6 +111,10 @@ type Draft struct {
 	Message string
 	// SkipHooks is git's --no-verify.
 	SkipHooks bool
+
+	// Merged and Since are set only for a [BranchRepo], where Parent need not be HEAD.
+	// Merged is a second parent. Since is the commit that hooks are to take for HEAD.
+	Merged, Since string
 }
 
 // A File is a path in one particular state.

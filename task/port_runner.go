@@ -21,7 +21,9 @@ type Runner interface {
 type Command struct {
 	// TaskID and StepID say what it is run for, and SubtaskID too if that is a subtask.
 	TaskID, StepID, SubtaskID string
-	// Strict is set for a task under a [Policy]. The command must then not be
+	// Project is the task's workdir, or if it has none its own repository.
+	Project string
+	// Strict is set for a task with a [Policy] or a base branch. The command must then not be
 	// given the host's own secrets, such as the address of its store.
 	Strict bool
 	// Script is shell source.

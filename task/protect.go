@@ -3,38 +3,19 @@ package task
 import (
 	"cmp"
 	"context"
-	"path"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/longhaul/longhaul/internal/pure/glob"
 	"github.com/longhaul/longhaul/internal/pure/text"
+	"github.com/longhaul/longhaul/task/internal/protect"
 )
 
 // hiddenIgnoreRules stands in a list of files for [Repo.IgnoreRules].
 const hiddenIgnoreRules = "(ignore rules outside the commit, such as .git/info/exclude)"
 
-// A protection is the files that a step may change only with a person's approval.
-type protection struct {
-	globs  []glob.Pattern
-	strict bool
-}
-
-func (t Task) protection() protection {
-	return protection{strict: t.strict(), globs: convert(t.protectedGlobs(t.Step()), func(source string) glob.Pattern {
-		pattern, _ := glob.Compile(source) // a task with a bad glob is not workable
-		return pattern
-	})}
-}
-
-func (p protection) hasGlobs() bool { return len(p.globs) > 0 }
-
-// covers includes the ignore rules, by which a file that matches could be hidden.
-func (p protection) covers(name string) bool {
-	return p.strict && strings.EqualFold(name, PolicyFile) || p.hasGlobs() && path.Base(name) == ".gitignore" ||
-		slices.ContainsFunc(p.globs, func(g glob.Pattern) bool { return g.Match(name) })
-}
+// protection returns the files that the current step may change only with a person's approval.
+func (t Task) protection() protect.Set { return protect.New(t.protectedGlobs(t.Step()), t.strict()) }
 
 // unseenByChecks is the ID of a protected file that was not on the disk when the checks ran.
 const unseenByChecks = "unseen"
@@ -43,10 +24,10 @@ const unseenByChecks = "unseen"
 // In a strict task, a risky file is one too.
 func (t Task) unapproved(seen observation) []Change {
 	protected := t.protection()
-	if !protected.hasGlobs() && !protected.strict || seen.Tree == "" {
+	if !protected.HasGlobs() && !t.strict() || seen.Tree == "" {
 		return nil
 	}
-	changes := slices.Clone(seen.changes)
+	changes := t.meta.Sync.withOwed(seen.changes)
 	// A by-product is not committed, but it was there when the checks ran.
 	omitted := setOf(seen.Omitted)
 	for _, b := range t.meta.ByProducts {
@@ -59,11 +40,11 @@ func (t Task) unapproved(seen observation) []Change {
 		changes = append(changes, Change{File: File{Path: name, ID: unseenByChecks}, Kind: Deleted})
 	}
 	changes = slices.DeleteFunc(changes, func(c Change) bool {
-		return !protected.covers(c.Path) && (!protected.strict || seen.risks[c.Path] == "")
+		return !protected.Covers(c.Path) && (!t.strict() || seen.risks[c.Path] == "")
 	})
 	// Rules that held only while the checks ran count as much as those that hold now.
 	for _, rules := range slices.Compact([]string{seen.ignoreRules, cmp.Or(proof.IgnoreRules, seen.ignoreRules)}) {
-		if was := t.meta.Approvals.IgnoreRules; protected.hasGlobs() && was != "" && was != rules {
+		if was := t.meta.Approvals.IgnoreRules; protected.HasGlobs() && was != "" && was != rules {
 			changes = append(changes, Change{File: File{Path: hiddenIgnoreRules, ID: rules}, Kind: Modified})
 		}
 	}

@@ -1,6 +1,7 @@
 package task
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"maps"
@@ -34,6 +35,9 @@ type StatusResult struct {
 	Changes     []Change
 	// Uncommitted names the files in which that content differs from HEAD.
 	Uncommitted []string
+	// Behind counts the commits that a branch task's base has gained since the last
+	// sync. For a remote's branch, that is as of the last fetch.
+	Behind int
 
 	// protected holds the present changes that a person would have to allow.
 	protected []Change
@@ -75,6 +79,9 @@ func (r Reader) Status(ctx context.Context, id string) (res StatusResult, err er
 // readStatus fills in res from the work tree, or on another machine from the record alone.
 func readStatus(ctx context.Context, c *call, res *StatusResult) error {
 	t := c.task
+	if t.awaitsLanding() {
+		res.Behind, _ = c.place.survey(ctx, c, &observation{}) // landing reports a work tree that cannot be read
+	}
 	if t.Status.Finished() {
 		return nil
 	}
@@ -90,8 +97,10 @@ func readStatus(ctx context.Context, c *call, res *StatusResult) error {
 		}
 		res.Uncommitted = uncommitted(ctx, c, seen)
 		c.warnIfRewound(ctx, seen.head)
-		return t.checkOnBranch(seen.head)
+		res.Behind, err = c.place.survey(ctx, c, &seen)
+		return cmp.Or(t.checkOnBranch(seen.head), err)
 	})
+	t = c.task
 	// A task that was copied without its repository gets one when work begins.
 	if err != nil && (t.Work.Base != "" || !errors.Is(err, ErrNotFound)) {
 		c.warnf("%v", err)

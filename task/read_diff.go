@@ -47,7 +47,7 @@ func (r Reader) Diff(ctx context.Context, req DiffRequest) (res DiffResult, err 
 		if err := readChanges(ctx, c, &res); err != nil || req.Patch == nil {
 			return err
 		}
-		inspector, ok := c.repo.(Inspector)
+		inspector, ok := c.history().(Inspector)
 		if !ok {
 			return Errorf(ErrUnsupported, "this host's repositories cannot write a patch; leave Patch out to get the changed files")
 		}
@@ -99,7 +99,7 @@ func readChanges(ctx context.Context, c *call, res *DiffResult) error {
 	var missing error
 	if res.To != "" {
 		res.From = cmp.Or(res.From, c.task.Published.Commit)
-		changes, err := c.repo.Diff(ctx, res.From, res.To)
+		changes, err := c.history().Diff(ctx, res.From, res.To)
 		if err == nil {
 			res.Changes, res.InGit = changes, true
 			return nil
@@ -113,4 +113,13 @@ func readChanges(ctx context.Context, c *call, res *DiffResult) error {
 	}
 	res.From, res.To, res.Changes = cmp.Or(res.From, seen.head.Commit), seen.Tree, seen.changes
 	return err
+}
+
+// Origin returns the commit to compare with to see all that the task has done: the one
+// that it began from, or for a branch task the latest of its base that it contains.
+func (t Task) Origin() string {
+	if len(t.Closures) == 0 {
+		return t.Work.Base
+	}
+	return cmp.Or(t.meta.Sync.Synced, t.Closures[0].Base)
 }

@@ -62,6 +62,8 @@ const (
 	NeedGate    NeedKind = "gate"    // decide the step's gate
 	NeedProtect NeedKind = "protect" // decide on changes to protected files
 	NeedAmend   NeedKind = "amend"   // decide on an amendment
+	NeedLand    NeedKind = "land"    // land a completed branch task, or merge its pull request
+	NeedStuck   NeedKind = "stuck"   // find a way on, as after a pull request was closed
 	NeedChoice  NeedKind = "choice"  // pick one of a brainstorm's options
 )
 
@@ -72,12 +74,15 @@ type Need struct {
 	Since time.Time
 	// Message is one line for the person.
 	Message string
-	// Request is what [Service.Decide] would answer. It is nil for a choice.
+	// Request is what [Service.Decide] would answer. It is nil if there is nothing to decide that way.
 	Request *Request
 }
 
 // Needs returns what the task waits for a person to do, oldest first.
 func (t Task) Needs() (needs []Need) {
+	if t.awaitsLanding() {
+		return []Need{t.landingNeed()}
+	}
 	if t.Status.Finished() {
 		return nil
 	}

@@ -82,7 +82,9 @@ type Decision struct {
 	// Choice is the one of the gate's choices that the person picked, if any.
 	Choice string `json:"choice,omitempty"`
 	Actor
-	StepID      string    `json:"step,omitempty"`
+	StepID string `json:"step,omitempty"`
+	// Visit counts the times that the task had been reopened.
+	Visit       int       `json:"visit,omitempty"`
 	Fingerprint string    `json:"fingerprint,omitempty"`
 	At          time.Time `json:"approved_at"`
 }
@@ -225,7 +227,7 @@ func (t Task) decide(req DecideRequest, seen observation, now time.Time) (Task, 
 	}
 	d := Decision{
 		GateID: request.ID, Verdict: req.Verdict, Comment: req.Comment, Choice: choice, Actor: req.Actor,
-		StepID: t.StepID, Fingerprint: request.Fingerprint, At: now,
+		StepID: t.StepID, Visit: t.meta.Visit, Fingerprint: request.Fingerprint, At: now,
 	}
 	if t.repeatsFeedback(d) {
 		return t, nil, nil

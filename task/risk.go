@@ -29,7 +29,8 @@ const (
 )
 
 var (
-	secretsFile = regexp.MustCompile(`^(\.env([._-].+)?|.+\.env|[._]netrc|\.pgpass|\.pypirc|\.git-credentials|id_(rsa|dsa|ecdsa|ed25519)(_sk)?|.+\.(p12|pfx|jks|tfstate))$`)
+	secretsFiles = strings.Fields(`.env[._\-]?* *.env [._]netrc .pgpass .pypirc .git-credentials
+		id_[rd]sa id_ecdsa id_ecdsa_sk id_ed25519 id_ed25519_sk ?*.p12 ?*.pfx ?*.jks ?*.tfstate`)
 	// template marks the names of files that show which settings there are, without their values.
 	template = regexp.MustCompile(`(^|[._-])(example|sample|template|tmpl|tpl|dist|defaults?|schema|md|ts|js)([._-]|$)`)
 	// privateKey wants the key as well as its heading, which code and manuals mention.
@@ -47,10 +48,17 @@ func riskOf(change Change, size int64, start []byte) risk {
 	case change.Kind != Added:
 	case mentionsKey(start) && privateKey.Match(start):
 		return riskPrivateKey
-	case secretsFile.MatchString(name) && !template.MatchString(name), strings.HasSuffix("/"+change.Path, "/.aws/credentials"):
+	case isSecretsFile(name) && !template.MatchString(name), strings.HasSuffix("/"+change.Path, "/.aws/credentials"):
 		return riskSecrets
 	}
 	return ""
+}
+
+func isSecretsFile(name string) bool {
+	return slices.ContainsFunc(secretsFiles, func(pattern string) bool {
+		matches, _ := path.Match(pattern, name) // the patterns are valid
+		return matches
+	})
 }
 
 // mentionsKey spares nearly every file the slow search.

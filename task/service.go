@@ -44,6 +44,8 @@ type Options struct {
 	// a person's decisions. If Remote is a [Carrier], a pause lets go of the task
 	// and a resume fetches it, and work that cannot be published is refused.
 	Machine string
+	// Forge, if set, lets [Service.Land] open pull requests.
+	Forge Forge
 	// OnEvent, if set, is told of each event once it is stored, at the end of the
 	// call that stored it, so concurrent calls run it concurrently. It misses an
 	// event if the process dies or the store's answer is lost: [Task.Requests] and

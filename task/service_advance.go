@@ -43,6 +43,9 @@ func (s *Service) Advance(ctx context.Context, req AdvanceRequest) (AdvanceResul
 		if err := c.prepareForWork(ctx); err != nil {
 			return err
 		}
+		if err := c.requireSetUp(ctx); err != nil { // it may be what installs git's hooks
+			return err
+		}
 		seen, err := c.observe(ctx)
 		if err != nil {
 			return err

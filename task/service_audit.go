@@ -5,6 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+
+	"github.com/longhaul/longhaul/task/evidence"
 )
 
 // An AuditRequest asks to check a task's history.
@@ -88,7 +90,12 @@ func (c auditor) auditStep(ctx context.Context, step phaseStep, inherited bool) 
 	if a.Closure == nil {
 		return a, nil
 	}
-	commits, err := c.repo.Log(ctx, a.Closure.Commit, 1)
+	landed := slices.ContainsFunc(c.task.Closures[:c.task.meta.Delivered], func(other Closure) bool { return other.Commit == a.Closure.Commit })
+	commits, err := c.history().Log(ctx, a.Closure.Commit, 1)
+	if errors.Is(err, ErrNotFound) && landed {
+		a.Notes = append(a.Notes, "it landed as another commit, and git has collected its own; audit the base's range instead")
+		return a, nil
+	}
 	if errors.Is(err, ErrNotFound) {
 		a.faultf("its commit %s is not in the repository", a.Closure.Commit)
 		return a, nil
@@ -99,12 +106,15 @@ func (c auditor) auditStep(ctx context.Context, step phaseStep, inherited bool) 
 	if commits[0].Tree != a.Closure.Fingerprint {
 		a.faultf("its commit holds tree %s, but %s is on record", commits[0].Tree, a.Closure.Fingerprint)
 	}
-	if trailer := missingTrailer(commits[0].Message, c.id, *a.Closure); trailer != "" {
+	if fault := c.task.checksFault(step.Step, *a.Closure, evidence.Parse(commits[0].Message)); fault != "" {
+		a.Faults = append([]string{fault}, a.Faults...)
+	}
+	if trailer := missingTrailer(commits[0].Message, a.Closure.record(c.id).Trailers()); trailer != "" {
 		a.faultf("its commit lacks the trailer %q", trailer)
 	}
 	if kept, err := c.inHistory(ctx, a.Closure.Commit); err != nil {
 		return a, err
-	} else if !kept {
+	} else if !kept && !landed {
 		a.faultf("its commit %s is no longer on branch %s", a.Closure.Commit, c.task.Branch)
 	}
 	if c.req.Rerun && a.Closure.Outcome == Proven {
@@ -116,24 +126,39 @@ func (c auditor) auditStep(ctx context.Context, step phaseStep, inherited bool) 
 // auditRecord checks a step's closure against its definition.
 func (t Task) auditRecord(step phaseStep, inherited bool) StepAudit {
 	a := StepAudit{StepID: step.ID, Closure: t.closure(step)}
-	check := t.checksOf(step.Step)
-	switch {
-	case a.Closure == nil:
+	if a.Closure == nil {
 		if !inherited && t.needsClosure(step.Step) {
 			a.faultf("it has checks or a gate, but the task was moved past it outside Longhaul")
 		}
 		return a
-	case a.Closure.Outcome == Proven && a.Closure.Checks != check.digest():
-		a.faultf("its commands are not the ones that were proven")
-	case a.Closure.Outcome == Unchecked && check.required():
-		a.faultf("it has required checks, but closed without a proof")
 	}
 	if step.Gate != nil && !slices.ContainsFunc(t.Decisions, func(d Decision) bool {
-		return d.GateID == step.Gate.ID && d.Verdict == Approve && d.Fingerprint == a.Closure.Fingerprint
+		return d.GateID == step.Gate.ID && d.Verdict == Approve && d.Fingerprint == a.Closure.Fingerprint && d.Visit == a.Closure.Visit
 	}) {
 		a.faultf("gate %s has no approval of the committed content", step.Gate.ID)
 	}
 	return a
+}
+
+// checksFault says how a closure falls short of the step's checks, if it does. What the
+// task and the policy add to them may have changed since, by a sync or by a step added later.
+func (t Task) checksFault(step Step, c Closure, records []evidence.Record) string {
+	checks := t.checksOf(step)
+	settled := step.ID == t.lastStep().ID && !t.isBranchTask()
+	if !settled && len(records) == 1 && !records[0].Partial {
+		own := step.Verification
+		onRecord := func(c evidence.Check) bool { return c.Dir == own.Dir && slices.Equal(c.Commands, own.Commands) }
+		if !own.Required() || c.Outcome == Proven && slices.ContainsFunc(records[0].Checks, onRecord) {
+			return ""
+		}
+	}
+	switch {
+	case c.Outcome == Proven && c.Checks != checks.digest():
+		return "its commands are not the ones that were proven"
+	case c.Outcome == Unchecked && checks.required():
+		return "it has required checks, but closed without a proof"
+	}
+	return ""
 }
 
 // needsClosure reports whether a step has anything that only Longhaul can attest.
@@ -142,20 +167,20 @@ func (t Task) needsClosure(step Step) bool { return t.checksOf(step).required() 
 // inHistory looks on the task's branch, or on HEAD once that branch has been deleted.
 func (c auditor) inHistory(ctx context.Context, commit string) (bool, error) {
 	if c.published != "" {
-		return c.repo.Contains(ctx, c.published, commit)
+		return c.history().Contains(ctx, c.published, commit)
 	}
-	tip, err := c.repo.Tip(ctx, c.task.Branch)
+	tip, err := c.history().Tip(ctx, c.task.Branch)
 	if err != nil {
 		return false, err
 	}
 	if tip == "" {
-		head, err := c.repo.Head(ctx)
+		head, err := c.history().Head(ctx)
 		if err != nil {
 			return false, err
 		}
 		tip = head.Commit
 	}
-	return c.repo.Contains(ctx, tip, commit)
+	return c.history().Contains(ctx, tip, commit)
 }
 
 func (c auditor) rerun(ctx context.Context, step Step, a *StepAudit) (err error) {
@@ -187,10 +212,10 @@ func (c auditor) rerun(ctx context.Context, step Step, a *StepAudit) (err error)
 
 // runOn runs a step's setup and checks on a clean copy of a commit.
 func (c auditor) runOn(ctx context.Context, step Step, commit string) ([]CheckResult, error) {
-	if _, err := c.repo.Log(ctx, commit, 1); err != nil {
+	if _, err := c.history().Log(ctx, commit, 1); err != nil {
 		return nil, err
 	}
-	dir, remove, err := c.repo.Scratch(ctx, commit)
+	dir, remove, err := c.history().Scratch(ctx, commit)
 	if err != nil {
 		return nil, err
 	}

@@ -17,9 +17,14 @@ type CreateRequest struct {
 	// Verification is [Task.Verification].
 	Verification Verification
 	// Workdir, if set, is an existing repository to work in, instead of a new
-	// one. The [Workspace] must allow it, and it must have no uncommitted
-	// changes and no other unfinished task. Commits go to its current branch.
+	// one. The [Workspace] must allow it. Without a BaseBranch the task works in
+	// place: there must be no uncommitted changes and no other task doing so, and
+	// commits go to the current branch.
 	Workdir string
+	// BaseBranch, if set, is a branch of Workdir, such as main or origin/main. The
+	// task gets a work tree of its own on the branch longhaul/<id>, and the checkout is
+	// left alone. See [Service.Sync] and [Service.Land]. It needs a [Brancher].
+	BaseBranch string
 }
 
 // Create makes a task and selects it as the caller's active one. It never
@@ -39,7 +44,7 @@ func create(ctx context.Context, c *call, req CreateRequest) error {
 	if err != nil {
 		return err
 	}
-	place, err := placementOf(req.ID, req.Workdir).admit(ctx, c.workspace)
+	place, err := placementOf(req.ID, req.Workdir, req.BaseBranch).admit(ctx, c.workspace)
 	if err != nil {
 		return err
 	}
@@ -53,6 +58,9 @@ func create(ctx context.Context, c *call, req CreateRequest) error {
 	if err != nil {
 		return err
 	}
+	if err := readyWorkTree(ctx, c); err != nil {
+		c.warnf("task %s is created, but %v; verify tries again", req.ID, err)
+	}
 	c.warnings = append(c.warnings, c.task.lint()...)
 	warnOfIdleGlobs(ctx, c)
 	if err := c.selectTask(ctx, c.task); err != nil {
@@ -60,6 +68,14 @@ func create(ctx context.Context, c *call, req CreateRequest) error {
 	}
 	c.push(ctx, "task "+req.ID+" is created", c.task.Branch)
 	return nil
+}
+
+// readyWorkTree comes after the task is saved, so that a crash leaves nothing in a project that no task owns.
+func readyWorkTree(ctx context.Context, c *call) error {
+	if err := c.place.refresh(ctx, c); err != nil {
+		return fmt.Errorf("its work tree could not be made: %w", err)
+	}
+	return c.requireSetUp(ctx)
 }
 
 func saveNewTask(ctx context.Context, c *call, req CreateRequest) error {
@@ -77,21 +93,13 @@ func saveNewTask(ctx context.Context, c *call, req CreateRequest) error {
 	if exists {
 		return taken
 	}
-	if err := c.place.setUp(ctx, c); err != nil {
-		return err
-	}
-	withBase, err := baseAtHead(ctx, c.repo)
+	withBase, err := c.place.begin(ctx, c)
 	if err != nil {
 		return err
 	}
 	now := c.now()
 	t, events := newTask(req, c.opts.Machine, now)
-	t = withBase(t)
-	t.Policy, err = policyAt(ctx, c.repo, t.Work.Base)
-	if err != nil {
-		return err
-	}
-	t, err = c.owner.publishWorkTree(ctx, t)
+	t, err = c.owner.publishWorkTree(ctx, withBase(t))
 	if err != nil {
 		return fmt.Errorf("task %s is not created: %w", req.ID, err)
 	}

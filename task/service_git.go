@@ -176,6 +176,9 @@ func (s *Service) Log(ctx context.Context, req LogRequest) (res LogResult, err e
 		if err != nil {
 			return err
 		}
+		if n := len(c.task.Closures); from == "" && n > 0 && !c.repo.Exists() && c.task.isBranchTask() {
+			from = c.task.Closures[n-1].Commit
+		}
 		if from == "" {
 			head, err := c.repo.Head(ctx)
 			if errors.Is(err, ErrNotFound) {
@@ -186,7 +189,7 @@ func (s *Service) Log(ctx context.Context, req LogRequest) (res LogResult, err e
 			}
 			from = head.Commit
 		}
-		res.Commits, err = c.repo.Log(ctx, from, min(limit, maxLog))
+		res.Commits, err = c.history().Log(ctx, from, min(limit, maxLog))
 		return err
 	})
 	return res, err

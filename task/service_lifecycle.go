@@ -26,7 +26,7 @@ func (s *Service) Status(ctx context.Context, id string) (res StatusResult, err 
 		if err := c.updateLeases(ctx); err != nil || c.task.Status.Finished() {
 			return err
 		}
-		if err := restoreIfLost(ctx, c); err != nil {
+		if err := cmp.Or(restoreIfLost(ctx, c), restoreWorkTree(ctx, c)); err != nil {
 			c.warnf("%v", err)
 		}
 		return readStatus(ctx, c, &res)
@@ -74,6 +74,9 @@ func (s *Service) Resume(ctx context.Context, id string) (res ResumeResult, err 
 		if err != nil {
 			return err
 		}
+		if err := restoreWorkTree(ctx, c); err != nil {
+			c.warnf("%v", err)
+		}
 		return s.selectTask(ctx, c.task)
 	})
 	return res, err
@@ -87,7 +90,8 @@ type CancelRequest struct {
 	Actor
 }
 
-// Cancel ends a task for good, and leaves its files and branches as they are.
+// Cancel ends a task for good, and leaves its files and branches as they are. That
+// includes a completed branch task which is not to land.
 // It is a person's decision: never expose it to a model.
 func (s *Service) Cancel(ctx context.Context, req CancelRequest) (Result, error) {
 	if err := cmp.Or(req.check(), checkText("reason", req.Reason, maxText)); err != nil {

@@ -163,7 +163,7 @@ func checkSubtask(ctx context.Context, c *call, s Subtask, progress func(Progres
 	if changed := run.footprint.Changed; len(changed) > 0 {
 		c.warnf("%s changed while the subtask's commands ran, so only the step's checks judge that content", text.List(changed, 5))
 	}
-	return run.results, cmp.Or(run.err, err, checkFailure("subtask "+s.ID+" is not done", run.results))
+	return run.results, cmp.Or(run.err, err, checkFailure("subtask "+s.ID+" is not done", ActionPlanUpdate, run.results))
 }
 
 // recordReport stores a report, unless the subtask has changed hands since it was checked.

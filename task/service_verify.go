@@ -39,7 +39,7 @@ const manyByProducts = 50
 
 // Verify runs every command of the current step, as [Task.Checks] lists them, even after one fails, and
 // records a [Proof]. A failing check is a result, not an error. No lock is held
-// while commands run.
+// while commands run. In a branch task, a setup command that fails counts as a check that does.
 func (s *Service) Verify(ctx context.Context, req VerifyRequest) (res VerifyResult, err error) {
 	res.Result, err = s.withRecoveredTask(ctx, req.TaskID, func(c *call) error {
 		if err := cmp.Or(c.task.checkWorkable(), c.owner.require()); err != nil || len(c.task.checks().commands()) == 0 {
@@ -54,8 +54,19 @@ func (s *Service) Verify(ctx context.Context, req VerifyRequest) (res VerifyResu
 }
 
 func verify(ctx context.Context, c *call, progress func(Progress), res *VerifyResult) error {
-	step, earlier, proof := c.task.Step(), c.task.Work.Proof, &res.Proof
+	failedSetup, err := c.place.setUp(ctx, c)
+	if err != nil {
+		return err
+	}
+	step, visit, earlier, proof := c.task.Step(), c.task.meta.Visit, c.task.Work.Proof, &res.Proof
 	*proof = Proof{StepID: step.ID, Checks: c.task.checks().digest(), StartedAt: c.now(), Interrupted: true}
+	if failedSetup != nil {
+		proof.Results, proof.Interrupted = failedSetup, false
+		return c.update(ctx, withoutEvents(func(t Task) (Task, error) {
+			t.Work.Proof = proof.stored()
+			return t, t.checkAtVisit(step.ID, visit)
+		}))
+	}
 	run, err := runForProof(ctx, c, progress, proof)
 	if err != nil {
 		return err
@@ -67,7 +78,7 @@ func verify(ctx context.Context, c *call, progress func(Progress), res *VerifyRe
 		proof.Disturbed = slices.Compact(slices.Sorted(slices.Values(slices.Concat(changed, run.swapped))))
 		proof.Rewritten = without(proof.Rewritten, func(name string) bool { return slices.Contains(proof.Disturbed, name) })
 		var events []Event
-		outdated = cmp.Or(run.err, t.checkUnfinished(), t.checkAtStep(step.ID))
+		outdated = cmp.Or(run.err, t.checkAtVisit(step.ID, visit))
 		if outdated == nil {
 			t, events = t.recordProof(*proof, earlier, now)
 		}
@@ -92,7 +103,7 @@ func verify(ctx context.Context, c *call, progress func(Progress), res *VerifyRe
 // runForProof runs the current step's checks, and notes in proof what they saw.
 func runForProof(ctx context.Context, c *call, progress func(Progress), proof *Proof) (run workTreeRun, err error) {
 	protected := c.task.protection()
-	if protected.hasGlobs() {
+	if protected.HasGlobs() {
 		proof.IgnoreRules, err = c.repo.IgnoreRules(ctx)
 		if err != nil {
 			return run, err
@@ -100,11 +111,10 @@ func runForProof(ctx context.Context, c *call, progress func(Progress), proof *P
 	}
 	written := func() []string { return nil }
 	run, err = checkRun{call: c, step: c.task.Step(), progress: progress, before: func(content Snapshot) {
-		unprotected := func(name string) bool { return !protected.covers(name) }
-		proof.Unseen = slices.Concat(without(content.Absent, unprotected), without(content.Absent, protected.covers))
+		unprotected := func(name string) bool { return !protected.Covers(name) }
+		proof.Unseen = slices.Concat(without(content.Absent, unprotected), without(content.Absent, protected.Covers))
 		if inspector, ok := c.repo.(Inspector); ok {
-			names, _ := inspector.Paths(ctx, content.Tree) // without them, only a warning is lost
-			written = inspector.Watch(names)
+			written = inspector.Watch(ctx, content.Tree)
 		}
 	}}.inWorkTree(ctx, c.task.checks().commands())
 	proof.Fingerprint, proof.Results, proof.Rewritten = run.footprint.before, run.results, written()

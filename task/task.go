@@ -24,7 +24,7 @@ const (
 	Unreadable Status = "unreadable"
 )
 
-// Finished reports whether the task has ended for good.
+// Finished reports whether work on the task has ended. A person can reopen one that is completed.
 func (s Status) Finished() bool { return s == Completed || s == Cancelled }
 
 // A Task is a task as it stood at one moment. It is there to be read: only a
@@ -40,7 +40,7 @@ type Task struct {
 	// Verification is the task's own. Its globs and setup apply to every step, and
 	// its commands join the last step's, so that they judge the final content.
 	Verification Verification
-	// Policy is its repository's, as of the commit that it began from, or nil.
+	// Policy is its repository's, as of the commit that it began from or last synced with, or nil.
 	Policy *Policy
 	// Notes outlive any conversation. They are in the order of their making.
 	Notes []Note
@@ -54,6 +54,11 @@ type Task struct {
 	// Workdir is the existing repository that the task works in, or empty if
 	// it has one of its own.
 	Workdir string
+	// BaseBranch, if set, makes it a branch task: one that has a work tree of its own
+	// in that repository, and whose result lands on this branch.
+	BaseBranch string
+	// Landing says how far that has come.
+	Landing Landing
 	// Branch is where the next commit goes.
 	Branch string
 	// Holder is the machine that has the work tree, in a pool that several
@@ -86,6 +91,7 @@ type Task struct {
 type Work struct {
 	// Base is the commit that the step began from. Protection, diffs and
 	// reviews compare against it, so commits within the step hide nothing.
+	// After a sync it is git's own merge of that commit with the base branch.
 	Base string `json:"base,omitempty"`
 	// Proof is the last run of the step's checks, passed or not.
 	Proof      *Proof            `json:"proof,omitempty"`
@@ -113,6 +119,13 @@ type metadata struct {
 	Inherited int `json:"inherited_steps,omitempty"`
 	// Asked counts the protect and amend requests, which take their ids from it.
 	Asked int `json:"asked,omitempty"`
+	// Visit counts the times that the task has been reopened.
+	Visit int `json:"visit,omitempty"`
+	// Delivered counts the closures that have landed.
+	Delivered int `json:"delivered,omitempty"`
+	// Taken holds the commits of the base that the other closures build on.
+	Taken []string  `json:"taken,omitempty"`
+	Sync  syncState `json:"sync,omitzero"`
 	// Noted counts the notes that were ever made, which take their ids from it.
 	Noted int `json:"noted,omitempty"`
 	// Added holds the ids of the steps that amendments have added.
@@ -216,10 +229,14 @@ func (t Task) Fault() error {
 
 // checkUnfinished refuses a task that has ended.
 func (t Task) checkUnfinished() error {
-	if t.Status.Finished() {
+	switch t.Status {
+	case Completed:
+		return Errorf(ErrConflict, "task %s is %s and cannot change; create a new task for further work, or have a person reopen it", t.ID, t.Status)
+	case Cancelled:
 		return Errorf(ErrConflict, "task %s is %s and cannot change; create a new task for further work", t.ID, t.Status)
+	default:
+		return nil
 	}
-	return nil
 }
 
 // checkActive refuses a task that is not active.
@@ -263,6 +280,14 @@ func (t Task) checkAtStep(from string) error {
 		}
 	}
 	return invalidf("from_step: task %s has no step %q; it is at step %s", t.ID, from, t.StepID).then(ActionStatus)
+}
+
+// checkAtVisit refuses the result of work on a step that has since ended, or been begun again.
+func (t Task) checkAtVisit(stepID string, visit int) error {
+	if t.meta.Visit != visit {
+		return Errorf(ErrConflict, "task %s was reopened meanwhile, so this call had no effect", t.ID).then(ActionStatus)
+	}
+	return cmp.Or(t.checkUnfinished(), t.checkAtStep(stepID))
 }
 
 // enter moves to a step and gives it fresh state.

@@ -156,7 +156,7 @@ func (r *Remote) Publish(ctx context.Context, taskID, dir string, p task.Parcel)
 		} else if path != "" && !exists(path) {
 			err = fmt.Errorf("%w; if that repository is gone for good, make it again with git init --bare", err)
 		}
-		return task.Errorf(task.ErrFailed, "the remote is %w: %w", task.ErrUnavailable, err)
+		return unavailable(err)
 	}
 	return writeJSON(c.receiptFile(), receipt{Parcel: p, ByProducts: last.ByProducts})
 }
@@ -206,7 +206,7 @@ func (r *Remote) Fetch(ctx context.Context, taskID, dir string, p task.Parcel) e
 	}
 	out, err := c.changingRefs(publishedPrefix).supervise(ctx, transferTimeout, "fetch", "--quiet", "--no-tags", "--no-recurse-submodules", "--", url, publishedPrefix+"*:"+publishedPrefix+"*")
 	if err != nil {
-		return task.Errorf(task.ErrFailed, "the remote is %w: %w", task.ErrUnavailable, transferError("fetch from", url, out, err))
+		return unavailable(transferError("fetch from", url, out, err))
 	}
 	if !fetched() {
 		return task.Errorf(task.ErrFailed, "%s lacks the work of task %s (commit %.12s); use the remote that the pool's other machines use", text.Redact(url), taskID, p.Commit)
@@ -216,4 +216,8 @@ func (r *Remote) Fetch(ctx context.Context, taskID, dir string, p task.Parcel) e
 
 func transferError(verb, url, output string, err error) error {
 	return fmt.Errorf("git %s %s: %s (%w)", verb, text.Redact(url), text.Line(text.Redact(output)), err)
+}
+
+func unavailable(err error) error {
+	return task.Errorf(task.ErrFailed, "the remote is %w: %w", task.ErrUnavailable, err)
 }

@@ -6,6 +6,7 @@ import (
 	"path/filepath"
 	"strconv"
 	"strings"
+	"sync/atomic"
 
 	"github.com/longhaul/longhaul/internal/pure/text"
 	"github.com/longhaul/longhaul/task"
@@ -15,6 +16,8 @@ import (
 type cli struct {
 	layout
 	git program
+	// last is nil if snapshots are not to be remembered.
+	last *atomic.Pointer[scan]
 }
 
 const headsPrefix = "refs/heads/"
@@ -56,23 +59,17 @@ func (c cli) resolve(ctx context.Context, ref string) (string, error) {
 	return id, err
 }
 
-func (c cli) Log(ctx context.Context, from string, limit int) ([]task.Commit, error) {
-	out, err := c.git.run(ctx, "rev-list", "--first-parent", "--max-count="+strconv.Itoa(limit), "--encoding=UTF-8",
-		"--format=%x00%H %T %P%n%B%x00", from, "--")
+func (c cli) Log(ctx context.Context, from string, limit int) (log []task.Commit, err error) {
+	commits, err := c.commits(ctx, "--first-parent", "--max-count="+strconv.Itoa(limit), from)
 	if err != nil {
 		if _, missing := c.git.run(ctx, "cat-file", "-e", from); isExitOne(missing) {
 			return nil, noSuchCommit(from)
 		}
-		return nil, err
 	}
-	var commits []task.Commit
-	// Between our records stand the "commit <id>" lines that rev-list adds.
-	for parts := strings.Split(out, "\x00"); len(parts) > 2; parts = parts[2:] {
-		header, message, _ := strings.Cut(parts[1], "\n")
-		ids := append(strings.Fields(header), "")
-		commits = append(commits, task.Commit{ID: ids[0], Tree: ids[1], Parent: ids[2], Message: message})
+	for _, commit := range commits {
+		log = append(log, task.Commit{ID: commit.ID, Tree: commit.Tree, Parent: append(commit.Parents, "")[0], Message: commit.Message})
 	}
-	return commits, nil
+	return log, err
 }
 
 func (c cli) Contains(ctx context.Context, tip, commit string) (bool, error) {
@@ -84,7 +81,8 @@ func (c cli) Contains(ctx context.Context, tip, commit string) (bool, error) {
 }
 
 func (c cli) Diff(ctx context.Context, from, to string) ([]task.Change, error) {
-	out, err := c.git.run(ctx, "diff-tree", "-r", "-z", "--raw", "--numstat", "--no-renames", "--no-abbrev",
+	// Git would load the index, which takes longer than all the rest in a large repository.
+	out, err := c.git.withEnv("GIT_INDEX_FILE="+filepath.Join(c.gitDir, "longhaul-no-index")).run(ctx, "diff-tree", "-r", "-z", "--raw", "--numstat", "--no-renames", "--no-abbrev",
 		"--no-textconv", "--no-ext-diff", "--ignore-submodules=none", from, to, "--")
 	if err != nil {
 		return nil, err
@@ -157,14 +155,9 @@ func (c cli) export(ctx context.Context, commit, dir string) error {
 
 // exportSubmodules fills those that the work tree has checked out, from there, so that nothing is fetched.
 func (c cli) exportSubmodules(ctx context.Context, commit, dir string) error {
-	files, err := c.listTree(ctx, commit)
-	for name, id := range files {
-		at, isSubmodule := strings.CutPrefix(id, submoduleMode+":")
-		source := filepath.Join(c.dir, name)
-		if !isSubmodule || !exists(filepath.Join(source, ".git")) {
-			continue
-		}
-		sub, err := (&repo{workspace: &Workspace{git: c.git}, dir: source}).cli()
+	nested, err := c.nestedIn(ctx, commit)
+	for name, at := range nested {
+		sub, err := (&repo{workspace: &Workspace{git: c.git}, dir: filepath.Join(c.dir, name)}).cli()
 		if err == nil {
 			err = sub.export(ctx, at, filepath.Join(dir, name))
 		}

@@ -81,21 +81,26 @@ func (c cli) commitWith(ctx context.Context, s settings, commit task.Commit, mer
 // points at content which a hook has changed.
 func (c cli) prepare(ctx context.Context, commit task.Commit) (task.Commit, error) {
 	hooks, err := c.hooks(ctx)
+	if err == nil && hooks.judgeCommits() {
+		commit.Message, err = c.runCommitHooks(ctx, hooks, commit)
+	}
 	if err != nil {
 		return task.Commit{}, err
 	}
-	if !slices.ContainsFunc([]string{"pre-commit", "prepare-commit-msg", "commit-msg"}, hooks.has) {
-		return c.commitWith(ctx, hooks.settings, commit, "")
-	}
-	err = c.withPrivateIndex(func(git program, temp string) error {
+	return c.commitWith(ctx, hooks.settings, commit, "")
+}
+
+func (h hooks) judgeCommits() bool {
+	return slices.ContainsFunc([]string{"pre-commit", "prepare-commit-msg", "commit-msg"}, h.has)
+}
+
+// runCommitHooks returns the message as they leave it.
+func (c cli) runCommitHooks(ctx context.Context, hooks hooks, commit task.Commit) (string, error) {
+	err := c.withIndexOf(ctx, commit.Tree, func(git program, temp string) error {
 		messageFile := filepath.Join(temp, "COMMIT_EDITMSG")
 		if err := os.WriteFile(messageFile, []byte(commit.Message), 0o600); err != nil {
 			return err
 		}
-		if _, err := git.run(ctx, "read-tree", commit.Tree); err != nil {
-			return err
-		}
-		_, _ = git.run(ctx, "update-index", "-q", "--refresh") // only spares the hooks from seeing every file as touched
 		for _, hook := range [][]string{{"pre-commit"}, {"prepare-commit-msg", messageFile, "message"}, {"commit-msg", messageFile}} {
 			if out, err := hooks.run(ctx, git, hook[0], hook[1:]...); err != nil {
 				return task.Errorf(task.ErrFailed, "the %s hook failed (%w), so nothing was committed and the files are kept; meet its demands, or have a person waive the step without hooks. It said: %s", hook[0], err, cmp.Or(out, "nothing"))
@@ -108,10 +113,7 @@ func (c cli) prepare(ctx context.Context, commit task.Commit) (task.Commit, erro
 		commit.Message = string(message)
 		return err
 	})
-	if err != nil {
-		return task.Commit{}, err
-	}
-	return c.commit(ctx, commit)
+	return commit.Message, err
 }
 
 func (c cli) checkUnchanged(ctx context.Context, git program, tree string) error {

@@ -1,13 +1,20 @@
 package gitrepo
 
 import (
+	"bytes"
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
+	"io/fs"
+	"maps"
 	"os"
 	"path"
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
+	"time"
 
 	"github.com/longhaul/longhaul/task"
 )
@@ -25,6 +32,36 @@ func (c cli) withPrivateIndex(fn func(git program, temp string) error) error {
 	return fn(git, temp)
 }
 
+// withIndexOf is withPrivateIndex with the files of a commit or tree in it. It starts
+// from the real index, so that git need not read the files that it knows are unchanged.
+func (c cli) withIndexOf(ctx context.Context, tree string, fn func(git program, temp string) error) error {
+	return c.withPrivateIndex(func(git program, temp string) error {
+		if err := copyIndex(c.indexFile(), filepath.Join(temp, "index")); err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return err
+		}
+		if _, err := git.run(ctx, "read-tree", "--reset", tree); err != nil {
+			return err
+		}
+		_, _ = git.run(ctx, "update-index", "-q", "--refresh") // it fails if a file differs, which is for fn to judge
+		return fn(git, temp)
+	})
+}
+
+func (l layout) indexFile() string { return filepath.Join(l.gitDir, "index") }
+
+// copyIndex keeps the modification time, by which git tells which entries it may trust.
+func copyIndex(from, to string) error {
+	info, err := os.Stat(from)
+	if err != nil {
+		return err
+	}
+	data, err := os.ReadFile(from)
+	if err != nil {
+		return err
+	}
+	return cmp.Or(os.WriteFile(to, data, info.Mode()), os.Chtimes(to, info.ModTime(), info.ModTime()))
+}
+
 // An indexEntry is a line of git ls-files --stage -v.
 type indexEntry struct {
 	task.File
@@ -34,98 +71,187 @@ type indexEntry struct {
 }
 
 func listIndex(ctx context.Context, git program) ([]indexEntry, error) {
-	out, err := git.run(ctx, "ls-files", "--stage", "-v", "-z")
-	entries := make([]indexEntry, 0, strings.Count(out, "\x00"))
-	for _, record := range records(out) {
-		meta, name, _ := strings.Cut(record, "\t") // tag mode id stage
-		tag, stage := meta[0], meta[len(meta)-1]
-		mode, id, _ := strings.Cut(meta[2:len(meta)-2], " ")
-		entries = append(entries, indexEntry{
-			File:    task.File{Path: name, ID: fileID(mode, id)},
-			skipped: tag == 'S' || tag == 's', assumed: tag >= 'a', unmerged: stage != '0',
-		})
+	var out bytes.Buffer
+	if err := git.stream(ctx, &out, "ls-files", "--stage", "-v", "-z"); err != nil {
+		return nil, err
 	}
-	return entries, err
+	// Each record is "tag mode id stage\tpath". With a colon after the mode, a file's ID needs no memory of its own.
+	const idStart, afterMode = len("H "), len("H 100644")
+	count := 0
+	for rest := out.Bytes(); len(rest) > afterMode; rest = rest[bytes.IndexByte(rest, 0)+1:] {
+		rest[afterMode], count = ':', count+1
+	}
+	entries := make([]indexEntry, 0, count)
+	for record := range strings.SplitSeq(out.String(), "\x00") {
+		if meta, name, ok := strings.Cut(record, "\t"); ok {
+			tag, stage := meta[0], meta[len(meta)-1]
+			entries = append(entries, indexEntry{
+				File:    task.File{Path: name, ID: meta[idStart : len(meta)-2]},
+				skipped: tag == 'S' || tag == 's', assumed: tag >= 'a', unmerged: stage != '0',
+			})
+		}
+	}
+	return entries, nil
 }
 
 func (c cli) Snapshot(ctx context.Context, omit []task.File) (task.Snapshot, error) {
-	tracked, err := listIndex(ctx, c.git)
-	if err != nil {
-		return task.Snapshot{}, err
-	}
-	return c.snapshot(ctx, tracked, omit)
-}
-
-func (c cli) snapshot(ctx context.Context, tracked []indexEntry, omit []task.File) (snapshot task.Snapshot, err error) {
-	err = c.withPrivateIndex(func(git program, _ string) error {
-		var err error
-		snapshot.Absent, err = c.seed(ctx, git, tracked)
-		if err != nil {
-			return err
-		}
-		// The leading backslash makes it a pattern: git add fails on a plain
-		// path that is ignored, even if it is only there to be excluded.
-		add := []string{"add", "--all", "--", ".", `:(exclude,top)\` + poolPrefix + "*"}
-		if _, err := git.withConfig("core.safecrlf=false", "core.sparseCheckout=false").run(ctx, add...); err != nil {
-			return fmt.Errorf("the work tree cannot be read: %w; mend or remove what git names, or add it to .gitignore", err)
-		}
-		snapshot.Omitted, err = omitFiles(ctx, git, omit, tracked)
-		if err != nil {
-			return err
-		}
-		snapshot.Tree, err = git.run(ctx, "write-tree")
-		return err
-	})
+	snapshot, _, err := c.snapshot(ctx, omit)
 	return snapshot, err
 }
 
-// seed tells the private index which files are tracked, since those count even
-// if a rule ignores them. It passes on no times or sizes, so git has to read
-// every file, and an edit cannot hide behind an old timestamp or a flag. It
-// returns the files that a sparse checkout leaves out.
-func (c cli) seed(ctx context.Context, git program, tracked []indexEntry) (absent []string, err error) {
-	var info strings.Builder
-	for _, entry := range tracked {
-		if c.untracks(entry.Path) {
-			continue
-		}
-		info.WriteString(strings.Replace(entry.ID, ":", " ", 1) + "\t" + entry.Path + "\x00")
-		if entry.skipped && !exists(filepath.Join(c.dir, entry.Path)) {
-			absent = append(absent, entry.Path)
-		}
-	}
-	if _, err := git.withStdin(info.String()).run(ctx, "update-index", "-z", "--index-info"); err != nil {
-		return nil, err
-	}
-	if len(absent) > 0 {
-		// Outside a sparse checkout the flag would only hide a deletion.
-		if sparse, _ := c.git.run(ctx, "config", "core.sparseCheckout"); !isTrue(sparse) {
-			return nil, nil
-		}
-	}
-	return absent, updateIndex(ctx, git, absent, "--skip-worktree")
+// A scan is what a snapshot found.
+type scan struct {
+	index []indexEntry
+	// indexStat is that of the index's file, unless a change to it could have gone unseen.
+	indexStat fileStat
+	// files is the content of tree, and stats the state of the files in names.
+	files []task.File
+	tree  string
+	names []string
+	stats []fileStat
 }
 
-func omitFiles(ctx context.Context, git program, omit []task.File, tracked []indexEntry) ([]task.File, error) {
-	if len(omit) == 0 {
-		return nil, nil
-	}
-	entries, err := listIndex(ctx, git)
-	if err != nil {
-		return nil, err
-	}
-	unwanted, isTracked := fileSet(omit), make(map[string]bool, len(tracked))
-	for _, entry := range tracked {
-		isTracked[entry.Path] = true
-	}
-	var omitted []task.File
-	var names []string
-	for _, entry := range entries {
-		if unwanted[entry.File] && !isTracked[entry.Path] {
-			omitted, names = append(omitted, entry.File), append(names, entry.Path)
+// rescan returns the last scan, or a new one with only the index filled in if that has changed.
+func (c cli) rescan(ctx context.Context) (_ scan, err error) {
+	now, stat := time.Now(), statAll(c.gitDir, []string{"index"})[0]
+	if c.last != nil {
+		if last := c.last.Swap(nil); last != nil && stat.found && last.indexStat == stat {
+			return *last, nil
 		}
 	}
-	return omitted, updateIndex(ctx, git, names, "--force-remove")
+	var s scan
+	if stat.settledBy(now) {
+		s.indexStat = stat
+	}
+	s.index, err = listIndex(ctx, c.git)
+	return s, err
+}
+
+// snapshot also returns the real index. It trusts none of that index's times or
+// flags: git reads every file that the [statCache] does not vouch for.
+func (c cli) snapshot(ctx context.Context, omit []task.File) (snapshot task.Snapshot, index []indexEntry, err error) {
+	var untracked string
+	var untrackedErr error
+	var listing sync.WaitGroup
+	defer listing.Wait()
+	listing.Go(func() { untracked, untrackedErr = c.git.run(ctx, "ls-files", "--others", "--exclude-standard", "-z") })
+	found, err := c.rescan(ctx)
+	storedTrees := sync.OnceValue(func() map[string]bool { return c.treesOfHead(ctx) })
+	if len(found.index) >= minCachedFiles && found.tree == "" {
+		listing.Go(func() { storedTrees() })
+	}
+	cache := c.openStatCache(ctx, found.index)
+	listing.Wait()
+	if err := cmp.Or(err, untrackedErr, cache.err); err != nil {
+		return snapshot, nil, err
+	}
+	s := c.sort(ctx, found.index, cache, records(untracked))
+	snapshot.Absent = s.absent
+	var read []indexEntry
+	err = c.withPrivateIndex(func(git program, _ string) error {
+		if err := s.read(ctx, git); err != nil {
+			return fmt.Errorf("the work tree cannot be read: %w; mend or remove what git names, or add it to .gitignore", err)
+		}
+		if cache.unused() && len(omit) == 0 {
+			snapshot.Tree, err = git.run(ctx, "write-tree")
+		} else {
+			read, err = listIndex(ctx, git)
+		}
+		return err
+	})
+	if err != nil || snapshot.Tree != "" {
+		return snapshot, found.index, err
+	}
+	cache.update(found.index, read)
+	var files []task.File
+	files, snapshot.Omitted = s.content(read, omit)
+	if found.tree == "" || !slices.Equal(files, found.files) {
+		found.files = files
+		found.tree, err = c.writeTree(ctx, files, storedTrees())
+	}
+	if err == nil && c.last != nil {
+		added := slices.Collect(maps.Keys(s.untracked))
+		found.names, found.stats = append(cache.names, added...), append(cache.stats, statAll(c.dir, added)...)
+		c.last.Store(&found)
+	}
+	snapshot.Tree = found.tree
+	return snapshot, found.index, err
+}
+
+// content returns all the files in order, given those that git has read, less the untracked
+// ones of omit, which it forgets.
+func (s sorted) content(read []indexEntry, omit []task.File) (files, omitted []task.File) {
+	unwanted := fileSet(omit)
+	for _, entry := range read {
+		if unwanted[entry.File] && s.untracked[entry.Path] {
+			omitted = append(omitted, entry.File)
+			delete(s.untracked, entry.Path)
+		} else {
+			files = append(files, entry.File)
+		}
+	}
+	return interleave(s.unchanged, files), omitted
+}
+
+// sorted is the files of a work tree, by what a snapshot must do with them.
+type sorted struct {
+	// unchanged are known to be as the index has them.
+	unchanged []task.File
+	// seeds are the other tracked files. They count even if a rule ignores them.
+	seeds []task.File
+	// absent names those that a sparse checkout leaves out, and toRead all that git must look at.
+	absent, toRead []string
+	untracked      map[string]bool
+}
+
+func (c cli) sort(ctx context.Context, index []indexEntry, cache *statCache, untracked []string) sorted {
+	s := sorted{unchanged: make([]task.File, 0, len(index)), untracked: map[string]bool{}}
+	// Outside a sparse checkout, skip-worktree would only hide a deletion.
+	sparse := sync.OnceValue(func() bool {
+		setting, _ := c.git.run(ctx, "config", "core.sparseCheckout")
+		return isTrue(setting)
+	})
+	for i, entry := range index {
+		switch {
+		case c.untracks(entry.Path):
+		case cache.vouchesFor(i):
+			s.unchanged = append(s.unchanged, entry.File)
+		case belongsToPool(entry.Path):
+			s.seeds = append(s.seeds, entry.File)
+		case cache.onDisk(i):
+			s.seeds, s.toRead = append(s.seeds, entry.File), append(s.toRead, entry.Path)
+		case entry.skipped && sparse():
+			s.seeds, s.absent = append(s.seeds, entry.File), append(s.absent, entry.Path)
+		}
+	}
+	for _, name := range untracked {
+		if name = strings.TrimSuffix(name, "/"); !belongsToPool(name) { // the slash marks a nested repository
+			s.toRead, s.untracked[name] = append(s.toRead, name), true
+		}
+	}
+	s.toRead = slices.Compact(s.toRead) // a conflict has several entries
+	return s
+}
+
+// read fills an empty index with all that is not unchanged.
+func (s sorted) read(ctx context.Context, git program) error {
+	if err := seedIndex(ctx, git, s.seeds); err != nil {
+		return err
+	}
+	return updateIndex(ctx, git.withConfig("core.safecrlf=false", "core.sparseCheckout=false"), s.toRead, "--add", "--remove", "--replace")
+}
+
+// seedIndex adds entries with no times or sizes, so that git has to read their files to compare them.
+func seedIndex(ctx context.Context, git program, files []task.File) error {
+	if len(files) == 0 {
+		return nil
+	}
+	var info strings.Builder
+	for _, f := range files {
+		info.WriteString(strings.Replace(f.ID, ":", " ", 1) + "\t" + f.Path + "\x00")
+	}
+	_, err := git.withStdin(info.String()).run(ctx, "update-index", "-z", "--index-info")
+	return err
 }
 
 func fileSet(files []task.File) map[task.File]bool {

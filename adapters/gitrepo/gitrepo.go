@@ -2,7 +2,7 @@
 //
 // It uses go-git to read the repositories that it made, and the git program
 // for all that touches the index, hooks or a remote, and for repositories
-// that are someone else's. It changes files in a work tree only to land a
+// that are someone else's. It changes files in a work tree only to make a
 // merge or unpack a parcel, and then nothing that git could not restore.
 // The program must be git 2.30 or later.
 //
@@ -39,7 +39,7 @@ type Options struct {
 	Logger *zap.Logger
 }
 
-// A Workspace is a [task.Locator] and an [orchestrate.Worktrees] that keeps each
+// A Workspace is a [task.Locator], a [task.Brancher] and an [orchestrate.Worktrees] that keeps each
 // task's own repository at <pool>/<id>. Its repositories are [task.Inspector]s.
 type Workspace struct {
 	pool    string

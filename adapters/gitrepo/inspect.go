@@ -31,11 +31,8 @@ func (r *repo) Preview(ctx context.Context, base string, omit []task.File) (task
 
 func (c cli) preview(ctx context.Context, base string, omit []task.File) (p task.Preview, err error) {
 	err = c.withScratchObjects(func(c cli) error {
-		index, err := listIndex(ctx, c.git)
-		if err != nil {
-			return err
-		}
-		p.Snapshot, err = c.snapshot(ctx, index, omit)
+		var index []indexEntry
+		p.Snapshot, index, err = c.snapshot(ctx, omit)
 		if err != nil {
 			return err
 		}
@@ -65,6 +62,7 @@ func (c cli) withScratchObjects(fn func(cli) error) error {
 	if err := os.WriteFile(filepath.Join(temp, "info", "alternates"), []byte(filepath.Join(c.commonDir, "objects")+"\n"), 0o600); err != nil {
 		return err
 	}
+	c.last = nil // its tree would not last
 	c.git = c.git.withEnv("GIT_OBJECT_DIRECTORY=" + temp).withConfig("lfs.storage=" + filepath.Join(temp, "lfs"))
 	return fn(c)
 }
@@ -185,21 +183,22 @@ func (p pure) paths(_ context.Context, id string) (names []string, err error) {
 }
 
 // Watch implements [task.Inspector].
-func (r *repo) Watch(paths []string) func() []string {
-	before := make([]os.FileInfo, len(paths))
-	for i, name := range paths {
-		before[i], _ = os.Lstat(filepath.Join(r.dir, name)) // one that is not there is not watched
+func (r *repo) Watch(ctx context.Context, tree string) func() []string {
+	var names []string
+	var before []fileStat
+	if last := r.last.Load(); last != nil && last.tree == tree {
+		names, before = last.names, last.stats
+	} else {
+		names, _ = r.Paths(ctx, tree) // without them, only a warning is lost
+		before = statAll(r.dir, names)
 	}
 	return func() (written []string) {
-		for i, was := range before {
-			if was == nil || was.IsDir() {
-				continue
-			}
-			if now, err := os.Lstat(filepath.Join(r.dir, paths[i])); err != nil || !os.SameFile(was, now) || !now.ModTime().Equal(was.ModTime()) {
-				written = append(written, paths[i])
+		for i, now := range statAll(r.dir, names) {
+			if was := before[i]; was.isFile() && (now.inode != was.inode || now.modified != was.modified) {
+				written = append(written, names[i])
 			}
 		}
-		return written
+		return union(written, nil)
 	}
 }
 

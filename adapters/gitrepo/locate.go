@@ -18,7 +18,11 @@ func (w *Workspace) Locate(_ context.Context, dir string) (at task.Location, err
 		return at, nil
 	}
 	if inPool, err := filepath.Rel(fspath.Resolve(w.pool), root); err == nil {
-		id, _, _ := strings.Cut(filepath.ToSlash(inPool), "/")
+		below, onBranch := strings.CutPrefix(filepath.ToSlash(inPool), branchesDir+"/")
+		id, _, _ := strings.Cut(below, "/")
+		if id = strings.TrimSuffix(id, subtasksSuffix); onBranch && ident.Task(id) {
+			return task.Location{TaskID: id}, nil
+		}
 		if ident.Task(id) {
 			at.TaskID = id
 		}

@@ -33,7 +33,27 @@ func (r *repo) Lock(ctx context.Context) (func(), error) {
 	}
 	ctx, cancel := context.WithTimeout(ctx, lockTimeout)
 	defer cancel()
-	return r.lockNamed(ctx, name)
+	unlock, err := r.lockNamed(ctx, name)
+	if err != nil {
+		return nil, err
+	}
+	if l, err := r.locate(); err == nil && exists(filepath.Join(l.gitDir, forLanding)) {
+		if err := r.recoverLanding(ctx); err != nil {
+			unlock()
+			return nil, err
+		}
+	}
+	return unlock, nil
+}
+
+// whileSharing runs fn under a lock that all the work trees of a repository share, for git commands that do not take turns by themselves.
+func (l layout) whileSharing(ctx context.Context, purpose string, fn func() error) error {
+	unlock, err := filelock.Lock(ctx, l.running+"-"+purpose)
+	if err != nil {
+		return err
+	}
+	defer unlock()
+	return fn()
 }
 
 // lockNamed takes a lock under which git is run, and clears away the lock files

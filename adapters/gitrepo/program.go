@@ -128,5 +128,5 @@ func isExitOne(err error) bool {
 
 // records splits the output of a command run with -z.
 func records(out string) []string {
-	return strings.FieldsFunc(out, func(r rune) bool { return r == 0 })
+	return slices.DeleteFunc(strings.Split(out, "\x00"), func(record string) bool { return record == "" })
 }

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os/exec"
 	"time"
 
 	"github.com/longhaul/longhaul/internal/pure/text"
@@ -13,14 +12,9 @@ import (
 
 const gitHubURL = "https://github.com"
 
-func (r *Remote) gh(dir string) (program, error) {
-	path, err := exec.LookPath("gh")
-	return program{path: path, log: r.git.log, dir: dir, env: []string{"GH_PROMPT_DISABLED=1", "GH_NO_UPDATE_NOTIFIER=1"}}, err
-}
-
 // ghUsesHTTPS is false if gh cannot say, since SSH needs no gh to fetch.
 func (r *Remote) ghUsesHTTPS() bool {
-	gh, err := r.gh("")
+	gh, err := findGH(r.git.log, "")
 	if err != nil {
 		return false
 	}
@@ -52,7 +46,7 @@ func (r *Remote) ensureOnGitHub(ctx context.Context, taskID, dir string) error {
 }
 
 func (r *Remote) createOnGitHub(ctx context.Context, dir, name string) error {
-	gh, err := r.gh(dir)
+	gh, err := findGH(r.git.log, dir)
 	if err != nil {
 		return task.Errorf(task.ErrUnsupported, "creating %s on GitHub needs the gh program; install it and run gh auth login", name)
 	}

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"sync/atomic"
 
 	"go.uber.org/zap"
 
@@ -59,6 +60,8 @@ type repo struct {
 	workspace *Workspace
 	dir       string
 	taskID    string // empty for a repository that is not the task's own
+	// last spares the second snapshot of a call much of its work.
+	last atomic.Pointer[scan]
 }
 
 func (r *repo) Dir() string { return r.dir }

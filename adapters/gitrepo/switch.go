@@ -26,8 +26,10 @@ type switcher struct {
 
 // Each purpose has its own note, because each is under another lock.
 const (
-	forMerge  = "longhaul-merging.json"
-	forUnpack = "longhaul-unpacking.json"
+	forMerge   = "longhaul-merging.json"
+	forUnpack  = "longhaul-unpacking.json"
+	forSync    = "longhaul-syncing.json"
+	forLanding = "longhaul-landing.json"
 )
 
 func (c cli) switcher(purpose string) switcher { return switcher{c, filepath.Join(c.gitDir, purpose)} }
@@ -52,31 +54,40 @@ func (w switcher) run(ctx context.Context, s fileSwitch, byProducts []task.File)
 	if err != nil {
 		return err
 	}
-	return w.withPrivateIndex(func(git program, _ string) error {
-		if _, err := git.run(ctx, "read-tree", s.From); err != nil {
+	return w.withIndexOf(ctx, s.From, func(git program, _ string) error {
+		if err := w.write(ctx, git, s); err != nil {
 			return err
-		}
-		if err := updateIndex(ctx, git, s.Keep, "--add"); err != nil {
-			return err
-		}
-		_, _ = git.run(ctx, "update-index", "-q", "--refresh") // the next command refuses a file that differs
-		if _, err := git.run(ctx, "read-tree", "--dry-run", "-m", "-u", "--no-recurse-submodules", s.From, s.To); err != nil {
-			return task.Errorf(task.ErrConflict, "a file in %s is in the way (%w); move it, and try again", w.dir, err)
-		}
-		if err := writeJSON(w.note, s); err != nil {
-			return err
-		}
-		if _, err := git.run(ctx, "read-tree", "-m", "-u", "--no-recurse-submodules", s.From, s.To); err != nil {
-			_ = w.undo(context.WithoutCancel(ctx)) // if this fails too, the note stays for the next call
-			return fmt.Errorf("the files in %s cannot be written, as on a full disk: %w; try again once they can", w.dir, err)
 		}
 		return os.Remove(w.note)
 	})
 }
 
+// write changes the files and git's index, which must be up to date. It leaves the note for its caller to remove.
+func (w switcher) write(ctx context.Context, git program, s fileSwitch) error {
+	if err := updateIndex(ctx, git, s.Keep, "--add"); err != nil {
+		return err
+	}
+	if _, err := git.run(ctx, "read-tree", "--dry-run", "-m", "-u", "--no-recurse-submodules", s.From, s.To); err != nil {
+		return task.Errorf(task.ErrConflict, "a file in %s is in the way (%w); move it, and try again", w.dir, err)
+	}
+	if err := writeJSON(w.note, s); err != nil {
+		return err
+	}
+	if _, err := git.run(ctx, "read-tree", "-m", "-u", "--no-recurse-submodules", s.From, s.To); err != nil {
+		_ = w.undo(context.WithoutCancel(ctx)) // if this fails too, the note stays for the next call
+		return fmt.Errorf("the files in %s cannot be written, as on a full disk: %w; try again once they can", w.dir, err)
+	}
+	return nil
+}
+
 // undo takes back a switch that did not finish. It leaves what someone has
 // edited or committed since.
 func (w switcher) undo(ctx context.Context) error {
+	return w.recover(ctx, func(fileSwitch, task.Head) error { return nil })
+}
+
+// recover is undo that also calls repair, if there was such a switch, before it forgets that.
+func (w switcher) recover(ctx context.Context, repair func(fileSwitch, task.Head) error) error {
 	data, err := os.ReadFile(w.note)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil
@@ -94,6 +105,9 @@ func (w switcher) undo(ctx context.Context) error {
 			return fmt.Errorf("half-written files in %s cannot be put back: %w; try again, or mend them by hand and remove %s", w.dir, err, w.note)
 		}
 	}
+	if err := repair(s, head); err != nil {
+		return err
+	}
 	return os.Remove(w.note)
 }
 
@@ -104,7 +118,7 @@ func (w switcher) rollBack(ctx context.Context, s fileSwitch) error {
 	}
 	var old []string
 	for _, change := range changes {
-		if slices.Contains(s.Keep, change.Path) || w.notADirectoryAbove(change.Path) != "" {
+		if slices.Contains(s.Keep, change.Path) || strings.HasPrefix(change.ID, submoduleMode) || w.notADirectoryAbove(change.Path) != "" {
 			continue
 		}
 		left, err := w.leftByGit(ctx, change, s)
@@ -134,10 +148,14 @@ func (w switcher) rollBack(ctx context.Context, s fileSwitch) error {
 // leftByGit reports whether a file is missing, or holds the start of its old or its new content.
 func (w switcher) leftByGit(ctx context.Context, change task.Change, s fileSwitch) (bool, error) {
 	path := filepath.Join(w.dir, change.Path)
-	if info, err := os.Lstat(path); err != nil || !info.Mode().IsRegular() {
-		return errors.Is(err, fs.ErrNotExist), nil
+	target, err := os.Readlink(path)
+	found := []byte(target)
+	if err != nil {
+		if info, err := os.Lstat(path); err != nil || !info.Mode().IsRegular() {
+			return errors.Is(err, fs.ErrNotExist), nil
+		}
+		found, err = os.ReadFile(path)
 	}
-	found, err := os.ReadFile(path)
 	if err != nil {
 		return false, err
 	}

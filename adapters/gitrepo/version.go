@@ -28,11 +28,16 @@ func findGit(log *zap.Logger) program {
 }
 
 // checkVersion refuses a git that is known to be too old.
-func (p program) checkVersion() error {
+func (p program) checkVersion() error { return p.require("Longhaul", leastMajor, leastMinor) }
+
+// checkMergeTree refuses a git that cannot merge without a work tree.
+func (p program) checkMergeTree(feature string) error { return p.require(feature, 2, 38) }
+
+func (p program) require(feature string, leastMajor, leastMinor int) error {
 	var major, minor int
 	parsed, _ := fmt.Sscanf(p.version(), "git version %d.%d", &major, &minor) // a vendor may word it otherwise
 	if parsed == 2 && (major < leastMajor || major == leastMajor && minor < leastMinor) {
-		return task.Errorf(task.ErrUnsupported, "%s is %s, and Longhaul needs %d.%d or later; put a newer git first on PATH", p.path, p.version(), leastMajor, leastMinor)
+		return task.Errorf(task.ErrUnsupported, "%s is %s, and %s needs %d.%d or later; put a newer git first on PATH", p.path, p.version(), feature, leastMajor, leastMinor)
 	}
 	return nil
 }

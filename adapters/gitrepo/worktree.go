@@ -18,13 +18,21 @@ type worktree struct {
 	main   cli
 	repo   *repo
 	branch string
+	// project is the checkout that its ignored files and submodules are taken from.
+	project string
+	// lasting is set for a branch task's, which may move a submodule since it is not removed after a merge.
+	lasting bool
 }
 
 // notes is what is remembered about a worktree, in its git directory. They are
 // first written once it is checked out in full.
 type notes struct {
-	Prepared   bool        `json:"prepared,omitempty"`
-	ByProducts []task.File `json:"by_products,omitempty"`
+	Prepared bool `json:"prepared,omitempty"`
+	// PreparedFor takes the place of Prepared for a branch task.
+	PreparedFor string `json:"prepared_for,omitempty"`
+	// Submodules maps the path of each to the commit that it was last taken to.
+	Submodules map[string]string `json:"submodules,omitempty"`
+	ByProducts []task.File       `json:"by_products,omitempty"`
 	// Conflicts names the files that a merge has put markers in.
 	Conflicts []string `json:"conflicts,omitempty"`
 	// AsMerged has a digest of each of them, as the latest merge left it.
@@ -78,40 +86,68 @@ func (w *worktree) Branch() string { return w.branch }
 func withoutHooks(git program) program { return git.withConfig("core.hooksPath=" + os.DevNull) }
 
 func (w *worktree) Ensure(ctx context.Context, from string) (prepared bool, err error) {
-	if c, err := w.open(ctx); err == nil {
-		return c.Prepared, nil
-	}
-	if err := errors.Join(checkIDs(from), w.remove()); err != nil {
+	c, warnings, err := w.ensure(ctx, from)
+	if err != nil {
 		return false, err
+	}
+	for _, warning := range warnings {
+		c.git.log.Warn(warning)
+	}
+	return c.Prepared, nil
+}
+
+func (w *worktree) ensure(ctx context.Context, from string) (c *checkout, warnings []string, err error) {
+	c, err = w.open(ctx)
+	if err != nil {
+		c, err = w.create(ctx, from)
+	}
+	if err != nil {
+		return nil, nil, err
+	}
+	warnings, err = c.fillSubmodules(ctx, w.project)
+	return c, warnings, err
+}
+
+func (w *worktree) create(ctx context.Context, from string) (*checkout, error) {
+	if err := errors.Join(checkIDs(from), w.remove(ctx)); err != nil {
+		return nil, err
 	}
 	tip, err := w.main.Tip(ctx, w.branch)
 	if err == nil && tip == "" {
 		err = w.main.setBranch(ctx, w.branch, "", from)
 	}
 	if err != nil {
-		return false, err
+		return nil, err
 	}
-	// Forcing twice replaces the record of a worktree that was deleted by hand, or half made.
-	if _, err := withoutHooks(w.main.changingRefs(headsPrefix+w.branch)).run(ctx, "worktree", "add", "--quiet", "--force", "--force", "--", w.Dir(), w.branch); err != nil {
-		return false, err
+	err = w.main.whileSharing(ctx, "worktrees", func() error {
+		// Forcing twice replaces the record of a worktree that was deleted by hand, or half made.
+		_, err := withoutHooks(w.main.changingRefs(headsPrefix+w.branch)).run(ctx, "worktree", "add", "--quiet", "--force", "--force", "--", w.Dir(), w.branch)
+		return err
+	})
+	if err != nil {
+		return nil, err
 	}
 	engine, err := w.repo.cli()
 	if err != nil {
-		return false, err
+		return nil, err
 	}
 	c := &checkout{cli: engine}
+	c.primeStatCache(ctx)
 	if tip != "" {
 		if err := c.inheritConflicts(ctx, from, tip); err != nil {
-			return false, err
+			return nil, err
 		}
 	}
-	return false, c.save()
+	if err := c.copyIncluded(ctx, w.project); err != nil {
+		return nil, err
+	}
+	return c, c.save()
 }
 
 // remove deletes a worktree that has no notes, and so no work: it was never
 // handed out, or is being retired. The directory goes last, as the sign that
 // there is more to do.
-func (w *worktree) remove() error {
+func (w *worktree) remove(ctx context.Context) error {
 	entries, _ := os.ReadDir(w.Dir()) // usually there is nothing
 	entries = slices.DeleteFunc(entries, func(entry os.DirEntry) bool { return entry.Name() == ".git" })
 	l, err := w.repo.locate()
@@ -128,7 +164,7 @@ func (w *worktree) remove() error {
 		}
 	}
 	if linked {
-		if err := os.RemoveAll(l.gitDir); err != nil {
+		if err := w.main.whileSharing(ctx, "worktrees", func() error { return os.RemoveAll(l.gitDir) }); err != nil {
 			return err
 		}
 	}
@@ -243,7 +279,7 @@ func (w *worktree) Retire(ctx context.Context, message string) (kept bool, err e
 			return true, err
 		}
 	}
-	if err := w.remove(); err != nil {
+	if err := w.remove(ctx); err != nil {
 		return kept, err
 	}
 	step := filepath.Dir(w.Dir())

@@ -18,15 +18,24 @@ func (w *worktree) Merge(ctx context.Context, commit string) (conflicts []string
 	if err := errors.Join(err, checkIDs(commit)); err != nil {
 		return nil, err
 	}
+	if err := c.clearMergeCollisions(ctx, commit); err != nil {
+		return nil, err
+	}
+	conflicts, err = c.merge(ctx, w.branch, commit, "Merge the task's latest work")
+	if err == nil {
+		_, err = c.fillSubmodules(ctx, w.project) // the checks will tell of one that is missing
+	}
+	return conflicts, err
+}
+
+func (c *checkout) merge(ctx context.Context, branch, commit, message string) (conflicts []string, err error) {
 	s, err := c.settings(ctx)
 	if err != nil {
 		return nil, err
 	}
-	if err := c.clearMergeCollisions(ctx, commit); err != nil {
-		return nil, err
-	}
-	_, mergeErr := withoutHooks(s.committer(c.changingCheckout(w.branch))).withConfig("gc.auto=0", "maintenance.auto=false", "merge.verifySignatures=false").
-		run(ctx, "merge", "--quiet", "--ff", "--commit", "--no-squash", "--no-edit", "--message", "Merge the task's latest work", commit)
+	_, mergeErr := withoutHooks(s.committer(c.changingCheckout(branch))).
+		withConfig("gc.auto=0", "maintenance.auto=false", "merge.verifySignatures=false", "merge.autoStash=false", "rerere.enabled=false").
+		run(ctx, "merge", "--quiet", "--ff", "--commit", "--no-squash", "--no-edit", "--message", message, commit)
 	if mergeErr == nil {
 		return nil, nil
 	}
@@ -71,9 +80,17 @@ func (c cli) changedSinceFork(ctx context.Context, other, tip string) ([]string,
 }
 
 // noteConflicts remembers the unmerged files, because git forgets them once they
-// are added. It returns those that nobody has touched since the merge, which is
-// the only sign of a conflict in a binary or a deleted file.
+// are added. It returns those that nobody has touched since the merge.
 func (c *checkout) noteConflicts(ctx context.Context) (untouched []string, err error) {
+	untouched, err = c.readConflicts(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return untouched, c.save()
+}
+
+// readConflicts is noteConflicts in memory. Being untouched is the only sign of a conflict in a binary or a deleted file.
+func (c *checkout) readConflicts(ctx context.Context) (untouched []string, err error) {
 	out, err := c.git.run(ctx, "diff-files", "--name-only", "--diff-filter=U", "-z")
 	if err != nil {
 		return nil, err
@@ -90,7 +107,7 @@ func (c *checkout) noteConflicts(ctx context.Context) (untouched []string, err e
 		}
 	}
 	c.Conflicts = union(c.Conflicts, unmerged)
-	return untouched, c.save()
+	return untouched, nil
 }
 
 func union(a, b []string) []string {
@@ -106,39 +123,55 @@ func (c *checkout) inheritConflicts(ctx context.Context, from, tip string) error
 	return err
 }
 
+// markersIn returns those of paths that have conflict markers in a tree, or with "" on the disk.
 func (c *checkout) markersIn(ctx context.Context, tree string, paths []string) (files []string, err error) {
-	if len(paths) == 0 {
-		return nil, nil
-	}
-	out, err := c.git.run(ctx, "grep", "-l", "-z", "-I", "-E", "--no-color", "-e", `^(<{7,}|>{7,})( |$)`, tree, "--")
-	if isExitOne(err) {
-		return nil, nil
-	}
-	for _, match := range records(out) {
-		if path := strings.TrimPrefix(match, tree+":"); slices.Contains(paths, path) {
-			files = append(files, path)
+	const batch = 200 // keeps a command line short
+	for some := range slices.Chunk(paths, batch) {
+		args := slices.Concat([]string{"grep", "-l", "-z", "-I", "-E", "--no-color", "-e", `^(<{7,}|>{7,})( |$)`}, strings.Fields(tree), []string{"--"}, some)
+		out, err := c.git.withEnv("GIT_LITERAL_PATHSPECS=1").run(ctx, args...)
+		if err != nil && !isExitOne(err) {
+			return nil, err
+		}
+		for _, match := range records(out) {
+			files = append(files, strings.TrimPrefix(match, tree+":"))
 		}
 	}
-	return files, err
+	return files, nil
 }
 
-// checkNested refuses a tree that points at a commit of a nested repository,
-// since that commit would be deleted with the worktree.
+// checkNested refuses work in a nested repository, since that would be deleted with the worktree.
 func (w *worktree) checkNested(ctx context.Context, c *checkout, tree string) error {
-	files, err := c.listTree(ctx, tree)
-	for path, id := range files {
-		if !strings.HasPrefix(id, submoduleMode) || !exists(filepath.Join(c.dir, path, ".git")) {
-			continue
-		}
+	if w.lasting {
+		return nil
+	}
+	nested, err := c.nestedIn(ctx, tree)
+	for path, id := range nested {
 		base, err := w.main.git.run(ctx, "merge-base", "HEAD", headsPrefix+w.branch)
 		if err != nil {
 			return err
 		}
-		if known, _ := c.git.run(ctx, "rev-parse", "--verify", "--quiet", base+":"+path); fileID(submoduleMode, known) != id {
-			return task.Errorf(task.ErrConflict, "%s is a repository of its own, whose commits cannot be merged; remove its .git to make it ordinary files, or move it out of the worktree", filepath.Join(c.dir, path))
+		dir := filepath.Join(c.dir, path)
+		if known, _ := c.git.run(ctx, "rev-parse", "--verify", "--quiet", base+":"+path); known != id && c.Submodules[path] != id {
+			return task.Errorf(task.ErrConflict, "%s is a repository of its own, whose commits cannot be merged; remove its .git to make it ordinary files, or move it out of the worktree", dir)
+		}
+		if edits, _ := c.git.in(dir).run(ctx, "status", "--porcelain", "--untracked-files=no"); edits != "" {
+			return task.Errorf(task.ErrConflict, "the submodule %s has edits, which cannot be merged; undo them, and make them in the task's own work tree", dir)
 		}
 	}
 	return err
+}
+
+// nestedIn maps the path of each submodule of a tree that is checked out to its commit.
+func (c cli) nestedIn(ctx context.Context, tree string) (map[string]string, error) {
+	out, err := c.git.run(ctx, "ls-tree", "-r", "-d", "-z", tree)
+	nested := map[string]string{}
+	for _, record := range records(out) {
+		entry, isSubmodule := strings.CutPrefix(record, submoduleMode+" commit ")
+		if id, path, _ := strings.Cut(entry, "\t"); isSubmodule && exists(filepath.Join(c.dir, path, ".git")) {
+			nested[path] = id
+		}
+	}
+	return nested, err
 }
 
 // checkSubmodulesFollow refuses to move a submodule that is checked out at

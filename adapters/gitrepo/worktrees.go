@@ -1,6 +1,7 @@
 package gitrepo
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -14,6 +15,9 @@ import (
 )
 
 func (w *Workspace) repoOf(id orchestrate.RepoID) *repo {
+	if id.BaseBranch != "" {
+		return &repo{workspace: w, dir: w.branchDir(id.TaskID)}
+	}
 	if id.Workdir != "" {
 		return &repo{workspace: w, dir: id.Workdir}
 	}
@@ -29,11 +33,14 @@ func (r *repo) cli() (cli, error) {
 	if err != nil {
 		return cli{}, err
 	}
-	return cli{l, r.workspace.git.in(r.dir)}, r.workspace.git.checkVersion()
+	return cli{l, r.workspace.git.in(r.dir), &r.last}, r.workspace.git.checkVersion()
 }
 
-func (w *Workspace) worktreesDir(taskID string) string {
-	return filepath.Join(w.pool, taskID, poolPrefix+"worktrees")
+func (w *Workspace) worktreesDir(id orchestrate.RepoID) string {
+	if id.BaseBranch != "" {
+		return w.branchDir(id.TaskID) + subtasksSuffix
+	}
+	return filepath.Join(w.pool, id.TaskID, poolPrefix+"worktrees")
 }
 
 // LockMerges implements [orchestrate.Worktrees]. It takes back the files of a
@@ -66,8 +73,8 @@ func (w *Workspace) TryLockDriver(_ context.Context, id orchestrate.RepoID) (fun
 }
 
 // Worktree implements [orchestrate.Worktrees]. It lies at
-// <pool>/<task>/.sag_worktrees/<step>/<subtask>, on the branch
-// worktree/<task>/<step>/<subtask>.
+// <pool>/<task>/.sag_worktrees/<step>/<subtask>, or for a branch task at
+// <pool>/.worktrees/<task>.subtasks/<step>/<subtask>, on the branch worktree/<task>/<step>/<subtask>.
 func (w *Workspace) Worktree(id orchestrate.RepoID, name orchestrate.WorktreeID) (orchestrate.Worktree, error) {
 	worktree, err := w.worktree(id, name)
 	if err != nil {
@@ -86,21 +93,21 @@ func (w *Workspace) worktree(id orchestrate.RepoID, name orchestrate.WorktreeID)
 	if err != nil {
 		return nil, err
 	}
-	dir := filepath.Join(w.worktreesDir(id.TaskID), name.StepID, name.SubtaskID)
+	dir := filepath.Join(w.worktreesDir(id), name.StepID, name.SubtaskID)
 	for path := dir; path != w.pool; path = filepath.Dir(path) {
 		if info, err := os.Lstat(path); err == nil && !info.IsDir() {
 			return nil, task.Errorf(task.ErrInvalid, "%s is a link or a file, and worktrees must lie in the pool; remove it", path)
 		}
 	}
 	return &worktree{
-		main: main, repo: &repo{workspace: w, dir: dir},
+		main: main, project: cmp.Or(id.Workdir, main.dir), repo: &repo{workspace: w, dir: dir},
 		branch: worktreePrefix + id.TaskID + "/" + name.StepID + "/" + name.SubtaskID,
 	}, nil
 }
 
 // Worktrees implements [orchestrate.Worktrees]. It passes over those that SagTask made.
 func (w *Workspace) Worktrees(_ context.Context, id orchestrate.RepoID) (names []orchestrate.WorktreeID, err error) {
-	root := w.worktreesDir(id.TaskID)
+	root := w.worktreesDir(id)
 	steps, err := os.ReadDir(root)
 	if errors.Is(err, os.ErrNotExist) {
 		return nil, nil

@@ -31,6 +31,8 @@ type Options struct {
 	AllowWorkdirs []string
 	// Remote, if set, is pushed to. See [gitrepo.NewRemote].
 	Remote task.Remote
+	// Forge, if set, keeps the pull requests of branch tasks. Nil is [gitrepo.GitHub].
+	Forge task.Forge
 	// Store, if set, keeps the tasks, and the directory only their repositories.
 	Store task.Store
 	// Machine is [task.Options.Machine], for a Store that several hosts share.
@@ -88,7 +90,12 @@ func Open(dir string, opts *Options) (*Host, error) {
 	if runner == nil {
 		runner = shell.New(&shell.Options{Logger: opts.Logger})
 	}
+	forge := opts.Forge
+	if forge == nil {
+		forge = gitrepo.GitHub{Logger: opts.Logger}
+	}
 	h.Tasks, err = task.NewService(store, workspace, runner, &task.Options{
+		Forge:   forge,
 		Profile: opts.Profile, Remote: opts.Remote, Machine: opts.Machine, Clock: opts.Clock, OnEvent: h.handle, OnOutput: opts.OnOutput,
 	})
 	if err != nil {

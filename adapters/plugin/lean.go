@@ -11,7 +11,7 @@ func leanTools(all []tool) (lean []tool) {
 	for _, t := range all {
 		switch strings.TrimPrefix(t.name, taskPrefix) {
 		case "create":
-			t.description += " Only the methods tdd and none work here."
+			t.description += " Methods: only tdd and none."
 			lean = append(lean, t)
 		case "status", "resume", "verify", "advance", "approve", "amend":
 			lean = append(lean, t)

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/longhaul/longhaul/internal/pure/text"
 	"github.com/longhaul/longhaul/task"
 )
 
@@ -12,6 +13,7 @@ func gitTools() []tool {
 	return []tool{
 		define(taskPrefix+"commit", writes, "Commit the work so far, without closing the step.", commit),
 		define(taskPrefix+"branch", writes, "Move a task to a new git branch.", branch),
+		define(taskPrefix+"sync", executes, "Merge the latest of a task's base into its work. Conflicts are left for you to resolve.", syncBase),
 		define(taskPrefix+"git_log", reads, "List a task's latest commits.", gitLog),
 	}
 }
@@ -47,6 +49,23 @@ type branchResult struct {
 func branch(ctx context.Context, x *exchange, in branchInput) (branchResult, error) {
 	err := x.track(x.tasks.Branch(ctx, task.BranchRequest{TaskID: in.TaskID, Name: in.Name}))
 	return branchResult{x.about(), x.task.Branch, fmt.Sprintf("Task %s is on branch %s.", x.task.ID, x.task.Branch)}, err
+}
+
+type syncResult struct {
+	about
+	Base    string `json:"base"`
+	Merged  int    `json:"merged_commits"`
+	Message string `json:"message"`
+}
+
+func syncBase(ctx context.Context, x *exchange, in target) (syncResult, error) {
+	res, err := x.tasks.Sync(ctx, in.TaskID)
+	err = x.track(res.Result, err)
+	message := "The work already has all of " + x.task.BaseBranch + "."
+	if res.Commits > 0 {
+		message = fmt.Sprintf("Merged %s of %s into %s.", text.Count(res.Commits, "commit"), x.task.BaseBranch, res.Dir)
+	}
+	return syncResult{x.about(), x.task.BaseBranch, res.Commits, message}, err
 }
 
 type gitLogInput struct {

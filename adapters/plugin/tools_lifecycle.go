@@ -15,11 +15,11 @@ import (
 
 func lifecycleTools() []tool {
 	return []tool{
-		define(taskPrefix+"create", writes, "Start a long task of phases and steps, kept in git. It becomes the active task.", create),
+		define(taskPrefix+"create", writes, "Start and select a long task of phases and steps, in git.", create),
 		define(taskPrefix+"status", reads, "Show where a task stands and all that blocks its step.", status),
 		define(taskPrefix+"list", reads, "List the tasks in the pool.", list),
 		define(taskPrefix+"pause", writes, "Pause a task, with notes for whoever resumes it.", pause),
-		define(taskPrefix+"resume", writes, "Make a task the active one, ending its pause if any.", resume),
+		define(taskPrefix+"resume", writes, "Make a task the active one, ending any pause.", resume),
 		define(taskPrefix+"note", writes, "Keep a constraint or finding for the whole task. Notes come back after compaction and reach subagents.", note),
 		define(taskPrefix+"relate", writes, "Link a task to another whose results it can reuse.", relate),
 	}
@@ -29,9 +29,10 @@ type createInput struct {
 	TaskID       string       `json:"sag_task_id" jsonschema:"Letters, digits, - and _"`
 	Name         string       `json:"name"`
 	Description  string       `json:"description,omitempty"`
-	Phases       []task.Phase `json:"phases" jsonschema:"Step ids are unique. A step closes only when its shell commands pass and a person approves its gate, and any change to files that match protect globs"`
+	Phases       []task.Phase `json:"phases" jsonschema:"Step ids are unique. A step closes when its shell commands pass, and a person approves its gate and any change under protect globs"`
 	Verification ownChecks    `json:"verification,omitzero" jsonschema:"Must pass on the final content"`
-	Workdir      string       `json:"workdir,omitempty" jsonschema:"Existing clean git repository. Default: a new one"`
+	Workdir      string       `json:"workdir,omitempty" jsonschema:"Existing git repository. Default: a new one"`
+	Base         string       `json:"base,omitempty" jsonschema:"Branch to fork. Default: work in place"`
 }
 
 // ownChecks is the verification of a task, which may do no more than protect files.
@@ -66,7 +67,7 @@ func create(ctx context.Context, x *exchange, in createInput) (createResult, err
 		return createResult{}, err
 	}
 	res, err := x.tasks.Create(ctx, task.CreateRequest{
-		ID: in.TaskID, Name: in.Name, Description: in.Description, Phases: in.Phases, Verification: task.Verification(in.Verification), Workdir: in.Workdir,
+		ID: in.TaskID, Name: in.Name, Description: in.Description, Phases: in.Phases, Verification: task.Verification(in.Verification), Workdir: in.Workdir, BaseBranch: in.Base,
 	})
 	if err := x.track(res, err); err != nil {
 		return createResult{}, err
@@ -96,16 +97,17 @@ type statusInput struct {
 
 type statusResult struct {
 	about
-	Name             string                 `json:"name"`
-	Description      string                 `json:"description"`
-	Status           task.Status            `json:"status"`
-	PhaseName        string                 `json:"current_phase"`
-	StepName         string                 `json:"current_step"`
-	PhaseID          string                 `json:"current_phase_id"`
-	StepID           string                 `json:"current_step_id"`
-	Goal             string                 `json:"step_description,omitempty"`
-	Commands         []string               `json:"commands,omitempty"`
-	Root             string                 `json:"task_root"`
+	Name        string      `json:"name"`
+	Description string      `json:"description"`
+	Status      task.Status `json:"status"`
+	PhaseName   string      `json:"current_phase"`
+	StepName    string      `json:"current_step"`
+	PhaseID     string      `json:"current_phase_id"`
+	StepID      string      `json:"current_step_id"`
+	Goal        string      `json:"step_description,omitempty"`
+	Commands    []string    `json:"commands,omitempty"`
+	Root        string      `json:"task_root"`
+	*baseStatus
 	Holder           string                 `json:"holder,omitempty"`
 	Away             bool                   `json:"away,omitempty"`
 	ByProducts       []string               `json:"by_products,omitempty"`
@@ -123,6 +125,16 @@ type statusResult struct {
 	Artifacts        []artifact             `json:"artifact_summaries"`
 	Relationships    []sagfile.Relationship `json:"relationships"`
 	*statusDetail
+}
+
+// baseStatus is for a branch task.
+type baseStatus struct {
+	Base        string `json:"base"`
+	Branch      string `json:"branch"`
+	Behind      int    `json:"behind"`
+	Landed      bool   `json:"landed"`
+	Commit      string `json:"landing_commit,omitempty"`
+	PullRequest string `json:"pull_request,omitempty"`
 }
 
 type statusDetail struct {
@@ -170,6 +182,9 @@ func status(ctx context.Context, x *exchange, in statusInput) (statusResult, err
 		ArtifactsSummary: t.ArtifactsSummary, Artifacts: each(t.Artifacts, newArtifact), Relationships: relationships(t),
 	}
 	out.MoreUncommitted = len(res.Uncommitted) - len(out.Uncommitted)
+	if t.BaseBranch != "" {
+		out.baseStatus = &baseStatus{t.BaseBranch, t.Branch, res.Behind, t.Landing.Done(), t.Landing.Commit, t.Landing.PullRequest}
+	}
 	if x.opts.MaxResult > 0 { // a list that is cut loses its end
 		slices.SortStableFunc(out.Subtasks, func(a, b subtaskStatus) int { return settledLast(a.Status) - settledLast(b.Status) })
 	}

@@ -82,7 +82,7 @@ func describeRun(res task.VerifyResult) string {
 
 type advanceInput struct {
 	target
-	FromStep         string `json:"from_step,omitempty" jsonschema:"Id of the step to close; makes a retry harmless"`
+	FromStep         string `json:"from_step,omitempty" jsonschema:"The step to close; makes a retry harmless"`
 	CommitMessage    string `json:"commit_message,omitempty"`
 	ArtifactsSummary string `json:"artifacts_summary,omitempty" jsonschema:"What the step produced. Default: from the diff"`
 }
@@ -119,6 +119,9 @@ func (x *exchange) advanced(res task.AdvanceResult) advanceResult {
 	c, then := res.Closed, introduce(x.task)
 	if x.task.Status == task.Completed {
 		then = fmt.Sprintf("Task %s is completed, on branch %s.", x.task.ID, x.task.Branch)
+	}
+	if x.task.Status == task.Completed && x.task.BaseBranch != "" {
+		then += " Change nothing more there; landing it on " + x.task.BaseBranch + " is up to the user."
 	}
 	if more := len(res.Added) - len(firstFew(res.Added)); more > 0 {
 		then = fmt.Sprintf("It added %d more files than added_files names. %s", more, then)

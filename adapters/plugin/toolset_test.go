@@ -33,7 +33,7 @@ func withAgent() plugin.Options {
 
 func TestAllTaskToolsFitTheirByteBudget(t *testing.T) {
 	tools, encoded := definitions(t, plugin.Options{}, plugin.Anthropic)
-	assert.Len(t, tools, 22)
+	assert.Len(t, tools, 23)
 	t.Logf("%d bytes", len(encoded))
 	assert.LessOrEqual(t, len(encoded), 12_000)
 }
@@ -82,7 +82,7 @@ func TestDialectsKeepToTheirProvidersLimits(t *testing.T) {
 	} {
 		t.Run(string(dialect), func(t *testing.T) {
 			tools, _ := definitions(t, withAgent(), dialect)
-			require.Len(t, tools, 23)
+			require.Len(t, tools, 24)
 			for _, tool := range tools {
 				encoded, err := json.Marshal(tool)
 				require.NoError(t, err)

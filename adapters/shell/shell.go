@@ -1,6 +1,7 @@
 // Package shell runs a task's checks in the system's shell.
 //
-// Commands run with the host's rights and environment, plus LONGHAUL_CHILD=1.
+// Commands run with the host's rights and environment, plus LONGHAUL_CHILD=1, and
+// LONGHAUL_PROJECT, LONGHAUL_TASK, LONGHAUL_STEP and LONGHAUL_SUBTASK from the [task.Command].
 // They get no input and no terminal. When one exits or times out, everything
 // that it started is ended too, short of a daemon that has left its session.
 //
@@ -65,7 +66,8 @@ func (r *Runner) Run(ctx context.Context, c task.Command) (task.Exit, error) {
 	if c.Strict {
 		cmd.Env = slices.DeleteFunc(cmd.Env, isOurSecret)
 	}
-	cmd.Env = append(cmd.Env, r.env...)
+	about := []string{"LONGHAUL_PROJECT=" + c.Project, "LONGHAUL_TASK=" + c.TaskID, "LONGHAUL_STEP=" + c.StepID, "LONGHAUL_SUBTASK=" + c.SubtaskID}
+	cmd.Env = slices.Concat(cmd.Env, about, r.env)
 
 	limited := ctx
 	if c.Timeout > 0 {

@@ -23,6 +23,7 @@ func Check(t *testing.T, file string, features []string) {
 	content, err := os.ReadFile(file)
 	require.NoError(t, err)
 	recorded := strings.FieldsFunc(string(content), func(r rune) bool { return r == '\n' || r == '\r' })
+	features = slices.Concat(features, stillMet(recorded, features))
 	if gone := missing(recorded, features); gone != "" {
 		t.Fatalf("programs rely on these lines of %s, which no longer hold:\n%s", file, gone)
 	}
@@ -36,4 +37,22 @@ func Check(t *testing.T, file string, features []string) {
 
 func missing(lines, from []string) string {
 	return strings.Join(slices.DeleteFunc(slices.Clone(lines), func(line string) bool { return slices.Contains(from, line) }), "\n")
+}
+
+// stillMet returns the recorded lines of the form "x requires [...]" for which x now requires less, which breaks no caller.
+func stillMet(recorded, features []string) (lines []string) {
+	split := func(line string) (string, []string) {
+		name, list, _ := strings.Cut(strings.ReplaceAll(line, "argument ", "argument"), " requires [")
+		return name, strings.Fields(strings.TrimSuffix(list, "]"))
+	}
+	for _, line := range recorded {
+		name, then := split(line)
+		if len(then) > 0 && slices.ContainsFunc(features, func(feature string) bool {
+			other, now := split(feature)
+			return other == name && len(now) < len(then) && missing(now, then) == ""
+		}) {
+			lines = append(lines, line)
+		}
+	}
+	return lines
 }

@@ -84,20 +84,6 @@ func (s schema) arguments(prefix string) iter.Seq[argument] {
 	}
 }
 
-// stricterOnRecord returns the lines by which a tool required all that it does now, and more. Those still hold for a caller.
-func stricterOnRecord(t *testing.T, tool string, required []string) (lines []string) {
-	record, err := os.ReadFile("tools.txt")
-	require.NoError(t, err)
-	for line := range strings.SplitSeq(string(record), "\n") {
-		list, ok := strings.CutPrefix(line, tool+" requires [")
-		then := strings.Fields(strings.TrimSuffix(list, "]"))
-		if ok && len(then) > len(required) && !slices.ContainsFunc(required, func(path string) bool { return !slices.Contains(then, path) }) {
-			lines = append(lines, line)
-		}
-	}
-	return lines
-}
-
 func TestTools(t *testing.T) {
 	var features []string
 	for _, tool := range tools(t, false) {
@@ -113,7 +99,6 @@ func TestTools(t *testing.T) {
 		}
 		// One more would break every caller, so it must change a line.
 		features = append(features, fmt.Sprintf("%s requires %v", tool.Name, required))
-		features = append(features, stricterOnRecord(t, tool.Name, required)...)
 	}
 	for _, tool := range tools(t, true) {
 		features = append(features, tool.Name+" is in the lean set")

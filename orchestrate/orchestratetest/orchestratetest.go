@@ -39,6 +39,9 @@ func NewWorktrees(workspace *tasktest.Workspace) *Worktrees {
 }
 
 func (w *Worktrees) repo(id orchestrate.RepoID) *tasktest.Repo {
+	if id.BaseBranch != "" {
+		return w.workspace.Workdir(w.workspace.Branch(id.Workdir, id.TaskID, id.BaseBranch).Dir())
+	}
 	if id.Workdir != "" {
 		return w.workspace.Workdir(id.Workdir)
 	}

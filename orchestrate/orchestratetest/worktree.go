@@ -6,10 +6,10 @@ import (
 	"maps"
 	"path"
 	"slices"
-	"strings"
 	"sync"
 	"sync/atomic"
 
+	"github.com/longhaul/longhaul/internal/pure/fakemerge"
 	"github.com/longhaul/longhaul/orchestrate"
 	"github.com/longhaul/longhaul/task"
 	"github.com/longhaul/longhaul/task/tasktest"
@@ -32,8 +32,6 @@ type worktree struct {
 	byProducts []task.File
 	conflicts  []string
 }
-
-const conflictMarker = "<<<<<<< "
 
 func (w *worktree) Dir() string { return w.repo.Dir() }
 
@@ -89,8 +87,7 @@ func (w *worktree) Observe(ctx context.Context, run func() error) (created, chan
 func (w *worktree) Commit(ctx context.Context, message string) (unresolved []string, err error) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	files := w.repo.Files()
-	w.conflicts = slices.DeleteFunc(w.conflicts, func(name string) bool { return !strings.Contains(files[name], conflictMarker) })
+	w.conflicts = fakemerge.Unresolved(w.conflicts, w.repo.Files())
 	if len(w.conflicts) > 0 {
 		return slices.Clone(w.conflicts), nil
 	}
@@ -104,40 +101,13 @@ func (w *worktree) Merge(ctx context.Context, id string) (conflicts []string, er
 	if theirs == nil {
 		return nil, task.Errorf(task.ErrNotFound, "the repository has no commit %s", id)
 	}
-	merged, conflicts := mergeFiles(w.base, ours, theirs)
+	merged, conflicts := fakemerge.Files(w.base, ours, theirs)
 	replace(w.repo, ours, merged)
 	w.base, w.conflicts = theirs, slices.Clone(conflicts)
 	if len(conflicts) > 0 {
 		return conflicts, nil
 	}
 	return nil, commit(ctx, w.repo, w.byProducts, "Merge the task's latest work\n")
-}
-
-// mergeFiles is a three-way merge that does not look inside files.
-func mergeFiles(base, ours, theirs content) (merged content, conflicts []string) {
-	merged = maps.Clone(ours)
-	either := maps.Clone(base)
-	maps.Copy(either, theirs)
-	for _, name := range slices.Sorted(maps.Keys(either)) {
-		_, theyHaveIt := theirs[name]
-		switch {
-		case same(name, theirs, base), same(name, theirs, ours):
-		case !same(name, ours, base):
-			merged[name] = conflictMarker + "subtask\n" + ours[name] + "=======\n" + theirs[name] + ">>>>>>> task\n"
-			conflicts = append(conflicts, name)
-		case theyHaveIt:
-			merged[name] = theirs[name]
-		default:
-			delete(merged, name)
-		}
-	}
-	return merged, conflicts
-}
-
-func same(name string, a, b content) bool {
-	inA, aHasIt := a[name]
-	inB, bHasIt := b[name]
-	return aHasIt == bHasIt && inA == inB
 }
 
 func (w *worktree) Land(ctx context.Context, onto task.Head, byProducts []task.File, message string) error {

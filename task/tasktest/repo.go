@@ -25,15 +25,22 @@ type Repo struct {
 	dir  string
 	lock chan struct{}
 
-	mu       sync.Mutex
-	files    tree
-	writes   map[string]int
-	trees    map[string]tree
-	commits  map[string]task.Commit
-	branches map[string]string
-	head     string
+	*objects
+	files  tree
+	writes map[string]int
+	head   string
 	// published is the tree that was last sent to a [Remote], or came from one.
 	published string
+}
+
+// objects is what the work trees of one repository share. Its lock also guards their own fields.
+type objects struct {
+	mu      sync.Mutex
+	trees   map[string]tree
+	commits map[string]task.Commit
+	// merged maps a commit to its second parent.
+	merged   map[string]string
+	branches map[string]string
 }
 
 // A tree maps paths to content.
@@ -42,7 +49,8 @@ type tree map[string]string
 func newRepo(dir string) *Repo {
 	return &Repo{
 		dir: dir, lock: make(chan struct{}, 1), head: "main",
-		files: tree{}, writes: map[string]int{}, trees: map[string]tree{}, commits: map[string]task.Commit{}, branches: map[string]string{},
+		files: tree{}, writes: map[string]int{},
+		objects: &objects{trees: map[string]tree{}, commits: map[string]task.Commit{}, merged: map[string]string{}, branches: map[string]string{}},
 	}
 }
 
@@ -62,6 +70,18 @@ func (r *Repo) Remove(path string) {
 	defer r.mu.Unlock()
 	delete(r.files, path)
 	r.writes[path]++
+}
+
+// Commit commits the work tree, as a person would, and returns the commit's id.
+func (r *Repo) Commit(message string) string {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.commit(nil, message, "")
+}
+
+func (r *Repo) commit(omit []task.File, message, merged string) string {
+	r.branches[r.head] = r.storeMerge(task.Commit{Parent: r.branches[r.head], Tree: r.snapshot(omit).Tree, Message: message}, merged).ID
+	return r.branches[r.head]
 }
 
 // Committed returns the content of each file in HEAD, by path.
@@ -158,7 +178,28 @@ func (r *Repo) history(from string) []task.Commit {
 
 // Contains implements [task.Repo].
 func (r *Repo) Contains(_ context.Context, tip, commit string) (bool, error) {
-	return slices.ContainsFunc(r.history(tip), func(c task.Commit) bool { return c.ID == commit }), nil
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return slices.Contains(r.ancestry(tip), commit), nil
+}
+
+// ancestry returns the given commits and all before them, each ahead of its parents.
+func (o *objects) ancestry(tips ...string) (ids []string) {
+	seen := map[string]bool{}
+	var visit func(id string)
+	visit = func(id string) {
+		if _, ok := o.commits[id]; ok && !seen[id] {
+			seen[id] = true
+			visit(o.commits[id].Parent)
+			visit(o.merged[id])
+			ids = append(ids, id)
+		}
+	}
+	for _, tip := range tips {
+		visit(tip)
+	}
+	slices.Reverse(ids)
+	return ids
 }
 
 // Snapshot implements [task.Repo].
@@ -180,9 +221,14 @@ func (r *Repo) snapshot(omit []task.File) (snapshot task.Snapshot) {
 			content[path] = r.files[path]
 		}
 	}
-	snapshot.Tree = hash(fmt.Sprintf("%q", content))
-	r.trees[snapshot.Tree] = content
+	snapshot.Tree = r.storeTree(content)
 	return snapshot
+}
+
+func (o *objects) storeTree(content tree) string {
+	id := hash(fmt.Sprintf("%q", content))
+	o.trees[id] = content
+	return id
 }
 
 func (r *Repo) ignores(path string) bool {
@@ -281,7 +327,8 @@ func (r *Repo) Paths(_ context.Context, id string) ([]string, error) {
 }
 
 // Watch implements [task.Inspector].
-func (r *Repo) Watch(paths []string) func() []string {
+func (r *Repo) Watch(ctx context.Context, tree string) func() []string {
+	paths, _ := r.Paths(ctx, tree) // one that is unknown has no files to watch
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	before := maps.Clone(r.writes)
@@ -316,12 +363,14 @@ func (r *Repo) Peek(_ context.Context, path string, limit int) (int64, []byte, e
 func (r *Repo) Prepare(_ context.Context, d task.Draft) (task.Commit, error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	return r.store(task.Commit{Parent: d.Parent, Tree: d.Tree, Message: d.Message}), nil
+	return r.storeMerge(task.Commit{Parent: d.Parent, Tree: d.Tree, Message: d.Message}, d.Merged), nil
 }
 
-func (r *Repo) store(c task.Commit) task.Commit {
-	c.ID = hash(c.Parent + c.Tree + c.Message)
-	r.commits[c.ID] = c
+func (o *objects) store(c task.Commit) task.Commit { return o.storeMerge(c, "") }
+
+func (o *objects) storeMerge(c task.Commit, merged string) task.Commit {
+	c.ID = hash(c.Parent + merged + c.Tree + c.Message)
+	o.commits[c.ID], o.merged[c.ID] = c, merged
 	return c
 }
 

@@ -301,7 +301,7 @@ func (s repoSuite) watches() {
 	paths, err := inspector.Paths(s.t.Context(), s.snapshot().Tree)
 	expect.NoError(s.t, err)
 	expect.Equal(s.t, slices.DeleteFunc(slices.Clone(paths), func(path string) bool { return path == ".gitignore" }), []string{"dir/left", "swapped"}, "Paths names every file")
-	written := inspector.Watch(paths)
+	written := inspector.Watch(s.t.Context(), s.snapshot().Tree)
 	time.Sleep(20 * time.Millisecond) // file systems stamp coarsely
 	s.Write("swapped", "other")
 	s.Write("swapped", "original")

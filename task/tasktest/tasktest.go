@@ -2,10 +2,10 @@
 //
 // [Clock], [Runner] and [Workspace] are fakes. With adapters/memstore they make
 // a whole [task.Service] that needs no disk, no git and no shell. A [Remote]
-// joins several such services as machines.
+// joins several such services as machines, a [Forge] takes pull requests, and
+// [Repo.History] is for an audit of commits.
 //
-// [TestStore], [TestRepo], [TestRunner] and [TestCarrier] check an adapter
-// against its port's contract.
+// Each function whose name starts with Test checks an adapter against its port's contract.
 package tasktest
 
 import (

@@ -9,11 +9,13 @@ import (
 	"github.com/longhaul/longhaul/task"
 )
 
-// A Workspace is a [task.Locator] in memory. The zero Workspace is empty and
+// A Workspace is a [task.Locator] and a [task.Brancher] in memory. The zero Workspace is empty and
 // ready to use.
 type Workspace struct {
 	mu    sync.Mutex
 	repos map[string]*Repo
+	// branches holds the work trees of branch tasks, by task.
+	branches map[string]*branchRepo
 }
 
 // Repo returns a task's own repository, for a test to edit and inspect.
@@ -58,6 +60,9 @@ func (w *Workspace) Locate(_ context.Context, dir string) (at task.Location, err
 	for ; dir != path.Dir(dir); dir = path.Dir(dir) {
 		if w.repos[dir] == nil {
 			continue
+		}
+		if id, ok := strings.CutPrefix(dir, branchesDir); ok {
+			return task.Location{TaskID: id}, nil
 		}
 		if inPool, ok := strings.CutPrefix(dir, "/pool/"); ok {
 			at.TaskID, _, _ = strings.Cut(inPool, "/")

@@ -3,6 +3,7 @@ package cli
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -12,12 +13,20 @@ import (
 )
 
 type auditCmd struct {
-	ID    string `arg:"" help:"The task."`
-	Rerun bool   `help:"Also run each proven step's checks again, on a clean copy of its commit."`
-	JSON  bool   `help:"Print JSON."`
+	ID           string `arg:"" optional:"" help:"The task."`
+	Range        string `placeholder:"BASE..TIP" help:"Check these commits of the current repository instead. It needs no pool."`
+	AllowForeign bool   `help:"In a range, accept commits that have no record."`
+	Rerun        bool   `help:"Also run each proven step's checks again, on a clean copy of its commit. In a range, the commits choose the commands."`
+	JSON         bool   `help:"Print JSON."`
 }
 
 func (c auditCmd) Run(ctx context.Context, a *app) error {
+	switch {
+	case c.Range != "" && c.ID == "":
+		return c.auditRange(ctx, a)
+	case c.Range != "" || c.ID == "" || c.AllowForeign:
+		return errors.New("give either a task's id, or --range BASE..TIP with or without --allow-foreign")
+	}
 	host, err := a.open()
 	if err != nil {
 		return err
@@ -67,12 +76,16 @@ func (a *app) drawAudit(res task.AuditResult) {
 			faults++
 		}
 		if i := slices.IndexFunc(step.Rerun, func(r task.CheckResult) bool { return !r.Passed() }); i >= 0 {
-			for line := range strings.Lines(text.Printable(text.Tail(step.Rerun[i].Stdout+step.Rerun[i].Stderr, 1000))) {
-				fmt.Fprintln(a.stdout, "    | "+strings.TrimSuffix(line, "\n"))
-			}
+			a.drawOutput(step.Rerun[i].Stdout + step.Rerun[i].Stderr)
 		}
 	}
 	a.printf("%s, %s.", text.Count(len(res.Steps), "finished step"), text.Count(faults, "fault"))
+}
+
+func (a *app) drawOutput(output string) {
+	for line := range strings.Lines(text.Printable(text.Tail(output, 1000))) {
+		fmt.Fprintln(a.stdout, "    | "+strings.TrimSuffix(line, "\n"))
+	}
 }
 
 type doctorCmd struct {

@@ -34,14 +34,18 @@ type commandLine struct {
 	Run     runCmd     `cmd:"" group:"tasks" help:"Run a task with agents, until it is done or needs you."`
 	Pause   pauseCmd   `cmd:"" group:"tasks" help:"Pause a task, and let other machines have it."`
 	Resume  resumeCmd  `cmd:"" group:"tasks" help:"Make a task the active one, on this machine, and end its pause."`
+	Sync    syncCmd    `cmd:"" group:"tasks" help:"Merge the latest of a task's base into its work tree."`
 	Metrics metricsCmd `cmd:"" group:"tasks" help:"Show how a task's checks have gone."`
-	Audit   auditCmd   `cmd:"" group:"tasks" help:"Check a task's history against its proofs."`
+	Audit   auditCmd   `cmd:"" group:"tasks" help:"Check a task's history, or a range of commits, against its proofs."`
+	GC      gcCmd      `cmd:"" group:"tasks" name:"gc" help:"Remove work trees, branches and refs that hold nothing unmerged."`
 	Doctor  doctorCmd  `cmd:"" group:"tasks" help:"Check the pool."`
 
 	Approve approveCmd `cmd:"" group:"decisions" help:"Decide a gate, a change to protected files, or an amendment."`
 	Choose  chooseCmd  `cmd:"" group:"decisions" help:"Pick one of a brainstorm's options."`
 	Note    noteCmd    `cmd:"" group:"decisions" help:"Tell a task's agents something that they must keep to."`
 	Waive   waiveCmd   `cmd:"" group:"decisions" help:"Close the current step whatever blocks it."`
+	Land    landCmd    `cmd:"" group:"decisions" help:"Put a completed task on its base, if its checks pass on the merge."`
+	Reopen  reopenCmd  `cmd:"" group:"decisions" help:"Have a step done again, or give a completed task a follow-up."`
 	Cancel  cancelCmd  `cmd:"" group:"decisions" help:"End a task unfinished."`
 
 	Migrate  migrateCmd  `cmd:"" group:"machines" help:"Copy a pool of files into PostgreSQL."`

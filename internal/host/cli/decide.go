@@ -112,6 +112,9 @@ func (a *app) printOutcome(res task.AdvanceResult) {
 	switch t := res.Task; t.Status {
 	case task.Completed:
 		a.printf("Task %s is completed, on branch %s.", t.ID, t.Branch)
+		if t.BaseBranch != "" {
+			a.printf("To put it on %s: %s", t.BaseBranch, a.commandLine("land", t.ID))
+		}
 	case task.Paused:
 		a.printf("Task %s is paused at step %s, and carries on from there when it is resumed.", t.ID, t.StepID)
 	default:

@@ -85,6 +85,9 @@ func (c statusCmd) Run(ctx context.Context, a *app) error {
 	t := res.Task
 	a.printf("%s: %s (%s)", t.ID, t.Name, t.Status)
 	a.printf("%s", strings.TrimSuffix(describeLocation(res.Result)+" on "+t.Branch, " on "))
+	if t.BaseBranch != "" {
+		a.drawBase(res)
+	}
 	if t.Pause != nil && t.Pause.Reason != "" {
 		a.printf("Paused because: %s", t.Pause.Reason)
 	}
@@ -115,7 +118,7 @@ func (c statusCmd) Run(ctx context.Context, a *app) error {
 	}
 	for _, need := range t.Needs() {
 		if need.Request == nil {
-			a.drawOptions(t)
+			a.drawNeed(t, need)
 			continue
 		}
 		a.drawRequest(*need.Request)
@@ -139,6 +142,21 @@ func (a *app) drawNotes(t task.Task) {
 		rows = append(rows, []string{n.ID, cmp.Or(n.By, "agent"), n.Text})
 	}
 	a.table("  ", rows)
+}
+
+func (a *app) drawNeed(t task.Task, need task.Need) {
+	if need.Kind == task.NeedChoice {
+		a.drawOptions(t)
+		return
+	}
+	a.printf("\nWaiting for you: %s", need.Message)
+	switch {
+	case need.Kind != task.NeedLand:
+	case t.Landing.PullRequest != "":
+		a.printf("  See if it is merged: %s", a.commandLine("land", t.ID, "--pr"))
+	default:
+		a.printf("  Land: %s", a.commandLine("land", t.ID))
+	}
 }
 
 func (a *app) drawOptions(t task.Task) {
@@ -277,7 +295,7 @@ func (a *app) drawDiffCommands(ctx context.Context, reader task.Reader, res task
 		return text.ShellLine("git", "-C", res.Dir, "diff", short(base)) + "  # leaves out new files"
 	}
 	a.printf("  This step: %s", since(diff.From))
-	if closed := res.Task.Closures; len(closed) > 0 {
-		a.printf("  All steps: %s", since(closed[0].Base))
+	if len(res.Task.Closures) > 0 {
+		a.printf("  All steps: %s", since(res.Task.Origin()))
 	}
 }

@@ -63,3 +63,15 @@ func Code(language, s string) string {
 
 // Commands returns shell commands as code.
 func Commands(commands []string) string { return Code("sh", strings.Join(commands, "\n")) }
+
+// Span returns one line as inline code.
+func Span(s string) string {
+	ticks := "`"
+	for strings.Contains(s, ticks) {
+		ticks += "`"
+	}
+	if ticks != "`" {
+		s = " " + s + " "
+	}
+	return ticks + s + ticks
+}

@@ -37,8 +37,14 @@ const (
 // compare runs op and floor in turns, so that both see the same machine, and
 // reports how many times longer op takes.
 func compare(b *testing.B, unit string, op, floor func() error) {
+	compareAfter(b, unit, func() error { return nil }, op, floor)
+}
+
+// compareAfter is compare with work before each turn that does not count.
+func compareAfter(b *testing.B, unit string, prepare, op, floor func() error) {
 	var took [2]time.Duration
 	for b.Loop() {
+		require.NoError(b, prepare())
 		for i, fn := range []func() error{op, floor} {
 			start := time.Now()
 			err := fn()

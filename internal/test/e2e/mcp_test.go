@@ -133,7 +133,7 @@ func TestMCPListing(t *testing.T) {
 	c := connectMCP(t, p, "mute")
 	assert.Contains(t, c.instructions, "sag_task_status")
 	listing := c.order("list").next()
-	require.Len(t, listing.Tools, 21)
+	require.Len(t, listing.Tools, 23)
 	var reads, destroys []string
 	for _, tool := range listing.Tools {
 		name := strings.TrimPrefix(tool.Name, "sag_task_")

@@ -26,6 +26,8 @@ func TestMain(m *testing.M) {
 		err = runWorker(os.Args[1])
 	case "writer":
 		err = runWriter(os.Args[1], os.Args[2], os.Args[3])
+	case "killed":
+		err = runUntilKilled(os.Args[1], os.Args[2], os.Args[3])
 	default:
 		testenv.Main(m)
 	}

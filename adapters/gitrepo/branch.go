@@ -1,0 +1,377 @@
+package gitrepo
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/longhaul/longhaul/internal/pure/ident"
+	"github.com/longhaul/longhaul/task"
+)
+
+const (
+	// branchesDir is in the pool, apart from the tasks' records, so that an agent can be let into it alone.
+	branchesDir    = ".worktrees"
+	subtasksSuffix = ".subtasks"
+)
+
+func (w *Workspace) branchDir(taskID string) string {
+	return filepath.Join(w.pool, branchesDir, taskID)
+}
+
+// Branch implements [task.Brancher]. The work tree lies at <pool>/.worktrees/<task>. It needs git 2.38 or later.
+func (w *Workspace) Branch(workdir, taskID, base string) task.BranchRepo {
+	return &branchRepo{repo: &repo{workspace: w, dir: w.branchDir(taskID)}, project: &repo{workspace: w, dir: workdir}, id: taskID, base: base}
+}
+
+// branchRepo is a [task.BranchRepo]: a linked worktree of the project.
+type branchRepo struct {
+	*repo
+	project  *repo
+	id, base string
+}
+
+// keptPrefix starts the refs that keep a task's checkpoints and merges from git's garbage collection.
+func (b *branchRepo) keptPrefix() string { return publishedPrefix + "tasks/" + b.id + "/" }
+
+func (b *branchRepo) main() (cli, error) {
+	if !ident.Task(b.id) {
+		return cli{}, task.Errorf(task.ErrInvalid, "%q is not a task id", b.id)
+	}
+	if b.workspace.git.path == "" {
+		return cli{}, needsGit("a task with a base")
+	}
+	c, err := b.project.cli()
+	return c, cmp.Or(err, b.workspace.git.checkMergeTree("a task with a base"))
+}
+
+func (b *branchRepo) worktree(branch string) (*worktree, error) {
+	main, err := b.main()
+	return &worktree{main: main, repo: b.repo, branch: branch, project: b.project.dir, lasting: true}, err
+}
+
+// open returns the work tree on whichever branch it is.
+func (b *branchRepo) open(ctx context.Context) (*worktree, *checkout, error) {
+	head, err := b.Head(ctx)
+	if err != nil {
+		return nil, nil, err
+	}
+	w, err := b.worktree(head.Branch)
+	if err != nil {
+		return nil, nil, err
+	}
+	c, err := w.open(ctx)
+	return w, c, err
+}
+
+// Exists is false for a work tree that is half made.
+func (b *branchRepo) Exists() bool { return exists(filepath.Join(gitDirOf(b.dir), notesName)) }
+
+func (b *branchRepo) Lock(ctx context.Context) (func(), error) {
+	unlock, err := b.repo.Lock(ctx)
+	if l, locateErr := b.project.locate(); err == nil && locateErr == nil && !b.Exists() {
+		l.clearAbandonedLocks(b.workspace.git.log)
+	}
+	return unlock, err
+}
+
+func (b *branchRepo) Checkout(ctx context.Context, branch, from string) (preparedFor string, warnings []string, err error) {
+	w, err := b.worktree(branch)
+	if err := cmp.Or(err, checkBranch(branch)); err != nil {
+		return "", nil, err
+	}
+	if c, err := w.open(ctx); err == nil {
+		if err := c.recoverSync(ctx, branch); err != nil {
+			return "", nil, err
+		}
+	}
+	c, warnings, err := w.ensure(ctx, from)
+	if err != nil {
+		return "", nil, err
+	}
+	return c.PreparedFor, warnings, c.forgetResolved(ctx)
+}
+
+// recoverSync takes back a merge or a restart that was cut off before it moved the branch.
+func (c *checkout) recoverSync(ctx context.Context, branch string) error {
+	return c.switcher(forSync).recover(ctx, func(fileSwitch, task.Head) error {
+		_, err := c.changingCheckout(branch).run(ctx, "reset", "--quiet") // which also ends the merge
+		return err
+	})
+}
+
+// forgetResolved lets a file that once had a conflict hold anything again.
+func (c *checkout) forgetResolved(ctx context.Context) error {
+	if len(c.Conflicts) == 0 {
+		return nil
+	}
+	merging, err := c.resolve(ctx, "MERGE_HEAD")
+	if err != nil || merging != "" {
+		return err
+	}
+	c.Conflicts, err = c.markersIn(ctx, "", c.Conflicts)
+	c.AsMerged = nil
+	if err != nil {
+		return err
+	}
+	return c.save()
+}
+
+func (b *branchRepo) MarkPrepared(ctx context.Context, key string) error {
+	_, c, err := b.open(ctx)
+	if err != nil {
+		return err
+	}
+	c.PreparedFor = key
+	return c.save()
+}
+
+func (b *branchRepo) Survey(ctx context.Context, start string) (s task.Survey, err error) {
+	_, c, err := b.open(ctx)
+	if err := cmp.Or(err, checkIDs(start)); err != nil {
+		return s, err
+	}
+	merging, err := c.resolve(ctx, "MERGE_HEAD")
+	s.Merging = merging != ""
+	if err == nil && s.Merging {
+		s.Unresolved, err = c.readConflicts(ctx)
+	}
+	if err != nil {
+		return s, err
+	}
+	marked, err := c.markersIn(ctx, "", c.Conflicts)
+	s.Unresolved = union(s.Unresolved, marked)
+	tip, tipErr := b.BaseTip(ctx, false)
+	if err := cmp.Or(err, tipErr); err != nil {
+		return s, err
+	}
+	s.Synced, err = c.git.run(ctx, "merge-base", tip, "HEAD", start, cmp.Or(merging, start))
+	if isExitOne(err) {
+		return s, task.Errorf(task.ErrInvalid, "the base %s no longer has any history in common with the task", b.base)
+	}
+	if err != nil || s.Synced == tip {
+		return s, err
+	}
+	count, err := c.git.run(ctx, "rev-list", "--count", s.Synced+".."+tip, "--")
+	s.Behind, _ = strconv.Atoi(count) // it is a number unless err is set
+	return s, err
+}
+
+// mergeTree returns the tree that merging two commits gives, with markers in the files that conflict.
+func (c cli) mergeTree(ctx context.Context, ours, theirs string) (tree string, conflicts []string, err error) {
+	var out strings.Builder
+	err = c.git.stream(ctx, &out, "merge-tree", "--write-tree", "--name-only", "--no-messages", "-z", ours, theirs)
+	fields := records(out.String())
+	if err != nil && !isExitOne(err) || len(fields) == 0 {
+		return "", nil, task.Errorf(task.ErrFailed, "%.12s and %.12s cannot be merged: %w", ours, theirs, err)
+	}
+	return fields[0], slices.Compact(fields[1:]), nil
+}
+
+func (b *branchRepo) Combine(ctx context.Context, ours, theirs string) (string, []string, error) {
+	_, c, err := b.open(ctx)
+	if err := cmp.Or(err, checkIDs(ours, theirs)); err != nil {
+		return "", nil, err
+	}
+	tree, conflicts, err := c.mergeTree(ctx, ours, theirs)
+	if err != nil {
+		return "", nil, err
+	}
+	commit, err := c.commitMerge(ctx, task.Commit{Parent: ours, Tree: tree, Message: "Merge " + b.base + "\n"}, theirs)
+	if err != nil {
+		return "", nil, err
+	}
+	c.Conflicts = union(c.Conflicts, conflicts) // a merge by hand has not been through our notes
+	return commit.ID, conflicts, cmp.Or(b.keep(ctx, c.cli, commit.ID), c.save())
+}
+
+func (b *branchRepo) keep(ctx context.Context, c cli, commit string) error {
+	_, err := c.changingRefs(b.keptPrefix()+commit).run(ctx, "update-ref", b.keptPrefix()+commit, commit)
+	return err
+}
+
+func (b *branchRepo) Checkpoint(ctx context.Context, message string, byProducts []task.File) ([]string, error) {
+	w, c, err := b.open(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if w.branch == "" {
+		return nil, task.Errorf(task.ErrConflict, "HEAD is detached in %s; finish or abort what git is doing there, and check out the task's branch", b.dir)
+	}
+	c.ByProducts = byProducts
+	return w.commit(ctx, c, message, false)
+}
+
+func (b *branchRepo) Merge(ctx context.Context, commit string, byProducts []task.File) (conflicts []string, err error) {
+	w, c, err := b.open(ctx)
+	if err := cmp.Or(err, checkIDs(commit)); err != nil {
+		return nil, err
+	}
+	// Knowing beforehand what git will write lets a merge that is cut off be taken back.
+	merged, _, err := c.mergeTree(ctx, "HEAD", commit)
+	if err != nil {
+		return nil, err
+	}
+	err = c.whileSwitching(ctx, w.branch, merged, byProducts, func(switcher, fileSwitch) (err error) {
+		conflicts, err = c.merge(ctx, w.branch, commit, "Merge "+b.base)
+		return err
+	})
+	return conflicts, err
+}
+
+// whileSwitching runs write, which takes the files from HEAD to the given tree, under a note for [checkout.recoverSync].
+func (c *checkout) whileSwitching(ctx context.Context, branch, to string, byProducts []task.File, write func(switcher, fileSwitch) error) error {
+	head, err := c.Head(ctx)
+	if err != nil {
+		return err
+	}
+	w, s := c.switcher(forSync), fileSwitch{Head: head.Commit, From: head.Commit, To: to}
+	changes, err := c.Diff(ctx, s.From, s.To)
+	if err != nil {
+		return err
+	}
+	s.Keep, err = c.clearCollisions(ctx, changes, byProducts)
+	if err != nil {
+		return err
+	}
+	if err := writeJSON(w.note, s); err != nil {
+		return err
+	}
+	if err := write(w, s); err != nil {
+		_ = c.recoverSync(context.WithoutCancel(ctx), branch) // if this fails too, the note stays for the next call
+		return err
+	}
+	return os.Remove(w.note)
+}
+
+func (b *branchRepo) Restart(ctx context.Context, branch, commit string, byProducts []task.File) error {
+	old, c, err := b.open(ctx)
+	if err := cmp.Or(err, checkIDs(commit), checkBranch(branch)); err != nil {
+		return err
+	}
+	err = c.whileSwitching(ctx, branch, commit, byProducts, func(w switcher, s fileSwitch) error {
+		err := c.withIndexOf(ctx, s.From, func(git program, _ string) error { return w.write(ctx, git, s) })
+		tip, tipErr := c.Tip(ctx, branch)
+		if err := cmp.Or(err, tipErr, b.keep(ctx, c.cli, s.From)); err != nil {
+			return err
+		}
+		if err := c.setBranch(ctx, branch, tip, commit); err != nil {
+			return err
+		}
+		if err := c.setHead(ctx, branch); err != nil {
+			return err
+		}
+		return c.resetIndex(ctx)
+	})
+	if err != nil || old.branch == branch || !strings.HasPrefix(old.branch, "longhaul/"+b.id) {
+		return err
+	}
+	return c.deleteBranch(ctx, old.branch)
+}
+
+// Prepare keeps the checkpoints that the commit is about to take the place of.
+func (b *branchRepo) Prepare(ctx context.Context, d task.Draft) (task.Commit, error) {
+	c, err := b.cli()
+	if err := cmp.Or(err, checkIDs(d.Parent, d.Tree, cmp.Or(d.Merged, d.Parent), cmp.Or(d.Since, d.Parent))); err != nil {
+		return task.Commit{}, err
+	}
+	head, err := c.Head(ctx)
+	if err := cmp.Or(err, c.checkCommittable(ctx, d.Tree, false)); err != nil {
+		return task.Commit{}, err
+	}
+	if head.Commit != d.Parent {
+		if err := b.keep(ctx, c, head.Commit); err != nil {
+			return task.Commit{}, err
+		}
+	}
+	commit := task.Commit{Parent: d.Parent, Tree: d.Tree, Message: d.Message}
+	hooks, err := c.hooks(ctx)
+	if err == nil && !d.SkipHooks && hooks.judgeCommits() {
+		err = c.whileAt(ctx, head, cmp.Or(d.Since, d.Parent), func() (err error) {
+			commit.Message, err = c.runCommitHooks(ctx, hooks, commit)
+			return err
+		})
+	}
+	if err != nil {
+		return task.Commit{}, err
+	}
+	return c.commitWith(ctx, hooks.settings, commit, d.Merged)
+}
+
+// whileAt runs fn with the branch moved to commit, and no file changed. A crash
+// leaves it there, with the work of its checkpoints uncommitted.
+func (c cli) whileAt(ctx context.Context, head task.Head, commit string, fn func() error) error {
+	if head.Commit == commit {
+		return fn()
+	}
+	if err := c.setBranch(ctx, head.Branch, head.Commit, commit); err != nil {
+		return err
+	}
+	err := fn()
+	return cmp.Or(err, c.setBranch(context.WithoutCancel(ctx), head.Branch, commit, head.Commit))
+}
+
+func (b *branchRepo) Remove(ctx context.Context, branch string, dryRun bool) (removed []string, err error) {
+	w, err := b.worktree(branch)
+	if err := cmp.Or(err, checkBranch(branch)); err != nil {
+		return nil, err
+	}
+	refs, err := w.main.git.run(ctx, "for-each-ref", "--format=%(refname)", b.keptPrefix(), headsPrefix+branch)
+	if err != nil {
+		return nil, err
+	}
+	if exists(b.dir) {
+		removed = append(removed, b.dir)
+	}
+	removed = append(removed, strings.Fields(refs)...)
+	if err := b.checkRemovable(ctx, w); err != nil || dryRun {
+		return removed, err
+	}
+	// From here on, files that are missing were removed by us, and are no work to keep.
+	if err := os.Remove(filepath.Join(gitDirOf(b.dir), notesName)); err != nil && !errors.Is(err, os.ErrNotExist) {
+		return nil, err
+	}
+	if err := w.remove(ctx); err != nil {
+		return nil, err
+	}
+	_ = os.Remove(b.dir + subtasksSuffix) // it stays if a subtask's worktree is left in it
+	var commands strings.Builder
+	for ref := range strings.FieldsSeq(refs) {
+		commands.WriteString("delete " + ref + "\n")
+	}
+	_, err = w.main.changingRefs(headsPrefix+branch, b.keptPrefix(), "packed-refs").withStdin(commands.String()).run(ctx, "update-ref", "--stdin")
+	return removed, err
+}
+
+// checkRemovable refuses to pull the branch from under a person, or to delete work that only a submodule here has.
+func (b *branchRepo) checkRemovable(ctx context.Context, w *worktree) error {
+	trees, err := w.main.listWorktrees(ctx)
+	for _, tree := range trees {
+		if tree.branch == w.branch && !sameDir(tree.dir, b.dir) {
+			return task.Errorf(task.ErrConflict, "branch %s is checked out in %s", w.branch, tree.dir)
+		}
+	}
+	c, openErr := w.open(ctx)
+	if err != nil || openErr != nil { // one that cannot be opened has no submodules to ask
+		return err
+	}
+	nested, err := c.nestedIn(ctx, "HEAD")
+	for path := range nested {
+		git := c.git.in(filepath.Join(c.dir, path))
+		edits, editsErr := git.run(ctx, "status", "--porcelain")
+		unpushed, unpushedErr := git.run(ctx, "rev-list", "--max-count=1", "HEAD", "--not", "--remotes", "--")
+		_, notInProject := c.git.in(filepath.Join(b.project.dir, path)).run(ctx, "cat-file", "-e", cmp.Or(unpushed, "HEAD"))
+		if err := cmp.Or(editsErr, unpushedErr); err != nil {
+			return err
+		}
+		if edits != "" || unpushed != "" && notInProject != nil {
+			return task.Errorf(task.ErrConflict, "the submodule %s has work that is nowhere else; push or undo it first", git.dir)
+		}
+	}
+	return err
+}

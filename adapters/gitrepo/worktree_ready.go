@@ -1,0 +1,164 @@
+package gitrepo
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/longhaul/longhaul/internal/pure/text"
+)
+
+// includeFile lists, as .gitignore would, the ignored files that a new work tree needs.
+const includeFile = ".worktreeinclude"
+
+// copyIncluded copies those files from a project's checkout. It leaves out any that git would commit here.
+func (c *checkout) copyIncluded(ctx context.Context, project string) error {
+	patterns, err := os.ReadFile(filepath.Join(project, includeFile))
+	if errors.Is(err, fs.ErrNotExist) {
+		patterns, err = os.ReadFile(filepath.Join(c.dir, includeFile))
+	}
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	}
+	decoded := filepath.Join(c.gitDir, "longhaul-include")
+	defer os.Remove(decoded)
+	if err := cmp.Or(err, os.WriteFile(decoded, text.Decode(patterns), 0o600)); err != nil {
+		return fmt.Errorf("%s cannot be read: %w", includeFile, err)
+	}
+	listed, err := c.git.in(project).run(ctx, "ls-files", "-z", "--others", "--ignored", "--exclude-from="+decoded)
+	if err != nil || listed == "" {
+		return err
+	}
+	var candidates strings.Builder
+	for _, name := range records(listed) {
+		if !strings.HasSuffix(name, "/") && c.notADirectoryAbove(name) == "" && !exists(filepath.Join(c.dir, name)) {
+			candidates.WriteString("./" + name + "\x00") // so that no name is taken for a pathspec's magic
+		}
+	}
+	ignored, err := c.git.withStdin(candidates.String()).run(ctx, "check-ignore", "-z", "--stdin")
+	if err != nil && !isExitOne(err) {
+		return err
+	}
+	for _, name := range records(ignored) {
+		if err := copyFile(filepath.Join(project, name), filepath.Join(c.dir, name)); err != nil {
+			return fmt.Errorf("%s lists a file that cannot be copied: %w", includeFile, err)
+		}
+	}
+	return nil
+}
+
+// copyFile copies a link as a link, and a file with its permissions. It replaces nothing.
+func copyFile(from, to string) error {
+	info, err := os.Lstat(from)
+	if err := cmp.Or(err, os.MkdirAll(filepath.Dir(to), 0o755)); err != nil {
+		return err
+	}
+	if target, err := os.Readlink(from); err == nil {
+		return os.Symlink(target, to)
+	}
+	source, err := os.Open(from)
+	if err != nil {
+		return err
+	}
+	defer source.Close()
+	copied, err := os.OpenFile(to, os.O_WRONLY|os.O_CREATE|os.O_EXCL, info.Mode().Perm())
+	if err != nil {
+		return err
+	}
+	_, err = io.Copy(copied, source)
+	return cmp.Or(err, copied.Close())
+}
+
+// fillSubmodules takes each submodule to the commit that the index names, unless
+// someone has moved it themselves. It tries once for each commit, and warns if that fails.
+func (c *checkout) fillSubmodules(ctx context.Context, project string) (warnings []string, err error) {
+	wanted, err := c.submodules(ctx)
+	changed := false
+	for _, sub := range wanted {
+		was := c.Submodules[sub.path]
+		if was == sub.commit {
+			continue
+		}
+		if at := c.submoduleHead(ctx, sub.path); at == "" || at == was {
+			if err := c.fillSubmodule(ctx, sub, project); err != nil {
+				warnings = append(warnings, fmt.Sprintf("the submodule %s could not be filled (%v); run git submodule update --init there", filepath.Join(c.dir, sub.path), err))
+			}
+		}
+		if c.Submodules == nil {
+			c.Submodules = map[string]string{}
+		}
+		c.Submodules[sub.path], changed = sub.commit, true
+	}
+	if err := cmp.Or(err, ctx.Err()); err != nil || !changed {
+		return warnings, err
+	}
+	return warnings, c.save()
+}
+
+type submodule struct{ path, commit string }
+
+func (c cli) submodules(ctx context.Context) (found []submodule, err error) {
+	if !exists(filepath.Join(c.dir, ".gitmodules")) {
+		return nil, nil
+	}
+	index, err := listIndex(ctx, c.git)
+	for _, entry := range index {
+		if commit, ok := strings.CutPrefix(entry.ID, submoduleMode+":"); ok && !entry.unmerged && !entry.skipped {
+			found = append(found, submodule{entry.Path, commit})
+		}
+	}
+	return found, err
+}
+
+// submoduleHead returns "" for one that is not checked out.
+func (c cli) submoduleHead(ctx context.Context, path string) string {
+	if !exists(filepath.Join(c.dir, path, ".git")) {
+		return ""
+	}
+	at, _ := c.git.in(filepath.Join(c.dir, path)).run(ctx, "rev-parse", "HEAD")
+	return at
+}
+
+// fillSubmodule prefers the project's own copy, which needs no network and no password.
+func (c cli) fillSubmodule(ctx context.Context, sub submodule, project string) error {
+	source, dir := filepath.Join(project, sub.path), filepath.Join(c.dir, sub.path)
+	if exists(filepath.Join(source, ".git")) && c.cloneSubmodule(ctx, source, dir, sub.commit) == nil {
+		inner := cli{layout: layout{dir: dir}, git: c.git.in(dir)}
+		nested, err := inner.submodules(ctx)
+		for _, sub := range nested {
+			err = errors.Join(err, inner.fillSubmodule(ctx, sub, source))
+		}
+		return err
+	}
+	// Unlike --init, this setting leaves the configuration that the user's checkout shares as it is.
+	git := withoutHooks(c.git).withConfig("submodule.active=.").withEnv("GIT_LITERAL_PATHSPECS=1")
+	if out, err := git.supervise(ctx, transferTimeout, "submodule", "update", "--quiet", "--checkout", "--recursive", "--", sub.path); err != nil {
+		return errors.New(text.Brief(text.Redact(cmp.Or(out, err.Error())), 300))
+	}
+	return nil
+}
+
+func (c cli) cloneSubmodule(ctx context.Context, source, dir, commit string) error {
+	if err := os.MkdirAll(dir, 0o755); err != nil {
+		return err
+	}
+	git := withoutHooks(c.git.in(dir))
+	if !exists(filepath.Join(dir, ".git")) {
+		if _, err := git.run(ctx, "clone", "--quiet", "--no-checkout", "--", source, "."); err != nil {
+			return err
+		}
+		if origin, _ := c.git.in(source).run(ctx, "config", "remote.origin.url"); origin != "" {
+			_, _ = git.run(ctx, "remote", "set-url", "--", "origin", origin) // otherwise it fetches through the project
+		}
+	} else {
+		_, _ = git.run(ctx, "fetch", "--quiet", "--no-tags", "--", source, commit) // the checkout fails if that was needed
+	}
+	_, err := git.run(ctx, "checkout", "--quiet", "--no-overwrite-ignore", "--detach", commit, "--")
+	return err
+}

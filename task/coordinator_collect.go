@@ -1,0 +1,85 @@
+package task
+
+import (
+	"cmp"
+	"context"
+
+	"github.com/longhaul/longhaul/internal/pure/text"
+)
+
+// Collect removes the work tree, the branch and the refs of a branch task that has
+// landed or was cancelled, and names them. With dryRun it only names them. If they
+// hold work that the base lacks, the error matches [ErrConflict]. For any other task
+// it does nothing. The worktrees of its subtasks must be retired first.
+func (co Coordinator) Collect(ctx context.Context, taskID string, dryRun bool) (removed []string, err error) {
+	res, err := co.tasks.Get(ctx, taskID)
+	if err != nil || !res.Task.isBranchTask() || !res.Task.Status.Finished() || !res.isHere() {
+		return nil, err
+	}
+	_, err = co.tasks.withBaseLock(ctx, taskID, func(Task) error { return nil }, func(b branchCall) error {
+		removed, err = b.collect(ctx, dryRun)
+		return err
+	})
+	return removed, err
+}
+
+func (b branchCall) collect(ctx context.Context, dryRun bool) ([]string, error) {
+	present, err := b.branch.Remove(ctx, b.task.Branch, true)
+	if err != nil || len(present) == 0 {
+		return nil, err
+	}
+	next, err := b.findLanding(ctx)
+	if err == nil && dryRun {
+		b.task, _, err = next(b.task, b.now())
+	} else if err == nil {
+		err = b.update(ctx, next)
+	}
+	if err != nil || !b.task.Status.Finished() || b.task.awaitsLanding() {
+		return nil, err
+	}
+	tip, err := b.branch.BaseTip(ctx, false)
+	if err != nil {
+		return nil, err
+	}
+	if err := b.checkNothingUnmerged(ctx, tip); err != nil || dryRun {
+		return without(present, func(string) bool { return err != nil }), err
+	}
+	return b.branch.Remove(ctx, b.task.Branch, false)
+}
+
+// checkNothingUnmerged refuses a finished task whose work tree or branch holds anything that has not landed.
+func (b branchCall) checkNothingUnmerged(ctx context.Context, baseTip string) error {
+	t, history := b.task, b.history()
+	head, err := history.Tip(ctx, t.Branch)
+	if b.repo.Exists() {
+		var seen observation
+		seen, err = preview(ctx, b.repo, Task{meta: metadata{ByProducts: t.meta.ByProducts}})
+		if len(seen.changes) > 0 {
+			return Errorf(ErrConflict, "%s has uncommitted changes (%s); move or undo them first", b.repo.Dir(), text.List(paths(seen.changes), 5))
+		}
+		// Another branch may be checked out, and both must have nothing to lose.
+		err = cmp.Or(err, b.checkMerged(ctx, baseTip, seen.head.Commit))
+	}
+	return cmp.Or(err, b.checkMerged(ctx, baseTip, head))
+}
+
+func (b branchCall) checkMerged(ctx context.Context, baseTip, commit string) error {
+	if commit == "" {
+		return nil
+	}
+	if contained, err := b.history().Contains(ctx, baseTip, commit); err != nil || contained {
+		return err
+	}
+	// Checkpoints and squashed commits are not in the base, but their content is.
+	sync := b.task.meta.Sync
+	delivered := []string{sync.Synced}
+	if b.task.Landing.Done() {
+		delivered = append(delivered, sync.Start, sync.Reference)
+	}
+	for _, other := range delivered {
+		if changes, err := b.history().Diff(ctx, other, commit); err == nil && len(changes) == 0 {
+			return nil
+		}
+	}
+	return Errorf(ErrConflict, "branch %s has work that is not on %s; merge it, or delete the branch and %s by hand", b.task.Branch, b.task.BaseBranch, b.repo.Dir())
+}

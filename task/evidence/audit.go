@@ -1,0 +1,321 @@
+package evidence
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/longhaul/longhaul/internal/pure/text"
+)
+
+// Options holds the optional settings of an [Audit].
+type Options struct {
+	// Rerun runs each record's setup and commands again, on a clean copy of its
+	// commit. Whoever wrote the commits chose those commands.
+	Rerun bool
+	// AllowForeign makes it no fault that a commit has no record.
+	AllowForeign bool
+	// Progress, if set, is called before the checks of a commit run again.
+	Progress func(Finding)
+}
+
+// A Class says how a commit stands to the records.
+type Class string
+
+// The classes.
+const (
+	Proven  Class = "proven"  // its record is for its very tree, or it is a checkpoint within such a step
+	Moved   Class = "moved"   // it has a record for another tree, as after a rebase or a squash
+	Foreign Class = "foreign" // no record covers it
+)
+
+// A Finding is what an audit makes of one commit.
+type Finding struct {
+	Commit  string
+	Subject string
+	Class   Class
+	// Record is nil for a foreign commit and for a checkpoint.
+	Record *Record
+	// MergedBy is the commit that brought this one, if it is not among the range's first parents.
+	MergedBy string
+	// PassedAgain is set if its checks were run again, and passed.
+	PassedAgain bool
+	Faults      []string
+	// Notes tell of what is no fault, such as a step that was waived.
+	Notes []string
+	// Output is the end of what a command printed that failed when it was run again.
+	Output string
+}
+
+func (f *Finding) faultf(format string, args ...any) {
+	f.Faults = append(f.Faults, fmt.Sprintf(format, args...))
+}
+
+func (f *Finding) notef(format string, args ...any) {
+	f.Notes = append(f.Notes, fmt.Sprintf(format, args...))
+}
+
+// A Report is the outcome of an [Audit].
+type Report struct {
+	// Base and Tip are the commits that the range was resolved to.
+	Base, Tip string
+	// Findings has one for each commit, oldest first. A task's steps come before its landing.
+	Findings []Finding
+}
+
+// Sound reports whether the audit ran to its end and found no fault.
+func (r Report) Sound() bool {
+	return r.Tip != "" && !slices.ContainsFunc(r.Findings, func(f Finding) bool { return len(f.Faults) > 0 })
+}
+
+// Audit judges the commits that tip has and base lacks, along first parents and
+// through each task that was merged. A fault is a result, not an error. opts may be nil.
+//
+// The policy is the one in base. A commit changes it for the later ones only if
+// a person approved that change.
+func Audit(ctx context.Context, history History, base, tip string, opts *Options) (Report, error) {
+	if history == nil {
+		return Report{}, errors.New("an audit needs a history; get one from gitrepo.OpenHistory")
+	}
+	a := &auditor{History: history, opts: *cmp.Or(opts, &Options{})}
+	base, baseErr := a.Resolve(ctx, base)
+	tip, tipErr := a.Resolve(ctx, tip)
+	if err := cmp.Or(baseErr, tipErr); err != nil {
+		return Report{}, err
+	}
+	var err error
+	a.policy, err = a.Policy(ctx, base)
+	if err != nil {
+		return Report{}, err
+	}
+	if _, err := a.judgeLine(ctx, base, tip, ""); err != nil {
+		return Report{}, err
+	}
+	a.markEndings()
+	report := Report{Base: base, Tip: tip}
+	for _, e := range a.entries {
+		if err := a.conclude(ctx, e); err != nil {
+			return Report{}, err
+		}
+		report.Findings = append(report.Findings, e.Finding)
+	}
+	return report, nil
+}
+
+type auditor struct {
+	History
+	opts Options
+	// policy is the one in force at the commit that is being judged.
+	policy *Policy
+	// entries holds those that have been judged, in the order of the report.
+	entries []*entry
+}
+
+// An entry is a commit under audit.
+type entry struct {
+	Finding
+	commit Commit
+	// records has more than one if the commit is a squash.
+	records []Record
+	// from is the commit that its step began from.
+	from string
+	// policy is the one that was in force before it.
+	policy *Policy
+	// unapproved names the files of that policy which it changed, and no person has allowed since.
+	unapproved []string
+	// ends is set if the range has no later commit of its task.
+	ends bool
+}
+
+func newEntry(c Commit, mergedBy string) *entry {
+	subject, _, _ := strings.Cut(c.Message, "\n")
+	e := &entry{Finding: Finding{Commit: c.ID, Subject: text.Line(subject), Class: Foreign, MergedBy: mergedBy}, commit: c, records: Parse(c.Message)}
+	if len(c.Parents) > 0 {
+		e.from = c.Parents[0]
+	}
+	// Of the records in a squash, the one that ends the task says most about the result.
+	for i, r := range e.records {
+		if e.Record == nil || e.Record.Kind == Step || r.Kind != Step && r.Visit > e.Record.Visit {
+			e.adopt(&e.records[i])
+		}
+	}
+	return e
+}
+
+func (e *entry) adopt(r *Record) {
+	e.Record, e.Class = r, Moved
+	if r.Fingerprint == e.commit.Tree {
+		e.Class = Proven
+	}
+}
+
+// judgeLine judges the first parents of tip that upstream lacks, and returns their entries.
+func (a *auditor) judgeLine(ctx context.Context, upstream, tip, mergedBy string) ([]*entry, error) {
+	commits, err := a.Commits(ctx, upstream, tip)
+	if err != nil {
+		return nil, err
+	}
+	line := make([]*entry, len(commits))
+	for i, c := range commits {
+		line[i] = newEntry(c, mergedBy)
+		if err := a.coverCheckpoints(ctx, line[:i], line[i]); err != nil {
+			return nil, err
+		}
+	}
+	for _, e := range line {
+		if err := a.judge(ctx, e, upstream); err != nil {
+			return nil, fmt.Errorf("commit %.12s: %w", e.Commit, err)
+		}
+		a.entries = append(a.entries, e)
+	}
+	return line, nil
+}
+
+// coverCheckpoints counts the commits since a proven step began as part of it.
+func (a *auditor) coverCheckpoints(ctx context.Context, before []*entry, e *entry) (err error) {
+	start := len(before)
+	for e.Class == Proven && start > 0 && before[start-1].Record == nil && before[start-1].Commit != e.Record.Base {
+		start--
+	}
+	if start == len(before) {
+		return nil
+	}
+	var covered bool
+	switch from := before[start].from; {
+	case e.Record.Partial: // it names no base, so only an earlier step of its task shows where it began
+		covered = start > 0 && before[start-1].Record.Task == e.Record.Task
+	case e.Record.Base == "" || from == "":
+	case start == 0 && from != e.Record.Base: // the range may begin within the step
+		covered, err = a.Contains(ctx, from, e.Record.Base)
+	default:
+		covered = from == e.Record.Base
+	}
+	if covered {
+		e.from = before[start].from
+		for _, checkpoint := range before[start:] {
+			checkpoint.Class = Proven
+			checkpoint.notef("a checkpoint within %.7s", e.Commit)
+		}
+	}
+	return err
+}
+
+func (a *auditor) judge(ctx context.Context, e *entry, upstream string) error {
+	e.policy = a.policy
+	isMerge := len(e.commit.Parents) == 2
+	switch {
+	case e.Class == Proven && e.Record == nil: // its step answers for a checkpoint
+		return nil
+	case isMerge && (e.Record == nil || e.Record.Kind == Landing):
+		return a.judgeMerge(ctx, e)
+	case e.Record == nil || e.from == "":
+		return a.noteForeignPolicy(ctx, e)
+	}
+	return a.judgeStep(ctx, e, upstream)
+}
+
+// judgeMerge is for a landing, or for the merge that a forge makes of a pull request.
+func (a *auditor) judgeMerge(ctx context.Context, e *entry) error {
+	base, tip := e.commit.Parents[0], e.commit.Parents[1]
+	if e.Record == nil {
+		brought, err := a.Commits(ctx, base, tip)
+		if err != nil {
+			return err
+		}
+		if len(brought) == 0 || len(Parse(brought[len(brought)-1].Message)) == 0 {
+			return a.noteForeignPolicy(ctx, e)
+		}
+	}
+	steps, err := a.judgeLine(ctx, base, tip, e.Commit)
+	if err != nil {
+		return err
+	}
+	if e.Record == nil {
+		e.adopt(steps[len(steps)-1].Record)
+	}
+	clean, conflicts, err := a.Merge(ctx, tip, base)
+	if err != nil {
+		return err
+	}
+	extra, err := a.changedOrConflicting(ctx, clean, e.commit.Tree, conflicts)
+	if len(extra) > 0 && e.Record.Kind == Landing {
+		e.faultf("it is not the clean merge of its task: %s differs", text.List(paths(extra), 5))
+	}
+	if err != nil {
+		return err
+	}
+	e.unapproved = covered(extra, e.policy.protected())
+	// What a task changed and then put back has not reached the base.
+	delivered, err := a.Changed(ctx, base, e.commit.Tree)
+	for _, step := range steps {
+		step.unapproved = slices.DeleteFunc(step.unapproved, func(name string) bool { return !slices.Contains(paths(delivered), name) })
+	}
+	return err
+}
+
+// markEndings finds the commits whose content a task delivers.
+func (a *auditor) markEndings() {
+	later := map[string]bool{}
+	for _, e := range slices.Backward(a.entries) {
+		if e.Record != nil {
+			e.ends, later[e.Record.Task] = !later[e.Record.Task] || e.Record.Kind == Landing, true
+		}
+	}
+}
+
+// conclude gives the verdicts that depend on later commits, and runs checks again.
+func (a *auditor) conclude(ctx context.Context, e *entry) error {
+	if len(e.unapproved) > 0 {
+		e.faultf("it changes %s, which the policy protects, and no approval of that is on record", text.List(e.unapproved, 5))
+	}
+	if e.Class == Foreign && !a.opts.AllowForeign {
+		e.faultf("no record covers it")
+	}
+	if e.Record == nil {
+		return nil
+	}
+	if slices.ContainsFunc(e.records, func(r Record) bool { return r.Altered }) {
+		e.faultf("its trailers were edited after they were written")
+	}
+	e.describe()
+	if err := a.checkNotCopied(ctx, e); err != nil {
+		return err
+	}
+	return a.checkProof(ctx, e)
+}
+
+func (e *entry) describe() {
+	r := e.Record
+	if r.Partial {
+		e.notef("its record is of the first release, which left out the commands, the globs and approvals of protected files; it is checked as far as its trailers allow")
+	}
+	switch r.Outcome {
+	case outcomeProven:
+	case outcomeWaived:
+		e.notef("waived by %s: %s", r.By, text.Brief(r.Waiver, 200))
+	default:
+		e.notef("unchecked: no command had to pass")
+	}
+	if r.Doubts != "" {
+		e.notef("%s", text.Brief(r.Doubts, 500))
+	}
+}
+
+// checkNotCopied tells a copy from a rebase, which leaves no original in the history.
+func (a *auditor) checkNotCopied(ctx context.Context, e *entry) error {
+	if e.Class != Moved || len(e.records) == 0 || len(e.commit.Parents) == 0 {
+		return nil
+	}
+	earlier, err := a.Search(ctx, e.Commit, prefix+"Fingerprint: "+e.Record.Fingerprint)
+	for _, c := range earlier {
+		same := func(r Record) bool { return slices.Equal(r.Trailers(), e.Record.Trailers()) }
+		if c.ID != e.Commit && slices.ContainsFunc(Parse(c.Message), same) {
+			e.faultf("its record is a copy of the one in %.7s", c.ID)
+			break
+		}
+	}
+	return err
+}

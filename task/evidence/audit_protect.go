@@ -1,0 +1,108 @@
+package evidence
+
+import (
+	"context"
+	"slices"
+
+	"github.com/longhaul/longhaul/internal/pure/text"
+	"github.com/longhaul/longhaul/task/internal/protect"
+)
+
+func (p *Policy) protected() protect.Set {
+	if p == nil {
+		return protect.Set{}
+	}
+	return protect.New(p.Protect, true)
+}
+
+func covered(files []File, set protect.Set) []string {
+	return slices.DeleteFunc(paths(files), func(name string) bool { return !set.Covers(name) })
+}
+
+// judgeStep holds what a step changed to its own globs and to the policy's.
+func (a *auditor) judgeStep(ctx context.Context, e *entry, upstream string) error {
+	changes, err := a.changesOf(ctx, e, upstream)
+	if err != nil {
+		return err
+	}
+	unapproved := slices.DeleteFunc(slices.Clone(changes), e.allows)
+	var own []string
+	if len(e.records) == 1 { // in a squash, one step may have written what the next protected
+		own = covered(unapproved, protect.New(e.Record.Protect, false))
+	}
+	if len(own) > 0 {
+		e.faultf("it changes %s, which its step protects, and no approval of that is on record", text.List(own, 5))
+	}
+	e.unapproved = slices.DeleteFunc(covered(unapproved, e.policy.protected()), func(name string) bool { return slices.Contains(own, name) })
+	a.excuseEarlier(e, paths(unapproved))
+
+	changesPolicy := func(f File) bool { return f.Path == protect.PolicyFile }
+	if slices.ContainsFunc(changes, changesPolicy) && !slices.ContainsFunc(unapproved, changesPolicy) {
+		e.notef("it changes the policy with a person's approval, so the later commits are held to the new one")
+		a.policy, err = a.Policy(ctx, e.Commit)
+	}
+	return err
+}
+
+// changesOf leaves out what git's own merge brought from upstream. No other merge is exempt.
+func (a *auditor) changesOf(ctx context.Context, e *entry, upstream string) ([]File, error) {
+	from, conflicts := e.from, []string(nil)
+	if parents := e.commit.Parents; len(parents) == 2 {
+		synced, err := a.Contains(ctx, upstream, parents[1])
+		if synced {
+			from, conflicts, err = a.Merge(ctx, parents[0], parents[1])
+		} else {
+			e.notef("it merges %.7s, which is not in the base, so all that this brings counts as the step's", parents[1])
+		}
+		if err != nil {
+			return nil, err
+		}
+	}
+	return a.changedOrConflicting(ctx, from, e.commit.Tree, conflicts)
+}
+
+// keptAsMerged is the ID of a file that conflicted, and was left as git wrote it.
+const keptAsMerged = "as merged"
+
+func (a *auditor) changedOrConflicting(ctx context.Context, from, to string, conflicts []string) ([]File, error) {
+	changes, err := a.Changed(ctx, from, to)
+	for _, name := range conflicts {
+		if !slices.ContainsFunc(changes, func(f File) bool { return f.Path == name }) {
+			changes = append(changes, File{name, keptAsMerged})
+		}
+	}
+	return changes, err
+}
+
+// allows reports whether a person let a file be as it is, or waived the whole step.
+func (e *entry) allows(file File) bool {
+	return slices.ContainsFunc(e.records, func(r Record) bool {
+		return r.Outcome == outcomeWaived || slices.ContainsFunc(r.Allowed, func(allowed File) bool {
+			return allowed.Path == file.Path && (allowed.ID == file.ID || file.ID == keptAsMerged)
+		})
+	})
+}
+
+// excuseEarlier applies an approval to the earlier steps of its task. They may have
+// changed a file before a sync brought the policy that protects it.
+func (a *auditor) excuseEarlier(e *entry, stillUnapproved []string) {
+	for _, earlier := range a.entries {
+		if earlier.Record != nil && earlier.Record.Task == e.Record.Task {
+			earlier.unapproved = slices.DeleteFunc(earlier.unapproved, func(name string) bool {
+				return e.allows(File{name, keptAsMerged}) && !slices.Contains(stillUnapproved, name)
+			})
+		}
+	}
+}
+
+// noteForeignPolicy says why a change of policy that no task made has no effect on the audit.
+func (a *auditor) noteForeignPolicy(ctx context.Context, e *entry) error {
+	if e.from == "" {
+		return nil
+	}
+	changes, err := a.Changed(ctx, e.from, e.commit.Tree)
+	if slices.Contains(paths(changes), protect.PolicyFile) {
+		e.notef("it changes the policy with no approval on record, so the later commits are still held to the old one; to accept it, start the range after it")
+	}
+	return err
+}

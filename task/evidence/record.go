@@ -1,0 +1,94 @@
+// Package evidence writes, reads and checks the record that a commit carries of
+// how it was proven. It needs no store: a clone is enough.
+//
+// The commit that closes a step, or lands a task, ends in the trailers of a
+// [Record]. [Parse] reads them, and [Audit] judges a range of commits by them.
+//
+// A record is not signed. An audit finds accidents, and work that went round the
+// rules. Only [Options.Rerun] shows that the checks really pass.
+package evidence
+
+import "time"
+
+// A Record is what a commit says about how it was proven.
+type Record struct {
+	Task string
+	// Step is "<phase>/<step>". A landing has that of the task's last step.
+	Step string
+	// Visit counts the times that the task had been reopened.
+	Visit int
+	Kind  Kind
+	// Fingerprint is the tree that the record is about.
+	Fingerprint string
+	// Base is the commit that the step began from, if checkpoints lie between that and this one.
+	Base string
+
+	// Outcome is proven, unchecked or waived. ShortDigest names the commands of a proven step.
+	Outcome     string
+	ShortDigest string
+	// Checks is what the step was held to, and Protect the globs of its protected files.
+	Checks  []Check
+	Protect []string
+	// FailedRuns counts the runs of the checks that failed on this same content.
+	FailedRuns int
+	// Doubts says why a pass may mean less than it seems.
+	Doubts string
+
+	// By is who approved the step's gate, or waived the step with the reason in Waiver.
+	By     string
+	Waiver string
+	// Decisions holds all that people decided during the step, oldest first.
+	Decisions []Decision
+	// Allowed holds the protected files that they let change, in the state that they saw.
+	Allowed []File
+
+	// Partial is set by [Parse] for a record of the first release, which has only
+	// Task, Step, Fingerprint, Outcome, ShortDigest, By and Waiver.
+	Partial bool
+	// Altered is set by Parse if the trailers no longer match their digest.
+	Altered bool
+}
+
+// The values of [Record.Outcome].
+const (
+	outcomeProven = "proven"
+	outcomeWaived = "waived"
+)
+
+// A Kind says what a commit ends.
+type Kind string
+
+// The kinds of record.
+const (
+	Step     Kind = ""          // a step that others follow
+	LastStep Kind = "last step" // the step that completed the task
+	Landing  Kind = "landing"   // the merge of the task into its base
+)
+
+// A Check is commands that run in one directory.
+type Check struct {
+	// Dir is relative to the root of the work tree, and empty for that root.
+	Dir string
+	// Setup prepares a fresh copy for Commands.
+	Setup    []string
+	Commands []string
+	// Timeout limits each command. Zero means ten minutes.
+	Timeout time.Duration
+	// Advisory is set if the commands need not pass.
+	Advisory bool
+}
+
+// A Decision is a person's answer to a gate, a change of protected files or an amendment.
+type Decision struct {
+	// Request is the gate's id, protect:<n> or amend:<n>.
+	Request string
+	Verdict string
+	By      string
+}
+
+// A File is a path in one particular state.
+type File struct {
+	Path string
+	// ID changes with the file's content and mode. It is empty if the file is gone.
+	ID string
+}

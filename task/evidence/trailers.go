@@ -1,0 +1,212 @@
+package evidence
+
+import (
+	"cmp"
+	"crypto/sha256"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/longhaul/longhaul/internal/pure/text"
+)
+
+const (
+	prefix = "Longhaul-"
+	// gone stands for the ID of a file that was deleted.
+	gone = "deleted"
+	// maxValue keeps a line within the 100 columns that commit hooks commonly allow.
+	maxValue = 76
+)
+
+// Trailers returns the record as the last lines of a commit message. They end in
+// a digest of themselves, unless the record is Partial.
+func (r Record) Trailers() []string {
+	var lines []string
+	plain := func(key, value string) { lines = append(lines, prefix+key+": "+text.Line(value)) }
+	exact := func(key string, values ...string) {
+		for _, value := range values {
+			lines = append(lines, fold(prefix+key+": ", value)...)
+		}
+	}
+	plain("Task", r.Task)
+	plain("Step", r.Step)
+	plain("Fingerprint", r.Fingerprint)
+	plain("Checks", r.Outcome+" "+r.ShortDigest)
+	switch {
+	case r.Outcome == outcomeWaived:
+		plain("Waived-By", r.By)
+		plain("Waiver", r.Waiver)
+	case r.By != "":
+		plain("Approved-By", r.By)
+	}
+	if r.Partial {
+		return lines
+	}
+	exact("Ends", unless("", string(r.Kind))...)
+	exact("Visit", unless("1", strconv.Itoa(r.Visit+1))...)
+	exact("Base", unless("", r.Base)...)
+	for _, c := range r.Checks {
+		exact("Directory", cmp.Or(c.Dir, "."))
+		exact("Timeout", unless("0s", c.Timeout.String())...)
+		exact("Must-Pass", unless("true", strconv.FormatBool(!c.Advisory))...)
+		exact("Setup", c.Setup...)
+		exact("Command", c.Commands...)
+	}
+	exact("Protect", r.Protect...)
+	exact("Failed-Runs", unless("0", strconv.Itoa(r.FailedRuns))...)
+	exact("Doubts", unless("", r.Doubts)...)
+	for _, d := range r.Decisions {
+		exact("Decision", d.Request+" "+d.Verdict+" by "+d.By)
+	}
+	for _, f := range r.Allowed {
+		exact("Allowed", cmp.Or(f.ID, gone)+" "+f.Path)
+	}
+	return append(lines, prefix+"Digest: "+digest(lines))
+}
+
+// unless leaves out the value that goes without saying.
+func unless(usual, value string) []string {
+	if value == usual {
+		return nil
+	}
+	return []string{value}
+}
+
+// fold writes a value as it is if one short line can hold it. Any other is
+// quoted in pieces, each after the first on a line that git takes for a continuation.
+func fold(lead, value string) (lines []string) {
+	unprintable := func(r rune) bool { return !strconv.IsPrint(r) || r == '\uFFFD' }
+	if value != "" && len(value) <= maxValue && value == strings.TrimSpace(value) && value[0] != '"' && !strings.ContainsFunc(value, unprintable) {
+		return []string{lead + value}
+	}
+	start := 0
+	for i := range value {
+		if len(strconv.Quote(value[start:i])) > maxValue-10 { // the longest escape takes ten
+			lines, lead, start = append(lines, lead+strconv.Quote(value[start:i])), "  ", i
+		}
+	}
+	return append(lines, lead+strconv.Quote(value[start:]))
+}
+
+func digest(lines []string) string {
+	sum := sha256.New()
+	for _, line := range lines {
+		fmt.Fprintln(sum, strings.TrimSpace(line))
+	}
+	return fmt.Sprintf("%x", sum.Sum(nil))
+}
+
+// Parse returns the records in a commit message. A commit of Longhaul's has one,
+// and a squash of several may have each of theirs, indented or not.
+func Parse(message string) (records []Record) {
+	var blocks [][]string
+	inTrailer := false
+	for line := range strings.Lines(message) {
+		line = strings.TrimSpace(line)
+		if strings.HasPrefix(line, prefix+"Task: ") {
+			blocks = append(blocks, nil)
+		}
+		inTrailer = len(blocks) > 0 && (strings.HasPrefix(line, prefix) || inTrailer && strings.HasPrefix(line, `"`))
+		if inTrailer {
+			blocks[len(blocks)-1] = append(blocks[len(blocks)-1], line)
+		}
+	}
+	for _, lines := range blocks {
+		if r := parseBlock(lines); r.Fingerprint != "" {
+			records = append(records, r)
+		}
+	}
+	return records
+}
+
+func parseBlock(lines []string) (r Record) {
+	end := slices.IndexFunc(lines, func(line string) bool { return strings.HasPrefix(line, prefix+"Digest: ") })
+	r.Partial = end < 0
+	if !r.Partial {
+		lines, r.Altered = lines[:end], lines[end] != prefix+"Digest: "+digest(lines[:end])
+	}
+	for len(lines) > 0 {
+		key, first, _ := strings.Cut(strings.TrimPrefix(lines[0], prefix), ": ")
+		pieces := []string{first}
+		for lines = lines[1:]; len(lines) > 0 && lines[0][0] == '"'; lines = lines[1:] {
+			pieces = append(pieces, lines[0])
+		}
+		r.setPlain(key, first)
+		if !r.Partial {
+			r.setExact(key, unfold(pieces))
+		}
+	}
+	return r
+}
+
+func unfold(pieces []string) string {
+	var value strings.Builder
+	for _, piece := range pieces {
+		unquoted, err := strconv.Unquote(piece)
+		if err != nil || piece[0] != '"' {
+			unquoted = piece
+		}
+		value.WriteString(unquoted)
+	}
+	return value.String()
+}
+
+// setPlain reads the trailers that every release has written.
+func (r *Record) setPlain(key, value string) {
+	switch key {
+	case "Task":
+		r.Task = value
+	case "Step":
+		r.Step = value
+	case "Fingerprint":
+		r.Fingerprint = value
+	case "Checks":
+		r.Outcome, r.ShortDigest, _ = strings.Cut(value, " ")
+	case "Approved-By", "Waived-By":
+		r.By = value
+	case "Waiver":
+		r.Waiver = value
+	}
+}
+
+// setExact reads the others. It passes over the keys of later releases, and a
+// number that cannot be read, which the digest gives away.
+func (r *Record) setExact(key, value string) {
+	check := &Check{}
+	if len(r.Checks) > 0 {
+		check = &r.Checks[len(r.Checks)-1]
+	}
+	word, rest, _ := strings.Cut(value, " ")
+	number, _ := strconv.Atoi(value)
+	switch key {
+	case "Ends":
+		r.Kind = Kind(value)
+	case "Visit":
+		r.Visit = number - 1
+	case "Base":
+		r.Base = value
+	case "Directory":
+		r.Checks = append(r.Checks, Check{Dir: strings.Join(unless(".", value), "")})
+	case "Timeout":
+		check.Timeout, _ = time.ParseDuration(value)
+	case "Must-Pass":
+		check.Advisory = value == "false"
+	case "Setup":
+		check.Setup = append(check.Setup, value)
+	case "Command":
+		check.Commands = append(check.Commands, value)
+	case "Protect":
+		r.Protect = append(r.Protect, value)
+	case "Failed-Runs":
+		r.FailedRuns = number
+	case "Doubts":
+		r.Doubts = value
+	case "Decision":
+		verdict, by, _ := strings.Cut(rest, " by ")
+		r.Decisions = append(r.Decisions, Decision{Request: word, Verdict: verdict, By: by})
+	case "Allowed":
+		r.Allowed = append(r.Allowed, File{Path: rest, ID: strings.Join(unless(gone, word), "")})
+	}
+}

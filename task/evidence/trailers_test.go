@@ -1,0 +1,63 @@
+package evidence_test
+
+import (
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/google/go-cmp/cmp"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/longhaul/longhaul/task/evidence"
+)
+
+func fullRecord(text string) evidence.Record {
+	return evidence.Record{
+		Task: "t", Step: "p/a", Visit: 2, Kind: evidence.LastStep, Fingerprint: "f00", Base: "ba5e", Outcome: "proven", ShortDigest: "d1",
+		Checks:  []evidence.Check{{Dir: "svc", Setup: []string{text}, Commands: []string{"a", text}, Timeout: time.Minute}, {Commands: []string{"b"}, Advisory: true}},
+		Protect: []string{text}, FailedRuns: 9, Doubts: "1 of 10", By: "tester via cli",
+		Decisions: []evidence.Decision{{Request: "protect:1", Verdict: "Request Changes", By: "tester via cli"}},
+		Allowed:   []evidence.File{{Path: text, ID: "100644:ab"}, {Path: "gone"}},
+	}
+}
+
+func message(r evidence.Record) string {
+	return "Subject\n\n" + strings.Join(r.Trailers(), "\n") + "\n"
+}
+
+func FuzzAnyTextSurvivesItsTrailers(f *testing.F) {
+	for _, text := range []string{"go test ./...", "", " a ", `"quoted"`, "a\nLonghaul-Allowed: x y", "\xff\x00\u2028", strings.Repeat("日本 \\\"", 90), "`raw`"} {
+		f.Add(text)
+	}
+	f.Fuzz(func(t *testing.T, text string) {
+		want := fullRecord(text)
+		squashed := "Squashed:\r\n\r\n    " + strings.ReplaceAll(message(want), "\n", "\r\n    ") + "Signed-off-by: tester\n"
+		for _, m := range []string{message(want), squashed} {
+			assert.Empty(t, cmp.Diff([]evidence.Record{want}, evidence.Parse(m)))
+		}
+		for _, line := range want.Trailers() {
+			assert.LessOrEqual(t, len(line), 100)
+		}
+		evidence.Parse("Longhaul-Task: t\n" + text)
+	})
+}
+
+func TestAnEditedRecordShows(t *testing.T) {
+	records := evidence.Parse(strings.Replace(message(fullRecord("x")), "Longhaul-Command: a\n", "", 1))
+	require.Len(t, records, 1)
+	assert.True(t, records[0].Altered)
+}
+
+func TestARecordWithoutADigestClaimsNoMoreThanTheFirstReleaseDid(t *testing.T) {
+	lines := fullRecord("x").Trailers()
+	want := evidence.Record{Task: "t", Step: "p/a", Fingerprint: "f00", Outcome: "proven", ShortDigest: "d1", By: "tester via cli", Partial: true}
+	assert.Equal(t, []evidence.Record{want}, evidence.Parse(strings.Join(lines[:len(lines)-1], "\n")))
+}
+
+func TestMarkdownKeepsTextInert(t *testing.T) {
+	r := fullRecord("```\n@everyone")
+	r.Doubts = "`a` closes #1"
+	assert.Contains(t, r.Markdown(), "Look twice: `` `a` closes #1 ``")
+	assert.Contains(t, r.Markdown(), "``````sh\na\n```\n@everyone\n``````")
+}

@@ -1,0 +1,40 @@
+// Package protect decides which files need a person's approval to change. A
+// task and an audit of its commits must agree on that.
+package protect
+
+import (
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/longhaul/longhaul/internal/pure/glob"
+)
+
+// PolicyFile is the name of a repository's policy, in its root.
+const PolicyFile = ".longhaul.yaml"
+
+// A Set is the files that are protected. The zero Set has none.
+type Set struct {
+	globs  []glob.Pattern
+	policy bool
+}
+
+// New returns the files that match globs, and the policy file if withPolicy is
+// set. A glob that cannot be compiled matches nothing.
+func New(globs []string, withPolicy bool) Set {
+	s := Set{policy: withPolicy}
+	for _, source := range globs {
+		pattern, _ := glob.Compile(source)
+		s.globs = append(s.globs, pattern)
+	}
+	return s
+}
+
+// HasGlobs reports whether more than the policy is protected.
+func (s Set) HasGlobs() bool { return len(s.globs) > 0 }
+
+// Covers includes the ignore rules, by which a file that matches could be hidden.
+func (s Set) Covers(name string) bool {
+	return s.policy && strings.EqualFold(name, PolicyFile) || s.HasGlobs() && path.Base(name) == ".gitignore" ||
+		slices.ContainsFunc(s.globs, func(g glob.Pattern) bool { return g.Match(name) })
+}

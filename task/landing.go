@@ -1,0 +1,121 @@
+package task
+
+import (
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/longhaul/longhaul/internal/pure/prompt"
+	"github.com/longhaul/longhaul/internal/pure/text"
+	"github.com/longhaul/longhaul/task/evidence"
+)
+
+// A Landing says how far a completed branch task is on the way to its base.
+type Landing struct {
+	// At is when the task was seen to have landed, and zero until then.
+	At time.Time `json:"at,omitzero"`
+	// Commit is the merge that put it on the base. It is empty if someone else made that.
+	Commit string `json:"commit,omitempty"`
+	// PullRequest is the URL of the one that was opened, and Closed is set if it was turned down.
+	PullRequest string `json:"pull_request,omitempty"`
+	Closed      bool   `json:"closed,omitempty"`
+}
+
+// Done reports whether the task has landed.
+func (l Landing) Done() bool { return !l.At.IsZero() }
+
+func (t Task) awaitsLanding() bool {
+	return t.isBranchTask() && t.Status == Completed && !t.Landing.Done()
+}
+
+// lastClosure is for a task that is completed, or has been.
+func (t Task) lastClosure() Closure {
+	if n := len(t.Closures); n > 0 {
+		return t.Closures[n-1]
+	}
+	return Closure{}
+}
+
+func (t Task) checkLandable() error {
+	switch t.Status {
+	case Completed:
+		return nil
+	case Cancelled:
+		return t.checkUnfinished()
+	default:
+		return Errorf(ErrBlocked, "task %s is at step %s, and only a completed task can land", t.ID, t.StepID).then(ActionStatus)
+	}
+}
+
+func (t Task) landingNeed() Need {
+	switch l := t.Landing; {
+	case l.Closed:
+		return Need{Kind: NeedStuck, Since: t.UpdatedAt, Message: "its pull request " + l.PullRequest + " was closed without a merge; reopen that or the task, or cancel the task"}
+	case l.PullRequest != "":
+		return Need{Kind: NeedLand, Since: t.lastClosure().At, Message: "its pull request " + l.PullRequest + " is open"}
+	}
+	return Need{Kind: NeedLand, Since: t.lastClosure().At, Message: "it is completed, and can land on " + t.BaseBranch}
+}
+
+// landed records what has happened in git, so it refuses nothing, not even a task that was cancelled meanwhile.
+func landed(commit string, by Actor) transition {
+	return func(t Task, now time.Time) (Task, []Event, error) {
+		t.Status, t.meta.Delivered, t.meta.Sync.Checking = Completed, len(t.Closures), false
+		t.Landing.At, t.Landing.Commit, t.Landing.Closed = now, commit, false
+		return t, []Event{t.event(now, Event{Kind: EventLand, Commit: commit, Actor: by, Reason: t.Landing.PullRequest})}, nil
+	}
+}
+
+func withPullRequest(url string, state PullRequestState) transition {
+	return withEvent(Event{Kind: EventPullRequest, Reason: string(state) + " " + url}, func(t Task) (Task, error) {
+		t.Landing.PullRequest, t.Landing.Closed = url, state == PullRequestClosed
+		return t, nil
+	})
+}
+
+// landingChecks returns the task's checks and the policy's, and the last step's too if the task has none of its own.
+func (t Task) landingChecks() checkSet {
+	last := t.lastStep()
+	if t.Verification.Required() {
+		last.Verification.Commands = nil
+	}
+	return t.checksOf(last)
+}
+
+// landingMessage is for the merge whose tree the landing's checks have passed on, with the given results.
+func (t Task) landingMessage(tree string, results []CheckResult) string {
+	checks, last := t.landingChecks(), t.lastClosure()
+	c := Closure{PhaseID: last.PhaseID, StepID: last.StepID, Visit: t.meta.Visit, Fingerprint: tree, Outcome: Unchecked}
+	if checks.required() {
+		c.Outcome, c.Checks = Proven, checks.digest()
+	}
+	c.Doubts = strings.Join(Proof{Results: results}.cautions(), "; ")
+	r := c.record(t.ID)
+	r.Partial, r.Kind, r.Checks = false, evidence.Landing, checks.record()
+	// Tools that lint commit messages pass over a subject of this form.
+	return withTrailers(text.Brief(fmt.Sprintf("Merge %s into %s: %s", t.Branch, t.BaseBranch, t.Name), 200), r.Trailers())
+}
+
+// maxPullRequestBody is well within what forges and command lines take.
+const maxPullRequestBody = 24_000
+
+// pullRequestBody sums up the records of the commits that a task proposes.
+func (t Task) pullRequestBody(commits []Commit) string {
+	paragraphs := []string{"Task " + prompt.Span(t.ID) + ", in " + text.Count(len(commits), "commit") + ".", prompt.Code("text", text.Head(t.Description, 4000))}
+	size := len(paragraphs[1])
+	for i, c := range commits {
+		subject, _, _ := strings.Cut(c.Message, "\n")
+		section := fmt.Sprintf("### %.7s %s", c.ID, prompt.Span(text.Brief(subject, 200)))
+		for _, r := range evidence.Parse(c.Message) {
+			section += "\n\n" + r.Markdown()
+		}
+		size += len(section)
+		if size > maxPullRequestBody {
+			paragraphs = append(paragraphs, fmt.Sprintf("The records of %s more are in their messages.", text.Count(len(commits)-i, "commit")))
+			break
+		}
+		paragraphs = append(paragraphs, section)
+	}
+	paragraphs = append(paragraphs, "To check all this from a clone, run `longhaul audit --range BASE..BRANCH --rerun`.")
+	return strings.Join(without(paragraphs, func(p string) bool { return p == "" }), "\n\n") + "\n"
+}

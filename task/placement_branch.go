@@ -1,0 +1,281 @@
+package task
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/longhaul/longhaul/internal/pure/text"
+)
+
+// branchPrefix starts the names of the branches of branch tasks.
+const branchPrefix = "longhaul/"
+
+// onBranch is a work tree of the task's own in someone's repository, where each step becomes one commit.
+type onBranch struct{ taskID, dir, base string }
+
+func (p onBranch) repo(w Workspace) Repo {
+	if brancher, ok := w.(Brancher); ok {
+		return brancher.Branch(p.dir, p.taskID, p.base)
+	}
+	return w.Own(p.taskID) // which stays empty, since every use of it is refused
+}
+
+func (p onBranch) checkout(w Workspace) Repo { return w.InPlace(p.dir) }
+
+func (p onBranch) admit(ctx context.Context, w Workspace) (_ placement, err error) {
+	switch {
+	case p.dir == "":
+		return nil, invalidf("base: give workdir too, the repository that has the branch %s", text.Brief(p.base, 80))
+	case strings.HasPrefix(p.base, branchPrefix):
+		return nil, invalidf("base: %s is another task's branch, where commits come and go; give the branch that that task lands on", text.Brief(p.base, 80))
+	}
+	p.dir, err = w.Admit(ctx, p.dir)
+	return p, cmp.Or(checkText("base", p.base, maxName), err)
+}
+
+func (p onBranch) workdir() string { return p.dir }
+
+func (onBranch) managed() bool { return false }
+
+func (onBranch) branchAfter(t Task) string { return t.Branch }
+
+func (onBranch) checkBranch(t Task, name string) error {
+	if name != t.Branch {
+		return invalidf("branch_name: a task with a base stays on its own branch, %s", t.Branch)
+	}
+	return nil
+}
+
+func (onBranch) draft(t Task, _ Head) Draft {
+	return Draft{Parent: t.meta.Sync.Parent, Merged: t.meta.Sync.Merged, Since: t.meta.Sync.Reference}
+}
+
+// A branchCall is a call on a branch task.
+type branchCall struct {
+	*call
+	branch BranchRepo
+}
+
+// onBranch refuses a task that is not a branch task, or whose work tree this host cannot use.
+func (c *call) onBranch() (branchCall, error) {
+	branch, ok := c.repo.(BranchRepo)
+	if _, isBranch := c.place.(onBranch); !isBranch {
+		return branchCall{}, invalidf("task %s has no base, so there is nothing to sync with or land on; its commits are on branch %s", c.id, c.task.Branch)
+	}
+	if !ok {
+		return branchCall{}, Errorf(ErrUnsupported, "base: this host's repositories cannot give a task a branch of its own")
+	}
+	return branchCall{c, branch}, nil
+}
+
+func (p onBranch) begin(ctx context.Context, c *call) (func(Task) Task, error) {
+	b, err := c.onBranch()
+	if err != nil {
+		return nil, err
+	}
+	if c.task.isBranchTask() {
+		return b.beginAgain(ctx)
+	}
+	name := branchPrefix + p.taskID
+	switch tip, err := p.checkout(c.workspace).Tip(ctx, name); {
+	case err != nil:
+		return nil, err
+	case tip != "" || c.repo.Exists():
+		return nil, Errorf(ErrExists, "sag_task_id: the branch %s, or its work tree %s, is left from other work; choose another id, or remove that", name, c.repo.Dir())
+	}
+	tip, err := b.branch.BaseTip(ctx, true)
+	if err != nil {
+		return nil, err
+	}
+	return b.beginAt(ctx, name, tip)
+}
+
+// beginAt starts the task's work on a branch at a commit of the base.
+func (b branchCall) beginAt(ctx context.Context, branch, commit string) (func(Task) Task, error) {
+	policy, err := policyAt(ctx, b.history(), commit)
+	return func(t Task) Task {
+		t.Branch, t.Policy, t.Work.Base, t.meta.Sync, t.meta.Taken = branch, policy, commit, syncState{Synced: commit}, nil
+		return t.startFrom(commit)
+	}, err
+}
+
+// beginAgain is for a completed task. One that has landed starts from the base, and any other goes on from where it is.
+func (b branchCall) beginAgain(ctx context.Context) (func(Task) Task, error) {
+	if err := b.noticeLanding(ctx); errors.Is(err, ErrUnavailable) {
+		b.warnf("task %s is taken not to have landed, since that cannot be found out now: %v", b.id, err)
+	} else if err != nil {
+		return nil, err
+	}
+	if !b.task.Landing.Done() {
+		return func(t Task) Task { return t.resumeFromSync() }, b.refresh(ctx)
+	}
+	tip, err := b.branch.BaseTip(ctx, true)
+	if err != nil {
+		return nil, err
+	}
+	// A branch that was squashed or rebased cannot go on without a forced push.
+	name := b.task.Branch
+	if merged, err := b.history().Contains(ctx, tip, b.task.lastClosure().Commit); err != nil {
+		return nil, err
+	} else if !merged {
+		name = fmt.Sprintf("%s%s.%d", branchPrefix, b.id, b.task.meta.Visit+2)
+	}
+	if _, _, err := b.branch.Checkout(ctx, b.task.Branch, tip); err != nil {
+		return nil, err
+	}
+	if err := b.checkNothingUnmerged(ctx, tip); err != nil {
+		return nil, err
+	}
+	if err := b.branch.Restart(ctx, name, tip, b.task.byProductFiles()); err != nil {
+		return nil, err
+	}
+	return b.beginAt(ctx, name, tip)
+}
+
+func (onBranch) refresh(ctx context.Context, c *call) error {
+	b, err := c.onBranch()
+	if err != nil {
+		return err
+	}
+	return c.withLock(ctx, func() error { return b.refresh(ctx) })
+}
+
+// refresh treats a merge of the base alike whoever made it. The caller holds the lock.
+func (b branchCall) refresh(ctx context.Context) error {
+	_, warnings, err := b.branch.Checkout(ctx, b.task.Branch, b.task.meta.Sync.Start)
+	for _, warning := range warnings {
+		b.warnf("%s", warning)
+	}
+	if err != nil {
+		return err
+	}
+	survey, err := b.branch.Survey(ctx, b.task.meta.Sync.Start)
+	if errors.Is(err, ErrInvalid) { // the work can go on without its base
+		b.warnf("%v", err)
+		survey.Synced, err = b.task.meta.Sync.Synced, nil
+	}
+	if err == nil && survey.Merging && len(survey.Unresolved) == 0 {
+		survey.Unresolved, err = b.branch.Checkpoint(ctx, b.task.checkpointMessage(), b.task.byProductFiles())
+	}
+	if err != nil {
+		return err
+	}
+	return b.recordSurvey(ctx, survey)
+}
+
+func (b branchCall) recordSurvey(ctx context.Context, survey Survey) (err error) {
+	state, policy, ignoreRules := b.task.meta.Sync, b.task.Policy, b.task.meta.Approvals.IgnoreRules
+	if survey.Synced != state.Synced {
+		state, policy, err = b.compareWith(ctx, survey.Synced)
+	}
+	if err == nil && ignoreRules == "" && !b.task.Status.Finished() {
+		ignoreRules, err = b.repo.IgnoreRules(ctx)
+	}
+	if err == nil && state.Merged != "" && survey.Synced != b.task.meta.Sync.Synced {
+		survey, err = b.branch.Survey(ctx, state.Start) // it now knows of markers that someone has committed
+	}
+	state.Unresolved = survey.Unresolved
+	if err != nil || state.equal(b.task.meta.Sync) && ignoreRules == b.task.meta.Approvals.IgnoreRules {
+		return err
+	}
+	return b.update(context.WithoutCancel(ctx), func(t Task, now time.Time) (Task, []Event, error) {
+		t.meta.Approvals.IgnoreRules = ignoreRules
+		t, events := t.withSync(state, policy, now)
+		return t, events, nil
+	})
+}
+
+// compareWith works out what the step is to be compared with, once its work contains the base's commit synced.
+func (b branchCall) compareWith(ctx context.Context, synced string) (s syncState, policy *Policy, err error) {
+	old := b.task.meta.Sync
+	s = syncState{Start: old.Start, Guarded: old.Guarded, Synced: synced, Parent: old.Start, Reference: old.Start}
+	policy, err = policyAt(ctx, b.repo, synced)
+	if errors.Is(err, ErrInvalid) { // a refusal would also stop the sync that brings the correction
+		b.warnf("the task keeps the policy that it had, because the one on %s has a mistake: %v", b.task.BaseBranch, err)
+		policy, err = b.task.Policy, nil
+	}
+	nothingNew, startErr := b.repo.Contains(ctx, s.Start, synced)
+	nothingOurs, syncedErr := b.repo.Contains(ctx, synced, s.Start)
+	if err := cmp.Or(err, startErr, syncedErr); err != nil || nothingNew {
+		return s, policy, err
+	}
+	if nothingOurs {
+		s.Parent, s.Reference = synced, synced
+		return s, policy, nil
+	}
+	var conflicts []string
+	s.Merged = synced
+	s.Reference, conflicts, err = b.branch.Combine(ctx, s.Start, synced)
+	if err != nil {
+		return s, nil, err
+	}
+	ours, oursErr := b.repo.Diff(ctx, synced, s.Reference)
+	theirs, theirsErr := b.repo.Diff(ctx, s.Start, s.Reference)
+	return s.owing(ours, theirs, conflicts, policy), policy, cmp.Or(oursErr, theirsErr)
+}
+
+func (onBranch) survey(ctx context.Context, c *call, seen *observation) (behind int, err error) {
+	b, err := c.onBranch()
+	if err != nil {
+		return 0, err
+	}
+	state := &c.task.meta.Sync
+	survey, err := b.branch.Survey(ctx, state.Start)
+	state.Unresolved = survey.Unresolved
+	if err != nil || survey.Synced == state.Synced {
+		return survey.Behind, err
+	}
+	// A reader cannot store git's merge, so it leaves out only the files that are just as the base has them.
+	brought, err := c.repo.Diff(ctx, state.Synced, survey.Synced)
+	theirs := setOf(convert(brought, func(c Change) File { return c.File }))
+	seen.changes = without(seen.changes, func(c Change) bool { return theirs[c.File] })
+	return survey.Behind, err
+}
+
+func (onBranch) setUp(ctx context.Context, c *call) (failed []CheckResult, err error) {
+	b, err := c.onBranch()
+	if err != nil || len(c.task.checks().setup()) == 0 {
+		return nil, err
+	}
+	err = c.withLock(ctx, func() (err error) {
+		failed, err = b.setUp(ctx, c.task.checks(), nil)
+		return err
+	})
+	return failed, err
+}
+
+// setUp runs the setup commands again whenever they, or the base beneath the work, have changed.
+func (b branchCall) setUp(ctx context.Context, checks checkSet, progress func(Progress)) (failed []CheckResult, err error) {
+	scripts := checks.setup()
+	key := Verification{Dir: b.task.meta.Sync.Synced, Commands: convert(scripts, func(s script) string { return s.of.Dir + " " + s.source })}.digest()
+	preparedFor, _, err := b.branch.Checkout(ctx, b.task.Branch, b.task.meta.Sync.Start)
+	if err != nil || preparedFor == key || len(scripts) == 0 || len(b.task.meta.Sync.Unresolved) > 0 {
+		return nil, err
+	}
+	results, changed, err := b.run(ctx, scripts, progress)
+	if len(changed) > 0 {
+		b.warnf("the setup commands changed %s, which counts as the step's work", text.List(changed, 5))
+	}
+	if err != nil || firstFailure(results) != nil {
+		return results, err
+	}
+	return nil, b.branch.MarkPrepared(ctx, key)
+}
+
+// run runs scripts in the work tree, records their by-products, and names the other files that they changed.
+func (b branchCall) run(ctx context.Context, scripts []script, progress func(Progress)) (results []CheckResult, changed []string, err error) {
+	run, err := checkRun{call: b.call, step: b.task.Step(), progress: progress}.inWorkTree(ctx, scripts)
+	if err != nil {
+		return nil, nil, err
+	}
+	err = b.update(context.WithoutCancel(ctx), withoutEvents(func(t Task) (Task, error) {
+		t, _, changed = t.recordByProducts(run.footprint, t.StepID)
+		return t, nil
+	}))
+	return run.results, slices.Concat(changed, run.swapped), cmp.Or(run.err, err)
+}

@@ -1,0 +1,102 @@
+package task
+
+import "context"
+
+// A Brancher is a [Workspace] that can give a task a work tree of its own in a
+// project. Without it, a task with a base branch is refused. tasktest.TestBrancher
+// tests an implementation.
+type Brancher interface {
+	Workspace
+	// Branch returns the work tree of a task, which need not exist yet. workdir is
+	// a path that Admit returned, and base a branch there, such as main or origin/main.
+	Branch(workdir, taskID, base string) BranchRepo
+}
+
+// A BranchRepo is the work tree of a branch task, and that task's way to its base.
+// It shares commits and branches with its project. Its Prepare heeds all of a [Draft].
+//
+// Checkout, Checkpoint, Merge, Restart and Remove are called with the lock held.
+// They write only to this work tree, and replace no untracked or ignored file there
+// but byProducts. After a crash in any of them, Checkout puts things right.
+type BranchRepo interface {
+	Repo
+
+	// BaseTip returns the commit that the base is at. With fetch, it first asks the
+	// remote if the base is one's. The error matches [ErrInvalid] if there is no such branch.
+	BaseTip(ctx context.Context, fetch bool) (string, error)
+	// Survey says how the work tree stands to the base, and changes nothing. start is
+	// a commit that counts as part of the work, whether or not HEAD contains it.
+	Survey(ctx context.Context, start string) (Survey, error)
+	// Combine stores git's own merge of two commits, conflict markers and all, as a
+	// commit that is kept until Remove. It changes no file and no branch.
+	Combine(ctx context.Context, ours, theirs string) (commit string, conflicts []string, err error)
+
+	// Checkout makes the work tree if it is not there: on branch, which it creates at
+	// from if that is missing too. It returns the key that MarkPrepared was last given
+	// since then, and warnings about what it could not fill in, such as a submodule.
+	Checkout(ctx context.Context, branch, from string) (preparedFor string, warnings []string, err error)
+	MarkPrepared(ctx context.Context, key string) error
+	// Checkpoint commits all the work without hooks, which concludes a merge that
+	// stopped. While any conflicts are unresolved, it only returns their files.
+	Checkpoint(ctx context.Context, message string, byProducts []File) (unresolved []string, err error)
+	// Merge merges a commit after a Checkpoint. Conflicts are left in the files that it names.
+	Merge(ctx context.Context, commit string, byProducts []File) (conflicts []string, err error)
+	// Restart takes a work tree with no changes to a commit, and to a branch that it sets there.
+	Restart(ctx context.Context, branch, commit string, byProducts []File) error
+	// Remove deletes the work tree, the branch and all that Combine and Prepare have kept.
+	// It names each thing that there was to delete, and with dryRun does no more.
+	Remove(ctx context.Context, branch string, dryRun bool) (removed []string, err error)
+
+	// LockBase waits until no other caller, in any process, is landing on the base.
+	// A holder that dies lets go, and the next one repairs what MoveBase left.
+	LockBase(ctx context.Context) (unlock func(), err error)
+	// BaseCheckout returns the work tree that has the base checked out, or "".
+	BaseCheckout(ctx context.Context) (dir string, err error)
+	// MoveBase moves the base from c's first parent to c, and its checkout with it. If
+	// the base is elsewhere, stale is set and nothing has happened. If anything in the
+	// checkout would be overwritten, the error matches [ErrConflict]. It never forces a push.
+	MoveBase(ctx context.Context, c Commit) (stale bool, err error)
+	// Push sets a branch of the base's remote to commit, without force. It returns
+	// the name that the base has there.
+	Push(ctx context.Context, commit, branch string) (base string, err error)
+}
+
+// A Survey is how a branch task's work stands to its base.
+type Survey struct {
+	// Synced is the latest commit of the base that the work contains, counting a merge that has stopped.
+	Synced string
+	// Behind counts the commits that the base has gained since, as far as it has been fetched.
+	Behind int
+	// Merging is set while a merge waits to be concluded.
+	Merging bool
+	// Unresolved names the files that still have a conflict.
+	Unresolved []string
+}
+
+// A Forge keeps the pull requests of projects. It is safe for concurrent use.
+// dir is the project's work tree. tasktest.TestForge tests an implementation.
+type Forge interface {
+	// Propose opens a pull request for a branch that has been pushed, or gives the
+	// one that is open this title and body. It returns its URL.
+	Propose(ctx context.Context, dir string, pr PullRequest) (url string, err error)
+	// State returns what has become of a pull request.
+	State(ctx context.Context, dir, url string) (PullRequestState, error)
+}
+
+// A PullRequest proposes to merge one branch of a remote into another.
+type PullRequest struct {
+	Branch, Base string
+	Title        string
+	// Body is Markdown.
+	Body string
+}
+
+// A PullRequestState says whether a pull request has been decided.
+type PullRequestState string
+
+// The states of a pull request.
+const (
+	PullRequestOpen   PullRequestState = "open"
+	PullRequestMerged PullRequestState = "merged"
+	PullRequestClosed PullRequestState = "closed" // without a merge
+)

@@ -1,0 +1,100 @@
+package task
+
+import (
+	"cmp"
+	"fmt"
+	"reflect"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/longhaul/longhaul/internal/pure/text"
+)
+
+// reopen returns the task at the step that a person wants done again, or at a
+// new one. If it was completed, that step has no base yet.
+func (t Task) reopen(req ReopenRequest, now time.Time) (Task, []Event, error) {
+	if t.Status == Cancelled {
+		return t, nil, t.checkUnfinished()
+	}
+	if err := t.checkValid(); err != nil || t.justReopened(req) {
+		return t, nil, err
+	}
+	if req.StepID == "" && t.Status != Completed {
+		return t, nil, invalidf("task %s is not completed, so it cannot have a follow-up; name the step to do again, or amend the task", t.ID)
+	}
+	if req.StepID == "" {
+		t = t.withClosingStep("follow-up", "Follow-up: "+text.Brief(req.Reason, 50), req.Reason)
+	}
+	steps := flatten(t.Phases)
+	at := slices.IndexFunc(steps, func(s phaseStep) bool { return s.ID == cmp.Or(req.StepID, t.lastStep().ID) })
+	switch {
+	case at < 0:
+		return t, nil, Errorf(ErrNotFound, "task %s has no step %q", t.ID, text.Head(req.StepID, 80)).then(ActionStatus)
+	case t.Status != Completed && at > t.position(steps):
+		return t, nil, invalidf("step %s has not begun; task %s is at step %s", req.StepID, t.ID, t.StepID)
+	}
+	t = t.revisit(steps[at], t.meta.Approvals.IgnoreRules)
+	t.meta.Inherited = min(t.meta.Inherited, at)
+	d := Decision{
+		GateID: fmt.Sprint("reopen:", t.meta.Visit), Verdict: RequestChanges, Comment: req.Reason, Actor: req.Actor,
+		StepID: t.StepID, Visit: t.meta.Visit, At: now,
+	}
+	t.Decisions, t.Work.Feedback = with(t.Decisions, d), &d
+	return t.noteDecision(d), []Event{t.event(now, Event{Kind: EventReopen, Actor: req.Actor, Reason: req.Reason})}, checkPhases(t.Phases)
+}
+
+// justReopened makes a retry harmless: req has had its effect, and nothing has been done since.
+func (t Task) justReopened(req ReopenRequest) bool {
+	d := t.Work.Feedback
+	return d != nil && !t.Status.Finished() && d.GateID == fmt.Sprint("reopen:", t.meta.Visit) && d.Comment == req.Reason &&
+		cmp.Or(req.StepID, t.lastStep().ID) == t.StepID && len(t.Requests) == 0 &&
+		reflect.DeepEqual(t.Work, Work{Base: t.Work.Base, Feedback: d}) && t.Decisions[len(t.Decisions)-1].GateID == d.GateID
+}
+
+// reopenToMend gives a task that could not land a step to put that right.
+func (t Task) reopenToMend(f flaw, ignoreRules string, now time.Time) (Task, []Event, error) {
+	if err := t.checkLandable(); err != nil {
+		return t, nil, err
+	}
+	goal := fmt.Sprintf("The task could not land, because %s. The merge is in the work tree. Make it right, keeping the intent of both sides.", f.summary)
+	if f.output != "" {
+		goal += " The command said:\n" + f.output
+	}
+	t = t.withClosingStep("mend", "Mend the merge with "+text.Brief(t.BaseBranch, 100), goal)
+	steps := flatten(t.Phases)
+	t = t.revisit(steps[len(steps)-1], ignoreRules).resumeFromSync()
+	return t, []Event{t.event(now, Event{Kind: EventReopen, Reason: f.summary})}, nil
+}
+
+// revisit begins a new visit at a step, with nothing left of any earlier proof or
+// approval. The base stays, so nothing done under the old step escapes the new one.
+func (t Task) revisit(s phaseStep, ignoreRules string) Task {
+	if t.Status == Completed {
+		t.Status = Active
+	}
+	if t.Landing.Done() || t.Landing.Closed {
+		t.Landing = Landing{}
+	}
+	t.meta.Visit++
+	return t.enter(s, t.Work.Base, ignoreRules).withdraw(RequestAmend)
+}
+
+// withClosingStep adds a last step that is held to all that the old last one was: its checks, its globs and a gate.
+func (t Task) withClosingStep(kind, name, description string) Task {
+	last, steps := t.lastStep(), flatten(t.Phases)
+	step := Step{Name: name, Description: description, Verification: last.Verification}
+	taken := func(s phaseStep) bool {
+		return strings.EqualFold(s.ID, step.ID) || s.Gate != nil && strings.EqualFold(s.Gate.ID, "gate-"+step.ID)
+	}
+	for n := 1; n == 1 || slices.ContainsFunc(steps, taken); n++ {
+		step.ID = fmt.Sprint(kind, "-", n)
+	}
+	if last.Gate != nil {
+		step.Gate = &Gate{ID: "gate-" + step.ID, Question: last.Gate.Question, Choices: last.Gate.Choices}
+	}
+	t.Phases = slices.Clone(t.Phases)
+	phase := &t.Phases[len(t.Phases)-1]
+	phase.Steps = with(phase.Steps, step)
+	return t
+}

@@ -1,0 +1,339 @@
+package task
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/longhaul/longhaul/internal/pure/merge"
+	"github.com/longhaul/longhaul/internal/pure/text"
+	"github.com/longhaul/longhaul/task/evidence"
+)
+
+// A LandRequest asks to put a completed branch task on its base.
+type LandRequest struct {
+	TaskID string
+	// PullRequest pushes the task's branch and opens or updates a pull request
+	// instead. That needs [Options.Forge].
+	PullRequest bool
+	// Actor, if set, goes into the log.
+	Actor
+	// Progress, if set, is called before each command.
+	Progress func(Progress)
+}
+
+// landingRounds is how often a landing starts again because the base has moved.
+const landingRounds = 10
+
+// Land merges the base into a completed branch task, and runs the task's checks
+// on the result; if it has none of its own, the last step's. It then moves the base
+// to a merge commit with that very tree, if the base is still where it was, and
+// otherwise starts again. [Task.Landing] has the outcome. It is the host's call:
+// never expose it to a model.
+//
+// Landings queue for each base. A checkout of the base is fast-forwarded, unless
+// that would overwrite something there, or a task works in it. After a conflict
+// ([ErrConflict]) or a failed check ([ErrBlocked]), the base is untouched and the
+// task is active again, with a new step to mend that.
+//
+// It is safe to repeat. That is also how to learn what became of a pull request.
+func (s *Service) Land(ctx context.Context, req LandRequest) (Result, error) {
+	return s.withBaseLock(ctx, req.TaskID, Task.checkLandable, func(b branchCall) error {
+		if err := b.noticeLanding(ctx); err != nil || b.task.Landing.Done() {
+			return err
+		}
+		if req.PullRequest {
+			return b.propose(ctx)
+		}
+		return (&landing{baseMerge: baseMerge{branchCall: b}, req: req}).run(ctx)
+	})
+}
+
+// withBaseLock runs fn under the lock of a branch task's base and then its own, if check admits the task.
+func (s *Service) withBaseLock(ctx context.Context, id string, check func(Task) error, fn func(branchCall) error) (Result, error) {
+	return s.asPerson().withRecoveredTask(ctx, id, func(c *call) error {
+		b, err := c.onBranch()
+		if err := cmp.Or(err, check(c.task), c.owner.requireFiles()); err != nil {
+			return err
+		}
+		unlock, err := b.branch.LockBase(ctx)
+		if err != nil {
+			return err
+		}
+		defer unlock()
+		return c.withLock(ctx, func() error {
+			if err := check(c.task); err != nil {
+				return err
+			}
+			return fn(b)
+		})
+	})
+}
+
+// findLanding asks git and the forge, and not the task's record, what has become of a
+// completed task. So a crash cannot make it land twice, and anyone's merge counts.
+func (b branchCall) findLanding(ctx context.Context) (transition, error) {
+	if !b.task.awaitsLanding() {
+		return unchanged, nil
+	}
+	tip, err := b.branch.BaseTip(ctx, true)
+	if err != nil {
+		return nil, err
+	}
+	if contained, err := b.history().Contains(ctx, tip, b.task.lastClosure().Commit); err != nil || contained {
+		return landed(b.landingCommit(ctx, tip), Actor{}), err
+	}
+	url := b.task.Landing.PullRequest
+	if url == "" || b.opts.Forge == nil {
+		return unchanged, nil
+	}
+	state, err := b.opts.Forge.State(ctx, b.place.workdir(), url)
+	if state == PullRequestMerged {
+		return landed("", Actor{}), err
+	}
+	return withPullRequest(url, state), err
+}
+
+func (b branchCall) noticeLanding(ctx context.Context) error {
+	next, err := b.findLanding(ctx)
+	if err != nil {
+		return err
+	}
+	return b.update(ctx, next)
+}
+
+// landingCommit looks among the base's latest commits for the one that landed the task.
+func (b branchCall) landingCommit(ctx context.Context, tip string) string {
+	recent, _ := b.history().Log(ctx, tip, 200) // the task has landed all the same
+	for _, c := range recent {
+		if slices.ContainsFunc(evidence.Parse(c.Message), func(r evidence.Record) bool {
+			return r.Kind == evidence.Landing && r.Task == b.id && r.Visit == b.task.meta.Visit
+		}) {
+			return c.ID
+		}
+	}
+	return ""
+}
+
+// propose pushes the commit that completed the task, and so no checkpoint.
+func (b branchCall) propose(ctx context.Context) error {
+	t := b.task
+	switch {
+	case b.opts.Forge == nil:
+		return Errorf(ErrUnsupported, "this host has no forge to open a pull request on; push branch %s and open one by hand", t.Branch)
+	case t.Landing.Closed:
+		return Errorf(ErrConflict, "task %s is stuck: %s", t.ID, t.landingNeed().Message)
+	}
+	commits, err := b.history().Log(ctx, t.lastClosure().Commit, len(t.Closures)-t.meta.Delivered)
+	if err != nil {
+		return err
+	}
+	slices.Reverse(commits)
+	base, err := b.branch.Push(ctx, t.lastClosure().Commit, t.Branch)
+	if err != nil {
+		return err
+	}
+	url, err := b.opts.Forge.Propose(ctx, b.place.workdir(), PullRequest{Branch: t.Branch, Base: base, Title: text.Brief(t.Name, 200), Body: t.pullRequestBody(commits)})
+	if err != nil {
+		return fmt.Errorf("branch %s is pushed, but has no pull request: %w", t.Branch, err)
+	}
+	return b.update(context.WithoutCancel(ctx), withPullRequest(url, PullRequestOpen))
+}
+
+// A landing is the [merge.Direction] from a task into its base.
+type landing struct {
+	baseMerge
+	req LandRequest
+	// tree is the content that the checks have passed on, with results.
+	tree    string
+	results []CheckResult
+}
+
+// A flaw is something in the merged work that keeps it from landing, and that an agent can mend.
+type flaw struct{ summary, output string }
+
+func (f *flaw) Error() string { return f.summary }
+
+func (l *landing) run(ctx context.Context) error {
+	err := l.checkUntouched(ctx)
+	if err == nil {
+		err = merge.Run(ctx, l, landingRounds)
+	}
+	code, found := ErrBlocked, &flaw{}
+	switch conflict, isConflict := errors.AsType[*merge.ConflictError](err); {
+	case isConflict:
+		code, found.summary = ErrConflict, "it conflicts with "+l.task.BaseBranch+" in "+text.List(conflict.Files, 20)
+	case errors.Is(err, merge.ErrUnsettled):
+		return Errorf(ErrConflict, "%s moved during each of %d tries to land; try again", l.task.BaseBranch, landingRounds)
+	case !errors.As(err, &found):
+		return err
+	}
+	ignoreRules, err := l.repo.IgnoreRules(ctx)
+	if err == nil {
+		err = l.update(ctx, func(t Task, now time.Time) (Task, []Event, error) { return t.reopenToMend(*found, ignoreRules, now) })
+	}
+	if err != nil {
+		return fmt.Errorf("task %s has not landed, because %s; and it could not be given a step to mend that: %w", l.id, found, err)
+	}
+	refused := Errorf(code, "task %s has not landed, because %s. %s is untouched, and the task has a new step, %s, to mend that in %s",
+		l.id, found, l.task.BaseBranch, l.task.StepID, l.repo.Dir())
+	if found.output != "" {
+		refused.Message += ". The command said:\n" + found.output + "\n"
+	}
+	return refused.then(ActionStatus)
+}
+
+// observe compares the work tree with the clean merge of the task and the base, as the step to mend it would.
+func (l *landing) observe(ctx context.Context) (Task, observation, error) {
+	next, _, err := l.task.reopenToMend(flaw{}, "", l.now())
+	if err != nil {
+		return next, observation{}, err
+	}
+	seen, err := observeWith(ctx, l.repo, next, false, snapshotAndDiff)
+	return next, seen, err
+}
+
+// checkUntouched refuses work that was done after the task completed, since no step has proven it.
+func (l *landing) checkUntouched(ctx context.Context) error {
+	if err := l.refresh(ctx); err != nil || len(l.task.meta.Sync.Unresolved) > 0 {
+		return err
+	}
+	_, seen, err := l.observe(ctx)
+	switch {
+	case err != nil || len(seen.changes) == 0:
+		return err
+	case l.task.meta.Sync.Checking:
+		return l.update(ctx, withoutEvents(func(t Task) (Task, error) { return t.withLeftovers(seen.changes), nil }))
+	}
+	return Errorf(ErrConflict, "%s changed in %s after task %s was completed, so nothing has landed; undo that, or reopen the task to have it proven",
+		text.List(paths(seen.changes), 5), l.repo.Dir(), l.id)
+}
+
+func (l *landing) Upstream(ctx context.Context) (string, error) {
+	if err := l.noticeLanding(ctx); err != nil || l.task.Landing.Done() {
+		return "", err
+	}
+	tip, err := l.branch.BaseTip(ctx, false)
+	if err != nil {
+		return "", err
+	}
+	if _, err := policyAt(ctx, l.repo, tip); err != nil {
+		return "", fmt.Errorf("nothing lands on %s while its policy cannot be read: %w", l.task.BaseBranch, err)
+	}
+	return tip, cmp.Or(l.checkOnlyOurs(ctx, tip), l.withVacantCheckout(ctx, func() error { return nil }))
+}
+
+// checkOnlyOurs refuses to bring back commits that the base had when the task took them, and has dropped since.
+func (l *landing) checkOnlyOurs(ctx context.Context, tip string) error {
+	for _, commit := range l.task.meta.Taken {
+		if kept, err := l.repo.Contains(ctx, tip, commit); err != nil {
+			return err
+		} else if !kept {
+			return Errorf(ErrConflict, "%s has been rewritten and no longer has %.12s, which task %s builds on, so landing would bring that back; merge it into %[1]s if it belongs there, or else cherry-pick the commits of %[4]s",
+				l.task.BaseBranch, commit, l.id, l.task.Branch)
+		}
+	}
+	return nil
+}
+
+func (l *landing) Check(ctx context.Context) (changed bool, err error) {
+	if err := l.setChecking(ctx, true); err != nil {
+		return false, err
+	}
+	err = l.prove(ctx)
+	return false, cmp.Or(err, l.setChecking(context.WithoutCancel(ctx), false))
+}
+
+func (l *landing) setChecking(ctx context.Context, on bool) error {
+	return l.update(ctx, withoutEvents(func(t Task) (Task, error) {
+		t.meta.Sync.Checking = on
+		return t, nil
+	}))
+}
+
+func (l *landing) prove(ctx context.Context) (err error) {
+	checks := l.task.landingChecks()
+	l.results, err = l.setUp(ctx, checks, l.req.Progress)
+	if err := cmp.Or(err, flawIn(l.results, l.task.BaseBranch)); err != nil {
+		return err
+	}
+	next, seen, err := l.observe(ctx)
+	switch protected := next.unapproved(seen); {
+	case err != nil:
+		return err
+	case len(seen.changes) > 0:
+		return &flaw{summary: text.List(paths(seen.changes), 5) + " is not as the merge with " + l.task.BaseBranch + " left it, and no step has proven that"}
+	case len(protected) > 0:
+		return &flaw{summary: "it changes " + text.List(paths(protected), 5) + ", which is protected now, so a person must allow that"}
+	}
+	var changed []string
+	l.tree = seen.Tree
+	l.results, changed, err = l.branchCall.run(ctx, checks.commands(), l.req.Progress)
+	if err := cmp.Or(err, flawIn(l.results, l.task.BaseBranch)); err != nil || len(changed) == 0 {
+		return err
+	}
+	return &flaw{summary: text.List(changed, 5) + " changed while its checks ran on the merge with " + l.task.BaseBranch}
+}
+
+func flawIn(results []CheckResult, base string) error {
+	failure := firstFailure(results)
+	if failure == nil {
+		return nil
+	}
+	return &flaw{fmt.Sprintf("%s on the merge with %s", failure, base), text.Tail(strings.TrimSpace(failure.Stdout+failure.Stderr), storedOutput)}
+}
+
+func (l *landing) Deliver(ctx context.Context, tip string) (moved bool, err error) {
+	commit, err := l.repo.Prepare(ctx, Draft{
+		Parent: tip, Merged: l.task.lastClosure().Commit, Tree: l.tree, Message: l.task.landingMessage(l.tree, l.results), SkipHooks: true,
+	})
+	if err != nil {
+		return false, err
+	}
+	err = l.withVacantCheckout(ctx, func() (err error) {
+		if err := cmp.Or(l.load(ctx), l.task.checkLandable()); err != nil {
+			return err
+		}
+		moved, err = l.branch.MoveBase(ctx, commit)
+		return err
+	})
+	if err != nil || moved {
+		return moved, err
+	}
+	ctx = context.WithoutCancel(ctx)
+	if head, err := l.repo.Head(ctx); err == nil && head.Tree == commit.Tree {
+		_ = l.repo.SetBranch(ctx, l.task.Branch, head.Commit, commit.ID) // it only spares the branch a checkpoint at its tip
+	}
+	if err := l.update(ctx, landed(commit.ID, l.req.Actor)); err != nil {
+		return false, fmt.Errorf("task %s has landed as %.12s, but that is not on record; land it again to record it: %w", l.id, commit.ID, err)
+	}
+	return false, nil
+}
+
+// withVacantCheckout runs fn while no task works, or can begin to, in the checkout of the base.
+func (l *landing) withVacantCheckout(ctx context.Context, fn func() error) error {
+	dir, err := l.branch.BaseCheckout(ctx)
+	if err != nil {
+		return err
+	}
+	if dir == "" {
+		return fn()
+	}
+	unlock, err := l.workspace.InPlace(dir).Lock(ctx)
+	if err != nil {
+		return err
+	}
+	defer unlock()
+	other, err := occupant(ctx, l.call, dir)
+	if err != nil {
+		return err
+	}
+	if other != "" {
+		return Errorf(ErrConflict, "task %s works in %s, which has %s checked out, so nothing has landed; finish or cancel that task first", other, dir, l.task.BaseBranch)
+	}
+	return fn()
+}

@@ -1,0 +1,91 @@
+package task
+
+import (
+	"reflect"
+	"slices"
+	"time"
+
+	"github.com/longhaul/longhaul/task/internal/protect"
+)
+
+// syncState is how a branch task's current step stands to the base. In a task
+// that is completed, it is that of the step which would come next.
+type syncState struct {
+	// Start is the commit that closed the last step, or else the one of the base that the task began from.
+	Start string `json:"start"`
+	// Synced is the latest commit of the base that the work contains.
+	Synced string `json:"synced"`
+	// Parent and Merged are the parents of the commit that will close the step, and
+	// Reference is git's own merge of them. What differs from that is the step's.
+	Parent    string `json:"parent"`
+	Merged    string `json:"merged,omitempty"`
+	Reference string `json:"reference"`
+	// Guarded holds the policy's globs as they were at Start.
+	Guarded []string `json:"guarded,omitempty"`
+	// Owed holds files that count as changed by the step even if it leaves them as in
+	// Reference: conflicts, and earlier work on what the policy has come to protect since.
+	Owed []Change `json:"owed,omitempty"`
+	// Unresolved names the files that still had conflicts at the last look.
+	Unresolved []string `json:"unresolved,omitempty"`
+	// Checking is set while a landing's commands run, so that a crash leaves a sign of whose their files are.
+	Checking bool `json:"checking,omitempty"`
+}
+
+func (s syncState) equal(other syncState) bool { return reflect.DeepEqual(s, other) }
+
+// startFrom makes commit what a branch task's next step builds on.
+func (t Task) startFrom(commit string) Task {
+	if !t.isBranchTask() {
+		return t
+	}
+	synced := t.meta.Sync.Synced
+	t.meta.Sync = syncState{Start: commit, Synced: synced, Parent: commit, Reference: commit, Guarded: t.Policy.globs()}
+	t.meta.Taken = slices.Compact(with(t.meta.Taken, synced))
+	return t
+}
+
+// resumeFromSync gives a step that follows a completion its base.
+func (t Task) resumeFromSync() Task {
+	t.Work.Base, t.meta.Sync.Checking = t.meta.Sync.Reference, false
+	return t
+}
+
+func (p *Policy) globs() []string {
+	if p == nil {
+		return nil
+	}
+	return p.Verification.Protect
+}
+
+// owing fills in Owed. ours leads from Synced to Reference, and theirs from Start to it.
+func (s syncState) owing(ours, theirs []Change, conflicts []string, policy *Policy) syncState {
+	before, now := protect.New(s.Guarded, true), protect.New(policy.globs(), true)
+	s.Owed = without(ours, func(c Change) bool {
+		return !slices.Contains(conflicts, c.Path) && (before.Covers(c.Path) || !now.Covers(c.Path))
+	})
+	s.Owed = with(s.Owed, without(theirs, func(c Change) bool {
+		return !slices.Contains(conflicts, c.Path) || slices.Contains(paths(s.Owed), c.Path)
+	})...)
+	return s
+}
+
+// withOwed returns a new list of the step's changes, and of what it owes besides.
+func (s syncState) withOwed(changes []Change) []Change {
+	return slices.Concat(changes, without(s.Owed, func(owed Change) bool {
+		return slices.ContainsFunc(changes, func(c Change) bool { return c.Path == owed.Path })
+	}))
+}
+
+// withSync records a new state, and the policy that it brings.
+func (t Task) withSync(s syncState, policy *Policy, now time.Time) (_ Task, events []Event) {
+	if s.Synced != t.meta.Sync.Synced {
+		events = append(events, t.event(now, Event{Kind: EventSync, Commit: s.Synced}))
+	}
+	t.meta.Sync, t.Policy = s, policy
+	if !t.Status.Finished() {
+		t.Work.Base = s.Reference
+	}
+	return t, events
+}
+
+func (t Task) checkpointMessage() string { return plainMessage("Checkpoint of step " + t.StepID) }

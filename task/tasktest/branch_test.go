@@ -1,0 +1,30 @@
+package tasktest_test
+
+import (
+	"testing"
+
+	"github.com/longhaul/longhaul/task/tasktest"
+)
+
+func project(*testing.T) tasktest.ProjectFixture {
+	w := &tasktest.Workspace{}
+	w.Workdir("/shop").Commit("First\n")
+	return tasktest.ProjectFixture{
+		Workspace: w, Dir: "/shop",
+		Write: func(dir, path, content string) { w.Workdir(dir).Write(path, content) },
+		Read:  func(dir, path string) string { return w.Workdir(dir).Files()[path] },
+	}
+}
+
+func TestTheFakeBrancher(t *testing.T) { tasktest.TestBrancher(t, project) }
+
+func TestTheFakeHistory(t *testing.T) {
+	f, runner := project(t), &tasktest.Runner{}
+	runner.On("true")
+	tasktest.TestHistory(t, f, f.Workspace.InPlace(f.Dir).(*tasktest.Repo).History(runner))
+}
+
+func TestTheFakeForge(t *testing.T) {
+	forge := &tasktest.Forge{}
+	tasktest.TestForge(t, forge, "/shop", forge.SetState)
+}

@@ -1,0 +1,195 @@
+package tasktest
+
+import (
+	"context"
+	"io"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/longhaul/longhaul/internal/pure/expect"
+	"github.com/longhaul/longhaul/task"
+	"github.com/longhaul/longhaul/task/evidence"
+)
+
+// A ProjectFixture is a project with the branch main checked out, at a commit. Paths are slash-separated.
+type ProjectFixture struct {
+	Workspace task.Brancher
+	// Dir is the project's path, as the workspace admits it.
+	Dir string
+	// Write creates or replaces a file in the work tree at dir, and Read returns one, or "".
+	Write func(dir, path, content string)
+	Read  func(dir, path string) string
+}
+
+// TestBrancher checks the contract of [task.Brancher] and [task.BranchRepo]. open returns a new fixture.
+func TestBrancher(t *testing.T, open func(*testing.T) ProjectFixture) {
+	for name, run := range map[string]func(branchSuite){
+		"Checkout": branchSuite.checksOut, "Merge": branchSuite.merges, "Conflict": branchSuite.conflicts,
+		"MoveBase": branchSuite.movesBase, "Restart": branchSuite.restarts, "LockBase": branchSuite.locksBase,
+	} {
+		t.Run(name, func(t *testing.T) { run(newBranchSuite(t, open(t))) })
+	}
+}
+
+type branchSuite struct {
+	t   *testing.T
+	ctx context.Context
+	ProjectFixture
+	project task.Repo
+	branch  task.BranchRepo
+	start   string
+}
+
+const suiteBranch = "longhaul/t"
+
+func newBranchSuite(t *testing.T, f ProjectFixture) branchSuite {
+	s := branchSuite{t: t, ctx: t.Context(), ProjectFixture: f, project: f.Workspace.InPlace(f.Dir), branch: f.Workspace.Branch(f.Dir, "t", "main")}
+	s.start = s.commit(s.project, "shared", "first\n")
+	expect.Equal(t, s.branch.Exists(), false, "whether it exists at first")
+	_, _, err := s.branch.Checkout(s.ctx, suiteBranch, s.start)
+	expect.NoError(t, err)
+	return s
+}
+
+func must[T any](t *testing.T) func(T, error) T {
+	return func(value T, err error) T {
+		t.Helper()
+		expect.NoError(t, err)
+		return value
+	}
+}
+
+func (s branchSuite) commit(repo task.Repo, path, content string) string {
+	s.t.Helper()
+	s.Write(repo.Dir(), path, content)
+	head := must[task.Head](s.t)(repo.Head(s.ctx))
+	tree := must[task.Snapshot](s.t)(repo.Snapshot(s.ctx, nil)).Tree
+	c := must[task.Commit](s.t)(repo.Prepare(s.ctx, task.Draft{Parent: head.Commit, Tree: tree, Message: "Write " + path + "\n"}))
+	expect.NoError(s.t, repo.Land(s.ctx, head.Branch, c))
+	return c.ID
+}
+
+func (s branchSuite) survey() task.Survey {
+	s.t.Helper()
+	return must[task.Survey](s.t)(s.branch.Survey(s.ctx, s.start))
+}
+
+func (s branchSuite) checksOut() {
+	expect.Equal(s.t, s.Read(s.branch.Dir(), "shared"), "first\n", "the base's file")
+	expect.Equal(s.t, must[task.Head](s.t)(s.project.Head(s.ctx)).Branch, "main", "the project's branch")
+	expect.NoError(s.t, s.branch.MarkPrepared(s.ctx, "key"))
+	key, _, err := s.branch.Checkout(s.ctx, suiteBranch, s.start)
+	expect.NoError(s.t, err)
+	expect.Equal(s.t, key, "key", "what it is prepared for")
+
+	_, err = s.Workspace.Branch(s.Dir, "u", "nowhere").BaseTip(s.ctx, true)
+	expect.Error(s.t, err, task.ErrInvalid, "a base that does not exist")
+
+	planned := must[[]string](s.t)(s.branch.Remove(s.ctx, suiteBranch, true))
+	expect.Equal(s.t, s.branch.Exists(), true, "whether it exists after a dry run")
+	expect.Equal(s.t, must[[]string](s.t)(s.branch.Remove(s.ctx, suiteBranch, false)), planned, "what is removed")
+	expect.Equal(s.t, s.branch.Exists(), false, "whether it exists afterwards")
+	expect.Equal(s.t, must[string](s.t)(s.project.Tip(s.ctx, suiteBranch)), "", "its branch")
+}
+
+func (s branchSuite) merges() {
+	ours, theirs := s.commit(s.branch, "ours", "1\n"), s.commit(s.project, "theirs", "2\n")
+	before := s.survey()
+	expect.Equal(s.t, before.Synced, s.start, "what is synced")
+	expect.Equal(s.t, before.Behind, 1, "how far behind")
+
+	expect.Equal(s.t, len(must[[]string](s.t)(s.branch.Merge(s.ctx, theirs, nil))), 0, "the conflicts")
+	expect.Equal(s.t, s.survey().Synced, theirs, "what is synced then")
+	expect.Equal(s.t, s.Read(s.branch.Dir(), "theirs"), "2\n", "the base's file")
+	combined, _, err := s.branch.Combine(s.ctx, ours, theirs)
+	expect.NoError(s.t, err)
+	head := must[task.Head](s.t)(s.branch.Head(s.ctx))
+	expect.Equal(s.t, len(must[[]task.Change](s.t)(s.branch.Diff(s.ctx, combined, head.Commit))), 0, "how Combine differs from Merge")
+
+	folded := must[task.Commit](s.t)(s.branch.Prepare(s.ctx, task.Draft{Parent: ours, Merged: theirs, Since: combined, Tree: head.Tree, Message: "Step\n"}))
+	expect.Equal(s.t, must[bool](s.t)(s.branch.Contains(s.ctx, folded.ID, theirs)), true, "whether it has the second parent")
+	expect.Equal(s.t, must[bool](s.t)(s.branch.Contains(s.ctx, folded.ID, head.Commit)), false, "whether it has the checkpoint")
+}
+
+func (s branchSuite) conflicts() {
+	s.Write(s.branch.Dir(), "shared", "ours\n")
+	theirs := s.commit(s.project, "shared", "theirs\n")
+	must[[]string](s.t)(s.branch.Checkpoint(s.ctx, "Checkpoint\n", nil))
+	want := []string{"shared"}
+	expect.Equal(s.t, must[[]string](s.t)(s.branch.Merge(s.ctx, theirs, nil)), want, "the conflicts")
+	expect.Equal(s.t, s.survey(), task.Survey{Synced: theirs, Merging: true, Unresolved: want}, "the survey")
+	expect.Equal(s.t, must[[]string](s.t)(s.branch.Checkpoint(s.ctx, "Checkpoint\n", nil)), want, "what stops a checkpoint")
+
+	s.Write(s.branch.Dir(), "shared", "both\n")
+	expect.Equal(s.t, len(must[[]string](s.t)(s.branch.Checkpoint(s.ctx, "Checkpoint\n", nil))), 0, "what stops it once resolved")
+	after := s.survey()
+	expect.Equal(s.t, !after.Merging && after.Synced == theirs, true, "whether the merge is over")
+}
+
+func (s branchSuite) movesBase() {
+	landing := must[[]task.Commit](s.t)(s.branch.Log(s.ctx, s.commit(s.branch, "shared", "ours\n"), 1))[0]
+	expect.Equal(s.t, must[string](s.t)(s.branch.BaseCheckout(s.ctx)), s.Dir, "the base's checkout")
+	s.Write(s.Dir, "shared", "a person's\n")
+	_, err := s.branch.MoveBase(s.ctx, landing)
+	expect.Error(s.t, err, task.ErrConflict, "overwriting an edit")
+	expect.Equal(s.t, s.Read(s.Dir, "shared"), "a person's\n", "that edit")
+
+	s.Write(s.Dir, "shared", "first\n")
+	s.Write(s.Dir, "other", "a person's\n")
+	expect.Equal(s.t, must[bool](s.t)(s.branch.MoveBase(s.ctx, landing)), false, "whether it is stale")
+	expect.Equal(s.t, must[string](s.t)(s.branch.BaseTip(s.ctx, true)), landing.ID, "the base")
+	expect.Equal(s.t, s.Read(s.Dir, "shared")+s.Read(s.Dir, "other"), "ours\na person's\n", "the checkout")
+	expect.Equal(s.t, must[bool](s.t)(s.branch.MoveBase(s.ctx, landing)), true, "whether it is stale the second time")
+}
+
+func (s branchSuite) restarts() {
+	s.commit(s.branch, "ours", "1\n")
+	theirs := s.commit(s.project, "theirs", "2\n")
+	expect.NoError(s.t, s.branch.Restart(s.ctx, suiteBranch+".2", theirs, nil))
+	head := must[task.Head](s.t)(s.branch.Head(s.ctx))
+	expect.Equal(s.t, head.Branch+" "+head.Commit, suiteBranch+".2 "+theirs, "HEAD")
+	expect.Equal(s.t, must[task.Snapshot](s.t)(s.branch.Snapshot(s.ctx, nil)).Tree, head.Tree, "the files")
+}
+
+func (s branchSuite) locksBase() {
+	unlock := must[func()](s.t)(s.branch.LockBase(s.ctx))
+	other := s.Workspace.Branch(s.Dir, "u", "main")
+	brief, cancel := context.WithTimeout(s.ctx, 50*time.Millisecond)
+	defer cancel()
+	_, err := other.LockBase(brief)
+	expect.Error(s.t, err, context.DeadlineExceeded, "a second landing")
+	unlock()
+	must[func()](s.t)(other.LockBase(s.ctx))()
+}
+
+// TestHistory checks the contract of [evidence.History]. history returns that of the
+// fixture's project, with a runner that knows the commands true and false.
+func TestHistory(t *testing.T, f ProjectFixture, history evidence.History) {
+	s := newBranchSuite(t, f)
+	ours, theirs := s.commit(s.branch, "shared", "ours\n"), s.commit(s.project, "shared", "theirs\n")
+	policy := s.commit(s.project, task.PolicyFile, `{"verification": {"commands": ["true"], "protect": ["a"]}}`)
+	ids := func(commits []evidence.Commit, err error) (ids []string) {
+		expect.NoError(t, err)
+		for _, c := range commits {
+			ids = append(ids, c.ID+"<"+strings.Join(c.Parents, " "))
+		}
+		return ids
+	}
+	expect.Equal(t, must[string](t)(history.Resolve(s.ctx, "main")), policy, "main")
+	_, err := history.Resolve(s.ctx, "--nowhere")
+	expect.Error(t, err, task.ErrNotFound, "a name that stands for nothing")
+	expect.Equal(t, ids(history.Commits(s.ctx, ours, policy)), []string{theirs + "<" + s.start, policy + "<" + theirs}, "the range")
+	expect.Equal(t, ids(history.Search(s.ctx, policy, "Write .long")), []string{policy + "<" + theirs}, "the search")
+	expect.Equal(t, must[bool](t)(history.Contains(s.ctx, policy, ours)), false, "whether main has the branch")
+
+	tree, conflicts, err := history.Merge(s.ctx, ours, policy)
+	expect.NoError(t, err)
+	expect.Equal(t, conflicts, []string{"shared"}, "the conflicts")
+	expect.Equal(t, len(must[[]evidence.File](t)(history.Changed(s.ctx, ours, tree))), 2, "how many files the merge changes")
+	expect.Equal(t, must[*evidence.Policy](t)(history.Policy(s.ctx, theirs)), nil, "the policy before")
+	expect.Equal(t, must[*evidence.Policy](t)(history.Policy(s.ctx, policy)), &evidence.Policy{Check: evidence.Check{Commands: []string{"true"}}, Protect: []string{"a"}}, "the policy")
+
+	commands := []evidence.Command{{Script: "true", Output: io.Discard}, {Script: "false", Output: io.Discard}, {Script: "true", Output: io.Discard}}
+	expect.Equal(t, must[int](t)(history.Run(s.ctx, ours, commands)), 1, "how many commands pass")
+}

@@ -1,0 +1,85 @@
+package tasktest
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"sync"
+	"testing"
+
+	"github.com/longhaul/longhaul/internal/pure/expect"
+	"github.com/longhaul/longhaul/task"
+)
+
+// A Forge is a [task.Forge] in memory. The zero Forge is empty and ready to use.
+type Forge struct {
+	mu       sync.Mutex
+	requests []task.PullRequest
+	// decided holds the state of those that are not open, by URL.
+	decided map[string]task.PullRequestState
+}
+
+func pullRequestURL(i int) string { return fmt.Sprint("https://forge.example/pull/", i+1) }
+
+// Propose implements [task.Forge].
+func (f *Forge) Propose(_ context.Context, _ string, pr task.PullRequest) (string, error) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	for i, other := range f.requests {
+		if other.Branch == pr.Branch && f.state(pullRequestURL(i)) == task.PullRequestOpen {
+			f.requests[i] = pr
+			return pullRequestURL(i), nil
+		}
+	}
+	f.requests = append(f.requests, pr)
+	return pullRequestURL(len(f.requests) - 1), nil
+}
+
+// State implements [task.Forge].
+func (f *Forge) State(_ context.Context, _, url string) (task.PullRequestState, error) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	return f.state(url), nil
+}
+
+func (f *Forge) state(url string) task.PullRequestState {
+	return cmp.Or(f.decided[url], task.PullRequestOpen)
+}
+
+// SetState decides a pull request, or opens it again. It moves no branch.
+func (f *Forge) SetState(url string, state task.PullRequestState) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if f.decided == nil {
+		f.decided = map[string]task.PullRequestState{}
+	}
+	f.decided[url] = state
+}
+
+// PullRequests returns them as they were last proposed, oldest first.
+func (f *Forge) PullRequests() []task.PullRequest {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	return slices.Clone(f.requests)
+}
+
+// TestForge checks the contract of [task.Forge] for the project in dir, whose
+// remote has the branches main and topic. setState does what a person would there.
+func TestForge(t *testing.T, forge task.Forge, dir string, setState func(url string, state task.PullRequestState)) {
+	propose := func() string {
+		t.Helper()
+		url, err := forge.Propose(t.Context(), dir, task.PullRequest{Branch: "topic", Base: "main", Title: "--title $(x)", Body: "- a\n\n`b`\n"})
+		expect.NoError(t, err)
+		return url
+	}
+	first := propose()
+	expect.Equal(t, propose(), first, "the URL after proposing again")
+	for _, want := range []task.PullRequestState{task.PullRequestOpen, task.PullRequestClosed, task.PullRequestMerged} {
+		setState(first, want)
+		got, err := forge.State(t.Context(), dir, first)
+		expect.NoError(t, err)
+		expect.Equal(t, got, want, "the state")
+	}
+	expect.Equal(t, propose() == first, false, "whether one that is decided was used again")
+}
