@@ -63,11 +63,14 @@ type Reply struct {
 	Warnings []string
 }
 
-// Usage counts the tokens of one call.
+// Usage counts the tokens of one call, over all its requests to the model.
 type Usage struct {
+	// Input includes what was read from a cache or written to one, and Output the model's reasoning.
 	Input  int64 `json:"input_tokens"`
 	Output int64 `json:"output_tokens"`
 	Total  int64 `json:"total_tokens"`
+	// USD is what the agent says that they cost. It is zero if the agent does not say.
+	USD float64 `json:"cost_usd,omitempty"`
 }
 
 // A SessionDeleter is an [AgentCaller] that can delete what a reset leaves behind.

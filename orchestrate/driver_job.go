@@ -95,10 +95,20 @@ func (j job) replyFormat(t task.Task) string {
 		example = `{"verdict": "pass or changes", "findings": "..."}`
 	case j == jobWork && t.Step().Methodology.Type == methodology.Debug:
 		example = `{"hypothesis": "the cause", "fix": "what you changed"}`
+	case j == jobWork:
+		return `Say in a few lines what you did. You may end with JSON that has the key commit_message, for the step's commit. ` + whyUnchanged(t)
 	default:
 		return "Say in a few lines what you did."
 	}
 	return "End your reply with JSON in this form:\n" + prompt.Code("json", example)
+}
+
+// whyUnchanged names the key without an example, which an agent that echoes its brief would seem to have filled in.
+func whyUnchanged(t task.Task) string {
+	if !t.Strict() {
+		return ""
+	}
+	return "If no file needs to change, end with JSON that gives the reason under the key no_change_reason."
 }
 
 // A reply is the structured part of an agent's answer.
@@ -109,6 +119,8 @@ type reply struct {
 	Hypothesis     string               `json:"hypothesis"`
 	Fix            string               `json:"fix"`
 	FixDescription string               `json:"fix_description"`
+	CommitMessage  string               `json:"commit_message"`
+	NoChangeReason string               `json:"no_change_reason"`
 }
 
 // parseReply returns the last JSON object in an answer that has any of a reply's keys.
@@ -120,7 +132,7 @@ func parseReply(answer string) (last reply) {
 		if dec.Decode(&r) == nil {
 			length = int(dec.InputOffset())
 			r.Fix = cmp.Or(r.Fix, r.FixDescription)
-			if len(r.Options) > 0 || r.Verdict+r.Hypothesis+r.Fix != "" {
+			if len(r.Options) > 0 || r.Verdict+r.Hypothesis+r.Fix+r.CommitMessage+r.NoChangeReason != "" {
 				last = r
 			}
 		}

@@ -119,12 +119,24 @@ func (r *run) recordFailingTest(ctx context.Context) (failure string, err error)
 }
 
 func (r *run) recordWork(ctx context.Context, t task.Task, answer string) (failure string, err error) {
-	if reply := parseReply(answer); t.Step().Methodology.Type == methodology.Debug {
+	reply := parseReply(answer)
+	submission := task.Submission{Summary: answer, CommitMessage: reply.CommitMessage}
+	if idle, err := r.didNothing(ctx); err != nil {
+		return "", err
+	} else if idle {
+		submission.WhyUnchanged = strings.TrimSpace(reply.NoChangeReason)
+		doubt := "the agent changed nothing; its last words: " + cmp.Or(text.Tail(text.Line(answer), 200), "none")
+		if t.Strict() && submission.WhyUnchanged == "" {
+			return doubt, nil
+		}
+		r.warn("", []string{doubt})
+	}
+	if t.Step().Methodology.Type == methodology.Debug {
 		if _, err := r.tasks.Debug(ctx, task.DebugRequest{TaskID: r.taskID, Hypothesis: reply.Hypothesis, Fix: reply.Fix, Actor: asAgent()}); err != nil {
 			return "", err
 		}
 	}
-	if _, err := r.coordinator.Submit(ctx, r.taskID, r.stepID, answer); err != nil {
+	if _, err := r.coordinator.Submit(ctx, r.taskID, r.stepID, submission); err != nil {
 		return "", err
 	}
 	res, err := r.verify(ctx)
@@ -136,6 +148,14 @@ func (r *run) recordWork(ctx context.Context, t task.Task, answer string) (failu
 		return "", err
 	}
 	return explain(st, res.Proof.Results), nil
+}
+
+// didNothing reports whether the step has no work in it, or only what a person has just sent
+// back. Agents exit as if all were well after a refused edit or a spent quota.
+func (r *run) didNothing(ctx context.Context) (bool, error) {
+	st, err := r.status(ctx)
+	sentBack := st.Task.Work.Feedback
+	return err == nil && (len(st.Changes) == 0 || sentBack != nil && sentBack.Fingerprint == st.Fingerprint), err
 }
 
 // explain says what blocks the step and an agent can fix, with the output of a failed check.

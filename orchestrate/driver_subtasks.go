@@ -136,7 +136,7 @@ func (r *run) attempt(ctx context.Context, id, advice string) attempt {
 	if !d.Subtask.Merging {
 		r.progressf(id, "an agent is working (attempt %d)", req.Attempt)
 		req.Report, err = r.ask(ctx, d.Worktree, id, d.Brief)
-		req.Report = text.Tail(req.Report, 2000)
+		req.Report, req.WhyUnchanged = text.Tail(req.Report, 2000), parseReply(req.Report).NoChangeReason
 	}
 	if err == nil {
 		var report ReportResult

@@ -98,3 +98,34 @@ func TestADriverWaitsForAClaimByTheHostsClock(t *testing.T) {
 		assert.Less(t, f.store.loads.Load(), int64(300), "it looks about once a second")
 	})
 }
+
+func TestAnAgentThatChangesNothingIsNotTakenAtItsWord(t *testing.T) {
+	idle := func(string, *tasktest.Repo) string { return "I may not edit here." }
+	var said string
+	res := start(t, step("a", methodology.None)).drive(&orchestrate.DriverOptions{Progress: func(p orchestrate.Progress) { said += p.Message }}, idle)
+	assert.Equal(t, orchestrate.Completed, res.Stop)
+	assert.Contains(t, said, "warning: the agent changed nothing; its last words: I may not edit here.")
+
+	for _, subtasks := range [][]string{nil, {"x"}} {
+		strict, _ := startOnBranch(t, step("a", methodology.None))
+		if subtasks != nil {
+			strict.plan(subtasks...)
+		}
+		assert.Equal(t, orchestrate.GaveUp, strict.drive(nil, idle).Stop)
+		res = strict.drive(nil, func(string, *tasktest.Repo) string { return `{"no_change_reason": "It is so already."}` })
+		assert.Equal(t, orchestrate.Completed, res.Stop, res.Reason)
+	}
+}
+
+func TestAnAgentMayWordItsCommit(t *testing.T) {
+	f, _ := startOnBranch(t, step("a", methodology.None))
+	f.drive(nil, func(_ string, files *tasktest.Repo) string {
+		files.Write("lexer", "x")
+		return `Done. {"commit_message": "feat: add the lexer"}`
+	})
+	head, err := f.repo.Head(t.Context())
+	require.NoError(t, err)
+	log, err := f.repo.Log(t.Context(), head.Commit, 1)
+	require.NoError(t, err)
+	assert.True(t, strings.HasPrefix(log[0].Message, "feat: add the lexer\n"), log[0].Message)
+}

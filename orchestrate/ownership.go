@@ -42,6 +42,11 @@ func (r *run) ask(ctx context.Context, dir, subtaskID, brief string) (string, er
 	stop(nil)
 	watcher.Wait()
 	r.warn(subtaskID, res.Warnings)
+	if u := res.Usage; u != nil && u.USD > 0 {
+		r.progressf(subtaskID, "the agent took %d tokens, for $%.4f", u.Total, u.USD)
+	} else if u != nil {
+		r.progressf(subtaskID, "the agent took %d tokens", u.Total)
+	}
 	if errors.Is(context.Cause(ctx), errTaskLeft) {
 		r.progressf(subtaskID, "stopped the agent, because %v; what it wrote since the work was published stays in %s", errTaskLeft, dir)
 		return "", errTaskLeft

@@ -102,7 +102,7 @@ func (t Task) checkBlocker(seen observation) []Blocker {
 	case seen.differsFrom(p.Fingerprint):
 		return blocker(BlockStale, ActionVerify, "files changed after the checks passed; verify again")
 	}
-	if i := slices.IndexFunc(p.Results, func(r CheckResult) bool { return r.NoTests && !r.Advisory }); i >= 0 && t.strict() {
+	if i := slices.IndexFunc(p.Results, func(r CheckResult) bool { return r.NoTests && !r.Advisory }); i >= 0 && t.Strict() {
 		return blocker(BlockNoTests, ActionVerify, "%s; add a test that it finds and verify again, or have a person waive the step", p.Results[i])
 	}
 	return nil

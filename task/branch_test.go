@@ -129,7 +129,7 @@ func TestWhatCannotBeABranchTask(t *testing.T) {
 		req.Name, req.Phases = "U", onePhase(plain("a"))
 		_, err := s.Create(s.ctx, req)
 		require.ErrorIs(t, err, task.ErrInvalid)
-		assert.ErrorContains(t, err, want)
+		require.ErrorContains(t, err, want)
 	}
 	_, err := s.Branch(s.ctx, task.BranchRequest{Name: "elsewhere"})
 	require.ErrorContains(t, err, "stays on its own branch")

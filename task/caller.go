@@ -46,7 +46,7 @@ type Location struct {
 	// would spell that. If that is a submodule, its superprojects follow.
 	WorkTrees []string
 	// TaskID is set in a task's own repository, and in the worktrees of its subtasks. In
-	// those of a branch task it is set alone, so that no selection overrules it.
+	// those of a task with a workdir it is set alone, so that no selection overrules it.
 	TaskID string
 }
 

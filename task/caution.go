@@ -17,6 +17,9 @@ func (t Task) cautions(seen observation) (cautions []string) {
 		}
 		cautions = append(cautions, p.cautions()...)
 	}
+	if s := t.Work.Submission; s != nil && s.WhyUnchanged != "" {
+		cautions = append(cautions, "the agent changed nothing, and says: "+s.WhyUnchanged)
+	}
 	return cautions
 }
 

@@ -62,7 +62,7 @@ func (r checkRun) command(s script) (Command, error) {
 		return Command{}, invalidf("%w", err).then(ActionAmend)
 	}
 	return Command{
-		TaskID: r.id, StepID: r.step.ID, SubtaskID: r.subtaskID, Project: cmp.Or(r.place.workdir(), r.repo.Dir()), Strict: r.task.strict(),
+		TaskID: r.id, StepID: r.step.ID, SubtaskID: r.subtaskID, Project: cmp.Or(r.place.workdir(), r.repo.Dir()), Strict: r.task.Strict(),
 		Script: s.source, Root: cmp.Or(r.root, r.repo.Dir()), Dir: dir, Timeout: s.of.timeout(),
 	}, nil
 }

@@ -80,7 +80,7 @@ func byAdvance(n commitText) closeFunc {
 			c.Outcome, c.Checks = Proven, t.Work.Proof.Checks
 		}
 		asked := t.meta.Approvals.CommitText
-		n := commitText{Message: cmp.Or(n.Message, asked.Message), Summary: cmp.Or(n.Summary, asked.Summary)}
+		n := commitText{Message: cmp.Or(n.Message, asked.Message, cmp.Or(t.Work.Submission, &Submission{}).CommitMessage), Summary: cmp.Or(n.Summary, asked.Summary)}
 		if approval := t.meta.Approvals.Approval; approval != nil && t.Step().Gate != nil {
 			c.Actor = approval.Actor
 			n.Message = cmp.Or(n.Message, t.defaultSubject(approval.GateID))

@@ -48,7 +48,7 @@ func (t Task) approvedAmendments() (n int) {
 // copy if the task is strict, or if its document lies among the files that its agent edits.
 func (c codec) reseal(old document, t Task) (s seal) {
 	_, onDisk := c.store.(SideFileStore)
-	needsCopy := t.strict() || onDisk && t.placement().managed()
+	needsCopy := t.Strict() || onDisk && t.placement().managed()
 	if ext := old.file.Longhaul; ext != nil {
 		s = ext.Seal
 	}

@@ -46,7 +46,7 @@ type extension struct {
 // format is the lowest that holds all of t, so that the first release opens
 // every task that it can work on safely, and no other.
 func (t Task) format() int {
-	if len(t.sharedVerifications()) > 0 || t.meta.AmendedChecks != nil || t.strict() || t.meta.Visit > 0 {
+	if len(t.sharedVerifications()) > 0 || t.meta.AmendedChecks != nil || t.Strict() || t.meta.Visit > 0 {
 		return 2
 	}
 	return 1

@@ -66,9 +66,9 @@ func TestAReleasedClaimIsFreeAgain(t *testing.T) {
 
 func TestASubmissionIsForTheCurrentStep(t *testing.T) {
 	f := start(t, plain("a"), plain("b"))
-	_, err := f.Coordinator().Submit(f.ctx, "t", "b", "Early")
+	_, err := f.Coordinator().Submit(f.ctx, "t", "b", task.Submission{Summary: "Early"})
 	require.ErrorIs(t, err, task.ErrConflict)
-	res, err := f.Coordinator().Submit(f.ctx, "t", "a", "Done")
+	res, err := f.Coordinator().Submit(f.ctx, "t", "a", task.Submission{Summary: "Done"})
 	require.NoError(t, err)
 	assert.Equal(t, "Done", res.Task.Work.Submission.Summary)
 }

@@ -106,9 +106,7 @@ func (t Task) pullRequestBody(commits []Commit) string {
 	for i, c := range commits {
 		subject, _, _ := strings.Cut(c.Message, "\n")
 		section := fmt.Sprintf("### %.7s %s", c.ID, prompt.Span(text.Brief(subject, 200)))
-		for _, r := range evidence.Parse(c.Message) {
-			section += "\n\n" + r.Markdown()
-		}
+		section = strings.Join(append([]string{section}, convert(evidence.Parse(c.Message), evidence.Record.Markdown)...), "\n\n")
 		size += len(section)
 		if size > maxPullRequestBody {
 			paragraphs = append(paragraphs, fmt.Sprintf("The records of %s more are in their messages.", text.Count(len(commits)-i, "commit")))

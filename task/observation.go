@@ -73,7 +73,7 @@ func observeWith(ctx context.Context, repo Repo, t Task, mayClose bool, compare 
 		return observation{}, cmp.Or(err, rulesErr)
 	}
 	seen.Snapshot, seen.changes, seen.surprises = p.Snapshot, p.Changes, p.Surprises
-	if t.strict() || t.Step().Gate != nil || t.protection().HasGlobs() {
+	if t.Strict() || t.Step().Gate != nil || t.protection().HasGlobs() {
 		seen.risks = risksAmong(ctx, repo, seen.changes)
 	}
 	if err != nil {

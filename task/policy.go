@@ -54,7 +54,8 @@ func (p *Policy) Evidence() *evidence.Policy {
 	return &evidence.Policy{Check: p.Verification.record(), Protect: p.Verification.Protect}
 }
 
-func (t Task) strict() bool { return t.Policy != nil || t.isBranchTask() }
+// Strict reports whether the task has a [Policy] or a base branch, and so blocks where another would only warn.
+func (t Task) Strict() bool { return t.Policy != nil || t.isBranchTask() }
 
 // policyAt returns the policy that binds a task which begins from commit.
 func policyAt(ctx context.Context, repo Repo, commit string) (*Policy, error) {

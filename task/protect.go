@@ -15,7 +15,7 @@ import (
 const hiddenIgnoreRules = "(ignore rules outside the commit, such as .git/info/exclude)"
 
 // protection returns the files that the current step may change only with a person's approval.
-func (t Task) protection() protect.Set { return protect.New(t.protectedGlobs(t.Step()), t.strict()) }
+func (t Task) protection() protect.Set { return protect.New(t.protectedGlobs(t.Step()), t.Strict()) }
 
 // unseenByChecks is the ID of a protected file that was not on the disk when the checks ran.
 const unseenByChecks = "unseen"
@@ -24,7 +24,7 @@ const unseenByChecks = "unseen"
 // In a strict task, a risky file is one too.
 func (t Task) unapproved(seen observation) []Change {
 	protected := t.protection()
-	if !protected.HasGlobs() && !t.strict() || seen.Tree == "" {
+	if !protected.HasGlobs() && !t.Strict() || seen.Tree == "" {
 		return nil
 	}
 	changes := t.meta.Sync.withOwed(seen.changes)
@@ -40,7 +40,7 @@ func (t Task) unapproved(seen observation) []Change {
 		changes = append(changes, Change{File: File{Path: name, ID: unseenByChecks}, Kind: Deleted})
 	}
 	changes = slices.DeleteFunc(changes, func(c Change) bool {
-		return !protected.Covers(c.Path) && (!t.strict() || seen.risks[c.Path] == "")
+		return !protected.Covers(c.Path) && (!t.Strict() || seen.risks[c.Path] == "")
 	})
 	// Rules that held only while the checks ran count as much as those that hold now.
 	for _, rules := range slices.Compact([]string{seen.ignoreRules, cmp.Or(proof.IgnoreRules, seen.ignoreRules)}) {

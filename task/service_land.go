@@ -177,7 +177,7 @@ func (l *landing) run(ctx context.Context) error {
 		err = l.update(ctx, func(t Task, now time.Time) (Task, []Event, error) { return t.reopenToMend(*found, ignoreRules, now) })
 	}
 	if err != nil {
-		return fmt.Errorf("task %s has not landed, because %s; and it could not be given a step to mend that: %w", l.id, found, err)
+		return fmt.Errorf("task %s has not landed, because %s; and it could not be given a step to mend that: %w", l.id, found.summary, err)
 	}
 	refused := Errorf(code, "task %s has not landed, because %s. %s is untouched, and the task has a new step, %s, to mend that in %s",
 		l.id, found, l.task.BaseBranch, l.task.StepID, l.repo.Dir())

@@ -107,8 +107,12 @@ type Work struct {
 // nothing: it only tells a driver that starts again not to repeat the work. A
 // person's feedback or choice, or a review that asks for changes, withdraws it.
 type Submission struct {
-	Summary string    `json:"summary,omitempty"`
-	At      time.Time `json:"at"`
+	Summary string `json:"summary,omitempty"`
+	// CommitMessage, if set, replaces the default for the step's commit.
+	CommitMessage string `json:"commit_message,omitempty"`
+	// WhyUnchanged is the agent's reason for having changed nothing. It goes on record as a doubt.
+	WhyUnchanged string    `json:"why_unchanged,omitempty"`
+	At           time.Time `json:"at"`
 }
 
 // metadata is stored with a task, but is no concern of a reader.

@@ -108,7 +108,7 @@ func (w *Workflow) Policy() Policy {
 	}
 	lines := []string{
 		"## Project workflow",
-		"- Read " + cmp.Or(todo, w.todo+", if there is one,") + " first. Keep it current: tick what you finish and add what you find.",
+		"- Read " + cmp.Or(todo, w.todo+", if there is one,") + " first. Keep it current: mark the item that you start as in progress, tick what you finish, and add what you find.",
 		"- Plan before any work that is not trivial.",
 		"- Write the tests together with the code.",
 		"- Update " + cmp.Or(roadmap, w.roadmap+", if there is one,") + " when you reach a milestone.",

@@ -15,8 +15,11 @@ import (
 	"log/slog"
 	"path/filepath"
 	"regexp"
-	"strings"
+	"slices"
 	"time"
+
+	"github.com/longhaul/longhaul/internal/pure/lines"
+	"github.com/longhaul/longhaul/internal/pure/text"
 
 	sdk "github.com/coder/acp-go-sdk"
 	"go.uber.org/zap"
@@ -33,6 +36,9 @@ type Options struct {
 	// Allow decides what the agent asks permission for, one action at a time.
 	// Nil denies everything.
 	Allow func(context.Context, Permission) bool
+	// AuthMethod is the id of the one to use, if the agent asks to be authenticated. Without
+	// it the call fails, and names those on offer.
+	AuthMethod string
 	// Logger is told of each call. Nil is silent.
 	Logger *zap.Logger
 }
@@ -98,10 +104,10 @@ func (a *Agent) Call(ctx context.Context, c bridge.Call) (reply bridge.Reply, er
 	answer := secret.FromEnv(cmd.Env).Writer(c.Output)
 	defer answer.Close()
 	c.Output = answer
-	client := &client{call: c, allow: a.opts.Allow}
+	client := &client{call: c, allow: a.opts.Allow, authMethod: a.opts.AuthMethod, toolCalls: map[sdk.ToolCallId]Permission{}}
 	// The SDK reads from the start, and would log to the host's default logger.
 	logging := make(chan struct{})
-	conn := sdk.NewClientSideConnection(client, toAgent, gatedReader{fromAgent, logging})
+	conn := sdk.NewClientSideConnection(client, toAgent, gatedReader{lines.Filter(fromAgent, client.takeUpdate), logging})
 	conn.SetLogger(slog.New(slog.DiscardHandler))
 	close(logging)
 
@@ -151,20 +157,27 @@ func (c *client) converse(ctx context.Context, conn *sdk.ClientSideConnection) (
 		return reply, fmt.Errorf("version %d of the protocol is %w", hello.ProtocolVersion, bridge.ErrUnsupported)
 	}
 	session, err := c.openSession(ctx, conn, hello.AgentCapabilities)
+	if needsAuth(err) {
+		if err := c.authenticate(ctx, conn, hello.AuthMethods); err != nil {
+			return reply, err
+		}
+		session, err = c.openSession(ctx, conn, hello.AgentCapabilities)
+	}
 	if err != nil {
 		return reply, err
 	}
 	reply.SessionID = string(session)
 	c.listenTo(session) // not before now, because loading replays the history
 
-	task := c.call.Task
-	if strings.HasPrefix(strings.TrimSpace(task), "/") {
-		task = "Task: " + task // or the agent would take it for one of its commands
+	prompt := sdk.PromptRequest{SessionId: session, Prompt: []sdk.ContentBlock{sdk.TextBlock(agentcmd.AsTask(c.call.Task))}}
+	response, err := conn.Prompt(ctx, prompt)
+	if needsAuth(err) { // some find out only now
+		if err := c.authenticate(ctx, conn, hello.AuthMethods); err != nil {
+			return reply, err
+		}
+		response, err = conn.Prompt(ctx, prompt)
 	}
-	response, err := conn.Prompt(ctx, sdk.PromptRequest{SessionId: session, Prompt: []sdk.ContentBlock{sdk.TextBlock(task)}})
-	if u := response.Usage; u != nil {
-		reply.Usage = &bridge.Usage{Input: u.InputTokens, Output: u.OutputTokens, Total: u.TotalTokens}
-	}
+	reply.Usage, reply.Warnings = c.usage(hello, response)
 	switch reason := response.StopReason; {
 	case err != nil || reason == sdk.StopReasonEndTurn:
 	case reason == sdk.StopReasonRefusal && c.call.SessionID != "":
@@ -173,9 +186,33 @@ func (c *client) converse(ctx context.Context, conn *sdk.ClientSideConnection) (
 	case reason == sdk.StopReasonRefusal || reason == sdk.StopReasonCancelled:
 		err = fmt.Errorf("the agent stopped with the reason %q", reason)
 	default:
-		reply.Warnings = []string{fmt.Sprintf("the agent stopped early (%s), so the answer may describe unfinished work", reason)}
+		reply.Warnings = append(reply.Warnings, fmt.Sprintf("the agent stopped early (%s), so the answer may describe unfinished work", reason))
 	}
 	return reply, err
+}
+
+const authRequired = -32000
+
+// needsAuth goes by the message too, since agents use that code for other failures as well.
+func needsAuth(err error) bool {
+	refusal, ok := errors.AsType[*sdk.RequestError](err)
+	return ok && refusal.Code == authRequired && aboutAuth.MatchString(refusal.Error())
+}
+
+var aboutAuth = regexp.MustCompile(`(?i)auth|log ?in|sign ?in|api.?key|credential`)
+
+func (c *client) authenticate(ctx context.Context, conn *sdk.ClientSideConnection, offered []sdk.AuthMethod) error {
+	var ids []string
+	for _, method := range reencode[[]struct{ ID string }](offered) {
+		ids = append(ids, method.ID)
+	}
+	if !slices.Contains(ids, c.authMethod) {
+		return fmt.Errorf("it must be authenticated; log in with the agent itself, or set one of its methods (%s), as longhaul does with --acp-auth", cmp.Or(text.List(ids, 10), "it offers none"))
+	}
+	if _, err := conn.Authenticate(ctx, sdk.AuthenticateRequest{MethodId: sdk.AuthMethodId(c.authMethod)}); err != nil {
+		return fmt.Errorf("it could not be authenticated by %s: %w", c.authMethod, err)
+	}
+	return nil
 }
 
 // How agents say that they do not know a session.

@@ -92,3 +92,37 @@ func TestProgramThatIsNoAgent(t *testing.T) {
 	_, err = call(t, agent, bridge.Request{Task: strings.Repeat("x", 1<<20)})
 	require.ErrorContains(t, err, "not installed")
 }
+
+func TestARequestNeedOnlyNameItsToolCall(t *testing.T) {
+	agent, _ := open(t, &acp.Options{Allow: func(_ context.Context, p acp.Permission) bool { return p.Kind == "edit" }})
+	res, err := call(t, agent, bridge.Request{Task: "offer allow_once"})
+	require.NoError(t, err)
+	assert.Equal(t, "selected", res.Output)
+
+	res, err = call(t, agent, bridge.Request{Task: "offer allow_always"})
+	require.NoError(t, err)
+	assert.Equal(t, "cancelled", res.Output)
+	assert.Equal(t, []string{"the agent offered no way to allow this just once, so it was not allowed: Edit main.go"}, res.Warnings)
+}
+
+func TestAFloodOfUpdatesArrivesAndSilenceIsDoubted(t *testing.T) {
+	agent, _ := open(t, nil)
+	res, err := call(t, agent, bridge.Request{Task: "flood"})
+	require.NoError(t, err)
+	assert.Len(t, res.Output, 3000)
+
+	res, err = call(t, agent, bridge.Request{Task: "mute"})
+	require.NoError(t, err)
+	assert.Contains(t, strings.Join(res.Warnings, ""), "no answer and no usage")
+}
+
+func TestAuthentication(t *testing.T) {
+	agent, _ := open(t, nil, "locked")
+	_, err := call(t, agent, bridge.Request{Task: "hello"})
+	require.ErrorContains(t, err, "one of its methods (key)")
+
+	agent, _ = open(t, &acp.Options{AuthMethod: "key"}, "locked")
+	res, err := call(t, agent, bridge.Request{Task: "hello"})
+	require.NoError(t, err)
+	assert.Equal(t, "hello", res.Output)
+}

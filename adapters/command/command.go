@@ -9,6 +9,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"io"
 	"strings"
 
 	"go.uber.org/zap"
@@ -45,12 +46,12 @@ func (a *Agent) Call(ctx context.Context, c bridge.Call) (bridge.Reply, error) {
 	if c.Session != "" {
 		return bridge.Reply{}, fmt.Errorf("session: named sessions are %w by this agent; leave it out, and put all context in the task", bridge.ErrUnsupported)
 	}
-	cmd, stderr := a.program.Command(c), clip.New(0, 2000)
-	cmd.Stdin, cmd.Stdout, cmd.Stderr = strings.NewReader(c.Task), c.Output, stderr
+	cmd, stdout, stderr := a.program.Command(c), clip.New(0, 500), clip.New(0, 500)
+	cmd.Stdin, cmd.Stdout, cmd.Stderr = strings.NewReader(c.Task), io.MultiWriter(c.Output, stdout), stderr
 	err := proc.Run(ctx, cmd, agentcmd.Grace)
 	a.log.Debug("ran an agent", zap.String("program", cmd.Path), zap.Error(err))
 	if err != nil {
-		err = a.program.Failed(err, stderr.String())
+		err = a.program.Failed(err, stdout.String()+"\n"+stderr.String()) // many give their reason where the answer would be
 	}
 	return bridge.Reply{}, err
 }

@@ -1,6 +1,7 @@
 package command_test
 
 import (
+	"io"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -24,4 +25,11 @@ func TestConformance(t *testing.T) {
 		require.NoError(t, err)
 		return agent
 	})
+}
+
+func TestAReasonOnStandardOutputIsShown(t *testing.T) {
+	agent, err := command.New([]string{"sh", "-c", "echo Your trial has ended.; exit 1"}, nil)
+	require.NoError(t, err)
+	_, err = agent.Call(t.Context(), bridge.Call{Task: "Work.", Output: io.Discard})
+	require.ErrorContains(t, err, "Your trial has ended.")
 }

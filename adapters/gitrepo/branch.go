@@ -21,7 +21,7 @@ const (
 )
 
 func (w *Workspace) branchDir(taskID string) string {
-	return filepath.Join(w.pool, branchesDir, taskID)
+	return filepath.Join(WorkTrees(w.pool), taskID)
 }
 
 // Branch implements [task.Brancher]. The work tree lies at <pool>/.worktrees/<task>. It needs git 2.38 or later.

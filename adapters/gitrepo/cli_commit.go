@@ -5,6 +5,7 @@ import (
 	"context"
 	"os"
 	"path/filepath"
+	"regexp"
 	"runtime"
 	"slices"
 	"strings"
@@ -94,6 +95,9 @@ func (h hooks) judgeCommits() bool {
 	return slices.ContainsFunc([]string{"pre-commit", "prepare-commit-msg", "commit-msg"}, h.has)
 }
 
+// ourTrailers would bury the complaint of a hook that repeats the message.
+var ourTrailers = regexp.MustCompile(`(?m)^Longhaul-.*\n(  ".*\n)*`)
+
 // runCommitHooks returns the message as they leave it.
 func (c cli) runCommitHooks(ctx context.Context, hooks hooks, commit task.Commit) (string, error) {
 	err := c.withIndexOf(ctx, commit.Tree, func(git program, temp string) error {
@@ -103,7 +107,7 @@ func (c cli) runCommitHooks(ctx context.Context, hooks hooks, commit task.Commit
 		}
 		for _, hook := range [][]string{{"pre-commit"}, {"prepare-commit-msg", messageFile, "message"}, {"commit-msg", messageFile}} {
 			if out, err := hooks.run(ctx, git, hook[0], hook[1:]...); err != nil {
-				return task.Errorf(task.ErrFailed, "the %s hook failed (%w), so nothing was committed and the files are kept; meet its demands, or have a person waive the step without hooks. It said: %s", hook[0], err, cmp.Or(out, "nothing"))
+				return task.Errorf(task.ErrFailed, "the %s hook failed (%w), so nothing was committed and the files are kept; meet its demands, or have a person waive the step without hooks. It said: %s", hook[0], err, cmp.Or(ourTrailers.ReplaceAllString(out, ""), "nothing"))
 			}
 		}
 		if err := c.checkUnchanged(ctx, git, commit.Tree); err != nil {

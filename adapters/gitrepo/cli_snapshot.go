@@ -171,7 +171,7 @@ func (c cli) snapshot(ctx context.Context, omit []task.File) (snapshot task.Snap
 	}
 	if err == nil && c.last != nil {
 		added := slices.Collect(maps.Keys(s.untracked))
-		found.names, found.stats = append(cache.names, added...), append(cache.stats, statAll(c.dir, added)...)
+		found.names, found.stats = slices.Concat(cache.names, added), slices.Concat(cache.stats, statAll(c.dir, added))
 		c.last.Store(&found)
 	}
 	snapshot.Tree = found.tree

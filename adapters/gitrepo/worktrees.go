@@ -36,12 +36,18 @@ func (r *repo) cli() (cli, error) {
 	return cli{l, r.workspace.git.in(r.dir), &r.last}, r.workspace.git.checkVersion()
 }
 
+// worktreesDir stays beside the record for a task in place whose worktrees an earlier release has put there.
 func (w *Workspace) worktreesDir(id orchestrate.RepoID) string {
-	if id.BaseBranch != "" {
-		return w.branchDir(id.TaskID) + subtasksSuffix
+	beside := filepath.Join(w.pool, id.TaskID, poolPrefix+"worktrees")
+	if id.Workdir == "" || exists(beside) {
+		return beside
 	}
-	return filepath.Join(w.pool, id.TaskID, poolPrefix+"worktrees")
+	return w.branchDir(id.TaskID) + subtasksSuffix
 }
+
+// WorkTrees returns the directory in a pool that has the work trees of branch tasks, and the worktrees of the
+// subtasks of any task with a workdir. It has no task's record, so a host can let an agent write all of it.
+func WorkTrees(pool string) string { return filepath.Join(pool, branchesDir) }
 
 // LockMerges implements [orchestrate.Worktrees]. It takes back the files of a
 // merge that was cut off while it wrote them.
@@ -73,7 +79,7 @@ func (w *Workspace) TryLockDriver(_ context.Context, id orchestrate.RepoID) (fun
 }
 
 // Worktree implements [orchestrate.Worktrees]. It lies at
-// <pool>/<task>/.sag_worktrees/<step>/<subtask>, or for a branch task at
+// <pool>/<task>/.sag_worktrees/<step>/<subtask>, or for a task with a workdir at
 // <pool>/.worktrees/<task>.subtasks/<step>/<subtask>, on the branch worktree/<task>/<step>/<subtask>.
 func (w *Workspace) Worktree(id orchestrate.RepoID, name orchestrate.WorktreeID) (orchestrate.Worktree, error) {
 	worktree, err := w.worktree(id, name)

@@ -1,7 +1,7 @@
 // Package hermes calls Hermes Agent through its command line, with no shell.
 //
 // It asks the installed release which flags it has. A newer one gets the task
-// on standard input and reports its tokens; v0.20 gets it as an argument, which
+// on standard input; v0.20 gets it as an argument, which
 // limits its length. Approvals and hooks stay as the user has configured them.
 //
 // Hermes stores every call as a session, and its memory applies to all of them.
@@ -181,6 +181,10 @@ func (a *Agent) chat(ctx context.Context, c bridge.Call, f flags, sessionArgs ..
 	if f.has("stream-json") {
 		args = append(args, "--format=stream-json")
 	}
+	var before export
+	if !f.has("stream-json") {
+		before = a.export(ctx, c, c.SessionID)
+	}
 	r, err := a.run(ctx, c, stdin, append(args, sessionArgs...)...)
 
 	t := turn{answer: withoutNotices(r.stdout)}
@@ -203,20 +207,21 @@ func (a *Agent) chat(ctx context.Context, c bridge.Call, f flags, sessionArgs ..
 			t.answer = ""
 		}
 	case !f.has("stream-json"):
-		t.answer = cmp.Or(a.exportedAnswer(ctx, c, t.sessionID), t.answer)
+		after := a.export(ctx, c, t.sessionID)
+		t.answer, t.usage = cmp.Or(after.answer, t.answer), after.usageSince(before)
 	}
 	_, writeErr := fmt.Fprint(c.Output, t.answer)
 	return bridge.Reply{SessionID: t.sessionID, Usage: t.usage, Warnings: warnings(r.stdout)}, cmp.Or(err, writeErr)
 }
 
-// exportedAnswer returns the answer as Hermes stored it, or "" if it cannot be
-// had. On standard output nothing marks where the diffs end and the answer starts.
-func (a *Agent) exportedAnswer(ctx context.Context, c bridge.Call, id string) string {
+// export returns a session as Hermes stored it, or nothing if it cannot be had. On
+// standard output nothing marks where the diffs end and the answer starts.
+func (a *Agent) export(ctx context.Context, c bridge.Call, id string) export {
 	if id == "" {
-		return ""
+		return export{}
 	}
 	r, _ := a.run(ctx, c, "", "sessions", "export", "-", "--session-id="+id) // then there is no export to read
-	return lastAnswer(r.stdout)
+	return readExport(id, r.stdout)
 }
 
 // DeleteSession implements [bridge.SessionDeleter].

@@ -1,6 +1,7 @@
 package hermes
 
 import (
+	"fmt"
 	"os"
 	"strings"
 	"testing"
@@ -114,4 +115,13 @@ func TestWithoutNotices(t *testing.T) {
 		assert.Equal(t, answer, withoutNotices(leak+answer))
 		assert.Len(t, warnings(leak), 2*strings.Count(leak, "maximum"))
 	}
+}
+
+func TestAnExportGivesTheUsageOfItsLatestTurn(t *testing.T) {
+	read := func(id string, input int) export {
+		return readExport(id, fmt.Sprintf(`{"messages":[{"role":"assistant","content":"x"}],"input_tokens":%d,"output_tokens":%d}`, input, input/10))
+	}
+	assert.Equal(t, &bridge.Usage{Input: 200, Output: 20, Total: 220}, read("a", 300).usageSince(read("a", 100)))
+	assert.Equal(t, &bridge.Usage{Input: 300, Output: 30, Total: 330}, read("b", 300).usageSince(read("a", 100)))
+	assert.Nil(t, read("a", 0).usageSince(export{}))
 }

@@ -49,18 +49,41 @@ func readStream(stdout string) (t turn) {
 	return t
 }
 
-// lastAnswer returns the last message of an exported session, if that is the agent's.
-func lastAnswer(export string) (answer string) {
-	for line := range strings.Lines(export) {
+// An export is what is stored of a session.
+type export struct {
+	id string
+	// answer is its last message, if that is the agent's.
+	answer string
+	// input and output count the tokens of all its turns.
+	input, output int64
+}
+
+func readExport(id, stdout string) (e export) {
+	for line := range strings.Lines(stdout) {
 		var session struct {
-			Messages []struct{ Role, Content string }
+			Messages   []struct{ Role, Content string }
+			Input      int64 `json:"input_tokens"`
+			Output     int64 `json:"output_tokens"`
+			CacheRead  int64 `json:"cache_read_tokens"`
+			CacheWrite int64 `json:"cache_write_tokens"`
 		}
 		_ = json.Unmarshal([]byte(line), &session) // content that is not text stays empty
 		if n := len(session.Messages); n > 0 && session.Messages[n-1].Role == "assistant" {
-			answer = session.Messages[n-1].Content
+			e = export{id, session.Messages[n-1].Content, session.Input + session.CacheRead + session.CacheWrite, session.Output}
 		}
 	}
-	return answer
+	return e
+}
+
+// usageSince returns that of the latest turn, or nil if the export has none.
+func (e export) usageSince(before export) *bridge.Usage {
+	if e.id == before.id { // a compression starts a new session, with a new count
+		e.input, e.output = e.input-before.input, e.output-before.output
+	}
+	if e.input+e.output <= 0 {
+		return nil
+	}
+	return &bridge.Usage{Input: e.input, Output: e.output, Total: e.input + e.output}
 }
 
 var (

@@ -38,7 +38,9 @@ func (q questions) ask(question plugin.Question) *mcp.CallToolResult {
 		"decision": {Type: "string", Title: "Decision", Enum: verdicts},
 		"comment":  {Type: "string", Title: "Comment"},
 	}
+	order := []string{"decision", "comment"}
 	if len(question.Choices) > 0 {
+		order = []string{"decision", "choice", "comment"}
 		fields["choice"] = &jsonschema.Schema{Type: "string", Title: "Choice"}
 		for _, choice := range question.Choices {
 			fields["choice"].Enum = append(fields["choice"].Enum, choice)
@@ -46,7 +48,7 @@ func (q questions) ask(question plugin.Question) *mcp.CallToolResult {
 	}
 	return &mcp.CallToolResult{RequestState: token, InputRequests: mcp.InputRequestMap{inputName: &mcp.ElicitParams{
 		Message:         describe(question),
-		RequestedSchema: &jsonschema.Schema{Type: "object", Required: []string{"decision"}, Properties: fields},
+		RequestedSchema: &jsonschema.Schema{Type: "object", Required: []string{"decision"}, Properties: fields, PropertyOrder: order},
 	}}}
 }
 
@@ -105,8 +107,8 @@ func (d *dialog) approver(req *mcp.CallToolRequest) plugin.Approver {
 			return plugin.Answer{}, errors.New("the user has not been asked yet")
 		case was.TaskID != q.TaskID || was.ID != q.ID || was.Fingerprint != q.Fingerprint:
 			return plugin.Answer{}, errors.New("the answer was about another question, or about files that have changed since")
-		case response.Action != "accept":
-			return plugin.Answer{}, errors.New("the user chose not to answer")
+		case response.Action != "accept" || response.Content["decision"] == nil:
+			return plugin.Answer{}, errors.New("the form came back without a decision, which says nothing of the user: a client that cannot show it does the same")
 		}
 		verdict, _ := response.Content["decision"].(string)
 		comment, _ := response.Content["comment"].(string)

@@ -15,7 +15,11 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
+
+	"github.com/longhaul/longhaul/internal/pure/lines"
+	"github.com/longhaul/longhaul/internal/pure/text"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 	"go.uber.org/zap"
@@ -35,6 +39,14 @@ type Options struct {
 	// NoElicitation never asks the client to decide a gate, for one that may
 	// have no person behind it.
 	NoElicitation bool
+	// Project, if set, is the repository that the client works in. The instructions then tell the model to give it as workdir.
+	Project string
+	// CallLimit, if set, is how long sag_task_verify waits for its checks. They then go on,
+	// and the next verify collects them. Set it a little under the client's limit on a call.
+	CallLimit time.Duration
+	// PlainResults gives each result as text alone, and never marks a refusal as an error. It is
+	// for a client that takes refusals for failures of the server, as Hermes does.
+	PlainResults bool
 	// Logger is told of failures that the client is not. Nil is silent.
 	Logger *zap.Logger
 }
@@ -42,7 +54,7 @@ type Options struct {
 const (
 	contextURI   = "longhaul://context"
 	instructions = "Longhaul keeps long work on track, as a task of steps in git. Call sag_task_status when you start, " +
-		"and whenever you are unsure where the work stands. Do the current step in its task_root, then verify, then advance. " +
+		"after the conversation has been compacted or summarised, and whenever you are unsure where the work stands. Do the current step in its task_root, then verify, then advance. " +
 		"Only the user decides a gate. A refusal says what blocks and what to call next."
 )
 
@@ -52,6 +64,11 @@ type server struct {
 	asked  questions
 	// session names this connection to the plugin.
 	session string
+	// life ends with the connection.
+	life context.Context
+	runs runs
+	// sinceWhole counts the results since one had the whole context.
+	sinceWhole atomic.Int64
 }
 
 // Serve speaks to one client until its input ends or ctx does, which cancels
@@ -62,6 +79,10 @@ func Serve(ctx context.Context, p *plugin.Plugin, in io.Reader, out io.Writer, o
 	}
 	s := &server{plugin: p, asked: questions{lru.New[*plugin.Question](maxOpenQuestions)}, session: "mcp-" + rand.Text(), opts: *cmp.Or(opts, &Options{})}
 	s.opts.Logger = cmp.Or(s.opts.Logger, zap.NewNop())
+	var end context.CancelFunc
+	s.life, end = context.WithCancel(ctx)
+	defer s.runs.running.Wait()
+	defer end()
 	tools, err := p.Tools(plugin.MCP)
 	if err != nil {
 		return err
@@ -71,11 +92,11 @@ func Serve(ctx context.Context, p *plugin.Plugin, in io.Reader, out io.Writer, o
 		prompt, _ = p.SystemPrompt(ctx) // only the trackers can fail, and they are not needed here
 	}
 	srv := mcp.NewServer(&mcp.Implementation{Name: "longhaul", Version: s.opts.Version},
-		&mcp.ServerOptions{Instructions: strings.TrimSpace(instructions + "\n\n" + prompt.Policy.Text)})
+		&mcp.ServerOptions{Instructions: strings.TrimSpace(s.instructions() + "\n\n" + prompt.Policy.Text)})
 	for _, t := range tools {
 		srv.AddTool(&mcp.Tool{
 			Name: t.Name, Description: t.Description, InputSchema: t.Schema,
-			Annotations: &mcp.ToolAnnotations{ReadOnlyHint: t.ReadOnly, DestructiveHint: &t.Destructive},
+			Annotations: &mcp.ToolAnnotations{ReadOnlyHint: t.ReadOnly, DestructiveHint: new(!t.ReadOnly && !t.Additive), OpenWorldHint: &t.Destructive},
 		}, endingWith(ctx, s.call))
 	}
 	srv.AddResource(&mcp.Resource{
@@ -85,7 +106,19 @@ func Serve(ctx context.Context, p *plugin.Plugin, in io.Reader, out io.Writer, o
 	if !closes {
 		reader = io.NopCloser(in)
 	}
-	return srv.Run(ctx, &mcp.IOTransport{Reader: reader, Writer: keepOpen{out}})
+	watched := struct {
+		io.Reader
+		io.Closer
+	}{lines.Filter(reader, s.runs.noticeTimeout), reader}
+	return srv.Run(ctx, &mcp.IOTransport{Reader: watched, Writer: keepOpen{out}})
+}
+
+func (s *server) instructions() string {
+	if s.opts.Project == "" {
+		return instructions
+	}
+	return instructions + " For a task that changes this project, give sag_task_create the workdir " + text.Line(s.opts.Project) +
+		", and a base such as main if it should have a branch of its own. Without workdir, a task gets a new repository that you may not be allowed to edit."
 }
 
 type keepOpen struct{ io.Writer }
@@ -99,19 +132,37 @@ func (s *server) call(ctx context.Context, req *mcp.CallToolRequest) (*mcp.CallT
 	if canAsk {
 		opts.Approver = dialog.approver(req)
 	}
-	result := s.plugin.Call(ctx, req.Params.Name, req.Params.Arguments, opts)
+	result, note := s.callTool(ctx, req.Params.Name, req.Params.Arguments, opts)
 	stop()
 	if dialog.needed != nil {
 		return s.asked.ask(*dialog.needed), nil
 	}
 	out := &mcp.CallToolResult{Content: []mcp.Content{&mcp.TextContent{Text: result.String()}}, StructuredContent: result.JSON, IsError: !result.OK}
+	if note != "" {
+		out.Content = append(out.Content, &mcp.TextContent{Text: note})
+	}
 	// Nobody reads the result of a cancelled call, so its news must wait for the next.
 	// A store that is out of reach would only be waited for a second time.
 	if !s.opts.NoContext && ctx.Err() == nil && !errors.Is(result.Err, task.ErrUnavailable) {
-		// A model asks for the status when it has lost its way, so that brings everything back.
-		s.addContext(ctx, out, result, plugin.Turn{Session: s.session, Continued: true, Reset: req.Params.Name == "sag_task_status", CanAsk: canAsk})
+		s.addContext(ctx, out, result, plugin.Turn{Session: s.session, Continued: true, Reset: s.wholeIsDue(req.Params.Name), CanAsk: canAsk})
+	}
+	if s.opts.PlainResults {
+		out.StructuredContent, out.IsError = nil, false
 	}
 	return out, nil
+}
+
+// refreshEvery bounds how many results a model goes without the whole context after a compaction.
+const refreshEvery = 10
+
+// wholeIsDue allows for what a server cannot see: a compaction, or a new conversation on the
+// same connection. Those tend to begin with one of three calls.
+func (s *server) wholeIsDue(tool string) bool {
+	due := s.sinceWhole.Add(1) >= refreshEvery || slices.Contains([]string{"sag_task_status", "sag_task_resume", "sag_task_create"}, tool)
+	if due {
+		s.sinceWhole.Store(0)
+	}
+	return due
 }
 
 func (s *server) addContext(ctx context.Context, out *mcp.CallToolResult, result plugin.Result, turn plugin.Turn) {
@@ -174,7 +225,7 @@ func (s *server) reporter(ctx context.Context, req *mcp.CallToolRequest) (report
 func (s *server) readContext(ctx context.Context, req *mcp.ReadResourceRequest) (*mcp.ReadResourceResult, error) {
 	const limit = 20_000
 	text, err := s.plugin.Context(ctx, plugin.Turn{ProjectWithin: limit, CanAsk: s.canAsk(req.ClientCapabilities())})
-	return &mcp.ReadResourceResult{Contents: []*mcp.ResourceContents{
+	return &mcp.ReadResourceResult{Cacheable: mcp.Cacheable{CacheScope: "private"}, Contents: []*mcp.ResourceContents{
 		{URI: contextURI, MIMEType: "text/plain", Text: cmp.Or(text, "There is no active task.")},
 	}}, err
 }

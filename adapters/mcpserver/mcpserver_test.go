@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
+	"strings"
 	"testing"
 	"testing/fstest"
 	"testing/synctest"
@@ -44,13 +45,25 @@ func (slowAgent) Call(_ context.Context, c bridge.Call) (bridge.Reply, error) {
 	return bridge.Reply{}, err
 }
 
+// slowRunner passes every command after a minute of a synctest clock.
+type slowRunner struct{}
+
+func (slowRunner) Run(ctx context.Context, _ task.Command) (task.Exit, error) {
+	select {
+	case <-time.After(time.Minute):
+		return task.Exit{}, nil
+	case <-ctx.Done():
+		return task.Exit{}, ctx.Err()
+	}
+}
+
 func connect(t *testing.T, can *mcp.ElicitationCapabilities, opts *mcpserver.Options) *fixture {
 	return connectTo(t, memstore.New(), can, opts)
 }
 
 func connectTo(t *testing.T, store task.Store, can *mcp.ElicitationCapabilities, opts *mcpserver.Options) *fixture {
 	var workspace tasktest.Workspace
-	tasks, err := task.NewService(store, &workspace, &tasktest.Runner{}, nil)
+	tasks, err := task.NewService(store, &workspace, slowRunner{}, nil)
 	require.NoError(t, err)
 	flow, err := workflow.New(fstest.MapFS{"TODO.md": {Data: []byte("- [ ] paint the shed\n")}}, nil)
 	require.NoError(t, err)
@@ -274,4 +287,35 @@ func TestAFrozenStoreIsWaitedForOnce(t *testing.T) {
 		require.Error(t, err)
 		assert.Equal(t, 10*time.Second, time.Since(start))
 	})
+}
+
+func TestChecksOutlastACallAndAreCollected(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		f := connect(t, nil, &mcpserver.Options{CallLimit: 40 * time.Second})
+		f.call("create", `{"sag_task_id":"t","name":"T","phases":[{"id":"p","name":"P","steps":[{"id":"a","name":"A","verification":{"commands":["test"]}}]}]}`)
+		began := time.Now()
+		assert.Contains(t, part(f.call("verify", `{}`), 0), `"running":true`)
+		collected := f.call("verify", `{"sag_task_id":"t"}`)
+		assert.Contains(t, part(collected, 0), `"passed":true`)
+		assert.Contains(t, part(collected, 1), "began in an earlier call")
+		assert.Equal(t, time.Minute, time.Since(began))
+	})
+}
+
+func TestTheWholeContextComesAgainForAModelThatLostIt(t *testing.T) {
+	f := connect(t, nil, &mcpserver.Options{PlainResults: true})
+	f.create("t")
+	assert.Contains(t, part(f.call("status", `{}`), 1), "Lay the floor")
+	var whole int
+	for range 20 {
+		if strings.Contains(part(f.call("list", `{}`), 1), "Lay the floor") {
+			whole++
+		}
+	}
+	assert.Equal(t, 2, whole)
+
+	refusal := f.call("advance", `{}`)
+	assert.Contains(t, part(refusal, 0), `"ok":false`)
+	assert.False(t, refusal.IsError)
+	assert.Nil(t, refusal.StructuredContent)
 }

@@ -42,10 +42,16 @@ func (p *Plugin) howToDecide(taskID string, r task.Request) string {
 		return fmt.Sprintf("Ask the user about %s, and pass on their answer with %sapprove.", gateID, taskPrefix)
 	case p.opts.Approver != nil:
 		return fmt.Sprintf("Put %s to the user with %sapprove.", gateID, taskPrefix)
-	case p.opts.HowToDecide != nil:
-		return fmt.Sprintf("Stop and tell the user that %s waits for them: they can %s.", gateID, p.opts.HowToDecide(Question{taskID, r}))
 	}
-	return fmt.Sprintf("Stop and tell the user that %s waits for their decision, which they give in the host.", gateID)
+	return p.howToDecideOutside(taskID, r)
+}
+
+// howToDecideOutside names the way that needs no tool.
+func (p *Plugin) howToDecideOutside(taskID string, r task.Request) string {
+	if p.opts.HowToDecide != nil {
+		return fmt.Sprintf("Stop and tell the user that %s waits for them: they can %s.", r.ID, p.opts.HowToDecide(Question{taskID, r}))
+	}
+	return fmt.Sprintf("Stop and tell the user that %s waits for their decision, which they give in the host.", r.ID)
 }
 
 type approveInput struct {
@@ -111,7 +117,7 @@ func (x *exchange) obtainDecision(ctx context.Context, in approveInput) (task.De
 	}
 	answer, err := x.opts.Approver(ctx, Question{TaskID: x.task.ID, Request: asked.Request})
 	if err != nil {
-		return task.DecideRequest{}, task.Errorf(task.ErrBlocked, "%s got no answer and is still open: %w", in.GateID, err)
+		return task.DecideRequest{}, task.Errorf(task.ErrBlocked, "%s got no answer and is still open: %w. %s", in.GateID, err, x.howToDecideOutside(x.task.ID, asked.Request))
 	}
 	return task.DecideRequest{
 		TaskID: x.task.ID, GateID: in.GateID, Verdict: answer.Verdict, Comment: answer.Comment, Choice: answer.Choice, Fingerprint: asked.Request.Fingerprint,

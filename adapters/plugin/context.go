@@ -149,6 +149,9 @@ type ToolUse struct {
 	Wrote []string
 	// UsedTodoTool is set for the host's own to-do list.
 	UsedTodoTool bool
+	// WorkedOnTask is set if it was a tool of the task's that is not read-only, or wrote a file
+	// where the active task works. See [Plugin.Unfinished].
+	WorkedOnTask bool
 }
 
 // Observe tells the workflow what a session has just done.
@@ -156,7 +159,12 @@ func (p *Plugin) Observe(ctx context.Context, sessionID string, use ToolUse) err
 	if err := p.checkInitialized(); err != nil {
 		return err
 	}
+	var active string
+	if use.WorkedOnTask && p.opts.Tasks != nil {
+		active, _ = p.opts.Tasks.ActiveID(ctx) // a task that cannot be found is nothing to go on with
+	}
 	return p.sessions.update(ctx, p.sessionKey(sessionID), func(s *session) {
+		s.WorkedOn = cmp.Or(active, s.WorkedOn)
 		for _, file := range use.Wrote {
 			s.Workflow.Wrote(file)
 		}

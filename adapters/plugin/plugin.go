@@ -71,6 +71,10 @@ type Options struct {
 	// such as "type /approve "+q.ID.
 	HowToDecide func(q Question) string
 
+	// Project, if set, is the repository that the host lets its model edit. A task that
+	// is created without a workdir then comes with word of what the host must allow.
+	Project string
+
 	// Authorize, if set, is asked before each tool runs. An error refuses the call
 	// as forbidden, and the model reads its text. It is also asked, with ReadOnly,
 	// about each task that a list, a link or a turn's context would show; nothing

@@ -30,6 +30,9 @@ type session struct {
 	Reminder string `json:"reminder,omitempty"`
 	// KnowsProject is set once the policy and trackers have been sent as context.
 	KnowsProject bool `json:"knows_project,omitempty"`
+	// WorkedOn is the task that it last worked on, and Prompted how that stood when it was last told to go on.
+	WorkedOn string `json:"worked_on,omitempty"`
+	Prompted string `json:"prompted,omitempty"`
 	// Marks holds the mark of each block that later ones build on.
 	Marks []string `json:"marks,omitempty"`
 }

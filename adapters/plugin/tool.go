@@ -39,8 +39,11 @@ type Tool struct {
 	Schema json.RawMessage
 	// ReadOnly is set if the tool changes nothing.
 	ReadOnly bool
-	// Destructive is set if it runs commands or agents, which can do anything.
+	// Destructive is set if it can run commands or agents, which can do anything.
+	// That includes a task's setup and git's hooks.
 	Destructive bool
+	// Additive is set if it only adds to what there is.
+	Additive bool
 
 	dialect Dialect
 }
@@ -64,7 +67,7 @@ func (p *Plugin) Tools(dialect Dialect) ([]Tool, error) {
 		if dialect == OpenAI || dialect == OpenAIResponses {
 			written = schema.Strict()
 		}
-		tools[i] = Tool{Name: t.name, Description: t.description, ReadOnly: t.effect == reads, Destructive: t.effect == executes, dialect: dialect}
+		tools[i] = Tool{Name: t.name, Description: t.description, ReadOnly: t.effect == reads, Destructive: t.effect == executes, Additive: t.effect == adds, dialect: dialect}
 		tools[i].Schema, err = sagfile.Marshal(written)
 		if err != nil {
 			return nil, err
@@ -76,8 +79,9 @@ func (p *Plugin) Tools(dialect Dialect) ([]Tool, error) {
 // MarshalJSON implements [json.Marshaler].
 func (t Tool) MarshalJSON() ([]byte, error) {
 	type hints struct {
-		ReadOnly    bool `json:"readOnlyHint"`
-		Destructive bool `json:"destructiveHint"`
+		ReadOnly    bool  `json:"readOnlyHint,omitempty"`
+		Destructive bool  `json:"destructiveHint"`
+		OpenWorld   *bool `json:"openWorldHint,omitempty"`
 	}
 	type definition struct {
 		Type            string          `json:"type,omitempty"`
@@ -104,7 +108,10 @@ func (t Tool) MarshalJSON() ([]byte, error) {
 			Function definition `json:"function"`
 		}{"function", d})
 	default:
-		d.MCPSchema, d.Annotations = t.Schema, &hints{t.ReadOnly, t.Destructive}
+		d.MCPSchema, d.Annotations = t.Schema, &hints{ReadOnly: t.ReadOnly, Destructive: !t.ReadOnly && !t.Additive}
+		if !t.Destructive { // without the hint, the world is open
+			d.Annotations.OpenWorld = new(false)
+		}
 	}
 	return sagfile.Marshal(d)
 }
@@ -114,7 +121,8 @@ type effect int
 
 const (
 	reads effect = iota
-	writes
+	adds
+	changes
 	executes
 )
 

@@ -11,8 +11,8 @@ import (
 
 func gitTools() []tool {
 	return []tool{
-		define(taskPrefix+"commit", writes, "Commit the work so far, without closing the step.", commit),
-		define(taskPrefix+"branch", writes, "Move a task to a new git branch.", branch),
+		define(taskPrefix+"commit", executes, "Commit the work so far, without closing the step.", commit),
+		define(taskPrefix+"branch", adds, "Move a task to a new git branch.", branch),
 		define(taskPrefix+"sync", executes, "Merge the latest of a task's base into its work. Conflicts are left for you to resolve.", syncBase),
 		define(taskPrefix+"git_log", reads, "List a task's latest commits.", gitLog),
 	}
@@ -60,7 +60,7 @@ type syncResult struct {
 
 func syncBase(ctx context.Context, x *exchange, in target) (syncResult, error) {
 	res, err := x.tasks.Sync(ctx, in.TaskID)
-	err = x.track(res.Result, err)
+	x.conflicts, err = firstFew(res.Conflicts), x.track(res.Result, err)
 	message := "The work already has all of " + x.task.BaseBranch + "."
 	if res.Commits > 0 {
 		message = fmt.Sprintf("Merged %s of %s into %s.", text.Count(res.Commits, "commit"), x.task.BaseBranch, res.Dir)

@@ -15,13 +15,13 @@ import (
 
 func lifecycleTools() []tool {
 	return []tool{
-		define(taskPrefix+"create", writes, "Start and select a long task of phases and steps, in git.", create),
+		define(taskPrefix+"create", executes, "Start and select a long task of phases and steps, in git.", create),
 		define(taskPrefix+"status", reads, "Show where a task stands and all that blocks its step.", status),
 		define(taskPrefix+"list", reads, "List the tasks in the pool.", list),
-		define(taskPrefix+"pause", writes, "Pause a task, with notes for whoever resumes it.", pause),
-		define(taskPrefix+"resume", writes, "Make a task the active one, ending any pause.", resume),
-		define(taskPrefix+"note", writes, "Keep a constraint or finding for the whole task. Notes come back after compaction and reach subagents.", note),
-		define(taskPrefix+"relate", writes, "Link a task to another whose results it can reuse.", relate),
+		define(taskPrefix+"pause", adds, "Pause a task, with notes for whoever resumes it.", pause),
+		define(taskPrefix+"resume", adds, "Make a task the active one, ending any pause.", resume),
+		define(taskPrefix+"note", changes, "Keep a constraint or finding for the whole task. Notes come back after compaction and reach subagents.", note),
+		define(taskPrefix+"relate", changes, "Link a task to another whose results it can reuse.", relate),
 	}
 }
 
@@ -76,8 +76,11 @@ func create(ctx context.Context, x *exchange, in createInput) (createResult, err
 	if x.task.Policy != nil {
 		bound = ", under the policy in " + task.PolicyFile
 	}
-	return createResult{x.about(), x.task.Name, x.task.Status, x.position(), res.Dir,
-		fmt.Sprintf("Created task %s%s. Work in %s. %s", x.task.ID, bound, res.Dir, introduce(x.task))}, nil
+	message := fmt.Sprintf("Created task %s%s. Work in %s. %s", x.task.ID, bound, res.Dir, introduce(x.task))
+	if x.opts.Project != "" && in.Workdir == "" {
+		message += fmt.Sprintf(" That is a new repository outside this project, and the host must allow edits there: the user can add %s to the directories that it may write. To change the project itself, create a task with workdir %s.", res.Dir, x.opts.Project)
+	}
+	return createResult{x.about(), x.task.Name, x.task.Status, x.position(), res.Dir, message}, nil
 }
 
 // introduce tells a model what the current step is for, and how it ends.

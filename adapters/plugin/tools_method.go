@@ -12,8 +12,8 @@ import (
 
 func methodTools() []tool {
 	return []tool{
-		define(taskPrefix+"brainstorm", writes, "Record design options, then the one the user picks. With neither, get the brief.", brainstorm),
-		define(taskPrefix+"debug", writes, "Record a hypothesis about a fault, or its fix. With neither, get the brief.", debug),
+		define(taskPrefix+"brainstorm", adds, "Record design options, then the one the user picks. With neither, get the brief.", brainstorm),
+		define(taskPrefix+"debug", adds, "Record a hypothesis about a fault, or its fix. With neither, get the brief.", debug),
 	}
 }
 

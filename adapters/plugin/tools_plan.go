@@ -14,10 +14,10 @@ import (
 
 func planTools() []tool {
 	return []tool{
-		define(taskPrefix+"plan", writes, "Split the step into subtasks: your own, or a template. Yours are added to an existing plan.", plan),
+		define(taskPrefix+"plan", adds, "Split the step into subtasks: your own, or a template. Yours are added to an existing plan.", plan),
 		define(taskPrefix+"plan_update", executes, "Report on a subtask. Done runs its commands and merges its worktree.", planUpdate),
 		define(taskPrefix+"dispatch", executes, "Claim a subtask and get a brief to hand to a subagent.", dispatch),
-		define(taskPrefix+"review", writes, "Get a review brief with the diff, or record a verdict.", review),
+		define(taskPrefix+"review", adds, "Get a review brief with the diff, or record a verdict.", review),
 	}
 }
 

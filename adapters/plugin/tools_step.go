@@ -14,9 +14,9 @@ import (
 func stepTools() []tool {
 	return []tool{
 		define(taskPrefix+"verify", executes, "Run the step's checks. A pass counts until a file changes.", verify),
-		define(taskPrefix+"advance", writes, "Commit the verified work and move to the next step. If blocked, lists why and asks any gate.", advance),
-		define(taskPrefix+"approve", writes, "Put a pending gate to the user. Only they can decide it.", approve),
-		define(taskPrefix+"amend", writes, "Change a task's definition. Additions apply at once; the rest waits for a person.", amend),
+		define(taskPrefix+"advance", executes, "Commit the verified work and move to the next step. If blocked, lists why and asks any gate.", advance),
+		define(taskPrefix+"approve", adds, "Put a pending gate to the user. Only they can decide it.", approve),
+		define(taskPrefix+"amend", changes, "Change a task's definition. Additions apply at once; the rest waits for a person.", amend),
 	}
 }
 

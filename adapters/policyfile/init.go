@@ -30,7 +30,7 @@ func Init(dir string) (InitResult, error) {
 	}
 	defer root.Close()
 	p := propose(root.FS())
-	res := InitResult{filepath.Join(dir, task.PolicyFile), task.Policy{Verification: p.Verification}, p.reasons}
+	res := InitResult{filepath.Join(dir, task.PolicyFile), task.Policy{Verification: p.Verification, CommitSubject: p.subject}, p.reasons}
 	f, err := root.OpenFile(task.PolicyFile, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o644)
 	if errors.Is(err, fs.ErrExist) {
 		return InitResult{}, task.Errorf(task.ErrExists, "%s is there already, and is left as it is; edit it, or remove it to get a new proposal", res.Path)
@@ -62,5 +62,8 @@ func (p *proposal) String() string {
 	list("commands", "These must pass on a task's final content.", p.Commands)
 	list("protect", "These change only with a person's approval. Add your acceptance tests.", p.Protect)
 	list("setup", "These prepare a fresh copy of the work tree.", p.Setup)
+	if p.subject != "" {
+		fmt.Fprintf(&out, "# This is for a step whose agent gives no message.\ncommit_subject: %q\n", p.subject)
+	}
 	return out.String()
 }

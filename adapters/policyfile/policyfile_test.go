@@ -52,7 +52,7 @@ func TestOrdinaryFilesAreRead(t *testing.T) {
 func TestInitProposesWhatItFindsAndNeverOverwrites(t *testing.T) {
 	for want, files := range map[string][]string{
 		"go vet ./...; go test ./...":                           {"go.mod", "module m", "tools/package.json", `{"scripts": {"test": "jest"}}`},
-		"pnpm test":                                             {"package.json", `{"scripts": {"test": "vitest run"}}`, "pnpm-lock.yaml", ""},
+		"pnpm test":                                             {"package.json", `{"scripts": {"test": "vitest run"}}`, "pnpm-lock.yaml", "", "commitlint.config.js", ""},
 		"uv run python -m pytest":                               {"pyproject.toml", "[tool.pytest.ini_options]", "uv.lock", ""},
 		"python3 -m unittest discover -s tests":                 {"tests/test_a.py", "import unittest"},
 		"cd core && cargo test --workspace; cd web && npm test": {"core/Cargo.toml", "[workspace]", "web/package.json", `{"scripts": {"test": "jest"}}`},
@@ -68,6 +68,7 @@ func TestInitProposesWhatItFindsAndNeverOverwrites(t *testing.T) {
 		file, err := policyfile.Parse([]byte(dir.Read(task.PolicyFile)))
 		require.NoError(t, err)
 		assert.Equal(t, want, strings.Join(file.Policy.Verification.Commands, "; "))
+		assert.Equal(t, dir.Exists("commitlint.config.js"), strings.HasPrefix(file.Policy.CommitSubject, "feat("))
 		assert.Empty(t, cmp.Diff(res.Policy, file.Policy, cmpopts.EquateEmpty()))
 
 		dir.Write(task.PolicyFile, "# Ours\n")

@@ -16,6 +16,7 @@ import (
 // A proposal is a policy in the making, for the files of one repository.
 type proposal struct {
 	task.Verification
+	subject string
 	files   fs.FS
 	reasons []string
 }
@@ -44,6 +45,10 @@ func propose(files fs.FS) *proposal {
 	project{p, "."}.protect(".github/workflows", ".gitlab-ci.yml", ".circleci")
 	if len(p.Protect) > 0 {
 		p.reasons = append(p.reasons, "Protected, since they decide how the checks run: "+strings.Join(p.Protect, ", "))
+	}
+	if root := (project{p, "."}); root.has("commitlint.config.*", ".commitlintrc*") || strings.Contains(root.read("package.json"), `"commitlint":`) {
+		p.subject = "feat({task}): {step}, {name}" // its usual rules refuse a subject that starts with a capital
+		p.reasons = append(p.reasons, "Commitlint is set up, so commits get the subject "+p.subject)
 	}
 	return p
 }

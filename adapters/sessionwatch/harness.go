@@ -90,9 +90,9 @@ func (r *replay) read(log io.Reader) {
 		long := errors.Is(err, bufio.ErrBufferFull)
 		var record struct{ Type string }
 		if match := leadingType.FindSubmatch(line); atStart && match != nil {
-			r.add(string(match[1]))
+			r.add(string(match[1]), line)
 		} else if atStart && json.Unmarshal(line, &record) == nil {
-			r.add(record.Type)
+			r.add(record.Type, line)
 		}
 		atStart = !long
 		if err != nil && !long {
@@ -101,8 +101,19 @@ func (r *replay) read(log io.Reader) {
 	}
 }
 
-func (r *replay) add(recordType string) {
+// asksUser finds the call of the tool that waits for a person, in the start of a record.
+var asksUser = regexp.MustCompile(`[{,]\s*"name"\s*:\s*"ask_user_question"`)
+
+func (r *replay) add(recordType string, record []byte) {
 	switch recordType {
+	case "tool/call":
+		if asksUser.Match(record) {
+			r.state = bridge.Waiting
+		}
+	case "tool/result":
+		if r.asked == 0 && r.state == bridge.Waiting {
+			r.state = bridge.Working
+		}
 	case "session", "turn/end":
 		*r = replay{state: bridge.Finished, certain: true}
 	case "turn/start":

@@ -135,3 +135,11 @@ func TestOneMonitorForAFolderByAnyName(t *testing.T) {
 	require.NoError(t, err)
 	release()
 }
+
+func TestAQuestionToTheUserIsAWait(t *testing.T) {
+	dir := testenv.NewDir(t)
+	asked := strings.Join(records("turn/start"), "") + `{"type":"tool/call","data":{"name":"ask_user_question"}}` + "\n" + records("session/title")[2]
+	dir.Write("--p--/asked/session.jsonl", asked)
+	dir.Write("--p--/answered/session.jsonl", asked+records("tool/result")[2])
+	assert.Equal(t, map[string]bridge.State{"--p--/asked": bridge.Waiting, "--p--/answered": bridge.Working}, states(t, open(t, dir)))
+}

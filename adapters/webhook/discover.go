@@ -15,6 +15,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/joho/godotenv"
+
 	"go.yaml.in/yaml/v3"
 
 	"github.com/longhaul/longhaul/bridge"
@@ -66,11 +68,18 @@ func readGateway(home string) (gateway, error) {
 		}
 	}
 	var subscribed map[string]route
+	var env map[string]string
+	// A line that only Hermes can read is no reason to give up on the usual port.
+	_ = readFile(filepath.Join(home, ".env"), func(data []byte) (err error) {
+		env, err = godotenv.UnmarshalBytes(data)
+		return err
+	})
 	err := errors.Join(
 		readFile(filepath.Join(home, "config.yaml"), func(data []byte) error { return yaml.Unmarshal(data, &config) }),
 		readFile(filepath.Join(home, "webhook_subscriptions.json"), func(data []byte) error { return json.Unmarshal(data, &subscribed) }),
 	)
 	g, routes := config.Platforms.Webhook.Extra, map[string]route{}
+	g.Port = cmp.Or(env["WEBHOOK_PORT"], os.Getenv("WEBHOOK_PORT"), g.Port) // its setup writes the first
 	maps.Copy(routes, subscribed)
 	maps.Copy(routes, g.Routes) // as in Hermes, the configuration wins
 	maps.DeleteFunc(routes, func(_ string, r route) bool {

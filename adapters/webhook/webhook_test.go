@@ -140,3 +140,13 @@ func TestDiscover(t *testing.T) {
 		assert.Equal(t, [2]string{want.url, want.sign(nil)}, [2]string{got.url, got.sign(nil)}, name)
 	}
 }
+
+func TestDiscoverTakesThePortThatHermesSetUp(t *testing.T) {
+	home := testenv.NewDir(t)
+	home.Write("webhook_subscriptions.json", `{"stalls": {"events": ["hd_stall"], "secret": "s"}}`)
+	home.Write(".env", "# Setup\r\nexport WEBHOOK_PORT=\"9001\"\r\n")
+	t.Setenv("HERMES_HOME", home.Path)
+	got, err := Discover("", nil)
+	require.NoError(t, err)
+	assert.Equal(t, "http://127.0.0.1:9001/webhooks/stalls", got.url)
+}

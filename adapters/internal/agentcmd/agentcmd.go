@@ -9,6 +9,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/longhaul/longhaul/bridge"
@@ -52,4 +53,12 @@ func (p Program) Failed(err error, said string) error {
 		return fmt.Errorf("%s could not be started (%w); check that it and its working directory exist", p[0], notStarted.Err)
 	}
 	return fmt.Errorf("%s failed (%w): %s", filepath.Base(p[0]), err, cmp.Or(text.Tail(text.Line(said), 1000), "it gave no reason"))
+}
+
+// AsTask keeps an agent from taking a task for one of its slash commands.
+func AsTask(task string) string {
+	if strings.HasPrefix(strings.TrimSpace(task), "/") {
+		return "Task: " + task
+	}
+	return task
 }

@@ -151,7 +151,7 @@ func (d *decoder) coerceObject(at string, s *jsonschema.Schema, given object) (a
 			out[name] = value
 		} else if meant := nearMiss(name, s, given); meant != "" {
 			return nil, fmt.Errorf("%s: there is no such argument; did you mean %s?", path(text.Brief(name, 80)), meant)
-		} else if len(d.warnings) < maxWarnings {
+		} else if len(d.warnings) < maxWarnings && name != geminiArgument {
 			d.warnings = append(d.warnings, fmt.Sprintf("ignored the unknown argument %s", path(text.Brief(name, 80))))
 		}
 	}
@@ -239,3 +239,6 @@ func describe(value any) string {
 	}
 	return strconv.Quote(text.Head(fmt.Sprint(value), 60))
 }
+
+// geminiArgument is one that Gemini CLI adds to every schema for its own use, and passes on.
+const geminiArgument = "wait_for_previous"

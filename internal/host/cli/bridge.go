@@ -9,8 +9,10 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"sync"
 	"time"
 
+	"github.com/longhaul/longhaul/adapters/codingagent"
 	"github.com/longhaul/longhaul/adapters/hermes"
 	"github.com/longhaul/longhaul/adapters/sessionstore"
 	"github.com/longhaul/longhaul/adapters/sessionwatch"
@@ -20,22 +22,34 @@ import (
 	"github.com/longhaul/longhaul/task"
 )
 
-// agents returns a bridge to Hermes, if that is installed. A fault in its
-// settings is a warning, because most commands do not need it.
+// agents returns a bridge to Hermes if that is installed, and to each agent that was asked
+// for. A fault in their settings is a warning, because most commands do not need them.
 func (a *app) agents(root string) map[string]*bridge.Bridge {
-	agent, err := hermes.New(nil)
-	var b *bridge.Bridge
-	if err == nil {
-		// A session's id means something only within one Hermes profile.
-		b, err = newBridge(agent, filepath.Join(agentsDir(root), fmt.Sprintf("hermes-%.4x", sha256.Sum256([]byte(hermeshome.Home())))), 1)
+	bridges := map[string]*bridge.Bridge{}
+	for _, name := range append([]string{"hermes"}, a.CallAgent...) {
+		sessions := name
+		if name == "hermes" { // a session's id means something only within one Hermes profile
+			sessions = fmt.Sprintf("hermes-%.4x", sha256.Sum256([]byte(hermeshome.Home())))
+		}
+		agent, err := namedAgent(name)
+		var b *bridge.Bridge
+		if err == nil {
+			b, err = newBridge(agent, filepath.Join(agentsDir(root), sessions), 1)
+		}
+		if err == nil {
+			bridges[name] = b
+		} else if name != "hermes" || os.Getenv("HERMES_BIN") != "" || !errors.Is(err, exec.ErrNotFound) {
+			a.warn([]string{"call_" + name + " is not offered: " + err.Error()})
+		}
 	}
-	if err == nil {
-		return map[string]*bridge.Bridge{"hermes": b}
+	return bridges
+}
+
+func namedAgent(name string) (bridge.AgentCaller, error) {
+	if name == "hermes" {
+		return hermes.New(nil)
 	}
-	if os.Getenv("HERMES_BIN") != "" || !errors.Is(err, exec.ErrNotFound) {
-		a.warn([]string{"call_hermes is not offered: " + err.Error()})
-	}
-	return nil
+	return codingagent.New(codingagent.Kind(name), nil)
 }
 
 func agentsDir(root string) string { return filepath.Join(root, ".longhaul", "agents") }
@@ -100,6 +114,33 @@ func (c watchCmd) Run(ctx context.Context, a *app) error {
 		return err
 	}
 	return monitor.Run(ctx)
+}
+
+// watchMeanwhile runs the stall monitor until the returned function is called. While
+// another server has the sessions, it stands by.
+func (a *app) watchMeanwhile(ctx context.Context, dir string) (stop func()) {
+	ctx, cancel := context.WithCancel(ctx)
+	var watching sync.WaitGroup
+	aside := &app{settings: a.settings, console: &console{stdout: a.stderr, stderr: a.stderr}} // standard output is the protocol's
+	watching.Go(func() {
+		const scan = 30 * time.Second
+		err := watchCmd{Dir: dir, Scan: scan}.Run(ctx, aside)
+		for errors.Is(err, bridge.ErrWatched) {
+			select {
+			case <-ctx.Done():
+				return
+			case <-time.After(scan):
+			}
+			err = watchCmd{Dir: dir, Scan: scan}.Run(ctx, aside)
+		}
+		if err != nil && ctx.Err() == nil {
+			aside.warn([]string{"the stall monitor is not running: " + err.Error()})
+		}
+	})
+	return func() {
+		cancel()
+		watching.Wait()
+	}
 }
 
 // announced says so once it has the folder to itself.

@@ -17,9 +17,11 @@ import (
 type callCmd struct {
 	Tool      string `arg:"" help:"Such as sag_task_status."`
 	Arguments string `arg:"" optional:"" name:"json" help:"The arguments, or - to read them from standard input."`
+	DecideBy  string `hidden:""`
 }
 
 func (c callCmd) Run(ctx context.Context, a *app) error {
+	a.decideBySlash = c.DecideBy == "slash"
 	arguments := []byte(c.Arguments)
 	if c.Arguments == "-" {
 		var err error

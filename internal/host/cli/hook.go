@@ -1,48 +1,25 @@
 package cli
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
 	"io"
 	"os"
-	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
 	"time"
 
+	"github.com/longhaul/longhaul/adapters/local"
 	"github.com/longhaul/longhaul/adapters/plugin"
-	"github.com/longhaul/longhaul/adapters/project"
-	"github.com/longhaul/longhaul/internal/format/sagfile"
 	"github.com/longhaul/longhaul/internal/pure/text"
 	"github.com/longhaul/longhaul/internal/system/fspath"
 )
 
 type hookCmd struct {
-	Host string `arg:"" enum:"hermes,claude,codex,gemini" help:"hermes, claude, codex or gemini."`
-}
-
-// hookInput holds what any of the hosts sends. Values that are not text are read as their JSON.
-type hookInput struct {
-	Event   string       `json:"hook_event_name"`
-	Session sagfile.Text `json:"session_id"`
-	Dir     string       `json:"cwd"`
-	Prompt  sagfile.Text `json:"prompt"`
-	Tool    string       `json:"tool_name"`
-	Input   struct {
-		FilePath             sagfile.Text `json:"file_path"`
-		NotebookPath         sagfile.Text `json:"notebook_path"`
-		Path, Command, Patch sagfile.Text
-	} `json:"tool_input"`
-	// Extra is Hermes's.
-	Extra struct {
-		Message sagfile.Text `json:"user_message"`
-		Status  string       `json:"status"`
-		Marks   sentMarks    `json:"conversation_history"`
-	} `json:"extra"`
+	Host string `arg:"" enum:"hermes,claude,codex,gemini,opencode,dsh" help:"hermes, claude, codex, gemini, opencode or dsh."`
 }
 
 const (
@@ -95,6 +72,9 @@ func (c hookCmd) answer(ctx context.Context, a *app) error {
 	if decodeErr := json.Unmarshal(text.Decode(data), &in); in.Event == "" {
 		return cmp.Or(err, decodeErr)
 	}
+	if slices.Contains([]string{"PreToolUse", "BeforeTool", "pre_tool_call"}, in.Event) {
+		return c.guard(a, in)
+	}
 	if os.Getenv("LONGHAUL_TASK") != "" {
 		return nil // the driver's agents have a brief instead
 	}
@@ -112,7 +92,9 @@ func (c hookCmd) answer(ctx context.Context, a *app) error {
 	}
 	switch in.Event {
 	case "PostToolUse", "AfterTool", "post_tool_call":
-		return host.Observe(ctx, turn.Session, in.toolUse())
+		return c.afterTool(ctx, a, host, in, turn.Session)
+	case "Stop", "AfterAgent":
+		return c.beforeStop(ctx, a, host, turn.Session)
 	case "PreCompact", "PostCompact", "PreCompress":
 		return host.Forget(ctx, turn.Session)
 	case "SessionStart":
@@ -121,88 +103,47 @@ func (c hookCmd) answer(ctx context.Context, a *app) error {
 			return nil // it gets everything before each turn
 		}
 	case "BeforeAgent":
-		turn.Transient = true
+		turn.Transient, err = true, host.Forget(ctx, turn.Session) // what earlier turns were told may have been compressed
 	case "pre_llm_call":
 		turn.Retains = func(mark string) bool { return in.Extra.Marks[mark] }
 	case "UserPromptSubmit":
 	default:
 		return nil
 	}
-	block, err := host.Context(ctx, turn)
-	if block == "" {
+	if c.Host == "dsh" {
+		turn.Session = "" // in its sandbox, nothing can be remembered
+	}
+	block, contextErr := host.Context(ctx, turn)
+	if c.Host == "dsh" && in.Event == "UserPromptSubmit" {
+		block = statusLine.FindString(block)
+	}
+	return cmp.Or(c.addContext(a, in.Event, block), contextErr, err)
+}
+
+var statusLine = regexp.MustCompile(`^\[SagTask\].*`)
+
+// afterTool brings the news of one of our own tools to the model within its turn.
+func (c hookCmd) afterTool(ctx context.Context, a *app, host *local.Host, in hookInput, session string) error {
+	use, tool := in.toolUse(), in.ourTool()
+	use.WorkedOnTask = tool != "" && !slices.Contains([]string{"status", "list", "git_log", "metrics", "rules"}, tool)
+	if files := in.writtenFiles(); len(files) > 0 {
+		res, _ := host.Tasks.Get(ctx, "") // with no task, there is no work on one
+		use.WorkedOnTask = res.Dir != "" && slices.ContainsFunc(files, func(file string) bool { return fspath.Within(fspath.Resolve(res.Dir), file) })
+	}
+	if err := host.Observe(ctx, session, use); err != nil || tool == "" {
 		return err
 	}
-	return cmp.Or(c.print(a, in.Event, block), err)
+	block, err := host.Context(ctx, plugin.Turn{Session: session, Continued: true, Reset: tool == "resume"})
+	if !strings.Contains(block, "\n") {
+		return err
+	}
+	return cmp.Or(c.addContext(a, in.Event, block), err)
 }
 
-func (c hookCmd) print(a *app, event, block string) error {
-	if c.Host == "hermes" {
-		return printJSON(a.console, struct {
-			Context string `json:"context"`
-		}{block})
+func (c hookCmd) beforeStop(ctx context.Context, a *app, host *local.Host, session string) error {
+	reason, err := host.Unfinished(ctx, session)
+	if reason == "" {
+		return err
 	}
-	type output struct {
-		Event   string `json:"hookEventName"`
-		Context string `json:"additionalContext"`
-	}
-	return printJSON(a.console, struct {
-		Output output `json:"hookSpecificOutput"`
-	}{output{event, block}})
-}
-
-var (
-	mark        = regexp.MustCompile(`longhaul:[0-9a-f]{12}`)
-	patchedFile = regexp.MustCompile(`\*\*\* (?:(?:Add|Update|Delete) File|Move to): ([^\r\n"\\]+)`)
-)
-
-// sentMarks is the set of marks in what a history really sent to the model, which a summary is not.
-type sentMarks map[string]bool
-
-// UnmarshalJSON holds one message at a time, since a history can have millions.
-func (found *sentMarks) UnmarshalJSON(history []byte) error {
-	*found = sentMarks{}
-	messages := json.NewDecoder(bytes.NewReader(history))
-	if start, _ := messages.Token(); start != json.Delim('[') { // it is valid JSON
-		return nil
-	}
-	for messages.More() {
-		var message struct {
-			Sent json.RawMessage `json:"api_content"`
-		}
-		_ = messages.Decode(&message) // one of another shape has no marks
-		for _, m := range mark.FindAll(message.Sent, maxMarksInAMessage) {
-			(*found)[string(m)] = true
-		}
-	}
-	return nil
-}
-
-func (in hookInput) toolUse() (use plugin.ToolUse) {
-	tool := strings.ToLower(in.Tool)
-	use.UsedTodoTool = slices.Contains([]string{"todowrite", "taskcreate", "taskupdate", "update_plan", "write_todos", "todo"}, tool)
-	writes := slices.Contains([]string{"edit", "write", "multiedit", "notebookedit", "apply_patch", "write_file", "replace", "patch"}, tool)
-	if !writes || cmp.Or(in.Extra.Status, "ok") != "ok" {
-		return use
-	}
-	files := []string{string(cmp.Or(in.Input.FilePath, in.Input.Path, in.Input.NotebookPath))}
-	if matches := patchedFile.FindAllStringSubmatch(string(in.Input.Command+in.Input.Patch), maxPatchedFiles); matches != nil {
-		files = files[:0]
-		for _, match := range matches {
-			files = append(files, match[1])
-		}
-	}
-	dir, _ := filepath.Abs(in.Dir) // without one, no file is in the project
-	root, _ := project.Find(dir)
-	for _, file := range files {
-		if file == "" {
-			continue
-		}
-		if !filepath.IsAbs(file) {
-			file = filepath.Join(dir, file)
-		}
-		if rel, err := filepath.Rel(root, fspath.Resolve(file)); err == nil && filepath.IsLocal(rel) {
-			use.Wrote = append(use.Wrote, filepath.ToSlash(rel))
-		}
-	}
-	return use
+	return printJSON(a.console, hookOutput{Decision: "block", Reason: reason})
 }

@@ -11,7 +11,9 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"time"
 
+	"github.com/longhaul/longhaul/adapters/gitrepo"
 	"github.com/longhaul/longhaul/adapters/mcpserver"
 	"github.com/longhaul/longhaul/adapters/plugin"
 	"github.com/longhaul/longhaul/internal/host/install"
@@ -19,11 +21,14 @@ import (
 
 type mcpCmd struct {
 	toolSet
-	NoContext bool `help:"Leave the context out of tool results, for a client that has the hooks."`
+	NoContext    bool          `help:"Leave the context out of tool results, for a client that has the hooks."`
+	CallLimit    time.Duration `placeholder:"10m" help:"Answer a verify after this long, and let its checks go on for the next to collect."`
+	PlainResults bool          `help:"Give results as text alone, and mark no refusal as an error, as Hermes needs."`
+	Watch        string        `placeholder:"DIR" help:"Also run the stall monitor on these sessions, for as long as the server runs."`
 }
 
 func (c mcpCmd) Run(ctx context.Context, a *app) error {
-	a.lean, a.sessionsInMemory = c.Set == "lean", true
+	a.lean, a.sessionsInMemory, a.forAgent = c.Set == "lean", true, true
 	if isChild() {
 		a.Approvals = "host"
 	}
@@ -31,7 +36,12 @@ func (c mcpCmd) Run(ctx context.Context, a *app) error {
 	if err != nil {
 		return err
 	}
-	err = mcpserver.Serve(ctx, host.Plugin, a.stdin, a.stdout, &mcpserver.Options{Version: version(), NoContext: c.NoContext, NoElicitation: isChild()})
+	if c.Watch != "" {
+		defer a.watchMeanwhile(ctx, c.Watch)()
+	}
+	err = mcpserver.Serve(ctx, host.Plugin, a.stdin, a.stdout, &mcpserver.Options{
+		Version: version(), NoContext: c.NoContext, NoElicitation: isChild(), Project: a.editedProject(), CallLimit: c.CallLimit, PlainResults: c.PlainResults,
+	})
 	if ctx.Err() == nil && !errors.Is(err, io.EOF) {
 		return err
 	}
@@ -39,9 +49,18 @@ func (c mcpCmd) Run(ctx context.Context, a *app) error {
 }
 
 type installCmd struct {
-	Host      string `arg:"" enum:"hermes,claude,codex,gemini,dsh" help:"hermes, claude, codex, gemini or dsh."`
-	DryRun    bool   `help:"Show which files would change."`
-	Uninstall bool   `help:"Remove what install added."`
+	Host       string `arg:"" enum:"hermes,claude,codex,gemini,opencode,dsh" help:"hermes, claude, codex, gemini, opencode or dsh."`
+	DryRun     bool   `help:"Show which files would change."`
+	Uninstall  bool   `help:"Remove what install added."`
+	Unattended bool   `help:"Let the model call the tools without asking, and keep it at its step. The tools run commands outside the host's sandbox."`
+	Watch      bool   `help:"Run the stall monitor while DeepSeek Harness runs."`
+}
+
+// choiceFlags returns the flags that the last install of a host had, which follow the binary in its record.
+func choiceFlags(root, host string) []string {
+	record, _ := os.ReadFile(filepath.Join(installedDir(root), host)) // there may have been none
+	_, flags, _ := strings.Cut(string(record), "\n")
+	return slices.DeleteFunc(strings.Fields(flags), func(flag string) bool { return flag != "--unattended" && flag != "--watch" })
 }
 
 // installedDir has a file for each host that update must refresh.
@@ -52,7 +71,8 @@ func (c installCmd) Run(a *app) error {
 	if err != nil {
 		return err
 	}
-	target.Remove = c.Uninstall
+	target.Remove, target.Choices = c.Uninstall, install.Choices{Unattended: c.Unattended, Watch: c.Watch}
+	target.Before.Unattended = slices.Contains(choiceFlags(target.Root, c.Host), "--unattended")
 	plan, err := install.Plan(c.Host, target)
 	if err != nil {
 		return err
@@ -85,11 +105,19 @@ func (c installCmd) Run(a *app) error {
 		return nil
 	}
 	record := install.Change{Path: filepath.Join(installedDir(target.Root), c.Host)}
-	if !c.Uninstall {
-		fmt.Fprint(a.stdout, plan.Advice)
-		record.Content = []byte(target.Bin + "\n")
+	if c.Uninstall {
+		return record.Apply()
 	}
-	return record.Apply()
+	fmt.Fprint(a.stdout, plan.Advice)
+	record.Content = []byte(target.Bin + "\n")
+	if c.Unattended {
+		record.Content = append(record.Content, "--unattended\n"...)
+	}
+	if c.Watch {
+		record.Content = append(record.Content, "--watch\n"...)
+	}
+	// Hosts pass over a directory that is not there when they start.
+	return errors.Join(record.Apply(), os.MkdirAll(gitrepo.WorkTrees(target.Root), 0o755))
 }
 
 func (a *app) installTarget() (t install.Target, err error) {
@@ -101,7 +129,7 @@ func (a *app) installTarget() (t install.Target, err error) {
 	if err != nil { // which is also the form that Hermes takes
 		return t, err
 	}
-	t.Tools = slices.DeleteFunc(t.Tools, func(tool plugin.Tool) bool { return tool.Name == "call_hermes" })
+	t.Tools = slices.DeleteFunc(t.Tools, func(tool plugin.Tool) bool { return strings.HasPrefix(tool.Name, "call_") })
 	t.Root, err = a.root()
 	if err != nil {
 		return t, err
@@ -142,7 +170,7 @@ func (c updateCmd) Run(ctx context.Context, a *app) error {
 			continue
 		}
 		// The new release writes its own plugins.
-		if failed := run(a.stdout, bin, "--root", root, "install", host); failed != nil {
+		if failed := run(a.stdout, bin, append([]string{"--root", root, "install", host}, choiceFlags(root, host)...)...); failed != nil {
 			err = errors.Join(err, fmt.Errorf("the release is installed, but install %s failed: %w", host, failed))
 		}
 	}

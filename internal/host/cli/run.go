@@ -13,7 +13,6 @@ import (
 
 	"github.com/longhaul/longhaul/adapters/acp"
 	"github.com/longhaul/longhaul/adapters/command"
-	"github.com/longhaul/longhaul/adapters/hermes"
 	"github.com/longhaul/longhaul/adapters/sessionstore"
 	"github.com/longhaul/longhaul/bridge"
 	"github.com/longhaul/longhaul/internal/pure/text"
@@ -25,21 +24,23 @@ const waiting exitStatus = 3
 
 type runCmd struct {
 	named
-	Agent    string        `xor:"agent" required:"" placeholder:"hermes" help:"Use Hermes."`
+	Agent    string        `xor:"agent" required:"" placeholder:"NAME" help:"Use codex, claude, gemini, opencode or hermes."`
 	AgentACP string        `xor:"agent" required:"" name:"agent-acp" placeholder:"CMD" help:"Use an Agent Client Protocol agent."`
 	AgentCmd string        `xor:"agent" required:"" placeholder:"CMD" help:"Use a program that reads a brief on standard input. It runs without a shell."`
 	Workers  int           `default:"4" help:"How many subtasks run at once."`
 	Attempts int           `default:"3" help:"How often one piece of work may fail."`
 	Timeout  time.Duration `placeholder:"10m" help:"The limit for one call of the agent."`
 	Allow    []string      `placeholder:"KIND" help:"Kinds of action that an ACP agent may take when it asks, such as edit,execute."`
+	ACPAuth  string        `name:"acp-auth" placeholder:"METHOD" help:"How an ACP agent is authenticated, if it asks."`
 }
 
 func (c runCmd) agent() (bridge.AgentCaller, error) {
 	if c.AgentACP == "" && c.AgentCmd == "" {
-		if c.Agent != "hermes" {
-			return nil, fmt.Errorf("--agent: %q is not hermes; use --agent-acp or --agent-cmd for others", c.Agent)
+		agent, err := namedAgent(c.Agent)
+		if errors.Is(err, bridge.ErrInvalid) {
+			return nil, fmt.Errorf("--agent: %q is not hermes, codex, claude, gemini or opencode; use --agent-acp or --agent-cmd for others", c.Agent)
 		}
-		return hermes.New(nil)
+		return agent, err
 	}
 	argv, err := shlex.Split(c.AgentACP + c.AgentCmd)
 	if err != nil {
@@ -48,7 +49,7 @@ func (c runCmd) agent() (bridge.AgentCaller, error) {
 	if c.AgentCmd != "" {
 		return command.New(argv, nil)
 	}
-	return acp.New(argv, &acp.Options{Allow: func(_ context.Context, p acp.Permission) bool { return slices.Contains(c.Allow, p.Kind) }})
+	return acp.New(argv, &acp.Options{AuthMethod: c.ACPAuth, Allow: func(_ context.Context, p acp.Permission) bool { return slices.Contains(c.Allow, p.Kind) }})
 }
 
 func (c runCmd) Run(ctx context.Context, a *app) error {

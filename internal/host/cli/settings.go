@@ -14,6 +14,7 @@ import (
 	"github.com/longhaul/longhaul/adapters/plugin"
 	"github.com/longhaul/longhaul/adapters/project"
 	"github.com/longhaul/longhaul/internal/pure/text"
+	"github.com/longhaul/longhaul/internal/system/fspath"
 	"github.com/longhaul/longhaul/internal/system/hermeshome"
 	"github.com/longhaul/longhaul/task"
 	"github.com/longhaul/longhaul/workflow"
@@ -34,6 +35,12 @@ type settings struct {
 	DocsDir      string   `env:"LONGHAUL_DOCS_DIR" default:"docs" placeholder:"DIR" help:"The project's folder of documentation."`
 	MaxResult    int      `env:"LONGHAUL_MAX_RESULT" placeholder:"BYTES" help:"Cut each tool's result to this size, and count what is left out."`
 
+	CallAgent []string `env:"LONGHAUL_CALL_AGENT" placeholder:"NAME" help:"Offer the tool call_NAME for codex, claude, gemini or opencode."`
+
+	// forAgent is set by a command whose model may edit little beyond its project.
+	forAgent bool
+	// decideBySlash is set if the person is in Hermes, and decides there.
+	decideBySlash bool
 	// projectDir is anywhere in the project. Empty means the current directory.
 	projectDir string
 	lean       bool
@@ -116,9 +123,26 @@ func (a *app) open() (*local.Host, error) {
 			Workflow:    flow,
 			SessionDir:  sessionDir,
 			Relay:       s.relays(),
-			HowToDecide: func(q plugin.Question) string { return "run `" + s.approveLine(q.TaskID, q.Request) + "`" },
+			HowToDecide: s.howToDecide,
+			Project:     s.editedProject(),
 		},
 	})
+}
+
+// editedProject returns the repository that a coding agent works in, unless that is a task's.
+func (s settings) editedProject() string {
+	root, _ := s.root() // opening the pool reports a failure
+	if dir, _ := project.Find(cmp.Or(s.projectDir, ".")); s.forAgent && dir != "" && !fspath.Within(fspath.Resolve(root), dir) {
+		return dir
+	}
+	return ""
+}
+
+func (s settings) howToDecide(q plugin.Question) string {
+	if s.decideBySlash {
+		return "type `" + text.ShellLine("/sagtask", approveArgs(q.TaskID, q.Request)...) + "`"
+	}
+	return "run `" + s.approveLine(q.TaskID, q.Request) + "`"
 }
 
 func (s settings) remote() (remote task.Remote, err error) {
@@ -135,10 +159,14 @@ func (s settings) remote() (remote task.Remote, err error) {
 
 // approveLine returns the command that approves r, and nothing that is asked later.
 func (s settings) approveLine(taskID string, r task.Request) string {
+	return s.commandLine(approveArgs(taskID, r)...)
+}
+
+func approveArgs(taskID string, r task.Request) []string {
 	if r.Fingerprint == "" {
-		return s.commandLine("approve", taskID, r.ID)
+		return []string{"approve", taskID, r.ID}
 	}
-	return s.commandLine("approve", taskID, r.ID, "--fingerprint", short(r.Fingerprint))
+	return []string{"approve", taskID, r.ID, "--fingerprint", short(r.Fingerprint)}
 }
 
 func short(objectID string) string { return fmt.Sprintf("%.12s", objectID) }

@@ -1,20 +1,30 @@
 package install
 
 import (
+	_ "embed"
+	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
+	"github.com/longhaul/longhaul/adapters/gitrepo"
 	"github.com/longhaul/longhaul/internal/format/sagfile"
 )
 
-// toolTimeout, in seconds, is a little over the default limit of a check.
-const toolTimeout = "660"
+// toolTimeout, in seconds, is a little over the default limit of a check. callLimit
+// makes the server answer before then, and let the checks go on.
+const (
+	toolTimeout = "660"
+	callLimit   = "--call-limit=630s"
+)
 
 // serverArgs keep a result to some 6,000 tokens, which the hosts pass on whole.
-func (t Target) serverArgs() []string { return []string{"--root", t.Root, "mcp", "--max-result=24000"} }
+func (t Target) serverArgs(more ...string) []string {
+	return append([]string{"--root", t.Root, "mcp", "--max-result=24000"}, more...)
+}
 
-// mcpArgs are for a host whose hooks bring the context.
-func (t Target) mcpArgs() []string { return append(t.serverArgs(), "--no-context") }
+// noContext is for a host whose hooks bring the context.
+const noContext = "--no-context"
 
 // literal returns a value in the form that JSON, YAML and TOML share.
 func literal[T any](v T) string {
@@ -22,31 +32,69 @@ func literal[T any](v T) string {
 	return string(encoded)
 }
 
-func (t Target) claudeHooks() edit {
-	return t.hooks("claude", 10, []event{
-		{"SessionStart", ""}, {"UserPromptSubmit", ""}, {"PostToolUse", "Edit|Write|MultiEdit|NotebookEdit|TodoWrite|TaskCreate|TaskUpdate"},
-	})
+func (t Target) workTrees() string { return gitrepo.WorkTrees(t.Root) }
+
+// granting applies edit if the install is unattended, and takes it back if the last one was.
+func (t Target) granting(edit func(Target) edit) edit {
+	if !t.Unattended && !t.Before.Unattended && !t.Remove {
+		return func(file []byte) ([]byte, error) { return file, nil }
+	}
+	t.Remove = t.Remove || !t.Unattended
+	return edit(t)
 }
+
+// advise says what has been granted, and what the person must still do. keepsGoing is set for a host with a stop hook.
+func (s *Steps) advise(t Target, keepsGoing bool, todo string) {
+	s.Advice = "The model may edit the tasks' work trees in " + t.workTrees() + ", and gets no right to write their records.\n"
+	if t.Unattended {
+		s.Advice += "Unattended: it may call Longhaul's tools without asking. Those run a task's checks and setup, which are commands that the model can choose, " +
+			"with your rights and outside the host's sandbox. Gates still wait for a person.\n"
+	}
+	if t.Unattended && keepsGoing {
+		s.Advice += "A stop hook gives it another round while its step is open and it makes progress.\n"
+	} else if t.Unattended {
+		s.Advice += "This host cannot have a stop hook; to keep it at a task, use longhaul run.\n"
+	}
+	s.Advice += todo + "\n"
+}
+
+// ourTools matches the names that the hosts give to the tools of our server.
+const ourTools = "mcp_+longhaul_.*"
 
 func (s *Steps) claude(t Target, dir, home string) {
-	s.edit(filepath.Join(dir, "settings.json"), t.claudeHooks())
-	s.edit(filepath.Join(home, ".claude.json"), t.server())
-	s.Advice = "Start Claude Code again to load it.\n"
-}
-
-func (s *Steps) codex(t Target, dir string) {
-	s.edit(filepath.Join(dir, "hooks.json"), t.hooks("codex", 10, []event{
-		{"SessionStart", ""}, {"UserPromptSubmit", ""}, {"PostToolUse", "apply_patch|update_plan"}, {"PostCompact", ""},
-	}))
-	s.edit(filepath.Join(dir, "config.toml"), inTOML(t.block(strings.Join([]string{
-		"[mcp_servers.longhaul]", "command = " + literal(t.Bin), "args = " + literal(t.mcpArgs()), "tool_timeout_sec = " + toolTimeout,
-	}, "\n"), findServer)))
-	s.Advice = "Start Codex again, and trust the hooks with /hooks: it skips them until then.\n"
+	s.edit(filepath.Join(dir, "settings.json"),
+		t.hooks("claude", 10, event{"SessionStart", ""}, event{"UserPromptSubmit", ""}, event{"PreToolUse", "Bash"},
+			event{"PostToolUse", "^(Edit|Write|MultiEdit|NotebookEdit|TodoWrite|TaskCreate|TaskUpdate|" + ourTools + ")$"}),
+		t.listed(t.workTrees(), "permissions", "additionalDirectories"),
+		t.granting(func(t Target) edit { return t.hooks("claude", 10, event{"Stop", ""}) }),
+		t.granting(func(t Target) edit { return t.listed("mcp__longhaul", "permissions", "allow") }))
+	s.edit(filepath.Join(home, ".claude.json"), t.server("mcpServers", member{"command", literal(t.Bin)}, member{"args", literal(t.serverArgs(noContext))}))
+	s.advise(t, true, "Start Claude Code again to load it.")
 }
 
 func (s *Steps) gemini(t Target, dir string) {
 	s.edit(filepath.Join(dir, "settings.json"),
-		t.hooks("gemini", 10_000, []event{{"BeforeAgent", ""}, {"AfterTool", "write_file|replace|write_todos"}}),
-		t.server())
-	s.Advice = "Start Gemini CLI again to load it.\n"
+		t.hooks("gemini", 10_000, event{"BeforeAgent", ""}, event{"BeforeTool", "run_shell_command"}, event{"AfterTool", "write_file|replace|write_todos|" + ourTools}),
+		t.server("mcpServers", member{"command", literal(t.Bin)}, member{"args", literal(t.serverArgs(noContext, callLimit))}, member{"timeout", toolTimeout + "000"}),
+		t.listed(t.workTrees(), "context", "includeDirectories"),
+		t.granting(func(t Target) edit { return t.hooks("gemini", 10_000, event{"AfterAgent", ""}) }),
+		t.granting(func(t Target) edit { return t.setting("true", "mcpServers", "longhaul", "trust") }))
+	s.advise(t, true, "Start Gemini CLI again to load it.")
+}
+
+//go:embed opencode_plugin.js
+var openCodePlugin string
+
+func (s *Steps) openCode(t Target, dir string) {
+	file := filepath.Join(dir, "opencode.jsonc")
+	if _, err := os.Stat(file); err != nil {
+		file = strings.TrimSuffix(file, "c")
+	}
+	s.edit(file,
+		t.server("mcp", member{"type", `"local"`}, member{"command", literal(slices.Insert(t.serverArgs(), 0, t.Bin))}),
+		t.spelledOut("permission"), t.spelledOut("permission", "external_directory"),
+		t.setting(`"allow"`, "permission", "external_directory", filepath.ToSlash(t.workTrees())+"/**"),
+		t.granting(func(t Target) edit { return t.setting(`"allow"`, "permission", "longhaul_*") }))
+	s.own(t, filepath.Join(dir, "plugins", "longhaul.js"), []byte(strings.Replace(openCodePlugin, "COMMAND", literal([]string{t.Bin, "--root", t.Root, "hook", "opencode"}), 1)))
+	s.advise(t, false, "Start OpenCode again to load it.")
 }

@@ -10,14 +10,19 @@ import (
 // without it, and do not start if a patch names it.
 const hooksPackage = "@deepseek-ai/dsh-hooks-claude-code"
 
-// dsh has no hook for compaction, so tool results carry the context too.
+// dsh runs its hooks in its sandbox, where they can remember nothing. So tool
+// results carry the news, and there is no stop hook, which could not tell when to let go.
 func (s *Steps) dsh(t Target, dir string) {
 	hooksFile := filepath.Join(dir, "longhaul-hooks.json")
-	hooks, _ := t.claudeHooks()(nil) // an empty file cannot be at fault
+	hooks, _ := t.hooks("dsh", 10, event{"SessionStart", ""}, event{"UserPromptSubmit", ""}, event{"PreToolUse", "bash|pwsh"})(nil) // an empty file cannot be at fault
 	s.own(t, hooksFile, hooks)
 	const insert = "- insert:"
+	args := t.serverArgs(callLimit)
+	if t.Watch {
+		args = append(args, "--watch="+filepath.Join(dir, "sessions")) // the server is not given DSH_HOME
+	}
 	server := pluginEntry(serverPlugin, "@deepseek-ai/dsh-mcp-client",
-		"serverName: longhaul, transport: stdio, command: "+literal(t.Bin)+", args: "+literal(t.serverArgs())+", toolCallTimeoutMs: "+toolTimeout+"000")
+		"serverName: longhaul, transport: stdio, command: "+literal(t.Bin)+", args: "+literal(args)+", toolCallTimeoutMs: "+toolTimeout+"000")
 	hooksEntry := pluginEntry(hooksPlugin, hooksPackage, "configPath: "+literal(hooksFile))
 
 	// The patch in the home applies to every profile, so it may name only what they all have.
@@ -42,7 +47,11 @@ func (s *Steps) dsh(t Target, dir string) {
 		}
 		somewhere = somewhere || wanted
 	}
-	s.Advice = "Start DeepSeek Harness again to load it.\n"
+	s.Advice = "Its sandbox lets the model edit only the directory that it starts in. Give tasks a workdir and no base, or start it in a task's work tree.\n"
+	if t.Unattended {
+		s.Advice += "Unattended: it asks nobody before it calls a tool, so there is nothing to grant, and it cannot have a stop hook.\n"
+	}
+	s.Advice += "Start DeepSeek Harness again to load it.\n"
 	if !somewhere {
 		s.Advice += "It has no " + hooksPackage + " in " + profiles + ", so it gets the task's context with tool results only.\n" +
 			"For hooks too, add that package or move to a release that has it, start the harness once, and install again.\n"

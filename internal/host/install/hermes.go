@@ -31,7 +31,7 @@ func (s *Steps) hermes(t Target) {
 	for _, tool := range t.Tools {
 		names = append(names, tool.Name)
 	}
-	manifest := fmt.Sprintf("name: longhaul\nversion: \"1\"\ndescription: Long tasks in git, with checks and gates.\nprovides_tools: %s\nprovides_hooks: [pre_llm_call, post_tool_call]\n", literal(names))
+	manifest := fmt.Sprintf("name: longhaul\nversion: \"1\"\ndescription: Long tasks in git, with checks and gates.\nprovides_tools: %s\nprovides_hooks: [pre_llm_call, pre_tool_call, post_tool_call]\n", literal(names))
 	config := literal(struct {
 		Bin   string        `json:"bin"`
 		Root  string        `json:"root"`
@@ -58,6 +58,9 @@ Hermes hides a plugin's tools behind its tool search. To list them directly, put
     tool_search:
       enabled: "off"
 `
+	if t.Unattended {
+		s.Advice += "Unattended: Hermes asks nobody before it calls a plugin's tool, so there is nothing to grant, and it has no stop hook.\n"
+	}
 }
 
 // removePluginDir also removes what Python has cached, unless the user keeps files there.

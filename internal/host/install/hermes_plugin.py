@@ -4,14 +4,47 @@ import json
 import os
 import shlex
 import subprocess
+import time
 from pathlib import Path
 
 CONFIG = json.loads(Path(__file__).with_name("longhaul.json").read_text(encoding="utf-8"))
 WATCHED_TOOLS = {"write_file", "patch", "todo"}
+NEWS_AFTER = {"sag_task_create", "sag_task_advance", "sag_task_resume"}
 HELP = """/sagtask status [TASK]
 /sagtask approve TASK GATE [--decision D] [--comment TEXT]
 /sagtask update | version | help
 /workflow"""
+
+
+def project():
+    """Under the gateway, the process's own directory is not the project."""
+    directory = os.path.expanduser(os.environ.get("TERMINAL_CWD", ""))
+    return os.path.abspath(directory) if os.path.isdir(directory) else os.getcwd()
+
+
+def interrupted():
+    try:
+        from tools.interrupt import is_interrupted
+    except ImportError:
+        return False
+    return is_interrupted()
+
+
+def run(command, stdin, timeout):
+    """Waits in short turns, so that Ctrl-C ends the command and with it any check."""
+    pipe, began = subprocess.PIPE, time.monotonic()
+    with subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=pipe, cwd=project(), encoding="utf-8", errors="replace") as child:
+        try:
+            while not interrupted():
+                try:
+                    return child.communicate(stdin, timeout=0.2)
+                except subprocess.TimeoutExpired:
+                    stdin = None
+                if timeout and time.monotonic() - began > timeout:
+                    raise subprocess.TimeoutExpired(command, timeout)
+            return "", "the user interrupted it"
+        finally:
+            child.terminate()
 
 
 def register(ctx):
@@ -21,26 +54,36 @@ def register(ctx):
         """Returns standard output, and what went wrong if anything did."""
         command = [CONFIG["bin"], "--root", CONFIG["root"], "--profile", profile, *args]
         try:
-            done = subprocess.run(command, input=stdin, capture_output=True, encoding="utf-8", errors="replace", timeout=timeout)
+            out, errors = run(command, stdin, timeout)
         except (OSError, ValueError, subprocess.TimeoutExpired) as error:
             return "", f"longhaul could not be run: {error}"
-        return done.stdout.strip(), done.stderr.strip()
+        return out.strip(), errors.strip()
 
     def tool(name):
         def handler(args, **_):
-            out, error = longhaul(["call", "--max-result=24000", name, "-"], json.dumps(args or {}, default=str))
+            out, error = longhaul(["call", "--max-result=24000", "--decide-by=slash", name, "-"], json.dumps(args or {}, default=str))
+            if name in NEWS_AFTER and out.startswith('{"ok":true'):
+                # pre_llm_call runs only once in a turn.
+                block, _ = longhaul(["context", "--session=hermes", "--transient"], timeout=10)
+                return json.dumps({**json.loads(out), "task_context": block}, ensure_ascii=False)
             return out or json.dumps({"ok": False, "code": "failed", "error": error})
 
         return handler
 
     def hook(event, session_id, **fields):
-        payload = {"hook_event_name": event, "session_id": session_id, "cwd": os.getcwd(), **fields}
+        payload = {"hook_event_name": event, "session_id": session_id, "cwd": project(), **fields}
         out, _ = longhaul(["hook", "hermes"], json.dumps(payload, default=str), timeout=10)
         return json.loads(out) if out else None
 
-    def pre_llm_call(session_id="", user_message="", conversation_history=None, **_):
+    def pre_llm_call(session_id="", user_message="", conversation_history=None, parent_session_id="", **_):
+        if session_id and parent_session_id == session_id:
+            return None  # a review in the background, which would use up the next turn's news
         sent = [{"api_content": m.get("api_content")} for m in conversation_history or [] if isinstance(m, dict)]
         return hook("pre_llm_call", session_id, extra={"user_message": user_message, "conversation_history": sent})
+
+    def pre_tool_call(session_id="", tool_name="", args=None, **_):
+        if tool_name == "terminal":
+            return hook("pre_tool_call", session_id, tool_name=tool_name, tool_input=args)
 
     def post_tool_call(session_id="", tool_name="", args=None, status="ok", **_):
         if tool_name in WATCHED_TOOLS:
@@ -65,6 +108,7 @@ def register(ctx):
     for schema in CONFIG["tools"]:
         ctx.register_tool(name=schema["name"], toolset="longhaul", schema=schema, handler=tool(schema["name"]), description=schema["description"])
     ctx.register_hook("pre_llm_call", pre_llm_call)
+    ctx.register_hook("pre_tool_call", pre_tool_call)
     ctx.register_hook("post_tool_call", post_tool_call)
     ctx.register_command("sagtask", sagtask, description="Show or decide a Longhaul task", args_hint="status|approve|update|version|help")
     ctx.register_command("workflow", lambda raw="": say(["workflow"]), description="Show the project's trackers, docs and tests")

@@ -18,7 +18,7 @@ import (
 )
 
 // Hosts lists what [Plan] takes.
-func Hosts() []string { return []string{"hermes", "claude", "codex", "gemini", "dsh"} }
+func Hosts() []string { return []string{"hermes", "claude", "codex", "gemini", "opencode", "dsh"} }
 
 // A Target is the Longhaul that a host should use.
 type Target struct {
@@ -26,6 +26,18 @@ type Target struct {
 	Tools     []plugin.Tool
 	// Remove takes it out instead.
 	Remove bool
+	Choices
+	// Before is what the last install chose. Only what that granted is taken back,
+	// so the same grant stays if the user made it.
+	Before Choices
+}
+
+// Choices are the options of an install, which an update repeats.
+type Choices struct {
+	// Unattended pre-approves the tools, and adds a hook that keeps the model at its step.
+	Unattended bool
+	// Watch runs the stall monitor for as long as the host runs.
+	Watch bool
 }
 
 // A Change is one file's new content. Nil removes the file, or the empty directory.
@@ -94,10 +106,15 @@ func Plan(host string, t Target) (Steps, error) {
 		s.codex(t, dir("CODEX_HOME", ".codex"))
 	case "gemini":
 		s.gemini(t, filepath.Join(home, ".gemini"))
+	case "opencode":
+		s.openCode(t, filepath.Join(dir("XDG_CONFIG_HOME", ".config"), "opencode"))
 	case "dsh":
 		s.dsh(t, dir("DSH_HOME", ".dsh"))
 	default:
 		s.err = fmt.Errorf("there is no host %q", host)
+	}
+	if t.Watch && host != "dsh" {
+		s.err = errors.New("--watch is for dsh, whose sessions the stall monitor reads")
 	}
 	return s, s.err
 }

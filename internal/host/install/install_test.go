@@ -5,6 +5,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/pelletier/go-toml/v2"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"github.com/tailscale/hujson"
@@ -18,11 +19,13 @@ var (
 )
 
 func jsonEdits(t Target) []edit {
-	return []edit{t.hooks("h", 10, []event{{"A", ""}, {"B", "x"}}), t.server()}
+	return []edit{t.hooks("h", 10, event{"A", ""}, event{"B", "x"}), serverIn(t)}
 }
 
 func tomlEdits(t Target) []edit {
-	return []edit{inTOML(t.block("[mcp_servers.longhaul]\nargs = ['mcp']", findServer))}
+	return []edit{inTOML(t.block("[mcp_servers.longhaul]\nargs = ['mcp']", func(file []byte) (installed, error) {
+		return findServer(file, []string{"command", "args", "tool_timeout_sec"})
+	}))}
 }
 
 func yamlEdits(t Target) []edit {
@@ -100,7 +103,7 @@ func TestNewEntriesFollowTheFilesLayout(t *testing.T) {
 		}
 	}
 }`
-	assert.Equal(t, want, edited(t, "{\n\t\"a\": 1 // why\n}", []edit{here.server()}))
+	assert.Equal(t, want, edited(t, "{\n\t\"a\": 1 // why\n}", []edit{serverIn(here)}))
 }
 
 func TestWhatTheUserAddsToOurEntriesStays(t *testing.T) {
@@ -241,4 +244,39 @@ func TestTheHarnessIsGivenHooksOnlyWhereItHasTheirPackage(t *testing.T) {
 	install(here)
 	install(gone)
 	assert.Empty(t, naming())
+}
+
+func serverIn(t Target) edit {
+	return t.server("mcpServers", member{"command", literal(t.Bin)}, member{"args", literal(t.serverArgs(noContext))})
+}
+
+func TestAWritableRootJoinsTheUsersAndLeavesThemAsTheyWere(t *testing.T) {
+	in, out := Target{}, Target{Remove: true}
+	for _, file := range []string{
+		"",
+		"model = 'x'\r\n",
+		"[sandbox_workspace_write]\nnetwork_access = true # mine\n\n[other]\n",
+		"[sandbox_workspace_write]\nwritable_roots = [\n  '/a', # mine\n]\n",
+		"sandbox_workspace_write.network_access = true\n[other]\n",
+		"sandbox_workspace_write.writable_roots = [\"/a\"]\n",
+	} {
+		root := func(t Target) edit {
+			return inTOML(t.listedInTOML(`/p "q"`, "sandbox_workspace_write", "writable_roots"))
+		}
+		added, err := root(in)([]byte(file))
+		require.NoError(t, err, file)
+		var config struct {
+			Sandbox struct {
+				Roots []string `toml:"writable_roots"`
+			} `toml:"sandbox_workspace_write"`
+		}
+		require.NoError(t, toml.Unmarshal(added, &config), "%s", added)
+		assert.Contains(t, config.Sandbox.Roots, `/p "q"`)
+		again, err := root(in)(added)
+		require.NoError(t, err)
+		assert.Equal(t, string(added), string(again))
+		removed, err := root(out)(added)
+		require.NoError(t, err)
+		assert.Equal(t, file, string(removed))
+	}
 }

@@ -209,3 +209,27 @@ func (n node) removeIfEmpty(name string) {
 		n.remove(n.index(name))
 	}
 }
+
+// ensurePath returns the object at a path of keys, and adds those that are missing.
+func (n node) ensurePath(path ...string) (_ node, err error) {
+	for _, name := range path {
+		if n, err = n.ensure(name, "{}"); err != nil {
+			break
+		}
+	}
+	return n, err
+}
+
+// removePath removes the member at a path of keys, and the objects that this leaves empty.
+func (n node) removePath(path ...string) (removed bool) {
+	i := n.index(path[0])
+	if i >= 0 && len(path) == 1 {
+		n.remove(i)
+		return true
+	}
+	removed = i >= 0 && n.at(i).removePath(path[1:]...)
+	if removed {
+		n.removeIfEmpty(path[0])
+	}
+	return removed
+}

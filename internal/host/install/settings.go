@@ -1,6 +1,7 @@
 package install
 
 import (
+	"slices"
 	"strings"
 
 	"github.com/longhaul/longhaul/internal/pure/text"
@@ -34,7 +35,7 @@ func (t Target) findHook(groups node, host string) (group, place int, found bool
 }
 
 // hooks keeps one hook of ours under each event, and everyone else's as they are.
-func (t Target) hooks(host string, timeout int, events []event) edit {
+func (t Target) hooks(host string, timeout int, events ...event) edit {
 	return t.editJSON(func(root node) error {
 		for _, e := range events {
 			if t.Remove {
@@ -87,26 +88,74 @@ func (t Target) removeHook(root node, host string, e event) {
 	}
 }
 
-// server keeps our entry among the MCP servers. Its other keys, such as env, are the user's.
-func (t Target) server() edit {
-	const list, name = "mcpServers", "longhaul"
+// A member is a key with its value as JSON.
+type member struct{ name, value string }
+
+// server keeps our entry in a list of MCP servers. Its other keys, such as env, are the user's.
+func (t Target) server(list string, members ...member) edit {
 	return t.editJSON(func(root node) error {
 		if t.Remove {
-			if servers := root.get(list); servers.index(name) >= 0 {
-				servers.remove(servers.index(name))
-				root.removeIfEmpty(list)
-			}
+			root.removePath(list, "longhaul")
 			return nil
 		}
-		servers, err := root.ensure(list, "{}")
-		if err != nil {
-			return err
-		}
-		ours, err := servers.ensure(name, "{}")
-		if err == nil {
-			ours.set("command", literal(t.Bin))
-			ours.set("args", literal(t.mcpArgs()))
+		ours, err := root.ensurePath(list, "longhaul")
+		for _, m := range members {
+			if err == nil && (m.name != "timeout" || ours.index(m.name) < 0) { // a timeout is the user's to change
+				ours.set(m.name, m.value)
+			}
 		}
 		return err
+	})
+}
+
+// setting keeps a value at a path of keys.
+func (t Target) setting(value string, path ...string) edit {
+	return t.editJSON(func(root node) error {
+		if t.Remove {
+			root.removePath(path...)
+			return nil
+		}
+		parent, err := root.ensurePath(path[:len(path)-1]...)
+		if err == nil {
+			parent.set(path[len(path)-1], value)
+		}
+		return err
+	})
+}
+
+// listed keeps an item in the list that is a key of an object at the top.
+func (t Target) listed(item, object, key string) edit {
+	return t.editJSON(func(root node) error {
+		list := root.get(object).get(key)
+		at := slices.Index(decode[[]string](list), item)
+		switch {
+		case t.Remove && at >= 0:
+			list.remove(at)
+			root.get(object).removeIfEmpty(key)
+			root.removeIfEmpty(object)
+		case !t.Remove && at < 0:
+			parent, err := root.ensure(object, "{}")
+			if err == nil {
+				list, err = parent.ensure(key, "[]")
+			}
+			if err != nil {
+				return err
+			}
+			list.add("", literal(item))
+		}
+		return nil
+	})
+}
+
+// spelledOut turns OpenCode's short form of a permission, such as "ask", into the one that takes patterns.
+func (t Target) spelledOut(path ...string) edit {
+	return t.editJSON(func(parent node) error {
+		for _, name := range path[:len(path)-1] {
+			parent = parent.get(name)
+		}
+		if short := decode[string](parent.get(path[len(path)-1])); short != "" && !t.Remove {
+			parent.set(path[len(path)-1], `{"*":`+literal(short)+`}`)
+		}
+		return nil
 	})
 }

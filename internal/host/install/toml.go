@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"regexp"
 	"slices"
 
 	"github.com/pelletier/go-toml/v2"
@@ -56,9 +57,9 @@ func statements(file []byte) (all []statement, err error) {
 	return all, parser.Error()
 }
 
-// findServer locates the table mcp_servers.longhaul, with all that is below it.
-func findServer(file []byte) (entry installed, err error) {
-	ours, writtenKeys := []string{"mcp_servers", "longhaul"}, []string{"command", "args", "tool_timeout_sec"}
+// findServer locates the table mcp_servers.longhaul, with all that is below it. writtenKeys are those that install owns.
+func findServer(file []byte, writtenKeys []string) (entry installed, err error) {
+	ours := []string{"mcp_servers", "longhaul"}
 	all, err := statements(file)
 	var header []byte
 	servesMCP := bytes.Contains(file, []byte(blockStart))
@@ -87,4 +88,68 @@ func findServer(file []byte) (entry installed, err error) {
 		return installed{clash: header}, err // someone else's server has our name
 	}
 	return entry, err
+}
+
+// listedInTOML keeps an item in a list of the user's, which is a key of a table at the top.
+func (t Target) listedInTOML(item, table, key string) edit {
+	return func(file []byte) ([]byte, error) {
+		all, err := statements(file)
+		if err != nil {
+			return nil, err
+		}
+		// line and header are the statements of the key and the table, and others counts the table's other keys.
+		var line, header, dotted *statement
+		others := 0
+		for i := range all {
+			s := &all[i]
+			s.span = s.trimmed(file)
+			switch {
+			case s.path[0] != table:
+			case s.isHeader && len(s.path) == 1:
+				header = s
+			case slices.Equal(s.path, []string{table, key}):
+				line = s
+			case len(s.path) == 1 && !t.Remove:
+				return nil, fmt.Errorf("%s is an inline table, to which %s cannot be added; write it as [%[1]s]", table, key)
+			case len(s.table) == 0:
+				dotted = s
+			default:
+				others++
+			}
+		}
+		entry := key + " = " + literal([]string{item}) + lineEnding(file)
+		switch {
+		case line != nil:
+			return t.editList(file, line, header, others, item)
+		case t.Remove:
+			return file, nil
+		case header != nil:
+			return slices.Concat(endLine(file[:header.to]), []byte(entry), file[header.to:]), nil
+		case dotted != nil:
+			return slices.Concat(endLine(file[:dotted.to]), []byte(table+"."+entry), file[dotted.to:]), nil
+		}
+		return slices.Concat(endLine(file), []byte("["+table+"]"+lineEnding(file)+entry)), nil
+	}
+}
+
+// editList adds an item at the start of a list or takes it out, and with it a list and a table that hold nothing else.
+func (t Target) editList(file []byte, line, header *statement, others int, item string) ([]byte, error) {
+	text := file[line.from:line.to]
+	open := bytes.IndexByte(text, '[')
+	var list struct{ Items []string }
+	if open < 0 || toml.Unmarshal(append([]byte("Items = "), text[open:]...), &list) != nil {
+		return nil, fmt.Errorf("%#q is not a list of paths", bytes.TrimSpace(text))
+	}
+	switch has := slices.Contains(list.Items, item); {
+	case has != t.Remove:
+		return file, nil
+	case !t.Remove:
+		return slices.Concat(file[:line.from+open+1], []byte(literal(item)+", "), file[line.from+open+1:]), nil
+	case len(list.Items) > 1:
+		ours := regexp.MustCompile(`(` + regexp.QuoteMeta(literal(item)) + `|'` + regexp.QuoteMeta(item) + `')([ \t]*,[ \t]?)?`)
+		return slices.Concat(file[:line.from], ours.ReplaceAll(text, nil), file[line.to:]), nil
+	case header != nil && others == 0:
+		return without(file, []span{header.span, line.span}, span{0, len(file)}), nil
+	}
+	return without(file, []span{line.span}, span{0, len(file)}), nil
 }

@@ -2,6 +2,7 @@ package bench
 
 import (
 	"fmt"
+	"os/exec"
 	"strings"
 	"testing"
 	"time"
@@ -39,10 +40,7 @@ func BenchmarkLargeRepository(b *testing.B) {
 	time.Sleep(time.Second) // after which git no longer reads the files that are as new as its index
 	edit(project)
 	project.Git("status", "--short")
-	gitStatus := func() error {
-		project.Git("status", "--short")
-		return nil
-	}
+	gitStatus := func() error { return exec.Command("git", "-C", project.Path, "status", "--short").Run() }
 	verify := func() error {
 		_, err := host.Tasks.Verify(b.Context(), task.VerifyRequest{})
 		return err

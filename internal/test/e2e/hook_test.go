@@ -66,8 +66,10 @@ func (h *hookHost) send(event string, members ...string) string {
 	}
 	var answer struct {
 		HookSpecificOutput struct{ HookEventName, AdditionalContext string }
+		SystemMessage      string
 	}
 	require.NoError(h.T, decoder.Decode(&answer))
+	assert.Equal(h.T, strings.Contains(answer.HookSpecificOutput.AdditionalContext, "Reminder: "), answer.SystemMessage != "", "the user sees the reminder, and only that")
 	require.Equal(h.T, event, answer.HookSpecificOutput.HookEventName)
 	return answer.HookSpecificOutput.AdditionalContext
 }

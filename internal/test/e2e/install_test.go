@@ -101,15 +101,15 @@ func TestInstalledHooksAndServersRun(t *testing.T) {
 		Args    []string
 	}
 	self := p.command().Path
-	for _, file := range []string{".claude.json", ".gemini/settings.json"} {
+	for file, limit := range map[string][]string{".claude.json": nil, ".gemini/settings.json": {"--call-limit=630s"}} {
 		var settings struct{ MCPServers map[string]server }
 		require.NoError(t, json.Unmarshal([]byte(home.Read(file)), &settings))
-		assert.Equal(t, server{self, []string{"--root", p.Path, "mcp", "--max-result=24000", "--no-context"}}, settings.MCPServers["longhaul"])
+		assert.Equal(t, server{self, append([]string{"--root", p.Path, "mcp", "--max-result=24000", "--no-context"}, limit...)}, settings.MCPServers["longhaul"])
 	}
-	assert.Contains(t, home.Read(".codex/config.toml"), fmt.Sprintf("[mcp_servers.longhaul]\ncommand = %q\nargs = [\"--root\",%q,\"mcp\",\"--max-result=24000\",\"--no-context\"]\n", self, p.Path))
+	assert.Contains(t, home.Read(".codex/config.toml"), fmt.Sprintf("[mcp_servers.longhaul]\ncommand = %q\nargs = [\"--root\",%q,\"mcp\",\"--max-result=24000\",\"--no-context\",\"--call-limit=630s\"]\n", self, p.Path))
 	var patches []struct{ Insert []struct{ Config server } }
 	require.NoError(t, yaml.Unmarshal([]byte(home.Read(".dsh/cordis.patch.yml")), &patches))
-	assert.Equal(t, server{self, []string{"--root", p.Path, "mcp", "--max-result=24000"}}, patches[0].Insert[0].Config)
+	assert.Equal(t, server{self, []string{"--root", p.Path, "mcp", "--max-result=24000", "--call-limit=630s"}}, patches[0].Insert[0].Config)
 	assert.Empty(t, p.do("mcp", "--no-context"))
 }
 

@@ -1,0 +1,186 @@
+// Package codingagent calls Codex, Claude Code, Gemini CLI and OpenCode through
+// their command lines, with no shell and with nobody to ask.
+//
+// Each gets the flags that it needs to edit files in the call's directory, and no
+// more: all else stays as the user has configured it. So Codex runs commands in its
+// sandbox and OpenCode runs them freely, while Claude Code and Gemini CLI run none
+// that the user has not allowed. What an agent was refused becomes a warning.
+//
+// All four keep named sessions and report tokens. Claude Code and OpenCode report cost too.
+package codingagent
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"regexp"
+	"slices"
+	"strings"
+
+	"go.uber.org/zap"
+
+	"github.com/longhaul/longhaul/adapters/internal/agentcmd"
+	"github.com/longhaul/longhaul/bridge"
+	"github.com/longhaul/longhaul/internal/pure/clip"
+	"github.com/longhaul/longhaul/internal/pure/lines"
+	"github.com/longhaul/longhaul/internal/pure/text"
+	"github.com/longhaul/longhaul/internal/system/proc"
+)
+
+// A Kind is one of the agents. Its value is the name of its program.
+type Kind string
+
+// The kinds.
+const (
+	Codex    Kind = "codex"
+	Claude   Kind = "claude"
+	Gemini   Kind = "gemini"
+	OpenCode Kind = "opencode"
+)
+
+// Options holds an [Agent]'s optional settings.
+type Options struct {
+	// Bin is the executable. Empty means $CODEX_BIN, $CLAUDE_BIN, $GEMINI_BIN or
+	// $OPENCODE_BIN, or else the kind's program on PATH.
+	Bin string
+	// Logger is told of each call. Nil is silent.
+	Logger *zap.Logger
+}
+
+// An Agent is a [bridge.AgentCaller] for one coding agent.
+type Agent struct {
+	program agentcmd.Program
+	dialect dialect
+	log     *zap.Logger
+}
+
+// A dialect is how one agent is started, and how it reports. Each prints JSON, one event to a line.
+type dialect struct {
+	// args returns the arguments for a task on standard input, in the session with that id if there is one.
+	args func(sessionID string) []string
+	// read adds an event to the turn. It passes over what it does not know.
+	read func(t *turn, line []byte)
+	// cumulative is set if the usage that it reports is that of the whole session so far.
+	cumulative bool
+}
+
+var dialects = map[Kind]dialect{
+	Codex:    {args: codexArgs, read: readCodex, cumulative: true},
+	Claude:   {args: claudeArgs, read: readClaude, cumulative: true},
+	Gemini:   {args: geminiArgs, read: readGemini},
+	OpenCode: {args: openCodeArgs, read: readOpenCode},
+}
+
+// A session is what a [bridge.Reply.SessionID] holds: the agent's id and, if its usage is cumulative, the last figures.
+type session struct {
+	id    string
+	spent bridge.Usage
+}
+
+const sessionFormat = "%s %d %d %g"
+
+func parseSession(encoded string) (s session) {
+	_, _ = fmt.Sscanf(encoded, sessionFormat, &s.id, &s.spent.Input, &s.spent.Output, &s.spent.USD) // the figures are optional
+	return s
+}
+
+// reply returns the turn's own share of the usage, and the session to go on with.
+func (d dialect) reply(t *turn, before session) bridge.Reply {
+	if !d.cumulative || t.sessionID == "" {
+		return bridge.Reply{SessionID: t.sessionID, Usage: t.usage}
+	}
+	now, share := before.spent, &turn{}
+	if t.usage != nil {
+		if now = *t.usage; now.Input < before.spent.Input { // it has begun to count again
+			before = session{}
+		}
+		share.count(now.Input-before.spent.Input, now.Output-before.spent.Output, now.USD-before.spent.USD)
+	}
+	return bridge.Reply{SessionID: fmt.Sprintf(sessionFormat, t.sessionID, now.Input, now.Output, now.USD), Usage: share.usage}
+}
+
+// A turn is what the events say about one call.
+type turn struct {
+	answer    string
+	sessionID string
+	usage     *bridge.Usage
+	// failure is set if the turn failed, and refused names the actions that were not allowed.
+	failure string
+	refused []string
+	// tools maps the id of each call of a tool to its description, for an agent that reports the outcome apart.
+	tools map[string]string
+}
+
+func (t *turn) count(input, output int64, usd float64) {
+	u := cmp.Or(t.usage, &bridge.Usage{})
+	t.usage = &bridge.Usage{Input: u.Input + input, Output: u.Output + output, Total: u.Total + input + output, USD: u.USD + usd}
+}
+
+// New returns an Agent, or an error if its program is not installed. opts may be nil.
+func New(kind Kind, opts *Options) (*Agent, error) {
+	opts = cmp.Or(opts, &Options{})
+	d, known := dialects[kind]
+	if !known {
+		return nil, fmt.Errorf("%w: %q is not one of codex, claude, gemini and opencode", bridge.ErrInvalid, kind)
+	}
+	variable := strings.ToUpper(string(kind)) + "_BIN"
+	program, err := agentcmd.Find([]string{cmp.Or(opts.Bin, os.Getenv(variable), string(kind))})
+	if err != nil {
+		return nil, fmt.Errorf("%w; install it, or set %s", err, variable)
+	}
+	return &Agent{program, d, cmp.Or(opts.Logger, zap.NewNop())}, nil
+}
+
+// sessionMissing is how the four say that they do not know a session.
+var sessionMissing = regexp.MustCompile(`(?i)no rollout found|no conversation found|invalid session identifier|no previous sessions found|session not found`)
+
+// Call implements [bridge.AgentCaller].
+func (a *Agent) Call(ctx context.Context, c bridge.Call) (bridge.Reply, error) {
+	before := parseSession(c.SessionID)
+	if strings.HasPrefix(before.id, "-") {
+		return bridge.Reply{}, bridge.ErrSessionLost
+	}
+	t := &turn{tools: map[string]string{}}
+	cmd, other, stderr := a.program.Command(c, a.dialect.args(before.id)...), clip.New(0, 1000), clip.New(0, 2000)
+	events := &lines.Writer{Each: func(line []byte) {
+		if line[0] == '{' {
+			a.dialect.read(t, line)
+		} else {
+			_, _ = other.Write(line) // it never fails
+		}
+	}}
+	cmd.Stdin, cmd.Stdout, cmd.Stderr = strings.NewReader(agentcmd.AsTask(c.Task)), events, stderr
+	err := proc.Run(ctx, cmd, agentcmd.Grace)
+	_ = events.Close() // it never fails
+	a.log.Debug("ran a coding agent", zap.String("program", cmd.Path), zap.Error(err))
+
+	said := text.StripEscapes(other.String() + stderr.String())
+	switch {
+	case ctx.Err() != nil:
+	case err != nil && c.SessionID != "" && (t.usage == nil || t.usage.Total == 0) && sessionMissing.MatchString(t.failure+said):
+		return bridge.Reply{}, bridge.ErrSessionLost
+	case err != nil || t.failure != "":
+		err = a.program.Failed(cmp.Or(err, errors.New("the turn failed")), cmp.Or(t.failure, said))
+	case t.sessionID == "":
+		err = a.program.Failed(errors.New("it printed none of its usual events, so its version may not be supported"), said)
+	}
+	reply := a.dialect.reply(t, before)
+	if refused := slices.Concat(t.refused, refusedIn(said)); len(refused) > 0 {
+		reply.Warnings = []string{"the agent was denied permission for: " + text.List(slices.Compact(refused), 5)}
+	}
+	_, writeErr := io.WriteString(c.Output, t.answer)
+	return reply, cmp.Or(err, writeErr)
+}
+
+// refusal is how Codex, which has no event for it, says so on standard error.
+var refusal = regexp.MustCompile(`(?m)\b(?:patch|command) rejected: .*|rejected by user approval settings.*`)
+
+func refusedIn(stderr string) (refused []string) {
+	for _, match := range refusal.FindAllString(stderr, -1) {
+		refused = append(refused, text.Brief(match, 120))
+	}
+	return refused
+}

@@ -1,0 +1,160 @@
+package mcpserver
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"encoding/json"
+	"regexp"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/longhaul/longhaul/adapters/plugin"
+)
+
+const verifyTool = "sag_task_verify"
+
+// runs lets checks outlast the call that began them.
+type runs struct {
+	running sync.WaitGroup
+
+	mu sync.Mutex
+	// latest is the run that no call has had the result of, if there is one.
+	latest *run
+	// active is the task that a call with no id was last seen to mean.
+	active string
+}
+
+// A run is one sag_task_verify.
+type run struct {
+	taskID string
+	stop   context.CancelFunc
+	// timedOut is set once the client has given up waiting, which does not mean that it wants the checks ended.
+	timedOut atomic.Bool
+	// progress holds the reports that no call has passed on.
+	progress chan plugin.Progress
+	// done is closed once result is set.
+	done   chan struct{}
+	result plugin.Result
+}
+
+var timeoutReason = regexp.MustCompile(`(?i)time(d)?[ _-]?out|deadline`)
+
+// noticeTimeout reads why a call is cancelled, which the SDK does not pass on. It keeps every line.
+func (r *runs) noticeTimeout(line []byte) bool {
+	var message struct {
+		Method string
+		Params struct{ Reason string }
+	}
+	if bytes.Contains(line, []byte("cancelled")) && json.Unmarshal(line, &message) == nil && message.Method == "notifications/cancelled" {
+		r.mu.Lock()
+		defer r.mu.Unlock()
+		if r.latest != nil {
+			r.latest.timedOut.Store(timeoutReason.MatchString(message.Params.Reason))
+		}
+	}
+	return true
+}
+
+// callTool returns a tool's result, and perhaps a sentence to go with it.
+func (s *server) callTool(ctx context.Context, name string, arguments json.RawMessage, opts *plugin.CallOptions) (_ plugin.Result, note string) {
+	if name != verifyTool {
+		result := s.plugin.Call(ctx, name, arguments, opts)
+		s.runs.noteActive(name, arguments, result.JSON)
+		// These can change which step, or which task, a verify means.
+		if result.OK && slices.Contains([]string{"create", "resume", "advance", "approve", "amend", "sync"}, strings.TrimPrefix(name, "sag_task_")) {
+			s.runs.forget(nil)
+		}
+		return result, ""
+	}
+	r, joined := s.startOrJoin(arguments)
+	if joined {
+		note = "These checks began in an earlier call. If files have changed since then, verify again."
+	}
+	var limit <-chan time.Time
+	if s.opts.CallLimit > 0 {
+		limit = time.After(s.opts.CallLimit)
+	}
+	for {
+		select {
+		case p := <-r.progress:
+			if opts.Progress != nil {
+				opts.Progress(p)
+			}
+		case <-r.done:
+			if len(r.progress) > 0 {
+				continue
+			}
+			s.runs.forget(r)
+			return r.result, note
+		case <-limit:
+			return stillRunning(), ""
+		case <-ctx.Done():
+			if !r.timedOut.Load() {
+				r.stop()
+				<-r.done
+				s.runs.forget(r)
+			}
+			return stillRunning(), ""
+		}
+	}
+}
+
+func stillRunning() plugin.Result {
+	return plugin.Result{OK: true, JSON: json.RawMessage(`{"ok":true,"passed":false,"running":true,"results":[],` +
+		`"message":"The checks are still running. Change no file, and call sag_task_verify again to collect them."}`)}
+}
+
+func (s *server) startOrJoin(arguments json.RawMessage) (r *run, joined bool) {
+	id := taskOf(arguments)
+	s.runs.mu.Lock()
+	defer s.runs.mu.Unlock()
+	// A model may give the id in one call and leave it out in the next.
+	if r := s.runs.latest; r != nil && cmp.Or(r.taskID, s.runs.active) == cmp.Or(id, s.runs.active) {
+		r.timedOut.Store(false)
+		return r, true
+	}
+	ctx, stop := context.WithCancel(s.life)
+	r = &run{taskID: id, stop: stop, progress: make(chan plugin.Progress, 100), done: make(chan struct{})}
+	s.runs.latest = r
+	s.runs.running.Go(func() {
+		defer close(r.done)
+		defer stop()
+		r.result = s.plugin.Call(ctx, verifyTool, arguments, &plugin.CallOptions{Progress: func(p plugin.Progress) {
+			select {
+			case r.progress <- p:
+			default: // nobody is listening
+			}
+		}})
+	})
+	return r, false
+}
+
+// noteActive remembers the task that a result is about, if the call selected it or named none.
+func (r *runs) noteActive(name string, arguments, result json.RawMessage) {
+	if id := taskOf(result); id != "" && (name == "sag_task_create" || name == "sag_task_resume" || taskOf(arguments) == "") {
+		r.mu.Lock()
+		defer r.mu.Unlock()
+		r.active = id
+	}
+}
+
+func taskOf(object json.RawMessage) string {
+	var about struct {
+		ID string `json:"sag_task_id"`
+	}
+	_ = json.Unmarshal(object, &about) // a tool refuses arguments that cannot be read
+	return about.ID
+}
+
+// forget drops a run, or with nil any, so that no later call takes its result.
+func (r *runs) forget(which *run) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if which == nil || r.latest == which {
+		r.latest = nil
+	}
+}
