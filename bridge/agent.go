@@ -1,8 +1,10 @@
 package bridge
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"time"
 )
@@ -16,6 +18,21 @@ var (
 	// ErrSessionLost is how an [AgentCaller] says that it does not know a [Call.SessionID].
 	ErrSessionLost = errors.New("the agent no longer has the session")
 )
+
+// A RateLimitError says that the agent's provider wants it to wait, for a rate limit or a spent quota.
+// An [AgentCaller] may return one. For any that does not, a [Bridge] goes by the error's message.
+type RateLimitError struct {
+	// Until is when to try again, or zero if the agent did not say.
+	Until time.Time
+	Err   error
+}
+
+func (e *RateLimitError) Error() string {
+	return fmt.Sprint(cmp.Or(e.Err, errors.New("rate limit reached")))
+}
+
+// Unwrap returns Err.
+func (e *RateLimitError) Unwrap() error { return e.Err }
 
 // An AgentCaller gives one task to an agent. It is safe for concurrent use, and
 // is never given two calls in one session at once. bridgetest.TestAgent tests
@@ -49,6 +66,9 @@ type Call struct {
 	MayJoin bool
 
 	Output io.Writer
+	// Activity, if set, takes what else the agent prints or does, as text without
+	// secrets and as it happens. It is safe for concurrent use, and never fails.
+	Activity io.Writer
 }
 
 // A Reply is what an agent reports besides its answer.
@@ -86,4 +106,10 @@ type TimeLimiter interface {
 	AgentCaller
 	// TimeLimit returns that default, or zero for none.
 	TimeLimit() time.Duration
+}
+
+// A Meter is an [AgentCaller] that knows beforehand what its replies will have in [Reply.Usage].
+type Meter interface {
+	AgentCaller
+	Reports() (tokens, cost bool)
 }

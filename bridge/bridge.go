@@ -13,6 +13,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/longhaul/longhaul/internal/pure/clip"
+	"github.com/longhaul/longhaul/internal/pure/ratelimit"
 	"github.com/longhaul/longhaul/internal/pure/text"
 )
 
@@ -72,6 +73,15 @@ type Request struct {
 	Dir string
 	// Env holds variables beyond the host's, each as "KEY=value".
 	Env []string
+	// Transcript, if set, gets the answer and all else that the agent prints, as that
+	// happens and one write at a time. Its failures are ignored.
+	Transcript io.Writer
+}
+
+// Meter returns the agent, if it is a [Meter], and else nil.
+func (b *Bridge) Meter() Meter {
+	meter, _ := b.agent.(Meter)
+	return meter
 }
 
 // A Result is the agent's answer. After an error it holds whatever there is of one.
@@ -144,14 +154,37 @@ func (x *exchange) run(ctx context.Context) error {
 	if err != nil && limited.Err() != nil && ctx.Err() == nil {
 		return fmt.Errorf("%w after %s, and was stopped; give it a smaller task", ErrTimeout, x.opts.Timeout)
 	}
+	if _, known := errors.AsType[*RateLimitError](err); err != nil && !known && ctx.Err() == nil {
+		if until, found := ratelimit.Find(err.Error(), time.Now()); found {
+			return &RateLimitError{until, err}
+		}
+	}
 	return err
 }
 
+// A transcript lets both of an agent's streams write to one place.
+type transcript struct {
+	mu sync.Mutex
+	to io.Writer
+}
+
+func (t *transcript) Write(p []byte) (int, error) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	_, _ = t.to.Write(p) // the work goes on without its record
+	return len(p), nil
+}
+
 func (x *exchange) ask(ctx context.Context, s Session) (Reply, error) {
-	reply, err := x.agent.Call(ctx, Call{
+	call := Call{
 		Task: x.req.Task, Dir: x.req.Dir, Env: x.req.Env, Output: x.output,
 		Session: x.req.Session, SessionID: s.ID, MayJoin: x.req.Session != "" && !s.Used,
-	})
+	}
+	if x.req.Transcript != nil {
+		call.Activity = &transcript{to: x.req.Transcript}
+		call.Output = io.MultiWriter(x.output, call.Activity)
+	}
+	reply, err := x.agent.Call(ctx, call)
 	x.usage, x.warnings = reply.Usage, append(x.warnings, reply.Warnings...)
 	return reply, err
 }

@@ -166,7 +166,9 @@ func (i *Injector) page(ctx context.Context, tasks *task.Service) (*page, error)
 		p = unreadable(id, err)
 		p.id = id
 	}
-	p.stamp = stamp
+	if len(res.Task.Waiting()) == 0 { // or it would not see another task end the wait
+		p.stamp = stamp
+	}
 	i.pages.Update(key, func(slot **page) { *slot = p })
 	return p, nil
 }

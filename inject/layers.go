@@ -27,6 +27,9 @@ func (p *page) composeBlockers(t task.Task, blockers []task.Blocker) {
 		switch b.Kind {
 		case task.BlockUnverified:
 			verify = "pending"
+		case task.BlockWaiting:
+			verify = "pending"
+			p.blockers = append(p.blockers, "- Waiting: "+quote(b.Message, 200))
 		case task.BlockStale, task.BlockNoTests:
 			verify = "pending"
 			p.addf(string(b.Kind), "Blocked: %s", quote(b.Message, 300))
@@ -55,6 +58,8 @@ func (p *page) nextCall(t task.Task, blockers []task.Blocker) string {
 		next = task.ActionResume
 	case t.Fault() != nil:
 		next = task.ActionAmend
+	case len(t.Waiting()) > 0:
+		return "nothing yet; tell the user what the task waits for"
 	case t.Work.Plan == nil && t.Work.Proof == nil && len(t.Requests) == 0 && (kind == methodology.PlanExecute || kind == methodology.ParallelAgents):
 		next = task.ActionPlan
 	case kind == methodology.ParallelAgents && len(t.Work.Plan.Ready()) > 0:
@@ -109,6 +114,11 @@ func (p *page) composeStep(res task.RulesResult, next string) {
 	}
 	p.lines = append(p.lines, line{key: "task", text: about, hash: hash(repeat + about)})
 	p.composeNotes(t)
+	for _, d := range t.After {
+		if d.Delivered != "" {
+			p.addOptional("after "+d.TaskID, d.Delivered, "After task "+word(d.TaskID)+": "+quote(d.Delivered, 400))
+		}
+	}
 
 	var demands []string
 	v := t.Checks(step)

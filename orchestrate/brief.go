@@ -64,7 +64,7 @@ func (b brief) within(limit int) string {
 	return whole
 }
 
-func (o *Orchestrator) subtaskBrief(d DispatchResult, inForce []rules.Rule, advice string) (b brief) {
+func (o *Orchestrator) subtaskBrief(d DispatchResult, inForce []rules.Rule, earlier []task.Change, advice string) (b brief) {
 	t, s := d.Task, d.Subtask
 	place := "Work only in " + text.Line(d.Dir) + ", which other agents may share. Do not commit."
 	if d.Worktree != "" {
@@ -72,6 +72,7 @@ func (o *Orchestrator) subtaskBrief(d DispatchResult, inForce []rules.Rule, advi
 	}
 	b.add(rankJob, fmt.Sprintf("Subtask %s, attempt %d", s.ID, s.Claim.Attempt), place, prompt.Quote(s.Title+"\n"+s.Context))
 	b.add(rankFailure, "Why the last attempt failed", prompt.Quote(s.Failure), advice)
+	b.addEarlierWork(earlier)
 	b.addChecks("Your work must pass", s.Commands, t)
 	wanted, reports, others := map[string]bool{}, []string(nil), []string(nil)
 	for _, id := range s.DependsOn {
@@ -96,6 +97,20 @@ func (o *Orchestrator) subtaskBrief(d DispatchResult, inForce []rules.Rule, advi
 			o.tool(task.ActionPlanUpdate), t.ID, s.ID, s.Claim.Attempt))
 	}
 	return b
+}
+
+func (b *brief) addEarlierWork(changes []task.Change) {
+	const shown = 30
+	var files []string
+	for _, c := range changes[:min(len(changes), shown)] {
+		files = append(files, c.Path+": "+c.Describe())
+	}
+	if len(changes) > shown {
+		files = append(files, fmt.Sprintf("and %d more", len(changes)-shown))
+	}
+	if len(files) > 0 {
+		b.add(rankFailure, "Work that is there already", "Some of it may be committed. Read it, and go on from there.", prompt.List(files...))
+	}
 }
 
 func (b *brief) addChecks(heading string, commands []string, t task.Task) {
@@ -136,6 +151,11 @@ func (b *brief) addSetting(t task.Task, inForce []rules.Rule) {
 	}
 	b.add(rankMethod, "The step as a whole must pass", prompt.Commands(t.Checks(step).Commands))
 	b.add(rankMethod, "The task", prompt.Quote(t.Name+"\n"+t.Description))
+	var delivered []string
+	for _, d := range t.After {
+		delivered = append(delivered, d.TaskID+": "+d.Delivered)
+	}
+	b.add(rankDependencies, "What the tasks before this one delivered", prompt.List(delivered...))
 	b.add(rankMethod, "Method: "+string(step.Methodology.Kind()), step.Methodology.Guidance(t.Work.Method))
 	var contents []string
 	for _, r := range inForce {
@@ -159,6 +179,7 @@ func stepBrief(st task.StatusResult, inForce []rules.Rule, j job, failure, advic
 	}
 	b.add(rankFailure, "Why the last attempt failed", prompt.Quote(failure), advice)
 	b.add(rankFailure, "Hypotheses that are ruled out", prompt.List(t.Work.Method.Debug.Rejected...))
+	b.addEarlierWork(st.Changes)
 	b.addChecks("", nil, t)
 	b.addSetting(t, inForce)
 	b.add(rankJob, "Your reply", j.replyFormat(t))

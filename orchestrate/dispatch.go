@@ -53,16 +53,19 @@ func (o *Orchestrator) dispatch(ctx context.Context, req DispatchRequest, byDriv
 	if err != nil {
 		return d, err
 	}
+	var earlier []task.Change
 	if d.Subtask.InWorktree {
-		if err := o.prepare(ctx, &d, req.Progress); err != nil {
+		if earlier, err = o.prepare(ctx, &d, req.Progress); err != nil {
 			return d, o.releaseClaim(ctx, d, err)
 		}
+	} else if st, err := o.tasks.Reader().Status(ctx, d.Task.ID); err == nil { // the brief can do without
+		earlier = st.Changes
 	}
 	inForce, err := o.tasks.Rules(ctx, d.Task.ID)
 	if err != nil {
 		return d, err
 	}
-	d.Brief = o.subtaskBrief(d, inForce.Rules, advice).within(req.MaxBrief)
+	d.Brief = o.subtaskBrief(d, inForce.Rules, earlier, advice).within(req.MaxBrief)
 	return d, nil
 }
 
@@ -74,15 +77,15 @@ func (o *Orchestrator) releaseClaim(ctx context.Context, d DispatchResult, cause
 	return cause
 }
 
-// prepare makes and sets up the worktree of a subtask that has been claimed. It
-// sets d.Worktree once that exists, even with an error.
-func (o *Orchestrator) prepare(ctx context.Context, d *DispatchResult, progress func(task.Progress)) error {
+// prepare makes and sets up the worktree of a subtask that has been claimed, and returns
+// the work that is there already. It sets d.Worktree once that exists, even with an error.
+func (o *Orchestrator) prepare(ctx context.Context, d *DispatchResult, progress func(task.Progress)) (earlier []task.Change, err error) {
 	if o.worktrees == nil {
-		return errNoWorktrees()
+		return nil, errNoWorktrees()
 	}
 	var w subtaskWorktree
 	var prepared bool
-	err := o.withMergeLock(ctx, d.Task, func() error {
+	err = o.withMergeLock(ctx, d.Task, func() error {
 		content, err := o.coordinator.Checkpoint(ctx, d.Task.ID)
 		d.Warnings = withWarnings(d.Warnings, content.Warnings...)
 		if err != nil {
@@ -93,16 +96,16 @@ func (o *Orchestrator) prepare(ctx context.Context, d *DispatchResult, progress 
 			return err
 		}
 		prepared, err = w.Ensure(ctx, content.Commit.ID)
+		if lister, ok := w.Worktree.(WorkLister); ok && err == nil && (prepared || d.Subtask.Claim.Attempt > 1) {
+			earlier, _ = lister.Work(ctx, content.Commit.ID) // the brief can do without
+		}
 		return err
 	})
 	if err != nil {
-		return err
+		return nil, err
 	}
 	d.Worktree = w.Dir()
-	if prepared {
-		return nil
-	}
-	return w.setUp(ctx)
+	return earlier, w.setUp(ctx, prepared)
 }
 
 // withWarnings adds those that are new.

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/longhaul/longhaul/bridge"
@@ -23,9 +24,13 @@ type DriverOptions struct {
 	// Patience is how long a run waits for a store or remote that has become
 	// unavailable. Zero means a minute.
 	Patience time.Duration
+	// Budget limits what agents take for each task. If the agent is a [bridge.Meter] that
+	// does not report what it is in, [NewDriver] refuses it. Any other agent that turns
+	// out not to gets no second call.
+	Budget Budget
 	// Progress, if set, is told what is happening, one call at a time.
 	Progress func(Progress)
-	// Outbox, if set, gets a notice each time that a run stops. These cover the
+	// Outbox, if set, gets one notice for each stop, however many runs meet it. These cover the
 	// task's own events, so send it only one or the other.
 	Outbox *bridge.Outbox
 }
@@ -36,6 +41,9 @@ type Progress struct {
 	// SubtaskID is empty for the step as a whole.
 	SubtaskID string
 	Message   string
+	TaskID    string
+	// Ended is set on the line with which a [Worker] leaves a task.
+	Ended bool
 }
 
 // A Stop is why a run ended. Its value is the event of its notice.
@@ -48,6 +56,7 @@ const (
 	AwaitsChoice     Stop = "choice_pending"
 	AwaitsResumption Stop = "task_paused"
 	GaveUp           Stop = "task_stuck"
+	OverBudget       Stop = "budget_spent"
 )
 
 // A RunResult is how a run ended.
@@ -63,6 +72,9 @@ type Driver struct {
 	agent        *bridge.Bridge
 	opts         DriverOptions
 
+	limit rateLimit
+	// unmetered is set once the agent has failed to report what the budget is in.
+	unmetered  atomic.Bool
 	progressMu sync.Mutex
 }
 
@@ -74,6 +86,9 @@ func NewDriver(o *Orchestrator, agent *bridge.Bridge, opts *DriverOptions) (*Dri
 	}
 	d.opts.Workers, d.opts.Attempts = cmp.Or(d.opts.Workers, 1), cmp.Or(d.opts.Attempts, 3)
 	d.opts.Patience = cmp.Or(d.opts.Patience, time.Minute)
+	if err := d.opts.Budget.validate(agent.Meter()); err != nil {
+		return nil, err
+	}
 	return d, nil
 }
 
@@ -84,6 +99,10 @@ func NewDriver(o *Orchestrator, agent *bridge.Bridge, opts *DriverOptions) (*Dri
 // advances. A branch task is synced before its last step, and an agent gets the
 // conflicts. All that it knows is in the task, so it can be killed at any point
 // and run again. Only one driver runs a task at a time, on the machine that holds it.
+//
+// Each call of an agent is on record with its transcript, and so is why the run stopped.
+// An agent that is rate-limited has not failed: all of the driver's calls wait, until the
+// time that it names or with backoff. A task that waits for another is refused.
 func (d *Driver) Run(ctx context.Context, taskID string) (RunResult, error) {
 	if d == nil || d.orchestrator == nil {
 		return RunResult{}, task.Errorf(task.ErrInvalid, "this Driver is empty; make one with orchestrate.NewDriver")
@@ -92,7 +111,7 @@ func (d *Driver) Run(ctx context.Context, taskID string) (RunResult, error) {
 	if err != nil {
 		return RunResult{}, err
 	}
-	if err := requireHolder(res); err != nil {
+	if err := cmp.Or(requireHolder(res), requireReady(res.Task)); err != nil {
 		return RunResult{}, err
 	}
 	release, err := d.orchestrator.worktrees.TryLockDriver(ctx, repoOf(res.Task))
@@ -100,12 +119,50 @@ func (d *Driver) Run(ctx context.Context, taskID string) (RunResult, error) {
 		return RunResult{}, err
 	}
 	defer release()
-	outcome, err := (&run{Driver: d, Orchestrator: d.orchestrator, taskID: res.Task.ID, canLeave: canLeave(res)}).loop(ctx)
+	_, stopCheckingIn := checkInMeanwhile(ctx, d.orchestrator.coordinator.Backlog())
+	defer stopCheckingIn()
+	r := d.newRun(res.Task.ID)
+	if len(res.Task.Needs()) > 0 && d.opts.Budget.check(res.Task) == nil && res.Task.Status == task.Active {
+		if _, err := r.tasks.Retry(ctx, r.taskID); err != nil {
+			return RunResult{}, err
+		}
+	}
+	outcome, err := r.drive(ctx, res)
 	if err != nil && ctx.Err() == nil {
 		outcome = RunResult{GaveUp, err.Error()}
 	}
-	if d.opts.Outbox != nil && outcome.Stop != "" {
-		d.opts.Outbox.Post(bridge.Notice{Event: string(outcome.Stop), Detail: text.Brief("Task "+res.Task.ID+": "+outcome.Reason, 1000), At: time.Now()})
+	if errors.Is(err, task.ErrUnavailable) { // it has been waited for already
+		d.notify(r.taskID, outcome)
+	} else if outcome.Stop != "" {
+		r.conclude(ctx, outcome)
+	}
+	return outcome, err
+}
+
+func requireReady(t task.Task) error {
+	if len(t.Waiting()) == 0 {
+		return nil
+	}
+	refusal := task.Errorf(task.ErrBlocked, "task %s cannot start: %s", t.ID, t.Blockers()[0].Message)
+	refusal.Blockers = t.Blockers()
+	return refusal
+}
+
+func (d *Driver) newRun(taskID string) *run {
+	return &run{Driver: d, Orchestrator: d.orchestrator, taskID: taskID}
+}
+
+// drive runs a task that was found as res. The caller holds its driver's lock.
+func (r *run) drive(ctx context.Context, res task.Result) (RunResult, error) {
+	r.canLeave = canLeave(res)
+	if !isElsewhere(res) {
+		if err := r.coordinator.EndLostCalls(ctx, res.Task); err != nil {
+			return RunResult{}, err
+		}
+	}
+	outcome, err := r.loop(ctx)
+	if spent, ok := errors.AsType[budgetError](err); ok {
+		return RunResult{OverBudget, string(spent)}, nil
 	}
 	return outcome, err
 }
@@ -117,6 +174,10 @@ type run struct {
 	taskID   string
 	stepID   string
 	canLeave bool // other machines could get the task
+	// seats, if set, has a place for each agent that may run, in this run or another.
+	seats chan struct{}
+	// awaitedKind is that of the request which the run has stopped for.
+	awaitedKind task.NeedKind
 	// failures holds those so far of each job in the step.
 	failures map[job]*failureLog
 	// awaited holds the claims of others that the run has said it waits for.
@@ -125,17 +186,22 @@ type run struct {
 	warned sync.Map
 }
 
-func (r *run) progressf(subtaskID, format string, args ...any) {
-	if r.opts.Progress != nil {
-		r.progressMu.Lock()
-		defer r.progressMu.Unlock()
-		r.opts.Progress(Progress{r.stepID, subtaskID, text.Brief(fmt.Sprintf(format, args...), 300)})
+func (d *Driver) say(p Progress) {
+	if d.opts.Progress != nil {
+		d.progressMu.Lock()
+		defer d.progressMu.Unlock()
+		p.Message = text.Brief(p.Message, 400)
+		d.opts.Progress(p)
 	}
+}
+
+func (r *run) progressf(subtaskID, format string, args ...any) {
+	r.say(Progress{TaskID: r.taskID, StepID: r.stepID, SubtaskID: subtaskID, Message: fmt.Sprintf(format, args...)})
 }
 
 func (r *run) warn(subtaskID string, warnings []string) {
 	for _, warning := range warnings {
-		if _, repeated := r.warned.LoadOrStore(Progress{r.stepID, subtaskID, warning}, true); !repeated {
+		if _, repeated := r.warned.LoadOrStore(Progress{StepID: r.stepID, SubtaskID: subtaskID, Message: warning}, true); !repeated {
 			r.progressf(subtaskID, "warning: %s", warning)
 		}
 	}
@@ -192,7 +258,7 @@ func (r *run) changedByOthers(ctx context.Context) bool {
 func (r *run) do(ctx context.Context, st task.StatusResult, j job) (RunResult, error) {
 	switch j {
 	case jobWait:
-		return awaiting(st.Task), nil
+		return r.awaiting(st.Task), nil
 	case jobChoose:
 		return RunResult{AwaitsChoice, fmt.Sprintf("step %s has %s to choose from", r.stepID, text.Count(len(st.Task.Work.Method.Brainstorm.Options), "option"))}, nil
 	case jobSubtasks:
@@ -204,8 +270,9 @@ func (r *run) do(ctx context.Context, st task.StatusResult, j job) (RunResult, e
 	}
 }
 
-func awaiting(t task.Task) RunResult {
+func (r *run) awaiting(t task.Task) RunResult {
 	request := t.Requests[len(t.Requests)-1]
+	r.awaitedKind = task.NeedKind(request.Kind)
 	return RunResult{AwaitsDecision, fmt.Sprintf("%s waits for a person: %s", request.ID, request.Question)}
 }
 
@@ -240,7 +307,7 @@ func (r *run) advance(ctx context.Context, st task.StatusResult) (RunResult, err
 	}
 	for _, b := range refusal.Blockers {
 		if b.Next == task.ActionApprove {
-			return awaiting(res.Task), nil
+			return r.awaiting(res.Task), nil
 		}
 	}
 	// A gate that was asked about other content would bring the run back here for ever.

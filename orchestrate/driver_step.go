@@ -18,19 +18,22 @@ func asAgent() task.Actor { return task.Actor{By: "agent", Via: "driver"} }
 
 // delegate gives one job on the whole step to an agent, and judges what comes of it.
 func (r *run) delegate(ctx context.Context, st task.StatusResult, j job) (RunResult, error) {
+	if err := r.opts.Budget.check(st.Task); err != nil {
+		return RunResult{}, err
+	}
 	brief, err := retryUnavailable(ctx, r, func() (string, error) { return r.briefFor(ctx, st, j) })
 	if err != nil {
 		return RunResult{}, err
 	}
 	r.progressf("", "an agent is %s (attempt %d)", j, r.failuresOf(j).count+1)
-	answer, err := r.ask(ctx, st.Dir, "", brief)
-	if ctx.Err() != nil || errors.Is(err, errTaskLeft) {
-		return RunResult{}, cmp.Or(ctx.Err(), err)
-	}
+	answer, failure, err := r.ask(ctx, assignment{job: j, dir: st.Dir, brief: brief})
 	if err != nil {
-		return r.fail(j, err.Error()), nil
+		return RunResult{}, err
 	}
-	failure, err := retryUnavailable(ctx, r, func() (string, error) { return r.record(ctx, st, j, answer) })
+	if failure != "" {
+		return r.fail(j, failure), nil
+	}
+	failure, err = retryUnavailable(ctx, r, func() (string, error) { return r.record(ctx, st, j, answer) })
 	// A reply that cannot be recorded is the agent's failure, not ours.
 	if errors.Is(err, task.ErrInvalid) {
 		failure, err = err.Error(), nil

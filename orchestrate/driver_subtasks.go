@@ -135,8 +135,17 @@ func (r *run) attempt(ctx context.Context, id, advice string) attempt {
 	// If an earlier driver got as far as the merge, the agent's work is done and must not be done twice.
 	if !d.Subtask.Merging {
 		r.progressf(id, "an agent is working (attempt %d)", req.Attempt)
-		req.Report, err = r.ask(ctx, d.Worktree, id, d.Brief)
-		req.Report, req.WhyUnchanged = text.Tail(req.Report, 2000), parseReply(req.Report).NoChangeReason
+		answer, failure, stopped := r.ask(ctx, assignment{jobWork, id, d.Worktree, d.Brief})
+		if _, spent := errors.AsType[budgetError](stopped); spent {
+			stopped = r.releaseClaim(ctx, d, stopped)
+		}
+		if stopped != nil {
+			return attempt{subtaskID: id, err: stopped}
+		}
+		if failure != "" {
+			err = errors.New(failure)
+		}
+		req.Report, req.WhyUnchanged = text.Tail(answer, 2000), parseReply(answer).NoChangeReason
 	}
 	if err == nil {
 		var report ReportResult
@@ -147,7 +156,7 @@ func (r *run) attempt(ctx context.Context, id, advice string) attempt {
 			return attempt{subtaskID: id}
 		}
 	}
-	if ctx.Err() != nil || errors.Is(err, task.ErrUnavailable) || errors.Is(err, errTaskLeft) {
+	if ctx.Err() != nil || errors.Is(err, task.ErrUnavailable) {
 		return attempt{subtaskID: id, err: cmp.Or(ctx.Err(), err)}
 	}
 	req.Status, req.Report = task.SubtaskFailed, err.Error()

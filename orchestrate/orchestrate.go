@@ -7,7 +7,7 @@
 //
 // A [Driver] uses both to run a whole task with agents behind a bridge, until
 // the task is completed or needs a person. An agent's word never stands in for
-// a check or a gate.
+// a check or a gate. A [Worker] has a driver run every task that is ready, and land it.
 //
 // A refusal is a [*task.Error]. Any other error is a failure of git, or that
 // of a context which has ended.

@@ -7,7 +7,6 @@ import (
 	"sync"
 	"time"
 
-	"github.com/longhaul/longhaul/bridge"
 	"github.com/longhaul/longhaul/task"
 )
 
@@ -27,42 +26,94 @@ func requireHolder(res task.Result) error {
 	return nil
 }
 
-// ask gives an agent a brief. If the task leaves this machine meanwhile, the
-// agent is stopped, so that two machines never go on working on one task.
-func (r *run) ask(ctx context.Context, dir, subtaskID, brief string) (string, error) {
-	ctx, stop := context.WithCancelCause(ctx)
+// whileHeld returns a context that ends with the cause errTaskLeft if the task leaves
+// this machine, so that two machines never go on working on one task.
+func (r *run) whileHeld(ctx context.Context) (_ context.Context, stop func()) {
+	ctx, cancel := context.WithCancelCause(ctx)
 	var watcher sync.WaitGroup
 	if r.canLeave {
-		watcher.Go(func() { stop(r.awaitLeaving(ctx)) })
+		watcher.Go(func() {
+			for sleep(ctx, pollInterval) == nil {
+				if res, err := r.tasks.Get(ctx, r.taskID); err == nil && res.Away {
+					cancel(errTaskLeft)
+				}
+			}
+		})
 	}
-	res, err := r.agent.Call(ctx, bridge.Request{
-		Task: brief, Dir: dir,
-		Env: []string{"LONGHAUL_TASK=" + r.taskID, "LONGHAUL_STEP=" + r.stepID, "LONGHAUL_SUBTASK=" + subtaskID},
-	})
-	stop(nil)
-	watcher.Wait()
-	r.warn(subtaskID, res.Warnings)
-	if u := res.Usage; u != nil && u.USD > 0 {
-		r.progressf(subtaskID, "the agent took %d tokens, for $%.4f", u.Total, u.USD)
-	} else if u != nil {
-		r.progressf(subtaskID, "the agent took %d tokens", u.Total)
+	return ctx, func() {
+		cancel(nil)
+		watcher.Wait()
 	}
-	if errors.Is(context.Cause(ctx), errTaskLeft) {
-		r.progressf(subtaskID, "stopped the agent, because %v; what it wrote since the work was published stays in %s", errTaskLeft, dir)
-		return "", errTaskLeft
-	}
-	return res.Output, err
 }
 
-func (r *run) awaitLeaving(ctx context.Context) error {
-	for {
-		select {
-		case <-ctx.Done():
-			return nil
-		case <-time.After(pollInterval):
+// A machine on which a driver runs checks in every checkInInterval. One that has done so within presumedAlive is alive.
+const (
+	checkInInterval = 2 * time.Second
+	presumedAlive   = 3 * checkInInterval
+)
+
+// A presence is what the latest check-in has told of the other machines.
+type presence struct {
+	mu sync.Mutex
+	// silence is nil while the store is out of reach.
+	silence map[string]time.Duration
+	err     error
+}
+
+// checkInMeanwhile checks in now, and again and again until stop is called.
+func checkInMeanwhile(ctx context.Context, backlog *task.Backlog) (p *presence, stop func()) {
+	ctx, cancel := context.WithCancel(context.WithoutCancel(ctx))
+	p = &presence{}
+	checkIn := func() error {
+		silence, err := backlog.CheckIn(ctx)
+		p.mu.Lock()
+		defer p.mu.Unlock()
+		if p.silence, p.err = silence, err; err != nil {
+			p.silence = nil
 		}
-		if res, err := r.tasks.Get(ctx, r.taskID); err == nil && res.Away {
-			return errTaskLeft
-		}
+		return err
 	}
+	var checking sync.WaitGroup
+	if !errors.Is(checkIn(), task.ErrUnsupported) {
+		checking.Go(func() {
+			for sleep(ctx, checkInInterval) == nil {
+				_ = checkIn() // the work itself reports a store that is down
+			}
+		})
+	}
+	return p, func() {
+		cancel()
+		checking.Wait()
+	}
+}
+
+// checkCanTakeOver refuses to begin if a takeover is asked for and the store cannot tell who is silent.
+func (s *shift) checkCanTakeOver() error {
+	s.presence.mu.Lock()
+	defer s.presence.mu.Unlock()
+	if err := s.presence.err; s.opts.TakeOverAfter > 0 && errors.Is(err, task.ErrUnsupported) {
+		return task.Errorf(task.ErrUnsupported, "no task can be taken over from a silent machine: %w", err)
+	}
+	return nil
+}
+
+// judgeHolder says whether a task that is reserved for a machine can be taken here, and
+// if not whether that is likely to change without a person.
+func (s *shift) judgeHolder(machine string) (mayTake, mayChange bool) {
+	if machine == "" || machine == s.backlog.Machine() {
+		return true, false
+	}
+	s.presence.mu.Lock()
+	defer s.presence.mu.Unlock()
+	silence, known := s.presence.silence[machine]
+	takesOver := known && s.opts.TakeOverAfter > 0
+	return takesOver && silence >= s.opts.TakeOverAfter, takesOver || known && silence < presumedAlive || errors.Is(s.presence.err, task.ErrUnavailable)
+}
+
+// silentAmong returns machine if its tasks may be taken over, and else "".
+func (s *shift) silentAmong(machine string) string {
+	if mayTake, _ := s.judgeHolder(machine); mayTake && machine != s.backlog.Machine() {
+		return machine
+	}
+	return ""
 }

@@ -15,6 +15,13 @@ func wantsSync(t task.Task) bool {
 	return t.BaseBranch != "" && steps[len(steps)-1].State == task.StepCurrent && !begun
 }
 
+func canLand(t task.Task) bool { return t.BaseBranch != "" }
+
+func (s *shift) turnToLand(t task.Task) chan struct{} {
+	turn, _ := s.landings.LoadOrStore([2]string{t.Workdir, t.BaseBranch}, make(chan struct{}, 1))
+	return turn.(chan struct{})
+}
+
 // sync only reports a failure. Conflicts then block the step, and without the base the work can go on.
 func (r *run) sync(ctx context.Context) {
 	res, err := r.tasks.Sync(ctx, r.taskID)

@@ -74,3 +74,10 @@ type Worktree interface {
 	// says so, if the task's HEAD does not contain it.
 	Retire(ctx context.Context, message string) (kept bool, err error)
 }
+
+// A WorkLister is a [Worktree] that can say what is in it, so that a brief can name the work of earlier attempts.
+type WorkLister interface {
+	Worktree
+	// Work returns what has changed here, committed or not, since it last had in common with a commit of the task.
+	Work(ctx context.Context, commit string) ([]task.Change, error)
+}

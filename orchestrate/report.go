@@ -104,8 +104,8 @@ func (m *subtaskMerge) Upstream(ctx context.Context) (string, error) {
 		return "", err
 	}
 	prepared, err := m.Ensure(ctx, content.Commit.ID)
-	if err == nil && !prepared {
-		err = m.setUp(ctx)
+	if err == nil {
+		err = m.setUp(ctx, prepared)
 	}
 	return content.Commit.ID, err
 }

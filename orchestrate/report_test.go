@@ -145,3 +145,39 @@ func TestAStrictTaskWantsAReasonForASubtaskWithNoChange(t *testing.T) {
 	_, err = f.Report(t.Context(), task.UpdateSubtaskRequest{SubtaskID: "x", Status: task.SubtaskDone, Report: "It was there already"})
 	require.NoError(t, err)
 }
+
+func TestALaterAttemptIsToldOfTheWorkThatIsThere(t *testing.T) {
+	f := start(t, step("a", methodology.None))
+	f.plan("x")
+	worktree := f.dispatch("x")
+	worktree.Write("half.go", "the first half")
+	worktree.Commit("Half\n")
+	d, err := f.Dispatch(t.Context(), orchestrate.DispatchRequest{ClaimRequest: task.ClaimRequest{SubtaskID: "x"}, Worktree: true})
+	require.NoError(t, err)
+	assert.Regexp(t, `(?s)Work that is there already.*half\.go`, d.Brief)
+}
+
+func TestSetupThatIsAddedLaterRunsInAWorktreeOnce(t *testing.T) {
+	for _, dispatchedAgain := range []bool{true, false} {
+		a := step("a", methodology.None)
+		f := start(t, a)
+		f.runner.On("install")
+		f.plan("x")
+		worktree := f.dispatch("x")
+		a.Verification.Setup = []string{"install"}
+		res, err := f.tasks.Amend(t.Context(), task.AmendRequest{Phases: []task.Phase{{ID: "p", Name: "P", Steps: []task.Step{a}}}})
+		require.NoError(t, err)
+		if res.Waiting != nil {
+			_, err = f.tasks.Decide(t.Context(), task.DecideRequest{GateID: res.Waiting.ID, Verdict: task.Approve, Actor: person})
+			require.NoError(t, err)
+		}
+		if dispatchedAgain {
+			f.dispatch("x")
+		}
+		_, err = f.report(task.SubtaskDone)
+		require.NoError(t, err)
+		calls := f.runner.Calls()
+		require.Len(t, calls, 2)
+		assert.Equal(t, "install in "+worktree.Dir(), calls[0].Script+" in "+calls[0].Root)
+	}
+}

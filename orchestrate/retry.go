@@ -20,10 +20,8 @@ func retryUnavailable[T any](ctx context.Context, r *run, fn func() (T, error)) 
 	deadline, cancel := context.WithTimeout(ctx, r.opts.Patience)
 	defer cancel()
 	for backoff := 100 * time.Millisecond; errors.Is(err, task.ErrUnavailable); backoff = min(2*backoff, 5*time.Second) {
-		select {
-		case <-deadline.Done():
+		if sleep(deadline, backoff) != nil {
 			return result, task.Errorf(task.ErrFailed, "%w: %w", errRetriesExhausted, err)
-		case <-time.After(backoff):
 		}
 		result, err = fn()
 	}

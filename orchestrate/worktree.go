@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"slices"
 
 	"github.com/longhaul/longhaul/internal/pure/text"
 	"github.com/longhaul/longhaul/task"
@@ -26,9 +27,13 @@ func (o *Orchestrator) worktreeOf(t task.Task, s task.Subtask, progress func(tas
 	return subtaskWorktree{w, o.coordinator, t, s, progress}, err
 }
 
-// setUp runs the setup commands.
-func (w subtaskWorktree) setUp(ctx context.Context) error {
-	if len(w.task.Checks(w.task.Step()).Setup) > 0 {
+// setUp runs the setup commands, unless the worktree is prepared and they are still the same.
+func (w *subtaskWorktree) setUp(ctx context.Context, prepared bool) error {
+	setup := w.task.Checks(w.task.Step()).Setup
+	if prepared && (len(setup) == 0 || slices.Equal(setup, w.subtask.SetUp)) {
+		return nil
+	}
+	if w.subtask.SetUp = setup; len(setup) > 0 {
 		if _, err := w.run(ctx, task.RunRequest{Setup: true, Refusal: "the worktree could not be set up"}); err != nil {
 			return err
 		}

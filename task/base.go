@@ -15,12 +15,18 @@ func (c *call) prepareForWork(ctx context.Context) error {
 	return c.ensureBase(ctx)
 }
 
-// restoreWorkTree makes a branch task's work tree again, if someone has deleted it.
+// restoreWorkTree makes a branch task's work tree again, if someone has deleted it,
+// and starts a task that has nothing left to wait for.
 func restoreWorkTree(ctx context.Context, c *call) error {
-	if c.repo.Exists() {
-		return nil
-	}
-	return c.owner.ifHolder(func() error { return c.place.refresh(ctx, c) })
+	return c.owner.ifHolder(func() error {
+		if t := c.task; t.meta.Unstarted && t.Status == Active && len(t.Waiting()) == 0 {
+			return c.start(ctx)
+		}
+		if c.repo.Exists() {
+			return nil
+		}
+		return c.place.refresh(ctx, c)
+	})
 }
 
 // requireSetUp refuses a work tree whose setup commands fail.
@@ -33,6 +39,9 @@ func (c *call) requireSetUp(ctx context.Context) error {
 // began, and a repository to a task that was copied without one.
 func (c *call) ensureBase(ctx context.Context) error {
 	if err := c.owner.require(); err != nil {
+		return err
+	}
+	if err := c.start(ctx); err != nil {
 		return err
 	}
 	if err := c.place.refresh(ctx, c); err != nil {

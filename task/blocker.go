@@ -24,6 +24,7 @@ const (
 	BlockSubtasks   BlockerKind = "subtasks"   // the plan is not finished
 	BlockReview     BlockerKind = "review"     // no passing verdict on this content
 	BlockConflict   BlockerKind = "conflict"   // a merge of the base has left conflicts
+	BlockWaiting    BlockerKind = "waiting"    // another task must deliver first
 	BlockGate       BlockerKind = "gate"       // a person must decide
 )
 
@@ -56,6 +57,9 @@ func (t Task) Blockers() []Blocker { return t.blockers(observation{}) }
 func (t Task) blockers(seen observation) []Blocker {
 	if t.Status.Finished() {
 		return nil
+	}
+	if waiting := t.waitingBlocker(); len(waiting) > 0 {
+		return waiting
 	}
 	return slices.Concat(t.blockersBeforeGate(seen), forRequest(RequestGate, t.gateBlocker(seen)))
 }

@@ -27,7 +27,7 @@ func (s *Service) newCall(id string) *call {
 // attach gives the call the parts that depend on where the task is.
 func (c *call) attach(ctx context.Context, place placement) {
 	c.place, c.repo = place, place.repo(c.workspace)
-	c.owner = newOwnership(ctx, c.transaction, c.repo, place, c.opts)
+	c.owner = newOwnership(ctx, c.transaction, c.workspace, c.repo, place, c.opts)
 }
 
 // history returns a repository with the task's commits, even once its own work tree is gone.

@@ -108,7 +108,7 @@ func (c codec) updateTotals(ctx context.Context, doc *document) error {
 func (c codec) save(ctx context.Context, old document, t Task, events []Event) (_ document, err error) {
 	file := t.stateFile()
 	file.Longhaul.Seal, file.Longhaul.Serial = c.reseal(old, t), cmp.Or(old.file.Longhaul, &extension{}).Serial+1
-	u := Update{Summary: t.Summary(), Revision: old.revision}
+	u := Update{Summary: t.Summary(), Entry: t.queueEntry(), Revision: old.revision}
 	u.Doc, err = sagfile.EncodeState(old.raw, old.file, file)
 	if err != nil {
 		return document{}, err

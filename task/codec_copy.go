@@ -11,7 +11,7 @@ import (
 	"github.com/longhaul/longhaul/internal/format/sagfile"
 )
 
-// Copy stores one task of src in dst, with its events, and reads it back to
+// Copy stores one task of src in dst, with its events and transcripts, and reads it back to
 // check it. What SagTask keeps in side files becomes part of the document; any
 // other document is copied byte for byte. Repositories are not touched.
 //
@@ -36,12 +36,27 @@ func Copy(ctx context.Context, dst, src Store, id string) error {
 	}
 	events, err := allEvents(ctx, dst, id)
 	switch same := bytes.Equal(record.Doc, u.Doc) && slices.EqualFunc(events, u.Events, bytes.Equal); {
-	case err != nil || same:
+	case err != nil:
 		return refusal(err)
+	case same:
+		return refusal(copyTranscripts(ctx, dst, src, id, u.Doc))
 	case wasThere:
 		return Errorf(ErrExists, "the other store has a task %s that differs from this one, and it is left as it is; that is as it should be if it has been worked on there since an earlier copy", id)
 	}
 	return Errorf(ErrCorrupt, "the copy of task %s does not read back as it was written", id)
+}
+
+func copyTranscripts(ctx context.Context, dst, src Store, id string, doc []byte) error {
+	from, hasAny := src.(TranscriptStore)
+	to, takesAny := dst.(TranscriptStore)
+	d, err := decode(id, Record{Doc: doc})
+	for call := 1; hasAny && takesAny && err == nil && call <= d.task.meta.Calls; call++ {
+		var data []byte
+		if data, err = from.Transcript(ctx, id, call, 0); err == nil && len(data) > 0 {
+			err = to.AppendTranscript(ctx, id, call, 0, data)
+		}
+	}
+	return err
 }
 
 func errNeedsStores() error { return invalidf("a copy needs a store to read and one to write") }
@@ -52,7 +67,7 @@ func (c codec) export(ctx context.Context, id string) (u Update, err error) {
 	if err != nil {
 		return u, err
 	}
-	u = Update{Summary: doc.task.Summary(), Doc: doc.raw}
+	u = Update{Summary: doc.task.Summary(), Entry: doc.task.queueEntry(), Doc: doc.raw}
 	if doc.hasSideFiles {
 		if err := c.updateTotals(ctx, &doc); err != nil {
 			return u, err

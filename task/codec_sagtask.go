@@ -23,7 +23,7 @@ func (t Task) extend(f stateFile) (_ Task, uncounted bool) {
 	}
 	t.Workdir, t.Branch, t.Work, t.Closures, t.meta = ext.Workdir, ext.Branch, ext.Work, ext.Closures, ext.metadata
 	t.Holder, t.Published, t.Notes, t.Verification, t.Policy = ext.Holder, ext.Published, ext.Notes, ext.Verification, ext.Policy
-	t.BaseBranch, t.Landing = ext.BaseBranch, ext.Landing
+	t.BaseBranch, t.Landing, t.After = ext.BaseBranch, ext.Landing, ext.After
 	t.Requests = stillPending(f.PendingGates, ext.Requests)
 	t.Decisions = withActors(t.Decisions, ext.Decisions)
 	if p := ext.Pause; t.Status == Paused && p != nil && slices.Index(t.executions, p.ExecutionID) == len(t.executions)-1 {
@@ -62,7 +62,7 @@ func (t Task) withoutForeignMove(ext *extension) (_ Task, warnings []string) {
 	if ours.key() == t.key() && ours.Status == t.Status {
 		return t, nil
 	}
-	return ours, []string{"task " + t.ID + " was moved on outside Longhaul; it has checks of its own, a policy or a base, or was reopened, so it stays at step " + ours.StepID}
+	return ours, []string{"task " + t.ID + " was moved on outside Longhaul; it has checks of its own, a policy, a base or dependencies, or was reopened, so it stays at step " + ours.StepID}
 }
 
 // stillPending returns the request for each id. One that only the file's

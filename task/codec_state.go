@@ -32,7 +32,8 @@ type extension struct {
 	Closures  []Closure  `json:"closures,omitempty"`
 	Pause     *Pause     `json:"pause,omitempty"`
 	Notes     []Note     `json:"notes,omitempty"`
-	// Verification, Policy and BaseBranch make it format 2, as does a reopening.
+	// After, Verification, Policy and BaseBranch make it format 2, as does a reopening.
+	After        []Dependency `json:"after,omitempty"`
 	BaseBranch   string       `json:"base,omitempty"`
 	Landing      Landing      `json:"landing,omitzero"`
 	Verification Verification `json:"verification,omitzero"`
@@ -46,7 +47,7 @@ type extension struct {
 // format is the lowest that holds all of t, so that the first release opens
 // every task that it can work on safely, and no other.
 func (t Task) format() int {
-	if len(t.sharedVerifications()) > 0 || t.meta.AmendedChecks != nil || t.Strict() || t.meta.Visit > 0 {
+	if len(t.sharedVerifications()) > 0 || t.meta.AmendedChecks != nil || t.Strict() || t.meta.Visit > 0 || len(t.After) > 0 {
 		return 2
 	}
 	return 1
@@ -139,7 +140,7 @@ func (t Task) stateFile() stateFile {
 			Workdir:   t.Workdir, Branch: t.Branch, Holder: t.Holder, Published: t.Published, Position: t.key(), Work: t.Work, Requests: t.Requests,
 			Decisions: without(t.Decisions, func(d Decision) bool { return d.StepID == "" }),
 			Closures:  t.Closures, Pause: t.Pause, metadata: t.meta,
-			Notes: t.Notes, Verification: t.Verification, Policy: t.Policy, BaseBranch: t.BaseBranch, Landing: t.Landing,
+			Notes: t.Notes, Verification: t.Verification, Policy: t.Policy, BaseBranch: t.BaseBranch, Landing: t.Landing, After: t.After,
 		},
 	}
 }

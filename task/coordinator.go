@@ -100,8 +100,8 @@ type RunRequest struct {
 	Progress func(Progress)
 }
 
-// Run runs commands as the current step's checks would run, and records nothing.
-// If one fails, the error matches [ErrBlocked] and has the end of its output.
+// Run runs commands as the current step's checks would run. It records nothing but
+// [Subtask.SetUp]. If one fails, the error matches [ErrBlocked] and has the end of its output.
 func (co Coordinator) Run(ctx context.Context, req RunRequest) (results []CheckResult, err error) {
 	_, err = co.tasks.withTask(ctx, req.TaskID, func(c *call) error {
 		err := cmp.Or(checkRequired("root", req.Root, maxText), c.owner.require())
@@ -114,9 +114,23 @@ func (co Coordinator) Run(ctx context.Context, req RunRequest) (results []CheckR
 			scripts = append(c.task.checks().setup(), scripts...)
 		}
 		results, err = checkRun{call: c, step: step, subtaskID: req.SubtaskID, root: req.Root, progress: req.Progress}.all(ctx, scripts)
-		return cmp.Or(err, checkFailure(req.Refusal, ActionPlanUpdate, results))
+		if err := cmp.Or(err, checkFailure(req.Refusal, ActionPlanUpdate, results)); err != nil || !req.Setup {
+			return err
+		}
+		setup := c.task.Checks(step).Setup
+		return c.update(ctx, withoutEvents(func(t Task) (Task, error) { return t.withSetUp(step.ID, req.SubtaskID, setup), nil }))
 	})
 	return results, err
+}
+
+func (t Task) withSetUp(stepID, subtaskID string, setup []string) Task {
+	i, err := t.subtask(subtaskID)
+	if err != nil || t.StepID != stepID {
+		return t
+	}
+	p := t.Work.Plan.clone()
+	p.Subtasks[i].SetUp = setup
+	return t.withPlan(p)
 }
 
 // BeginMerge checks a report that a subtask is done, renews its lease, and sets

@@ -13,12 +13,39 @@ import (
 // it does nothing. The worktrees of its subtasks must be retired first.
 func (co Coordinator) Collect(ctx context.Context, taskID string, dryRun bool) (removed []string, err error) {
 	res, err := co.tasks.Get(ctx, taskID)
-	if err != nil || !res.Task.isBranchTask() || !res.Task.Status.Finished() || !res.isHere() {
+	if err != nil || !res.Task.isBranchTask() || !res.Task.Status.Finished() {
 		return nil, err
+	}
+	if !res.isHere() {
+		return co.collectOldCopy(ctx, taskID, dryRun)
 	}
 	_, err = co.tasks.withBaseLock(ctx, taskID, func(Task) error { return nil }, func(b branchCall) error {
 		removed, err = b.collect(ctx, dryRun)
 		return err
+	})
+	return removed, err
+}
+
+// collectOldCopy removes what a task left here when it moved to another machine.
+func (co Coordinator) collectOldCopy(ctx context.Context, taskID string, dryRun bool) (removed []string, err error) {
+	_, err = co.tasks.withTask(ctx, taskID, func(c *call) error {
+		if !c.task.settled() || !c.repo.Exists() {
+			return nil
+		}
+		if err := c.relocate(ctx); err != nil {
+			return err
+		}
+		b, err := c.onBranch()
+		if err != nil {
+			return err
+		}
+		return c.withBareLock(ctx, func() error {
+			if _, err := b.branch.BaseTip(ctx, true); err != nil {
+				return err
+			}
+			removed, err = b.remove(ctx, dryRun)
+			return err
+		})
 	})
 	return removed, err
 }
@@ -37,14 +64,18 @@ func (b branchCall) collect(ctx context.Context, dryRun bool) ([]string, error) 
 	if err != nil || !b.task.Status.Finished() || b.task.awaitsLanding() {
 		return nil, err
 	}
+	return b.remove(ctx, dryRun)
+}
+
+func (b branchCall) remove(ctx context.Context, dryRun bool) ([]string, error) {
 	tip, err := b.branch.BaseTip(ctx, false)
 	if err != nil {
 		return nil, err
 	}
-	if err := b.checkNothingUnmerged(ctx, tip); err != nil || dryRun {
-		return without(present, func(string) bool { return err != nil }), err
+	if err := b.checkNothingUnmerged(ctx, tip); err != nil {
+		return nil, err
 	}
-	return b.branch.Remove(ctx, b.task.Branch, false)
+	return b.branch.Remove(ctx, b.task.Branch, dryRun)
 }
 
 // checkNothingUnmerged refuses a finished task whose work tree or branch holds anything that has not landed.

@@ -1,6 +1,10 @@
 package task
 
-import "time"
+import (
+	"time"
+
+	"github.com/longhaul/longhaul/task/metrics"
+)
 
 // An EventKind says what happened.
 type EventKind string
@@ -37,6 +41,13 @@ const (
 	EventLand            EventKind = "task_land"
 	EventPullRequest     EventKind = "task_pull_request" // it was opened, updated or closed
 	EventRules           EventKind = "task_rules"
+	EventStart           EventKind = "task_start" // it has taken up its base, after a wait
+	EventTake            EventKind = "task_take"  // by a worker
+	EventCallBegin       EventKind = "agent_begin"
+	EventCallEnd         EventKind = "agent_end"
+	EventStop            EventKind = "run_stop"
+	EventRemind          EventKind = "run_remind"
+	EventRetry           EventKind = "run_retry"
 )
 
 // An Event is one line of a task's log. It is stored together with the change
@@ -77,6 +88,12 @@ type Event struct {
 	InWorktree *bool         `json:"use_worktree,omitempty"`
 	OldStatus  SubtaskStatus `json:"old_status,omitempty"`
 	NewStatus  SubtaskStatus `json:"new_status,omitempty"`
+
+	// Call is the number of an agent's call within the task, and Usage what it took.
+	Call  int            `json:"call,omitempty"`
+	Usage *metrics.Usage `json:"usage,omitempty"`
+	// Need is what a run has stopped for.
+	Need NeedKind `json:"need,omitempty"`
 }
 
 // event stamps e with the task, its position and the time.

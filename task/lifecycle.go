@@ -69,7 +69,7 @@ func (t Task) resume(now time.Time) (Task, []Event, error) {
 }
 
 func (t Task) cancel(req CancelRequest, now time.Time) (Task, []Event, error) {
-	if err := t.checkUnfinished(); err != nil && !t.awaitsLanding() {
+	if err := t.checkUnsettled(); err != nil {
 		return t, nil, err
 	}
 	return t.end(Cancelled), []Event{t.event(now, Event{Kind: EventCancel, Actor: req.Actor, Reason: req.Reason})}, nil

@@ -15,23 +15,24 @@ import (
 // wants done, and the ownership refuses, skips or fetches. In a pool on one machine, that machine
 // holds every task.
 type ownership struct {
-	tx      *transaction
-	repo    Repo
-	machine string
+	tx    *transaction
+	repo  Repo
+	place placement
+	// checkout has the task's commits, even without its work tree.
+	checkout Repo
+	machine  string
 	// carrier is nil if the work cannot leave this machine.
 	carrier Carrier
 	// hasFiles is set for a task that no machine has held yet, if its repository is here.
 	hasFiles bool
 }
 
-func newOwnership(ctx context.Context, tx *transaction, repo Repo, place placement, opts Options) *ownership {
-	o := &ownership{tx: tx, repo: repo, machine: opts.Machine}
+func newOwnership(ctx context.Context, tx *transaction, w Workspace, repo Repo, place placement, opts Options) *ownership {
+	o := &ownership{tx: tx, repo: repo, place: place, machine: opts.Machine}
 	if o.machine == "" {
 		return o
 	}
-	if place.managed() {
-		o.carrier, _ = opts.Remote.(Carrier)
-	}
+	o.carrier, o.checkout = place.carrier(w, opts.Remote, tx.task), place.checkout(w)
 	if t := tx.task; t.ID != "" && t.Holder == "" && !t.unowned() {
 		o.hasFiles = o.hasBase(ctx)
 	}
@@ -156,6 +157,25 @@ func (o *ownership) requireCarrier() error {
 	return nil
 }
 
+// beginOnRemote returns the function that lets a branch task travel, if machines share the
+// pool and its base is a remote's. The task begins at commit, which that remote has already.
+func (o *ownership) beginOnRemote(ctx context.Context, w Workspace, commit string) (func(Task) Task, error) {
+	courier, ok := w.(Courier)
+	if !ok || o.machine == "" {
+		return asItIs, nil
+	}
+	at := Task{}.placedAt(o.place)
+	upstream, err := courier.Upstream(ctx, at.Workdir, at.BaseBranch)
+	if err != nil || upstream == (Upstream{}) {
+		return asItIs, err
+	}
+	log, err := o.checkout.Log(ctx, commit, 1)
+	return func(t Task) Task {
+		t.meta.Upstream, t.Published = upstream, Parcel{Commit: commit, Fingerprint: log[0].Tree}
+		return t
+	}, err
+}
+
 // publishWorkTree sends the work tree of t, committed or not, and returns t
 // with a record of that. Without a carrier it does nothing. The caller holds the lock.
 func (o *ownership) publishWorkTree(ctx context.Context, t Task) (Task, error) {
@@ -172,6 +192,9 @@ func (o *ownership) publishWorkTree(ctx context.Context, t Task) (Task, error) {
 	t.Published, err = o.carrier.Pack(ctx, t.ID, o.repo.Dir(), t.byProductFiles())
 	if err != nil {
 		return t, err
+	}
+	if t.meta.Sync.Merged != "" {
+		t.Published.Base = t.meta.Sync.Reference
 	}
 	return t, o.carrier.Publish(ctx, t.ID, o.repo.Dir(), t.Published)
 }
@@ -224,7 +247,7 @@ func (o *ownership) transferHere(ctx context.Context, take transition) error {
 			return t, nil, err
 		}
 		if !neverLeft {
-			t = t.afterTransfer(o.machine, ignoreRules)
+			t = t.placedAt(o.place).afterTransfer(o.machine, ignoreRules)
 		}
 		t.meta.LastHolder = ""
 		return take(t, now)
@@ -247,6 +270,13 @@ func (o *ownership) unpack(ctx context.Context) error {
 func (o *ownership) repositoryLost(ctx context.Context) bool {
 	if o.away() || o.tx.task.Published.Commit == "" {
 		return false
+	}
+	if t := o.tx.task; t.isBranchTask() { // a work tree alone is made again from the branch
+		if o.repo.Exists() || o.checkout == nil || t.settled() {
+			return false
+		}
+		_, err := o.checkout.Log(ctx, t.Published.Commit, 1)
+		return err != nil
 	}
 	_, err := o.repo.Head(ctx)
 	return errors.Is(err, ErrNotFound)

@@ -84,6 +84,9 @@ func acquireAndUpdate(ctx context.Context, c *call, next transition) error {
 	if !c.task.unowned() {
 		return c.update(ctx, whileHeld)
 	}
+	if err := c.relocate(ctx); err != nil {
+		return err
+	}
 	if err := c.owner.requireCarrier(); err != nil {
 		return err
 	}
@@ -112,6 +115,13 @@ func fetchHistory(ctx context.Context, c *call) (published string, err error) {
 	if err := restoreIfLost(ctx, c); err != nil {
 		return "", err
 	}
-	parcel, err := c.owner.fetchPublished(ctx)
+	parcel, err := fetchPublished(ctx, c)
 	return parcel.Commit, err
+}
+
+func fetchPublished(ctx context.Context, c *call) (Parcel, error) {
+	if err := c.relocate(ctx); err != nil {
+		return Parcel{}, err
+	}
+	return c.owner.fetchPublished(ctx)
 }

@@ -48,6 +48,12 @@ func (t Task) afterTransfer(machine, ignoreRules string) Task {
 		t.meta.Closing = new(*r)
 		t.meta.Closing.IgnoreRules = ignoreRules
 	}
+	// The parcel may be older than the last sync. The next look at the work tree works that out again.
+	if s := &t.meta.Sync; s.Parent != s.Start || s.Merged != "" {
+		*s = syncState{Start: s.Start, Synced: s.Start, Parent: s.Start, Reference: s.Start, Guarded: s.Guarded}
+		t.Work.Base = s.Start
+	}
+	t.meta.Sync.Unresolved, t.meta.Sync.Checking = nil, false
 	// From here there is no telling what the other machine's ignore rules hid from the checks.
 	if t.protection().HasGlobs() {
 		t.Work.Proof = nil
@@ -58,7 +64,7 @@ func (t Task) afterTransfer(machine, ignoreRules string) Task {
 	p := t.Work.Plan.clone()
 	for i := range p.Subtasks {
 		s := &p.Subtasks[i]
-		s.Merging = false
+		s.Merging, s.SetUp = false, nil
 		if s.Status == SubtaskInProgress {
 			s.Status, s.Failure = SubtaskPending, fmt.Sprintf("attempt %d was cut short when the task moved to another machine", s.Claim.Attempt)
 		}

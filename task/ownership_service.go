@@ -21,7 +21,7 @@ func (s *Service) Publish(ctx context.Context, id string) (Result, error) {
 			return err
 		}
 		if c.owner.carrier == nil {
-			return Errorf(ErrUnsupported, "task %s stays on this machine: only one with a repository of its own, on a host with a shared store and a remote, can be published", c.id)
+			return Errorf(ErrUnsupported, "task %s stays on this machine: in a shared store, one can be published if its base is a remote's branch, or if it has a repository of its own and the host has a remote", c.id)
 		}
 		return updateAndRelease(ctx, c, "the work is published", unchanged)
 	})
@@ -61,13 +61,16 @@ func (s *Service) TakeOver(ctx context.Context, req TakeOverRequest) (Result, er
 		return Result{}, err
 	}
 	return s.withTask(ctx, req.TaskID, func(c *call) error {
+		if err := c.relocate(ctx); err != nil {
+			return err
+		}
 		err := c.withBareLock(ctx, func() error {
 			if err := checkTakeOver(ctx, c); err != nil || !c.owner.away() {
 				return err
 			}
 			err := c.owner.transferHere(ctx, func(t Task, now time.Time) (Task, []Event, error) {
 				t, events := t.takeOver(req, s.opts.Machine, now)
-				return t, events, t.checkUnfinished()
+				return t, events, t.checkUnsettled()
 			})
 			if err != nil {
 				return err
@@ -85,8 +88,8 @@ func checkTakeOver(ctx context.Context, c *call) error {
 	switch t := c.task; {
 	case c.owner.machine == "":
 		return Errorf(ErrUnsupported, "only a machine that shares its pool with others can take a task over")
-	case t.Status.Finished(), !c.owner.away():
-		return t.checkUnfinished()
+	case t.settled(), !c.owner.away():
+		return t.checkUnsettled()
 	case t.unowned():
 		return t.errHeldElsewhere()
 	case t.Published.Commit == "" && t.Work.Base != "" && !c.owner.hasBase(ctx):

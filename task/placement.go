@@ -20,8 +20,10 @@ type placement interface {
 	// admit refuses a place that the host does not allow, and returns it in canonical form.
 	admit(context.Context, Workspace) (placement, error)
 	// begin readies the place for a task that is new or reopened, and returns the function
-	// that gives its step a base and a policy. The caller holds the lock.
-	begin(context.Context, *call) (func(Task) Task, error)
+	// that gives its step a base and a policy. The caller holds the lock. A task that waits takes no room yet.
+	begin(ctx context.Context, c *call, waits bool) (func(Task) Task, error)
+	// start is the rest of begin, for a task that has waited.
+	start(context.Context, *call) (func(Task) Task, error)
 	// refresh makes a work tree that is missing, and records what has been merged into it.
 	refresh(context.Context, *call) error
 	// setUp runs the setup commands if the work tree needs them, and returns the results if one fails.
@@ -34,6 +36,10 @@ type placement interface {
 	// workdir is [Task.Workdir], and so the project that the task belongs to, if any.
 	workdir() string
 
+	// separate reports whether the task has a work tree to itself.
+	separate() bool
+	// carrier returns how t's work moves between machines, or nil if it cannot.
+	carrier(w Workspace, remote Remote, t Task) Carrier
 	// managed reports whether the repository is Longhaul's: one that it may
 	// create, push, and move to another machine.
 	managed() bool
@@ -54,6 +60,14 @@ func placementOf(taskID, workdir, base string) placement {
 }
 
 func (t Task) placement() placement { return placementOf(t.ID, t.Workdir, t.BaseBranch) }
+
+// placedAt returns t as it is in this machine's clone of its project.
+func (t Task) placedAt(p placement) Task {
+	if branch, ok := p.(onBranch); ok {
+		t.Workdir, t.BaseBranch = branch.dir, branch.base
+	}
+	return t
+}
 
 func (t Task) isBranchTask() bool { return t.BaseBranch != "" }
 
@@ -106,11 +120,22 @@ func (p ownRepository) repo(w Workspace) Repo { return w.Own(p.taskID) }
 
 func (p ownRepository) admit(context.Context, Workspace) (placement, error) { return p, nil }
 
-func (ownRepository) begin(ctx context.Context, c *call) (func(Task) Task, error) {
+func (ownRepository) begin(ctx context.Context, c *call, _ bool) (func(Task) Task, error) {
 	if err := c.repo.Init(ctx); err != nil {
 		return nil, err
 	}
 	return beginAtHead(ctx, c.repo)
+}
+
+func (ownRepository) start(context.Context, *call) (func(Task) Task, error) { return asItIs, nil }
+
+func asItIs(t Task) Task { return t }
+
+func (ownRepository) separate() bool { return true }
+
+func (ownRepository) carrier(_ Workspace, remote Remote, _ Task) Carrier {
+	carrier, _ := remote.(Carrier)
+	return carrier
 }
 
 func (ownRepository) workdir() string { return "" }
@@ -141,12 +166,26 @@ func (p inPlace) admit(ctx context.Context, w Workspace) (placement, error) {
 	return inPlace{dir: dir}, err
 }
 
-func (p inPlace) begin(ctx context.Context, c *call) (func(Task) Task, error) {
-	if err := p.checkVacant(ctx, c); err != nil {
-		return nil, err
+func (p inPlace) begin(ctx context.Context, c *call, waits bool) (func(Task) Task, error) {
+	if !waits {
+		if err := p.checkVacant(ctx, c); err != nil {
+			return nil, err
+		}
 	}
 	return beginAtHead(ctx, c.repo)
 }
+
+func (p inPlace) start(ctx context.Context, c *call) (func(Task) Task, error) {
+	withBase, err := p.begin(ctx, c, false)
+	return func(t Task) Task {
+		t.Policy, t.meta.FirstBranch = nil, ""
+		return withBase(t)
+	}, err
+}
+
+func (inPlace) separate() bool { return false }
+
+func (inPlace) carrier(Workspace, Remote, Task) Carrier { return nil }
 
 // occupant returns the id of the unfinished task that works in place in dir, or "".
 func occupant(ctx context.Context, c *call, dir string) (string, error) {
@@ -156,7 +195,7 @@ func occupant(ctx context.Context, c *call, dir string) (string, error) {
 			continue
 		}
 		// One that cannot be read may be working there.
-		if doc, _, err := c.transaction.codec.load(ctx, other.ID, document{}); err != nil || !doc.task.isBranchTask() {
+		if doc, _, err := c.transaction.codec.load(ctx, other.ID, document{}); err != nil || !doc.task.isBranchTask() && !doc.task.meta.Unstarted {
 			return other.ID, nil //nolint:nilerr // see above
 		}
 	}

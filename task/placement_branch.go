@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/longhaul/longhaul/internal/pure/merge"
 	"github.com/longhaul/longhaul/internal/pure/text"
 )
 
@@ -39,6 +40,15 @@ func (p onBranch) admit(ctx context.Context, w Workspace) (_ placement, err erro
 }
 
 func (p onBranch) workdir() string { return p.dir }
+
+func (onBranch) separate() bool { return true }
+
+func (p onBranch) carrier(w Workspace, _ Remote, t Task) Carrier {
+	if courier, ok := w.(Courier); ok && t.meta.Upstream != (Upstream{}) {
+		return courier.Carrier(p.dir, p.base)
+	}
+	return nil
+}
 
 func (onBranch) managed() bool { return false }
 
@@ -73,7 +83,7 @@ func (c *call) onBranch() (branchCall, error) {
 	return branchCall{c, branch}, nil
 }
 
-func (p onBranch) begin(ctx context.Context, c *call) (func(Task) Task, error) {
+func (p onBranch) begin(ctx context.Context, c *call, _ bool) (func(Task) Task, error) {
 	b, err := c.onBranch()
 	if err != nil {
 		return nil, err
@@ -95,12 +105,29 @@ func (p onBranch) begin(ctx context.Context, c *call) (func(Task) Task, error) {
 	return b.beginAt(ctx, name, tip)
 }
 
+// start merges the base. Conflicts, if someone has changed files early, are left to the agent.
+func (onBranch) start(ctx context.Context, c *call) (func(Task) Task, error) {
+	b, err := c.onBranch()
+	if err := cmp.Or(err, c.place.refresh(ctx, c)); err != nil {
+		return nil, err
+	}
+	err = merge.Run(ctx, &baseMerge{branchCall: b}, 1)
+	if _, conflicts := errors.AsType[*merge.ConflictError](err); conflicts {
+		err = nil
+	}
+	return asItIs, err
+}
+
 // beginAt starts the task's work on a branch at a commit of the base.
 func (b branchCall) beginAt(ctx context.Context, branch, commit string) (func(Task) Task, error) {
 	policy, err := policyAt(ctx, b.history(), commit)
+	if err != nil {
+		return nil, err
+	}
+	withOrigin, err := b.owner.beginOnRemote(ctx, b.workspace, commit)
 	return func(t Task) Task {
 		t.Branch, t.Policy, t.Work.Base, t.meta.Sync, t.meta.Taken = branch, policy, commit, syncState{Synced: commit}, nil
-		return t.startFrom(commit)
+		return withOrigin(t).startFrom(commit)
 	}, err
 }
 
@@ -275,6 +302,9 @@ func (b branchCall) run(ctx context.Context, scripts []script, progress func(Pro
 	}
 	err = b.update(context.WithoutCancel(ctx), withoutEvents(func(t Task) (Task, error) {
 		t, _, changed = t.recordByProducts(run.footprint, t.StepID)
+		if t.untouched() {
+			t.meta.ChangedBySetup = changed
+		}
 		return t, nil
 	}))
 	return run.results, slices.Concat(changed, run.swapped), cmp.Or(run.err, err)

@@ -42,6 +42,8 @@ type Subtask struct {
 	// work has been reported done and only the merge is left.
 	InWorktree bool `json:"in_worktree,omitempty"`
 	Merging    bool `json:"merging,omitempty"`
+	// SetUp holds the setup commands that have passed in its worktree.
+	SetUp []string `json:"set_up,omitempty"`
 }
 
 // A SubtaskStatus is a stage in a subtask's life.

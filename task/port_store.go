@@ -70,6 +70,8 @@ type Update struct {
 	Doc      []byte
 	// Events are appended to the task's log. None holds a newline.
 	Events [][]byte
+	// Entry matters only to a [Queue].
+	Entry QueueEntry
 	// SideFiles matter only to a [SideFileStore].
 	SideFiles []SideFile
 }

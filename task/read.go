@@ -85,6 +85,10 @@ func readStatus(ctx context.Context, c *call, res *StatusResult) error {
 	if t.Status.Finished() {
 		return nil
 	}
+	if t.meta.Unstarted && !c.place.separate() { // what is in the checkout is not the task's yet
+		res.Blockers = t.Blockers()
+		return ctx.Err()
+	}
 	if fault := t.checkValid(); fault != nil {
 		c.warnf("%v", fault)
 		return ctx.Err()

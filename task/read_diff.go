@@ -39,7 +39,7 @@ func (r Reader) Diff(ctx context.Context, req DiffRequest) (res DiffResult, err 
 		if err != nil {
 			return err
 		}
-		published, err := c.owner.fetchPublished(ctx)
+		published, err := fetchPublished(ctx, c)
 		if err != nil {
 			return err
 		}

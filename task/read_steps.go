@@ -63,7 +63,8 @@ const (
 	NeedProtect NeedKind = "protect" // decide on changes to protected files
 	NeedAmend   NeedKind = "amend"   // decide on an amendment
 	NeedLand    NeedKind = "land"    // land a completed branch task, or merge its pull request
-	NeedStuck   NeedKind = "stuck"   // find a way on, as after a pull request was closed
+	NeedStuck   NeedKind = "stuck"   // find a way on, as after a driver gave up or a pull request was closed
+	NeedBudget  NeedKind = "budget"  // allow its agents to spend more
 	NeedChoice  NeedKind = "choice"  // pick one of a brainstorm's options
 )
 
@@ -81,17 +82,20 @@ type Need struct {
 // Needs returns what the task waits for a person to do, oldest first.
 func (t Task) Needs() (needs []Need) {
 	if t.awaitsLanding() {
-		return []Need{t.landingNeed()}
+		return []Need{*cmp.Or(t.stopNeed(), new(t.landingNeed()))}
 	}
 	if t.Status.Finished() {
 		return nil
+	}
+	if need := cmp.Or(t.lostDependency(), t.stopNeed()); need != nil {
+		needs = append(needs, *need)
 	}
 	for _, r := range t.Requests {
 		message := text.Line(cmp.Or(r.Question, "Approve "+r.ID+"?"))
 		needs = append(needs, Need{NeedKind(r.Kind), cmp.Or(r.AskedAt, t.UpdatedAt), message, &r})
 	}
-	if b := t.Work.Method.Brainstorm; b.Choice == nil && len(b.Options) > 0 {
-		message := fmt.Sprintf("step %s has %s to choose from", t.StepID, text.Count(len(b.Options), "option"))
+	if t.awaitsChoice() {
+		message := fmt.Sprintf("step %s has %s to choose from", t.StepID, text.Count(len(t.Work.Method.Brainstorm.Options), "option"))
 		needs = append(needs, Need{Kind: NeedChoice, Since: cmp.Or(t.meta.Approvals.OptionsAt, t.UpdatedAt), Message: message})
 	}
 	slices.SortStableFunc(needs, func(a, b Need) int { return a.Since.Compare(b.Since) })

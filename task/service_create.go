@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 )
 
 // A CreateRequest defines a task.
@@ -25,6 +26,10 @@ type CreateRequest struct {
 	// task gets a work tree of its own on the branch longhaul/<id>, and the checkout is
 	// left alone. See [Service.Sync] and [Service.Land]. It needs a [Brancher].
 	BaseBranch string
+	// After holds the ids of tasks that must be completed first, and have landed if they are
+	// branch tasks. Until then this one refuses work. It starts from its base, or its
+	// workdir's HEAD, as that is then.
+	After []string
 }
 
 // Create makes a task and selects it as the caller's active one. It never
@@ -75,6 +80,9 @@ func readyWorkTree(ctx context.Context, c *call) error {
 	if err := c.place.refresh(ctx, c); err != nil {
 		return fmt.Errorf("its work tree could not be made: %w", err)
 	}
+	if c.task.meta.Unstarted {
+		return nil
+	}
 	return c.requireSetUp(ctx)
 }
 
@@ -93,12 +101,19 @@ func saveNewTask(ctx context.Context, c *call, req CreateRequest) error {
 	if exists {
 		return taken
 	}
-	withBase, err := c.place.begin(ctx, c)
+	after, err := newDependencies(ctx, c, req.After)
+	if err != nil {
+		return err
+	}
+	waits := slices.ContainsFunc(after, func(d Dependency) bool { return d.State != DependencyDelivered })
+	withBase, err := c.place.begin(ctx, c, waits)
 	if err != nil {
 		return err
 	}
 	now := c.now()
 	t, events := newTask(req, c.opts.Machine, now)
+	t.After, t.meta.Unstarted = after, waits
+	t.meta.Awaited = t.awaited()
 	t, err = c.owner.publishWorkTree(ctx, withBase(t))
 	if err != nil {
 		return fmt.Errorf("task %s is not created: %w", req.ID, err)
@@ -106,6 +121,9 @@ func saveNewTask(ctx context.Context, c *call, req CreateRequest) error {
 	err = c.save(ctx, t, events, now)
 	if errors.Is(err, ErrConflict) {
 		return taken
+	}
+	if lost := t.lostDependency(); lost != nil {
+		c.warnf("task %s is stuck: %s", t.ID, lost.Message)
 	}
 	return err
 }

@@ -53,6 +53,16 @@ func (s *Service) Land(ctx context.Context, req LandRequest) (Result, error) {
 	})
 }
 
+// NoticeLanding records it if someone else has merged a completed branch task, or
+// decided its pull request. It lands nothing, and leaves any other task alone.
+func (co Coordinator) NoticeLanding(ctx context.Context, taskID string) (Result, error) {
+	res, err := co.tasks.Get(ctx, taskID)
+	if err != nil || !res.Task.awaitsLanding() || !res.isHere() {
+		return res, err
+	}
+	return co.tasks.withBaseLock(ctx, taskID, func(Task) error { return nil }, func(b branchCall) error { return b.noticeLanding(ctx) })
+}
+
 // withBaseLock runs fn under the lock of a branch task's base and then its own, if check admits the task.
 func (s *Service) withBaseLock(ctx context.Context, id string, check func(Task) error, fn func(branchCall) error) (Result, error) {
 	return s.asPerson().withRecoveredTask(ctx, id, func(c *call) error {
@@ -295,7 +305,7 @@ func (l *landing) Deliver(ctx context.Context, tip string) (moved bool, err erro
 		return false, err
 	}
 	err = l.withVacantCheckout(ctx, func() (err error) {
-		if err := cmp.Or(l.load(ctx), l.task.checkLandable()); err != nil {
+		if err := cmp.Or(l.load(ctx), l.task.checkLandable(), l.owner.requireFiles()); err != nil {
 			return err
 		}
 		moved, err = l.branch.MoveBase(ctx, commit)

@@ -30,7 +30,7 @@ func (s *Service) Reopen(ctx context.Context, req ReopenRequest) (Result, error)
 			return err
 		}
 		if c.task.Status != Completed {
-			return c.recordDecision(ctx, reopening(req, false, func(t Task) Task { return t }))
+			return c.recordDecision(ctx, reopening(req, false, asItIs))
 		}
 		if err := c.owner.requireFiles(); err != nil {
 			return err
@@ -47,9 +47,9 @@ func (s *Service) Reopen(ctx context.Context, req ReopenRequest) (Result, error)
 
 func reopenCompleted(ctx context.Context, c *call, req ReopenRequest) error {
 	if c.task.Status != Completed {
-		return c.update(ctx, reopening(req, false, func(t Task) Task { return t }))
+		return c.update(ctx, reopening(req, false, asItIs))
 	}
-	withBase, err := c.place.begin(ctx, c)
+	withBase, err := c.place.begin(ctx, c, false)
 	if err != nil {
 		return err
 	}

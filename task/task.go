@@ -44,6 +44,8 @@ type Task struct {
 	Policy *Policy
 	// Notes outlive any conversation. They are in the order of their making.
 	Notes []Note
+	// After holds the tasks that must deliver before this one starts.
+	After []Dependency
 
 	// PhaseID and StepID are the position. It stays on the last step at the end.
 	PhaseID string
@@ -144,6 +146,29 @@ type metadata struct {
 	Totals             tally.Totals    `json:"totals,omitempty"`
 	// LastHolder is the machine that let go of the task, until one takes it.
 	LastHolder string `json:"last_holder,omitempty"`
+	// Upstream is set for a branch task whose work travels through its project's remote.
+	Upstream Upstream `json:"upstream,omitzero"`
+	unattended
+}
+
+// unattended is what drivers and workers keep with a task.
+type unattended struct {
+	// Unstarted is set until the task has taken up its base as that is once its dependencies have delivered.
+	Unstarted bool `json:"unstarted,omitempty"`
+	// Awaited is the dependency that the store was last told of.
+	Awaited string `json:"awaited,omitempty"`
+	// Worker is set once a worker has taken the task, and Yielded while any other may.
+	Worker  bool `json:"worker,omitempty"`
+	Yielded bool `json:"yielded,omitempty"`
+	// Edited is set if a worker found that someone had changed files, other than ChangedBySetup.
+	Edited         bool     `json:"edited,omitempty"`
+	ChangedBySetup []string `json:"changed_by_setup,omitempty"`
+	Stop           *stop    `json:"stop,omitempty"`
+	// Announced names the completion or the pause that a driver has last told of.
+	Announced string `json:"announced,omitempty"`
+	// Calls counts the calls of agents, which take their numbers from it.
+	Calls     int   `json:"calls,omitempty"`
+	OpenCalls []int `json:"open_calls,omitempty"`
 }
 
 // approvals holds what people have been asked, have allowed and must be told in the current step.
@@ -270,7 +295,7 @@ func (t Task) checkWorkable() error {
 	if err := t.checkActive(); err != nil {
 		return err
 	}
-	return t.checkValid()
+	return cmp.Or(t.checkValid(), t.checkNotWaiting())
 }
 
 // checkAtStep refuses a call that was meant for a step which is over.

@@ -58,10 +58,11 @@ func (tx *transaction) load(ctx context.Context) error {
 	for _, warning := range warnings {
 		tx.warnf("%s", warning)
 	}
-	if err == nil {
-		tx.document = doc
+	if err != nil {
+		return err
 	}
-	return err
+	tx.document = doc
+	return tx.readDependencies(ctx)
 }
 
 // updateHooks is how a transaction's user takes part in an update.
@@ -115,7 +116,7 @@ func (tx *transaction) apply(ctx context.Context, next transition, hooks updateH
 // the error matches [ErrConflict].
 func (tx *transaction) save(ctx context.Context, t Task, events []Event, now time.Time) error {
 	t.UpdatedAt, events = now, slices.Concat(tx.editEvents, events)
-	doc, err := tx.codec.save(ctx, tx.document, t, events)
+	doc, err := tx.codec.save(ctx, tx.document, t.withoutEndedStop(events), events)
 	if err == nil {
 		tx.document, tx.events = doc, append(tx.events, events...)
 	}

@@ -83,7 +83,7 @@ func (a *Agent) Call(ctx context.Context, c bridge.Call) (reply bridge.Reply, er
 	}
 	cmd, stderr := a.program.Command(c), clip.New(0, 2000)
 	fromAgent, agentOutput := io.Pipe()
-	cmd.Stdout, cmd.Stderr = agentOutput, stderr
+	cmd.Stdout, cmd.Stderr = agentOutput, agentcmd.Activity(c, stderr)
 	toAgent, err := cmd.StdinPipe()
 	if err != nil {
 		return reply, err

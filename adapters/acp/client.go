@@ -4,12 +4,14 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"fmt"
 	"io"
 	"slices"
 	"sync"
 
 	sdk "github.com/coder/acp-go-sdk"
 
+	"github.com/longhaul/longhaul/adapters/internal/agentcmd"
 	"github.com/longhaul/longhaul/bridge"
 	"github.com/longhaul/longhaul/internal/pure/text"
 )
@@ -116,7 +118,7 @@ func (c *client) SessionUpdate(_ context.Context, n sdk.SessionNotification) (er
 	case c.session == "" || n.SessionId != c.session:
 	case n.Update.ToolCall != nil:
 		c.paused = c.spoke
-		c.learn(reencode[toolCall](n.Update))
+		fmt.Fprintf(agentcmd.Activity(c.call), "\n> %s\n", text.Line(c.learn(reencode[toolCall](n.Update)).Title))
 	case n.Update.ToolCallUpdate != nil:
 		c.learn(reencode[toolCall](n.Update))
 	case chunk != nil && chunk.Content.Text != nil:

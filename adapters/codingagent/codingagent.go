@@ -65,13 +65,14 @@ type dialect struct {
 	read func(t *turn, line []byte)
 	// cumulative is set if the usage that it reports is that of the whole session so far.
 	cumulative bool
+	hasCost    bool
 }
 
 var dialects = map[Kind]dialect{
 	Codex:    {args: codexArgs, read: readCodex, cumulative: true},
-	Claude:   {args: claudeArgs, read: readClaude, cumulative: true},
+	Claude:   {args: claudeArgs, read: readClaude, cumulative: true, hasCost: true},
 	Gemini:   {args: geminiArgs, read: readGemini},
-	OpenCode: {args: openCodeArgs, read: readOpenCode},
+	OpenCode: {args: openCodeArgs, read: readOpenCode, hasCost: true},
 }
 
 // A session is what a [bridge.Reply.SessionID] holds: the agent's id and, if its usage is cumulative, the last figures.
@@ -112,6 +113,14 @@ type turn struct {
 	refused []string
 	// tools maps the id of each call of a tool to its description, for an agent that reports the outcome apart.
 	tools map[string]string
+	// activity is told what the agent does.
+	activity io.Writer
+}
+
+// used notes the call of a tool, and what the agent said ahead of it, which was then not its answer.
+func (t *turn) used(description string) {
+	fmt.Fprintln(t.activity, strings.TrimSpace(t.answer+"\n> "+description))
+	t.answer = ""
 }
 
 func (t *turn) count(input, output int64, usd float64) {
@@ -134,6 +143,9 @@ func New(kind Kind, opts *Options) (*Agent, error) {
 	return &Agent{program, d, cmp.Or(opts.Logger, zap.NewNop())}, nil
 }
 
+// Reports implements [bridge.Meter].
+func (a *Agent) Reports() (tokens, cost bool) { return true, a.dialect.hasCost }
+
 // sessionMissing is how the four say that they do not know a session.
 var sessionMissing = regexp.MustCompile(`(?i)no rollout found|no conversation found|invalid session identifier|no previous sessions found|session not found`)
 
@@ -143,16 +155,16 @@ func (a *Agent) Call(ctx context.Context, c bridge.Call) (bridge.Reply, error) {
 	if strings.HasPrefix(before.id, "-") {
 		return bridge.Reply{}, bridge.ErrSessionLost
 	}
-	t := &turn{tools: map[string]string{}}
+	t := &turn{tools: map[string]string{}, activity: agentcmd.Activity(c)}
 	cmd, other, stderr := a.program.Command(c, a.dialect.args(before.id)...), clip.New(0, 1000), clip.New(0, 2000)
 	events := &lines.Writer{Each: func(line []byte) {
 		if line[0] == '{' {
 			a.dialect.read(t, line)
 		} else {
-			_, _ = other.Write(line) // it never fails
+			_, _ = agentcmd.Activity(c, other).Write(line) // it never fails
 		}
 	}}
-	cmd.Stdin, cmd.Stdout, cmd.Stderr = strings.NewReader(agentcmd.AsTask(c.Task)), events, stderr
+	cmd.Stdin, cmd.Stdout, cmd.Stderr = strings.NewReader(agentcmd.AsTask(c.Task)), events, agentcmd.Activity(c, stderr)
 	err := proc.Run(ctx, cmd, agentcmd.Grace)
 	_ = events.Close() // it never fails
 	a.log.Debug("ran a coding agent", zap.String("program", cmd.Path), zap.Error(err))

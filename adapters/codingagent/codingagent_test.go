@@ -1,6 +1,7 @@
 package codingagent
 
 import (
+	"io"
 	"strings"
 	"testing"
 
@@ -91,7 +92,7 @@ func FuzzEvents(f *testing.F) {
 	}
 	f.Fuzz(func(t *testing.T, events string) {
 		for _, d := range dialects {
-			turn := &turn{tools: map[string]string{}}
+			turn := &turn{tools: map[string]string{}, activity: io.Discard}
 			for line := range strings.Lines(events) {
 				d.read(turn, []byte(line))
 			}

@@ -44,6 +44,7 @@ func readCodex(t *turn, line []byte) {
 		Item     struct {
 			Type, Text, Status, Command, Tool string
 			Error                             struct{ Message string }
+			Changes                           []struct{ Path string }
 		}
 		Usage struct {
 			Input  int64 `json:"input_tokens"`
@@ -62,6 +63,10 @@ func readCodex(t *turn, line []byte) {
 		t.answer = item.Text
 	case item.Status == "declined" || strings.Contains(item.Error.Message, "approval"):
 		t.refused = append(t.refused, text.Brief(cmp.Or(item.Command, item.Tool, item.Type), 120))
+	case len(item.Changes) > 0:
+		t.used(toolInput{Path: item.Changes[0].Path}.describe("edit"))
+	case item.Command+item.Tool != "":
+		t.used(toolInput{Command: item.Command}.describe(cmp.Or(item.Tool, "run")))
 	}
 }
 
@@ -75,8 +80,13 @@ func readClaude(t *turn, line []byte) {
 		SessionID             string `json:"session_id"`
 		IsError               bool   `json:"is_error"`
 		Errors                []string
-		Message               struct{ Content []struct{ Text string } }
-		Cost                  float64 `json:"total_cost_usd"`
+		Message               struct {
+			Content []struct {
+				Text, Name string
+				Input      toolInput
+			}
+		}
+		Cost float64 `json:"total_cost_usd"`
 		// ModelUsage, unlike usage, also has what subagents and summaries took.
 		ModelUsage map[string]struct{ InputTokens, OutputTokens, CacheReadInputTokens, CacheCreationInputTokens int64 }
 		Denials    []struct {
@@ -85,8 +95,14 @@ func readClaude(t *turn, line []byte) {
 		} `json:"permission_denials"`
 	}](line)
 	t.sessionID = cmp.Or(e.SessionID, t.sessionID)
-	if content := e.Message.Content; e.Type == "assistant" && len(content) > 0 {
-		t.answer = cmp.Or(content[len(content)-1].Text, t.answer) // all that there is of an answer, if the run is stopped
+	for _, part := range e.Message.Content {
+		switch {
+		case e.Type != "assistant":
+		case part.Name != "":
+			t.used(part.Input.describe(part.Name))
+		default:
+			t.answer = cmp.Or(part.Text, t.answer) // all that there is of an answer, if the run is stopped
+		}
 	}
 	if e.Type != "result" {
 		return
@@ -129,7 +145,8 @@ func readGemini(t *turn, line []byte) {
 			t.answer += e.Content
 		}
 	case "tool_use":
-		t.answer, t.tools[e.ToolID] = "", e.Parameters.describe(e.Tool)
+		t.tools[e.ToolID] = e.Parameters.describe(e.Tool)
+		t.used(t.tools[e.ToolID])
 	case "tool_result":
 		// With nobody to ask, it withholds a tool that would need approval.
 		if why := e.Error.Type + " " + e.Error.Message; strings.Contains(why, "not_registered") || strings.Contains(why, "policy") || strings.Contains(why, "not in workspace") {
@@ -172,6 +189,7 @@ func readOpenCode(t *turn, line []byte) {
 	case "text":
 		t.answer = part.Text
 	case "tool_use":
+		t.used(part.State.Input.describe(part.Tool))
 		if why := part.State.Error; strings.Contains(why, "rejected permission") || strings.Contains(why, "specified a rule") {
 			t.refused = append(t.refused, part.State.Input.describe(part.Tool))
 		}

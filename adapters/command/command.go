@@ -47,7 +47,7 @@ func (a *Agent) Call(ctx context.Context, c bridge.Call) (bridge.Reply, error) {
 		return bridge.Reply{}, fmt.Errorf("session: named sessions are %w by this agent; leave it out, and put all context in the task", bridge.ErrUnsupported)
 	}
 	cmd, stdout, stderr := a.program.Command(c), clip.New(0, 500), clip.New(0, 500)
-	cmd.Stdin, cmd.Stdout, cmd.Stderr = strings.NewReader(c.Task), io.MultiWriter(c.Output, stdout), stderr
+	cmd.Stdin, cmd.Stdout, cmd.Stderr = strings.NewReader(c.Task), io.MultiWriter(c.Output, stdout), agentcmd.Activity(c, stderr)
 	err := proc.Run(ctx, cmd, agentcmd.Grace)
 	a.log.Debug("ran an agent", zap.String("program", cmd.Path), zap.Error(err))
 	if err != nil {
@@ -55,3 +55,6 @@ func (a *Agent) Call(ctx context.Context, c bridge.Call) (bridge.Reply, error) {
 	}
 	return bridge.Reply{}, err
 }
+
+// Reports implements [bridge.Meter]. A program has no way to report anything.
+func (*Agent) Reports() (tokens, cost bool) { return false, false }

@@ -42,7 +42,7 @@ type Options struct {
 	Logger *zap.Logger
 }
 
-// A Store is a [task.Store] in a directory, with every optional interface of that port.
+// A Store is a [task.Store] in a directory, with every optional interface of that port but [task.Queue].
 type Store struct {
 	dir string
 	log *zap.Logger

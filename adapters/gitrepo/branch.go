@@ -26,6 +26,10 @@ func (w *Workspace) branchDir(taskID string) string {
 
 // Branch implements [task.Brancher]. The work tree lies at <pool>/.worktrees/<task>. It needs git 2.38 or later.
 func (w *Workspace) Branch(workdir, taskID, base string) task.BranchRepo {
+	return w.branch(workdir, taskID, base)
+}
+
+func (w *Workspace) branch(workdir, taskID, base string) *branchRepo {
 	return &branchRepo{repo: &repo{workspace: w, dir: w.branchDir(taskID)}, project: &repo{workspace: w, dir: workdir}, id: taskID, base: base}
 }
 
@@ -61,7 +65,11 @@ func (b *branchRepo) open(ctx context.Context) (*worktree, *checkout, error) {
 	if err != nil {
 		return nil, nil, err
 	}
-	w, err := b.worktree(head.Branch)
+	return b.openOn(ctx, head.Branch)
+}
+
+func (b *branchRepo) openOn(ctx context.Context, branch string) (*worktree, *checkout, error) {
+	w, err := b.worktree(branch)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -110,7 +118,7 @@ func (c *checkout) forgetResolved(ctx context.Context) error {
 	if len(c.Conflicts) == 0 {
 		return nil
 	}
-	merging, err := c.resolve(ctx, "MERGE_HEAD")
+	merging, err := c.mergeHead(ctx)
 	if err != nil || merging != "" {
 		return err
 	}
@@ -132,11 +140,15 @@ func (b *branchRepo) MarkPrepared(ctx context.Context, key string) error {
 }
 
 func (b *branchRepo) Survey(ctx context.Context, start string) (s task.Survey, err error) {
-	_, c, err := b.open(ctx)
+	head, err := b.Head(ctx)
 	if err := cmp.Or(err, checkIDs(start)); err != nil {
 		return s, err
 	}
-	merging, err := c.resolve(ctx, "MERGE_HEAD")
+	_, c, err := b.openOn(ctx, head.Branch)
+	if err != nil {
+		return s, err
+	}
+	merging, err := c.mergeHead(ctx)
 	s.Merging = merging != ""
 	if err == nil && s.Merging {
 		s.Unresolved, err = c.readConflicts(ctx)
@@ -150,16 +162,36 @@ func (b *branchRepo) Survey(ctx context.Context, start string) (s task.Survey, e
 	if err := cmp.Or(err, tipErr); err != nil {
 		return s, err
 	}
-	s.Synced, err = c.git.run(ctx, "merge-base", tip, "HEAD", start, cmp.Or(merging, start))
-	if isExitOne(err) {
-		return s, task.Errorf(task.ErrInvalid, "the base %s no longer has any history in common with the task", b.base)
-	}
-	if err != nil || s.Synced == tip {
-		return s, err
-	}
-	count, err := c.git.run(ctx, "rev-list", "--count", s.Synced+".."+tip, "--")
-	s.Behind, _ = strconv.Atoi(count) // it is a number unless err is set
+	fork, err := b.forkOf(ctx, c.cli, tip, head.Commit, start, cmp.Or(merging, start))
+	s.Synced, s.Behind = fork.commit, fork.behind
 	return s, err
+}
+
+// A fork is the latest commit of a base that some work contains, and how many the base has gained since.
+type fork struct {
+	commit string
+	behind int
+}
+
+// forkOf takes the base's tip and then the work. Nearly every call on a task asks, and for the same commits the answer is the same.
+func (b *branchRepo) forkOf(ctx context.Context, c cli, commits ...string) (f fork, err error) {
+	key := strings.Join(commits, " ")
+	if f = b.workspace.forks.Get(key); f.commit != "" {
+		return f, nil
+	}
+	f.commit, err = c.git.run(ctx, append([]string{"merge-base"}, commits...)...)
+	if isExitOne(err) {
+		return f, task.Errorf(task.ErrInvalid, "the base %s no longer has any history in common with the task", b.base)
+	}
+	if err == nil && f.commit != commits[0] {
+		var count string
+		count, err = c.git.run(ctx, "rev-list", "--count", f.commit+".."+commits[0], "--")
+		f.behind, _ = strconv.Atoi(count) // it is a number unless err is set
+	}
+	if err == nil {
+		b.workspace.forks.Update(key, func(slot *fork) { *slot = f })
+	}
+	return f, err
 }
 
 // mergeTree returns the tree that merging two commits gives, with markers in the files that conflict.

@@ -4,6 +4,7 @@ import (
 	"os"
 	"testing"
 
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/longhaul/longhaul/adapters/shell"
@@ -40,4 +41,25 @@ func TestGitHubConformance(t *testing.T) {
 	gh := standin.NewGH(t)
 	t.Setenv("PATH", gh.Path+string(os.PathListSeparator)+os.Getenv("PATH"))
 	tasktest.TestForge(t, GitHub{}, gh.Path, func(_ string, state task.PullRequestState) { gh.SetState(state) })
+}
+
+func TestCourier(t *testing.T) {
+	here := project(t)
+	first, bare, clone := testenv.Dir{T: t, Path: here.Dir}, testenv.NewDir(t), testenv.NewDir(t)
+	bare.Git("clone", "--quiet", "--bare", here.Dir, ".")
+	first.Git("remote", "add", "origin", bare.Path)
+	clone.Git("clone", "--quiet", "file://"+bare.Path+"/", "src/shop")
+	there := here
+	elsewhere, err := New(t.TempDir(), &Options{AllowWorkdirs: []string{clone.Path}})
+	require.NoError(t, err)
+	there.Workspace, there.Dir = elsewhere, clone.Join("src/shop")
+	tasktest.TestCourier(t, tasktest.CourierFixture{Here: here, There: there, Base: "origin/main"})
+	assert.Equal(t, "main", bare.Git("branch", "--format=%(refname:short)"), "no checkpoint is on a branch")
+
+	for _, url := range []string{"git@Example.com:team/shop.git", "https://ada:secret@example.com/team/shop/", "ssh://git@example.com:2222/team/shop"} {
+		clone.Sub("src/shop").Git("remote", "set-url", "origin", url)
+		upstream, err := elsewhere.Upstream(t.Context(), there.Dir, "origin/main")
+		require.NoError(t, err)
+		assert.Equal(t, task.Upstream{Remote: "example.com/team/shop", Branch: "main"}, upstream)
+	}
 }

@@ -47,13 +47,27 @@ func (l layout) receipt() (r receipt) {
 
 // tips returns the commits from which all of a parcel can be reached.
 func tips(p task.Parcel) []string {
-	return union([]string{cmp.Or(p.Uncommitted, p.Commit)}, slices.Collect(maps.Values(p.Worktrees)))
+	work := cmp.Or(p.Uncommitted, p.Commit)
+	return union([]string{work, cmp.Or(p.Base, work)}, slices.Collect(maps.Values(p.Worktrees)))
+}
+
+// A shipment is a task's work tree and the worktrees of its subtasks, as they are packed and unpacked.
+type shipment struct {
+	repo *repo
+	id   orchestrate.RepoID
+}
+
+func (r *Remote) shipment(taskID, dir string) shipment {
+	return shipment{r.repo(taskID, dir), orchestrate.RepoID{TaskID: taskID}}
 }
 
 // Pack implements [task.Carrier].
 func (r *Remote) Pack(ctx context.Context, taskID, dir string, omit []task.File) (task.Parcel, error) {
-	repo := r.repo(taskID, dir)
-	c, err := repo.cli()
+	return r.shipment(taskID, dir).pack(ctx, omit)
+}
+
+func (s shipment) pack(ctx context.Context, omit []task.File) (task.Parcel, error) {
+	c, err := s.repo.cli()
 	if err != nil {
 		return task.Parcel{}, err
 	}
@@ -65,11 +79,11 @@ func (r *Remote) Pack(ctx context.Context, taskID, dir string, omit []task.File)
 		return task.Parcel{}, err
 	}
 	// A subtask that was skipped, or has not been taken up here, has only its branch.
-	p.Worktrees, err = c.worktreeBranches(ctx)
+	p.Worktrees, err = s.worktreeBranches(ctx, c)
 	if err != nil {
 		return p, err
 	}
-	worktrees, err := repo.worktrees(ctx)
+	worktrees, err := s.worktrees(ctx)
 	for _, w := range worktrees {
 		checkout, err := w.open(ctx)
 		if err != nil {
@@ -86,9 +100,17 @@ func (r *Remote) Pack(ctx context.Context, taskID, dir string, omit []task.File)
 	return p, errors.Join(err, writeJSON(c.receiptFile(), receipt{Parcel: c.receipt().Parcel, ByProducts: omitted}))
 }
 
+// subtaskPrefix starts the branches of the task's subtasks. In a project, other tasks have some too.
+func (s shipment) subtaskPrefix() string {
+	if s.id.Workdir == "" {
+		return worktreePrefix
+	}
+	return worktreePrefix + s.id.TaskID + "/"
+}
+
 // worktreeBranches maps each branch of a subtask to its tip.
-func (c cli) worktreeBranches(ctx context.Context) (map[string]string, error) {
-	out, err := c.git.run(ctx, "for-each-ref", "--format=%(refname:lstrip=2) %(objectname)", headsPrefix+worktreePrefix)
+func (s shipment) worktreeBranches(ctx context.Context, c cli) (map[string]string, error) {
+	out, err := c.git.run(ctx, "for-each-ref", "--format=%(refname:lstrip=2) %(objectname)", headsPrefix+s.subtaskPrefix())
 	tips := map[string]string{}
 	for line := range strings.Lines(out) {
 		branch, tip, _ := strings.Cut(strings.TrimSpace(line), " ")
@@ -112,15 +134,14 @@ func (c cli) pack(ctx context.Context, omit []task.File) (_ task.Parcel, omitted
 	return p, snapshot.Omitted, err
 }
 
-func (r *repo) worktrees(ctx context.Context) ([]*worktree, error) {
-	id := orchestrate.RepoID{TaskID: r.taskID}
-	names, err := r.workspace.Worktrees(ctx, id)
+func (s shipment) worktrees(ctx context.Context) ([]*worktree, error) {
+	names, err := s.repo.workspace.Worktrees(ctx, s.id)
 	if err != nil {
 		return nil, err
 	}
 	var all []*worktree
 	for _, name := range names {
-		w, err := r.workspace.worktree(id, name)
+		w, err := s.repo.workspace.worktree(s.id, name)
 		if err != nil {
 			return nil, err
 		}

@@ -21,12 +21,15 @@ func (r *Remote) Unpack(ctx context.Context, taskID, dir, branch string, p task.
 	if err := cmp.Or(checkIDs(p.Commit, p.Fingerprint), checkBranch(branch), r.Fetch(ctx, taskID, dir, p)); err != nil {
 		return nil, err
 	}
-	repo := r.repo(taskID, dir)
 	c, err := r.open(ctx, taskID, dir)
 	if err != nil {
 		return nil, err
 	}
-	u := unpacking{cli: c, repo: repo, parcel: p, last: c.receipt()}
+	return r.shipment(taskID, dir).unpack(ctx, c, branch, p, byProducts)
+}
+
+func (s shipment) unpack(ctx context.Context, c cli, branch string, p task.Parcel, byProducts []task.File) (kept []string, err error) {
+	u := unpacking{cli: c, of: s, parcel: p, last: c.receipt()}
 	u.head, err = c.Head(ctx)
 	if err != nil && !errors.Is(err, task.ErrNotFound) {
 		return nil, err
@@ -41,7 +44,7 @@ func (r *Remote) Unpack(ctx context.Context, taskID, dir, branch string, p task.
 // An unpacking replaces what a repository has checked out with a parcel.
 type unpacking struct {
 	cli
-	repo   *repo
+	of     shipment
 	parcel task.Parcel
 	last   receipt
 	head   task.Head // zero in a new repository
@@ -102,7 +105,7 @@ func (u *unpacking) ownChanges(ctx context.Context, now task.Snapshot) ([]string
 		atRisk[change.Path] = change.Kind != task.Added || u.head.Commit != ""
 	}
 	for _, safe := range []string{u.head.Tree, u.last.Fingerprint, u.last.Arriving} {
-		differences, err := u.repo.Diff(ctx, now.Tree, safe)
+		differences, err := u.of.repo.Diff(ctx, now.Tree, safe)
 		if err != nil {
 			continue // there is none, or git has collected it, so it vouches for nothing
 		}
@@ -153,7 +156,7 @@ func (u *unpacking) replaceIndex(ctx context.Context) error {
 // replaceWorktrees leaves each subtask's work on its branch, from which the
 // next attempt makes a worktree.
 func (u *unpacking) replaceWorktrees(ctx context.Context) error {
-	worktrees, err := u.repo.worktrees(ctx)
+	worktrees, err := u.of.worktrees(ctx)
 	if err != nil {
 		return err
 	}
@@ -162,7 +165,7 @@ func (u *unpacking) replaceWorktrees(ctx context.Context) error {
 			return err
 		}
 	}
-	old, err := u.worktreeBranches(ctx)
+	old, err := u.of.worktreeBranches(ctx, u.cli)
 	if err != nil {
 		return err
 	}
@@ -178,7 +181,7 @@ func (u *unpacking) replaceWorktrees(ctx context.Context) error {
 		}
 	}
 	for _, branch := range slices.Sorted(maps.Keys(u.parcel.Worktrees)) {
-		if !strings.HasPrefix(branch, worktreePrefix) || checkBranch(branch) != nil {
+		if !strings.HasPrefix(branch, u.of.subtaskPrefix()) || checkBranch(branch) != nil {
 			return task.Errorf(task.ErrCorrupt, "%q is not the branch of a worktree", branch)
 		}
 		if err := u.moveBranch(ctx, branch, u.parcel.Worktrees[branch]); err != nil {

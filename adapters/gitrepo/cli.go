@@ -59,6 +59,14 @@ func (c cli) resolve(ctx context.Context, ref string) (string, error) {
 	return id, err
 }
 
+// mergeHead returns the commit whose merge has stopped, or "". That ref is a file whatever the format of the others.
+func (c cli) mergeHead(ctx context.Context) (string, error) {
+	if !exists(filepath.Join(c.gitDir, "MERGE_HEAD")) {
+		return "", nil
+	}
+	return c.resolve(ctx, "MERGE_HEAD")
+}
+
 func (c cli) Log(ctx context.Context, from string, limit int) (log []task.Commit, err error) {
 	commits, err := c.commits(ctx, "--first-parent", "--max-count="+strconv.Itoa(limit), from)
 	if err != nil {

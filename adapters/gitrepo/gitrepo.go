@@ -22,6 +22,7 @@ import (
 
 	"go.uber.org/zap"
 
+	"github.com/longhaul/longhaul/internal/pure/lru"
 	"github.com/longhaul/longhaul/internal/system/fspath"
 	"github.com/longhaul/longhaul/internal/system/gitenv"
 	"github.com/longhaul/longhaul/task"
@@ -39,13 +40,14 @@ type Options struct {
 	Logger *zap.Logger
 }
 
-// A Workspace is a [task.Locator], a [task.Brancher] and an [orchestrate.Worktrees] that keeps each
+// A Workspace is a [task.Locator], a [task.Courier] and an [orchestrate.Worktrees] that keeps each
 // task's own repository at <pool>/<id>. Its repositories are [task.Inspector]s.
 type Workspace struct {
 	pool    string
 	allowed []string
 	git     program
 	remote  *Remote
+	forks   *lru.Cache[fork]
 }
 
 // New returns the Workspace in the directory pool. opts may be nil.
@@ -54,7 +56,7 @@ func New(pool string, opts *Options) (*Workspace, error) {
 		return nil, task.Errorf(task.ErrInvalid, "the pool needs a directory")
 	}
 	opts = cmp.Or(opts, &Options{})
-	w := &Workspace{git: findGit(opts.Logger), remote: opts.Remote}
+	w := &Workspace{git: findGit(opts.Logger), remote: opts.Remote, forks: lru.New[fork](256)}
 	var err error
 	w.pool, err = filepath.Abs(pool)
 	if err != nil {

@@ -1,6 +1,7 @@
 package gitrepo
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -216,7 +217,7 @@ func (w *worktree) commit(ctx context.Context, c *checkout, message string, forc
 	if head.Branch != w.branch {
 		return nil, task.Errorf(task.ErrConflict, "the worktree %s has left its branch; check out %s there, with the work on it", w.Dir(), w.branch)
 	}
-	merged, err := c.resolve(ctx, "MERGE_HEAD")
+	merged, err := c.mergeHead(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -292,4 +293,18 @@ func (w *worktree) dropIfMerged(ctx context.Context) (kept bool, err error) {
 		return true, err
 	}
 	return false, w.main.deleteBranch(ctx, w.branch)
+}
+
+// Work implements [orchestrate.WorkLister].
+func (w *worktree) Work(ctx context.Context, commit string) ([]task.Change, error) {
+	c, err := w.open(ctx)
+	if err := cmp.Or(err, checkIDs(commit)); err != nil {
+		return nil, err
+	}
+	fork, err := c.git.run(ctx, "merge-base", commit, "HEAD")
+	if err != nil {
+		return nil, err
+	}
+	preview, err := w.repo.Preview(ctx, fork, c.ByProducts)
+	return preview.Changes, err
 }

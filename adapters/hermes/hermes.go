@@ -17,6 +17,7 @@ import (
 	"os/exec"
 	"regexp"
 	"runtime"
+	"slices"
 	"strconv"
 	"strings"
 	"sync/atomic"
@@ -97,6 +98,9 @@ func (a *Agent) run(ctx context.Context, c bridge.Call, stdin string, args ...st
 		cmd.Env = append(cmd.Env, "HERMES_HOME="+a.home)
 	}
 	cmd.Stdout, cmd.Stderr = stdout, stderr
+	if slices.Contains(args, "-Q") { // the turn itself, and not what is asked around it
+		cmd.Stdout, cmd.Stderr = agentcmd.Activity(c, stdout), agentcmd.Activity(c, stderr)
+	}
 	if stdin != "" {
 		cmd.Stdin = strings.NewReader(stdin)
 	}
@@ -223,6 +227,9 @@ func (a *Agent) export(ctx context.Context, c bridge.Call, id string) export {
 	r, _ := a.run(ctx, c, "", "sessions", "export", "-", "--session-id="+id) // then there is no export to read
 	return readExport(id, r.stdout)
 }
+
+// Reports implements [bridge.Meter].
+func (*Agent) Reports() (tokens, cost bool) { return true, false }
 
 // DeleteSession implements [bridge.SessionDeleter].
 func (a *Agent) DeleteSession(ctx context.Context, c bridge.Call) error {

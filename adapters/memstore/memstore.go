@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strconv"
 	"sync"
+	"time"
 
 	"github.com/longhaul/longhaul/task"
 )
@@ -21,11 +22,15 @@ type Store struct {
 	tasks   map[string]entry
 	active  map[string]string
 	rules   task.Record
+	// seen holds when each machine last checked in.
+	seen        map[string]time.Time
+	transcripts map[string][]byte
 }
 
 type entry struct {
 	record  task.Record
 	summary task.Summary
+	queued  task.QueueEntry
 	events  [][]byte
 }
 
@@ -51,7 +56,7 @@ func (s *Store) Save(_ context.Context, u task.Update) (task.Revision, error) {
 	if e.record.Revision != u.Revision {
 		return "", task.Errorf(task.ErrConflict, "task %s has changed", u.Summary.ID)
 	}
-	e.record, e.summary = s.newRecord(u.Doc), u.Summary
+	e.record, e.summary, e.queued = s.newRecord(u.Doc), u.Summary, u.Entry
 	for _, event := range u.Events {
 		e.events = append(e.events, bytes.Clone(event))
 	}

@@ -3,6 +3,7 @@ package pgstore
 import (
 	"context"
 	"database/sql"
+	"errors"
 	"fmt"
 
 	"github.com/longhaul/longhaul/task"
@@ -37,23 +38,93 @@ var migrations = [][]string{{
 		revision text NOT NULL,
 		doc      bytea NOT NULL
 	)`,
+}, {
+	// unsettled is the id until the task settles. The server then clears awaits in
+	// every row that names it, also in one that is being saved at that moment.
+	`ALTER TABLE longhaul_tasks
+		ADD lane       text NOT NULL DEFAULT '',
+		ADD created_at timestamptz NOT NULL DEFAULT now(),
+		ADD machine    text NOT NULL DEFAULT '',
+		ADD unsettled  text COLLATE "C" UNIQUE`,
+	`ALTER TABLE longhaul_tasks ADD awaits text COLLATE "C" REFERENCES longhaul_tasks (unsettled) ON UPDATE SET NULL ON DELETE SET NULL`,
+	`CREATE INDEX longhaul_queue ON longhaul_tasks (lane, created_at, id) WHERE lane <> '' AND awaits IS NULL`,
+	`CREATE INDEX longhaul_waiting ON longhaul_tasks (awaits) WHERE awaits IS NOT NULL`,
+	`CREATE TABLE longhaul_machines (name text PRIMARY KEY, seen_at timestamptz NOT NULL)`,
+	`CREATE TABLE longhaul_transcripts (
+		task_id text COLLATE "C" NOT NULL REFERENCES longhaul_tasks ON DELETE CASCADE,
+		call    integer NOT NULL,
+		start   bigint NOT NULL,
+		data    bytea NOT NULL,
+		PRIMARY KEY (task_id, call, start)
+	)`,
+	// Whoever could use the old tables can use the new.
+	`DO $$ DECLARE g record; BEGIN
+		FOR g IN SELECT grantee, privilege_type FROM pg_class, aclexplode(relacl) WHERE oid = 'longhaul_tasks'::regclass AND privilege_type IN ('SELECT', 'INSERT', 'UPDATE') LOOP
+			EXECUTE format('GRANT %s ON longhaul_machines, longhaul_transcripts TO %s', g.privilege_type, CASE g.grantee WHEN 0 THEN 'PUBLIC' ELSE g.grantee::regrole::text END);
+		END LOOP;
+	END $$`,
 }}
+
+// workersVersion is the first with a queue, machines and transcripts.
+const workersVersion = 2
+
+const currentVersion = `SELECT coalesce(max(version), 0) FROM longhaul_migrations`
+
+// prepare returns the version of the tables, after making them if there are none.
+// Otherwise it only reads, so it needs no right to create anything.
+func prepare(ctx context.Context, db *sql.DB) (version int, err error) {
+	err = db.QueryRowContext(ctx, currentVersion).Scan(&version)
+	switch {
+	case err != nil && sqlState(err) != undefinedTable:
+		return 0, err
+	case version > len(migrations):
+		return 0, tooNew(version, len(migrations))
+	case version > 0:
+		return version, nil
+	}
+	return len(migrations), migrate(ctx, db, migrations)
+}
+
+// Upgrade brings tables that an earlier release made up to date, all at once or not at all, and
+// reports whether it had to. That release refuses them from then on, so stop its processes first.
+// Until then the store works as that release's did, and is no use as a [task.Queue] or a [task.TranscriptStore].
+func (s *Store) Upgrade(ctx context.Context) (upgraded bool, err error) {
+	s.version.Store(0)
+	if err := s.do(ctx, func(context.Context) error { return nil }); err != nil || int(s.version.Load()) == len(migrations) {
+		return false, err
+	}
+	err = migrate(ctx, s.db, migrations) // it takes as long as the pool is large, so it has no timeout
+	s.version.Store(0)
+	return err == nil, s.explain(ctx, err)
+}
+
+// fillQueue gives each task its entry. One that cannot be read gets no lane, and still holds up those after it.
+func fillQueue(ctx context.Context, tx *sql.Tx) error {
+	if _, err := tx.ExecContext(ctx, `UPDATE longhaul_tasks SET unsettled = id`); err != nil {
+		return err
+	}
+	for id := ""; ; {
+		var doc []byte
+		err := tx.QueryRowContext(ctx, `SELECT id, doc FROM longhaul_tasks WHERE id > $1 ORDER BY id LIMIT 1`, id).Scan(&id, &doc)
+		if errors.Is(err, sql.ErrNoRows) {
+			return nil
+		}
+		if err != nil {
+			return err
+		}
+		e, _ := task.QueueEntryOf(id, doc) // see above
+		_, err = tx.ExecContext(ctx, `UPDATE longhaul_tasks SET (`+entryColumns+`) = (`+entryValues(2)+`) WHERE id = $1`, append([]any{id}, entryArgs(e)...)...)
+		if err != nil {
+			return err
+		}
+	}
+}
 
 // migrationLock is an advisory lock's key: "longhaul" in ASCII.
 const migrationLock = 0x6c6f6e676861756c
 
-// migrate brings the tables up to date, all at once or not at all. If they
-// are, it only reads, so it needs no right to create anything.
+// migrate brings the tables up to date, all at once or not at all.
 func migrate(ctx context.Context, db *sql.DB, versions [][]string) error {
-	const current = `SELECT coalesce(max(version), 0) FROM longhaul_migrations`
-	var version int
-	err := db.QueryRowContext(ctx, current).Scan(&version)
-	if err != nil && sqlState(err) != undefinedTable || version == len(versions) {
-		return err
-	}
-	if version > len(versions) {
-		return tooNew(version, len(versions))
-	}
 	// At a stricter level, the host that waited would not see what the first has done.
 	tx, err := db.BeginTx(ctx, &sql.TxOptions{Isolation: sql.LevelReadCommitted})
 	if err != nil {
@@ -68,7 +139,8 @@ func migrate(ctx context.Context, db *sql.DB, versions [][]string) error {
 			return err
 		}
 	}
-	if err := tx.QueryRowContext(ctx, current).Scan(&version); err != nil {
+	var version int
+	if err := tx.QueryRowContext(ctx, currentVersion).Scan(&version); err != nil {
 		return err
 	}
 	if version > len(versions) {
@@ -81,6 +153,11 @@ func migrate(ctx context.Context, db *sql.DB, versions [][]string) error {
 			}
 		}
 		if _, err := tx.ExecContext(ctx, `INSERT INTO longhaul_migrations (version) VALUES ($1)`, version+i+1); err != nil {
+			return err
+		}
+	}
+	if version < workersVersion && len(versions) >= workersVersion {
+		if err := fillQueue(ctx, tx); err != nil {
 			return err
 		}
 	}

@@ -288,3 +288,77 @@ func TestNewNeedsADatabase(t *testing.T) {
 	_, err := New((*sql.DB)(nil), nil)
 	assert.ErrorIs(t, err, task.ErrInvalid)
 }
+
+func TestOldTablesWorkUntilAPersonUpgradesThem(t *testing.T) {
+	url, ctx := testpg.Database(t), t.Context()
+	testpg.Exec(t, url, fmt.Sprintf("CREATE ROLE upgraded LOGIN PASSWORD '%s'", testpg.Password))
+	t.Cleanup(func() { testpg.Exec(t, url, "DROP OWNED BY upgraded", "DROP ROLE upgraded") })
+	running := open(t, url, nil)
+	require.NoError(t, migrate(ctx, running.db, migrations[:1]))
+	testpg.Exec(t, url, "GRANT SELECT, INSERT, UPDATE ON ALL TABLES IN SCHEMA public TO upgraded")
+	tasks, err := task.NewService(running, &tasktest.Workspace{}, &tasktest.Runner{}, nil)
+	require.NoError(t, err)
+	create := func(id string, after ...string) {
+		_, err := tasks.Create(ctx, task.CreateRequest{ID: id, Name: id, After: after, Phases: []task.Phase{{ID: "p", Name: "P", Steps: []task.Step{{ID: "s", Name: "S"}}}}})
+		require.NoError(t, err)
+	}
+	ready := func() (ids []string) {
+		for e, err := range tasks.Coordinator().Backlog().Entries(ctx, task.LaneWork) {
+			require.NoError(t, err)
+			ids = append(ids, e.TaskID)
+		}
+		return ids
+	}
+	create("t")
+	create("later", "t")
+	assert.Equal(t, []string{"t"}, ready())
+	_, err = running.CheckIn(ctx, "a")
+	require.ErrorIs(t, err, task.ErrUnsupported)
+	events := eventsOf(t, running)
+	before, err := running.Load(ctx, "t")
+	require.NoError(t, err)
+
+	for _, want := range []bool{true, false} {
+		upgraded, err := open(t, url, nil).Upgrade(ctx)
+		require.NoError(t, err)
+		assert.Equal(t, want, upgraded)
+	}
+	after, err := running.Load(ctx, "t")
+	require.NoError(t, err)
+	assert.Equal(t, before, after)
+	assert.Equal(t, events, eventsOf(t, running))
+
+	create("new") // by a host that has not heard of the upgrade
+	queued, err := running.Queued(ctx, task.QueueQuery{Lane: task.LaneWork, Limit: 9})
+	require.NoError(t, err)
+	assert.Len(t, queued, 2)
+	_, err = tasks.Advance(ctx, task.AdvanceRequest{TaskID: "t"})
+	require.NoError(t, err)
+	assert.Equal(t, []string{"later", "new"}, ready())
+	var granted bool
+	require.NoError(t, running.db.QueryRowContext(ctx, `SELECT has_table_privilege('upgraded', 'longhaul_transcripts', 'INSERT')`).Scan(&granted))
+	assert.True(t, granted)
+}
+
+func TestNoWaitOutlastsATaskThatSettlesAtTheSameMoment(t *testing.T) {
+	store := open(t, testpg.Database(t), nil)
+	const pairs = 50
+	for n := range pairs {
+		first, next := update(fmt.Sprint("first", n), "", "{}"), update(fmt.Sprint("next", n), "", "{}")
+		var err error
+		first.Revision, err = store.Save(t.Context(), first)
+		require.NoError(t, err)
+		first.Entry.Settled, next.Entry = true, task.QueueEntry{Lane: task.LaneWork, Awaits: first.Summary.ID}
+		var saving sync.WaitGroup
+		for _, u := range []task.Update{first, next} {
+			saving.Go(func() {
+				_, err := store.Save(t.Context(), u)
+				assert.NoError(t, err)
+			})
+		}
+		saving.Wait()
+	}
+	queued, err := store.Queued(t.Context(), task.QueueQuery{Lane: task.LaneWork, Limit: 2 * pairs})
+	require.NoError(t, err)
+	assert.Len(t, queued, pairs)
+}

@@ -6,6 +6,7 @@ import (
 	"encoding/hex"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"iter"
 	"time"
 
@@ -25,14 +26,38 @@ func (s *Store) Load(ctx context.Context, id string) (record task.Record, err er
 }
 
 // The events depend on the row that was saved, so they are numbered while it is locked.
-const (
-	appendEvents = ` RETURNING id), logged AS (
-		INSERT INTO longhaul_events (task_id, event)
-		SELECT id, decode(hex, 'hex') FROM saved, unnest(string_to_array($5, ',')) WITH ORDINALITY AS events (hex, n) ORDER BY n
-	) SELECT 1 FROM saved`
-	insertTask = `WITH saved AS (INSERT INTO longhaul_tasks (id, revision, summary, doc) VALUES ($1, $2, $3, $4) ON CONFLICT DO NOTHING` + appendEvents
-	updateTask = `WITH saved AS (UPDATE longhaul_tasks SET revision = $2, summary = $3, doc = $4 WHERE id = $1 AND revision = $6` + appendEvents
-)
+const appendEvents = ` RETURNING id), logged AS (
+	INSERT INTO longhaul_events (task_id, event)
+	SELECT id, decode(hex, 'hex') FROM saved, unnest(string_to_array($5, ',')) WITH ORDINALITY AS events (hex, n) ORDER BY n
+) SELECT 1 FROM saved`
+
+const entryColumns = `lane, created_at, machine, unsettled, awaits`
+
+// entryValues takes [entryArgs] from the given parameter on. The lock keeps the awaited task from settling unseen.
+func entryValues(first int) string {
+	return fmt.Sprintf(`$%d, $%d::timestamptz, $%d, CASE WHEN NOT $%d::boolean THEN $1::text END, (SELECT unsettled FROM longhaul_tasks WHERE unsettled = $%d FOR KEY SHARE)`,
+		first, first+1, first+2, first+3, first+4)
+}
+
+func entryArgs(e task.QueueEntry) []any {
+	return []any{string(e.Lane), e.CreatedAt, e.Machine, e.Settled, e.Awaits}
+}
+
+// saveStatement has the parameters id, revision, summary, doc and events; then for an update
+// the old revision; then [entryArgs] if the tables have a queue. If they have none, it does
+// nothing once they are upgraded, since it would leave the queue behind.
+func saveStatement(isUpdate, hasQueue bool) string {
+	const notUpgraded = `(` + currentVersion + `) = 1`
+	switch {
+	case isUpdate && hasQueue:
+		return `WITH saved AS (UPDATE longhaul_tasks SET (revision, summary, doc, ` + entryColumns + `) = ($2, $3, $4, ` + entryValues(7) + `) WHERE id = $1 AND revision = $6` + appendEvents
+	case isUpdate:
+		return `WITH saved AS (UPDATE longhaul_tasks SET revision = $2, summary = $3, doc = $4 WHERE id = $1 AND revision = $6 AND ` + notUpgraded + appendEvents
+	case hasQueue:
+		return `WITH saved AS (INSERT INTO longhaul_tasks (id, revision, summary, doc, ` + entryColumns + `) VALUES ($1, $2, $3, $4, ` + entryValues(6) + `) ON CONFLICT DO NOTHING` + appendEvents
+	}
+	return `WITH saved AS (INSERT INTO longhaul_tasks (id, revision, summary, doc) SELECT $1::text, $2::text, $3::bytea, $4::bytea WHERE ` + notUpgraded + ` ON CONFLICT DO NOTHING` + appendEvents
+}
 
 // Save implements [task.Store].
 func (s *Store) Save(ctx context.Context, u task.Update) (task.Revision, error) {
@@ -49,13 +74,22 @@ func (s *Store) Save(ctx context.Context, u task.Update) (task.Revision, error) 
 		events = hex.AppendEncode(events, event)
 	}
 	revision := newRevision()
-	statement, args := insertTask, []any{u.Summary.ID, revision, line, u.Doc, string(events)}
-	if u.Revision != "" {
-		statement, args = updateTask, append(args, string(u.Revision))
+	var hasQueue bool
+	save := func(ctx context.Context) error {
+		args := []any{u.Summary.ID, revision, line, u.Doc, string(events)}
+		if u.Revision != "" {
+			args = append(args, string(u.Revision))
+		}
+		if hasQueue = s.version.Load() >= workersVersion; hasQueue {
+			args = append(args, entryArgs(u.Entry)...)
+		}
+		return conflictUnlessChanged(s.db.QueryRowContext(ctx, saveStatement(u.Revision != "", hasQueue), args...), "task "+u.Summary.ID)
 	}
-	err = s.do(ctx, func(ctx context.Context) error {
-		return conflictUnlessChanged(s.db.QueryRowContext(ctx, statement, args...), "task "+u.Summary.ID)
-	})
+	err = s.do(ctx, save)
+	if errors.Is(err, task.ErrConflict) && !hasQueue { // someone may have upgraded the tables
+		s.version.Store(0)
+		err = s.do(ctx, save)
+	}
 	if err != nil {
 		return "", err
 	}

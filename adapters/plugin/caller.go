@@ -119,6 +119,11 @@ func (in *target) authorize(ctx context.Context, x *exchange, a Access) (err err
 }
 
 func (in *createInput) authorize(ctx context.Context, x *exchange, a Access) error {
+	for _, id := range in.After { // the new task is told what they delivered
+		if err := x.authorize(ctx, Access{Tool: a.Tool, TaskID: id, ReadOnly: true}); err != nil {
+			return err
+		}
+	}
 	a.TaskID = in.TaskID
 	return x.authorize(ctx, a)
 }

@@ -15,7 +15,7 @@ import (
 
 func lifecycleTools() []tool {
 	return []tool{
-		define(taskPrefix+"create", executes, "Start and select a long task of phases and steps, in git.", create),
+		define(taskPrefix+"create", executes, "Start and select a task of phases and steps, in git.", create),
 		define(taskPrefix+"status", reads, "Show where a task stands and all that blocks its step.", status),
 		define(taskPrefix+"list", reads, "List the tasks in the pool.", list),
 		define(taskPrefix+"pause", adds, "Pause a task, with notes for whoever resumes it.", pause),
@@ -29,10 +29,11 @@ type createInput struct {
 	TaskID       string       `json:"sag_task_id" jsonschema:"Letters, digits, - and _"`
 	Name         string       `json:"name"`
 	Description  string       `json:"description,omitempty"`
-	Phases       []task.Phase `json:"phases" jsonschema:"Step ids are unique. A step closes when its shell commands pass, and a person approves its gate and any change under protect globs"`
-	Verification ownChecks    `json:"verification,omitzero" jsonschema:"Must pass on the final content"`
-	Workdir      string       `json:"workdir,omitempty" jsonschema:"Existing git repository. Default: a new one"`
-	Base         string       `json:"base,omitempty" jsonschema:"Branch to fork. Default: work in place"`
+	Phases       []task.Phase `json:"phases" jsonschema:"Step ids are unique. A step closes when its shell commands pass. A person approves gates and changes under protect globs"`
+	Verification ownChecks    `json:"verification,omitzero" jsonschema:"Must pass at the end"`
+	Workdir      string       `json:"workdir,omitempty" jsonschema:"A git repository. Default: a new one"`
+	Base         string       `json:"base,omitempty" jsonschema:"Branch to fork. Default: in place"`
+	After        []string     `json:"after,omitempty" jsonschema:"Prerequisite tasks"`
 }
 
 // ownChecks is the verification of a task, which may do no more than protect files.
@@ -67,7 +68,7 @@ func create(ctx context.Context, x *exchange, in createInput) (createResult, err
 		return createResult{}, err
 	}
 	res, err := x.tasks.Create(ctx, task.CreateRequest{
-		ID: in.TaskID, Name: in.Name, Description: in.Description, Phases: in.Phases, Verification: task.Verification(in.Verification), Workdir: in.Workdir, BaseBranch: in.Base,
+		ID: in.TaskID, Name: in.Name, Description: in.Description, Phases: in.Phases, Verification: task.Verification(in.Verification), Workdir: in.Workdir, BaseBranch: in.Base, After: in.After,
 	})
 	if err := x.track(res, err); err != nil {
 		return createResult{}, err
@@ -85,6 +86,9 @@ func create(ctx context.Context, x *exchange, in createInput) (createResult, err
 
 // introduce tells a model what the current step is for, and how it ends.
 func introduce(t task.Task) string {
+	if len(t.Waiting()) > 0 {
+		return "But not yet: " + t.Blockers()[0].Message + "."
+	}
 	step := t.Step()
 	end := "advance"
 	if len(t.Checks(step).Commands) > 0 {
@@ -95,7 +99,7 @@ func introduce(t task.Task) string {
 
 type statusInput struct {
 	target
-	Verbose bool `json:"verbose,omitempty" jsonschema:"Add phases, decisions and git log"`
+	Verbose bool `json:"verbose,omitempty" jsonschema:"Add phases, decisions, log"`
 }
 
 type statusResult struct {
@@ -111,6 +115,7 @@ type statusResult struct {
 	Commands    []string    `json:"commands,omitempty"`
 	Root        string      `json:"task_root"`
 	*baseStatus
+	After            []task.Dependency      `json:"after,omitempty"`
 	Holder           string                 `json:"holder,omitempty"`
 	Away             bool                   `json:"away,omitempty"`
 	ByProducts       []string               `json:"by_products,omitempty"`
@@ -179,7 +184,7 @@ func status(ctx context.Context, x *exchange, in statusInput) (statusResult, err
 		about: x.about(), Name: t.Name, Description: t.Description, Status: t.Status,
 		PhaseName: t.Summary().Phase, StepName: t.Summary().Step, PhaseID: t.PhaseID, StepID: t.StepID,
 		Goal: step.Description, Commands: t.Checks(step).Commands, Uncommitted: firstFew(res.Uncommitted), Notes: notesOf(t),
-		Root: res.Dir, Holder: t.Holder, Away: res.Away, ByProducts: firstFew(t.ByProducts()),
+		Root: res.Dir, After: t.After, Holder: t.Holder, Away: res.Away, ByProducts: firstFew(t.ByProducts()),
 		Blockers: sagfile.Listed(res.Blockers), PendingGates: requestIDs(t), Feedback: t.Work.Feedback,
 		Methodology: step.Methodology.Kind(), TDDPhase: res.TDDPhase(), Subtasks: subtaskStatuses(t),
 		ArtifactsSummary: t.ArtifactsSummary, Artifacts: each(t.Artifacts, newArtifact), Relationships: relationships(t),

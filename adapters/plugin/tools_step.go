@@ -82,9 +82,9 @@ func describeRun(res task.VerifyResult) string {
 
 type advanceInput struct {
 	target
-	FromStep         string `json:"from_step,omitempty" jsonschema:"The step to close; makes a retry harmless"`
+	FromStep         string `json:"from_step,omitempty" jsonschema:"The step to close, for safe retries"`
 	CommitMessage    string `json:"commit_message,omitempty"`
-	ArtifactsSummary string `json:"artifacts_summary,omitempty" jsonschema:"What the step produced. Default: from the diff"`
+	ArtifactsSummary string `json:"artifacts_summary,omitempty" jsonschema:"What it produced. Default: from the diff"`
 }
 
 // closing holds the keys of a result in which a step closed.

@@ -5,7 +5,6 @@ package sessionwatch_test
 import (
 	"context"
 	"fmt"
-	"syscall"
 	"testing"
 	"time"
 
@@ -34,17 +33,11 @@ func BenchmarkIdleMonitor(b *testing.B) {
 	go func() { done <- monitor.Run(ctx) }()
 	time.Sleep(period / 2) // past the first scan, which reads every log
 
-	before := processorTime(b)
+	before := testenv.ProcessorTime(b)
 	for b.Loop() {
 		time.Sleep(period)
 	}
-	b.ReportMetric(100*float64(processorTime(b)-before)/float64(b.Elapsed()), "%-of-a-core")
+	b.ReportMetric(100*float64(testenv.ProcessorTime(b)-before)/float64(b.Elapsed()), "%-of-a-core")
 	cancel()
 	require.NoError(b, <-done)
-}
-
-func processorTime(b *testing.B) time.Duration {
-	var usage syscall.Rusage
-	require.NoError(b, syscall.Getrusage(syscall.RUSAGE_SELF, &usage))
-	return time.Duration(usage.Utime.Nano() + usage.Stime.Nano())
 }

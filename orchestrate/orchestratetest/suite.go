@@ -39,6 +39,7 @@ func TestWorktrees(t *testing.T, open func(*testing.T) Fixture) {
 		{"Retire", suite.retires},
 		{"Locks", suite.locks},
 		{"Patch", suite.patches},
+		{"Work", suite.listsWork},
 	} {
 		t.Run(test.name, func(t *testing.T) {
 			s := suite{t, open(t)}
@@ -224,4 +225,24 @@ func (s suite) patches() {
 	expect.NoError(s.t, s.Worktrees.Patch(s.t.Context(), s.ID, from, s.head().Tree, &patch))
 	expect.Equal(s.t, strings.HasPrefix(patch.String(), " shared | "), true, "a patch starts with a summary")
 	expect.Equal(s.t, strings.HasSuffix(patch.String(), "\n-base\n+edited\n"), true, "a patch has the lines that differ")
+}
+
+func (s suite) listsWork() {
+	w, _ := s.ensure("a")
+	lister, ok := w.(orchestrate.WorkLister)
+	if !ok {
+		s.t.Skip("the worktree is no WorkLister")
+	}
+	s.Write(w.Dir(), "half", "committed\n")
+	_, err := w.Commit(s.t.Context(), "Half\n")
+	expect.NoError(s.t, err)
+	s.Write(w.Dir(), "shared", "uncommitted\n")
+	s.commitInTask("theirs", "not the subtask's\n")
+	changes, err := lister.Work(s.t.Context(), s.head().Commit)
+	expect.NoError(s.t, err)
+	var names []string
+	for _, c := range changes {
+		names = append(names, c.Path)
+	}
+	expect.Equal(s.t, names, []string{"half", "shared"}, "its work")
 }

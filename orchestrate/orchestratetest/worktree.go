@@ -170,3 +170,22 @@ func commit(ctx context.Context, repo task.Repo, byProducts []task.File, message
 	}
 	return repo.Land(ctx, head.Branch, c)
 }
+
+func (w *worktree) Work(context.Context, string) (changes []task.Change, err error) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	files, either := w.repo.Files(), maps.Clone(w.base)
+	maps.Copy(either, files)
+	for _, name := range slices.Sorted(maps.Keys(either)) {
+		change := task.Change{File: task.File{Path: name}, Kind: task.Modified}
+		if _, was := w.base[name]; !was {
+			change.Kind = task.Added
+		} else if _, is := files[name]; !is {
+			change.Kind = task.Deleted
+		}
+		if !fakemerge.Same(name, w.base, files) && !slices.ContainsFunc(w.byProducts, func(f task.File) bool { return f.Path == name }) {
+			changes = append(changes, change)
+		}
+	}
+	return changes, nil
+}

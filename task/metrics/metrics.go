@@ -1,4 +1,4 @@
-// Package metrics describes how a task's checks and subtasks have gone.
+// Package metrics describes how a task's checks and subtasks have gone, and what its agents took.
 //
 // A task keeps running totals, so a [Report] costs the same however long its
 // history is.
@@ -19,6 +19,28 @@ type Report struct {
 	Verification *Verification `json:"verification,omitempty"`
 	Coverage     *Coverage     `json:"coverage,omitempty"`
 	Throughput   *Throughput   `json:"throughput,omitempty"`
+	Agents       *Agents       `json:"agents,omitempty"`
+}
+
+// Agents holds what a driver's agents have taken, in all and for each step in the order of the work.
+type Agents struct {
+	Usage
+	Steps []StepUsage `json:"steps"`
+}
+
+// A StepUsage is what agents have taken for one step.
+type StepUsage struct {
+	StepID string `json:"step_id"`
+	Usage
+}
+
+// Usage is what calls of agents took. Tokens and cost are zero where an agent does not report them.
+type Usage struct {
+	Calls int `json:"calls"`
+	// Seconds is the sum over the calls, so calls that overlap each count.
+	Seconds float64 `json:"seconds"`
+	Tokens  int64   `json:"tokens,omitempty"`
+	USD     float64 `json:"cost_usd,omitempty"`
 }
 
 // Verification counts check commands: a run of three commands counts three times.

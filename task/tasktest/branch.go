@@ -191,6 +191,9 @@ func (b *branchRepo) Remove(_ context.Context, branch string, dryRun bool) (remo
 func (b *branchRepo) LockBase(ctx context.Context) (func(), error) { return b.baseLock.Lock(ctx) }
 
 func (b *branchRepo) BaseCheckout(ctx context.Context) (string, error) {
+	if b.project.server != nil {
+		return "", nil
+	}
 	head, err := b.project.Head(ctx)
 	if head.Branch != b.base {
 		return "", err

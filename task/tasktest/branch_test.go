@@ -28,3 +28,11 @@ func TestTheFakeForge(t *testing.T) {
 	forge := &tasktest.Forge{}
 	tasktest.TestForge(t, forge, "/shop", forge.SetState)
 }
+
+func TestTheFakeCourier(t *testing.T) {
+	here, there, server := project(t), project(t), new(tasktest.Workspace).Workdir("/server")
+	server.Commit("First\n")
+	here.Workspace.(*tasktest.Workspace).Clone(here.Dir, server)
+	there.Workspace.(*tasktest.Workspace).Clone(there.Dir, server)
+	tasktest.TestCourier(t, tasktest.CourierFixture{Here: here, There: there, Base: "main"})
+}

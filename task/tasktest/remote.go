@@ -22,7 +22,7 @@ type Remote struct {
 }
 
 // For returns one machine's way to the remote, for [task.Options.Remote].
-func (r *Remote) For(machine *Workspace) task.Carrier { return carrier{r, machine} }
+func (r *Remote) For(machine *Workspace) task.Carrier { return carrier{remote: r, machine: machine} }
 
 // SetDown makes the remote unavailable, or available again.
 func (r *Remote) SetDown(down bool) {
@@ -46,6 +46,8 @@ func (r *Remote) reach() error {
 type carrier struct {
 	remote  *Remote
 	machine *Workspace
+	// betweenClones is set if every commit is everywhere already.
+	betweenClones bool
 }
 
 func (c carrier) Push(ctx context.Context, taskID, dir string, branches []string) error {
@@ -98,7 +100,7 @@ func (c carrier) Fetch(_ context.Context, taskID, dir string, p task.Parcel) err
 	if err := c.remote.reach(); err != nil {
 		return err
 	}
-	if !c.machine.at(dir).copyHistory(c.remote.Repo(taskID), cmp.Or(p.Uncommitted, p.Commit)) {
+	if !c.betweenClones && !c.machine.at(dir).copyHistory(c.remote.Repo(taskID), cmp.Or(p.Uncommitted, p.Commit)) {
 		return task.Errorf(task.ErrFailed, "the remote lacks the work of task %s", taskID)
 	}
 	return nil

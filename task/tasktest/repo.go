@@ -31,6 +31,8 @@ type Repo struct {
 	head   string
 	// published is the tree that was last sent to a [Remote], or came from one.
 	published string
+	// server is set for a [Workspace.Clone].
+	server *Repo
 }
 
 // objects is what the work trees of one repository share. Its lock also guards their own fields.

@@ -32,6 +32,8 @@ func TestStore(t *testing.T, open func(*testing.T) task.Store) {
 		{"Stamp", storeSuite.stamps},
 		{"EventsAfter", storeSuite.seeks},
 		{"Profiles", storeSuite.profiles},
+		{"Queue", storeSuite.queues},
+		{"Transcripts", storeSuite.transcripts},
 	} {
 		t.Run(test.name, func(t *testing.T) { test.run(storeSuite{t, open(t)}) })
 	}

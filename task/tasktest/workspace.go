@@ -9,7 +9,7 @@ import (
 	"github.com/longhaul/longhaul/task"
 )
 
-// A Workspace is a [task.Locator] and a [task.Brancher] in memory. The zero Workspace is empty and
+// A Workspace is a [task.Locator] and a [task.Courier] in memory. The zero Workspace is empty and
 // ready to use.
 type Workspace struct {
 	mu    sync.Mutex

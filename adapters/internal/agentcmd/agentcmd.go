@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"os/exec"
 	"path/filepath"
@@ -61,4 +62,12 @@ func AsTask(task string) string {
 		return "Task: " + task
 	}
 	return task
+}
+
+// Activity returns where to write what the agent does, besides each of also.
+func Activity(c bridge.Call, also ...io.Writer) io.Writer {
+	if c.Activity != nil {
+		also = append(also, c.Activity)
+	}
+	return io.MultiWriter(also...)
 }

@@ -10,6 +10,7 @@ func TestTheGuardKnowsADecisionFromAMention(t *testing.T) {
 	for script, want := range map[string]string{
 		"longhaul approve t g": "approve",
 		"cd x && /opt/bin/longhaul --root 'a b' waive t --reason=x": "waive",
+		"longhaul work --agent codex --land":                        "work --land",
 		"env -u LONGHAUL_CHILD timeout 5 longhaul land t":           "land",
 		`bash -lc "longhaul reopen t --reason \"x y\""`:             "reopen",
 		"echo $(longhaul cancel t) | cat":                           "cancel",
@@ -26,6 +27,7 @@ func TestTheGuardKnowsADecisionFromAMention(t *testing.T) {
 		`grep -r "longhaul approve" docs`:                "",
 		"echo longhaul approve t g":                      "",
 		"git commit -m 'Explain longhaul waive'":         "",
+		"longhaul work --agent codex":                    "",
 		"cat > notes <<'EOF'\nlonghaul approve t g\nEOF": "",
 		"go test ./examples/longhaul -run approve":       "",
 	} {

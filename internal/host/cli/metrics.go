@@ -4,6 +4,8 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"strconv"
+	"time"
 
 	"github.com/longhaul/longhaul/adapters/plugin"
 	"github.com/longhaul/longhaul/task/metrics"
@@ -42,11 +44,31 @@ func (c metricsCmd) Run(ctx context.Context, a *app) error {
 	if s := res.Throughput; s != nil {
 		rows = append(rows, []string{"Subtasks", fmt.Sprintf("%d of %d done, %d failed", s.Done, s.Total, s.Failed)})
 	}
-	if rows == nil {
+	if rows == nil && res.Agents == nil {
 		a.printf("Task %s has no metrics for this %s yet.", res.Task.ID, c.Scope)
 	}
 	a.table("", rows)
+	if res.Agents != nil {
+		a.drawUsage(*res.Agents)
+	}
 	return nil
+}
+
+func (a *app) drawUsage(agents metrics.Agents) {
+	rows := [][]string{{"STEP", "CALLS", "TIME", "TOKENS", "COST"}}
+	for _, s := range append(agents.Steps, metrics.StepUsage{StepID: "in all", Usage: agents.Usage}) {
+		tokens, cost := "-", "-"
+		if s.Tokens > 0 {
+			tokens = strconv.FormatInt(s.Tokens, 10)
+		}
+		if s.USD > 0 {
+			cost = fmt.Sprintf("$%.4f", s.USD)
+		}
+		took := time.Duration(s.Seconds * float64(time.Second)).Round(100 * time.Millisecond)
+		rows = append(rows, []string{s.StepID, strconv.Itoa(s.Calls), took.String(), tokens, cost})
+	}
+	a.printf("\nAgents")
+	a.table("  ", rows)
 }
 
 // sparkline draws the latest percentages on a fixed scale, so that noise stays flat.

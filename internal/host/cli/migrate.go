@@ -14,13 +14,16 @@ import (
 )
 
 type migrateCmd struct {
-	To string `required:"" placeholder:"URL" help:"The PostgreSQL database."`
+	To string `placeholder:"URL" help:"The PostgreSQL database to copy to. Without it, the tables of --store are upgraded."`
 }
 
 // copyTimeout allows for a task with a very long log, which is one statement.
 const copyTimeout = 2 * time.Minute
 
 func (c migrateCmd) Run(ctx context.Context, a *app) error {
+	if c.To == "" {
+		return upgradeTables(ctx, a)
+	}
 	root, err := a.root()
 	if err != nil {
 		return err
@@ -63,6 +66,33 @@ func (c migrateCmd) Run(ctx context.Context, a *app) error {
 		return nil
 	}
 	a.printf("For other machines to get these tasks' files, run: %s", a.commandLine("publish"))
+	return nil
+}
+
+func upgradeTables(ctx context.Context, a *app) error {
+	if err := a.useSavedSharing(); err != nil {
+		return err
+	}
+	if a.Store == "" {
+		return errors.New("give --to, to copy this pool into a database; or --store, to upgrade a database's tables")
+	}
+	db, err := a.openDatabase("--store", a.Store)
+	if err != nil {
+		return err
+	}
+	store, err := pgstore.New(db, nil)
+	if err != nil {
+		return err
+	}
+	upgraded, err := store.Upgrade(ctx)
+	switch {
+	case err != nil:
+		return fmt.Errorf("%w; the tables are as they were", err)
+	case upgraded:
+		a.printf("The tables are upgraded. Earlier releases can no longer open this database.")
+	default:
+		a.printf("The tables are up to date.")
+	}
 	return nil
 }
 

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"path"
 	"path/filepath"
 	"slices"
 	"time"
@@ -24,17 +25,26 @@ const waiting exitStatus = 3
 
 type runCmd struct {
 	named
+	driverFlags
+}
+
+// driverFlags are those that run and work share.
+type driverFlags struct {
 	Agent    string        `xor:"agent" required:"" placeholder:"NAME" help:"Use codex, claude, gemini, opencode or hermes."`
 	AgentACP string        `xor:"agent" required:"" name:"agent-acp" placeholder:"CMD" help:"Use an Agent Client Protocol agent."`
 	AgentCmd string        `xor:"agent" required:"" placeholder:"CMD" help:"Use a program that reads a brief on standard input. It runs without a shell."`
-	Workers  int           `default:"4" help:"How many subtasks run at once."`
+	Workers  int           `default:"4" help:"How many agents run at once."`
 	Attempts int           `default:"3" help:"How often one piece of work may fail."`
 	Timeout  time.Duration `placeholder:"10m" help:"The limit for one call of the agent."`
 	Allow    []string      `placeholder:"KIND" help:"Kinds of action that an ACP agent may take when it asks, such as edit,execute."`
 	ACPAuth  string        `name:"acp-auth" placeholder:"METHOD" help:"How an ACP agent is authenticated, if it asks."`
+
+	MaxTokens int64         `placeholder:"N" help:"Stop a task once its agents have taken this many tokens, over all its runs."`
+	MaxUSD    float64       `name:"max-usd" placeholder:"X" help:"The same for dollars."`
+	MaxTime   time.Duration `placeholder:"2h" help:"The same for the time that their calls took."`
 }
 
-func (c runCmd) agent() (bridge.AgentCaller, error) {
+func (c driverFlags) agent() (bridge.AgentCaller, error) {
 	if c.AgentACP == "" && c.AgentCmd == "" {
 		agent, err := namedAgent(c.Agent)
 		if errors.Is(err, bridge.ErrInvalid) {
@@ -53,10 +63,11 @@ func (c runCmd) agent() (bridge.AgentCaller, error) {
 }
 
 func (c runCmd) Run(ctx context.Context, a *app) error {
-	if c.Workers < 1 || c.Attempts < 1 {
-		return errors.New("--workers and --attempts must be at least 1")
-	}
-	driver, err := c.driver(a)
+	start := time.Now()
+	driver, err := c.driver(a, func(u orchestrate.Progress) {
+		elapsed := int(time.Since(start).Seconds())
+		a.printf("%3d:%02d  %s  %s", elapsed/60, elapsed%60, path.Join(u.StepID, u.SubtaskID), u.Message)
+	})
 	if err != nil {
 		return err
 	}
@@ -78,7 +89,10 @@ func (c runCmd) Run(ctx context.Context, a *app) error {
 	return waiting
 }
 
-func (c runCmd) driver(a *app) (*orchestrate.Driver, error) {
+func (c driverFlags) driver(a *app, progress func(orchestrate.Progress)) (*orchestrate.Driver, error) {
+	if c.Workers < 1 || c.Attempts < 1 {
+		return nil, errors.New("--workers and --attempts must be at least 1")
+	}
 	agent, err := c.agent()
 	if err != nil {
 		return nil, err
@@ -105,12 +119,8 @@ func (c runCmd) driver(a *app) (*orchestrate.Driver, error) {
 	if err != nil {
 		return nil, err
 	}
-	start := time.Now()
 	return orchestrate.NewDriver(host.Orchestrator, b, &orchestrate.DriverOptions{
-		Workers: c.Workers, Attempts: c.Attempts, Outbox: a.outbox,
-		Progress: func(u orchestrate.Progress) {
-			elapsed := int(time.Since(start).Seconds())
-			a.printf("%3d:%02d  %s  %s", elapsed/60, elapsed%60, filepath.ToSlash(filepath.Join(u.StepID, u.SubtaskID)), u.Message)
-		},
+		Workers: c.Workers, Attempts: c.Attempts, Outbox: a.outbox, Progress: progress,
+		Budget: orchestrate.Budget{Tokens: c.MaxTokens, USD: c.MaxUSD, Time: c.MaxTime},
 	})
 }

@@ -94,6 +94,9 @@ func (c statusCmd) Run(ctx context.Context, a *app) error {
 	if t.Policy != nil {
 		a.printf("Under the policy in %s", task.PolicyFile)
 	}
+	for _, d := range t.After {
+		a.printf("After %s: %s", d.TaskID, cmp.Or(d.Delivered, string(d.State)))
+	}
 	a.drawSteps(res)
 	if len(t.Notes) > 0 {
 		a.printf("\nNotes")
@@ -150,8 +153,11 @@ func (a *app) drawNeed(t task.Task, need task.Need) {
 		return
 	}
 	a.printf("\nWaiting for you: %s", need.Message)
-	switch {
-	case need.Kind != task.NeedLand:
+	switch calls, _ := t.Calls(); {
+	case need.Kind == task.NeedStuck && calls > 0 && !t.Status.Finished():
+		a.printf("  The last call: %s", a.commandLine("transcript", t.ID))
+		a.printf("  Advise, and let workers try again: %s", a.commandLine("note", t.ID, "TEXT"))
+	case need.Kind != task.NeedLand && t.Status != task.Completed || t.Landing.Closed:
 	case t.Landing.PullRequest != "":
 		a.printf("  See if it is merged: %s", a.commandLine("land", t.ID, "--pr"))
 	default:

@@ -128,7 +128,8 @@ func TestADriverOutlastsARestartOfTheDatabase(t *testing.T) {
 	assert.Equal(t, []string{"t/one/x", "t/two/", "t/three/"}, a.calls())
 	assert.Equal(t, ".gitignore\nonex\nthree\ntwo", f.a.tree().Git("ls-files"))
 	kinds := testpg.Client(t, "psql", "-XAtc", `SELECT convert_from(event, 'UTF8')::json->>'event' FROM longhaul_events ORDER BY seq`, f.url)
-	assert.Equal(t, "task_create step_plan subtask_dispatch subtask_complete step_advance step_submit step_advance step_submit step_advance task_complete", strings.Join(strings.Fields(kinds), " "))
+	assert.Equal(t, "task_create step_plan subtask_dispatch agent_begin agent_end subtask_complete step_advance "+
+		strings.Repeat("agent_begin agent_end step_submit step_advance ", 2)+"task_complete", strings.Join(strings.Fields(kinds), " "))
 }
 
 func TestMigrate(t *testing.T) {

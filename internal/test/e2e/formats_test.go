@@ -63,11 +63,34 @@ func TestFrozenPoolsOpenWhole(t *testing.T) {
 
 func TestFrozenDatabasesOpenWhole(t *testing.T) {
 	forEachFormat(t, func(t *testing.T, frozen testenv.Dir) {
-		f := fleet{url: testpg.Database(t), remotes: unpacked(t, frozen.Join("remotes.tar.gz"))}
-		testpg.Client(t, "psql", "--set=ON_ERROR_STOP=1", "--file="+frozen.Join("database.sql"), f.url)
-		assertContents(t, frozen.Read("database.json"), contentsOf(t, databaseStore(t, f.url)))
-		finishAll(f.machine("a").with("--machine", "a"))
+		p, url := restored(t, frozen)
+		assertContents(t, frozen.Read("database.json"), contentsOf(t, databaseStore(t, url)))
+		finishAll(p)
 	})
+}
+
+func TestADatabaseOfTheFirstReleaseMigratesWhole(t *testing.T) {
+	t.Parallel()
+	frozen := fixtures(t, 1)
+	p, url := restored(t, frozen)
+	version := func() (n int) {
+		require.NoError(t, testpg.Open(t, url).QueryRowContext(t.Context(), `SELECT max(version) FROM longhaul_migrations`).Scan(&n))
+		return n
+	}
+	p.do("list")
+	require.Equal(t, 1, version(), "only a person starts the migration")
+
+	p.do("migrate")
+	require.Equal(t, 2, version())
+	assertContents(t, frozen.Read("database.json"), contentsOf(t, databaseStore(t, url)))
+	finishAll(p)
+}
+
+// restored returns a machine on a copy of the frozen database, and that database's URL.
+func restored(t *testing.T, frozen testenv.Dir) (pool, string) {
+	f := fleet{url: testpg.Database(t), remotes: unpacked(t, frozen.Join("remotes.tar.gz"))}
+	testpg.Client(t, "psql", "--set=ON_ERROR_STOP=1", "--file="+frozen.Join("database.sql"), f.url)
+	return f.machine("a").with("--machine", "a"), f.url
 }
 
 // fill leaves a task in each state that has something of its own to store.

@@ -110,6 +110,7 @@ func (m *model) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	if next.status != 0 {
 		w.Header().Set("Content-Type", "application/json")
 		w.Header().Set("X-Should-Retry", "false")
+		w.Header().Set("Retry-After-Ms", "10")
 		w.WriteHeader(next.status)
 		fmt.Fprint(w, next.say)
 		return

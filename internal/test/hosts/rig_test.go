@@ -165,8 +165,7 @@ func newRig(t *testing.T, h host) *rig {
 	r.project.CommitAll("first")
 	self, err := os.ReadFile("/proc/self/exe")
 	require.NoError(t, err)
-	root.Script("bin/longhaul", "")
-	root.Write("bin/longhaul", string(self))
+	root.Program("bin/longhaul", string(self))
 	root.Symlink("bin/node", filepath.Join(prefix, "node/bin/node"))
 	for name := range strings.FieldsSeq("git sh bash env cat sleep uname") {
 		path, err := exec.LookPath(name)

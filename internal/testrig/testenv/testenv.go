@@ -10,6 +10,7 @@ import (
 	"path/filepath"
 	"strconv"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
 
@@ -109,7 +110,16 @@ func (d Dir) Write(name, content string) {
 // Script creates an executable shell script.
 func (d Dir) Script(name, body string) {
 	d.T.Helper()
-	d.Write(name, "#!/bin/sh\n"+body+"\n")
+	d.Program(name, "#!/bin/sh\n"+body+"\n")
+}
+
+// Program creates an executable file.
+func (d Dir) Program(name, content string) {
+	d.T.Helper()
+	// A child that another test forked now would hold the file open, and make it too busy to run.
+	syscall.ForkLock.RLock()
+	defer syscall.ForkLock.RUnlock()
+	d.Write(name, content)
 	require.NoError(d.T, os.Chmod(d.Join(name), 0o755))
 }
 

@@ -5,16 +5,18 @@ import (
 	"iter"
 
 	"github.com/longhaul/longhaul/internal/format/sagfile"
+	"github.com/longhaul/longhaul/task/metrics"
 )
 
 type logLine struct {
-	Event     string       `json:"event"`
-	PhaseID   sagfile.Text `json:"phase_id"`
-	StepID    sagfile.Text `json:"step_id"`
-	Passed    bool         `json:"passed"`
-	Coverage  *float64     `json:"coverage_pct"`
-	SubtaskID sagfile.Text `json:"subtask_id"`
-	NewStatus string       `json:"new_status"`
+	Event     string        `json:"event"`
+	PhaseID   sagfile.Text  `json:"phase_id"`
+	StepID    sagfile.Text  `json:"step_id"`
+	Passed    bool          `json:"passed"`
+	Coverage  *float64      `json:"coverage_pct"`
+	SubtaskID sagfile.Text  `json:"subtask_id"`
+	NewStatus string        `json:"new_status"`
+	Usage     metrics.Usage `json:"usage"`
 }
 
 // Recount builds the totals from an event log, for a task that SagTask has
@@ -40,6 +42,9 @@ func Recount(log iter.Seq2[[]byte, error]) (Totals, error) {
 		case "verify_run":
 			totals, step = totals.find(key)
 			step.addRun(line.Passed, line.Coverage)
+		case "agent_end":
+			totals, step = totals.find(key)
+			step.add(Step{Usage: line.Usage})
 		case "subtask_complete":
 			totals, _ = totals.find(key)
 			statuses[subtask{key, line.SubtaskID}] = line.NewStatus

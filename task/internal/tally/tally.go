@@ -28,6 +28,7 @@ type Step struct {
 	Streak   int                `json:"streak,omitempty"`
 	Coverage []float64          `json:"coverage,omitempty"`
 	Subtasks metrics.Throughput `json:"subtasks,omitzero"`
+	Usage    metrics.Usage      `json:"usage,omitzero"`
 }
 
 // WithRun counts one check command, and the coverage that it reported, if any.
@@ -41,6 +42,13 @@ func (t Totals) WithRun(key Key, passed bool, coverage *float64) Totals {
 func (t Totals) WithSubtasks(key Key, counts metrics.Throughput) Totals {
 	t, step := slices.Clone(t).find(key)
 	step.Subtasks = counts
+	return t
+}
+
+// WithUsage adds what an agent took.
+func (t Totals) WithUsage(key Key, took metrics.Usage) Totals {
+	t, step := slices.Clone(t).find(key)
+	step.add(Step{Usage: took})
 	return t
 }
 
@@ -82,14 +90,22 @@ func (s *Step) add(later Step) {
 	s.Subtasks.Total += later.Subtasks.Total
 	s.Subtasks.Done += later.Subtasks.Done
 	s.Subtasks.Failed += later.Subtasks.Failed
+	s.Usage.Calls += later.Usage.Calls
+	s.Usage.Seconds += later.Usage.Seconds
+	s.Usage.Tokens += later.Usage.Tokens
+	s.Usage.USD += later.Usage.USD
 }
 
 // Report sums the steps that scope covers, seen from the step at.
 func (t Totals) Report(scope metrics.Scope, at Key) metrics.Report {
 	var sum Step
+	var calling []metrics.StepUsage
 	for _, step := range t {
 		if scope == metrics.Task || step.Key == at || scope == metrics.Phase && step.PhaseID == at.PhaseID {
 			sum.add(step)
+			if step.Usage.Calls > 0 {
+				calling = append(calling, metrics.StepUsage{StepID: step.StepID, Usage: step.Usage})
+			}
 		}
 	}
 	var report metrics.Report
@@ -101,6 +117,9 @@ func (t Totals) Report(scope metrics.Scope, at Key) metrics.Report {
 	}
 	if sum.Subtasks.Total > 0 {
 		report.Throughput = &sum.Subtasks
+	}
+	if len(calling) > 0 {
+		report.Agents = &metrics.Agents{Usage: sum.Usage, Steps: calling}
 	}
 	return report
 }

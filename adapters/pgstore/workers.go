@@ -1,0 +1,74 @@
+package pgstore
+
+import (
+	"context"
+	"database/sql"
+	"time"
+
+	"github.com/longhaul/longhaul/task"
+)
+
+// requireUpgrade refuses what the first version of the tables has no place for.
+func (s *Store) requireUpgrade(ctx context.Context) error {
+	err := s.do(ctx, func(context.Context) error { return nil })
+	if err == nil && s.version.Load() < workersVersion {
+		return task.Errorf(task.ErrUnsupported, "the database's tables are those of the first release; once no machine runs that, upgrade them (longhaul has migrate)")
+	}
+	return err
+}
+
+// Queued implements [task.Queue], from an index that holds only the tasks which await no other.
+func (s *Store) Queued(ctx context.Context, q task.QueueQuery) ([]task.QueueEntry, error) {
+	if err := s.requireUpgrade(ctx); err != nil {
+		return nil, err
+	}
+	return queryAll(ctx, s, func(rows *sql.Rows) (e task.QueueEntry, err error) {
+		err = rows.Scan(&e.TaskID, &e.CreatedAt, &e.Machine)
+		e.Lane, e.CreatedAt = q.Lane, e.CreatedAt.UTC()
+		return e, err
+	}, `SELECT id, created_at, machine FROM longhaul_tasks
+		WHERE lane = $1 AND lane <> '' AND awaits IS NULL AND (created_at, id) > ($2::timestamptz, $3::text) ORDER BY created_at, id LIMIT $4`,
+		string(q.Lane), q.After.CreatedAt, q.After.TaskID, q.Limit)
+}
+
+// CheckIn implements [task.Queue]. Silence counts from the server's start at the earliest.
+func (s *Store) CheckIn(ctx context.Context, machine string) (map[string]time.Duration, error) {
+	if err := s.requireUpgrade(ctx); err != nil {
+		return nil, err
+	}
+	silence := map[string]time.Duration{}
+	_, err := queryAll(ctx, s, func(rows *sql.Rows) (name string, err error) {
+		var seconds float64
+		err = rows.Scan(&name, &seconds)
+		silence[name] = time.Duration(max(0, seconds) * float64(time.Second))
+		return name, err
+	}, `WITH ours AS (INSERT INTO longhaul_machines VALUES ($1, now()) ON CONFLICT (name) DO UPDATE SET seen_at = now())
+		SELECT name, extract(epoch FROM now() - greatest(seen_at, pg_postmaster_start_time()))::float8 FROM longhaul_machines`, machine)
+	silence[machine] = 0
+	return silence, err
+}
+
+// AppendTranscript implements [task.TranscriptStore].
+func (s *Store) AppendTranscript(ctx context.Context, id string, call int, offset int64, data []byte) error {
+	if err := s.requireUpgrade(ctx); err != nil {
+		return err
+	}
+	return s.do(ctx, func(ctx context.Context) error {
+		_, err := s.db.ExecContext(ctx, `INSERT INTO longhaul_transcripts VALUES ($1, $2, $3, $4)
+			ON CONFLICT (task_id, call, start) DO UPDATE SET data = excluded.data`, id, call, offset, data)
+		return err
+	})
+}
+
+// Transcript implements [task.TranscriptStore].
+func (s *Store) Transcript(ctx context.Context, id string, call int, offset int64) (data []byte, err error) {
+	if err := s.requireUpgrade(ctx); err != nil {
+		return nil, err
+	}
+	err = s.do(ctx, func(ctx context.Context) error {
+		return s.db.QueryRowContext(ctx, `
+			SELECT string_agg(substring(data FROM greatest($3::bigint - start, 0)::integer + 1), ''::bytea ORDER BY start)
+			FROM longhaul_transcripts WHERE task_id = $1 AND call = $2 AND start + length(data) > $3::bigint`, id, call, offset).Scan(&data)
+	})
+	return data, err
+}

@@ -1,0 +1,221 @@
+package orchestrate_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"os"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/longhaul/longhaul/orchestrate"
+	"github.com/longhaul/longhaul/task"
+	"github.com/longhaul/longhaul/task/metrics"
+)
+
+const weeksBudget = 1000 // ten calls
+
+// A week is 200 tasks on two machines, whose agents fail, lie, hang and meet limits.
+type week struct {
+	t      *testing.T
+	seed   uint64
+	reader *machine
+	after  map[string][]string
+	// hopeless tasks have an agent that never succeeds, and costly ones more steps than the budget pays for.
+	hopeless, costly map[string]bool
+
+	mu           sync.Mutex
+	running      map[string]bool
+	calls        map[string]uint64
+	limitedUntil time.Time
+}
+
+func (w *week) plan(dice *rand.Rand) (requests []task.CreateRequest) {
+	for n := range 200 {
+		id := fmt.Sprint("t", n)
+		for range min(n, dice.IntN(4)/2+dice.IntN(4)/3) {
+			w.after[id] = append(w.after[id], fmt.Sprint("t", dice.IntN(n)))
+		}
+		req := request(id, w.after[id]...)
+		switch roll := dice.IntN(100); {
+		case roll < 2:
+			w.hopeless[id] = true
+		case roll < 4:
+			w.costly[id] = true
+			for step := range 11 {
+				req.Phases[0].Steps = append(req.Phases[0].Steps, task.Step{ID: fmt.Sprint("s", step), Name: "More"})
+			}
+		case roll < 14:
+			req = gated(req)
+		}
+		requests = append(requests, req)
+	}
+	return requests
+}
+
+// enter returns the dice for one call, which depend on nothing but the seed, the task and its calls so far.
+func (w *week) enter(id string) (dice *rand.Rand, limitedFor time.Duration) {
+	for _, other := range w.after[id] {
+		assert.True(w.t, w.reader.get(other).Landing.Done(), "%s started before %s had landed", id, other)
+	}
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	assert.False(w.t, w.running[id], "%s runs twice at once", id)
+	w.running[id] = true
+	w.calls[id]++
+	var n uint64
+	_, _ = fmt.Sscanf(id, "t%d", &n)
+	dice = rand.New(rand.NewPCG(w.seed, n<<16+w.calls[id]))
+	if dice.IntN(60) == 0 {
+		w.limitedUntil = time.Now().Add(time.Duration(1+dice.IntN(90)) * time.Minute)
+	}
+	return dice, time.Until(w.limitedUntil)
+}
+
+func (w *week) agent(ctx context.Context, j job) error {
+	dice, limitedFor := w.enter(j.id)
+	defer func() {
+		w.mu.Lock()
+		defer w.mu.Unlock()
+		w.running[j.id] = false
+	}()
+	takes, roll := time.Duration(1+dice.IntN(8))*time.Second, dice.IntN(100)
+	switch {
+	case limitedFor > 0:
+		return fmt.Errorf("usage limit reached, try again in %s", limitedFor)
+	case roll < 2:
+		takes = 24 * time.Hour
+	}
+	select {
+	case <-time.After(takes):
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+	switch {
+	case roll < 10:
+		return errors.New("the agent crashed")
+	case roll < 16:
+		return nil // with nothing done
+	case roll < 22 || w.hopeless[j.id]:
+		j.files.Write(j.id, "nearly")
+		return nil
+	}
+	j.files.Write(j.id, "ok")
+	j.files.Write("journal of "+j.id, fmt.Sprint(dice.Int()))
+	if dice.IntN(8) == 0 || strings.Contains(j.files.Files()["shared"], "<<<<<<<") {
+		j.files.Write("shared", j.id)
+	}
+	return nil
+}
+
+// attend is the person's daily look at the inbox.
+func (w *week) attend(day int) {
+	ctx, tasks := w.t.Context(), w.reader.tasks
+	items, err := tasks.Reader().Inbox(ctx)
+	require.NoError(w.t, err)
+	for i, item := range items {
+		switch {
+		case item.Kind == task.NeedGate && (i+day)%4 > 0:
+			_, err = tasks.Decide(ctx, task.DecideRequest{TaskID: item.TaskID, GateID: item.Request.ID, Verdict: task.Approve, Actor: person})
+		case w.hopeless[item.TaskID] && day == 3 && i%2 == 0:
+			_, err = tasks.Cancel(ctx, task.CancelRequest{TaskID: item.TaskID, Actor: person})
+		case item.Kind == task.NeedStuck && !w.hopeless[item.TaskID]:
+			_, err = tasks.Retry(ctx, item.TaskID)
+		}
+		require.NoError(w.t, err)
+	}
+}
+
+// judge returns how a task has ended, and fails the test unless that is the truth.
+func (w *week) judge(t task.Task, base map[string]string) string {
+	var spent metrics.Usage
+	if agents := t.Metrics(metrics.Task).Agents; agents != nil {
+		spent = agents.Usage
+	}
+	assert.EqualValues(w.t, 100*w.calls[t.ID], spent.Tokens, t.ID)
+	assert.LessOrEqual(w.t, spent.Tokens, int64(weeksBudget), t.ID)
+	assert.Equal(w.t, t.Landing.Done(), base[t.ID] != "", t.ID)
+	lost := slices.ContainsFunc(w.after[t.ID], func(id string) bool { return w.reader.get(id).Status == task.Cancelled })
+	switch needs := t.Needs(); {
+	case t.Landing.Done():
+		assert.Equal(w.t, "ok", base[t.ID])
+		return "landed"
+	case t.Status == task.Cancelled:
+		return "cancelled"
+	case len(needs) == 0: // then one before it is judged
+		assert.NotEmpty(w.t, t.Waiting(), "%s is neither landed nor in the inbox", t.ID)
+		return "waiting"
+	case needs[0].Kind == task.NeedBudget:
+		assert.EqualValues(w.t, weeksBudget, spent.Tokens, t.ID)
+	case needs[0].Kind == task.NeedGate:
+		assert.True(w.t, t.Work.Proof.Passed(), t.ID)
+	case lost:
+		assert.Contains(w.t, needs[0].Message, "was cancelled")
+	default:
+		assert.Regexp(w.t, "(attempt 3 of 3|3 times in a row): .*(exited 1|crashed|changed nothing|ran out of time|conflicts)", needs[0].Message, t.ID)
+		assert.GreaterOrEqual(w.t, spent.Calls, 3, t.ID)
+	}
+	return string(t.Needs()[0].Kind)
+}
+
+func TestAWeekWithNobodyThere(t *testing.T) {
+	seeds := uint64(1)
+	if os.Getenv("THOROUGH") != "" {
+		seeds = 20
+	}
+	for seed := range seeds {
+		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
+			t.Parallel()
+			inTeam(t, func(t *testing.T, tm *team) { simulateWeek(t, tm, seed) })
+		})
+	}
+}
+
+func simulateWeek(t *testing.T, tm *team, seed uint64) {
+	machines := []*machine{tm.machine("a"), tm.machine("b")}
+	w := &week{
+		t: t, seed: seed, reader: machines[0], after: map[string][]string{}, hopeless: map[string]bool{}, costly: map[string]bool{},
+		running: map[string]bool{}, calls: map[string]uint64{},
+	}
+	dice := rand.New(rand.NewPCG(seed, 0))
+	requests := w.plan(dice)
+	machines[0].create(requests...)
+	opts := orchestrate.DriverOptions{Workers: 3, Budget: orchestrate.Budget{Tokens: weeksBudget}}
+	for day := range 7 {
+		w.attend(day)
+		for range 6 { // each shift is stopped, perhaps in the middle of its work
+			var stops []func()
+			for _, m := range machines {
+				stops = append(stops, m.start(m.driver(opts, w.agent), orchestrate.WorkerOptions{Land: true, UntilIdle: true}))
+			}
+			lasts := time.Duration(dice.IntN(240)) * time.Minute
+			time.Sleep(lasts)
+			for _, stop := range stops {
+				stop()
+			}
+			time.Sleep(4*time.Hour - lasts)
+		}
+	}
+	var finishing sync.WaitGroup
+	for _, m := range machines {
+		finishing.Go(func() { m.untilIdle(opts, w.agent) })
+	}
+	finishing.Wait()
+
+	tip, err := tm.server.Tip(t.Context(), "main")
+	require.NoError(t, err)
+	ends := map[string]int{}
+	for _, req := range requests {
+		ends[w.judge(w.reader.get(req.ID), tm.server.Content(tip))]++
+	}
+	t.Log(ends)
+	assert.Greater(t, ends["landed"], 100)
+	assert.NotContains(t, tm.server.Content(tip)["shared"], "<<<<<<<")
+}

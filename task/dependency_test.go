@@ -1,0 +1,181 @@
+package task_test
+
+import (
+	"context"
+	"fmt"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/longhaul/longhaul/task"
+	"github.com/longhaul/longhaul/task/metrics"
+)
+
+func (f *fixture) createAfter(req task.CreateRequest, after ...string) error {
+	req.Name, req.Phases, req.After = "Next", onePhase(plain("s")), after
+	_, err := f.Create(f.ctx, req)
+	return err
+}
+
+func (f *fixture) inbox() (items []string) {
+	all, err := f.Reader().Inbox(f.ctx)
+	require.NoError(f.t, err)
+	for _, item := range all {
+		items = append(items, item.TaskID+" "+string(item.Kind))
+	}
+	return items
+}
+
+func (f *fixture) lane(lane task.Lane) (ids []string) {
+	for e, err := range f.Coordinator().Backlog().Entries(f.ctx, lane) {
+		require.NoError(f.t, err)
+		ids = append(ids, e.TaskID)
+	}
+	return ids
+}
+
+func TestAWaitingTaskRefusesWorkUntilItsDependenciesDeliver(t *testing.T) {
+	f := start(t, plain("a"))
+	require.NoError(t, f.createAfter(task.CreateRequest{ID: "next"}, "t", "t"))
+	assert.Equal(t, []task.BlockerKind{task.BlockWaiting}, f.blockers())
+	for name, call := range map[string]func() error{
+		"verify":  func() error { _, err := f.Verify(f.ctx, task.VerifyRequest{}); return err },
+		"advance": func() error { _, err := f.Advance(f.ctx, task.AdvanceRequest{}); return err },
+		"plan":    func() error { _, err := f.Plan(f.ctx, task.PlanRequest{}); return err },
+		"waive":   func() error { _, err := f.Waive(f.ctx, task.WaiveRequest{Reason: "r", Actor: person}); return err },
+	} {
+		err := call()
+		require.ErrorIs(t, err, task.ErrBlocked, name)
+		require.ErrorContains(t, err, "waits for t ", name)
+	}
+	assert.Empty(t, f.inbox())
+
+	f.repo.Write("lexer.go", "x")
+	_, err := f.Advance(f.ctx, task.AdvanceRequest{TaskID: "t"})
+	require.NoError(t, err)
+	assert.Empty(t, f.blockers())
+	require.Len(t, f.status().Task.After, 1)
+	assert.Contains(t, f.status().Task.After[0].Delivered, "lexer.go")
+
+	_, err = f.Reopen(f.ctx, task.ReopenRequest{TaskID: "t", Reason: "more", Actor: person})
+	require.NoError(t, err)
+	assert.Empty(t, f.blockers(), "a task that has started waits no more")
+}
+
+func TestTasksInOneCheckoutFollowEachOther(t *testing.T) {
+	f := start(t, plain("a"))
+	desk := f.workspace.Workdir("/desk")
+	desk.Commit("First\n")
+	require.NoError(t, f.createAfter(task.CreateRequest{ID: "one", Workdir: "/desk"}))
+	desk.Write("one", "1")
+	require.NoError(t, f.createAfter(task.CreateRequest{ID: "two", Workdir: "/desk"}, "one"))
+	assert.Empty(t, f.status().Changes, "the other task's work is not this one's")
+	first, err := f.Advance(f.ctx, task.AdvanceRequest{TaskID: "one"})
+	require.NoError(t, err)
+	assert.Equal(t, first.Closed.Commit, f.status().Task.Work.Base)
+}
+
+func TestACancelledDependencyMakesATaskStuck(t *testing.T) {
+	f := start(t, plain("a"))
+	require.NoError(t, f.createAfter(task.CreateRequest{ID: "next"}, "t"))
+	_, err := f.Cancel(f.ctx, task.CancelRequest{TaskID: "t", Actor: person})
+	require.NoError(t, err)
+	assert.Equal(t, []string{"next stuck"}, f.inbox())
+	assert.Contains(t, f.status().Blockers[0].Message, "task t, which was cancelled")
+}
+
+// lostT is a store that has lost the task t.
+type lostT struct{ task.Store }
+
+func (s lostT) Load(ctx context.Context, id string) (task.Record, error) {
+	if id == "t" {
+		return task.Record{}, task.ErrNotFound
+	}
+	return s.Store.Load(ctx, id)
+}
+
+func TestUnknownIDsAndCyclesAreRefused(t *testing.T) {
+	f := start(t, plain("a"))
+	require.ErrorIs(t, f.createAfter(task.CreateRequest{ID: "u"}, "nobody"), task.ErrNotFound)
+	require.ErrorIs(t, f.createAfter(task.CreateRequest{ID: "u"}, "../t"), task.ErrInvalid)
+	require.ErrorContains(t, f.createAfter(task.CreateRequest{ID: "u"}, "u"), "cycle")
+	require.NoError(t, f.createAfter(task.CreateRequest{ID: "u"}, "t"))
+	require.NoError(t, f.createAfter(task.CreateRequest{ID: "v"}, "u"))
+
+	var err error
+	f.Service, err = task.NewService(lostT{f.store}, f.workspace, f.runner, nil)
+	require.NoError(t, err)
+	assert.Equal(t, []string{"u stuck"}, f.inbox())
+	require.ErrorContains(t, f.createAfter(task.CreateRequest{ID: "t"}, "v"), "t after v after u after t")
+}
+
+func TestAStopStandsUntilAPersonActs(t *testing.T) {
+	f := start(t, gated("a"), plain("b"))
+	co := f.Coordinator()
+	_, taken, err := co.Take(f.ctx, "t", "")
+	require.NoError(t, err)
+	require.True(t, taken)
+	stop := func(kind task.NeedKind) bool {
+		news, err := co.Stop(f.ctx, "t", kind, "why")
+		require.NoError(t, err)
+		return news
+	}
+	assert.False(t, stop(task.NeedGate), "nobody has been asked")
+	assert.Equal(t, []bool{true, false}, []bool{stop(task.NeedStuck), stop(task.NeedStuck)})
+	_, err = f.Note(f.ctx, task.NoteRequest{Text: "An agent's"})
+	require.NoError(t, err)
+	assert.Equal(t, []string{"t stuck"}, f.inbox())
+	assert.Empty(t, f.lane(task.LaneWork))
+	_, err = f.Retry(f.ctx, "t")
+	require.NoError(t, err)
+	assert.Equal(t, []string{"t"}, f.lane(task.LaneWork))
+
+	_, err = f.Advance(f.ctx, task.AdvanceRequest{})
+	require.ErrorIs(t, err, task.ErrBlocked)
+	assert.True(t, stop(task.NeedGate))
+	var reminders []bool
+	for range 3 {
+		f.clock.Advance(13 * time.Hour)
+		due, err := co.Remind(f.ctx, "t")
+		require.NoError(t, err)
+		reminders = append(reminders, due != nil)
+	}
+	assert.Equal(t, []bool{false, true, false}, reminders)
+	_, err = f.Decide(f.ctx, task.DecideRequest{GateID: "g-a", Verdict: task.RequestChanges, Actor: person})
+	require.NoError(t, err)
+	assert.Equal(t, []string{"t"}, f.lane(task.LaneWork))
+}
+
+func TestACallCountsOnceAndForItsOwnStep(t *testing.T) {
+	f := start(t, plain("a"), plain("b"))
+	co := f.Coordinator()
+	begun, err := co.BeginCall(f.ctx, "t", "", "working")
+	require.NoError(t, err)
+	assert.Empty(t, f.lane(task.LaneWork), "someone other than a worker has begun it")
+	require.NoError(t, co.AppendTranscript(f.ctx, begun, 0, []byte("hello")))
+	_, err = f.Advance(f.ctx, task.AdvanceRequest{})
+	require.NoError(t, err)
+	_, err = co.BeginCall(f.ctx, "t", "", "working")
+	require.NoError(t, err)
+	for range 2 {
+		_, err = co.EndCall(f.ctx, begun, metrics.Usage{Tokens: 7}, "")
+		require.NoError(t, err)
+	}
+	require.NoError(t, co.EndLostCalls(f.ctx, f.status().Task))
+	assert.Equal(t, "2 []", fmt.Sprint(f.status().Task.Calls()))
+	assert.Equal(t, []metrics.StepUsage{{StepID: "a", Usage: metrics.Usage{Calls: 1, Tokens: 7}}}, f.status().Task.Metrics(metrics.Task).Agents.Steps)
+
+	other := start(t, plain("a"))
+	require.NoError(t, f.createAfter(task.CreateRequest{ID: "u"}))
+	begun, err = co.BeginCall(f.ctx, "u", "", "working")
+	require.NoError(t, err)
+	require.NoError(t, co.AppendTranscript(f.ctx, begun, 0, []byte("hello")))
+	require.NoError(t, task.Copy(f.ctx, other.store, f.store, "u"))
+	copied, err := other.Reader().Transcript(f.ctx, "u", 1, 1)
+	require.NoError(t, err)
+	assert.Equal(t, "ello", string(copied))
+	_, err = other.Reader().Transcript(f.ctx, "u", 2, 0)
+	require.ErrorIs(t, err, task.ErrNotFound)
+}

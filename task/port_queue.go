@@ -1,0 +1,62 @@
+package task
+
+import (
+	"context"
+	"time"
+)
+
+// A Queue is a [Store] that finds work by an index, and knows which machines are alive. Without
+// it a worker goes through every task, and never takes one from a silent machine. If it cannot do
+// that yet, as before a migration, its errors match [ErrUnsupported]. tasktest.TestStore tests it.
+type Queue interface {
+	Store
+	// Queued returns the entries that match q, by CreatedAt and then by id. It leaves
+	// out each that awaits a task which exists and has not settled since that was saved.
+	Queued(ctx context.Context, q QueueQuery) ([]QueueEntry, error)
+	// CheckIn notes that a machine is alive. It returns how long each that has ever
+	// checked in has been silent, by the store's own clock, and less any time that the store was down.
+	CheckIn(ctx context.Context, machine string) (silence map[string]time.Duration, err error)
+}
+
+// A Lane says what a worker could do for a task.
+type Lane string
+
+// The lanes. A task that is no worker's business has the empty one.
+const (
+	LaneWork   Lane = "work"   // run it
+	LaneLand   Lane = "land"   // land it
+	LaneBudget Lane = "budget" // run it, if the worker's budget is larger than what it has spent
+	LaneWatch  Lane = "watch"  // look now and then at what it needs from a person
+)
+
+// A QueueEntry is a task's place among the work that waits.
+type QueueEntry struct {
+	TaskID    string
+	CreatedAt time.Time
+	Lane      Lane
+	// Machine, if set, is the only one that can take the task while it is alive.
+	Machine string
+	// Awaits, if set, is the id of a task that must settle first.
+	Awaits string
+	// Settled is set once the task has delivered or was cancelled.
+	Settled bool
+}
+
+// A QueueQuery asks for a page of one lane.
+type QueueQuery struct {
+	Lane Lane
+	// After is the last entry of the page before, or the zero entry.
+	After QueueEntry
+	Limit int
+}
+
+// A TranscriptStore is a [Store] that keeps what agents print. Without it, only
+// their events are kept. tasktest.TestStore tests it.
+type TranscriptStore interface {
+	Store
+	// AppendTranscript adds data to the transcript of one call of a task that exists, where offset
+	// bytes are stored already. Repeating it does no harm. It need not be durable on return.
+	AppendTranscript(ctx context.Context, id string, call int, offset int64, data []byte) error
+	// Transcript returns what is stored from offset on, which may be nothing.
+	Transcript(ctx context.Context, id string, call int, offset int64) ([]byte, error)
+}

@@ -1,0 +1,38 @@
+package tasktest
+
+import (
+	"context"
+
+	"github.com/longhaul/longhaul/task"
+)
+
+// Clone returns the repository at dir, as a clone of one that stands for a server. Branch tasks in it can move to
+// any workspace that has such a clone. It has nothing checked out, and shares the server's branches under their own names.
+func (w *Workspace) Clone(dir string, server *Repo) *Repo {
+	clone := w.at(dir)
+	clone.objects, clone.head, clone.server = server.objects, "", server
+	return clone
+}
+
+// Upstream implements [task.Courier].
+func (w *Workspace) Upstream(_ context.Context, workdir, base string) (task.Upstream, error) {
+	if server := w.at(workdir).server; server != nil {
+		return task.Upstream{Remote: server.dir, Branch: base}, nil
+	}
+	return task.Upstream{}, nil
+}
+
+// FindClone implements [task.Courier].
+func (w *Workspace) FindClone(_ context.Context, u task.Upstream) (workdir, base string, err error) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	for dir, repo := range w.repos {
+		if repo.server != nil && repo.server.dir == u.Remote {
+			return dir, u.Branch, nil
+		}
+	}
+	return "", "", task.Errorf(task.ErrForbidden, "this host is allowed no clone of %s", u.Remote)
+}
+
+// Carrier implements [task.Courier].
+func (w *Workspace) Carrier(string, string) task.Carrier { return carrier{&Remote{}, w, true} }

@@ -1,0 +1,111 @@
+package tasktest
+
+import (
+	"testing"
+	"time"
+
+	"github.com/longhaul/longhaul/internal/pure/expect"
+	"github.com/longhaul/longhaul/task"
+)
+
+func (s storeSuite) queues() {
+	queue, ok := s.store.(task.Queue)
+	if !ok {
+		s.t.Skip("the store is no Queue")
+	}
+	ctx, revisions := s.t.Context(), map[string]task.Revision{}
+	put := func(id string, day int, e task.QueueEntry) task.QueueEntry {
+		u := update(id, id, revisions[id])
+		e.TaskID, e.CreatedAt = id, time.Date(2030, time.January, day, 0, 0, 0, 1000, time.UTC)
+		u.Entry = e
+		revisions[id] = s.save(u)
+		return e
+	}
+	ids := func(q task.QueueQuery) (ids []string) {
+		for _, e := range must[[]task.QueueEntry](s.t)(queue.Queued(ctx, q)) {
+			ids = append(ids, e.TaskID)
+		}
+		return ids
+	}
+	work := task.QueueQuery{Lane: task.LaneWork, Limit: 10}
+	put("c", 3, task.QueueEntry{Lane: task.LaneWork, Awaits: "gone"})
+	put("b", 3, task.QueueEntry{Lane: task.LaneWork})
+	oldest := put("z", 2, task.QueueEntry{Lane: task.LaneWork, Machine: "here"})
+	put("first", 1, task.QueueEntry{Lane: task.LaneLand})
+	put("next", 1, task.QueueEntry{Lane: task.LaneWork, Awaits: "first"})
+	expect.Equal(s.t, ids(work), []string{"z", "b", "c"}, "a lane is oldest first, without those that wait")
+	expect.Equal(s.t, must[[]task.QueueEntry](s.t)(queue.Queued(ctx, work))[0], oldest, "an entry")
+	expect.Equal(s.t, ids(task.QueueQuery{Lane: task.LaneWork, After: oldest, Limit: 1}), []string{"b"}, "a later page")
+
+	put("first", 1, task.QueueEntry{Lane: task.LaneWatch})
+	expect.Equal(s.t, ids(work), []string{"z", "b", "c"}, "the lane after a change that settles nothing")
+	put("first", 1, task.QueueEntry{Settled: true})
+	put("late", 4, task.QueueEntry{Lane: task.LaneWork, Awaits: "first"})
+	expect.Equal(s.t, ids(work), []string{"next", "z", "b", "c", "late"}, "the lane once the awaited task has settled")
+
+	must[map[string]time.Duration](s.t)(queue.CheckIn(ctx, "there"))
+	silence := must[map[string]time.Duration](s.t)(queue.CheckIn(ctx, "here"))
+	expect.Equal(s.t, len(silence), 2, "how many machines have checked in")
+	expect.Equal(s.t, silence["here"], 0, "the silence of the one that asks")
+}
+
+func (s storeSuite) transcripts() {
+	store, ok := s.store.(task.TranscriptStore)
+	if !ok {
+		s.t.Skip("the store is no TranscriptStore")
+	}
+	s.save(update("t", "T", ""))
+	read := func(call int, offset int64) string {
+		return string(must[[]byte](s.t)(store.Transcript(s.t.Context(), "t", call, offset)))
+	}
+	expect.Equal(s.t, read(1, 0), "", "a transcript that has not begun")
+	for _, part := range []struct {
+		offset int64
+		data   string
+	}{{0, "one\x00"}, {4, "\xff"}, {4, "\xfftwo"}, {8, "three"}} {
+		expect.NoError(s.t, store.AppendTranscript(s.t.Context(), "t", 1, part.offset, []byte(part.data)))
+	}
+	expect.Equal(s.t, read(1, 0), "one\x00\xfftwothree", "a transcript, with a part that was sent again")
+	expect.Equal(s.t, read(1, 6), "wothree", "its end")
+	expect.Equal(s.t, read(1, 99)+read(2, 0), "", "what lies past the end, and another call's")
+}
+
+// A CourierFixture is two machines, each with a clone of one remote that has a commit.
+type CourierFixture struct {
+	// Here and There need not have main checked out.
+	Here, There ProjectFixture
+	// Base is what both call the remote's branch.
+	Base string
+}
+
+// TestCourier checks the contract of [task.Courier], which both workspaces must implement.
+func TestCourier(t *testing.T, f CourierFixture) {
+	ctx := t.Context()
+	here, isCourier := f.Here.Workspace.(task.Courier)
+	there, isOneToo := f.There.Workspace.(task.Courier)
+	expect.Equal(t, isCourier && isOneToo, true, "whether the workspaces are couriers")
+	upstream := must[task.Upstream](t)(here.Upstream(ctx, f.Here.Dir, f.Base))
+	workdir, base, err := there.FindClone(ctx, upstream)
+	expect.NoError(t, err)
+	expect.Equal(t, workdir+" "+base, f.There.Dir+" "+f.Base, "the other machine's clone")
+	_, _, err = there.FindClone(ctx, task.Upstream{Remote: "example.com/other", Branch: upstream.Branch})
+	expect.Error(t, err, task.ErrForbidden, "looking for a remote that no clone has")
+
+	ours, theirs := here.Branch(f.Here.Dir, "t", f.Base), there.Branch(workdir, "t", base)
+	_, _, err = ours.Checkout(ctx, suiteBranch, must[string](t)(ours.BaseTip(ctx, true)))
+	expect.NoError(t, err)
+	send := func(from, to task.Carrier, sender, receiver task.Repo) {
+		parcel := must[task.Parcel](t)(from.Pack(ctx, "t", sender.Dir(), nil))
+		expect.NoError(t, from.Publish(ctx, "t", sender.Dir(), parcel))
+		must[[]string](t)(to.Unpack(ctx, "t", receiver.Dir(), suiteBranch, parcel, nil))
+		expect.Equal(t, must[task.Head](t)(receiver.Head(ctx)).Commit, parcel.Commit, "HEAD after Unpack")
+		expect.Equal(t, must[task.Snapshot](t)(receiver.Snapshot(ctx, nil)).Tree, parcel.Fingerprint, "the content after Unpack")
+	}
+	f.Here.Write(ours.Dir(), "committed", "1\n")
+	must[[]string](t)(ours.Checkpoint(ctx, "Checkpoint\n", nil))
+	f.Here.Write(ours.Dir(), "draft", "2\n")
+	send(here.Carrier(f.Here.Dir, f.Base), there.Carrier(workdir, base), ours, theirs)
+	f.There.Write(theirs.Dir(), "draft", "3\n")
+	send(there.Carrier(workdir, base), here.Carrier(f.Here.Dir, f.Base), theirs, ours)
+	expect.Equal(t, f.Here.Read(ours.Dir(), "draft"), "3\n", "the work that has come back")
+}
