@@ -318,7 +318,9 @@ func TestATranscriptIsLiveAndBounded(t *testing.T) {
 		m.create(request("a"))
 		read := func() string {
 			data, err := m.tasks.Reader().Transcript(t.Context(), "a", 1, 0)
-			assert.NoError(t, err)
+			if err != nil { // the agent's goroutine reads too, and must not end the test
+				return err.Error()
+			}
 			return string(data)
 		}
 		m.untilIdle(orchestrate.DriverOptions{}, func(ctx context.Context, j job) error {

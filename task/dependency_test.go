@@ -28,8 +28,8 @@ func (f *fixture) inbox() (items []string) {
 	return items
 }
 
-func (f *fixture) lane(lane task.Lane) (ids []string) {
-	for e, err := range f.Coordinator().Backlog().Entries(f.ctx, lane) {
+func (f *fixture) readyForWorkers() (ids []string) {
+	for e, err := range f.Coordinator().Backlog().Entries(f.ctx, task.LaneWork) {
 		require.NoError(f.t, err)
 		ids = append(ids, e.TaskID)
 	}
@@ -127,10 +127,10 @@ func TestAStopStandsUntilAPersonActs(t *testing.T) {
 	_, err = f.Note(f.ctx, task.NoteRequest{Text: "An agent's"})
 	require.NoError(t, err)
 	assert.Equal(t, []string{"t stuck"}, f.inbox())
-	assert.Empty(t, f.lane(task.LaneWork))
+	assert.Empty(t, f.readyForWorkers())
 	_, err = f.Retry(f.ctx, "t")
 	require.NoError(t, err)
-	assert.Equal(t, []string{"t"}, f.lane(task.LaneWork))
+	assert.Equal(t, []string{"t"}, f.readyForWorkers())
 
 	_, err = f.Advance(f.ctx, task.AdvanceRequest{})
 	require.ErrorIs(t, err, task.ErrBlocked)
@@ -145,7 +145,7 @@ func TestAStopStandsUntilAPersonActs(t *testing.T) {
 	assert.Equal(t, []bool{false, true, false}, reminders)
 	_, err = f.Decide(f.ctx, task.DecideRequest{GateID: "g-a", Verdict: task.RequestChanges, Actor: person})
 	require.NoError(t, err)
-	assert.Equal(t, []string{"t"}, f.lane(task.LaneWork))
+	assert.Equal(t, []string{"t"}, f.readyForWorkers())
 }
 
 func TestACallCountsOnceAndForItsOwnStep(t *testing.T) {
@@ -153,7 +153,7 @@ func TestACallCountsOnceAndForItsOwnStep(t *testing.T) {
 	co := f.Coordinator()
 	begun, err := co.BeginCall(f.ctx, "t", "", "working")
 	require.NoError(t, err)
-	assert.Empty(t, f.lane(task.LaneWork), "someone other than a worker has begun it")
+	assert.Empty(t, f.readyForWorkers(), "someone other than a worker has begun it")
 	require.NoError(t, co.AppendTranscript(f.ctx, begun, 0, []byte("hello")))
 	_, err = f.Advance(f.ctx, task.AdvanceRequest{})
 	require.NoError(t, err)

@@ -68,6 +68,9 @@ func (t Task) withoutEndedStop(events []Event) Task {
 // needs a person, and no worker takes it until they have acted: see [Service.Retry].
 func (co Coordinator) Stop(ctx context.Context, taskID string, kind NeedKind, reason string) (news bool, err error) {
 	next := func(t Task, now time.Time) (Task, []Event, error) {
+		if !slices.Contains([]NeedKind{NeedGate, NeedProtect, NeedAmend, NeedChoice, NeedStuck, NeedBudget}, kind) {
+			return t, nil, Errorf(ErrInvalid, "a run does not stop for %q; give the kind of request that waits, or choice, stuck or budget", kind)
+		}
 		s := stop{Kind: kind, Reason: text.Brief(reason, maxFinding), At: now}
 		if kind != NeedStuck && kind != NeedBudget {
 			s.About = t.questions()

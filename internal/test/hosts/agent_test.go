@@ -132,7 +132,7 @@ func TestARateLimitIsRecognised(t *testing.T) {
 			}[r.name], `{"type":"error","error":{"type":"rate_limit_error","message":"This request would exceed your account's rate limit. Please try again later."}}`)}
 		}
 		worker := exec.CommandContext(t.Context(), r.root.Join("bin/longhaul"), "run", "t", "--attempts=1", "--agent", r.name)
-		worker.Dir, worker.Env = r.project.Path, append(r.env, "CLAUDE_CODE_MAX_RETRIES=0", "TZ=UTC")
+		worker.Dir, worker.Env = r.project.Path, append([]string{"CLAUDE_CODE_MAX_RETRIES=0", "TZ=UTC"}, r.env...)
 		out, err := worker.StdoutPipe()
 		require.NoError(t, err)
 		require.NoError(t, worker.Start())
