@@ -89,7 +89,12 @@ func (p *page) composeStep(res task.RulesResult, next string) {
 		p.addf("goal", "Goal: %s", quote(step.Description, 600))
 	}
 	if d := t.Work.Feedback; d != nil {
-		p.addf("feedback", "Feedback on %s: %s", quote(d.GateID, 80), quote(strings.TrimSuffix(string(d.Verdict)+": "+d.Comment, ": "), 800))
+		const maxFeedback = 800
+		var rest string
+		if len(d.Verdict)+len(": ")+len(d.Comment) > maxFeedback {
+			rest = " (the task's status has all of it)"
+		}
+		p.addf("feedback", "Feedback on %s: %s", quote(d.GateID, 80), quote(strings.TrimSuffix(string(d.Verdict)+": "+d.Comment, ": "), maxFeedback)+rest)
 		// The same words a second time are news too.
 		p.lines[len(p.lines)-1].hash += fmt.Sprint(len(t.Decisions))
 	}

@@ -111,7 +111,8 @@ func compose(res task.RulesResult, tool func(task.Action) string) *page {
 	for i, warning := range res.Warnings {
 		p.addf(fmt.Sprint("warning ", i), "Warning: %s", quote(warning, 300))
 	}
-	p.addf("position", "Phase: %s | Step: %s", quote(t.Summary().Phase, 120), quote(t.Summary().Step, 200))
+	at := t.Summary()
+	p.addf("position", "Phase: %s | Step: %s", quote(at.Phase, 120), quote(at.Step, 200))
 	if !p.finished {
 		p.composeStep(res, p.nextCall(t, blockers))
 		p.composeMethod(t)

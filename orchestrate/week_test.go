@@ -123,7 +123,7 @@ func (w *week) attend(day int) {
 	for i, item := range items {
 		switch {
 		case item.Kind == task.NeedGate && (i+day)%4 > 0:
-			_, err = tasks.Decide(ctx, task.DecideRequest{TaskID: item.TaskID, GateID: item.Request.ID, Verdict: task.Approve, Actor: person})
+			_, err = tasks.Decide(ctx, task.DecideRequest{TaskID: item.TaskID, GateID: item.RequestID, Verdict: task.Approve, Actor: person})
 		case w.hopeless[item.TaskID] && day == 3 && i%2 == 0:
 			_, err = tasks.Cancel(ctx, task.CancelRequest{TaskID: item.TaskID, Actor: person})
 		case item.Kind == task.NeedStuck && !w.hopeless[item.TaskID]:

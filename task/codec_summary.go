@@ -27,6 +27,20 @@ type (
 			StepID string `json:"step"`
 			Visit  int    `json:"visit"`
 		} `json:"closures"`
+		After      []Dependency `json:"after"`
+		BaseBranch string       `json:"base"`
+		Landing    Landing      `json:"landing"`
+		Unstarted  bool         `json:"unstarted"`
+		OpenCalls  []int        `json:"open_calls"`
+		// These only show that a person may be needed.
+		Stop *struct{} `json:"stop"`
+		Work struct {
+			Method struct {
+				Brainstorm struct {
+					Options []struct{} `json:"options"`
+				} `json:"brainstorm"`
+			} `json:"method"`
+		} `json:"work"`
 	}
 )
 
@@ -51,5 +65,15 @@ func Summarize(id string, doc []byte) (Summary, error) {
 		ours.Closures = append(ours.Closures, Closure{StepID: c.StepID, Visit: c.Visit})
 	}
 	t, _ = t.withoutForeignMove(&ours)
-	return t.Summary(), nil
+	t.After, t.BaseBranch, t.Landing, t.meta.Unstarted, t.meta.OpenCalls = ext.After, ext.BaseBranch, ext.Landing, ext.Unstarted, ext.OpenCalls
+	asks := len(f.PendingGates) > 0 || ext.Stop != nil || len(ext.Work.Method.Brainstorm.Options) > 0
+	if !t.awaitsLanding() && (!asks || t.Status.Finished()) {
+		return t.Summary(), nil
+	}
+	s := t.Summary()
+	s.Outlook = ""
+	if whole, err := decode(id, Record{Doc: doc}); err == nil { // or a listing reads it again, and reports why
+		s.Outlook = whole.task.Summary().Outlook
+	}
+	return s, nil
 }

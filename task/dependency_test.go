@@ -3,6 +3,7 @@ package task_test
 import (
 	"context"
 	"fmt"
+	"slices"
 	"testing"
 	"time"
 
@@ -94,6 +95,11 @@ func (s lostT) Load(ctx context.Context, id string) (task.Record, error) {
 		return task.Record{}, task.ErrNotFound
 	}
 	return s.Store.Load(ctx, id)
+}
+
+func (s lostT) List(ctx context.Context) ([]task.Summary, error) {
+	all, err := s.Store.List(ctx)
+	return slices.DeleteFunc(all, func(s task.Summary) bool { return s.ID == "t" }), err
 }
 
 func TestUnknownIDsAndCyclesAreRefused(t *testing.T) {

@@ -91,6 +91,8 @@ type Summary struct {
 	Problem string
 	// Warnings tell the caller what the store had to repair to list the task.
 	Warnings []string
+	// Outlook is opaque. A store that keeps it spares [Reader.List] from reading the task.
+	Outlook string
 }
 
 // A Stamper is a [Store] that can tell cheaply whether a turn's context may

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"reflect"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/longhaul/longhaul/internal/pure/testoutput"
@@ -142,6 +143,12 @@ func (p Proof) stored() *Proof {
 	return &p
 }
 
+// lastOutput returns the end of both streams, since either may hold the reason for a failure.
+func (r CheckResult) lastOutput() string {
+	ends := []string{text.Tail(strings.TrimRight(r.Stdout, "\n"), storedOutput), text.Tail(strings.TrimRight(r.Stderr, "\n"), storedOutput)}
+	return strings.Join(without(ends, text.Blank), "\n")
+}
+
 // recordProof notes a finished run of the current step's checks. earlier is the
 // proof that was on record when the run began.
 func (t Task) recordProof(p Proof, earlier *Proof, now time.Time) (Task, []Event) {
@@ -154,6 +161,7 @@ func (t Task) recordProof(p Proof, earlier *Proof, now time.Time) (Task, []Event
 		t.meta.Totals = t.meta.Totals.WithRun(t.key(), r.Passed(), r.Coverage)
 		events = append(events, t.event(now, Event{
 			Kind: EventVerify, Command: r.Command, ExitCode: &r.ExitCode, Passed: new(r.Passed()), Coverage: r.Coverage,
+			Output: r.lastOutput(), Fingerprint: p.Fingerprint,
 		}))
 	}
 	t = t.countRun(p)

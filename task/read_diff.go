@@ -5,6 +5,8 @@ import (
 	"context"
 	"io"
 	"slices"
+
+	"github.com/longhaul/longhaul/task/internal/protect"
 )
 
 // A DiffRequest asks what a step has changed, or what a request is about. With
@@ -30,6 +32,8 @@ type DiffResult struct {
 	// InGit is set if git is known to have that tree. A read stores none.
 	InGit   bool
 	Changes []Change
+	// Cautions maps the path of each protected or risky file among them to words that complete "this file".
+	Cautions map[string]string
 }
 
 // Diff compares a step's content with the commit that the step began from.
@@ -44,8 +48,12 @@ func (r Reader) Diff(ctx context.Context, req DiffRequest) (res DiffResult, err 
 			return err
 		}
 		res.To = cmp.Or(res.To, published.Fingerprint)
-		if err := readChanges(ctx, c, &res); err != nil || req.Patch == nil {
+		if err := readChanges(ctx, c, &res); err != nil {
 			return err
+		}
+		res.Cautions = fileCautions(ctx, c, cmp.Or(req.StepID, c.task.StepID), res.Changes)
+		if req.Patch == nil {
+			return nil
 		}
 		inspector, ok := c.history().(Inspector)
 		if !ok {
@@ -54,6 +62,26 @@ func (r Reader) Diff(ctx context.Context, req DiffRequest) (res DiffResult, err 
 		return inspector.Patch(ctx, res.From, res.To, c.task.byProductFiles(), req.Patch)
 	})
 	return res, err
+}
+
+// fileCautions knows what a file holds only from the work tree, as that is now.
+func fileCautions(ctx context.Context, c *call, stepID string, changes []Change) map[string]string {
+	t, cautions := c.task, map[string]string{}
+	var step Step
+	for _, s := range flatten(t.Phases) {
+		if s.ID == stepID {
+			step = s.Step
+		}
+	}
+	protected, risky := protect.New(t.protectedGlobs(step), t.Strict()), risksAmong(ctx, c.repo, changes)
+	for _, change := range changes {
+		if r := risky[change.Path]; r != "" {
+			cautions[change.Path] = string(r)
+		} else if protected.Covers(change.Path) {
+			cautions[change.Path] = "is protected"
+		}
+	}
+	return cautions
 }
 
 // diffRange returns what req compares. to is empty for the present content.

@@ -37,6 +37,37 @@ func (r Reader) Events(ctx context.Context, id string, after int64) iter.Seq2[Ev
 	}
 }
 
+// EventsBefore returns the last limit events whose [Event.Seq] is less than before, oldest
+// first. With before as zero, they are the last of all. It decodes no others, so it suits a long log.
+func (r Reader) EventsBefore(ctx context.Context, id string, before int64, limit int) (events []Event, err error) {
+	res, err := r.tasks.Get(ctx, id)
+	if err == nil && (before < 0 || limit < 1) {
+		err = invalidf("before must not be negative, and limit must be at least 1")
+	}
+	if err != nil {
+		return nil, err
+	}
+	last := max(0, before-1-int64(limit))
+	var lines [][]byte
+	for line, err := range eventsAfter(ctx, r.tasks.store, res.Task.ID, last) {
+		if err != nil {
+			return nil, refusal(err)
+		}
+		if last+1 == before {
+			break
+		}
+		last++
+		lines = append(lines[max(0, len(lines)+1-limit):], line)
+	}
+	for i, line := range lines {
+		if e, ok := decodeEvent(line); ok {
+			e.Seq, e.TaskID = last-int64(len(lines)-1-i), res.Task.ID
+			events = append(events, e)
+		}
+	}
+	return events, nil
+}
+
 func eventsAfter(ctx context.Context, store Store, id string, n int64) iter.Seq2[[]byte, error] {
 	if seeker, ok := store.(EventSeeker); ok {
 		return seeker.EventsAfter(ctx, id, n)

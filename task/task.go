@@ -228,7 +228,7 @@ func (t Task) Summary() Summary {
 	}
 	return Summary{
 		ID: t.ID, Name: t.Name, Status: t.Status, Workdir: t.Workdir, Holder: t.Holder, UpdatedAt: t.UpdatedAt,
-		Phase: cmp.Or(t.Phase().Name, t.PhaseID, noName), Step: cmp.Or(step.Name, noName),
+		Phase: cmp.Or(t.Phase().Name, t.PhaseID, noName), Step: cmp.Or(step.Name, noName), Outlook: t.outlook().encode(),
 	}
 }
 

@@ -19,6 +19,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"sync/atomic"
 	"time"
 
 	"go.uber.org/zap"
@@ -48,6 +49,8 @@ type Store struct {
 	log *zap.Logger
 	// watched maps each profile to its watch.
 	watched *lru.Cache[watch]
+	// listed holds what the last listing found, by id. The map is never changed.
+	listed atomic.Pointer[map[string]listed]
 }
 
 // New returns the Store in dir, which is created by the first write. opts may be nil.

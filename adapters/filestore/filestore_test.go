@@ -4,6 +4,7 @@ import (
 	"os"
 	"path/filepath"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -140,4 +141,31 @@ func TestActivePointersSurviveMigrationAndDamage(t *testing.T) {
 	require.ErrorIs(t, err, task.ErrCorrupt)
 	require.NoError(t, store.SetActive(t.Context(), "default", "fresh"))
 	assert.JSONEq(t, `{"default":"fresh"}`, pool.Read(activeName))
+}
+
+func TestAListingSeesEveryChangeToAState(t *testing.T) {
+	pool := testenv.NewDir(t)
+	store, old := open(t, pool.Path), time.Now().Add(-time.Hour)
+	write := func(file, name string, at time.Time) {
+		pool.Write(file, `{"name":"`+name+`","status":"active","phases":[]}`)
+		require.NoError(t, os.Chtimes(pool.Join(file), at, at))
+	}
+	listed := func() (names string) {
+		summaries, err := store.List(t.Context())
+		require.NoError(t, err)
+		for _, s := range summaries {
+			names += s.Name
+		}
+		return names
+	}
+	const state = "t/" + stateName
+	write(state, "one", old)
+	assert.Equal(t, "oneone", listed()+listed())
+	write(state, "two", old.Add(time.Millisecond))
+	assert.Equal(t, "two", listed(), "the same size")
+	write("other", "six", old.Add(time.Millisecond))
+	require.NoError(t, os.Rename(pool.Join("other"), pool.Join(state)))
+	assert.Equal(t, "six", listed(), "the same size and time, in another file")
+	require.NoError(t, os.RemoveAll(pool.Join("t")))
+	assert.Empty(t, listed())
 }

@@ -1,6 +1,7 @@
 package filestore
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -11,23 +12,33 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"time"
 
 	"github.com/longhaul/longhaul/internal/pure/ident"
 	"github.com/longhaul/longhaul/task"
 )
 
-// List implements [task.Store]. It passes over directories that never held a state.
-func (s *Store) List(ctx context.Context) (summaries []task.Summary, err error) {
-	err = s.inPool(func(root *os.Root) error {
+// A listed is a summary with the state file that it was made from. That is nil if the summary must not be used again.
+type listed struct {
+	task.Summary
+	state fs.FileInfo
+}
+
+// List implements [task.Store]. It passes over directories that never held a state,
+// and reads only the states that have changed since it was last called.
+func (s *Store) List(ctx context.Context) ([]task.Summary, error) {
+	known := *cmp.Or(s.listed.Load(), &map[string]listed{})
+	var found []listed
+	err := s.inPool(func(root *os.Root) error {
 		entries, err := os.ReadDir(s.dir)
 		entries = slices.DeleteFunc(entries, func(e fs.DirEntry) bool { return strings.HasPrefix(e.Name(), ".") || e.Type().IsRegular() })
-		summaries = make([]task.Summary, len(entries))
+		found = make([]listed, len(entries))
 		var readers sync.WaitGroup
 		stride := min(runtime.GOMAXPROCS(0), len(entries))
 		for first := range stride {
 			readers.Go(func() {
 				for i := first; i < len(entries) && ctx.Err() == nil; i += stride {
-					summaries[i] = s.summarize(ctx, root, entries[i])
+					found[i] = s.summarize(ctx, root, entries[i], known[entries[i].Name()])
 				}
 			})
 		}
@@ -37,22 +48,42 @@ func (s *Store) List(ctx context.Context) (summaries []task.Summary, err error) 
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return nil, err
 	}
-	return slices.DeleteFunc(summaries, func(s task.Summary) bool { return s.ID == "" }), nil
+	summaries, known := make([]task.Summary, 0, len(found)), make(map[string]listed, len(found))
+	for _, l := range found {
+		if l.ID != "" {
+			summaries, known[l.ID] = append(summaries, l.Summary), l
+		}
+	}
+	s.listed.Store(&known)
+	return summaries, nil
 }
 
-// summarize returns the zero Summary for an entry that is no task.
-func (s *Store) summarize(ctx context.Context, root *os.Root, entry fs.DirEntry) task.Summary {
+// summarize returns the zero value for an entry that is no task.
+func (s *Store) summarize(ctx context.Context, root *os.Root, entry fs.DirEntry, known listed) listed {
 	id := entry.Name()
-	if entry.IsDir() && ident.Task(id) {
-		// A healthy state needs none of Load's care.
-		if doc, err := root.ReadFile(id + "/" + stateName); err == nil {
-			if summary, err := task.Summarize(id, doc); err == nil {
-				return summary
-			}
+	state, err := os.Lstat(filepath.Join(s.dir, id, stateName))
+	if !entry.IsDir() || !ident.Task(id) {
+		if err != nil {
+			return listed{}
 		}
-	} else if _, err := os.Lstat(filepath.Join(s.dir, id, stateName)); err != nil {
-		return task.Summary{}
+		return listed{Summary: s.loadSummary(ctx, id)}
 	}
+	if err != nil || !state.Mode().IsRegular() || isFresh(state, time.Now()) {
+		state = nil
+	}
+	if was := known.state; state != nil && was != nil && os.SameFile(was, state) && was.ModTime().Equal(state.ModTime()) && was.Size() == state.Size() {
+		return known
+	}
+	// A healthy state needs none of Load's care.
+	if doc, err := root.ReadFile(id + "/" + stateName); err == nil {
+		if summary, err := task.Summarize(id, doc); err == nil {
+			return listed{summary, state}
+		}
+	}
+	return listed{Summary: s.loadSummary(ctx, id)}
+}
+
+func (s *Store) loadSummary(ctx context.Context, id string) task.Summary {
 	record, err := s.Load(ctx, id)
 	if errors.Is(err, task.ErrNotFound) {
 		return task.Summary{}

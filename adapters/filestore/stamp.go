@@ -2,6 +2,7 @@ package filestore
 
 import (
 	"context"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"strconv"
@@ -72,13 +73,18 @@ func (s *stamper) add(path string) bool {
 		s.unsure = s.unsure || !os.IsNotExist(err)
 		return false
 	}
-	// Until the file system's clock has ticked, another write could leave the same time.
+	s.unsure = s.unsure || isFresh(info, s.now)
+	s.text = strconv.AppendInt(s.text, info.ModTime().UnixNano(), 16)
+	s.text = strconv.AppendInt(append(s.text, ','), info.Size(), 16)
+	return true
+}
+
+// isFresh reports whether the file system's clock may not have ticked since a file was
+// written, so that another write could leave the same time.
+func isFresh(info fs.FileInfo, now time.Time) bool {
 	tick := 20 * time.Millisecond
 	if info.ModTime().Nanosecond() == 0 {
 		tick = 2 * time.Second
 	}
-	s.unsure = s.unsure || s.now.Sub(info.ModTime()).Abs() < tick
-	s.text = strconv.AppendInt(s.text, info.ModTime().UnixNano(), 16)
-	s.text = strconv.AppendInt(append(s.text, ','), info.Size(), 16)
-	return true
+	return now.Sub(info.ModTime()).Abs() < tick
 }

@@ -108,6 +108,7 @@ type summary struct {
 	UpdatedAt time.Time   `json:"updated_at"`
 	Problem   string      `json:"problem,omitempty"`
 	Warnings  []string    `json:"-"`
+	Outlook   string      `json:"outlook,omitempty"`
 }
 
 // List implements [task.Store]. It reads no document.

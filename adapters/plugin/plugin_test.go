@@ -97,7 +97,7 @@ func TestSchemasAcceptRealCallsInEachDialect(t *testing.T) {
 		require.NoError(t, err)
 		arguments := gatedTask
 		if dialect == plugin.OpenAI {
-			arguments = `{"sag_task_id":"strict","name":"T","description":null,"workdir":null,"base":null,"verification":null,"phases":[{"id":"p","name":"P","steps":[
+			arguments = `{"sag_task_id":"strict","name":"T","description":null,"workdir":null,"base":null,"after":null,"verification":null,"phases":[{"id":"p","name":"P","steps":[
 				{"id":"a","name":"A","description":null,"gate":null,"verification":null,"methodology":{"type":"tdd","config":null}}]}]}`
 			assert.Contains(t, f.call("create", arguments), `"ok":true`)
 		}

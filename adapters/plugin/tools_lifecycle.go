@@ -226,35 +226,51 @@ const allStatuses statusFilter = "all"
 
 type listInput struct {
 	Filter statusFilter `json:"status_filter,omitempty"`
+	Limit  int          `json:"limit,omitempty"`
+	Cursor string       `json:"cursor,omitempty" jsonschema:"The last result's next_cursor"`
 }
 
 type listResult struct {
 	Tasks []listEntry `json:"tasks"`
+	Next  string      `json:"next_cursor,omitempty"`
 }
 
 type listEntry struct {
 	about
-	Name      string       `json:"name"`
-	Status    task.Status  `json:"status"`
-	Phase     string       `json:"current_phase"`
-	Step      string       `json:"current_step"`
-	UpdatedAt sagfile.Time `json:"updated_at"`
-	Holder    string       `json:"holder,omitempty"`
-	Error     string       `json:"error,omitempty"`
+	Name      string        `json:"name"`
+	Status    task.Status   `json:"status"`
+	Phase     string        `json:"current_phase"`
+	Step      string        `json:"current_step"`
+	UpdatedAt sagfile.Time  `json:"updated_at"`
+	Needs     task.NeedKind `json:"needs"`
+	Holder    string        `json:"holder,omitempty"`
+	Error     string        `json:"error,omitempty"`
 }
 
 func list(ctx context.Context, x *exchange, in listInput) (listResult, error) {
-	summaries, err := x.tasks.List(ctx)
+	if in.Limit < 0 {
+		return listResult{}, task.Errorf(task.ErrInvalid, "limit: must not be negative; leave it out to get every task")
+	}
+	listings, err := x.tasks.Reader().List(ctx)
 	out := listResult{Tasks: []listEntry{}}
-	for _, s := range summaries {
-		if !x.canRead(ctx, taskPrefix+"list", s.ID) {
+	for _, l := range listings {
+		if l.ID <= in.Cursor || !x.canRead(ctx, taskPrefix+"list", l.ID) {
 			continue
 		}
-		x.warnings = append(x.warnings, s.Warnings...)
+		x.warnings = append(x.warnings, l.Warnings...)
 		// Nobody knows whether an unreadable task would have matched.
-		if cmp.Or(in.Filter, allStatuses) == allStatuses || task.Status(in.Filter) == s.Status || s.Status == task.Unreadable {
-			out.Tasks = append(out.Tasks, listEntry{about{s.ID}, s.Name, s.Status, s.Phase, s.Step, sagfile.At(s.UpdatedAt), s.Holder, s.Problem})
+		if cmp.Or(in.Filter, allStatuses) != allStatuses && task.Status(in.Filter) != l.Status && l.Status != task.Unreadable {
+			continue
 		}
+		if in.Limit > 0 && len(out.Tasks) == in.Limit {
+			out.Next = out.Tasks[in.Limit-1].TaskID
+			break
+		}
+		entry := listEntry{about{l.ID}, l.Name, l.Status, l.Phase, l.Step, sagfile.At(l.UpdatedAt), "", l.Holder, l.Problem}
+		if len(l.Needs) > 0 {
+			entry.Needs = l.Needs[0].Kind
+		}
+		out.Tasks = append(out.Tasks, entry)
 	}
 	return out, err
 }

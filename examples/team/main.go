@@ -56,11 +56,11 @@ func run(ctx context.Context, out io.Writer) error {
 		return err
 	}
 	for _, item := range left.Inbox {
-		if item.Request == nil {
+		if item.RequestID == "" {
 			return fmt.Errorf("task %s: %s", item.TaskID, item.Message)
 		}
 		fmt.Fprintf(out, "\nInbox: %s needs a %s: %s\nThe person approves.\n\n", item.TaskID, item.Kind, item.Message)
-		approval := task.DecideRequest{TaskID: item.TaskID, GateID: item.Request.ID, Verdict: task.Approve, Actor: task.Actor{By: "scripted person", Via: "demo"}}
+		approval := task.DecideRequest{TaskID: item.TaskID, GateID: item.RequestID, Verdict: task.Approve, Actor: task.Actor{By: "scripted person", Via: "demo"}}
 		if _, err := host.Tasks.Decide(ctx, approval); err != nil {
 			return err
 		}

@@ -210,6 +210,7 @@ func (s storeSuite) list() {
 	got := s.summaries()
 	for i := range got {
 		got[i].UpdatedAt = got[i].UpdatedAt.UTC()
+		got[i].Outlook = "" // a store that lists by reading the document has one of its own
 	}
 	expect.Equal(s.t, got, want, "List gives the latest summaries in byte order of id")
 }

@@ -221,6 +221,7 @@ func contentsOf(t *testing.T, store task.Store) (c contents) {
 		res, err := tasks.Get(t.Context(), summary.ID)
 		require.NoError(t, err)
 		require.Empty(t, res.Warnings)
+		summary.Outlook = "" // it is derived, and no part of the format
 		tc := taskContents{Summary: summary, Task: res.Task, Metrics: res.Task.Metrics(metrics.Task)}
 		for line, err := range store.Events(t.Context(), summary.ID) {
 			var event task.Event
