@@ -76,14 +76,14 @@ func (r *run) call(ctx context.Context, a assignment) (answer string, failed, er
 	}
 	recording := context.WithoutCancel(ctx)
 	transcript := newTranscript(recording, r.coordinator, begun, a.brief)
-	held, stopWatching := r.whileHeld(ctx)
+	wanted, stopWatching := r.whileWanted(ctx)
 	start := time.Now()
-	res, failed := r.agent.Call(held, bridge.Request{
+	res, failed := r.agent.Call(wanted, bridge.Request{
 		Task: a.brief, Dir: a.dir, Transcript: transcript,
 		Env: []string{"LONGHAUL_TASK=" + r.taskID, "LONGHAUL_STEP=" + r.stepID, "LONGHAUL_SUBTASK=" + a.subtaskID},
 	})
 	r.limit.note(start, failed)
-	left := errors.Is(context.Cause(held), errTaskLeft)
+	interruption := context.Cause(wanted)
 	stopWatching()
 	usage, why := cmp.Or(res.Usage, &bridge.Usage{}), ""
 	took := metrics.Usage{Seconds: time.Since(start).Round(time.Millisecond).Seconds(), Tokens: max(0, usage.Total), USD: max(0, usage.USD)}
@@ -99,11 +99,43 @@ func (r *run) call(ctx context.Context, a assignment) (answer string, failed, er
 		r.warn(a.subtaskID, []string{errUnmetered.Error()})
 	}
 	_, err = retryUnavailable(ctx, r, func() (task.Result, error) { return r.coordinator.EndCall(recording, begun, took, why) })
-	if left {
+	switch {
+	case errors.Is(interruption, errCancelled):
+		err = errCancelled
+	case errors.Is(interruption, errTaskLeft):
 		r.progressf(a.subtaskID, "stopped the agent, because %v; what it wrote since the work was published stays in %s", errTaskLeft, a.dir)
 		err = errTaskLeft
 	}
 	return res.Output, failed, err
+}
+
+var errCancelled = task.Errorf(task.ErrConflict, "the task was cancelled, so its agent was stopped")
+
+// whileWanted returns a context that ends, with the reason as its cause, once the task is
+// cancelled or leaves this machine. So nobody pays for work that is not wanted, and two
+// machines never go on working on one task.
+func (r *run) whileWanted(ctx context.Context) (_ context.Context, stop func()) {
+	ctx, cancel := context.WithCancelCause(ctx)
+	interval := 3 * pollInterval
+	if r.canLeave {
+		interval = pollInterval
+	}
+	var watcher sync.WaitGroup
+	watcher.Go(func() {
+		for sleep(ctx, interval) == nil {
+			switch res, err := r.tasks.Get(ctx, r.taskID); {
+			case err != nil:
+			case res.Task.Status == task.Cancelled:
+				cancel(errCancelled)
+			case isElsewhere(res):
+				cancel(errTaskLeft)
+			}
+		}
+	})
+	return ctx, func() {
+		cancel(nil)
+		watcher.Wait()
+	}
 }
 
 func describeUsage(u metrics.Usage) string {

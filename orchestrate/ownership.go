@@ -26,26 +26,6 @@ func requireHolder(res task.Result) error {
 	return nil
 }
 
-// whileHeld returns a context that ends with the cause errTaskLeft if the task leaves
-// this machine, so that two machines never go on working on one task.
-func (r *run) whileHeld(ctx context.Context) (_ context.Context, stop func()) {
-	ctx, cancel := context.WithCancelCause(ctx)
-	var watcher sync.WaitGroup
-	if r.canLeave {
-		watcher.Go(func() {
-			for sleep(ctx, pollInterval) == nil {
-				if res, err := r.tasks.Get(ctx, r.taskID); err == nil && res.Away {
-					cancel(errTaskLeft)
-				}
-			}
-		})
-	}
-	return ctx, func() {
-		cancel(nil)
-		watcher.Wait()
-	}
-}
-
 // A machine on which a driver runs checks in every checkInInterval. One that has done so within presumedAlive is alive.
 const (
 	checkInInterval = 2 * time.Second

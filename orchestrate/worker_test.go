@@ -1,6 +1,7 @@
 package orchestrate_test
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -309,6 +310,22 @@ func TestABudgetThatCannotBeKeptIsRefused(t *testing.T) {
 		_, err = w.Run(t.Context())
 		require.ErrorIs(t, err, task.ErrUnsupported)
 		assert.EqualValues(t, 1, calls.Load())
+	})
+}
+
+func TestCancellingATaskStopsItsAgent(t *testing.T) {
+	inTeam(t, func(t *testing.T, tm *team) {
+		m := tm.machine("")
+		m.create(request("a"))
+		began := time.Now()
+		m.untilIdle(orchestrate.DriverOptions{}, func(ctx context.Context, j job) error {
+			_, err := m.tasks.Cancel(ctx, task.CancelRequest{TaskID: "a", Actor: person})
+			return cmp.Or(err, diligent(ctx, j))
+		})
+		assert.Less(t, time.Since(began), 10*time.Second, "by the bubble's clock, on which the agent takes a minute")
+		calls, open := m.get("a").Calls()
+		assert.Equal(t, []int{1, 0}, []int{calls, len(open)})
+		assert.Empty(t, tm.noticed())
 	})
 }
 
