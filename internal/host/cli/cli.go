@@ -27,22 +27,26 @@ type commandLine struct {
 	Context  contextCmd  `cmd:"" group:"model" help:"Print this turn's context."`
 	Workflow workflowCmd `cmd:"" group:"model" help:"Show the project's trackers, docs and tests."`
 
-	Init       initCmd       `cmd:"" group:"tasks" help:"Propose a policy for this repository: checks and protected files for every task."`
-	Create     createCmd     `cmd:"" group:"tasks" help:"Create a task from a YAML or JSON file."`
-	List       listCmd       `cmd:"" group:"tasks" help:"List the tasks in the pool."`
-	Status     statusCmd     `cmd:"" group:"tasks" help:"Show a task's steps and what blocks it."`
-	Run        runCmd        `cmd:"" group:"tasks" help:"Run a task with agents, until it is done or needs you."`
-	Work       workCmd       `cmd:"" group:"tasks" help:"Run every task that is ready, with nobody there."`
-	Transcript transcriptCmd `cmd:"" group:"tasks" help:"Show what an agent was told, and what it printed."`
-	Pause      pauseCmd      `cmd:"" group:"tasks" help:"Pause a task, and let other machines have it."`
-	Resume     resumeCmd     `cmd:"" group:"tasks" help:"Make a task the active one, on this machine, and end its pause."`
-	Sync       syncCmd       `cmd:"" group:"tasks" help:"Merge the latest of a task's base into its work tree."`
-	Metrics    metricsCmd    `cmd:"" group:"tasks" help:"Show how a task's checks have gone."`
-	Audit      auditCmd      `cmd:"" group:"tasks" help:"Check a task's history, or a range of commits, against its proofs."`
-	GC         gcCmd         `cmd:"" group:"tasks" name:"gc" help:"Remove work trees, branches and refs that hold nothing unmerged."`
-	Doctor     doctorCmd     `cmd:"" group:"tasks" help:"Check the pool."`
+	Init   initCmd   `cmd:"" group:"tasks" help:"Propose a policy for this repository: checks and protected files for every task."`
+	Create createCmd `cmd:"" group:"tasks" help:"Create a task from a YAML or JSON file."`
+	Run    runCmd    `cmd:"" group:"tasks" help:"Run a task with agents, until it is done or needs you."`
+	Work   workCmd   `cmd:"" group:"tasks" help:"Run every task that is ready, with nobody there."`
+	Pause  pauseCmd  `cmd:"" group:"tasks" help:"Pause a task, and let other machines have it."`
+	Resume resumeCmd `cmd:"" group:"tasks" help:"Make a task the active one, on this machine, and end its pause."`
+	Sync   syncCmd   `cmd:"" group:"tasks" help:"Merge the latest of a task's base into its work tree."`
+	Audit  auditCmd  `cmd:"" group:"tasks" help:"Check a task's history, or a range of commits, against its proofs."`
+	GC     gcCmd     `cmd:"" group:"tasks" name:"gc" help:"Remove work trees, branches and refs that hold nothing unmerged."`
+	Doctor doctorCmd `cmd:"" group:"tasks" help:"Check the pool."`
 
-	Inbox   inboxCmd   `cmd:"" group:"decisions" help:"Show what needs you, oldest first."`
+	Inbox      inboxCmd      `cmd:"" group:"watching" help:"Show what needs you, oldest first."`
+	List       listCmd       `cmd:"" group:"watching" help:"List the tasks in the pool."`
+	Status     statusCmd     `cmd:"" group:"watching" help:"Show a task's steps and what blocks it."`
+	Log        logCmd        `cmd:"" group:"watching" help:"Show all that has happened to a task."`
+	Diff       diffCmd       `cmd:"" group:"watching" help:"Show the changes that wait for you, or else the current step's."`
+	Transcript transcriptCmd `cmd:"" group:"watching" help:"Show what an agent was told, and what it printed."`
+	Metrics    metricsCmd    `cmd:"" group:"watching" help:"Show how a task's checks have gone."`
+	Board      boardCmd      `cmd:"" group:"watching" help:"Serve a web page on which to watch tasks and decide."`
+
 	Approve approveCmd `cmd:"" group:"decisions" help:"Decide a gate, a change to protected files, or an amendment."`
 	Choose  chooseCmd  `cmd:"" group:"decisions" help:"Pick one of a brainstorm's options."`
 	Note    noteCmd    `cmd:"" group:"decisions" help:"Tell a task's agents something that they must keep to."`
@@ -100,7 +104,8 @@ func run(ctx context.Context, args []string, out *console) error {
 		kong.Exit(func(int) { helped = true }),
 		kong.ConfigureHelp(kong.HelpOptions{Compact: true}),
 		kong.ExplicitGroups([]kong.Group{
-			{Key: "model", Title: "As a model sees it:"}, {Key: "tasks", Title: "Tasks:"}, {Key: "decisions", Title: "A person's decisions:"},
+			{Key: "model", Title: "As a model sees it:"}, {Key: "tasks", Title: "Tasks:"}, {Key: "watching", Title: "Watching:"},
+			{Key: "decisions", Title: "A person's decisions:"},
 			{Key: "machines", Title: "Several machines:"}, {Key: "hosts", Title: "Hosts:"},
 		}),
 		kong.BindTo(ctx, (*context.Context)(nil)),

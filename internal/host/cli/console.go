@@ -54,13 +54,19 @@ func (c *console) table(indent string, rows [][]string) {
 	}
 }
 
+// printJSON indents on a terminal, and prints one line elsewhere.
 func printJSON[T any](c *console, value T) error {
+	if _, onTerminal := terminalWidth(c.stdout); onTerminal {
+		return printIndented(c, value, "  ")
+	}
+	return printIndented(c, value, "")
+}
+
+func printIndented[T any](c *console, value T, indent string) error {
 	var encoded strings.Builder
 	enc := json.NewEncoder(&encoded)
 	enc.SetEscapeHTML(false)
-	if _, onTerminal := terminalWidth(c.stdout); onTerminal {
-		enc.SetIndent("", "  ")
-	}
+	enc.SetIndent("", indent)
 	if err := enc.Encode(value); err != nil {
 		return err
 	}

@@ -28,11 +28,15 @@ func (a *app) asPerson() (*task.Service, task.Actor, error) {
 	if err != nil {
 		return nil, task.Actor{}, err
 	}
+	return host.Tasks, task.Actor{By: userName(), Via: "cli"}, nil
+}
+
+func userName() string {
 	name := os.Getenv("USER")
 	if current, err := user.Current(); err == nil {
 		name = current.Username
 	}
-	return host.Tasks, task.Actor{By: cmp.Or(name, "user"), Via: "cli"}, nil
+	return cmp.Or(name, "user")
 }
 
 // named is the argument of a command that must not fall back on the active task.

@@ -116,6 +116,8 @@ func decisionWith(args []string) string {
 	case command.Name == "note" && traced.Command() == "note <id>" && !strings.Contains(strings.Join(args, " "), "--remove"): // it only lists them
 	case command.Tag.Group == "decisions", command.Name == "takeover":
 		return command.Name
+	case command.Name == "board" && !slices.Contains(args, "--read-only"):
+		return "board"
 	case command.Name == "work" && slices.Contains(args, "--land"):
 		return "work --land"
 	case command.Name == "call" && strings.Contains(strings.Join(args, " "), "sag_task_approve"):

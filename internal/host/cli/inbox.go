@@ -50,7 +50,7 @@ func inboxJSON(items []task.InboxItem) []inboxEntry {
 func (a *app) drawInbox(items []task.InboxItem) {
 	rows := [][]string{{"TASK", "NEEDS", "FOR", ""}}
 	for _, item := range items {
-		rows = append(rows, []string{item.TaskID, string(item.Kind), text.Age(time.Since(item.Since)), text.Brief(item.Message, 200)})
+		rows = append(rows, []string{item.TaskID, string(item.Kind), waited(item.Since), text.Brief(item.Message, 200)})
 	}
 	a.table("", rows)
 }

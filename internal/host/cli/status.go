@@ -13,52 +13,6 @@ import (
 	"github.com/longhaul/longhaul/task"
 )
 
-type listCmd struct {
-	JSON bool `help:"Print the result of sag_task_list."`
-}
-
-func (c listCmd) Run(ctx context.Context, a *app) error {
-	if c.JSON {
-		return a.printCall(ctx, "sag_task_list", nil, plugin.CallOptions{Watching: true})
-	}
-	host, err := a.open()
-	if err != nil {
-		return err
-	}
-	tasks, err := host.Tasks.List(ctx)
-	if err != nil {
-		return err
-	}
-	if len(tasks) == 0 {
-		a.printf("There are no tasks yet. Make one with: %s", a.commandLine("create", "FILE"))
-		return nil
-	}
-	active, err := host.Tasks.ActiveID(ctx)
-	if err != nil {
-		a.warn([]string{err.Error()})
-	}
-	rows := [][]string{{"", "TASK", "STATUS", "AT", "NAME"}}
-	if a.Store != "" {
-		rows[0] = append(rows[0], "HELD BY")
-	}
-	for _, t := range tasks {
-		row := []string{"", t.ID, string(t.Status), text.Brief(t.Phase+" / "+t.Step, 60), text.Brief(t.Name, 80)}
-		if t.Status == task.Unreadable {
-			row[3], row[4] = "", t.Problem
-		}
-		if !t.Status.Finished() {
-			row = append(row, t.Holder)
-		}
-		if t.ID == active {
-			row[0] = "*"
-		}
-		a.warn(t.Warnings)
-		rows = append(rows, row)
-	}
-	a.table("", rows)
-	return nil
-}
-
 type statusCmd struct {
 	ID   string `arg:"" optional:"" help:"The task. Default: the active one."`
 	JSON bool   `help:"Print the verbose result of sag_task_status."`

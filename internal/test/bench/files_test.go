@@ -134,17 +134,18 @@ func BenchmarkList(b *testing.B) {
 }
 
 // readAndDecode is the floor of a listing, as a process of its own.
-func readAndDecode(pool string) {
-	names, _ := filepath.Glob(filepath.Join(pool, "*")) // the caller counts what is printed
-	var out strings.Builder
+func readAndDecode(pool string) { fmt.Println(strings.Join(decodedNames(pool), "\n")) }
+
+func decodedNames(pool string) (decoded []string) {
+	names, _ := filepath.Glob(filepath.Join(pool, "*")) // the caller counts them
 	for _, name := range names {
 		var state struct {
 			Name, Status string
 			Phases       []task.Phase
 		}
 		if data, err := os.ReadFile(filepath.Join(name, stateFile)); err == nil && json.Unmarshal(data, &state) == nil {
-			fmt.Fprintln(&out, state.Name)
+			decoded = append(decoded, state.Name)
 		}
 	}
-	fmt.Print(out.String())
+	return decoded
 }

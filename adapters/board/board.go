@@ -1,0 +1,123 @@
+// Package board serves web pages on which a person watches a pool of tasks, and
+// decides with the evidence in view.
+//
+// Every link is relative, so the handler works under any prefix:
+//
+//	mux.Handle("/tasks/", http.StripPrefix("/tasks", handler))
+//
+// It shows the whole pool to whoever reaches it. Put it behind your own login, or
+// behind [Private]. It loads nothing from another origin, and refuses posts from one.
+// Looking changes no task and renews no lease.
+package board
+
+import (
+	"cmp"
+	"embed"
+	"html/template"
+	"io/fs"
+	"net/http"
+	"strings"
+	"sync"
+
+	"go.uber.org/zap"
+
+	"github.com/longhaul/longhaul/internal/pure/lru"
+	"github.com/longhaul/longhaul/task"
+)
+
+// Options holds a board's optional settings.
+type Options struct {
+	// Identify says who a request comes from, for the record. If it is nil, or
+	// returns "", the board is read-only for that request.
+	Identify func(*http.Request) (name string)
+	// Logger is told of failures. Nil is silent.
+	Logger *zap.Logger
+}
+
+//go:embed templates static
+var files embed.FS
+
+type board struct {
+	tasks     *task.Service
+	identify  func(*http.Request) string
+	log       *zap.Logger
+	templates map[string]*template.Template
+	routes    http.Handler
+
+	posts *lru.Cache[*post]
+	// deciding holds a mutex for each task, from the comparison with what was shown to the decision.
+	deciding *lru.Cache[*sync.Mutex]
+}
+
+// New returns the board of a service's pool. opts may be nil.
+func New(tasks *task.Service, opts *Options) (http.Handler, error) {
+	if tasks == nil {
+		return nil, task.Errorf(task.ErrInvalid, "a board needs a service")
+	}
+	opts = cmp.Or(opts, &Options{})
+	templates, err := parseTemplates()
+	if err != nil {
+		return nil, err
+	}
+	static, err := fs.Sub(files, "static")
+	if err != nil {
+		return nil, err
+	}
+	b := &board{
+		tasks: tasks, identify: opts.Identify, log: cmp.Or(opts.Logger, zap.NewNop()), templates: templates,
+		posts: lru.New[*post](remembered), deciding: lru.New[*sync.Mutex](remembered),
+	}
+	// No page lies below another, and ids are only ever in the query. So no link depends on where it stands.
+	mux := http.NewServeMux()
+	mux.Handle("GET /static/{file}", http.StripPrefix("/static", http.FileServerFS(static)))
+	mux.HandleFunc("GET /{$}", b.showing(b.inboxPage))
+	mux.HandleFunc("GET /tasks", b.showing(b.tasksPage))
+	mux.HandleFunc("GET /task", b.showing(b.taskPage))
+	mux.HandleFunc("POST /task", b.acting(b.actOnTask, b.taskPage))
+	mux.HandleFunc("GET /decision", b.showing(b.decisionPage))
+	mux.HandleFunc("POST /decision", b.acting(b.decide, b.decisionPage))
+	mux.HandleFunc("GET /changes", b.showing(b.changesPage))
+	mux.HandleFunc("GET /timeline", b.showing(b.timelinePage))
+	mux.HandleFunc("GET /transcript", b.showing(b.transcriptPage))
+	mux.HandleFunc("GET /live", b.streamVersions)
+	mux.HandleFunc("GET /live-transcript", b.streamTranscript)
+	b.routes = http.NewCrossOriginProtection().Handler(mux)
+	return b, nil
+}
+
+func (b *board) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	setHeaders(w.Header())
+	if asked, _, _ := strings.Cut(r.RequestURI, "?"); r.URL.Path == "" && !strings.HasSuffix(asked, "/") {
+		redirect(w, "./"+asked[strings.LastIndex(asked, "/")+1:]+"/")
+		return
+	}
+	if !strings.HasPrefix(r.URL.Path, "/") { // the prefix was stripped with its slash
+		r = r.Clone(r.Context())
+		r.URL.Path, r.URL.RawPath = "/"+r.URL.Path, ""
+	}
+	b.routes.ServeHTTP(w, r)
+}
+
+func setHeaders(h http.Header) {
+	h.Set("Content-Security-Policy", "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; "+
+		"form-action 'self'; base-uri 'none'; frame-ancestors 'none'")
+	h.Set("X-Content-Type-Options", "nosniff")
+	h.Set("Referrer-Policy", "same-origin")
+	h.Set("Cache-Control", "no-store")
+}
+
+// redirect keeps a location relative. [http.Redirect] would resolve it against a path that has lost its prefix.
+func redirect(w http.ResponseWriter, location string) {
+	w.Header().Set("Location", location)
+	w.WriteHeader(http.StatusSeeOther)
+}
+
+// actor is zero for a request that may only read.
+func (b *board) actor(r *http.Request) task.Actor {
+	if b.identify != nil {
+		if name := b.identify(r); name != "" {
+			return task.Actor{By: name, Via: "board"}
+		}
+	}
+	return task.Actor{}
+}

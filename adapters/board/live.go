@@ -1,0 +1,98 @@
+package board
+
+import (
+	"crypto/sha256"
+	"encoding/hex"
+	"encoding/json"
+	"fmt"
+	"net/http"
+	"strconv"
+	"time"
+
+	"github.com/longhaul/longhaul/task"
+)
+
+// How often a stream looks at the pool.
+const (
+	versionInterval    = time.Second
+	transcriptInterval = 500 * time.Millisecond
+)
+
+func digest(parts ...string) string {
+	sum := sha256.Sum256(fmt.Appendf(nil, "%q", parts))
+	return hex.EncodeToString(sum[:12])
+}
+
+func poolVersion(listings []task.Listing) string {
+	encoded, _ := json.Marshal(listings) // they came from JSON
+	return digest(string(encoded))
+}
+
+func taskVersion(t task.Task) string {
+	encoded, _ := json.Marshal(t) // it came from JSON
+	calls, open := t.Calls()
+	return digest(string(encoded), fmt.Sprint(calls, open, len(t.Needs())))
+}
+
+// streamVersions sends the version of a task, or of the pool, at once and after each change.
+// So a browser that connects again has missed nothing.
+func (b *board) streamVersions(w http.ResponseWriter, r *http.Request) {
+	read := func() (string, error) {
+		if r.URL.Query().Has("task") {
+			t, err := b.getTask(r)
+			return taskVersion(t), err
+		}
+		listings, err := b.tasks.Reader().List(r.Context())
+		return poolVersion(listings), err
+	}
+	var sent string
+	stream(w, r, versionInterval, func() bool {
+		version, err := read()
+		if err != nil {
+			version = digest(err.Error()) // the page will say what is wrong
+		}
+		if version != sent {
+			fmt.Fprintf(w, "data: %s\n\n", version)
+		}
+		sent = version
+		return true
+	})
+}
+
+// streamTranscript sends the text of a call as JSON strings, and then the event end. Their ids are offsets.
+func (b *board) streamTranscript(w http.ResponseWriter, r *http.Request) {
+	resumed, _ := strconv.Atoi(r.Header.Get("Last-Event-ID"))
+	from := max(number(r, "from"), resumed)
+	stream(w, r, transcriptInterval, func() bool {
+		t, err := b.getTask(r)
+		if err != nil {
+			return false // the browser connects again
+		}
+		part, err := b.readTranscript(r.Context(), t, number(r, "call"), from)
+		if err != nil {
+			return false
+		}
+		if part.end > from {
+			quoted, _ := json.Marshal(part.text) // a string always encodes
+			fmt.Fprintf(w, "id: %d\ndata: %s\n\n", part.end, quoted)
+		}
+		if from = part.end; !part.goesOn {
+			fmt.Fprint(w, "event: end\ndata:\n\n")
+		}
+		return part.goesOn
+	})
+}
+
+// stream answers with server-sent events, which poll writes, until that returns false or the browser goes.
+func stream(w http.ResponseWriter, r *http.Request, interval time.Duration, poll func() bool) {
+	w.Header().Set("Content-Type", "text/event-stream")
+	w.Header().Set("X-Accel-Buffering", "no") // or nginx holds the events back
+	fmt.Fprint(w, "retry: 1000\n\n")
+	for poll() && http.NewResponseController(w).Flush() == nil {
+		select {
+		case <-r.Context().Done():
+			return
+		case <-time.After(interval):
+		}
+	}
+}

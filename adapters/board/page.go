@@ -1,0 +1,195 @@
+package board
+
+import (
+	"errors"
+	"io"
+	"net/http"
+	"net/url"
+	"slices"
+	"strconv"
+	"strings"
+	"unicode"
+	"unicode/utf8"
+
+	"go.uber.org/zap"
+
+	"github.com/longhaul/longhaul/internal/pure/text"
+	"github.com/longhaul/longhaul/task"
+)
+
+// A frame is what the layout around every page shows.
+type frame struct {
+	Title string
+	// Section is the part of the navigation that the page belongs to.
+	Section string
+	// Live is the stream that says when the page is out of date, and Version what that would say now.
+	Live, Version string
+	// Refresh is the query that fetches the page's live part, if the page's own would not do.
+	Refresh string
+	// Drafts names the page in the browser's store of half-typed text.
+	Drafts string
+	// Person is empty on a board that is read-only.
+	Person string
+	// Post is the one that led here, if any.
+	Post *post
+}
+
+// A page is the data of one template. Each embeds a frame.
+type page interface {
+	base() *frame
+	template() string
+}
+
+func (f *frame) base() *frame { return f }
+
+type pageFunc func(*http.Request) (page, error)
+
+func (b *board) showing(build pageFunc) http.HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) {
+		b.show(w, r, build, b.finishedPost(r.URL.Query().Get("done")))
+	}
+}
+
+type errorPage struct {
+	frame
+	Message string
+}
+
+func (*errorPage) template() string { return "error" }
+
+// show builds a page and sends it, with the outcome of a post if that is not nil.
+func (b *board) show(w http.ResponseWriter, r *http.Request, build pageFunc, after *post) {
+	p, err := build(r)
+	if err != nil {
+		p = &errorPage{frame{Title: titleOf(err)}, explain(err)}
+	} else if after != nil {
+		err = after.err
+	}
+	status := statusOf(err)
+	if status >= http.StatusInternalServerError && r.Context().Err() == nil {
+		b.log.Warn("a request failed", zap.String("path", r.URL.Path), zap.Error(err))
+	}
+	p.base().Person, p.base().Post = b.actor(r).By, after
+	var html strings.Builder
+	if err := b.templates[p.template()].Execute(&html, p); err != nil {
+		b.log.Error("a page cannot be drawn", zap.Error(err))
+		http.Error(w, "This page cannot be drawn: "+err.Error(), http.StatusInternalServerError)
+		return
+	}
+	w.Header().Set("Content-Type", "text/html; charset=utf-8")
+	w.WriteHeader(status)
+	// Escaping leaves the characters that reorder text, with which code could look like other code.
+	_, _ = io.WriteString(w, text.Printable(html.String())) // the browser has gone
+}
+
+// explain returns an error as a sentence.
+func explain(err error) string { return sentence(text.Redact(err.Error())) }
+
+func sentence(s string) string {
+	if first, size := utf8.DecodeRuneInString(s); size > 0 {
+		return string(unicode.ToUpper(first)) + s[size:]
+	}
+	return s
+}
+
+func statusOf(err error) int {
+	switch {
+	case err == nil:
+		return http.StatusOK
+	case errors.Is(err, task.ErrUnavailable):
+		return http.StatusServiceUnavailable
+	case errors.Is(err, task.ErrFailed), errors.Is(err, task.ErrCorrupt):
+		return http.StatusInternalServerError
+	case errors.Is(err, task.ErrNotFound):
+		return http.StatusNotFound
+	case errors.Is(err, task.ErrInvalid):
+		return http.StatusBadRequest
+	case errors.Is(err, task.ErrForbidden):
+		return http.StatusForbidden
+	default:
+		return http.StatusConflict
+	}
+}
+
+func titleOf(err error) string {
+	switch statusOf(err) {
+	case http.StatusNotFound:
+		return "Not found"
+	case http.StatusServiceUnavailable:
+		return "The pool is out of reach"
+	default:
+		return "This cannot be shown"
+	}
+}
+
+// taskID refuses a link without one, which the service would take to mean the active task.
+func taskID(r *http.Request) (string, error) {
+	if id := r.URL.Query().Get("task"); id != "" {
+		return id, nil
+	}
+	return "", task.Errorf(task.ErrInvalid, "this link names no task; pick one from the list")
+}
+
+// getTask returns the task that a request names.
+func (b *board) getTask(r *http.Request) (task.Task, error) {
+	id, err := taskID(r)
+	if err != nil {
+		return task.Task{}, err
+	}
+	res, err := b.tasks.Get(r.Context(), id)
+	return res.Task, err
+}
+
+// getStatus is getTask with a look at the work tree.
+func (b *board) getStatus(r *http.Request) (task.StatusResult, error) {
+	id, err := taskID(r)
+	if err != nil {
+		return task.StatusResult{}, err
+	}
+	return b.tasks.Reader().Status(r.Context(), id)
+}
+
+// number returns a parameter of the query, or zero for one that is missing or no count.
+func number(r *http.Request, name string) int {
+	n, _ := strconv.Atoi(r.URL.Query().Get(name))
+	return max(0, n)
+}
+
+// link returns a relative URL. Its arguments after the page are the query's names and values in turn.
+func link(page string, pairs ...string) string {
+	query := url.Values{}
+	for pair := range slices.Chunk(pairs, 2) {
+		query.Set(pair[0], pair[1])
+	}
+	return page + "?" + query.Encode()
+}
+
+// A pager says where a page stands among others.
+type pager struct {
+	Page, Pages    int
+	Previous, Next string
+}
+
+// newPager goes to the nearest page there is.
+func newPager(r *http.Request, pages int) pager {
+	p := pager{Page: max(1, min(number(r, "page"), pages)), Pages: pages}
+	to := func(n int) string {
+		query := r.URL.Query()
+		query.Del("done")
+		query.Set("page", strconv.Itoa(n))
+		return "?" + query.Encode()
+	}
+	if p.Page > 1 {
+		p.Previous = to(p.Page - 1)
+	}
+	if p.Page < pages {
+		p.Next = to(p.Page + 1)
+	}
+	return p
+}
+
+// paged returns the items on the page that r asks for.
+func paged[T any](r *http.Request, items []T, size int) ([]T, pager) {
+	p := newPager(r, (len(items)+size-1)/size)
+	return items[(p.Page-1)*size : min(p.Page*size, len(items))], p
+}

@@ -1,0 +1,184 @@
+package board
+
+import (
+	"cmp"
+	"fmt"
+	"net/http"
+	"net/url"
+	"slices"
+
+	"github.com/longhaul/longhaul/methodology"
+
+	"github.com/longhaul/longhaul/internal/pure/text"
+	"github.com/longhaul/longhaul/task"
+)
+
+const maxFailedRuns = 10
+
+// A question is what a decision answers: a request, or a brainstorm's options.
+type question struct {
+	task.Need
+	Options []methodology.Option
+	// Stale is set if files have changed since it was asked.
+	Stale bool
+	// Shown differs once the question, or the content that it is about, does.
+	Shown string
+}
+
+// findQuestion returns nil if the task does not wait for that. An empty id means its options.
+func findQuestion(status task.StatusResult, requestID string) *question {
+	for _, need := range status.Task.Needs() {
+		q := &question{Need: need}
+		switch {
+		case requestID == "" && need.Kind == task.NeedChoice:
+			q.Options = status.Task.Work.Method.Brainstorm.Options
+			q.Shown = digest(status.Task.StepID, fmt.Sprintf("%q", q.Options))
+		case need.Request != nil && need.Request.ID == requestID:
+			q.Stale = status.Stale(*need.Request)
+			q.Shown = digest(requestID, content(status, *need.Request), fmt.Sprint(need.Request.AskedAt.UnixMicro(), q.Stale))
+		default:
+			continue
+		}
+		return q
+	}
+	return nil
+}
+
+// content returns the tree that a gate is about. One that SagTask asked is about whatever is there.
+func content(status task.StatusResult, r task.Request) string {
+	if r.Kind != task.RequestGate {
+		return ""
+	}
+	return cmp.Or(r.Fingerprint, status.Fingerprint)
+}
+
+type decisionPage struct {
+	frame
+	task.StatusResult
+	// Question is nil if nothing waits under that id.
+	Question *question
+	// Last is then the latest decision on it, if there is one.
+	Last *task.Decision
+	// Outdated is set if the page that asks for a refresh shows another question.
+	Outdated bool
+	Checks   []check
+	// Failures holds the step's latest runs that failed, newest first.
+	Failures []failure
+	Diff     diff
+}
+
+// A check is a command with its latest result, which is nil if it has not run.
+type check struct {
+	Command string
+	Result  *task.CheckResult
+	Output  string
+	// Stale is set if it ran on other content.
+	Stale bool
+}
+
+type failure struct {
+	task.Event
+	SameContent bool
+}
+
+func (*decisionPage) template() string { return "decision" }
+
+func (b *board) decisionPage(r *http.Request) (page, error) {
+	status, err := b.getStatus(r)
+	if err != nil {
+		return nil, err
+	}
+	t, id := status.Task, r.URL.Query().Get("request")
+	p := &decisionPage{frame: taskFrame(t, "Decide on "+t.Name), StatusResult: status, Question: findQuestion(status, id)}
+	p.Section, p.Drafts = "inbox", decisionDrafts(t.ID, id)
+	for i, d := range t.Decisions {
+		if d.GateID == id {
+			p.Last = &t.Decisions[i]
+		}
+	}
+	// Evidence is never changed under a reader's eyes, so a refresh only learns whether it still holds.
+	if shown := r.URL.Query().Get("shown"); shown != "" {
+		p.Outdated = p.Question == nil || p.Question.Shown != shown
+		return p, nil
+	}
+	if p.Question == nil {
+		return p, nil
+	}
+	p.Refresh = link("", "task", t.ID, "request", id, "shown", p.Question.Shown)
+	if !p.IsAboutFiles() {
+		return p, nil
+	}
+	p.Diff = b.readDiff(r, task.DiffRequest{TaskID: t.ID, RequestID: id})
+	p.Diff.TakesRemarks = b.actor(r).By != ""
+	events, err := b.tasks.Reader().EventsBefore(r.Context(), t.ID, 0, recentEvents)
+	p.Checks, p.Failures = checksOf(t, events, cmp.Or(p.Diff.To, status.Fingerprint))
+	return p, err
+}
+
+func decisionDrafts(taskID, requestID string) string {
+	return "decision/" + taskID + "/" + url.PathEscape(requestID) + "/"
+}
+
+// IsAboutFiles reports whether the question is a gate or a change to protected files.
+func (p *decisionPage) IsAboutFiles() bool {
+	return p.Question.Kind == task.NeedGate || p.Question.Kind == task.NeedProtect
+}
+
+// Account is what the agent says that it did to the files.
+func (p *decisionPage) Account() string {
+	if !p.IsAboutFiles() {
+		return ""
+	}
+	return cmp.Or(p.Question.Request.Account, cmp.Or(p.Task.Work.Submission, &task.Submission{}).Summary)
+}
+
+// checksOf returns how the current step's checks stand on some content. events is oldest first.
+func checksOf(t task.Task, events []task.Event, fingerprint string) (checks []check, failures []failure) {
+	proof := cmp.Or(t.Work.Proof, &task.Proof{})
+	outputs := map[string]string{}
+	for _, e := range events {
+		if e.Kind != task.EventVerify || e.StepID != t.StepID {
+			continue
+		}
+		if e.Fingerprint == proof.Fingerprint {
+			outputs[e.Command] = e.Output
+		}
+		if e.Passed != nil && !*e.Passed {
+			failures = append(failures, failure{e, e.Fingerprint != "" && e.Fingerprint == fingerprint})
+		}
+	}
+	for _, command := range t.Checks(t.Step()).Commands {
+		c := check{Command: command, Stale: proof.Fingerprint != fingerprint}
+		if i := slices.IndexFunc(proof.Results, func(r task.CheckResult) bool { return r.Command == command }); i >= 0 {
+			c.Result = &proof.Results[i]
+			c.Output = cmp.Or(outputs[command], c.Result.Stdout+c.Result.Stderr)
+		}
+		checks = append(checks, c)
+	}
+	slices.Reverse(failures)
+	return checks, failures[:min(len(failures), maxFailedRuns)]
+}
+
+type changesPage struct {
+	frame
+	Task task.Task
+	Step task.StepStatus
+	Diff diff
+}
+
+func (*changesPage) template() string { return "changes" }
+
+// changesPage shows the diff of one step.
+func (b *board) changesPage(r *http.Request) (page, error) {
+	t, err := b.getTask(r)
+	if err != nil {
+		return nil, err
+	}
+	id := r.URL.Query().Get("step")
+	for _, step := range t.Steps() {
+		if step.ID == id {
+			return &changesPage{frame{Title: "Changes in " + step.Name, Section: "tasks"}, t, step, b.readDiff(r, task.DiffRequest{TaskID: t.ID, StepID: id})}, nil
+		}
+	}
+	return nil, task.Errorf(task.ErrNotFound, "task %s has no step %q", t.ID, text.Head(id, 80))
+}

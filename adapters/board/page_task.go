@@ -1,0 +1,175 @@
+package board
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"net/http"
+	"slices"
+	"strconv"
+
+	"github.com/longhaul/longhaul/task/metrics"
+
+	"github.com/longhaul/longhaul/internal/pure/text"
+	"github.com/longhaul/longhaul/task"
+)
+
+const (
+	// recentEvents is how far back a page looks for runs of checks.
+	recentEvents = 500
+	// eventsOnTask is how many the task's own page lists, and eventsPerPage how many its timeline does.
+	eventsOnTask  = 15
+	eventsPerPage = 200
+	maxSubtasks   = 200
+)
+
+func taskFrame(t task.Task, title string) frame {
+	return frame{Title: title, Section: "tasks", Live: link("live", "task", t.ID), Version: taskVersion(t)}
+}
+
+type taskPage struct {
+	frame
+	task.StatusResult
+	Needs    []task.InboxItem
+	Steps    []task.StepStatus
+	Subtasks []task.Subtask
+	// MoreSubtasks counts those that are left out.
+	MoreSubtasks int
+	// Events is newest first.
+	Events []task.Event
+	// Calls is the number of the latest call, and OpenCalls holds those that go on.
+	Calls     int
+	OpenCalls []int
+	Plots     plots
+}
+
+func (*taskPage) template() string { return "task" }
+
+func (b *board) taskPage(r *http.Request) (page, error) {
+	status, err := b.getStatus(r)
+	if err != nil {
+		return nil, err
+	}
+	t := status.Task
+	events, err := b.tasks.Reader().EventsBefore(r.Context(), t.ID, 0, recentEvents)
+	if err != nil {
+		return nil, err
+	}
+	subtasks := t.Work.Plan.All()
+	p := &taskPage{
+		frame: taskFrame(t, t.Name), StatusResult: status, Steps: t.Steps(), Plots: newPlots(t.Metrics(metrics.Task), events),
+		Subtasks: subtasks[:min(len(subtasks), maxSubtasks)], MoreSubtasks: max(0, len(subtasks)-maxSubtasks),
+	}
+	slices.Reverse(events)
+	p.Drafts, p.Events = taskDrafts(t.ID), events[:min(len(events), eventsOnTask)]
+	p.Calls, p.OpenCalls = t.Calls()
+	for _, need := range t.Needs() {
+		item := task.InboxItem{TaskID: t.ID, Kind: need.Kind, Since: need.Since, Message: need.Message}
+		if need.Request != nil {
+			item.RequestID = need.Request.ID
+		}
+		p.Needs = append(p.Needs, item)
+	}
+	return p, nil
+}
+
+func taskDrafts(id string) string { return "task/" + id + "/" }
+
+// State is as in a list.
+func (p *taskPage) State() string {
+	l := task.Listing{Summary: p.Task.Summary(), Needs: p.Needs, Landed: p.Task.Landing.Done()}
+	for _, d := range p.Task.Waiting() {
+		l.Waiting = append(l.Waiting, d.TaskID)
+	}
+	return row{l}.State()
+}
+
+// CanLand reports whether it is a branch task that is completed and has not landed.
+func (p *taskPage) CanLand() bool {
+	return p.Task.Status == task.Completed && p.Task.BaseBranch != "" && !p.Task.Landing.Done()
+}
+
+// PhaseName returns the name of the phase that a step is the first of, or "".
+func (p *taskPage) PhaseName(step task.StepStatus) string {
+	for _, phase := range p.Task.Phases {
+		if phase.ID == step.PhaseID && len(phase.Steps) > 0 && phase.Steps[0].ID == step.ID {
+			return phase.Name
+		}
+	}
+	return ""
+}
+
+type timelinePage struct {
+	frame
+	Task task.Task
+	// Events is newest first.
+	Events []task.Event
+	// Older is the cursor of the page after this one, or zero.
+	Older  int64
+	Latest bool
+}
+
+func (*timelinePage) template() string { return "timeline" }
+
+func (b *board) timelinePage(r *http.Request) (page, error) {
+	t, err := b.getTask(r)
+	if err != nil {
+		return nil, err
+	}
+	before := int64(number(r, "before"))
+	p := &timelinePage{frame: taskFrame(t, "Timeline of "+t.Name), Task: t, Latest: before == 0}
+	p.Events, err = b.tasks.Reader().EventsBefore(r.Context(), t.ID, before, eventsPerPage)
+	if len(p.Events) > 0 && p.Events[0].Seq > 1 {
+		p.Older = p.Events[0].Seq
+	}
+	slices.Reverse(p.Events)
+	return p, err
+}
+
+type transcriptPage struct {
+	frame
+	Task task.Task
+	Text string
+	// Follow is the stream of what comes after Text. It is empty once the call has ended.
+	Follow string
+	Pager  pager
+}
+
+func (*transcriptPage) template() string { return "transcript" }
+
+// transcriptPage has a page for each call.
+func (b *board) transcriptPage(r *http.Request) (page, error) {
+	t, err := b.getTask(r)
+	if err != nil {
+		return nil, err
+	}
+	calls, _ := t.Calls()
+	if calls == 0 {
+		return nil, task.Errorf(task.ErrNotFound, "no driver has called an agent for task %s yet", t.ID)
+	}
+	p := &transcriptPage{frame: frame{Section: "tasks"}, Task: t, Pager: newPager(r, calls)}
+	p.Title = fmt.Sprintf("Call %d of %s", p.Pager.Page, t.Name)
+	part, err := b.readTranscript(r.Context(), t, p.Pager.Page, 0)
+	if p.Text = part.text; part.goesOn {
+		p.Follow = link("live-transcript", "task", t.ID, "call", strconv.Itoa(p.Pager.Page), "from", strconv.Itoa(part.end))
+	}
+	return p, err
+}
+
+// A transcriptPart is text that ends at a byte offset of the stored transcript.
+type transcriptPart struct {
+	text   string
+	end    int
+	goesOn bool
+}
+
+// readTranscript needs t to have been read first, so that nothing is missed of a call that it shows as ended.
+func (b *board) readTranscript(ctx context.Context, t task.Task, call, from int) (transcriptPart, error) {
+	data, err := b.tasks.Reader().Transcript(ctx, t.ID, call, int64(from))
+	_, open := t.Calls()
+	goesOn := slices.Contains(open, call)
+	if goesOn { // the last line may end in the middle of a character
+		data = data[:bytes.LastIndexByte(data, '\n')+1]
+	}
+	return transcriptPart{text.Printable(text.StripEscapes(string(data))), from + len(data), goesOn}, err
+}

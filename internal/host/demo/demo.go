@@ -1,0 +1,158 @@
+// Package demo makes a pool that has a task in each state which a person meets on the board.
+//
+// No model is involved: the agents, their costs and the times are scripted. Git and the checks are real.
+package demo
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"sync/atomic"
+	"time"
+
+	"github.com/longhaul/longhaul/adapters/local"
+	"github.com/longhaul/longhaul/bridge"
+	"github.com/longhaul/longhaul/orchestrate"
+	"github.com/longhaul/longhaul/task"
+)
+
+// Start makes a project and a pool in dir, which must be empty. One agent stays at work until stop is called.
+func Start(ctx context.Context, dir string) (tasks *task.Service, stop func(), err error) {
+	s := &stage{project: filepath.Join(dir, "shop"), atWork: make(chan struct{})}
+	if err := s.makeProject(ctx); err != nil {
+		return nil, nil, err
+	}
+	host, err := local.Open(filepath.Join(dir, "pool"), &local.Options{AllowWorkdirs: []string{s.project}, Clock: &s.clock})
+	if err != nil {
+		return nil, nil, err
+	}
+	agents, err := bridge.New(s, nil)
+	if err != nil {
+		return nil, nil, err
+	}
+	s.tasks = host.Tasks
+	if s.driver, err = orchestrate.NewDriver(host.Orchestrator, agents, &orchestrate.DriverOptions{Attempts: 3}); err != nil {
+		return nil, nil, err
+	}
+	for _, scene := range scenes() {
+		s.clock.behind.Store(int64(scene.ago))
+		if err := s.play(ctx, scene); err != nil {
+			return nil, nil, fmt.Errorf("the demo's task %s: %w", scene.task.ID, err)
+		}
+	}
+	s.clock.behind.Store(0)
+	stop, err = s.keepAtWork(ctx)
+	return s.tasks, stop, err
+}
+
+// A stage plays scenes, and is their agent.
+type stage struct {
+	project string
+	clock   clock
+	tasks   *task.Service
+	driver  *orchestrate.Driver
+	// turns holds what the agent does in its next calls. After those it works on for ever, and closes atWork.
+	turns  []turn
+	atWork chan struct{}
+}
+
+// A clock runs behind the system's, so that tasks have an age.
+type clock struct{ behind atomic.Int64 }
+
+func (c *clock) Now() time.Time { return time.Now().Add(-time.Duration(c.behind.Load())) }
+
+// A scene is the story of one task.
+type scene struct {
+	ago   time.Duration
+	task  task.CreateRequest
+	turns []turn
+	// then, if set, follows the driver's run.
+	then func(context.Context, *task.Service) error
+}
+
+// A turn is one call of the agent.
+type turn struct {
+	writes map[string]string
+	says   string
+	tokens int64
+}
+
+func (s *stage) play(ctx context.Context, sc scene) error {
+	sc.task.Workdir, sc.task.BaseBranch, s.turns = s.project, "main", sc.turns
+	_, err := s.tasks.Create(ctx, sc.task)
+	if err == nil && len(sc.turns) > 0 {
+		_, err = s.driver.Run(ctx, sc.task.ID)
+	}
+	if err == nil && sc.then != nil {
+		err = sc.then(ctx, s.tasks)
+	}
+	return err
+}
+
+func (s *stage) keepAtWork(ctx context.Context) (stop func(), err error) {
+	ctx, cancel := context.WithCancel(ctx)
+	ended := make(chan error, 1)
+	go func() {
+		_, err := s.driver.Run(ctx, running)
+		ended <- err
+	}()
+	select {
+	case <-s.atWork:
+		return func() { cancel(); <-ended }, nil
+	case err := <-ended:
+		cancel()
+		return nil, errors.Join(errors.New("the demo's last agent did not start"), err)
+	}
+}
+
+// Call implements [bridge.AgentCaller].
+func (s *stage) Call(ctx context.Context, c bridge.Call) (bridge.Reply, error) {
+	if len(s.turns) == 0 {
+		close(s.atWork)
+		return bridge.Reply{}, ponder(ctx, c)
+	}
+	next := s.turns[0]
+	s.turns = s.turns[1:]
+	fmt.Fprint(c.Output, next.says)
+	const usdPerToken = 6e-6
+	return bridge.Reply{Usage: &bridge.Usage{Total: next.tokens, USD: float64(next.tokens) * usdPerToken}}, writeFiles(c.Dir, next.writes)
+}
+
+func ponder(ctx context.Context, c bridge.Call) error {
+	for n := 1; ; n++ {
+		fmt.Fprintf(c.Activity, "The scripted agent is reading order %d of the sample data.\n", n)
+		select {
+		case <-ctx.Done():
+			return ctx.Err()
+		case <-time.After(time.Second):
+		}
+	}
+}
+
+func (s *stage) makeProject(ctx context.Context) error {
+	if err := writeFiles(s.project, projectFiles()); err != nil {
+		return err
+	}
+	for _, args := range [][]string{
+		{"init", "--initial-branch=main"},
+		{"config", "user.name", "Demo"}, {"config", "user.email", "demo@example.com"},
+		{"config", "commit.gpgSign", "false"}, {"config", "core.hooksPath", ".git/hooks"},
+		{"add", "."}, {"commit", "--message=Open the shop"},
+	} {
+		if out, err := exec.CommandContext(ctx, "git", append([]string{"-C", s.project}, args...)...).CombinedOutput(); err != nil {
+			return fmt.Errorf("git %s: %w: %s", args[0], err, out)
+		}
+	}
+	return nil
+}
+
+func writeFiles(dir string, files map[string]string) (err error) {
+	for name, content := range files {
+		path := filepath.Join(dir, name)
+		err = errors.Join(err, os.MkdirAll(filepath.Dir(path), 0o755), os.WriteFile(path, []byte(content), 0o644))
+	}
+	return err
+}
