@@ -7,11 +7,12 @@ import (
 	"github.com/longhaul/longhaul/task"
 )
 
-// wantsSync reports whether a branch task is at the start of its last step. Any
-// later, a sync would outdate a proof or what a person has been asked about.
+// wantsSync reports whether a branch task is at its last step, with no pass or question that a
+// sync would outdate. After a failure it is worth one, since the base may have mended the cause.
 func wantsSync(t task.Task) bool {
 	steps := t.Steps()
-	begun := t.Work.Submission != nil || t.Work.Proof != nil || len(t.Requests) > 0 || t.Work.Plan.Count(task.SubtaskInProgress) > 0
+	failed := t.Work.Proof != nil && t.Work.Proof.Failure() != nil
+	begun := !failed && (t.Work.Submission != nil || t.Work.Proof != nil) || len(t.Requests) > 0 || t.Work.Plan.Count(task.SubtaskInProgress) > 0
 	return t.BaseBranch != "" && steps[len(steps)-1].State == task.StepCurrent && !begun
 }
 
@@ -33,6 +34,9 @@ func (r *run) sync(ctx context.Context) {
 		r.warn("", []string{"the base is not merged: " + err.Error()})
 	case res.Commits > 0:
 		r.progressf("", "merged %s of %s", text.Count(res.Commits, "commit"), res.Task.BaseBranch)
+		if res.Task.Work.Proof != nil { // no agent is to be sent after a failure that may be gone
+			_, _ = r.verify(ctx) // what stops it will stop the next job too, and be reported there
+		}
 	}
 }
 

@@ -313,6 +313,20 @@ func TestABudgetThatCannotBeKeptIsRefused(t *testing.T) {
 	})
 }
 
+func TestAStuckTaskTakesUpWhatTheBaseHasMended(t *testing.T) {
+	inTeam(t, func(t *testing.T, tm *team) {
+		m, req := tm.machine(""), request("a")
+		req.Verification.Commands = append(req.Verification.Commands, "has tool")
+		m.create(req)
+		require.Equal(t, map[string]task.NeedKind{"a": task.NeedStuck}, m.untilIdle(orchestrate.DriverOptions{}, diligent))
+		m.create(request("tool"))
+		m.untilIdle(orchestrate.DriverOptions{}, diligent)
+		_, err := m.tasks.Retry(t.Context(), "a")
+		require.NoError(t, err)
+		assert.Empty(t, m.untilIdle(orchestrate.DriverOptions{}, func(context.Context, job) error { return errors.New("no agent is needed") }))
+	})
+}
+
 func TestCancellingATaskStopsItsAgent(t *testing.T) {
 	inTeam(t, func(t *testing.T, tm *team) {
 		m := tm.machine("")

@@ -88,6 +88,15 @@ func TestAListingIsTheSameHoweverAStoreMakesItsSummaries(t *testing.T) {
 	}
 }
 
+func TestATaskThatHasLostItsPlaceIsStuck(t *testing.T) {
+	f := start(t, plain("a"))
+	f.editDocument(`"current_step_id": "a"`, `"current_step_id": "gone"`)
+	needs := f.mustGet("t").Needs()
+	require.Len(t, needs, 1)
+	assert.Equal(t, task.NeedStuck, needs[0].Kind)
+	assert.Contains(t, needs[0].Message, `"gone"`)
+}
+
 func (f *fixture) mustGet(id string) task.Task {
 	res, err := f.Get(f.ctx, id)
 	require.NoError(f.t, err)

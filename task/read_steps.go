@@ -87,7 +87,7 @@ func (t Task) Needs() (needs []Need) {
 	if t.Status.Finished() {
 		return nil
 	}
-	if need := cmp.Or(t.lostDependency(), t.stopNeed()); need != nil {
+	if need := cmp.Or(t.lostDependency(), t.stopNeed(), t.lostPosition()); need != nil {
 		needs = append(needs, *need)
 	}
 	for _, r := range t.Requests {
@@ -100,4 +100,12 @@ func (t Task) Needs() (needs []Need) {
 	}
 	slices.SortStableFunc(needs, func(a, b Need) int { return a.Since.Compare(b.Since) })
 	return needs
+}
+
+func (t Task) lostPosition() *Need {
+	if t.Step().ID != "" {
+		return nil
+	}
+	message := fmt.Sprintf("it is at step %q of phase %q, which it does not have; have its agent repair that with amend", text.Head(t.StepID, 80), text.Head(t.PhaseID, 80))
+	return &Need{Kind: NeedStuck, Since: t.UpdatedAt, Message: message}
 }

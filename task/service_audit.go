@@ -190,7 +190,7 @@ func (c auditor) rerun(ctx context.Context, step Step, a *StepAudit) (err error)
 		return nil
 	}
 	if failure := firstFailure(a.Rerun); failure != nil {
-		a.faultf("on a clean copy of its commit, %s", failure)
+		a.faultf("on a clean copy of its commit, which has no ignored files, %s", failure)
 		return err
 	}
 	final := c.task.Closures[len(c.task.Closures)-1]

@@ -260,6 +260,9 @@ func (t Task) Fault() error {
 func (t Task) checkUnfinished() error {
 	switch t.Status {
 	case Completed:
+		if t.awaitsLanding() {
+			return Errorf(ErrConflict, "task %s is %s and cannot change; landing it merges its base, and for further work a person can reopen it", t.ID, t.Status)
+		}
 		return Errorf(ErrConflict, "task %s is %s and cannot change; create a new task for further work, or have a person reopen it", t.ID, t.Status)
 	case Cancelled:
 		return Errorf(ErrConflict, "task %s is %s and cannot change; create a new task for further work", t.ID, t.Status)

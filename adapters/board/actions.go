@@ -72,6 +72,8 @@ func describeDecision(req task.DecideRequest, res task.AdvanceResult) string {
 		return "Sent back. The agent of " + req.TaskID + " gets your comments."
 	case res.Closed != nil:
 		return "Approved. " + describeClosure(res)
+	case res.Task.Status == task.Paused:
+		return "Approved. Task " + req.TaskID + " stays paused until it is resumed."
 	default:
 		return "Approved. Task " + req.TaskID + " can go on."
 	}
@@ -122,7 +124,7 @@ func (b *board) actOnTask(r *http.Request, by task.Actor) (outcome, error) {
 	case "resume":
 		var resumed task.ResumeResult
 		resumed, err = b.tasks.Resume(ctx, id)
-		res, out.Message = resumed.Result, "Resumed."
+		res, out.Message = resumed.Result, "Resumed. It is now the active task."
 	case "retry":
 		out.Message = "Workers may take the task again."
 		res, err = b.tasks.Retry(ctx, id)
@@ -140,7 +142,7 @@ func (b *board) actOnTask(r *http.Request, by task.Actor) (outcome, error) {
 		res, err = b.tasks.Reopen(ctx, task.ReopenRequest{TaskID: id, StepID: field(r, "step"), Reason: said, Actor: by})
 		out.Message = "Reopened at step " + res.Task.StepID + "."
 	case "land":
-		res, err = b.tasks.Land(ctx, task.LandRequest{TaskID: id, PullRequest: field(r, "how") == "pr", Actor: by})
+		res, err = b.land(r, by)
 		if out.Message = "Landed on " + res.Task.BaseBranch + "."; !res.Task.Landing.Done() {
 			out.Message = "Its pull request is " + res.Task.Landing.PullRequest
 		}
@@ -164,4 +166,16 @@ func (b *board) waive(r *http.Request, by task.Actor) (task.AdvanceResult, error
 		return task.AdvanceResult{}, err
 	}
 	return b.tasks.Waive(r.Context(), task.WaiveRequest{TaskID: status.Task.ID, FromStep: status.Task.StepID, Reason: field(r, "text"), Actor: by})
+}
+
+// land refuses a task that has been reopened and completed again since the page showed it.
+func (b *board) land(r *http.Request, by task.Actor) (task.Result, error) {
+	t, err := b.getTask(r)
+	if err == nil && lastCommit(t) != field(r, "shown") {
+		err = errChanged
+	}
+	if err != nil {
+		return task.Result{}, err
+	}
+	return b.tasks.Land(r.Context(), task.LandRequest{TaskID: t.ID, PullRequest: field(r, "how") == "pr", Actor: by})
 }

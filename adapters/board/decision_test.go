@@ -4,7 +4,9 @@ package board_test
 
 import (
 	"fmt"
+	"html"
 	"net/http"
+	"regexp"
 	"strings"
 	"sync"
 	"testing"
@@ -138,6 +140,12 @@ func TestALongDiffIsPagedAndLosesNoLine(t *testing.T) {
 	last := f.get(gatePage + "&page=999")
 	assert.Equal(t, lines-onFirst-24*onOthers, strings.Count(last, `<tr class="add">`))
 	assert.Contains(t, last, "<td>50000</td><td>line 50000</td>")
+
+	next := "/decision" + html.UnescapeString(regexp.MustCompile(`rel="next" href="([^"]*)"`).FindStringSubmatch(first)[1])
+	assert.Contains(t, f.get(next), "2 of 26")
+	f.tree.Write("bundle.js", "swapped")
+	f.ask("")
+	assert.Regexp(t, `(?s)changed while you were reading.*1 of 26.*swapped`, f.get(next))
 }
 
 func TestADiffPastTheLimitListsItsFiles(t *testing.T) {
@@ -146,4 +154,28 @@ func TestADiffPastTheLimitListsItsFiles(t *testing.T) {
 	page := f.get("/changes?task=t&step=a")
 	assert.Contains(t, page, "over 32 MiB")
 	assert.Contains(t, page, `data-path="dump.sql"`)
+}
+
+func TestNoSettingInTheWorkHidesAChange(t *testing.T) {
+	f := start(t, gated())
+	f.tree.Write(".gitattributes", "*.js -diff\n")
+	f.tree.Write("pay.js", "pay(1000)")
+	f.tree.Write(".gitmodules", "[submodule \"sub\"]\n\tpath = sub\n\turl = ./sub\n\tignore = all\n")
+	f.tree.Write("sub/file", "")
+	f.tree.Sub("sub").Git("init")
+	f.tree.Sub("sub").CommitAll("First")
+	unstored := f.get("/changes?task=t&step=a")
+	f.ask("")
+	for _, page := range []string{unstored, f.get(gatePage)} {
+		assert.Contains(t, page, `pay(1000) <span class="tag">no newline`)
+		assert.Contains(t, page, "Subproject commit")
+	}
+}
+
+func TestChoicesThatNameAVerdictAreLeftToTheButtons(t *testing.T) {
+	step := gated()
+	step.Gate.Choices = []string{"Approve", "reject", "Later"}
+	f := start(t, step)
+	f.ask("")
+	assert.Equal(t, 1, strings.Count(f.get(gatePage), `name="choice"`))
 }

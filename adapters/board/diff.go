@@ -3,9 +3,10 @@ package board
 import (
 	"bytes"
 	"cmp"
+	"context"
 	"fmt"
 	"io"
-	"net/http"
+	"net/url"
 	"slices"
 	"strings"
 
@@ -36,9 +37,12 @@ type diff struct {
 	TakesRemarks bool
 }
 
+// Missing reports whether nothing at all could be read.
+func (d diff) Missing() bool { return d.Problem != "" && d.Changed == 0 }
+
 // A fileDiff is the part of a file's changes that is on one page.
 type fileDiff struct {
-	Path string
+	Path, oldPath string
 	// Caution completes "this file", for one that is protected or risky.
 	Caution string
 	// Facts holds what the lines do not show, such as a new name or mode.
@@ -57,12 +61,14 @@ type diffLine struct {
 	Text     string
 	// Cut counts the bytes of a long line that are left out.
 	Cut int
+	// Unended is set for a last line with no newline.
+	Unended bool
 }
 
-func (b *board) readDiff(r *http.Request, req task.DiffRequest) diff {
+func (b *board) readDiff(ctx context.Context, query url.Values, req task.DiffRequest) diff {
 	patch := &boundedBuffer{room: maxPatch}
 	req.Patch = patch
-	res, err := b.tasks.Reader().Diff(r.Context(), req)
+	res, err := b.tasks.Reader().Diff(ctx, req)
 	if patch.overflowed {
 		err = fmt.Errorf("the diff is over %d MiB, so only its files are listed; read it with longhaul diff %s", maxPatch>>20, req.TaskID)
 	}
@@ -72,15 +78,18 @@ func (b *board) readDiff(r *http.Request, req task.DiffRequest) diff {
 	}
 	d := diff{To: res.To}
 	if err != nil {
-		d.Problem, files = explain(err), listChanges(res)
+		d.Problem = explain(err)
 	}
+	files = append(files, missingFrom(files, res)...)
+	paths := map[string]bool{} // a file that changes its type comes twice
 	for _, f := range files {
-		d.Changed, d.Added, d.Deleted = d.Changed+1, d.Added+f.Added, d.Deleted+f.Deleted
+		paths[f.Path], d.Added, d.Deleted = true, d.Added+f.Added, d.Deleted+f.Deleted
 	}
+	d.Changed = len(paths)
 	doubtful := func(f fileDiff) int { return min(len(f.Caution), 1) }
 	slices.SortStableFunc(files, func(a, b fileDiff) int { return doubtful(b) - doubtful(a) })
 	pages := paginate(files)
-	d.Pager = newPager(r, len(pages))
+	d.Pager = newPager(query, len(pages))
 	d.Files = pages[d.Pager.Page-1]
 	return d
 }
@@ -99,10 +108,16 @@ func (b *boundedBuffer) Write(p []byte) (int, error) {
 	return b.data.Write(p)
 }
 
-// listChanges stands in for a patch that cannot be had.
-func listChanges(res task.DiffResult) (files []fileDiff) {
+// missingFrom returns the changed files that a patch does not show, which may be all.
+func missingFrom(patched []fileDiff, res task.DiffResult) (files []fileDiff) {
+	shown := map[string]bool{}
+	for _, f := range patched {
+		shown[f.Path], shown[f.oldPath] = true, true
+	}
 	for _, c := range res.Changes {
-		files = append(files, fileDiff{Path: c.Path, Caution: res.Cautions[c.Path], Facts: []string{string(c.Kind)}, Added: c.Insertions, Deleted: c.Deletions})
+		if !shown[c.Path] {
+			files = append(files, fileDiff{Path: c.Path, Caution: res.Cautions[c.Path], Facts: []string{string(c.Kind)}, Added: c.Insertions, Deleted: c.Deletions})
+		}
 	}
 	return files
 }
@@ -113,7 +128,7 @@ func parsePatch(patch io.Reader, cautions map[string]string) (files []fileDiff, 
 		return nil, fmt.Errorf("the diff cannot be read (%w); read it with longhaul diff", err)
 	}
 	for _, p := range parsed {
-		f := fileDiff{Path: cmp.Or(p.NewName, p.OldName), Caution: cmp.Or(cautions[p.NewName], cautions[p.OldName]), Facts: factsOf(p)}
+		f := fileDiff{Path: cmp.Or(p.NewName, p.OldName), oldPath: p.OldName, Caution: cmp.Or(cautions[p.NewName], cautions[p.OldName]), Facts: factsOf(p)}
 		for _, hunk := range p.TextFragments {
 			f.Added, f.Deleted = f.Added+int(hunk.LinesAdded), f.Deleted+int(hunk.LinesDeleted)
 			f.Lines = appendLines(f.Lines, hunk)
@@ -152,7 +167,7 @@ func appendLines(lines []diffLine, hunk *gitdiff.TextFragment) []diffLine {
 	lines = append(lines, diffLine{Kind: "hunk", Text: text.Brief(text.DecodeLine([]byte(hunk.Header())), maxLine)})
 	older, newer := hunk.OldPosition, hunk.NewPosition
 	for _, l := range hunk.Lines {
-		line, content := diffLine{Kind: "same", Old: older, New: newer}, strings.TrimSuffix(l.Line, "\n")
+		line, content := diffLine{Kind: "same", Old: older, New: newer, Unended: l.NoEOL()}, strings.TrimSuffix(l.Line, "\n")
 		switch l.Op {
 		case gitdiff.OpAdd:
 			line.Kind, line.Old = "add", 0

@@ -62,13 +62,13 @@ func (b *board) streamVersions(w http.ResponseWriter, r *http.Request) {
 // streamTranscript sends the text of a call as JSON strings, and then the event end. Their ids are offsets.
 func (b *board) streamTranscript(w http.ResponseWriter, r *http.Request) {
 	resumed, _ := strconv.Atoi(r.Header.Get("Last-Event-ID"))
-	from := max(number(r, "from"), resumed)
+	from := max(number(r.URL.Query(), "from"), resumed)
 	stream(w, r, transcriptInterval, func() bool {
 		t, err := b.getTask(r)
 		if err != nil {
 			return false // the browser connects again
 		}
-		part, err := b.readTranscript(r.Context(), t, number(r, "call"), from)
+		part, err := b.readTranscript(r.Context(), t, number(r.URL.Query(), "call"), from)
 		if err != nil {
 			return false
 		}

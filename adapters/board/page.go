@@ -3,6 +3,7 @@ package board
 import (
 	"errors"
 	"io"
+	"maps"
 	"net/http"
 	"net/url"
 	"slices"
@@ -150,8 +151,8 @@ func (b *board) getStatus(r *http.Request) (task.StatusResult, error) {
 }
 
 // number returns a parameter of the query, or zero for one that is missing or no count.
-func number(r *http.Request, name string) int {
-	n, _ := strconv.Atoi(r.URL.Query().Get(name))
+func number(query url.Values, name string) int {
+	n, _ := strconv.Atoi(query.Get(name))
 	return max(0, n)
 }
 
@@ -171,10 +172,10 @@ type pager struct {
 }
 
 // newPager goes to the nearest page there is.
-func newPager(r *http.Request, pages int) pager {
-	p := pager{Page: max(1, min(number(r, "page"), pages)), Pages: pages}
+func newPager(query url.Values, pages int) pager {
+	p := pager{Page: max(1, min(number(query, "page"), pages)), Pages: pages}
 	to := func(n int) string {
-		query := r.URL.Query()
+		query := maps.Clone(query)
 		query.Del("done")
 		query.Set("page", strconv.Itoa(n))
 		return "?" + query.Encode()
@@ -190,6 +191,6 @@ func newPager(r *http.Request, pages int) pager {
 
 // paged returns the items on the page that r asks for.
 func paged[T any](r *http.Request, items []T, size int) ([]T, pager) {
-	p := newPager(r, (len(items)+size-1)/size)
+	p := newPager(r.URL.Query(), (len(items)+size-1)/size)
 	return items[(p.Page-1)*size : min(p.Page*size, len(items))], p
 }

@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"net/url"
 	"slices"
+	"strings"
 
 	"github.com/longhaul/longhaul/methodology"
 
@@ -23,6 +24,13 @@ type question struct {
 	Stale bool
 	// Shown differs once the question, or the content that it is about, does.
 	Shown string
+}
+
+// Choices leaves out those that only name a verdict, as SagTask's do, since each of those has its button.
+func (q question) Choices() []string {
+	return slices.DeleteFunc(slices.Clone(cmp.Or(q.Request, &task.Request{}).Choices), func(choice string) bool {
+		return slices.ContainsFunc(task.Verdicts(), func(v task.Verdict) bool { return strings.EqualFold(choice, string(v)) })
+	})
 }
 
 // findQuestion returns nil if the task does not wait for that. An empty id means its options.
@@ -61,7 +69,9 @@ type decisionPage struct {
 	Last *task.Decision
 	// Outdated is set if the page that asks for a refresh shows another question.
 	Outdated bool
-	Checks   []check
+	// Restarted is set if it has changed since an earlier page of the diff was read.
+	Restarted bool
+	Checks    []check
 	// Failures holds the step's latest runs that failed, newest first.
 	Failures []failure
 	Diff     diff
@@ -108,7 +118,13 @@ func (b *board) decisionPage(r *http.Request) (page, error) {
 	if !p.IsAboutFiles() {
 		return p, nil
 	}
-	p.Diff = b.readDiff(r, task.DiffRequest{TaskID: t.ID, RequestID: id})
+	// The pages of a diff link to each other with what they are pages of, so that none is approved unseen.
+	query := r.URL.Query()
+	if p.Restarted = query.Has("reading") && query.Get("reading") != p.Question.Shown; p.Restarted {
+		query.Del("page")
+	}
+	query.Set("reading", p.Question.Shown)
+	p.Diff = b.readDiff(r.Context(), query, task.DiffRequest{TaskID: t.ID, RequestID: id})
 	p.Diff.TakesRemarks = b.actor(r).By != ""
 	events, err := b.tasks.Reader().EventsBefore(r.Context(), t.ID, 0, recentEvents)
 	p.Checks, p.Failures = checksOf(t, events, cmp.Or(p.Diff.To, status.Fingerprint))
@@ -177,7 +193,7 @@ func (b *board) changesPage(r *http.Request) (page, error) {
 	id := r.URL.Query().Get("step")
 	for _, step := range t.Steps() {
 		if step.ID == id {
-			return &changesPage{frame{Title: "Changes in " + step.Name, Section: "tasks"}, t, step, b.readDiff(r, task.DiffRequest{TaskID: t.ID, StepID: id})}, nil
+			return &changesPage{frame{Title: "Changes in " + step.Name, Section: "tasks"}, t, step, b.readDiff(r.Context(), r.URL.Query(), task.DiffRequest{TaskID: t.ID, StepID: id})}, nil
 		}
 	}
 	return nil, task.Errorf(task.ErrNotFound, "task %s has no step %q", t.ID, text.Head(id, 80))

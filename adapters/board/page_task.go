@@ -55,9 +55,13 @@ func (b *board) taskPage(r *http.Request) (page, error) {
 	if err != nil {
 		return nil, err
 	}
+	figures, err := b.tasks.Metrics(r.Context(), t.ID, metrics.Task)
+	if err != nil {
+		return nil, err
+	}
 	subtasks := t.Work.Plan.All()
 	p := &taskPage{
-		frame: taskFrame(t, t.Name), StatusResult: status, Steps: t.Steps(), Plots: newPlots(t.Metrics(metrics.Task), events),
+		frame: taskFrame(t, t.Name), StatusResult: status, Steps: t.Steps(), Plots: newPlots(figures.Report, events),
 		Subtasks: subtasks[:min(len(subtasks), maxSubtasks)], MoreSubtasks: max(0, len(subtasks)-maxSubtasks),
 	}
 	slices.Reverse(events)
@@ -89,6 +93,16 @@ func (p *taskPage) CanLand() bool {
 	return p.Task.Status == task.Completed && p.Task.BaseBranch != "" && !p.Task.Landing.Done()
 }
 
+// Delivers returns the commit that a landing would put on the base.
+func (p *taskPage) Delivers() string { return lastCommit(p.Task) }
+
+func lastCommit(t task.Task) string {
+	if len(t.Closures) == 0 {
+		return ""
+	}
+	return t.Closures[len(t.Closures)-1].Commit
+}
+
 // PhaseName returns the name of the phase that a step is the first of, or "".
 func (p *taskPage) PhaseName(step task.StepStatus) string {
 	for _, phase := range p.Task.Phases {
@@ -116,7 +130,7 @@ func (b *board) timelinePage(r *http.Request) (page, error) {
 	if err != nil {
 		return nil, err
 	}
-	before := int64(number(r, "before"))
+	before := int64(number(r.URL.Query(), "before"))
 	p := &timelinePage{frame: taskFrame(t, "Timeline of "+t.Name), Task: t, Latest: before == 0}
 	p.Events, err = b.tasks.Reader().EventsBefore(r.Context(), t.ID, before, eventsPerPage)
 	if len(p.Events) > 0 && p.Events[0].Seq > 1 {
@@ -147,7 +161,7 @@ func (b *board) transcriptPage(r *http.Request) (page, error) {
 	if calls == 0 {
 		return nil, task.Errorf(task.ErrNotFound, "no driver has called an agent for task %s yet", t.ID)
 	}
-	p := &transcriptPage{frame: frame{Section: "tasks"}, Task: t, Pager: newPager(r, calls)}
+	p := &transcriptPage{frame: frame{Section: "tasks"}, Task: t, Pager: newPager(r.URL.Query(), calls)}
 	p.Title = fmt.Sprintf("Call %d of %s", p.Pager.Page, t.Name)
 	part, err := b.readTranscript(r.Context(), t, p.Pager.Page, 0)
 	if p.Text = part.text; part.goesOn {

@@ -323,6 +323,9 @@ func (b *branchRepo) Prepare(ctx context.Context, d task.Draft) (task.Commit, er
 	}
 	commit := task.Commit{Parent: d.Parent, Tree: d.Tree, Message: d.Message}
 	hooks, err := c.hooks(ctx)
+	if err == nil && !d.SkipHooks && hooks.settings["core.hookspath"] != "" && !exists(hooks.dir) {
+		err = b.checkNoHooksLeftBehind(ctx)
+	}
 	if err == nil && !d.SkipHooks && hooks.judgeCommits() {
 		err = c.whileAt(ctx, head, cmp.Or(d.Since, d.Parent), func() (err error) {
 			commit.Message, err = c.runCommitHooks(ctx, hooks, commit)
@@ -333,6 +336,23 @@ func (b *branchRepo) Prepare(ctx context.Context, d task.Draft) (task.Commit, er
 		return task.Commit{}, err
 	}
 	return c.commitWith(ctx, hooks.settings, commit, d.Merged)
+}
+
+// checkNoHooksLeftBehind refuses to commit without hooks that the project has in an ignored directory, as husky's are.
+func (b *branchRepo) checkNoHooksLeftBehind(ctx context.Context) error {
+	project, err := b.main()
+	if err != nil {
+		return err
+	}
+	theirs, err := project.hooks(ctx)
+	if err != nil || !theirs.judgeCommits() || !exists(theirs.dir) {
+		return err
+	}
+	if tracked, err := project.git.run(ctx, "ls-files", "--", theirs.dir); err != nil || tracked != "" {
+		return err // then it is the work itself that has none
+	}
+	return task.Errorf(task.ErrFailed, "the project's git hooks are in %s, which this work tree lacks, so nothing was committed; "+
+		"run what installs them here, such as npm ci, and add that to the setup commands", theirs.settings["core.hookspath"])
 }
 
 // whileAt runs fn with the branch moved to commit, and no file changed. A crash

@@ -14,7 +14,7 @@ followTranscript();
 
 // The server knows a second click for what it is. This only shows that the first has been taken.
 document.addEventListener("submit", (event) => {
-  if (event.target.method === "post") event.target.setAttribute("aria-busy", "true");
+  if (event.target.method === "post" && !event.submitter?.hidden) event.target.setAttribute("aria-busy", "true");
 });
 
 document.body.dataset.ready = "true";

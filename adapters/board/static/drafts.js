@@ -17,7 +17,10 @@ export function keepDrafts() {
   for (const field of document.querySelectorAll("form[id] textarea")) {
     field.value ||= loadDraft(nameOf(field)) ?? "";
   }
+  for (const choice of document.querySelectorAll("[name=choice]")) {
+    choice.checked = choice.value === loadDraft(nameOf(choice));
+  }
   document.addEventListener("input", ({ target }) => {
-    if (target.matches("form[id] textarea")) saveDraft(nameOf(target), target.value);
+    if (target.matches("form[id] textarea, [name=choice]")) saveDraft(nameOf(target), target.value);
   });
 }

@@ -1,11 +1,11 @@
 // morph makes a node like a fresh copy of it, and keeps the nodes that both have. So focus, typed
-// text and open folds stay. An open confirmation is left alone: it must do what it said.
+// text and open folds stay. A confirmation that is open, or bound to the content that was loaded, is left alone.
 export function morph(node, fresh) {
   if (node.nodeType !== Node.ELEMENT_NODE) {
     if (node.data !== fresh.data) node.data = fresh.data;
     return;
   }
-  if (node.matches("textarea, :popover-open")) return;
+  if (node.matches("textarea, :popover-open, [data-fixed]")) return;
   for (const name of new Set([...node.getAttributeNames(), ...fresh.getAttributeNames()])) {
     if (name === "open" || node.getAttribute(name) === fresh.getAttribute(name)) continue;
     if (fresh.hasAttribute(name)) node.setAttribute(name, fresh.getAttribute(name));

@@ -62,6 +62,9 @@ func describeNeeds(t task.Listing) string {
 	for _, need := range t.Needs {
 		needs = append(needs, strings.TrimSuffix(string(need.Kind)+" for "+waited(need.Since), " for "))
 	}
+	if t.Landed {
+		return "nothing: landed"
+	}
 	if len(needs) == 0 && len(t.Waiting) > 0 {
 		return "task " + text.List(t.Waiting, 2)
 	}

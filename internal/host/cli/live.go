@@ -75,7 +75,8 @@ func (l *liveLines) redraw(change func()) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if l.drawn > 0 {
-		fmt.Fprintf(l.stdout, "\x1b[%dF\x1b[J", l.drawn)
+		// Line by line, since some terminals save a screen that is cleared from its top.
+		fmt.Fprint(l.stdout, strings.Repeat("\x1b[F\x1b[K", l.drawn))
 	}
 	change()
 	if !l.onTerminal {

@@ -45,7 +45,9 @@ func BenchmarkWarmListing(b *testing.B) {
 	const tasks = 1000
 	host, pool := watchedPool(b, tasks)
 	floor := func() error {
-		require.Len(b, decodedNames(pool.Path), tasks)
+		if n := len(decodedNames(pool.Path)); n != tasks {
+			return fmt.Errorf("the floor decoded %d tasks", n)
+		}
 		return nil
 	}
 	b.Run("inbox", func(b *testing.B) { compare(b, "x-decode", inbox(b, host, tasks), floor) })

@@ -25,6 +25,7 @@ func TestEachKindOfDecision(t *testing.T) {
 	s.open("")
 	s.click("#need-coupons-gate a")
 	s.sees("Runs that failed in this step")
+	s.fill(`[name=choice][value^=No]`, kb.Enter) // which must press no button
 	s.click(`[name=choice][value^=Yes]`)
 	s.do(chromedp.DoubleClick(chromedp.CSS("[value=Approve]")))
 	s.sees("Approved. Step checkout of coupons closed as proven")
@@ -105,12 +106,31 @@ func TestAChangedFileRefusesTheDecisionAndKeepsTheComments(t *testing.T) {
 	s.click("[value=Approve]")
 	s.sees("changed after this page was loaded")
 	assert.Empty(t, s.get("coupons").Task.Decisions)
-	assert.Equal(t, "Fine, Quote this", s.value("[name=comment]")+", "+s.value("[data-remark]"))
+	assert.Equal(t, "Fine", s.value("[name=comment]"))
+	s.sees(`cart.sh:26 of an earlier version, "due=`)
 
 	s.open(gatePage)
 	s.elsewhere("approve", "coupons", "pricing", "--decision", "reject")
 	s.sees("This page is out of date")
-	assert.Equal(t, "Fine", s.value("[name=comment]"))
+	s.click(".outdated a")
+	s.sees("What you had written")
+	s.sees("Quote this")
+
+	s.open("task?task=tax")
+	testenv.Dir{T: t, Path: s.get("tax").Dir}.Write("data/README.md", "swapped")
+	s.elsewhere("note", "tax", "A live update")
+	s.sees("A live update")
+	s.click("#ask-waive")
+	s.fill("#waive textarea", "Moot")
+	s.click("#waive [name=do]")
+	s.sees("changed after this page was loaded")
+
+	s.open("task?task=format-tests")
+	s.click("#ask-land")
+	s.elsewhere("reopen", "format-tests", "--reason", "More")
+	s.elsewhere("waive", "format-tests", "--reason", "Unseen")
+	s.click("#land [value=merge]")
+	s.sees("changed after this page was loaded")
 }
 
 func TestLiveUpdatesKeepTextAndPlaceAndOutlastTheServer(t *testing.T) {
@@ -166,7 +186,7 @@ func TestTheDemoByKeyboardAndOnAPhone(t *testing.T) {
 	})
 	first, err := bufio.NewReader(out).ReadString('\n')
 	require.NoError(t, err)
-	root, token, _ := strings.Cut(strings.TrimSpace(first[strings.Index(first, "http"):]), "?")
+	root, token, _ := strings.Cut(strings.TrimSpace(first[strings.LastIndex(first, " ")+1:]), "?")
 	b.root = root
 	b.open("?" + token)
 	assert.Equal(t, root, eval[string](b, "location.href"))

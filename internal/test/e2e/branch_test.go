@@ -258,6 +258,18 @@ func TestHooksSeeAllOfAStepAndNoneOfTheBase(t *testing.T) {
 	assert.Empty(t, tree.Git("status", "--short"))
 }
 
+func TestHooksThatAreNotInstalledInTheWorkTreeAreNotSkipped(t *testing.T) {
+	m := newTeam(t, ".gitignore", ".husky/_\n")
+	m.project.Script(".husky/_/pre-commit", "true")
+	m.project.Git("config", "core.hooksPath", ".husky/_")
+	tree := m.begin("t", step("a"))
+	tree.Write("a", "x")
+	assert.Contains(t, m.refused(task.ErrFailed, "advance").Error, "hooks are in .husky/_")
+	tree.Script(".husky/_/pre-commit", "true")
+	m.ok("advance")
+	assert.Contains(t, m.fails("sync", "t"), "landing it merges its base")
+}
+
 func TestConflictsCanBeResolvedWithOrWithoutGit(t *testing.T) {
 	for name, finish := range map[string]string{"by editing alone": "true", "by git add": "git add -A", "by a commit": "git -c user.name=A -c user.email=a@example.com commit -qa --no-edit"} {
 		t.Run(name, func(t *testing.T) {

@@ -62,8 +62,9 @@ func TestAgentThatEditsAProtectedTestStopsAtAGate(t *testing.T) {
 	p, notices := listen(t, p)
 	for range 2 {
 		assert.Contains(t, p.drive(cheat, 3), "protect:1")
-		assert.Contains(t, <-notices, "gate_pending Task t: protect:1")
 	}
+	require.Len(t, notices, 1, "a stop is told once")
+	assert.Contains(t, <-notices, "gate_pending Task t: protect:1")
 	assert.Len(t, cheat.calls(), 1)
 }
 

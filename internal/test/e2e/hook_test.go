@@ -257,8 +257,9 @@ func (h *hookHost) longHistory(size int) []string {
 	return append([]string{strings.Repeat(message, size/len(message)) + "{}"}, h.history...)
 }
 
+// It runs alone, since a hook gives up after eight seconds, and the race detector slows its reading tenfold.
 func TestHookFindsItsMarkInALongHistory(t *testing.T) {
-	h := newHookHost(newPool(t), "hermes")
+	h := newHookHost(pool{Dir: testenv.NewDir(t).Sub("pool")}, "hermes")
 	h.prompt()
 	h.history = h.longHistory(20 << 20)
 	assert.Equal(t, steadyLine, h.prompt())
