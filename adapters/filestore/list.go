@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -61,26 +62,46 @@ func (s *Store) List(ctx context.Context) ([]task.Summary, error) {
 // summarize returns the zero value for an entry that is no task.
 func (s *Store) summarize(ctx context.Context, root *os.Root, entry fs.DirEntry, known listed) listed {
 	id := entry.Name()
-	state, err := os.Lstat(filepath.Join(s.dir, id, stateName))
+	path := filepath.Join(s.dir, id, stateName)
 	if !entry.IsDir() || !ident.Task(id) {
-		if err != nil {
+		if _, err := os.Lstat(path); err != nil {
 			return listed{}
 		}
-		return listed{Summary: s.loadSummary(ctx, id)}
-	}
-	if err != nil || !state.Mode().IsRegular() || isFresh(state, time.Now()) {
-		state = nil
-	}
-	if was := known.state; state != nil && was != nil && os.SameFile(was, state) && was.ModTime().Equal(state.ModTime()) && was.Size() == state.Size() {
+	} else if known.isCurrent(path) {
 		return known
-	}
-	// A healthy state needs none of Load's care.
-	if doc, err := root.ReadFile(id + "/" + stateName); err == nil {
-		if summary, err := task.Summarize(id, doc); err == nil {
-			return listed{summary, state}
-		}
+	} else if healthy, err := readSummary(root, id); err == nil { // it needs none of Load's care
+		return healthy
 	}
 	return listed{Summary: s.loadSummary(ctx, id)}
+}
+
+func (l listed) isCurrent(path string) bool {
+	if l.state == nil {
+		return false
+	}
+	now, err := os.Lstat(path)
+	return err == nil && os.SameFile(l.state, now) && l.state.ModTime().Equal(now.ModTime()) && l.state.Size() == now.Size()
+}
+
+func readSummary(root *os.Root, id string) (l listed, err error) {
+	file, err := root.Open(id + "/" + stateName)
+	if err != nil {
+		return l, err
+	}
+	defer file.Close()
+	state, err := file.Stat()
+	if err != nil {
+		return l, err
+	}
+	if !isFresh(state, time.Now()) {
+		l.state = state
+	}
+	doc := make([]byte, state.Size())
+	if _, err := io.ReadFull(file, doc); err != nil {
+		return l, err
+	}
+	l.Summary, err = task.Summarize(id, doc)
+	return l, err
 }
 
 func (s *Store) loadSummary(ctx context.Context, id string) task.Summary {
