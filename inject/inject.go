@@ -81,11 +81,11 @@ type Turn struct {
 	Budget int
 	// Caller, if set, is whose turn this is, as for [task.Service.For].
 	Caller task.Caller
-	// Visible, if set, says whether the caller may be told about a task.
-	Visible func(taskID string) bool
+	// Viewer, if set, says whether the caller may be told about a task.
+	Viewer interface{ MaySee(taskID string) bool }
 }
 
-func (t Turn) shows(taskID string) bool { return t.Visible == nil || t.Visible(taskID) }
+func (t Turn) shows(taskID string) bool { return t.Viewer == nil || t.Viewer.MaySee(taskID) }
 
 // Block returns this turn's block, or "" if there is no active task. A task
 // that cannot be read gives a block that says so.

@@ -18,6 +18,8 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/longhaul/longhaul/inject"
 )
 
 const module = "github.com/longhaul/longhaul"
@@ -158,3 +160,6 @@ func TestEveryPackageHasAnOverviewAndAnExampleThatRuns(t *testing.T) {
 		assert.True(t, slices.ContainsFunc(examples, func(e *doc.Example) bool { return e.Output != "" }), "%s has no example with output", p.ImportPath)
 	}
 }
+
+// Programs may compare a Turn, or key a map by one, as they could in the first release.
+var _ map[inject.Turn]bool
