@@ -8,6 +8,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/longhaul/longhaul/internal/pure/pace"
 	"github.com/longhaul/longhaul/internal/pure/text"
 )
 
@@ -147,9 +148,7 @@ func (p persistent) Notify(ctx context.Context, n Notice) error {
 		if p.opts.OnError != nil {
 			p.opts.OnError(fmt.Errorf("%s is not delivered yet: %w", n.Event, err))
 		}
-		select {
-		case <-time.After(p.opts.ScanEvery):
-		case <-ctx.Done():
+		if pace.Sleep(ctx, p.opts.ScanEvery) != nil {
 			return err
 		}
 	}

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/longhaul/longhaul/bridge"
+	"github.com/longhaul/longhaul/internal/pure/pace"
 	"github.com/longhaul/longhaul/task"
 	"github.com/longhaul/longhaul/task/metrics"
 )
@@ -120,21 +121,18 @@ func (r *run) whileWanted(ctx context.Context) (_ context.Context, stop func()) 
 	if r.canLeave {
 		interval = pollInterval
 	}
-	var watcher sync.WaitGroup
-	watcher.Go(func() {
-		for sleep(ctx, interval) == nil {
-			switch res, err := r.tasks.Get(ctx, r.taskID); {
-			case err != nil:
-			case res.Task.Status == task.Cancelled:
-				cancel(errCancelled)
-			case isElsewhere(res):
-				cancel(errTaskLeft)
-			}
+	stopWatching := pace.Every(ctx, interval, func(ctx context.Context) {
+		switch res, err := r.tasks.Get(ctx, r.taskID); {
+		case err != nil:
+		case res.Task.Status == task.Cancelled:
+			cancel(errCancelled)
+		case isElsewhere(res):
+			cancel(errTaskLeft)
 		}
 	})
 	return ctx, func() {
 		cancel(nil)
-		watcher.Wait()
+		stopWatching()
 	}
 }
 
@@ -202,17 +200,8 @@ func (l *rateLimit) wait(ctx context.Context, say func(until time.Time, why stri
 			return nil
 		}
 		say(until, why)
-		if err := sleep(ctx, time.Until(until)); err != nil {
+		if err := pace.Sleep(ctx, time.Until(until)); err != nil {
 			return err
 		}
-	}
-}
-
-func sleep(ctx context.Context, d time.Duration) error {
-	select {
-	case <-ctx.Done():
-		return ctx.Err()
-	case <-time.After(d):
-		return nil
 	}
 }

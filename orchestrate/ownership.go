@@ -7,6 +7,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/longhaul/longhaul/internal/pure/pace"
 	"github.com/longhaul/longhaul/task"
 )
 
@@ -42,9 +43,8 @@ type presence struct {
 
 // checkInMeanwhile checks in now, and again and again until stop is called.
 func checkInMeanwhile(ctx context.Context, backlog *task.Backlog) (p *presence, stop func()) {
-	ctx, cancel := context.WithCancel(context.WithoutCancel(ctx))
-	p = &presence{}
-	checkIn := func() error {
+	ctx, p = context.WithoutCancel(ctx), &presence{}
+	checkIn := func(ctx context.Context) error {
 		silence, err := backlog.CheckIn(ctx)
 		p.mu.Lock()
 		defer p.mu.Unlock()
@@ -53,18 +53,12 @@ func checkInMeanwhile(ctx context.Context, backlog *task.Backlog) (p *presence, 
 		}
 		return err
 	}
-	var checking sync.WaitGroup
-	if !errors.Is(checkIn(), task.ErrUnsupported) {
-		checking.Go(func() {
-			for sleep(ctx, checkInInterval) == nil {
-				_ = checkIn() // the work itself reports a store that is down
-			}
-		})
+	if errors.Is(checkIn(ctx), task.ErrUnsupported) {
+		return p, func() {}
 	}
-	return p, func() {
-		cancel()
-		checking.Wait()
-	}
+	return p, pace.Every(ctx, checkInInterval, func(ctx context.Context) {
+		_ = checkIn(ctx) // the work itself reports a store that is down
+	})
 }
 
 // checkCanTakeOver refuses to begin if a takeover is asked for and the store cannot tell who is silent.

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"time"
 
+	"github.com/longhaul/longhaul/internal/pure/pace"
 	"github.com/longhaul/longhaul/task"
 )
 
@@ -20,7 +21,7 @@ func retryUnavailable[T any](ctx context.Context, r *run, fn func() (T, error)) 
 	deadline, cancel := context.WithTimeout(ctx, r.opts.Patience)
 	defer cancel()
 	for backoff := 100 * time.Millisecond; errors.Is(err, task.ErrUnavailable); backoff = min(2*backoff, 5*time.Second) {
-		if sleep(deadline, backoff) != nil {
+		if pace.Sleep(deadline, backoff) != nil {
 			return result, task.Errorf(task.ErrFailed, "%w: %w", errRetriesExhausted, err)
 		}
 		result, err = fn()

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/longhaul/longhaul/internal/pure/clip"
+	"github.com/longhaul/longhaul/internal/pure/pace"
 	"github.com/longhaul/longhaul/internal/pure/text"
 	"github.com/longhaul/longhaul/task"
 )
@@ -20,9 +21,8 @@ const (
 
 // A transcript is an [io.Writer] that never holds an agent up for the store.
 type transcript struct {
-	store    func(offset int64, data []byte) error
-	stop     chan struct{}
-	flushing sync.WaitGroup
+	store        func(offset int64, data []byte) error
+	stopFlushing func()
 	// stored counts the bytes that the store has.
 	stored int
 
@@ -34,18 +34,11 @@ type transcript struct {
 func newTranscript(ctx context.Context, co task.Coordinator, begun task.Event, brief string) *transcript {
 	t := &transcript{
 		store: func(offset int64, data []byte) error { return co.AppendTranscript(ctx, begun, offset, data) },
-		stop:  make(chan struct{}), rest: clip.New(0, transcriptTail),
-		head: []byte("=== Brief\n" + text.Head(text.Redact(brief), transcriptHead/4) + "\n\n=== Agent\n"),
+		rest:  clip.New(0, transcriptTail),
+		head:  []byte("=== Brief\n" + text.Head(text.Redact(brief), transcriptHead/4) + "\n\n=== Agent\n"),
 	}
-	t.flushing.Go(func() {
-		for {
-			select {
-			case <-t.stop:
-				return
-			case <-time.After(flushInterval):
-				_ = t.flush() // the next one sends it again
-			}
-		}
+	t.stopFlushing = pace.Every(ctx, flushInterval, func(context.Context) {
+		_ = t.flush() // the next one sends it again
 	})
 	return t
 }
@@ -75,8 +68,7 @@ func (t *transcript) flush() error {
 
 // close stores what is left, and why the call failed if it did.
 func (t *transcript) close(failure string) (warnings []string) {
-	close(t.stop)
-	t.flushing.Wait()
+	t.stopFlushing()
 	t.head = append(t.head, t.rest.String()...)
 	if failure != "" {
 		t.head = append(t.head, "\n\n=== Failed\n"+text.Brief(failure, 2000)+"\n"...)

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/longhaul/longhaul/internal/pure/pace"
 	"github.com/longhaul/longhaul/task"
 )
 
@@ -91,7 +92,7 @@ func (r *run) land(ctx context.Context, mends int) (RunResult, error) {
 			return RunResult{GaveUp, fmt.Sprintf("%d landings in a row have failed; the last: %v", maxMends, err)}, nil
 		case t.Status == task.Active:
 			return RunResult{Reason: err.Error()}, nil
-		case attempt >= r.opts.Attempts || errors.Is(err, task.ErrUnavailable) || sleep(ctx, pollInterval) != nil:
+		case attempt >= r.opts.Attempts || errors.Is(err, task.ErrUnavailable) || pace.Sleep(ctx, pollInterval) != nil:
 			return RunResult{}, fmt.Errorf("it could not land: %w", err)
 		}
 	}

@@ -9,6 +9,7 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/longhaul/longhaul/internal/pure/pace"
 	"github.com/longhaul/longhaul/task"
 )
 
@@ -89,10 +90,8 @@ func stream(w http.ResponseWriter, r *http.Request, interval time.Duration, poll
 	w.Header().Set("X-Accel-Buffering", "no") // or nginx holds the events back
 	fmt.Fprint(w, "retry: 1000\n\n")
 	for poll() && http.NewResponseController(w).Flush() == nil {
-		select {
-		case <-r.Context().Done():
+		if pace.Sleep(r.Context(), interval) != nil {
 			return
-		case <-time.After(interval):
 		}
 	}
 }

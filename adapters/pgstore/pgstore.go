@@ -24,6 +24,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/longhaul/longhaul/internal/pure/pace"
 	"github.com/longhaul/longhaul/task"
 )
 
@@ -88,10 +89,8 @@ func retryClashes(ctx context.Context, statement func(context.Context) error) er
 		if state := sqlState(err); state != serializationFailure && state != deadlockDetected {
 			return err
 		}
-		select {
-		case <-ctx.Done():
+		if pace.Sleep(ctx, mathrand.N(pause)) != nil {
 			return err
-		case <-time.After(mathrand.N(pause)):
 		}
 	}
 }

@@ -26,6 +26,7 @@ import (
 
 	"github.com/longhaul/longhaul/bridge"
 	"github.com/longhaul/longhaul/internal/format/sagfile"
+	"github.com/longhaul/longhaul/internal/pure/pace"
 	"github.com/longhaul/longhaul/internal/pure/text"
 )
 
@@ -109,9 +110,7 @@ func (n *Notifier) Notify(ctx context.Context, notice bridge.Notice) error {
 		if status == http.StatusBadGateway {
 			id = rand.Text()
 		}
-		select {
-		case <-time.After(wait):
-		case <-ctx.Done():
+		if pace.Sleep(ctx, wait) != nil {
 			return fmt.Errorf("%w; gave up: %w", err, ctx.Err())
 		}
 	}

@@ -18,6 +18,7 @@ import (
 	"github.com/longhaul/longhaul/adapters/sessionwatch"
 	"github.com/longhaul/longhaul/adapters/webhook"
 	"github.com/longhaul/longhaul/bridge"
+	"github.com/longhaul/longhaul/internal/pure/pace"
 	"github.com/longhaul/longhaul/internal/system/hermeshome"
 	"github.com/longhaul/longhaul/task"
 )
@@ -126,10 +127,8 @@ func (a *app) watchMeanwhile(ctx context.Context, dir string) (stop func()) {
 		const scan = 30 * time.Second
 		err := watchCmd{Dir: dir, Scan: scan}.Run(ctx, aside)
 		for errors.Is(err, bridge.ErrWatched) {
-			select {
-			case <-ctx.Done():
+			if pace.Sleep(ctx, scan) != nil {
 				return
-			case <-time.After(scan):
 			}
 			err = watchCmd{Dir: dir, Scan: scan}.Run(ctx, aside)
 		}

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"context"
 	"fmt"
 	"maps"
 	"path"
@@ -9,6 +10,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/longhaul/longhaul/internal/pure/pace"
 	"github.com/longhaul/longhaul/internal/pure/text"
 	"github.com/longhaul/longhaul/orchestrate"
 )
@@ -33,27 +35,11 @@ type liveLine struct {
 // maxLive keeps the lines that are drawn again within any terminal's height.
 const maxLive = 16
 
-func newLiveLines(c *console) *liveLines {
+func newLiveLines(ctx context.Context, c *console) *liveLines {
 	l := &liveLines{console: c, running: map[string]liveLine{}, stop: func() {}}
-	if _, l.onTerminal = terminalWidth(c.stdout); !l.onTerminal {
-		return l
+	if _, l.onTerminal = terminalWidth(c.stdout); l.onTerminal {
+		l.stop = pace.Every(ctx, time.Second, func(context.Context) { l.redraw(func() {}) })
 	}
-	done := make(chan struct{})
-	var ticking sync.WaitGroup
-	ticking.Go(func() {
-		for {
-			select {
-			case <-done:
-				return
-			case <-time.After(time.Second):
-				l.redraw(func() {})
-			}
-		}
-	})
-	l.stop = sync.OnceFunc(func() {
-		close(done)
-		ticking.Wait()
-	})
 	return l
 }
 

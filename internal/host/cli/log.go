@@ -4,6 +4,7 @@ import (
 	"context"
 	"time"
 
+	"github.com/longhaul/longhaul/internal/pure/pace"
 	"github.com/longhaul/longhaul/task"
 )
 
@@ -27,7 +28,7 @@ func (c logCmd) Run(ctx context.Context, a *app) error {
 				return err
 			}
 		}
-		if !c.Follow || !pause(ctx, followInterval) {
+		if !c.Follow || pace.Sleep(ctx, followInterval) != nil {
 			return nil
 		}
 	}

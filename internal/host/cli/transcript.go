@@ -8,6 +8,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/longhaul/longhaul/internal/pure/pace"
 	"github.com/longhaul/longhaul/internal/pure/text"
 )
 
@@ -45,18 +46,8 @@ func (c transcriptCmd) Run(ctx context.Context, a *app) error {
 		}
 		offset += len(news)
 		fmt.Fprint(a.stdout, text.Printable(text.StripEscapes(string(news))))
-		if !goesOn || !pause(ctx, followInterval) {
+		if !goesOn || pace.Sleep(ctx, followInterval) != nil {
 			return nil
 		}
-	}
-}
-
-// pause reports false if ctx has ended first.
-func pause(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-ctx.Done():
-		return false
-	case <-time.After(d):
-		return true
 	}
 }

@@ -23,7 +23,7 @@ func (c workCmd) Run(ctx context.Context, a *app) error {
 	if c.Land && isChild() {
 		return errors.New("landing is the user's to ask for, and this command was started by an agent or a check")
 	}
-	lines := newLiveLines(a.console)
+	lines := newLiveLines(ctx, a.console)
 	defer lines.close()
 	driver, err := c.driver(a, lines.show)
 	if err != nil {

@@ -15,6 +15,7 @@ import (
 
 	"github.com/longhaul/longhaul/adapters/local"
 	"github.com/longhaul/longhaul/bridge"
+	"github.com/longhaul/longhaul/internal/pure/pace"
 	"github.com/longhaul/longhaul/orchestrate"
 	"github.com/longhaul/longhaul/task"
 )
@@ -124,10 +125,8 @@ func (s *stage) Call(ctx context.Context, c bridge.Call) (bridge.Reply, error) {
 func ponder(ctx context.Context, c bridge.Call) error {
 	for n := 1; ; n++ {
 		fmt.Fprintf(c.Activity, "The scripted agent is reading order %d of the sample data.\n", n)
-		select {
-		case <-ctx.Done():
-			return ctx.Err()
-		case <-time.After(time.Second):
+		if err := pace.Sleep(ctx, time.Second); err != nil {
+			return err
 		}
 	}
 }
