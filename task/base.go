@@ -15,9 +15,9 @@ func (c *call) prepareForWork(ctx context.Context) error {
 	return c.ensureBase(ctx)
 }
 
-// restoreWorkTree makes a branch task's work tree again, if someone has deleted it,
-// and starts a task that has nothing left to wait for.
-func restoreWorkTree(ctx context.Context, c *call) error {
+// startOrRestore starts a task that has nothing left to wait for, or makes
+// a branch task's work tree again if someone has deleted it.
+func startOrRestore(ctx context.Context, c *call) error {
 	return c.owner.ifHolder(func() error {
 		if t := c.task; t.meta.Unstarted && t.Status == Active && len(t.Waiting()) == 0 {
 			return c.start(ctx)

@@ -70,10 +70,9 @@ func Summarize(id string, doc []byte) (Summary, error) {
 	if !t.awaitsLanding() && (!asks || t.Status.Finished()) {
 		return t.Summary(), nil
 	}
-	s := t.Summary()
-	s.Outlook = ""
+	var outlook string
 	if whole, err := decode(id, Record{Doc: doc}); err == nil { // or a listing reads it again, and reports why
-		s.Outlook = whole.task.Summary().Outlook
+		outlook = whole.task.outlook().encode()
 	}
-	return s, nil
+	return t.summaryWith(outlook), nil
 }

@@ -26,7 +26,7 @@ func (s *Service) Status(ctx context.Context, id string) (res StatusResult, err 
 		if err := c.updateLeases(ctx); err != nil || c.task.Status.Finished() {
 			return err
 		}
-		if err := cmp.Or(restoreIfLost(ctx, c), restoreWorkTree(ctx, c)); err != nil {
+		if err := cmp.Or(restoreIfLost(ctx, c), startOrRestore(ctx, c)); err != nil {
 			c.warnf("%v", err)
 		}
 		return readStatus(ctx, c, &res)
@@ -74,7 +74,7 @@ func (s *Service) Resume(ctx context.Context, id string) (res ResumeResult, err 
 		if err != nil {
 			return err
 		}
-		if err := restoreWorkTree(ctx, c); err != nil {
+		if err := startOrRestore(ctx, c); err != nil {
 			c.warnf("%v", err)
 		}
 		return s.selectTask(ctx, c.task)

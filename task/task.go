@@ -221,14 +221,16 @@ func (t Task) Step() Step {
 const noName = "—"
 
 // Summary returns the task's line in a listing.
-func (t Task) Summary() Summary {
+func (t Task) Summary() Summary { return t.summaryWith(t.outlook().encode()) }
+
+func (t Task) summaryWith(outlook string) Summary {
 	step := t.Step()
 	if steps := t.Phase().Steps; step.ID == "" && len(steps) > 0 {
 		step = steps[0] // as SagTask shows a position that is invalid
 	}
 	return Summary{
 		ID: t.ID, Name: t.Name, Status: t.Status, Workdir: t.Workdir, Holder: t.Holder, UpdatedAt: t.UpdatedAt,
-		Phase: cmp.Or(t.Phase().Name, t.PhaseID, noName), Step: cmp.Or(step.Name, noName), Outlook: t.outlook().encode(),
+		Phase: cmp.Or(t.Phase().Name, t.PhaseID, noName), Step: cmp.Or(step.Name, noName), Outlook: outlook,
 	}
 }
 

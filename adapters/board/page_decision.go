@@ -8,9 +8,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/longhaul/longhaul/methodology"
-
 	"github.com/longhaul/longhaul/internal/pure/text"
+	"github.com/longhaul/longhaul/methodology"
 	"github.com/longhaul/longhaul/task"
 )
 

@@ -1,17 +1,15 @@
 package board
 
 import (
-	"bytes"
 	"context"
 	"fmt"
 	"net/http"
 	"slices"
 	"strconv"
 
-	"github.com/longhaul/longhaul/task/metrics"
-
 	"github.com/longhaul/longhaul/internal/pure/text"
 	"github.com/longhaul/longhaul/task"
+	"github.com/longhaul/longhaul/task/metrics"
 )
 
 const (
@@ -182,8 +180,6 @@ func (b *board) readTranscript(ctx context.Context, t task.Task, call, from int)
 	data, err := b.tasks.Reader().Transcript(ctx, t.ID, call, int64(from))
 	_, open := t.Calls()
 	goesOn := slices.Contains(open, call)
-	if goesOn { // the last line may end in the middle of a character
-		data = data[:bytes.LastIndexByte(data, '\n')+1]
-	}
-	return transcriptPart{text.Printable(text.StripEscapes(string(data))), from + len(data), goesOn}, err
+	printable, used := text.Followed(data, goesOn)
+	return transcriptPart{printable, from + used, goesOn}, err
 }

@@ -6,9 +6,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/longhaul/longhaul/task/metrics"
-
 	"github.com/longhaul/longhaul/task"
+	"github.com/longhaul/longhaul/task/metrics"
 )
 
 // A plot's picture is plotWidth by plotHeight units, which its template repeats.

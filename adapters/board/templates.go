@@ -7,10 +7,9 @@ import (
 	"strings"
 	"time"
 
-	"github.com/longhaul/longhaul/task/metrics"
-
 	"github.com/longhaul/longhaul/internal/pure/text"
 	"github.com/longhaul/longhaul/task"
+	"github.com/longhaul/longhaul/task/metrics"
 )
 
 // parseTemplates returns each page's template, inside the layout.

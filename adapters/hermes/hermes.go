@@ -17,7 +17,6 @@ import (
 	"os/exec"
 	"regexp"
 	"runtime"
-	"slices"
 	"strconv"
 	"strings"
 	"sync/atomic"
@@ -90,6 +89,12 @@ type run struct{ stdout, stderr string }
 // maxCaptured bounds each end of what is kept of a command's output.
 const maxCaptured = 32 << 20
 
+// runAside runs a command that is not the turn itself, and so is no part of the call's activity.
+func (a *Agent) runAside(ctx context.Context, c bridge.Call, args ...string) (run, error) {
+	c.Activity = nil
+	return a.run(ctx, c, "", args...)
+}
+
 func (a *Agent) run(ctx context.Context, c bridge.Call, stdin string, args ...string) (run, error) {
 	cmd, stdout, stderr := a.program.Command(c, args...), clip.New(maxCaptured, maxCaptured), clip.New(4<<10, 60<<10)
 	// Python would hold back a partial answer, and mangle text in a C locale.
@@ -97,10 +102,7 @@ func (a *Agent) run(ctx context.Context, c bridge.Call, stdin string, args ...st
 	if a.home != "" {
 		cmd.Env = append(cmd.Env, "HERMES_HOME="+a.home)
 	}
-	cmd.Stdout, cmd.Stderr = stdout, stderr
-	if slices.Contains(args, "-Q") { // the turn itself, and not what is asked around it
-		cmd.Stdout, cmd.Stderr = agentcmd.Activity(c, stdout), agentcmd.Activity(c, stderr)
-	}
+	cmd.Stdout, cmd.Stderr = agentcmd.Activity(c, stdout), agentcmd.Activity(c, stderr)
 	if stdin != "" {
 		cmd.Stdin = strings.NewReader(stdin)
 	}
@@ -118,7 +120,7 @@ func (a *Agent) flags(ctx context.Context, c bridge.Call) (flags, error) {
 	if help := a.help.Load(); help != nil {
 		return flags(*help), nil
 	}
-	r, err := a.run(ctx, c, "", "chat", "--help")
+	r, err := a.runAside(ctx, c, "chat", "--help")
 	if err != nil {
 		return "", a.program.Failed(err, r.stdout+r.stderr)
 	}
@@ -224,7 +226,7 @@ func (a *Agent) export(ctx context.Context, c bridge.Call, id string) export {
 	if id == "" {
 		return export{}
 	}
-	r, _ := a.run(ctx, c, "", "sessions", "export", "-", "--session-id="+id) // then there is no export to read
+	r, _ := a.runAside(ctx, c, "sessions", "export", "-", "--session-id="+id) // then there is no export to read
 	return readExport(id, r.stdout)
 }
 
@@ -237,7 +239,7 @@ func (a *Agent) DeleteSession(ctx context.Context, c bridge.Call) error {
 	if id == "" || strings.HasPrefix(id, "-") {
 		return fmt.Errorf("%q is not a session's id", id)
 	}
-	r, err := a.run(ctx, c, "", "sessions", "delete", id, "--yes")
+	r, err := a.runAside(ctx, c, "sessions", "delete", id, "--yes")
 	if said := r.stdout + r.stderr; err != nil && !strings.Contains(strings.ToLower(said), "not found") {
 		return a.program.Failed(err, said)
 	}

@@ -85,12 +85,17 @@ func prepare(ctx context.Context, db *sql.DB) (version int, err error) {
 	return len(migrations), migrate(ctx, db, migrations)
 }
 
+// readVersion sets s.version, unless that is known.
+func (s *Store) readVersion(ctx context.Context) error {
+	return s.do(ctx, func(context.Context) error { return nil })
+}
+
 // Upgrade brings tables that an earlier release made up to date, all at once or not at all, and
 // reports whether it had to. That release refuses them from then on, so stop its processes first.
 // Until then the store works as that release's did, and is no use as a [task.Queue] or a [task.TranscriptStore].
 func (s *Store) Upgrade(ctx context.Context) (upgraded bool, err error) {
 	s.version.Store(0)
-	if err := s.do(ctx, func(context.Context) error { return nil }); err != nil || int(s.version.Load()) == len(migrations) {
+	if err := s.readVersion(ctx); err != nil || int(s.version.Load()) == len(migrations) {
 		return false, err
 	}
 	err = migrate(ctx, s.db, migrations) // it takes as long as the pool is large, so it has no timeout

@@ -10,7 +10,7 @@ import (
 
 // requireUpgrade refuses what the first version of the tables has no place for.
 func (s *Store) requireUpgrade(ctx context.Context) error {
-	err := s.do(ctx, func(context.Context) error { return nil })
+	err := s.readVersion(ctx)
 	if err == nil && s.version.Load() < workersVersion {
 		return task.Errorf(task.ErrUnsupported, "the database's tables are those of the first release; once no machine runs that, upgrade them (longhaul has migrate)")
 	}

@@ -180,9 +180,10 @@ func status(ctx context.Context, x *exchange, in statusInput) (statusResult, err
 		return statusResult{}, err
 	}
 	t, step := res.Task, res.Task.Step()
+	at := t.Summary()
 	out := statusResult{
 		about: x.about(), Name: t.Name, Description: t.Description, Status: t.Status,
-		PhaseName: t.Summary().Phase, StepName: t.Summary().Step, PhaseID: t.PhaseID, StepID: t.StepID,
+		PhaseName: at.Phase, StepName: at.Step, PhaseID: t.PhaseID, StepID: t.StepID,
 		Goal: step.Description, Commands: t.Checks(step).Commands, Uncommitted: firstFew(res.Uncommitted), Notes: notesOf(t),
 		Root: res.Dir, After: t.After, Holder: t.Holder, Away: res.Away, ByProducts: firstFew(t.ByProducts()),
 		Blockers: sagfile.Listed(res.Blockers), PendingGates: requestIDs(t), Feedback: t.Work.Feedback,

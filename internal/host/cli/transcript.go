@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"fmt"
@@ -41,11 +40,9 @@ func (c transcriptCmd) Run(ctx context.Context, a *app) error {
 			return err
 		}
 		goesOn := c.Follow && slices.Contains(open, c.Call)
-		if goesOn { // the last line may end in the middle of a character
-			news = news[:bytes.LastIndexByte(news, '\n')+1]
-		}
-		offset += len(news)
-		fmt.Fprint(a.stdout, text.Printable(text.StripEscapes(string(news))))
+		printable, used := text.Followed(news, goesOn)
+		offset += used
+		fmt.Fprint(a.stdout, printable)
 		if !goesOn || pace.Sleep(ctx, followInterval) != nil {
 			return nil
 		}

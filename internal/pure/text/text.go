@@ -2,6 +2,7 @@
 package text
 
 import (
+	"bytes"
 	"fmt"
 	"regexp"
 	"strings"
@@ -153,4 +154,13 @@ func Age(d time.Duration) string {
 		return fmt.Sprintf("%dm", d/time.Minute)
 	}
 	return fmt.Sprintf("%ds", max(d, 0)/time.Second)
+}
+
+// Followed returns a program's output as printable text, and how many of its bytes that covers.
+// If more may come it leaves out an unfinished line, which could end in the middle of a character.
+func Followed(output []byte, goesOn bool) (printable string, used int) {
+	if goesOn {
+		output = output[:bytes.LastIndexByte(output, '\n')+1]
+	}
+	return Printable(StripEscapes(string(output))), len(output)
 }
