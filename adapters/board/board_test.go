@@ -72,6 +72,10 @@ func TestNoURLReadsAFileOutsideTheTask(t *testing.T) {
 func TestLookingWritesNothingAndRenewsNoLease(t *testing.T) {
 	f := start(t, gated())
 	f.ask("")
+	for i := range 300 { // enough for a cache of unchanged files
+		f.tree.Write(fmt.Sprint("many/", i), "text")
+	}
+	f.tree.Git("add", "many")
 	_, err := f.tasks.Plan(t.Context(), task.PlanRequest{Subtasks: []task.Subtask{{Title: "Part"}}})
 	require.NoError(t, err)
 	_, err = f.tasks.Claim(t.Context(), task.ClaimRequest{})

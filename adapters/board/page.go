@@ -14,6 +14,7 @@ import (
 
 	"go.uber.org/zap"
 
+	"github.com/longhaul/longhaul/internal/pure/readonly"
 	"github.com/longhaul/longhaul/internal/pure/text"
 	"github.com/longhaul/longhaul/task"
 )
@@ -47,7 +48,7 @@ type pageFunc func(*http.Request) (page, error)
 
 func (b *board) showing(build pageFunc) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
-		b.show(w, r, build, b.finishedPost(r.URL.Query().Get("done")))
+		b.show(w, r.WithContext(readonly.With(r.Context())), build, b.finishedPost(r.URL.Query().Get("done")))
 	}
 }
 

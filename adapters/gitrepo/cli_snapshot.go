@@ -16,6 +16,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/longhaul/longhaul/internal/pure/readonly"
 	"github.com/longhaul/longhaul/task"
 )
 
@@ -162,7 +163,9 @@ func (c cli) snapshot(ctx context.Context, omit []task.File) (snapshot task.Snap
 	if err != nil || snapshot.Tree != "" {
 		return snapshot, found.index, err
 	}
-	cache.update(found.index, read)
+	if !readonly.Is(ctx) {
+		cache.update(found.index, read)
+	}
 	var files []task.File
 	files, snapshot.Omitted = s.content(read, omit)
 	if found.tree == "" || !slices.Equal(files, found.files) {
