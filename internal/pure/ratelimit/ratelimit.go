@@ -5,11 +5,17 @@ import (
 	"regexp"
 	"strconv"
 	"strings"
+	"sync"
 	"time"
 )
 
+// pattern compiles on first use, since most processes, such as a hook on every turn, never call an agent.
+func pattern(expr string) func() *regexp.Regexp {
+	return sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(expr) })
+}
+
 // limited wants a limit that was reached, so that work which is about rate limits is not taken for one.
-var limited = regexp.MustCompile(`(?i)` + strings.Join([]string{
+var limited = pattern(`(?i)` + strings.Join([]string{
 	`\b(?:status|code|error|http|rejected)\W{0,4}429\b`, `(?:^|\): )429\b`, `too many requests`, `resource.?exhausted`,
 	`\brate.limited\b`, `rate_limit_error`, `insufficient_quota`, `credit balance is too low`, `overloaded_error`, `out of (?:quota|credits|extra usage)`,
 	`\b(?:(?:rate|usage|hourly|daily|weekly|monthly|session|\d-hour).?limit|quota)s?\W(?:\w+ ){0,2}(?:reached|exceeded|exhausted|spent|used up)`,
@@ -17,13 +23,12 @@ var limited = regexp.MustCompile(`(?i)` + strings.Join([]string{
 }, "|"))
 
 var (
-	after    = regexp.MustCompile(`(?i)(?:retry|again|resets?|wait|available)\W{0,4}(?:in|after|for|delay)?\W{0,4}((?:\d+(?:\.\d+)?\s*[a-z]*(?:,? (?:and )?)?)+)`)
-	quantity = regexp.MustCompile(`(?i)(\d+(?:\.\d+)?)\s*(?:(ms|milliseconds?|s|secs?|seconds?|m|mins?|minutes?|h|hrs?|hours?|d|days?)(?:[^a-z]|$))`)
-	header   = regexp.MustCompile(`(?i)retry-after\W{1,4}(\d+)\b`)
-	epoch    = regexp.MustCompile(`(?i)(?:reached\||resets_?at\W{1,3})(\d{10})\b`)
-	stamp    = regexp.MustCompile(`\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(?:\.\d+)?(?:Z|[+-]\d\d:\d\d)`)
-	named    = regexp.MustCompile(`(?i)(?:again|resets?|after|until)(?: at| on)? (?:([a-z]{3})[a-z]* (\d{1,2})(?:st|nd|rd|th)?(?:, \d{4})?(?:,| at)? )?(\d{1,2})(:\d\d)? ?([ap]m)?(?: \(([\w/+-]+)\))?`)
-	stated   = regexp.MustCompile(`(?i)(?:again|resets?|after|until|retry)\D{0,12}(` + stamp.String() + `)`)
+	after    = pattern(`(?i)(?:retry|again|resets?|wait|available)\W{0,4}(?:in|after|for|delay)?\W{0,4}((?:\d+(?:\.\d+)?\s*[a-z]*(?:,? (?:and )?)?)+)`)
+	quantity = pattern(`(?i)(\d+(?:\.\d+)?)\s*(?:(ms|milliseconds?|s|secs?|seconds?|m|mins?|minutes?|h|hrs?|hours?|d|days?)(?:[^a-z]|$))`)
+	header   = pattern(`(?i)retry-after\W{1,4}(\d+)\b`)
+	epoch    = pattern(`(?i)(?:reached\||resets_?at\W{1,3})(\d{10})\b`)
+	named    = pattern(`(?i)(?:again|resets?|after|until)(?: at| on)? (?:([a-z]{3})[a-z]* (\d{1,2})(?:st|nd|rd|th)?(?:, \d{4})?(?:,| at)? )?(\d{1,2})(:\d\d)? ?([ap]m)?(?: \(([\w/+-]+)\))?`)
+	stated   = pattern(`(?i)(?:again|resets?|after|until|retry)\D{0,12}(\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(?:\.\d+)?(?:Z|[+-]\d\d:\d\d))`)
 )
 
 // longest bounds a wait that a message names. No plan counts by more than a month.
@@ -32,7 +37,7 @@ const longest = 31 * 24 * time.Hour
 // Find reports whether a failure's message tells of a rate limit or a spent quota, and when
 // that ends. until is zero if it does not say. A time of day without a zone is in now's.
 func Find(message string, now time.Time) (until time.Time, found bool) {
-	if !limited.MatchString(strings.ReplaceAll(strings.ToLower(message), "disk quota", "")) {
+	if !limited().MatchString(strings.ReplaceAll(strings.ToLower(message), "disk quota", "")) {
 		return time.Time{}, false
 	}
 	for _, read := range []func(string, time.Time) time.Time{absolute, relative, timeOfDay} {
@@ -44,10 +49,10 @@ func Find(message string, now time.Time) (until time.Time, found bool) {
 }
 
 func absolute(message string, _ time.Time) (at time.Time) {
-	if m := epoch.FindStringSubmatch(message); m != nil {
+	if m := epoch().FindStringSubmatch(message); m != nil {
 		return time.Unix(int64(number(m[1])), 0)
 	}
-	if m := stated.FindStringSubmatch(message); m != nil {
+	if m := stated().FindStringSubmatch(message); m != nil {
 		at, _ = time.Parse(time.RFC3339, m[1]) // one that is no date names no time
 	}
 	return at
@@ -60,10 +65,10 @@ func number(digits string) float64 {
 
 func relative(message string, now time.Time) time.Time {
 	var seconds float64
-	for _, phrase := range after.FindAllStringSubmatch(message, -1) {
+	for _, phrase := range after().FindAllStringSubmatch(message, -1) {
 		var sum float64
 		// A space between 1h and 30m lets each match by itself.
-		for _, m := range quantity.FindAllStringSubmatch(unitThenDigit.ReplaceAllString(phrase[1], "$1 $2"), -1) {
+		for _, m := range quantity().FindAllStringSubmatch(unitThenDigit().ReplaceAllString(phrase[1], "$1 $2"), -1) {
 			unit := strings.ToLower(m[2])
 			if unit == "ms" || strings.HasPrefix(unit, "milli") {
 				sum += number(m[1]) / 1000
@@ -75,16 +80,16 @@ func relative(message string, now time.Time) time.Time {
 			seconds = sum // the last is the latest, where an agent has retried by itself
 		}
 	}
-	if m := header.FindStringSubmatch(message); m != nil && seconds == 0 {
+	if m := header().FindStringSubmatch(message); m != nil && seconds == 0 {
 		seconds = number(m[1])
 	}
 	return now.Add(time.Duration(min(seconds, 2*longest.Seconds()) * float64(time.Second)))
 }
 
-var unitThenDigit = regexp.MustCompile(`([a-zA-Z])(\d)`)
+var unitThenDigit = pattern(`([a-zA-Z])(\d)`)
 
 func timeOfDay(message string, now time.Time) time.Time {
-	for _, m := range named.FindAllStringSubmatch(message, -1) {
+	for _, m := range named().FindAllStringSubmatch(message, -1) {
 		month, day, hour, minute, half, zone := m[1], m[2], int(number(m[3])), m[4], strings.ToLower(m[5]), m[6]
 		if minute+half == "" {
 			continue
