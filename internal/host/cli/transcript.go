@@ -44,7 +44,7 @@ func (c transcriptCmd) Run(ctx context.Context, a *app) error {
 		offset += used
 		fmt.Fprint(a.stdout, printable)
 		if !goesOn || pace.Sleep(ctx, followInterval) != nil {
-			return nil
+			return nil //nolint:nilerr // an interrupt is the usual way to stop following
 		}
 	}
 }
