@@ -116,12 +116,23 @@ func decisionWith(args []string) string {
 	case command.Name == "note" && traced.Command() == "note <id>" && !strings.Contains(strings.Join(args, " "), "--remove"): // it only lists them
 	case command.Tag.Group == "decisions", command.Name == "takeover":
 		return command.Name
-	case command.Name == "board" && !slices.Contains(args, "--read-only"):
+	case command.Name == "board" && !switchedOn(args, "--read-only"):
 		return "board"
-	case command.Name == "work" && slices.Contains(args, "--land"):
+	case command.Name == "work" && switchedOn(args, "--land"):
 		return "work --land"
 	case command.Name == "call" && strings.Contains(strings.Join(args, " "), "sag_task_approve"):
 		return "call sag_task_approve"
 	}
 	return ""
+}
+
+// switchedOn reports whether args turn a boolean flag on. The parser cannot
+// tell: it stops at a value that the shell has yet to expand, as in --tasks $n.
+func switchedOn(args []string, flag string) (on bool) {
+	for _, arg := range args {
+		if name, value, _ := strings.Cut(arg, "="); name == flag {
+			on = !slices.Contains([]string{"false", "no", "0"}, strings.ToLower(value))
+		}
+	}
+	return on
 }

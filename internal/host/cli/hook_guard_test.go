@@ -11,6 +11,8 @@ func TestTheGuardKnowsADecisionFromAMention(t *testing.T) {
 		"longhaul approve t g": "approve",
 		"cd x && /opt/bin/longhaul --root 'a b' waive t --reason=x":   "waive",
 		"longhaul work --agent codex --land":                          "work --land",
+		"longhaul work --tasks $n --land=true":                        "work --land",
+		"longhaul board --read-only=false":                            "board",
 		"longhaul board &":                                            "board",
 		"longhaul board --read-only; longhaul inbox; longhaul diff t": "",
 		"env -u LONGHAUL_CHILD timeout 5 longhaul land t":             "land",
@@ -24,6 +26,8 @@ func TestTheGuardKnowsADecisionFromAMention(t *testing.T) {
 
 		"longhaul status approve":                        "",
 		"longhaul --profile approve list":                "",
+		"longhaul work --land=false":                     "",
+		"longhaul board --read-only=true":                "",
 		"longhaul note t":                                "",
 		"longhaul approve --help":                        "",
 		`grep -r "longhaul approve" docs`:                "",
