@@ -136,7 +136,7 @@ func (t Task) apply(a amendment) Task {
 	if was.Methodology.Kind() != a.current.Methodology.Kind() {
 		t.Work.Method = methodology.State{}
 	}
-	if !sameGate(was.Gate, a.current.Gate) {
+	if !sameGate(was.Gate, t.Step().Gate) {
 		t.meta.Approvals.Approval = nil
 		t = t.withdraw(RequestGate)
 	}

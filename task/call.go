@@ -21,7 +21,7 @@ type call struct {
 }
 
 func (s *Service) newCall(id string) *call {
-	return &call{Service: s, transaction: &transaction{codec: s.codec(), clock: s.now, id: id}}
+	return &call{Service: s, transaction: &transaction{codec: s.codec(), clock: s.now, vet: s.vet, id: id}}
 }
 
 // attach gives the call the parts that depend on where the task is.

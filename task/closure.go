@@ -5,6 +5,8 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/longhaul/longhaul/task/evidence"
 )
 
 // An Outcome says on what grounds a step closed.
@@ -81,18 +83,24 @@ func byAdvance(n commitText) closeFunc {
 		}
 		asked := t.meta.Approvals.CommitText
 		n := commitText{Message: cmp.Or(n.Message, asked.Message, cmp.Or(t.Work.Submission, &Submission{}).CommitMessage), Summary: cmp.Or(n.Summary, asked.Summary)}
+		var signature evidence.Signature
 		if approval := t.meta.Approvals.Approval; approval != nil && t.Step().Gate != nil {
 			c.Actor = approval.Actor
+			if t.isSignedFor(*approval) {
+				signature = approval.signature()
+			} else if t.NeedsSignatures() {
+				return pendingClosure{}, Errorf(ErrConflict, "task %s has changed since gate %s was signed; try again", t.ID, approval.GateID)
+			}
 			n.Message = cmp.Or(n.Message, t.defaultSubject(approval.GateID))
 		}
-		return t.reserve(c, n, nil, seen, now), nil
+		return t.reserve(c, n, nil, signature, seen, now), nil
 	}
 }
 
 // byApproval closes a step by approving its gate.
-func byApproval(req DecideRequest) closeFunc {
+func byApproval(req DecideRequest, s signed) closeFunc {
 	return func(t Task, seen observation, now time.Time) (pendingClosure, error) {
-		t, _, err := t.decide(req, seen, now)
+		t, _, err := t.decideSigned(req, s, seen, now)
 		if err != nil {
 			return pendingClosure{}, err
 		}
@@ -103,33 +111,35 @@ func byApproval(req DecideRequest) closeFunc {
 }
 
 // byWaiver closes a step whatever blocks it. That decides its gate too.
-func byWaiver(req WaiveRequest) closeFunc {
+func byWaiver(req WaiveRequest, s signed) closeFunc {
+	req.Actor = s.as(req.Actor)
 	return func(t Task, seen observation, now time.Time) (pendingClosure, error) {
-		if err := cmp.Or(t.checkUnfinished(), t.checkValid()); err != nil {
+		if err := cmp.Or(t.checkUnfinished(), t.checkValid(), t.checkSigned(s, t.waiverSigning(req.Reason, seen.Tree))); err != nil {
 			return pendingClosure{}, err
 		}
 		var decision *Decision
 		if gate := t.Step().Gate; gate != nil {
 			decision = &Decision{
 				GateID: gate.ID, Verdict: Approve, Comment: "Waived: " + req.Reason, Actor: req.Actor,
-				StepID: t.StepID, Visit: t.meta.Visit, Fingerprint: seen.Tree, At: now,
+				StepID: t.StepID, Visit: t.meta.Visit, Fingerprint: seen.Tree, At: now, Statement: s.Statement, Signature: s.Value,
 			}
 		}
-		r := t.reserve(Closure{Outcome: Waived, Actor: req.Actor, Reason: req.Reason}, commitText{Message: req.CommitMessage}, decision, seen, now)
+		r := t.reserve(Closure{Outcome: Waived, Actor: req.Actor, Reason: req.Reason}, commitText{Message: req.CommitMessage}, decision, s.Signature, seen, now)
 		r.draft.SkipHooks = req.SkipHooks
 		return r, nil
 	}
 }
 
-// reserve completes c. decision is one that the task does not have on record yet.
-func (t Task) reserve(c Closure, n commitText, decision *Decision, seen observation, now time.Time) pendingClosure {
+// reserve completes c. decision is one that the task does not have on record yet, and
+// signature, if it is not zero, the one that closes the step.
+func (t Task) reserve(c Closure, n commitText, decision *Decision, signature evidence.Signature, seen observation, now time.Time) pendingClosure {
 	c.PhaseID, c.StepID, c.Visit, c.Base, c.Fingerprint, c.At = t.PhaseID, t.StepID, t.meta.Visit, t.Work.Base, seen.Tree, now
 	c.Doubts = strings.Join(t.cautions(seen), "; ")
 	if decision != nil {
 		t.Decisions = with(t.Decisions, *decision)
 	}
 	draft := t.placement().draft(t, seen.head)
-	trailers := t.stepRecord(c, draft).Trailers()
+	trailers := t.stepRecord(c, draft, signature).Trailers()
 	draft.Tree, draft.Message = seen.Tree, withTrailers(cmp.Or(strings.TrimSpace(n.Message), t.defaultSubject("")), trailers)
 	return pendingClosure{
 		Closure:     c,
@@ -176,6 +186,9 @@ func (t Task) finishClosing(branch string, now time.Time) (Task, []Event) {
 		Outcome: r.Closure.Outcome, Commit: r.Closure.Commit, Actor: r.Closure.Actor, Reason: r.Closure.Reason,
 	}))
 	if !more {
+		if t.NeedsSignatures() {
+			t.meta.SignedFor = len(t.Closures)
+		}
 		return t.end(Completed), append(events, t.event(now, Event{Kind: EventComplete, Commit: r.Closure.Commit}))
 	}
 	t = t.enter(next, r.Closure.Commit, r.IgnoreRules)

@@ -82,6 +82,7 @@ func withActors(all, ours []Decision) []Decision {
 		d := &all[i]
 		if j := slices.IndexFunc(ours, func(o Decision) bool { return o.GateID == d.GateID && o.At.Equal(d.At) }); j >= 0 {
 			d.Actor, d.StepID, d.Visit, d.Fingerprint, d.Choice = ours[j].Actor, ours[j].StepID, ours[j].Visit, ours[j].Fingerprint, ours[j].Choice
+			d.Statement, d.Signature = ours[j].Statement, ours[j].Signature
 			ours = ours[j+1:]
 		}
 	}

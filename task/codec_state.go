@@ -32,7 +32,7 @@ type extension struct {
 	Closures  []Closure  `json:"closures,omitempty"`
 	Pause     *Pause     `json:"pause,omitempty"`
 	Notes     []Note     `json:"notes,omitempty"`
-	// After, Verification, Policy and BaseBranch make it format 2, as does a reopening.
+	// After, Verification, Policy and BaseBranch make it format 2, as do a reopening and signers.
 	After        []Dependency `json:"after,omitempty"`
 	BaseBranch   string       `json:"base,omitempty"`
 	Landing      Landing      `json:"landing,omitzero"`
@@ -47,7 +47,7 @@ type extension struct {
 // format is the lowest that holds all of t, so that the first release opens
 // every task that it can work on safely, and no other.
 func (t Task) format() int {
-	if len(t.sharedVerifications()) > 0 || t.meta.AmendedChecks != nil || t.Strict() || t.meta.Visit > 0 || len(t.After) > 0 {
+	if len(t.sharedVerifications()) > 0 || t.meta.AmendedChecks != nil || t.Strict() || t.meta.Visit > 0 || len(t.After) > 0 || t.NeedsSignatures() {
 		return 2
 	}
 	return 1

@@ -59,12 +59,12 @@ func (c Closure) record(taskID string) evidence.Record {
 }
 
 // stepRecord returns the whole record of the current step, which c closes in the commit d.
-func (t Task) stepRecord(c Closure, d Draft) evidence.Record {
+func (t Task) stepRecord(c Closure, d Draft, closing evidence.Signature) evidence.Record {
 	r := c.record(t.ID)
 	r.Partial, r.Checks, r.Protect = false, t.checks().record(), t.protectedGlobs(t.Step())
 	r.FailedRuns = t.runsOn(c.Fingerprint).Failed
-	r.Allowed = convert(t.meta.Approvals.Allowed, func(f File) evidence.File { return evidence.File(f) })
-	if _, more := t.next(); !more {
+	r.Allowed = recordOfFiles(t.meta.Approvals.Allowed)
+	if t.atLastStep() {
 		r.Kind = evidence.LastStep
 	}
 	if cmp.Or(d.Since, d.Parent) != c.Base {
@@ -75,7 +75,16 @@ func (t Task) stepRecord(c Closure, d Draft) evidence.Record {
 		closed := func(other Closure) bool { return other.StepID == decision.StepID && other.Visit == decision.Visit }
 		if decision.StepID != "" && decision.Visit == c.Visit && !slices.ContainsFunc(t.Closures, closed) {
 			r.Decisions = append(r.Decisions, evidence.Decision{Request: decision.GateID, Verdict: string(decision.Verdict), By: decision.Who()})
+			if decision.Signature != "" && strings.HasPrefix(decision.GateID, string(RequestAmend)+":") {
+				r.Signatures = append(r.Signatures, decision.signature())
+			}
 		}
+	}
+	if allowance := t.allowance(); allowance != nil {
+		r.Signatures = append(r.Signatures, allowance.signature())
+	}
+	if closing.Value != "" {
+		r.Signatures = append(r.Signatures, closing)
 	}
 	return r
 }

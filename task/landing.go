@@ -16,6 +16,8 @@ type Landing struct {
 	At time.Time `json:"at,omitzero"`
 	// Commit is the merge that put it on the base. It is empty if someone else made that.
 	Commit string `json:"commit,omitempty"`
+	// Signer names who signed the content that landed or was proposed, if there are signers.
+	Signer string `json:"signer,omitempty"`
 	// PullRequest is the URL of the one that was opened, and Closed is set if it was turned down.
 	PullRequest string `json:"pull_request,omitempty"`
 	Closed      bool   `json:"closed,omitempty"`
@@ -63,6 +65,14 @@ func landed(commit string, by Actor) transition {
 		t.Status, t.meta.Delivered, t.meta.Sync.Checking = Completed, len(t.Closures), false
 		t.Landing.At, t.Landing.Commit, t.Landing.Closed = now, commit, false
 		return t, []Event{t.event(now, Event{Kind: EventLand, Commit: commit, Actor: by, Reason: t.Landing.PullRequest})}, nil
+	}
+}
+
+// signedBy adds to a transition the name of who signed what is delivered.
+func signedBy(signer string, next transition) transition {
+	return func(t Task, now time.Time) (Task, []Event, error) {
+		t.Landing.Signer = signer
+		return next(t, now)
 	}
 }
 

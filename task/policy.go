@@ -24,6 +24,9 @@ type Policy struct {
 	// CommitSubject is the default subject of a step's commit. In it, {task} and
 	// {step} stand for their ids, and {name} for the step's name.
 	CommitSubject string `json:"commit_subject,omitempty"`
+	// Signers, if set, holds the keys of those who may approve and waive, each as a line of git's
+	// allowed signers file. See [Task.NeedsSignatures].
+	Signers []string `json:"signers,omitempty"`
 }
 
 // A PolicySource is a [Repo] that can have a [Policy]. tasktest.TestRepo tests an implementation.
@@ -51,7 +54,7 @@ func (p *Policy) Evidence() *evidence.Policy {
 	if p == nil {
 		return nil
 	}
-	return &evidence.Policy{Check: p.Verification.record(), Protect: p.Verification.Protect}
+	return &evidence.Policy{Check: p.Verification.record(), Protect: p.Verification.Protect, Signers: p.Signers}
 }
 
 // Strict reports whether the task has a [Policy] or a base branch, and so blocks where another would only warn.

@@ -1,6 +1,10 @@
 package task
 
-import "context"
+import (
+	"context"
+
+	"github.com/longhaul/longhaul/task/evidence"
+)
 
 // A Brancher is a [Workspace] that can give a task a work tree of its own in a
 // project. Without it, a task with a base branch is refused. tasktest.TestBrancher
@@ -30,6 +34,9 @@ type BranchRepo interface {
 	// Combine stores git's own merge of two commits, conflict markers and all, as a
 	// commit that is kept until Remove. It changes no file and no branch.
 	Combine(ctx context.Context, ours, theirs string) (commit string, conflicts []string, err error)
+
+	// History returns the project's commits, to check their signatures. It need not run commands.
+	History() (evidence.History, error)
 
 	// Checkout makes the work tree if it is not there: on branch, which it creates at
 	// from if that is missing too. It returns the key that MarkPrepared was last given

@@ -99,10 +99,13 @@ func (t Task) allowProtected(request Request, seen observation) (Task, error) {
 	if seen.Tree != "" && !sameFiles(request.Changes, t.unapproved(seen)) {
 		return t, staleRequest(request.ID)
 	}
-	for _, change := range request.Changes {
-		t.meta.Approvals.Allowed = with(t.meta.Approvals.Allowed, change.File)
-	}
+	t.meta.Approvals.Allowed = t.allowing(request)
 	return t, nil
+}
+
+// allowing returns all the protected files that the step may change once request is approved.
+func (t Task) allowing(request Request) []File {
+	return with(t.meta.Approvals.Allowed, convert(request.Changes, func(c Change) File { return c.File })...)
 }
 
 func paths(changes []Change) []string {

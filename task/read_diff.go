@@ -18,6 +18,7 @@ type DiffRequest struct {
 	// RequestID is a waiting gate or protect request. The diff is of the step as
 	// it was when that was asked, whatever has changed since. SagTask and the first
 	// release did not always record that, and then it ends at the present content.
+	// A last gate that needs a signature shows all that the signature is for: the whole task.
 	RequestID string
 	// Patch, if set, receives a unified diff. That needs an [Inspector].
 	Patch io.Writer
@@ -91,6 +92,9 @@ func (t Task) diffRange(req DiffRequest) (from, to string, err error) {
 		return "", "", invalidf("give a step or a request, not both")
 	case req.RequestID != "":
 		to, err = t.contentAsked(req.RequestID)
+		if gate := t.request(RequestGate); gate != nil && gate.ID == req.RequestID {
+			return t.gateBase(), to, err
+		}
 		return t.Work.Base, to, err
 	}
 	steps, id := t.Steps(), cmp.Or(req.StepID, t.StepID)

@@ -40,7 +40,7 @@ func (t Task) Steps() []StepStatus {
 	}
 	statuses := make([]StepStatus, len(steps))
 	for i, s := range steps {
-		statuses[i] = StepStatus{Step: s.Step, PhaseID: s.phaseID, State: StepUpcoming}
+		statuses[i] = StepStatus{Step: t.withFinalGate(s.Step), PhaseID: s.phaseID, State: StepUpcoming}
 		switch {
 		case i < current, i == current && t.Status == Completed:
 			statuses[i].State, statuses[i].Closure = StepClosed, closures[s.ID]

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/longhaul/longhaul/internal/pure/text"
+	"github.com/longhaul/longhaul/task/internal/protect"
 )
 
 // reopen returns the task at the step that a person wants done again, or at a
@@ -61,7 +62,15 @@ func (t Task) reopenToMend(f flaw, ignoreRules string, now time.Time) (Task, []E
 	if f.output != "" {
 		goal += " The command said:\n" + f.output
 	}
-	t = t.withClosingStep("mend", "Mend the merge with "+text.Brief(t.BaseBranch, 100), goal)
+	name := "Mend the merge with " + text.Brief(t.BaseBranch, 100)
+	if u := f.unsigned; u != nil {
+		name, goal = "Have the result signed", fmt.Sprintf("The task could not land, because %s. Change nothing; verify and advance, which asks a signer.", f.summary)
+		// Earlier approvals of protected files may be unsigned too, so this step answers for all of them.
+		protected := protect.New(u.policy.globs(), true)
+		t.Policy, t.meta.Sync.Guarded = u.policy, nil
+		t.meta.Sync.Owed = t.meta.Sync.withOwed(without(u.changes, func(c Change) bool { return !protected.Covers(c.Path) }))
+	}
+	t = t.withClosingStep("mend", name, goal)
 	steps := flatten(t.Phases)
 	t = t.revisit(steps[len(steps)-1], ignoreRules).resumeFromSync()
 	return t, []Event{t.event(now, Event{Kind: EventReopen, Reason: f.summary})}, nil

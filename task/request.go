@@ -40,8 +40,10 @@ type Request struct {
 	// a run with no tests, or a risky file. Show them with the question.
 	Cautions []string `json:"cautions,omitempty"`
 	// Account is what the agent says that it did. Nothing has checked it.
-	Account string    `json:"account,omitempty"`
-	AskedAt time.Time `json:"asked_at"`
+	Account string `json:"account,omitempty"`
+	// NeedsSignature is set if it can be approved only with a [Signer].
+	NeedsSignature bool      `json:"needs_signature,omitempty"`
+	AskedAt        time.Time `json:"asked_at"`
 }
 
 // A Verdict is a person's answer to a [Request].
@@ -87,6 +89,9 @@ type Decision struct {
 	Visit       int       `json:"visit,omitempty"`
 	Fingerprint string    `json:"fingerprint,omitempty"`
 	At          time.Time `json:"approved_at"`
+	// Statement and Signature are set if it was signed. By is then the signer's name, if there is a list of them.
+	Statement string `json:"statement,omitempty"`
+	Signature string `json:"signature,omitempty"`
 }
 
 const maxShownChanges = 100
@@ -112,7 +117,7 @@ func (t Task) ask(r Request, now time.Time) (Task, []Event) {
 		t.meta.Asked++
 		r.ID = fmt.Sprintf("%s:%d", r.Kind, t.meta.Asked)
 	}
-	r.AskedAt = now
+	r.AskedAt, r.NeedsSignature = now, t.NeedsSignatures()
 	t = t.withdraw(r.Kind)
 	t.Requests = with(t.Requests, t.withRefusalCaution(r))
 	return t, []Event{t.event(now, Event{Kind: EventRequest, GateID: r.ID, Question: r.Question})}
@@ -125,7 +130,7 @@ func (t Task) gateRequest(seen observation) Request {
 	account := cmp.Or(said.Summary, cmp.Or(t.Work.Submission, &Submission{}).Summary, said.Message)
 	return t.withRefusalCaution(Request{
 		Cautions: slices.Concat(t.cautions(seen), seen.risks.cautions()), Account: text.Brief(account, storedOutput),
-		ID: gate.ID, Kind: RequestGate, Question: gate.Question, Choices: gate.Choices,
+		ID: gate.ID, Kind: RequestGate, Question: gate.Question, Choices: gate.Choices, NeedsSignature: t.NeedsSignatures(),
 		Fingerprint: seen.Tree, Summary: summarize(seen.changes), Changes: seen.changes[:min(len(seen.changes), maxShownChanges)],
 	})
 }
@@ -214,9 +219,19 @@ func staleRequest(id string) error {
 		blocker(BlockStale, ActionAdvance, "files changed after %s was asked; advance asks again about what is there now", id))
 }
 
+// decideSigned is decide for an answer that is to be stored, which may need a signature.
+func (t Task) decideSigned(req DecideRequest, s signed, seen observation, now time.Time) (Task, []Event, error) {
+	if request, err := t.question(req.GateID, seen); err == nil && req.Verdict == Approve {
+		if err := t.checkSigned(s, t.approvalSigning(request)); err != nil {
+			return t, nil, err
+		}
+	}
+	return t.decide(req, s, seen, now)
+}
+
 // decide records a person's answer and applies it. An approved gate is left
 // with its approval on record, for the step's closing to use.
-func (t Task) decide(req DecideRequest, seen observation, now time.Time) (Task, []Event, error) {
+func (t Task) decide(req DecideRequest, s signed, seen observation, now time.Time) (Task, []Event, error) {
 	request, err := t.question(req.GateID, seen)
 	if err != nil {
 		return t, nil, err
@@ -226,8 +241,8 @@ func (t Task) decide(req DecideRequest, seen observation, now time.Time) (Task, 
 		return t, nil, err
 	}
 	d := Decision{
-		GateID: request.ID, Verdict: req.Verdict, Comment: req.Comment, Choice: choice, Actor: req.Actor,
-		StepID: t.StepID, Visit: t.meta.Visit, Fingerprint: request.Fingerprint, At: now,
+		GateID: request.ID, Verdict: req.Verdict, Comment: req.Comment, Choice: choice, Actor: s.as(req.Actor),
+		StepID: t.StepID, Visit: t.meta.Visit, Fingerprint: request.Fingerprint, At: now, Statement: s.Statement, Signature: s.Value,
 	}
 	if t.repeatsFeedback(d) {
 		return t, nil, nil

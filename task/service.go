@@ -6,6 +6,8 @@ import (
 	"errors"
 	"time"
 	"unicode/utf8"
+
+	"github.com/longhaul/longhaul/task/evidence"
 )
 
 // A Service runs tasks for one [Caller]. It is safe for concurrent use, and any
@@ -46,6 +48,11 @@ type Options struct {
 	Machine string
 	// Forge, if set, lets [Service.Land] open pull requests.
 	Forge Forge
+	// Signers, if set, binds every task in the pool as [Policy.Signers] would, and is kept with
+	// each that the service changes. Where a policy has signers too, a key must be on both lists.
+	Signers []string
+	// Verifier checks signatures. Without one, nothing can be approved in a task that has signers.
+	Verifier evidence.Verifier
 	// OnEvent, if set, is told of each event once it is stored, at the end of the
 	// call that stored it, so concurrent calls run it concurrently. It misses an
 	// event if the process dies or the store's answer is lost: [Task.Requests] and
@@ -65,6 +72,9 @@ func NewService(store Store, workspace Workspace, runner Runner, opts *Options) 
 	s := &Service{store: store, workspace: workspace, runner: runner, opts: *cmp.Or(opts, &Options{})}
 	if s.opts.Clock == nil {
 		s.opts.Clock = systemClock{}
+	}
+	if len(s.opts.Signers) > 0 && s.opts.Verifier == nil {
+		return nil, invalidf("Signers: give a Verifier too, such as the one in adapters/signatures")
 	}
 	if err := checkText("machine", s.opts.Machine, maxText); err != nil {
 		return nil, err

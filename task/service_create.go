@@ -112,7 +112,7 @@ func saveNewTask(ctx context.Context, c *call, req CreateRequest) error {
 	}
 	now := c.now()
 	t, events := newTask(req, c.opts.Machine, now)
-	t.After, t.meta.Unstarted = after, waits
+	t.After, t.meta.Unstarted, t.meta.Signers = after, waits, c.opts.Signers
 	t.meta.Awaited = t.awaited()
 	t, err = c.owner.publishWorkTree(ctx, withBase(t))
 	if err != nil {

@@ -26,6 +26,8 @@ type DecideRequest struct {
 	// start of its id. The gate is not approved for any other content, even if
 	// it has been asked again since.
 	Fingerprint string
+	// Signer, if set, signs an approval. It is required if [Task.NeedsSignatures].
+	Signer Signer
 }
 
 // Decide records a person's decision. Never expose it to a model.
@@ -36,6 +38,9 @@ type DecideRequest struct {
 // from another machine does not count. The other verdicts keep the step and
 // become its [Work.Feedback]. The current step's gate need not have been asked
 // if nothing else blocks. A refused decision is not recorded.
+//
+// In a task with signers, an approval with no [Signer] is refused with [ErrUnsigned], and
+// one by any other key as [ErrForbidden]. The other verdicts open nothing, and need none.
 func (s *Service) Decide(ctx context.Context, req DecideRequest) (AdvanceResult, error) {
 	if all := Verdicts(); !slices.Contains(all, req.Verdict) {
 		return AdvanceResult{}, invalidf("decision: %q is not one of %s", req.Verdict, text.List(all, len(all)))
@@ -48,11 +53,22 @@ func (s *Service) Decide(ctx context.Context, req DecideRequest) (AdvanceResult,
 		if err != nil {
 			return err
 		}
+		var approval signed
+		if req.Verdict == Approve && (req.Signer != nil || c.task.NeedsSignatures()) {
+			// Nobody is asked to sign what would be refused.
+			if _, _, err := c.task.decide(req, signed{}, seen, c.now()); err != nil {
+				return err
+			}
+			approval, err = c.sign(ctx, req.Signer, c.task.approvalSigning(request))
+			if err != nil {
+				return err
+			}
+		}
 		// Without a HEAD to commit on, as on another machine, the next advance closes the step.
 		if request.Kind == RequestGate && req.Verdict == Approve && c.task.Status != Paused && seen.head.Commit != "" {
-			return c.closeStep(ctx, from, byApproval(req), seen)
+			return c.closeStep(ctx, from, byApproval(req, approval), seen)
 		}
-		return c.recordDecision(ctx, func(t Task, now time.Time) (Task, []Event, error) { return t.decide(req, seen, now) })
+		return c.recordDecision(ctx, func(t Task, now time.Time) (Task, []Event, error) { return t.decideSigned(req, approval, seen, now) })
 	})
 }
 
@@ -66,7 +82,7 @@ func (s *Service) Question(ctx context.Context, taskID, gateID string) (res Ques
 			return err
 		}
 		res.Request = request
-		_, _, err = c.task.decide(DecideRequest{GateID: gateID, Verdict: Approve}, seen, c.now())
+		_, _, err = c.task.decide(DecideRequest{GateID: gateID, Verdict: Approve}, signed{}, seen, c.now())
 		return err
 	})
 	return res, err
@@ -113,6 +129,8 @@ type WaiveRequest struct {
 	CommitMessage string
 	// SkipHooks commits even if git's hooks would refuse.
 	SkipHooks bool
+	// Signer, if set, signs the waiver. It is required if [Task.NeedsSignatures].
+	Signer Signer
 }
 
 // Waive commits the work tree as it is and moves on, also while the task is
@@ -132,6 +150,10 @@ func (s *Service) Waive(ctx context.Context, req WaiveRequest) (AdvanceResult, e
 		if err != nil && !errors.Is(err, errNoBase) {
 			return err
 		}
-		return c.closeStep(ctx, from, byWaiver(req), seen)
+		waiver, err := c.sign(ctx, req.Signer, c.task.waiverSigning(req.Reason, seen.Tree))
+		if err != nil {
+			return err
+		}
+		return c.closeStep(ctx, from, byWaiver(req, waiver), seen)
 	})
 }

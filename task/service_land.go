@@ -38,7 +38,8 @@ const landingRounds = 10
 // Landings queue for each base. A checkout of the base is fast-forwarded, unless
 // that would overwrite something there, or a task works in it. After a conflict
 // ([ErrConflict]) or a failed check ([ErrBlocked]), the base is untouched and the
-// task is active again, with a new step to mend that.
+// task is active again, with a new step to mend that. So it is if the base or the pool
+// has signers, and an audit of the commits does not find that one approved them.
 //
 // It is safe to repeat. That is also how to learn what became of a pull request.
 func (s *Service) Land(ctx context.Context, req LandRequest) (Result, error) {
@@ -47,7 +48,7 @@ func (s *Service) Land(ctx context.Context, req LandRequest) (Result, error) {
 			return err
 		}
 		if req.PullRequest {
-			return b.propose(ctx)
+			return b.orMend(ctx, b.propose(ctx))
 		}
 		return (&landing{baseMerge: baseMerge{branchCall: b}, req: req}).run(ctx)
 	})
@@ -138,6 +139,14 @@ func (b branchCall) propose(ctx context.Context) error {
 	case t.Landing.Closed:
 		return Errorf(ErrConflict, "task %s is stuck: %s", t.ID, t.landingNeed().Message)
 	}
+	tip, err := b.branch.BaseTip(ctx, false)
+	if err != nil {
+		return err
+	}
+	signer, err := b.auditSignatures(ctx, tip, t.lastClosure().Commit, false)
+	if err != nil {
+		return err
+	}
 	commits, err := b.history().Log(ctx, t.lastClosure().Commit, len(t.Closures)-t.meta.Delivered)
 	if err != nil {
 		return err
@@ -151,7 +160,7 @@ func (b branchCall) propose(ctx context.Context) error {
 	if err != nil {
 		return fmt.Errorf("branch %s is pushed, but has no pull request: %w", t.Branch, err)
 	}
-	return b.update(context.WithoutCancel(ctx), withPullRequest(url, PullRequestOpen))
+	return b.update(context.WithoutCancel(ctx), signedBy(signer, withPullRequest(url, PullRequestOpen)))
 }
 
 // A landing is the [merge.Direction] from a task into its base.
@@ -164,7 +173,18 @@ type landing struct {
 }
 
 // A flaw is something in the merged work that keeps it from landing, and that an agent can mend.
-type flaw struct{ summary, output string }
+type flaw struct {
+	summary, output string
+	// unsigned is set if what is lacking is a signature.
+	unsigned *unsignedWork
+}
+
+// unsignedWork is what a task must be signed for again.
+type unsignedWork struct {
+	// policy is the base's, and changes are all of the task's.
+	policy  *Policy
+	changes []Change
+}
 
 func (f *flaw) Error() string { return f.summary }
 
@@ -173,24 +193,29 @@ func (l *landing) run(ctx context.Context) error {
 	if err == nil {
 		err = merge.Run(ctx, l, landingRounds)
 	}
+	return l.orMend(ctx, err)
+}
+
+// orMend gives the task a step to put err right, if an agent or a signer can. It returns the refusal.
+func (b branchCall) orMend(ctx context.Context, err error) error {
 	code, found := ErrBlocked, &flaw{}
 	switch conflict, isConflict := errors.AsType[*merge.ConflictError](err); {
 	case isConflict:
-		code, found.summary = ErrConflict, "it conflicts with "+l.task.BaseBranch+" in "+text.List(conflict.Files, 20)
+		code, found.summary = ErrConflict, "it conflicts with "+b.task.BaseBranch+" in "+text.List(conflict.Files, 20)
 	case errors.Is(err, merge.ErrUnsettled):
-		return Errorf(ErrConflict, "%s moved during each of %d tries to land; try again", l.task.BaseBranch, landingRounds)
+		return Errorf(ErrConflict, "%s moved during each of %d tries to land; try again", b.task.BaseBranch, landingRounds)
 	case !errors.As(err, &found):
 		return err
 	}
-	ignoreRules, err := l.repo.IgnoreRules(ctx)
+	ignoreRules, err := b.repo.IgnoreRules(ctx)
 	if err == nil {
-		err = l.update(ctx, func(t Task, now time.Time) (Task, []Event, error) { return t.reopenToMend(*found, ignoreRules, now) })
+		err = b.update(ctx, func(t Task, now time.Time) (Task, []Event, error) { return t.reopenToMend(*found, ignoreRules, now) })
 	}
 	if err != nil {
-		return fmt.Errorf("task %s has not landed, because %s; and it could not be given a step to mend that: %w", l.id, found.summary, err)
+		return fmt.Errorf("task %s has not landed, because %s; and it could not be given a step to mend that: %w", b.id, found.summary, err)
 	}
 	refused := Errorf(code, "task %s has not landed, because %s. %s is untouched, and the task has a new step, %s, to mend that in %s",
-		l.id, found, l.task.BaseBranch, l.task.StepID, l.repo.Dir())
+		b.id, found, b.task.BaseBranch, b.task.StepID, b.repo.Dir())
 	if found.output != "" {
 		refused.Message += ". The command said:\n" + found.output + "\n"
 	}
@@ -294,13 +319,17 @@ func flawIn(results []CheckResult, base string) error {
 	if failure == nil {
 		return nil
 	}
-	return &flaw{fmt.Sprintf("%s on the merge with %s", failure, base), text.Tail(strings.TrimSpace(failure.Stdout+failure.Stderr), storedOutput)}
+	return &flaw{summary: fmt.Sprintf("%s on the merge with %s", failure, base), output: text.Tail(strings.TrimSpace(failure.Stdout+failure.Stderr), storedOutput)}
 }
 
 func (l *landing) Deliver(ctx context.Context, tip string) (moved bool, err error) {
 	commit, err := l.repo.Prepare(ctx, Draft{
 		Parent: tip, Merged: l.task.lastClosure().Commit, Tree: l.tree, Message: l.task.landingMessage(l.tree, l.results), SkipHooks: true,
 	})
+	if err != nil {
+		return false, err
+	}
+	signer, err := l.auditSignatures(ctx, tip, commit.ID, true)
 	if err != nil {
 		return false, err
 	}
@@ -318,7 +347,7 @@ func (l *landing) Deliver(ctx context.Context, tip string) (moved bool, err erro
 	if head, err := l.repo.Head(ctx); err == nil && head.Tree == commit.Tree {
 		_ = l.repo.SetBranch(ctx, l.task.Branch, head.Commit, commit.ID) // it only spares the branch a checkpoint at its tip
 	}
-	if err := l.update(ctx, landed(commit.ID, l.req.Actor)); err != nil {
+	if err := l.update(ctx, signedBy(signer, landed(commit.ID, l.req.Actor))); err != nil {
 		return false, fmt.Errorf("task %s has landed as %.12s, but that is not on record; land it again to record it: %w", l.id, commit.ID, err)
 	}
 	return false, nil

@@ -132,6 +132,9 @@ type metadata struct {
 	// Taken holds the commits of the base that the other closures build on.
 	Taken []string  `json:"taken,omitempty"`
 	Sync  syncState `json:"sync,omitzero"`
+	// Signers are the pool's. SignedFor counts the closures whose result a signer has approved.
+	Signers   []string `json:"signers,omitempty"`
+	SignedFor int      `json:"signed_for,omitempty"`
 	// Noted counts the notes that were ever made, which take their ids from it.
 	Noted int `json:"noted,omitempty"`
 	// Added holds the ids of the steps that amendments have added.
@@ -208,10 +211,11 @@ func (t Task) Phase() Phase {
 }
 
 // Step returns the current step, or the zero Step if the position is invalid.
+// It includes the gate that signers give a last step.
 func (t Task) Step() Step {
 	for _, step := range t.Phase().Steps {
 		if step.ID == t.StepID {
-			return step
+			return t.withFinalGate(step)
 		}
 	}
 	return Step{}

@@ -38,7 +38,9 @@ func unchanged(t Task, _ time.Time) (Task, []Event, error) { return t, nil, nil 
 type transaction struct {
 	codec codec
 	clock func() time.Time
-	id    string
+	// vet returns a task without what the store has no right to say, and warnings of that.
+	vet func(context.Context, Task) (Task, []string)
+	id  string
 	// document is the task as it was last loaded or saved.
 	document
 	// events have been saved, and not yet announced.
@@ -61,8 +63,17 @@ func (tx *transaction) load(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	tx.document = doc
+	tx.adopt(ctx, doc)
 	return tx.readDependencies(ctx)
+}
+
+func (tx *transaction) adopt(ctx context.Context, doc document) {
+	var warnings []string
+	doc.task, warnings = tx.vet(ctx, doc.task)
+	tx.document = doc
+	for _, warning := range warnings {
+		tx.warnf("%s", warning)
+	}
 }
 
 // updateHooks is how a transaction's user takes part in an update.
@@ -118,7 +129,8 @@ func (tx *transaction) save(ctx context.Context, t Task, events []Event, now tim
 	t.UpdatedAt, events = now, slices.Concat(tx.editEvents, events)
 	doc, err := tx.codec.save(ctx, tx.document, t.withoutEndedStop(events), events)
 	if err == nil {
-		tx.document, tx.events = doc, append(tx.events, events...)
+		tx.adopt(ctx, doc) // a sync may have brought other signers
+		tx.events = append(tx.events, events...)
 	}
 	return err
 }

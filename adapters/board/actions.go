@@ -2,6 +2,8 @@ package board
 
 import (
 	"cmp"
+	"context"
+	"errors"
 	"fmt"
 	"net/http"
 	"strconv"
@@ -42,14 +44,43 @@ func (b *board) decide(r *http.Request, by task.Actor) (outcome, error) {
 		req := task.DecideRequest{
 			TaskID: id, GateID: requestID, Verdict: task.Verdict(field(r, "verdict")), Comment: out.Typed, Choice: field(r, "choice"),
 			Actor: by, Fingerprint: content(status, *q.Request),
+			Signer: b.signerOf(r, func(s task.Signing) bool { return s.Statement == q.Statement }),
 		}
 		if req.Verdict == task.RequestChanges && req.Comment+req.Choice == "" {
 			return out, task.Errorf(task.ErrInvalid, "say what should change, in the comment or on a line")
 		}
 		res, err := b.tasks.Decide(r.Context(), req)
 		out.Message, out.Warnings = describeDecision(req, res), res.Warnings
-		return out, err
+		return out, howToSign(err, "approve", id, requestID)
 	}
+}
+
+// signerOf returns the person's signer, held to what the page has shown them, or nil.
+func (b *board) signerOf(r *http.Request, wasShown func(task.Signing) bool) task.Signer {
+	if signer := b.signer(r); signer != nil {
+		return shownSigner{signer, wasShown}
+	}
+	return nil
+}
+
+type shownSigner struct {
+	task.Signer
+	wasShown func(task.Signing) bool
+}
+
+func (s shownSigner) Sign(ctx context.Context, signing task.Signing) (string, error) {
+	if !s.wasShown(signing) {
+		return "", errChanged
+	}
+	return s.Signer.Sign(ctx, signing)
+}
+
+// howToSign adds to a refusal for want of a signature the command that gives one.
+func howToSign(err error, args ...string) error {
+	if !errors.Is(err, task.ErrUnsigned) {
+		return err
+	}
+	return task.Errorf(task.ErrForbidden, "%w, and this board has no key; start it with one, or run: %s --key YOUR_SSH_KEY", err, text.ShellLine("longhaul", args...))
 }
 
 // comment joins the form's comment with those on lines, each after its place.
@@ -164,7 +195,12 @@ func (b *board) waive(r *http.Request, by task.Actor) (task.AdvanceResult, error
 	if err != nil {
 		return task.AdvanceResult{}, err
 	}
-	return b.tasks.Waive(r.Context(), task.WaiveRequest{TaskID: status.Task.ID, FromStep: status.Task.StepID, Reason: field(r, "text"), Actor: by})
+	req := task.WaiveRequest{
+		TaskID: status.Task.ID, FromStep: status.Task.StepID, Reason: field(r, "text"), Actor: by,
+		Signer: b.signerOf(r, func(s task.Signing) bool { return s.Tree == status.Fingerprint }),
+	}
+	res, err := b.tasks.Waive(r.Context(), req)
+	return res, howToSign(err, "waive", req.TaskID, "--reason", req.Reason)
 }
 
 // land refuses a task that has been reopened and completed again since the page showed it.

@@ -30,6 +30,9 @@ type Options struct {
 	// Identify says who a request comes from, for the record. If it is nil, or
 	// returns "", the board is read-only for that request.
 	Identify func(*http.Request) (name string)
+	// Signer, if set, returns what signs the approvals and waivers of that person, or nil.
+	// Without one, the board cannot approve or waive in a task that has signers.
+	Signer func(*http.Request) task.Signer
 	// Logger is told of failures. Nil is silent.
 	Logger *zap.Logger
 }
@@ -40,6 +43,7 @@ var files embed.FS
 type board struct {
 	tasks     *task.Service
 	identify  func(*http.Request) string
+	signers   func(*http.Request) task.Signer
 	log       *zap.Logger
 	templates map[string]*template.Template
 	routes    http.Handler
@@ -64,7 +68,7 @@ func New(tasks *task.Service, opts *Options) (http.Handler, error) {
 		return nil, err
 	}
 	b := &board{
-		tasks: tasks, identify: opts.Identify, log: cmp.Or(opts.Logger, zap.NewNop()), templates: templates,
+		tasks: tasks, identify: opts.Identify, signers: opts.Signer, log: cmp.Or(opts.Logger, zap.NewNop()), templates: templates,
 		posts: lru.New[*post](remembered), deciding: lru.New[*sync.Mutex](remembered),
 	}
 	// No page lies below another, and ids are only ever in the query. So no link depends on where it stands.
@@ -120,4 +124,12 @@ func (b *board) actor(r *http.Request) task.Actor {
 		}
 	}
 	return task.Actor{}
+}
+
+// signer is nil for a request whose decisions are not signed.
+func (b *board) signer(r *http.Request) task.Signer {
+	if b.signers == nil {
+		return nil
+	}
+	return b.signers(r)
 }

@@ -32,6 +32,8 @@ type frame struct {
 	Drafts string
 	// Person is empty on a board that is read-only.
 	Person string
+	// Signs is set if that person's approvals and waivers are signed.
+	Signs bool
 	// Post is the one that led here, if any.
 	Post *post
 }
@@ -71,7 +73,7 @@ func (b *board) show(w http.ResponseWriter, r *http.Request, build pageFunc, aft
 	if status >= http.StatusInternalServerError && r.Context().Err() == nil {
 		b.log.Warn("a request failed", zap.String("path", r.URL.Path), zap.Error(err))
 	}
-	p.base().Person, p.base().Post = b.actor(r).By, after
+	p.base().Person, p.base().Signs, p.base().Post = b.actor(r).By, b.signer(r) != nil, after
 	var html strings.Builder
 	if err := b.templates[p.template()].Execute(&html, p); err != nil {
 		b.log.Error("a page cannot be drawn", zap.Error(err))

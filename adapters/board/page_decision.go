@@ -21,6 +21,8 @@ type question struct {
 	Options []methodology.Option
 	// Stale is set if files have changed since it was asked.
 	Stale bool
+	// Statement is what an approval would sign.
+	Statement string
 	// Shown differs once the question, or the content that it is about, does.
 	Shown string
 }
@@ -42,7 +44,10 @@ func findQuestion(status task.StatusResult, requestID string) *question {
 			q.Shown = digest(status.Task.StepID, fmt.Sprintf("%q", q.Options))
 		case need.Request != nil && need.Request.ID == requestID:
 			q.Stale = status.Stale(*need.Request)
-			q.Shown = digest(requestID, content(status, *need.Request), fmt.Sprint(need.Request.AskedAt.UnixMicro(), q.Stale))
+			asked := *need.Request
+			asked.Fingerprint = content(status, asked)
+			q.Statement = status.Task.Statement(asked)
+			q.Shown = digest(requestID, q.Statement, fmt.Sprint(need.Request.AskedAt.UnixMicro(), q.Stale))
 		default:
 			continue
 		}

@@ -12,6 +12,7 @@ import (
 
 	"github.com/longhaul/longhaul/internal/pure/ident"
 	"github.com/longhaul/longhaul/task"
+	"github.com/longhaul/longhaul/task/evidence"
 )
 
 const (
@@ -52,6 +53,11 @@ func (b *branchRepo) main() (cli, error) {
 	}
 	c, err := b.project.cli()
 	return c, cmp.Or(err, b.workspace.git.checkMergeTree("a task with a base"))
+}
+
+func (b *branchRepo) History() (evidence.History, error) {
+	c, err := b.main()
+	return history{repo: b.project, cli: c}, err
 }
 
 func (b *branchRepo) worktree(branch string) (*worktree, error) {

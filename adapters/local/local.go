@@ -15,6 +15,7 @@ import (
 	"github.com/longhaul/longhaul/adapters/gitrepo"
 	"github.com/longhaul/longhaul/adapters/plugin"
 	"github.com/longhaul/longhaul/adapters/shell"
+	"github.com/longhaul/longhaul/adapters/signatures"
 	"github.com/longhaul/longhaul/orchestrate"
 	"github.com/longhaul/longhaul/task"
 )
@@ -39,6 +40,8 @@ type Options struct {
 	Machine string
 	// Runner, if set, runs the checks, say in a sandbox. Nil is the system's shell.
 	Runner task.Runner
+	// Signers is [task.Options.Signers]: SSH keys, as [signatures.ParseSigners] returns them.
+	Signers []string
 	// Clock, if set, tells the time for events, leases and records.
 	Clock task.Clock
 	// OnEvent, if set, is told of each event once it is stored.
@@ -95,7 +98,7 @@ func Open(dir string, opts *Options) (*Host, error) {
 		forge = gitrepo.GitHub{Logger: opts.Logger}
 	}
 	h.Tasks, err = task.NewService(store, workspace, runner, &task.Options{
-		Forge:   forge,
+		Forge: forge, Signers: opts.Signers, Verifier: signatures.Verifier{Clock: opts.Clock},
 		Profile: opts.Profile, Remote: opts.Remote, Machine: opts.Machine, Clock: opts.Clock, OnEvent: h.handle, OnOutput: opts.OnOutput,
 	})
 	if err != nil {

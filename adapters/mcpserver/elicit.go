@@ -102,6 +102,8 @@ func (d *dialog) approver(req *mcp.CallToolRequest) plugin.Approver {
 	return func(_ context.Context, q plugin.Question) (plugin.Answer, error) {
 		response, _ := req.Params.InputResponses[inputName].(*mcp.ElicitResult)
 		switch was := d.answered; {
+		case q.NeedsSignature:
+			return plugin.Answer{}, task.ErrUnsigned
 		case was == nil || response == nil:
 			d.needed = &q
 			return plugin.Answer{}, errors.New("the user has not been asked yet")

@@ -319,3 +319,17 @@ func TestTheWholeContextComesAgainForAModelThatLostIt(t *testing.T) {
 	assert.False(t, refusal.IsError)
 	assert.Nil(t, refusal.StructuredContent)
 }
+
+func TestAFormIsNotShownForWhatNeedsASignature(t *testing.T) {
+	store := memstore.New()
+	f := connectTo(t, store, &mcp.ElicitationCapabilities{}, nil)
+	withSigners, err := task.NewService(store, &tasktest.Workspace{}, slowRunner{}, &task.Options{Signers: []string{"owner"}, Verifier: tasktest.Verifier{}})
+	require.NoError(t, err)
+	f.create("t")
+	_, err = withSigners.Note(t.Context(), task.NoteRequest{TaskID: "t", Text: "The task now keeps the pool's signers."})
+	require.NoError(t, err)
+
+	res := f.call("approve", approveG)
+	assert.False(t, res.NeedsInput())
+	assert.Contains(t, part(res, 0), "it needs a signature, which a tool cannot give")
+}

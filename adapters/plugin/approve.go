@@ -3,6 +3,7 @@ package plugin
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 
@@ -30,6 +31,9 @@ type Answer struct {
 	By string
 	// Via names the route. Empty means "approver".
 	Via string
+	// Signer signs an approval. It is required if the question NeedsSignature. An
+	// Approver that has none should return [task.ErrUnsigned], and not trouble the person.
+	Signer task.Signer
 }
 
 func (p *Plugin) canAsk() bool { return p.opts.Relay || p.opts.Approver != nil }
@@ -38,6 +42,7 @@ func (p *Plugin) canAsk() bool { return p.opts.Relay || p.opts.Approver != nil }
 func (p *Plugin) howToDecide(taskID string, r task.Request) string {
 	gateID := r.ID
 	switch {
+	case p.opts.Relay && r.NeedsSignature:
 	case p.opts.Relay:
 		return fmt.Sprintf("Ask the user about %s, and pass on their answer with %sapprove.", gateID, taskPrefix)
 	case p.opts.Approver != nil:
@@ -75,7 +80,9 @@ func approve(ctx context.Context, x *exchange, in approveInput) (approveResult, 
 		return approveResult{}, err
 	}
 	res, err := x.tasks.Decide(ctx, req)
-	if err := x.track(res.Result, err); err != nil {
+	if err := x.track(res.Result, err); errors.Is(err, task.ErrUnsigned) {
+		return approveResult{}, x.cannotSign(in.GateID)
+	} else if err != nil {
 		return approveResult{}, err
 	}
 	out := approveResult{advanceResult{about: x.about()}, req.GateID, req.Verdict, req.Comment, req.Choice}
@@ -92,6 +99,18 @@ func approve(ctx context.Context, x *exchange, in approveInput) (approveResult, 
 	return out, nil
 }
 
+// request returns the one that waits under an id, or else as much as is known of it.
+func (x *exchange) request(id string) task.Request {
+	if i := slices.Index(requestIDs(x.task), id); i >= 0 {
+		return x.task.Requests[i]
+	}
+	return task.Request{ID: id, NeedsSignature: x.task.NeedsSignatures()}
+}
+
+func (x *exchange) cannotSign(id string) error {
+	return task.Errorf(task.ErrForbidden, "%s is still open: %w, which a tool cannot give. %s", id, task.ErrUnsigned, x.howToDecideOutside(x.task.ID, x.request(id)))
+}
+
 // obtainDecision takes the verdict from the model only if the host relays.
 func (x *exchange) obtainDecision(ctx context.Context, in approveInput) (task.DecideRequest, error) {
 	if x.opts.Relay {
@@ -104,23 +123,22 @@ func (x *exchange) obtainDecision(ctx context.Context, in approveInput) (task.De
 		if err := x.track(x.tasks.Get(ctx, in.TaskID)); err != nil {
 			return task.DecideRequest{}, err
 		}
-		request := task.Request{ID: in.GateID}
-		if i := slices.Index(requestIDs(x.task), in.GateID); i >= 0 {
-			request = x.task.Requests[i]
-		}
 		return task.DecideRequest{}, task.Errorf(task.ErrForbidden,
-			"only a person can decide a gate, and this host has no way for a tool to ask one. %s", x.howToDecide(x.task.ID, request))
+			"only a person can decide a gate, and this host has no way for a tool to ask one. %s", x.howToDecide(x.task.ID, x.request(in.GateID)))
 	}
 	asked, err := x.tasks.Question(ctx, in.TaskID, in.GateID)
 	if err := x.track(asked.Result, err); err != nil {
 		return task.DecideRequest{}, err
 	}
 	answer, err := x.opts.Approver(ctx, Question{TaskID: x.task.ID, Request: asked.Request})
+	if errors.Is(err, task.ErrUnsigned) {
+		return task.DecideRequest{}, x.cannotSign(in.GateID)
+	}
 	if err != nil {
 		return task.DecideRequest{}, task.Errorf(task.ErrBlocked, "%s got no answer and is still open: %w. %s", in.GateID, err, x.howToDecideOutside(x.task.ID, asked.Request))
 	}
 	return task.DecideRequest{
 		TaskID: x.task.ID, GateID: in.GateID, Verdict: answer.Verdict, Comment: answer.Comment, Choice: answer.Choice, Fingerprint: asked.Request.Fingerprint,
-		Actor: task.Actor{By: cmp.Or(answer.By, "user"), Via: cmp.Or(answer.Via, "approver")},
+		Actor: task.Actor{By: cmp.Or(answer.By, "user"), Via: cmp.Or(answer.Via, "approver")}, Signer: answer.Signer,
 	}, nil
 }

@@ -18,6 +18,7 @@ import (
 
 	"github.com/google/jsonschema-go/jsonschema"
 
+	"github.com/longhaul/longhaul/adapters/signatures"
 	"github.com/longhaul/longhaul/internal/format/taskfile"
 	"github.com/longhaul/longhaul/internal/format/toolschema"
 	"github.com/longhaul/longhaul/internal/pure/text"
@@ -47,6 +48,7 @@ type document struct {
 	} `json:"verification,omitzero"`
 	CommitSubject string          `json:"commit_subject,omitempty"`
 	Workflow      workflow.Config `json:"workflow,omitzero"`
+	Signers       []string        `json:"signers,omitempty"`
 }
 
 // Parse reads a policy file. One with only comments is a policy that asks for
@@ -89,6 +91,13 @@ func decode(asJSON []byte) (File, error) {
 		return File{}, err
 	}
 	f := File{task.Policy{Verification: task.Verification(doc.Verification), CommitSubject: doc.CommitSubject}, doc.Workflow}
+	for i, entry := range doc.Signers {
+		lines, err := signatures.ParseSigners([]byte(entry))
+		if err != nil {
+			return File{}, fmt.Errorf("signers[%d]: %w", i, err)
+		}
+		f.Policy.Signers = append(f.Policy.Signers, lines...)
+	}
 	if _, err := workflow.New(embed.FS{}, &f.Workflow); err != nil {
 		return File{}, fmt.Errorf("workflow.%w", err)
 	}
@@ -111,7 +120,7 @@ func checkKeys(at string, value json.RawMessage, schema *jsonschema.Schema) erro
 			if err := checkKeys(at+key+".", members[key], property); err != nil {
 				return err
 			}
-		case at == "" && (key == "sandbox" || key == "signers"):
+		case at == "" && key == "sandbox":
 			return fmt.Errorf("%s: this release cannot enforce it; remove it, or update Longhaul", key)
 		case meant != "":
 			return fmt.Errorf("%s: there is no such key; did you mean %s?", at+text.Brief(key, 80), meant)

@@ -18,7 +18,7 @@ import (
 func TestAMistakeIsRefusedWithItsLine(t *testing.T) {
 	for source, want := range map[string]string{
 		"# Ours\nsandbox: {network: false}\n":                   "line 2: sandbox: this release cannot enforce it",
-		"\nsigners: [key]\n":                                    "line 2: signers: this release cannot",
+		"\nsigners: [key]\n":                                    "line 2: signers[0]: it is not a name followed by a public key",
 		"commands: [make]\n":                                    "line 1: commands: there is no such key",
 		"verification:\n  protect:\n    - a\n    - '!b'\n":      "line 4: verification.protect[1]",
 		"verification:\n  setup: []\n  timeout_seconds: soon\n": "line 3: verification.timeout_seconds",

@@ -18,6 +18,10 @@ type Options struct {
 	Rerun bool
 	// AllowForeign makes it no fault that a commit has no record.
 	AllowForeign bool
+	// Signers, if set, takes the place of the policy's. Each is a line of git's allowed signers file.
+	Signers []string
+	// Verifier is required wherever there are signers.
+	Verifier Verifier
 	// Progress, if set, is called before the checks of a commit run again.
 	Progress func(Finding)
 }
@@ -41,6 +45,8 @@ type Finding struct {
 	Record *Record
 	// MergedBy is the commit that brought this one, if it is not among the range's first parents.
 	MergedBy string
+	// Signer names who approved the result that this commit is part of. It is empty if there are no signers.
+	Signer string
 	// PassedAgain is set if its checks were run again, and passed.
 	PassedAgain bool
 	Faults      []string
@@ -76,6 +82,10 @@ func (r Report) Sound() bool {
 //
 // The policy is the one in base. A commit changes it for the later ones only if
 // a person approved that change.
+//
+// Where there are signers, one must have signed the very content that each task ends
+// with, and each change to a file that the policy protects. New signers count
+// only after the task that brought them has been signed for by an old one.
 func Audit(ctx context.Context, history History, base, tip string, opts *Options) (Report, error) {
 	if history == nil {
 		return Report{}, errors.New("an audit needs a history; get one from gitrepo.OpenHistory")
@@ -90,6 +100,10 @@ func Audit(ctx context.Context, history History, base, tip string, opts *Options
 	a.policy, err = a.Policy(ctx, base)
 	if err != nil {
 		return Report{}, err
+	}
+	a.signers = a.opts.Signers
+	if len(a.signers) == 0 {
+		a.signers = a.policy.signers()
 	}
 	if _, err := a.judgeLine(ctx, base, tip, ""); err != nil {
 		return Report{}, err
@@ -110,6 +124,9 @@ type auditor struct {
 	opts Options
 	// policy is the one in force at the commit that is being judged.
 	policy *Policy
+	// signers lag behind that policy, from when the task policyChangedBy changes it until it has delivered.
+	signers         []string
+	policyChangedBy string
 	// entries holds those that have been judged, in the order of the report.
 	entries []*entry
 }
@@ -128,6 +145,13 @@ type entry struct {
 	unapproved []string
 	// ends is set if the range has no later commit of its task.
 	ends bool
+	// merges is set if it brings a task's commits to their base.
+	merges bool
+
+	needsSigner  bool
+	attestations []attestation
+	// unsignedBecause says why a signature that it has gives it no signer.
+	unsignedBecause string
 }
 
 func newEntry(c Commit, mergedBy string) *entry {
@@ -165,8 +189,12 @@ func (a *auditor) judgeLine(ctx context.Context, upstream, tip, mergedBy string)
 			return nil, err
 		}
 	}
-	for _, e := range line {
-		if err := a.judge(ctx, e, upstream); err != nil {
+	for i, e := range line {
+		err := a.judge(ctx, e, upstream)
+		if err == nil {
+			err = a.coverBySignature(ctx, line[:i], e, upstream)
+		}
+		if err != nil {
 			return nil, fmt.Errorf("commit %.12s: %w", e.Commit, err)
 		}
 		a.entries = append(a.entries, e)
@@ -204,6 +232,12 @@ func (a *auditor) coverCheckpoints(ctx context.Context, before []*entry, e *entr
 }
 
 func (a *auditor) judge(ctx context.Context, e *entry, upstream string) error {
+	if err := a.updateSigners(ctx, e); err != nil {
+		return err
+	}
+	if err := a.readSignatures(ctx, e); err != nil {
+		return err
+	}
 	e.policy = a.policy
 	isMerge := len(e.commit.Parents) == 2
 	switch {
@@ -241,7 +275,11 @@ func (a *auditor) judgeMerge(ctx context.Context, e *entry) error {
 		return err
 	}
 	extra, err := a.changedOrConflicting(ctx, clean, e.commit.Tree, conflicts)
-	if len(extra) > 0 && e.Record.Kind == Landing {
+	e.merges = true
+	if n := len(steps); n > 0 {
+		e.needsSigner, e.Signer = steps[n-1].needsSigner, steps[n-1].Signer
+	}
+	if len(extra) > 0 && (e.Record.Kind == Landing || e.needsSigner) {
 		e.faultf("it is not the clean merge of its task: %s differs", text.List(paths(extra), 5))
 	}
 	if err != nil {
@@ -269,7 +307,11 @@ func (a *auditor) markEndings() {
 // conclude gives the verdicts that depend on later commits, and runs checks again.
 func (a *auditor) conclude(ctx context.Context, e *entry) error {
 	if len(e.unapproved) > 0 {
-		e.faultf("it changes %s, which the policy protects, and no approval of that is on record", text.List(e.unapproved, 5))
+		approval := "approval"
+		if e.needsSigner {
+			approval = "signed approval"
+		}
+		e.faultf("it changes %s, which the policy protects, and no %s of that is on record", text.List(e.unapproved, 5), approval)
 	}
 	if e.Class == Foreign && !a.opts.AllowForeign {
 		e.faultf("no record covers it")
@@ -280,6 +322,7 @@ func (a *auditor) conclude(ctx context.Context, e *entry) error {
 	if slices.ContainsFunc(e.records, func(r Record) bool { return r.Altered }) {
 		e.faultf("its trailers were edited after they were written")
 	}
+	e.checkSigned()
 	e.describe()
 	if err := a.checkNotCopied(ctx, e); err != nil {
 		return err

@@ -28,7 +28,8 @@ func (a *auditor) judgeStep(ctx context.Context, e *entry, upstream string) erro
 	unapproved := slices.DeleteFunc(slices.Clone(changes), e.allows)
 	var own []string
 	if len(e.records) == 1 { // in a squash, one step may have written what the next protected
-		own = covered(unapproved, protect.New(e.Record.Protect, false))
+		// The record itself names these globs, so a signature would add nothing.
+		own = covered(slices.DeleteFunc(slices.Clone(changes), e.Record.allows), protect.New(e.Record.Protect, false))
 	}
 	if len(own) > 0 {
 		e.faultf("it changes %s, which its step protects, and no approval of that is on record", text.List(own, 5))
@@ -39,6 +40,7 @@ func (a *auditor) judgeStep(ctx context.Context, e *entry, upstream string) erro
 	changesPolicy := func(f File) bool { return f.Path == protect.PolicyFile }
 	if slices.ContainsFunc(changes, changesPolicy) && !slices.ContainsFunc(unapproved, changesPolicy) {
 		e.notef("it changes the policy with a person's approval, so the later commits are held to the new one")
+		a.policyChangedBy = e.Record.Task
 		a.policy, err = a.Policy(ctx, e.Commit)
 	}
 	return err
@@ -75,12 +77,15 @@ func (a *auditor) changedOrConflicting(ctx context.Context, from, to string, con
 }
 
 // allows reports whether a person let a file be as it is, or waived the whole step.
-func (e *entry) allows(file File) bool {
-	return slices.ContainsFunc(e.records, func(r Record) bool {
-		return r.Outcome == outcomeWaived || slices.ContainsFunc(r.Allowed, func(allowed File) bool {
-			return allowed.Path == file.Path && (allowed.ID == file.ID || file.ID == keptAsMerged)
-		})
+func (r Record) allows(file File) bool {
+	return r.Outcome == outcomeWaived || slices.ContainsFunc(r.Allowed, func(allowed File) bool {
+		return allowed.Path == file.Path && (allowed.ID == file.ID || file.ID == keptAsMerged)
 	})
+}
+
+// allows counts only a signer's word, where there are any.
+func (e *entry) allows(file File) bool {
+	return slices.ContainsFunc(e.signedRecords(), func(r Record) bool { return r.allows(file) })
 }
 
 // excuseEarlier applies an approval to the earlier steps of its task. They may have

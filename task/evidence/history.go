@@ -43,6 +43,8 @@ type Commit struct {
 type Policy struct {
 	Check   Check
 	Protect []string
+	// Signers holds lines of git's allowed signers file.
+	Signers []string
 }
 
 // A Command is one check or setup command to run again.

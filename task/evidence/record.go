@@ -4,8 +4,9 @@
 // The commit that closes a step, or lands a task, ends in the trailers of a
 // [Record]. [Parse] reads them, and [Audit] judges a range of commits by them.
 //
-// A record is not signed. An audit finds accidents, and work that went round the
-// rules. Only [Options.Rerun] shows that the checks really pass.
+// Whoever can commit can write a record, so by itself an audit finds accidents, and work
+// that went round the rules. Where there are signers, it also shows that one approved
+// all that each task delivered. Only [Options.Rerun] shows that the checks really pass.
 package evidence
 
 import "time"
@@ -31,6 +32,8 @@ type Record struct {
 	Protect []string
 	// FailedRuns counts the runs of the checks that failed on this same content.
 	FailedRuns int
+	// Sandboxed is set if the checks that proved the step ran in a sandbox.
+	Sandboxed bool
 	// Doubts says why a pass may mean less than it seems.
 	Doubts string
 
@@ -41,6 +44,8 @@ type Record struct {
 	Decisions []Decision
 	// Allowed holds the protected files that they let change, in the state that they saw.
 	Allowed []File
+	// Signatures holds those on the decisions that the step rests on. The one that closes it is last.
+	Signatures []Signature
 
 	// Partial is set by [Parse] for a record of the first release, which has only
 	// Task, Step, Fingerprint, Outcome, ShortDigest, By and Waiver.

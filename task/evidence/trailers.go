@@ -55,6 +55,7 @@ func (r Record) Trailers() []string {
 		exact("Command", c.Commands...)
 	}
 	exact("Protect", r.Protect...)
+	exact("Sandboxed", unless("false", strconv.FormatBool(r.Sandboxed))...)
 	exact("Failed-Runs", unless("0", strconv.Itoa(r.FailedRuns))...)
 	exact("Doubts", unless("", r.Doubts)...)
 	for _, d := range r.Decisions {
@@ -62,6 +63,10 @@ func (r Record) Trailers() []string {
 	}
 	for _, f := range r.Allowed {
 		exact("Allowed", cmp.Or(f.ID, gone)+" "+f.Path)
+	}
+	for _, s := range r.Signatures {
+		exact("Statement", strings.TrimSuffix(s.Statement, "\n"))
+		exact("Signature", s.Value)
 	}
 	return append(lines, prefix+"Digest: "+digest(lines))
 }
@@ -75,7 +80,8 @@ func unless(usual, value string) []string {
 }
 
 // fold writes a value as it is if one short line can hold it. Any other is
-// quoted in pieces, each after the first on a line that git takes for a continuation.
+// quoted in pieces, which end at spaces where they can. Each after the first is on a
+// line that git takes for a continuation.
 func fold(lead, value string) (lines []string) {
 	unprintable := func(r rune) bool { return !strconv.IsPrint(r) || r == '\uFFFD' }
 	if value != "" && len(value) <= maxValue && value == strings.TrimSpace(value) && value[0] != '"' && !strings.ContainsFunc(value, unprintable) {
@@ -84,7 +90,8 @@ func fold(lead, value string) (lines []string) {
 	start := 0
 	for i := range value {
 		if len(strconv.Quote(value[start:i])) > maxValue-10 { // the longest escape takes ten
-			lines, lead, start = append(lines, lead+strconv.Quote(value[start:i])), "  ", i
+			end := start + cmp.Or(1+strings.LastIndexByte(value[start:i], ' '), i-start)
+			lines, lead, start = append(lines, lead+strconv.Quote(value[start:end])), "  ", end
 		}
 	}
 	return append(lines, lead+strconv.Quote(value[start:]))
@@ -206,6 +213,14 @@ func (r *Record) setExact(key, value string) {
 	case "Decision":
 		verdict, by, _ := strings.Cut(rest, " by ")
 		r.Decisions = append(r.Decisions, Decision{Request: word, Verdict: verdict, By: by})
+	case "Sandboxed":
+		r.Sandboxed = value == "true"
+	case "Statement":
+		r.Signatures = append(r.Signatures, Signature{Statement: value + "\n"})
+	case "Signature":
+		if n := len(r.Signatures); n > 0 {
+			r.Signatures[n-1].Value = value
+		}
 	case "Allowed":
 		r.Allowed = append(r.Allowed, File{Path: rest, ID: strings.Join(unless(gone, word), "")})
 	}

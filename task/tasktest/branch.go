@@ -8,6 +8,7 @@ import (
 
 	"github.com/longhaul/longhaul/internal/pure/fakemerge"
 	"github.com/longhaul/longhaul/task"
+	"github.com/longhaul/longhaul/task/evidence"
 )
 
 const branchesDir = "/pool/.worktrees/"
@@ -58,6 +59,8 @@ func (b *branchRepo) BaseTip(ctx context.Context, _ bool) (string, error) {
 	}
 	return tip, err
 }
+
+func (b *branchRepo) History() (evidence.History, error) { return b.Repo.History(nil), nil }
 
 func (b *branchRepo) Survey(ctx context.Context, start string) (task.Survey, error) {
 	tip, err := b.BaseTip(ctx, false)

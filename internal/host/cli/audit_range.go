@@ -8,6 +8,7 @@ import (
 
 	"github.com/longhaul/longhaul/adapters/gitrepo"
 	"github.com/longhaul/longhaul/adapters/shell"
+	"github.com/longhaul/longhaul/adapters/signatures"
 	"github.com/longhaul/longhaul/internal/pure/text"
 	"github.com/longhaul/longhaul/task/evidence"
 )
@@ -21,9 +22,13 @@ func (c auditCmd) auditRange(ctx context.Context, a *app) error {
 	if err != nil {
 		return err
 	}
+	signers, err := a.signers()
+	if err != nil {
+		return err
+	}
 	show, stop := a.progress()
 	report, err := evidence.Audit(ctx, history, base, cmp.Or(tip, "HEAD"), &evidence.Options{
-		Rerun: c.Rerun, AllowForeign: c.AllowForeign,
+		Rerun: c.Rerun, AllowForeign: c.AllowForeign, Signers: signers, Verifier: signatures.Verifier{},
 		Progress: func(f evidence.Finding) { show(fmt.Sprintf("%.7s %s", f.Commit, f.Subject), 0, 1) },
 	})
 	stop()
@@ -55,6 +60,7 @@ type rangeCommit struct {
 	Step        string         `json:"step,omitempty"`
 	Outcome     string         `json:"outcome,omitempty"`
 	MergedBy    string         `json:"merged_by,omitempty"`
+	Signer      string         `json:"signer,omitempty"`
 	PassedAgain bool           `json:"passed_again,omitempty"`
 	Faults      []string       `json:"faults,omitempty"`
 	Notes       []string       `json:"notes,omitempty"`
@@ -65,7 +71,7 @@ func newRangeReport(report evidence.Report) rangeReport {
 	out := rangeReport{report.Sound(), report.Base, report.Tip, []rangeCommit{}}
 	for _, f := range report.Findings {
 		r := cmp.Or(f.Record, &evidence.Record{})
-		out.Commits = append(out.Commits, rangeCommit{f.Commit, f.Subject, f.Class, r.Task, r.Step, r.Outcome, f.MergedBy, f.PassedAgain, f.Faults, f.Notes, f.Output})
+		out.Commits = append(out.Commits, rangeCommit{f.Commit, f.Subject, f.Class, r.Task, r.Step, r.Outcome, f.MergedBy, f.Signer, f.PassedAgain, f.Faults, f.Notes, f.Output})
 	}
 	return out
 }
@@ -77,7 +83,9 @@ func (a *app) drawRange(report evidence.Report) {
 		if len(f.Faults) > 0 {
 			mark = "✗"
 		}
-		if f.Record != nil && f.Record.By != "" && f.Record.Waiver == "" {
+		if f.Signer != "" {
+			detail += "; signed by " + f.Signer
+		} else if f.Record != nil && f.Record.By != "" && f.Record.Waiver == "" {
 			detail += "; approved by " + f.Record.By
 		}
 		if f.PassedAgain {

@@ -18,6 +18,7 @@ import (
 type boardCmd struct {
 	Addr     string `default:"127.0.0.1:0" placeholder:"HOST:PORT" help:"A loopback address. Default: a free port of 127.0.0.1."`
 	ReadOnly bool   `help:"Take no decisions."`
+	Key      string `placeholder:"FILE" help:"Sign approvals and waivers with this SSH key. For a .pub file, ssh-agent signs."`
 	Demo     bool   `help:"Show a scripted pool in a temporary directory, and not yours."`
 }
 
@@ -46,6 +47,11 @@ func (c boardCmd) Run(ctx context.Context, a *app) error {
 	}
 	if !c.ReadOnly {
 		opts.Identify = func(*http.Request) string { return name }
+	}
+	if key, err := a.openKey(ctx, c.Key); err != nil {
+		return err
+	} else if key != nil {
+		opts.Signer = func(*http.Request) task.Signer { return key }
 	}
 	handler, err := board.New(tasks, opts)
 	if err != nil {

@@ -53,14 +53,19 @@ func (c landCmd) Run(ctx context.Context, a *app) error {
 }
 
 // describeLanding completes a sentence about a branch task that is completed.
-func describeLanding(t task.Task) string {
+func describeLanding(t task.Task) (words string) {
 	switch l := t.Landing; {
 	case l.Commit != "":
-		return fmt.Sprintf("has landed on %s as %.7s", t.BaseBranch, l.Commit)
+		words = fmt.Sprintf("has landed on %s as %.7s", t.BaseBranch, l.Commit)
 	case l.Done():
-		return "has landed on " + t.BaseBranch
+		words = "has landed on " + t.BaseBranch
+	default:
+		words = "waits in the pull request " + l.PullRequest
 	}
-	return "waits in the pull request " + t.Landing.PullRequest
+	if t.Landing.Signer != "" {
+		words += " (signed by " + t.Landing.Signer + ")"
+	}
+	return words
 }
 
 // drawBase is the line of a branch task's status that says where it stands.

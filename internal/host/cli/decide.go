@@ -19,7 +19,7 @@ import (
 func isChild() bool { return os.Getenv(proc.ChildVar) != "" }
 
 // asPerson opens the pool for a decision. It stops accidents only: whoever has
-// a shell can unset the variable.
+// a shell can unset the variable. Signers stop the rest.
 func (a *app) asPerson() (*task.Service, task.Actor, error) {
 	if isChild() {
 		return nil, task.Actor{}, fmt.Errorf("this is a person's decision, and %s shows that a check or an agent is asking; run it from your own terminal", proc.ChildVar)
@@ -61,6 +61,7 @@ type approveCmd struct {
 	Fingerprint string `placeholder:"TREE" help:"Approve a gate only for this content, as status shows it."`
 	Message     string `help:"The commit message, if the step closes."`
 	Via         string `hidden:"" default:"cli"`
+	keyFlags
 }
 
 func (c approveCmd) Run(ctx context.Context, a *app) error {
@@ -78,12 +79,20 @@ func (c approveCmd) Run(ctx context.Context, a *app) error {
 	if !slices.Contains(task.Verdicts(), verdict) {
 		return fmt.Errorf("--decision: %q is not one of %s; to pick one of the gate's choices, use --choice", c.Decision, text.List(task.Verdicts(), 3))
 	}
+	if c.Key != "" && c.Via != "cli" {
+		return a.howToSign(fmt.Errorf("%w, and a key that the agent's own process can use protects nothing", task.ErrUnsigned), "approve", c.ID, c.Gate)
+	}
+	signer, err := c.signer(ctx, a.console)
+	if err != nil {
+		return err
+	}
 	res, err := tasks.Decide(ctx, task.DecideRequest{
 		TaskID: c.ID, GateID: c.Gate, Verdict: verdict, Comment: c.Comment, Choice: c.Choice, Actor: actor, Fingerprint: c.Fingerprint, CommitMessage: c.Message,
+		Signer: signer,
 	})
 	a.warn(res.Warnings)
 	if err != nil {
-		return withKinds(err)
+		return a.howToSign(withKinds(err), approveArgs(c.ID, task.Request{ID: c.Gate, Fingerprint: c.Fingerprint})...)
 	}
 	a.printf("%s: %s.", c.Gate, verdict)
 	a.printOutcome(res)
@@ -183,6 +192,7 @@ type waiveCmd struct {
 	Step     string `placeholder:"ID" help:"Waive only if this is the current step."`
 	Message  string `help:"The commit message."`
 	NoVerify bool   `help:"Commit even if git's hooks would refuse."`
+	keyFlags
 }
 
 func (c waiveCmd) Run(ctx context.Context, a *app) error {
@@ -190,14 +200,18 @@ func (c waiveCmd) Run(ctx context.Context, a *app) error {
 	if err != nil {
 		return err
 	}
+	signer, err := c.signer(ctx, a.console)
+	if err != nil {
+		return err
+	}
 	res, err := tasks.Waive(ctx, task.WaiveRequest{
-		TaskID: c.ID, FromStep: c.Step, Reason: c.Reason, Actor: actor, CommitMessage: c.Message, SkipHooks: c.NoVerify,
+		TaskID: c.ID, FromStep: c.Step, Reason: c.Reason, Actor: actor, CommitMessage: c.Message, SkipHooks: c.NoVerify, Signer: signer,
 	})
 	a.warn(res.Warnings)
 	if err == nil {
 		a.printOutcome(res)
 	}
-	return err
+	return a.howToSign(err, "waive", c.ID, "--reason", c.Reason)
 }
 
 type cancelCmd struct {

@@ -27,6 +27,7 @@ type settings struct {
 	Machine      string   `env:"LONGHAUL_MACHINE" placeholder:"NAME" help:"This work area's name among those that share the store. Default: HOSTNAME:ROOT."`
 	Profile      string   `env:"LONGHAUL_PROFILE" placeholder:"NAME" help:"Whose active task to use. Default: the profile in HERMES_HOME, else default."`
 	Approvals    string   `env:"LONGHAUL_APPROVALS" enum:"host,relay," default:"host" placeholder:"host|relay" help:"With relay, a model's word decides gates."`
+	Signers      string   `env:"LONGHAUL_SIGNERS" placeholder:"FILE" help:"Count an approval or a waiver only if a key in this allowed signers file has signed it."`
 	AllowWorkdir []string `env:"LONGHAUL_ALLOW_WORKDIR" sep:"none" placeholder:"DIR" help:"Let tasks work in place in or below DIR, as in the repository around the current directory."`
 	Remote       string   `env:"LONGHAUL_REMOTE" placeholder:"URL" help:"Push each task to this URL, with {id} for its id."`
 	GithubOwner  string   `env:"LONGHAUL_GITHUB_OWNER" placeholder:"NAME" help:"Create a private GitHub repository for each task with gh, and push to it."`
@@ -92,6 +93,10 @@ func (a *app) open() (*local.Host, error) {
 	if err != nil {
 		return nil, err
 	}
+	signers, err := s.signers()
+	if err != nil {
+		return nil, err
+	}
 	projectRoot, files := project.Find(cmp.Or(s.projectDir, "."))
 	flow, err := workflow.New(files, s.workflowConfig(projectRoot, files))
 	if err != nil {
@@ -115,6 +120,7 @@ func (a *app) open() (*local.Host, error) {
 		Remote:        remote,
 		Store:         store,
 		Machine:       machine,
+		Signers:       signers,
 		OnEvent:       onEvent,
 		Plugin: plugin.Options{
 			Agents:      a.agents(root),
@@ -139,7 +145,7 @@ func (s settings) editedProject() string {
 }
 
 func (s settings) howToDecide(q plugin.Question) string {
-	if s.decideBySlash {
+	if s.decideBySlash && !q.NeedsSignature {
 		return "type `" + text.ShellLine("/sagtask", approveArgs(q.TaskID, q.Request)...) + "`"
 	}
 	return "run `" + s.approveLine(q.TaskID, q.Request) + "`"
@@ -163,10 +169,14 @@ func (s settings) approveLine(taskID string, r task.Request) string {
 }
 
 func approveArgs(taskID string, r task.Request) []string {
-	if r.Fingerprint == "" {
-		return []string{"approve", taskID, r.ID}
+	args := []string{"approve", taskID, r.ID}
+	if r.Fingerprint != "" {
+		args = append(args, "--fingerprint", short(r.Fingerprint))
 	}
-	return []string{"approve", taskID, r.ID, "--fingerprint", short(r.Fingerprint)}
+	if r.NeedsSignature {
+		args = append(args, "--key", keyPlaceholder)
+	}
+	return args
 }
 
 func short(objectID string) string { return fmt.Sprintf("%.12s", objectID) }

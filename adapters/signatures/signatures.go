@@ -1,0 +1,70 @@
+// Package signatures signs and verifies people's decisions with SSH keys.
+//
+// A signature is the one that ssh-keygen -Y sign makes, in the namespace "longhaul",
+// without its armour. The signers are lines of git's allowed signers file, with its options
+// namespaces, valid-after, valid-before and cert-authority.
+//
+// A key that an agent can use protects nothing. That includes any key in an
+// ssh-agent whose socket it can reach, unless each use must be confirmed.
+package signatures
+
+import (
+	"cmp"
+	"context"
+	"encoding/base64"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/hiddeco/sshsig"
+	"golang.org/x/crypto/ssh"
+
+	"github.com/longhaul/longhaul/task"
+	"github.com/longhaul/longhaul/task/evidence"
+)
+
+// namespace keeps a signature that was made for anything else, such as a commit, from counting here.
+const namespace = "longhaul"
+
+// A Verifier is an [evidence.Verifier] for SSH signatures. The zero Verifier is ready to use.
+//
+// A security key's signature counts only if the key was touched. A key's dates are
+// compared with the present, since whoever holds an expired key can write any date.
+type Verifier struct {
+	// Clock tells the present. Nil means the system's.
+	Clock task.Clock
+}
+
+// Verify implements [evidence.Verifier].
+func (v Verifier) Verify(_ context.Context, signers []string, s evidence.Signature) (name string, err error) {
+	blob, decodeErr := base64.StdEncoding.DecodeString(s.Value)
+	signature, parseErr := sshsig.ParseSignature(blob)
+	if decodeErr != nil || parseErr != nil {
+		return "", errors.New("it is not an SSH signature")
+	}
+	key := signature.PublicKey
+	if err := sshsig.Verify(strings.NewReader(s.Statement), signature, key, signature.HashAlgorithm, namespace); err != nil {
+		return "", fmt.Errorf("it does not match its statement, or its security key was not touched (%w)", err)
+	}
+	now := time.Now()
+	if v.Clock != nil {
+		now = v.Clock.Now()
+	}
+	var refusal error
+	for _, line := range signers {
+		entry, err := parseEntry(line)
+		if err != nil {
+			return "", fmt.Errorf("the list of signers has a mistake: %w", err)
+		}
+		if !entry.vouchesFor(key) {
+			continue
+		}
+		name, err := entry.admit(key, now)
+		if err == nil {
+			return name, nil
+		}
+		refusal = cmp.Or(refusal, err)
+	}
+	return "", cmp.Or(refusal, fmt.Errorf("the key %s is not among the signers", ssh.FingerprintSHA256(key)))
+}

@@ -1,0 +1,214 @@
+package evidence
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/longhaul/longhaul/task/internal/statement"
+)
+
+// A Signature is a person's signed decision.
+type Signature struct {
+	// Statement is the text that was signed: one line, with its line ending.
+	Statement string
+	// Value is the signature itself, as printable text on one line.
+	Value string
+}
+
+// A Verifier checks signatures. It is safe for concurrent use. Package
+// adapters/signatures has one, and tasktest.TestSignatures tests an implementation.
+type Verifier interface {
+	// Verify returns the name of the one among signers who made s, if that key is valid
+	// now. Each of signers is a line of git's allowed signers file. Otherwise the
+	// error says why not, in words that follow "the signature does not count: ".
+	Verify(ctx context.Context, signers []string, s Signature) (name string, err error)
+}
+
+// An attestation is a statement that fits its record and that a signer has signed.
+type attestation struct {
+	statement.Statement
+	signer string
+	record *Record
+}
+
+func (p *Policy) signers() []string {
+	if p == nil {
+		return nil
+	}
+	return p.Signers
+}
+
+// updateSigners takes up the signers of a changed policy, once the task that
+// changed it has delivered under the old ones. e is about to be judged.
+func (a *auditor) updateSigners(ctx context.Context, e *entry) error {
+	if a.policyChangedBy == "" || e.Record == nil || len(a.opts.Signers) > 0 {
+		return nil
+	}
+	var last *entry
+	for _, earlier := range a.entries {
+		if earlier.Record != nil && earlier.Record.Task == a.policyChangedBy {
+			last = earlier
+		}
+	}
+	if last == nil || e.Record.Task == a.policyChangedBy && !last.merges || len(a.signers) > 0 && last.Signer == "" {
+		return nil
+	}
+	policy, err := a.Policy(ctx, last.Commit)
+	a.signers, a.policyChangedBy = policy.signers(), ""
+	return err
+}
+
+// readSignatures verifies those of e's records.
+func (a *auditor) readSignatures(ctx context.Context, e *entry) error {
+	e.needsSigner = len(a.signers) > 0
+	if !e.needsSigner {
+		return nil
+	}
+	if a.opts.Verifier == nil {
+		return errors.New("there are signers, so the audit needs Options.Verifier; package adapters/signatures has one")
+	}
+	for i := range e.records {
+		r := &e.records[i]
+		for _, signature := range r.Signatures {
+			said := statement.Parse(signature.Statement)
+			if part := r.contradicts(said); part != "" {
+				e.faultf("it carries a signature for another %s", part)
+			} else if name, err := a.opts.Verifier.Verify(ctx, a.signers, signature); err != nil {
+				e.unsignedBecause = fmt.Sprintf("the signature on %s does not count: %v", said.Request, err)
+				e.notef("%s", e.unsignedBecause)
+			} else {
+				e.attestations = append(e.attestations, attestation{said, name, r})
+			}
+		}
+		if r.By != "" && !slices.ContainsFunc(r.Signatures, func(s Signature) bool { return statement.Parse(s.Statement).Ends != "" }) {
+			e.notef("the decision of %s is not signed", r.By)
+		}
+	}
+	return ctx.Err()
+}
+
+// contradicts names the part of a statement that shows it to be about something else than r.
+func (r Record) contradicts(s statement.Statement) string {
+	_, step, _ := strings.Cut(r.Step, "/")
+	waived, closes := r.Outcome == outcomeWaived, s.Ends != ""
+	switch {
+	case s.Task != r.Task:
+		return "task"
+	case s.Visit != r.Visit:
+		return "visit"
+	case !closes && !s.AllowsFiles(): // an amendment may have replaced the step during which it was decided
+		return ""
+	case s.Step != step, closes && (s.Ends == statement.EndsTask) != (r.Kind == LastStep):
+		return "step"
+	case !closes && s.About != statement.OfFiles(r.Allowed):
+		return "set of protected files"
+	case !closes:
+		return ""
+	case s.Tree != r.Fingerprint:
+		return "tree"
+	case s.Checks != statement.OfChecks(r.Checks):
+		return "set of checks"
+	case waived && (s.Verdict != statement.Waive || s.About != statement.OfText(r.Waiver)), !waived && s.Verdict != statement.Approve:
+		return "verdict"
+	}
+	return ""
+}
+
+// signedRecords returns e's records with only those waivers and approvals of files that count.
+func (e *entry) signedRecords() []Record {
+	if !e.needsSigner {
+		return e.records
+	}
+	var records []Record
+	for _, a := range e.attestations {
+		switch {
+		case a.Task != e.Record.Task:
+		case a.Verdict == statement.Waive:
+			records = append(records, Record{Outcome: outcomeWaived})
+		case a.AllowsFiles():
+			records = append(records, Record{Allowed: a.record.Allowed})
+		}
+	}
+	return records
+}
+
+// coverBySignature gives a signer to the commits that lead to e, if one has approved
+// e's very content as the result of its task. before holds the line up to e.
+func (a *auditor) coverBySignature(ctx context.Context, before []*entry, e *entry, upstream string) error {
+	i := slices.IndexFunc(e.attestations, func(at attestation) bool { return at.Ends == statement.EndsTask && at.record == e.Record })
+	if i < 0 {
+		return nil
+	}
+	final := e.attestations[i]
+	if final.Tree != e.commit.Tree {
+		e.unsignedBecause = final.signer + " signed another tree"
+		return nil
+	}
+	run, why, err := a.runFrom(ctx, final.Base, append(slices.Clip(before), e), upstream)
+	if err == nil && why == "" {
+		why, err = a.earlierUse(ctx, e, upstream)
+	}
+	if err != nil || why != "" {
+		e.unsignedBecause = why
+		return err
+	}
+	for _, covered := range run {
+		covered.Signer = final.signer
+	}
+	return nil
+}
+
+// runFrom returns the end of line that leads from base to its last commit. The signer saw
+// only how those two differ, so why is set unless base is beyond doubt and is all
+// that the run builds on. Otherwise an old tree could undo what came after its base.
+func (a *auditor) runFrom(ctx context.Context, base string, line []*entry, upstream string) (run []*entry, why string, err error) {
+	start := 1 + slices.IndexFunc(line, func(e *entry) bool { return e.Commit == base })
+	if start == 0 {
+		for _, tip := range []string{upstream, line[len(line)-1].Commit} {
+			if known, err := a.Contains(ctx, tip, base); err != nil || !known {
+				return nil, fmt.Sprintf("it was signed as a change to %.7s, which %.7s does not have", base, tip), err
+			}
+		}
+	}
+	run = line[start:]
+	for i, e := range run {
+		for _, parent := range e.commit.Parents[min(i, 1):] {
+			if seen, err := a.Contains(ctx, base, parent); err != nil || !seen {
+				return nil, fmt.Sprintf("it was signed as a change to %.7s, but it also builds on %.7s", base, parent), err
+			}
+		}
+	}
+	return run, "", nil
+}
+
+// earlierUse says so if upstream has e's record already, as when a change that was reverted is brought again.
+func (a *auditor) earlierUse(ctx context.Context, e *entry, upstream string) (why string, err error) {
+	final := func(s Signature) bool { return statement.Parse(s.Statement).Ends == statement.EndsTask }
+	ours := e.Record.Signatures[slices.IndexFunc(e.Record.Signatures, final)].Statement
+	commits, err := a.Search(ctx, upstream, prefix+"Fingerprint: "+e.Record.Fingerprint)
+	for _, c := range commits {
+		for _, r := range Parse(c.Message) {
+			if slices.ContainsFunc(r.Signatures, func(s Signature) bool { return s.Statement == ours }) {
+				return fmt.Sprintf("its signature was used before, in %.7s", c.ID), nil
+			}
+		}
+	}
+	return "", err
+}
+
+// checkSigned is for a commit with a record, once all later ones have been judged.
+func (e *entry) checkSigned() {
+	switch {
+	case !e.needsSigner || e.Signer != "":
+	case e.unsignedBecause != "":
+		e.Notes = slices.DeleteFunc(e.Notes, func(note string) bool { return note == e.unsignedBecause })
+		e.faultf("no signer has approved it: %s", e.unsignedBecause)
+	case e.Record.Kind == Step:
+		e.faultf("no signer has approved the result of its task")
+	default:
+		e.faultf("no signer has approved it")
+	}
+}

@@ -1,0 +1,172 @@
+package task
+
+import (
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"slices"
+
+	"github.com/longhaul/longhaul/internal/pure/text"
+	"github.com/longhaul/longhaul/task/evidence"
+	"github.com/longhaul/longhaul/task/internal/statement"
+)
+
+// NeedsSignatures reports whether the task's policy or its pool names signers. An approval or
+// a waiver then counts only with one's signature, and the last step always has a gate.
+func (t Task) NeedsSignatures() bool { return len(t.meta.Signers)+len(t.Policy.signers()) > 0 }
+
+// signerLists returns the lists that a key must be on: the policy's and the pool's.
+func (t Task) signerLists() [][]string {
+	return without([][]string{t.Policy.signers(), t.meta.Signers}, func(list []string) bool { return len(list) == 0 })
+}
+
+func (p *Policy) signers() []string {
+	if p == nil {
+		return nil
+	}
+	return p.Signers
+}
+
+// withFinalGate gives the last step a gate if there are signers, so that deleting one gains nothing.
+func (t Task) withFinalGate(step Step) Step {
+	if step.Gate == nil && t.NeedsSignatures() && step.ID == t.lastStep().ID {
+		step.Gate = &Gate{ID: "gate-" + step.ID, Question: "Approve the result of " + text.Brief(t.Name, 200) + "?"}
+	}
+	return step
+}
+
+func (t Task) atLastStep() bool {
+	_, more := t.next()
+	return !more
+}
+
+// gateBase returns the commit that a person compares with to close the current step.
+// A signature on the last step is for all that the task has done since it was last signed for.
+func (t Task) gateBase() string {
+	switch {
+	case !t.atLastStep() || !t.NeedsSignatures():
+		return t.Work.Base
+	case t.isBranchTask():
+		return t.meta.Sync.Synced
+	case t.meta.SignedFor < len(t.Closures):
+		return t.Closures[max(0, t.meta.SignedFor)].Base
+	}
+	return t.Work.Base
+}
+
+// statementOn returns what every statement about a request in the current step says.
+func (t Task) statementOn(requestID string) statement.Statement {
+	return statement.Statement{
+		Task: t.ID, Step: t.StepID, Visit: t.meta.Visit, Request: requestID, Verdict: statement.Approve, Checks: statement.OfChecks(t.checks().record()),
+	}
+}
+
+// closingStatement approves tree as the result of the current step.
+func (t Task) closingStatement(gateID, tree string) statement.Statement {
+	s := t.statementOn(gateID)
+	s.Ends, s.Base, s.Tree = statement.EndsStep, t.gateBase(), tree
+	if t.atLastStep() {
+		s.Ends = statement.EndsTask
+	}
+	return s
+}
+
+func (t Task) signing(s statement.Statement, meaning string) Signing {
+	return Signing{Statement: s.String(), Meaning: meaning, Base: s.Base, Tree: s.Tree, Commands: t.Checks(t.Step()).Commands}
+}
+
+// closes says in words what a decision on the current step is about.
+func (t Task) closes() string {
+	if t.atLastStep() {
+		return fmt.Sprintf("step %s, and with it the whole result of task %s", t.StepID, t.ID)
+	}
+	return fmt.Sprintf("step %s of task %s", t.StepID, t.ID)
+}
+
+// waiverSigning lacks its changes.
+func (t Task) waiverSigning(reason, tree string) Signing {
+	s := t.closingStatement(statement.WaiverRequest, tree)
+	s.Verdict, s.About = statement.Waive, statement.OfText(text.Line(reason))
+	return t.signing(s, "Accept "+t.closes()+", whatever blocks it")
+}
+
+// Statement returns the text that a [Signer] would sign to approve one of the task's requests.
+func (t Task) Statement(r Request) string { return t.approvalSigning(r).Statement }
+
+// approvalSigning returns what approves r. A gate's lacks its changes.
+func (t Task) approvalSigning(r Request) Signing {
+	s := t.statementOn(r.ID)
+	switch r.Kind {
+	case RequestProtect:
+		s.Base, s.About = t.Work.Base, statement.OfFiles(recordOfFiles(t.allowing(r)))
+		s.Tree, _ = t.contentAsked(r.ID) // the files are what counts
+		signing := t.signing(s, fmt.Sprintf("Allow step %s of task %s to change these protected files", t.StepID, t.ID))
+		earlier := convert(t.meta.Approvals.Allowed, func(f File) Change { return Change{File: f, Kind: Modified} })
+		signing.Changes = slices.Concat(without(earlier, func(c Change) bool { return slices.Contains(paths(r.Changes), c.Path) }), r.Changes)
+		return signing
+	case RequestAmend:
+		proposed := t.amendment()
+		content, _ := json.Marshal(proposed) // plain values always encode
+		s.About = statement.OfText(string(content) + proposed.description)
+		signing := t.signing(s, "Allow this amendment of task "+t.ID)
+		a, _ := t.compare(proposed) // one that does not fit is refused before this
+		signing.Edits = a.edits.descriptions()
+		return signing
+	default:
+		return t.signing(t.closingStatement(r.ID, r.Fingerprint), "Approve "+t.closes())
+	}
+}
+
+func recordOfFiles(files []File) []evidence.File {
+	return convert(files, func(f File) evidence.File { return evidence.File(f) })
+}
+
+func (d Decision) signature() evidence.Signature {
+	return evidence.Signature{Statement: d.Statement, Value: d.Signature}
+}
+
+// allowance returns the decision whose statement covers all the protected files that the step may change.
+func (t Task) allowance() *Decision {
+	files := statement.OfFiles(recordOfFiles(t.meta.Approvals.Allowed))
+	for i, d := range slices.Backward(t.Decisions) {
+		if s := statement.Parse(d.Statement); s.AllowsFiles() && s.Task == t.ID && s.Step == t.StepID && s.Visit == t.meta.Visit && s.About == files {
+			return &t.Decisions[i]
+		}
+	}
+	return nil
+}
+
+// isSignedFor reports whether d's statement approves its content as the result of the current step.
+func (t Task) isSignedFor(d Decision) bool {
+	return d.Statement == t.closingStatement(cmp.Or(t.Step().Gate, &Gate{}).ID, d.Fingerprint).String()
+}
+
+// withSignedOnly drops the approvals that a step would use and that verify refuses. Each warning says why.
+func (t Task) withSignedOnly(verify func(evidence.Signature) error) (_ Task, warnings []string) {
+	holds := func(what string, d *Decision) bool {
+		var err error = Errorf(ErrForbidden, "nobody has signed it as it now stands")
+		if d != nil {
+			err = verify(d.signature())
+		}
+		if err != nil {
+			warnings = append(warnings, fmt.Sprintf("the approval of %s does not count, and must be given again: %v", what, err))
+		}
+		return err == nil
+	}
+	if d := t.meta.Approvals.Approval; d != nil {
+		if !t.isSignedFor(*d) {
+			d = nil
+		}
+		if !holds("gate "+text.Brief(t.meta.Approvals.Approval.GateID, 80), d) {
+			t.meta.Approvals.Approval = nil
+		}
+	}
+	if len(t.meta.Approvals.Allowed) > 0 && !holds("protected files", t.allowance()) {
+		t.meta.Approvals.Allowed = nil
+	}
+	t.Requests = convert(t.Requests, func(r Request) Request {
+		r.NeedsSignature = true
+		return r
+	})
+	return t, warnings
+}
