@@ -99,6 +99,8 @@ func (t Task) checkBlocker(seen observation) []Blocker {
 		return blocker(BlockUnverified, ActionVerify, "the step's checks have not run; verify")
 	case p.Checks != check.digest():
 		return blocker(BlockStale, ActionVerify, "the step's commands changed after their last run; verify again")
+	case t.Policy.sandbox() != nil && !p.Sandboxed:
+		return blocker(BlockStale, ActionVerify, "the policy demands a sandbox, and the last run had none; verify again")
 	case p.Failure() != nil:
 		return blocker(BlockFailed, ActionVerify, "%s; mend the cause and verify again", p.Failure())
 	case len(p.Disturbed) > 0:

@@ -12,8 +12,10 @@ type call struct {
 	*Service
 	*transaction
 	place placement
-	repo  Repo
-	owner *ownership
+	// workspace is the service's, or a form of it that confines hooks.
+	workspace Workspace
+	repo      Repo
+	owner     *ownership
 	// locked is set while the call holds the repository's lock.
 	locked bool
 	// closed is what the call knows of a step that it has closed.
@@ -21,12 +23,13 @@ type call struct {
 }
 
 func (s *Service) newCall(id string) *call {
-	return &call{Service: s, transaction: &transaction{codec: s.codec(), clock: s.now, vet: s.vet, id: id}}
+	return &call{Service: s, workspace: s.workspace, transaction: &transaction{codec: s.codec(), clock: s.now, vet: s.vet, id: id}}
 }
 
 // attach gives the call the parts that depend on where the task is.
 func (c *call) attach(ctx context.Context, place placement) {
 	c.place, c.repo = place, place.repo(c.workspace)
+	c.confineHooks()
 	c.owner = newOwnership(ctx, c.transaction, c.workspace, c.repo, place, c.opts)
 }
 

@@ -61,10 +61,10 @@ func (r checkRun) command(s script) (Command, error) {
 	if err != nil {
 		return Command{}, invalidf("%w", err).then(ActionAmend)
 	}
-	return Command{
-		TaskID: r.id, StepID: r.step.ID, SubtaskID: r.subtaskID, Project: cmp.Or(r.place.workdir(), r.repo.Dir()), Strict: r.task.Strict(),
-		Script: s.source, Root: cmp.Or(r.root, r.repo.Dir()), Dir: dir, Timeout: s.of.timeout(),
-	}, nil
+	c := r.anyCommand()
+	c.Purpose, c.StepID, c.SubtaskID = s.purpose, r.step.ID, r.subtaskID
+	c.Script, c.Root, c.Dir, c.Timeout = s.source, cmp.Or(r.root, r.repo.Dir()), dir, s.of.timeout()
+	return c, nil
 }
 
 func (r checkRun) one(ctx context.Context, command Command) (CheckResult, error) {
@@ -72,7 +72,7 @@ func (r checkRun) one(ctx context.Context, command Command) (CheckResult, error)
 	var outScan, errScan testoutput.Scanner
 	live := r.liveOutput(ctx, command)
 	command.Stdout, command.Stderr = io.MultiWriter(stdout, &outScan, live), io.MultiWriter(stderr, &errScan, live)
-	exit, err := r.runner.Run(ctx, command)
+	exit, err := strictRunner{r.runner}.Run(ctx, command)
 	result := CheckResult{
 		Command: command.Script, ExitCode: exit.Code, TimedOut: exit.TimedOut, NoTests: testoutput.RanNoTests(&outScan, &errScan),
 		Stdout: text.StripEscapes(stdout.String()), Stderr: text.StripEscapes(stderr.String()),

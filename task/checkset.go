@@ -104,6 +104,7 @@ type script struct {
 	of     Verification
 	// advisory is set if the step needs other commands to pass, and not this one.
 	advisory bool
+	purpose  Purpose
 }
 
 func (v Verification) scripts(sources []string) []script {
@@ -113,7 +114,7 @@ func (v Verification) scripts(sources []string) []script {
 func (s checkSet) commands() (scripts []script) {
 	for _, v := range s {
 		for _, source := range v.Commands {
-			scripts = append(scripts, script{source, v, s.required() && !v.Required()})
+			scripts = append(scripts, script{source: source, of: v, advisory: s.required() && !v.Required()})
 		}
 	}
 	return scripts
@@ -122,7 +123,9 @@ func (s checkSet) commands() (scripts []script) {
 // setup runs the policy's commands first, since the others may build on them.
 func (s checkSet) setup() (scripts []script) {
 	for _, v := range slices.Backward(s) {
-		scripts = append(scripts, v.scripts(v.Setup)...)
+		for _, source := range v.Setup {
+			scripts = append(scripts, script{source: source, of: v, purpose: ForSetup})
+		}
 	}
 	return scripts
 }

@@ -62,6 +62,7 @@ func (c Closure) record(taskID string) evidence.Record {
 func (t Task) stepRecord(c Closure, d Draft, closing evidence.Signature) evidence.Record {
 	r := c.record(t.ID)
 	r.Partial, r.Checks, r.Protect = false, t.checks().record(), t.protectedGlobs(t.Step())
+	r.Sandboxed = c.Outcome == Proven && t.Work.Proof.Sandboxed
 	r.FailedRuns = t.runsOn(c.Fingerprint).Failed
 	r.Allowed = recordOfFiles(t.meta.Approvals.Allowed)
 	if t.atLastStep() {

@@ -93,7 +93,7 @@ func (t Task) landingChecks() checkSet {
 }
 
 // landingMessage is for the merge whose tree the landing's checks have passed on, with the given results.
-func (t Task) landingMessage(tree string, results []CheckResult) string {
+func (t Task) landingMessage(tree string, results []CheckResult, sandboxed bool) string {
 	checks, last := t.landingChecks(), t.lastClosure()
 	c := Closure{PhaseID: last.PhaseID, StepID: last.StepID, Visit: t.meta.Visit, Fingerprint: tree, Outcome: Unchecked}
 	if checks.required() {
@@ -101,7 +101,7 @@ func (t Task) landingMessage(tree string, results []CheckResult) string {
 	}
 	c.Doubts = strings.Join(Proof{Results: results}.cautions(), "; ")
 	r := c.record(t.ID)
-	r.Partial, r.Kind, r.Checks = false, evidence.Landing, checks.record()
+	r.Partial, r.Kind, r.Checks, r.Sandboxed = false, evidence.Landing, checks.record(), sandboxed && checks.required()
 	// Tools that lint commit messages pass over a subject of this form.
 	return withTrailers(text.Brief(fmt.Sprintf("Merge %s into %s: %s", t.Branch, t.BaseBranch, t.Name), 200), r.Trailers())
 }

@@ -210,6 +210,7 @@ func (b branchCall) recordSurvey(ctx context.Context, survey Survey) (err error)
 	if err != nil || state.equal(b.task.meta.Sync) && ignoreRules == b.task.meta.Approvals.IgnoreRules {
 		return err
 	}
+	defer b.confineHooks()
 	return b.update(context.WithoutCancel(ctx), func(t Task, now time.Time) (Task, []Event, error) {
 		t.meta.Approvals.IgnoreRules = ignoreRules
 		t, events := t.withSync(state, policy, now)

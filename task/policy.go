@@ -24,6 +24,8 @@ type Policy struct {
 	// CommitSubject is the default subject of a step's commit. In it, {task} and
 	// {step} stand for their ids, and {name} for the step's name.
 	CommitSubject string `json:"commit_subject,omitempty"`
+	// Sandbox, if set, makes every check, setup command and hook run in one.
+	Sandbox *Sandbox `json:"sandbox,omitempty"`
 	// Signers, if set, holds the keys of those who may approve and waive, each as a line of git's
 	// allowed signers file. See [Task.NeedsSignatures].
 	Signers []string `json:"signers,omitempty"`
@@ -46,7 +48,7 @@ func (p Policy) Validate() error {
 			return invalidf("commit_subject: %s is not one of {task}, {step} and {name}", text.Brief(name, 80))
 		}
 	}
-	return cmp.Or(checkOwnVerification(p.Verification, ""), checkText("commit_subject", p.CommitSubject, maxName))
+	return cmp.Or(checkOwnVerification(p.Verification, ""), checkText("commit_subject", p.CommitSubject, maxName), p.Sandbox.validate())
 }
 
 // Evidence returns what an audit holds commits to, or nil if p is.

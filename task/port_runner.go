@@ -17,8 +17,33 @@ type Runner interface {
 	Run(ctx context.Context, c Command) (Exit, error)
 }
 
+// A Confiner is a [Runner] with a sandbox. Any other is given no command whose policy demands one.
+type Confiner interface {
+	Runner
+	// Confines reports whether it would run c in the sandbox. The answer must not depend on c's script.
+	Confines(c Command) bool
+}
+
+// A HookConfiner is a [Workspace] whose git hooks can run in the sandbox too.
+type HookConfiner interface {
+	Workspace
+	// ConfineHooks returns the same workspace, but for giving each hook to runner as a command like the given one.
+	ConfineHooks(runner Runner, like Command) Workspace
+}
+
+// A Purpose says what a command is run for.
+type Purpose string
+
+// The purposes.
+const (
+	ForCheck Purpose = ""
+	ForSetup Purpose = "setup" // it prepares a work tree, and may download
+	ForHook  Purpose = "hook"  // it is one of git's hooks; only a [Confiner] gets those
+)
+
 // A Command is one check to run.
 type Command struct {
+	Purpose Purpose
 	// TaskID and StepID say what it is run for, and SubtaskID too if that is a subtask.
 	TaskID, StepID, SubtaskID string
 	// Project is the task's workdir, or if it has none its own repository.
@@ -26,6 +51,8 @@ type Command struct {
 	// Strict is set for a task with a [Policy] or a base branch. The command must then not be
 	// given the host's own secrets, such as the address of its store.
 	Strict bool
+	// Sandbox, if set, demands a sandbox, and says what that allows.
+	Sandbox *Sandbox
 	// Script is shell source.
 	Script string
 	// Root is the work tree, and Dir the directory to run in, relative to it.

@@ -34,6 +34,8 @@ type Proof struct {
 	Unseen []string `json:"unseen,omitempty"`
 	// IgnoreRules is [Repo.IgnoreRules] during the run, in a step with protected files.
 	IgnoreRules string `json:"ignore_rules,omitempty"`
+	// Sandboxed is set if the commands ran in a sandbox.
+	Sandboxed bool `json:"sandboxed,omitempty"`
 	// Interrupted is set if some command could not be run. Such a run is not recorded.
 	Interrupted bool `json:"interrupted,omitempty"`
 }

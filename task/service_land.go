@@ -324,7 +324,7 @@ func flawIn(results []CheckResult, base string) error {
 
 func (l *landing) Deliver(ctx context.Context, tip string) (moved bool, err error) {
 	commit, err := l.repo.Prepare(ctx, Draft{
-		Parent: tip, Merged: l.task.lastClosure().Commit, Tree: l.tree, Message: l.task.landingMessage(l.tree, l.results), SkipHooks: true,
+		Parent: tip, Merged: l.task.lastClosure().Commit, Tree: l.tree, Message: l.task.landingMessage(l.tree, l.results, l.sandboxed()), SkipHooks: true,
 	})
 	if err != nil {
 		return false, err

@@ -59,7 +59,7 @@ func verify(ctx context.Context, c *call, progress func(Progress), res *VerifyRe
 		return err
 	}
 	step, visit, earlier, proof := c.task.Step(), c.task.meta.Visit, c.task.Work.Proof, &res.Proof
-	*proof = Proof{StepID: step.ID, Checks: c.task.checks().digest(), StartedAt: c.now(), Interrupted: true}
+	*proof = Proof{StepID: step.ID, Checks: c.task.checks().digest(), StartedAt: c.now(), Sandboxed: c.sandboxed(), Interrupted: true}
 	if failedSetup != nil {
 		proof.Results, proof.Interrupted = failedSetup, false
 		return c.update(ctx, withoutEvents(func(t Task) (Task, error) {

@@ -56,7 +56,7 @@ func isRecord(name string, entry fs.DirEntry) bool {
 	case parts[0] == ownDir:
 		return parts[1] == "tasks" || strings.HasPrefix(name, scopesDir) || strings.HasPrefix(name, lastGoodOf(""))
 	}
-	return slices.Contains([]string{stateName, logName, sagfile.PlansDir, sagfile.SnapshotsDir, transcriptsDir}, parts[1])
+	return slices.Contains([]string{stateName, logName, sagfile.PlansDir, sagfile.SnapshotsDir, sagfile.TranscriptsDir}, parts[1])
 }
 
 // Profiles returns the profiles that have ever selected a task, in order. The

@@ -24,6 +24,7 @@ import (
 
 	"go.uber.org/zap"
 
+	"github.com/longhaul/longhaul/internal/format/sagfile"
 	"github.com/longhaul/longhaul/internal/pure/ident"
 	"github.com/longhaul/longhaul/internal/pure/lru"
 	"github.com/longhaul/longhaul/internal/system/filelock"
@@ -32,8 +33,8 @@ import (
 
 // Names in the pool.
 const (
-	stateName = ".sag_task_state.json"
-	logName   = ".sag_metrics.jsonl"
+	stateName = sagfile.StateName
+	logName   = sagfile.LogName
 	ownDir    = ".longhaul"
 )
 

@@ -8,11 +8,13 @@ import (
 	"io/fs"
 	"os"
 	"path"
+	"path/filepath"
 	"time"
 
 	"go.uber.org/zap"
 
 	"github.com/longhaul/longhaul/internal/system/durable"
+	"github.com/longhaul/longhaul/internal/system/filelock"
 	"github.com/longhaul/longhaul/task"
 )
 
@@ -96,7 +98,7 @@ func (f taskFiles) save(u task.Update) error {
 	if err != nil {
 		return errors.Join(err, f.discard())
 	}
-	if err := durable.Move(f.root, f.staged(), f.state()); err != nil {
+	if err := f.commit(u.Doc); err != nil {
 		return errors.Join(err, f.recover()) // which looks whether it happened all the same
 	}
 	if err := durable.SyncDir(f.root, f.id); err != nil {
@@ -107,6 +109,23 @@ func (f taskFiles) save(u task.Update) error {
 		f.log.Warn("saved a task, but not yet its log or copies", zap.String("task", f.id), zap.Error(err))
 	}
 	return nil
+}
+
+// commit is step 3. While a sandbox has the state mounted, that file must stay, so it is written in
+// place. A reader who finds it half written waits for the lock, and after a crash the journal restores it.
+func (f taskFiles) commit(doc []byte) error {
+	return filelock.UnlessPinned(filepath.Join(f.root.Name(), f.state()),
+		func() error { return durable.Move(f.root, f.staged(), f.state()) },
+		func() error {
+			if err := errors.Join(f.root.Remove(f.staged()), durable.SyncDir(f.root, f.kept())); err != nil {
+				return err
+			}
+			state, err := f.root.OpenFile(f.state(), os.O_WRONLY|os.O_TRUNC, 0)
+			if err != nil {
+				return err
+			}
+			return errors.Join(durable.Finish(state, doc), touch(f.root, f.state()))
+		})
 }
 
 func (f taskFiles) stage(u task.Update) (e entry, err error) {

@@ -8,12 +8,12 @@ import (
 	"io/fs"
 	"os"
 	"path"
+
+	"github.com/longhaul/longhaul/internal/format/sagfile"
 )
 
-const transcriptsDir = ".sag_transcripts"
-
 func transcriptName(id string, call int) string {
-	return fmt.Sprintf("%s/%s/%d.log", id, transcriptsDir, call)
+	return fmt.Sprintf("%s/%s/%d.log", id, sagfile.TranscriptsDir, call)
 }
 
 // AppendTranscript implements [task.TranscriptStore]. Only the pool's owner can read the file.

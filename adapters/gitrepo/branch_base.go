@@ -233,6 +233,9 @@ func (b *branchRepo) push(ctx context.Context, r baseRef, commit, branch string)
 	if isRelative := !filepath.IsAbs(url) && exists(filepath.Join(b.project.dir, url)); b.Exists() && !isRelative {
 		git = git.in(b.dir)
 	}
+	if err := (cli{layout: r.project.layout, git: r.project.git.in(git.dir)}).beforePush(ctx, r.remote, url, commit, branch); err != nil {
+		return err
+	}
 	out, err := git.supervise(ctx, hookTimeout, "push", "--quiet", "--no-follow-tags", "--", r.remote, commit+":"+headsPrefix+branch)
 	if err != nil && strings.Contains(out, "failed to push some refs") {
 		return task.Errorf(task.ErrConflict, "the push of %s to %s was refused, and is never forced: %s", branch, r.remote, text.Line(text.Redact(out)))

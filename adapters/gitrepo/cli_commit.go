@@ -3,6 +3,7 @@ package gitrepo
 import (
 	"cmp"
 	"context"
+	"io"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -113,7 +114,13 @@ func (c cli) runCommitHooks(ctx context.Context, hooks hooks, commit task.Commit
 		if err := c.checkUnchanged(ctx, git, commit.Tree); err != nil {
 			return err
 		}
-		message, err := os.ReadFile(messageFile)
+		// A hook must not get a file that it cannot read by leaving a link to it.
+		file, err := os.OpenInRoot(temp, filepath.Base(messageFile))
+		if err != nil {
+			return err
+		}
+		defer file.Close()
+		message, err := io.ReadAll(file)
 		commit.Message = string(message)
 		return err
 	})
@@ -141,7 +148,7 @@ func (c cli) afterCommit(ctx context.Context) bool {
 
 // hooks is where a repository's hooks are.
 type hooks struct {
-	dir string
+	dir, commonDir string
 	// configured is set if git's configuration names hooks too, as newer releases allow.
 	configured bool
 	// settings is the configuration that they were found in.
@@ -153,7 +160,7 @@ func (c cli) hooks(ctx context.Context) (hooks, error) {
 	if err != nil {
 		return hooks{}, err
 	}
-	h := hooks{dir: filepath.Join(c.commonDir, "hooks"), settings: s}
+	h := hooks{dir: filepath.Join(c.commonDir, "hooks"), commonDir: c.commonDir, settings: s}
 	if s["core.hookspath"] != "" {
 		h.dir, err = c.git.run(ctx, "config", "--path", "core.hooksPath")
 		if !filepath.IsAbs(h.dir) {
@@ -172,14 +179,24 @@ func (h hooks) has(name string) bool {
 }
 
 func (h hooks) run(ctx context.Context, git program, name string, args ...string) (string, error) {
-	git = git.withEnv("GIT_EDITOR=:")
+	// An alias gives the hook git's own shell and PATH, also before git had "hook run".
+	git = git.withEnv("GIT_EDITOR=:").withConfig("alias.longhaul-hook=!:; exec")
 	switch {
-	case h.configured:
-		return git.supervise(ctx, hookTimeout, slices.Concat([]string{"hook", "run", "--ignore-missing", name, "--"}, args)...)
-	case h.has(name):
-		// An alias gives the hook git's own shell and PATH, also before git had "hook run".
-		return git.withConfig("alias.longhaul-hook=!:; exec").
-			supervise(ctx, hookTimeout, slices.Concat([]string{"longhaul-hook", filepath.Join(h.dir, name)}, args)...)
+	case !h.has(name):
+		return "", nil
+	case git.sandbox != nil:
+		return git.sandbox.run(ctx, h, git, name, args)
 	}
-	return "", nil
+	return git.supervise(ctx, hookTimeout, h.command(name, args, "")...)
+}
+
+// command returns the arguments that make git run a hook. input, if set, is the file that it reads.
+func (h hooks) command(name string, args []string, input string) []string {
+	switch {
+	case !h.configured:
+		return slices.Concat([]string{"longhaul-hook", filepath.Join(h.dir, name)}, args)
+	case input != "":
+		return slices.Concat([]string{"hook", "run", "--ignore-missing", "--to-stdin=" + input, name, "--"}, args)
+	}
+	return slices.Concat([]string{"hook", "run", "--ignore-missing", name, "--"}, args)
 }

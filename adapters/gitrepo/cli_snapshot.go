@@ -153,7 +153,7 @@ func (c cli) snapshot(ctx context.Context, omit []task.File) (snapshot task.Snap
 		if err := s.read(ctx, git); err != nil {
 			return fmt.Errorf("the work tree cannot be read: %w; mend or remove what git names, or add it to .gitignore", err)
 		}
-		if cache.unused() && len(omit) == 0 {
+		if cache.unused() && len(omit) == 0 && !c.git.refusesNestedPrograms {
 			snapshot.Tree, err = git.run(ctx, "write-tree")
 		} else {
 			read, err = listIndex(ctx, git)
@@ -168,6 +168,11 @@ func (c cli) snapshot(ctx context.Context, omit []task.File) (snapshot task.Snap
 	}
 	var files []task.File
 	files, snapshot.Omitted = s.content(read, omit)
+	if c.git.refusesNestedPrograms {
+		if err := c.checkNested(ctx, files); err != nil {
+			return snapshot, nil, err
+		}
+	}
 	if found.tree == "" || !slices.Equal(files, found.files) {
 		found.files = files
 		found.tree, err = c.writeTree(ctx, files, storedTrees())

@@ -40,7 +40,7 @@ type Options struct {
 	Logger *zap.Logger
 }
 
-// A Workspace is a [task.Locator], a [task.Courier] and an [orchestrate.Worktrees] that keeps each
+// A Workspace is a [task.Locator], a [task.Courier], a [task.HookConfiner] and an [orchestrate.Worktrees] that keeps each
 // task's own repository at <pool>/<id>. Its repositories are [task.Inspector]s.
 type Workspace struct {
 	pool    string

@@ -100,10 +100,12 @@ func (h history) Run(ctx context.Context, commit string, commands []evidence.Com
 	defer remove()
 	for i, c := range commands {
 		out := &lockedWriter{w: c.Output}
-		exit, err := h.runner.Run(ctx, task.Command{
-			TaskID: c.Task, StepID: c.Step, Project: h.repo.dir, Strict: true,
-			Script: c.Script, Root: dir, Dir: c.Dir, Timeout: c.Timeout, Stdout: out, Stderr: out,
-		})
+		command, err := h.command(ctx, c)
+		if err != nil {
+			return i, err
+		}
+		command.Root, command.Stdout, command.Stderr = dir, out, out
+		exit, err := h.runner.Run(ctx, command)
 		if errors.Is(err, task.ErrInvalid) { // such as a directory that the commit lacks
 			_, err = io.WriteString(out, err.Error())
 			return i, err
@@ -113,6 +115,26 @@ func (h history) Run(ctx context.Context, commit string, commands []evidence.Com
 		}
 	}
 	return len(commands), nil
+}
+
+// command returns all of a [task.Command] but its root and its output.
+func (h history) command(ctx context.Context, c evidence.Command) (task.Command, error) {
+	command := task.Command{TaskID: c.Task, StepID: c.Step, Project: h.repo.dir, Strict: true, Script: c.Script, Dir: c.Dir, Timeout: c.Timeout}
+	if c.Setup {
+		command.Purpose = task.ForSetup
+	}
+	if c.Base == "" {
+		return command, nil
+	}
+	policy, err := h.repo.Policy(ctx, c.Base)
+	if err != nil || policy == nil || policy.Sandbox == nil {
+		return command, err
+	}
+	command.Sandbox = policy.Sandbox
+	if confiner, ok := h.runner.(task.Confiner); !ok || !confiner.Confines(command) {
+		return command, task.Errorf(task.ErrUnsupported, "%s demands a sandbox; give gitrepo.OpenHistory the runner in adapters/sandbox", task.PolicyFile)
+	}
+	return command, nil
 }
 
 type lockedWriter struct {

@@ -13,6 +13,7 @@ import (
 
 	"github.com/longhaul/longhaul/internal/pure/ident"
 	"github.com/longhaul/longhaul/internal/system/fspath"
+	"github.com/longhaul/longhaul/internal/system/gitenv"
 	"github.com/longhaul/longhaul/task"
 )
 
@@ -36,17 +37,14 @@ func (r *repo) locate() (layout, error) {
 	if err := r.checkInPool(); err != nil {
 		return l, err
 	}
-	info, err := os.Stat(l.gitDir)
+	_, err := os.Stat(l.gitDir)
 	if errors.Is(err, fs.ErrNotExist) {
 		return l, task.Errorf(task.ErrNotFound, "there is no git repository in %s", r.dir)
 	}
 	if err != nil {
 		return l, err
 	}
-	if !info.IsDir() {
-		l.gitDir = follow(l.gitDir, "gitdir:", l.gitDir)
-	}
-	l.commonDir = follow(filepath.Join(l.gitDir, "commondir"), "", l.gitDir)
+	l.gitDir, l.commonDir = gitenv.Dirs(r.dir)
 	l.running = r.workspace.lockFile(fmt.Sprintf("git-%.8x", sha256.Sum256([]byte(fspath.Resolve(l.commonDir)))))
 	return l, nil
 }
@@ -65,19 +63,6 @@ func (r *repo) checkInPool() error {
 		}
 	}
 	return nil
-}
-
-// follow returns the path that a file names, or otherwise if there is no such file.
-func follow(file, prefix, otherwise string) string {
-	content, err := os.ReadFile(file)
-	if err != nil {
-		return otherwise
-	}
-	path := strings.TrimSpace(strings.TrimPrefix(string(content), prefix))
-	if filepath.IsAbs(path) {
-		return path
-	}
-	return filepath.Join(filepath.Dir(file), path)
 }
 
 func (l layout) excludeFile() string { return filepath.Join(l.commonDir, "info", "exclude") }

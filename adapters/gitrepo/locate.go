@@ -48,5 +48,5 @@ func superproject(root string) string {
 
 func gitDirOf(root string) string {
 	dotGit := filepath.Join(root, ".git")
-	return follow(dotGit, "gitdir:", dotGit)
+	return gitenv.Follow(dotGit, "gitdir:", dotGit)
 }

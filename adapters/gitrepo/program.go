@@ -36,6 +36,12 @@ type program struct {
 	repo  layout
 	// version is what git says of itself, asked once.
 	version func() string
+	// wary keeps git from starting hooks or a monitor of files by itself.
+	wary bool
+	// refusesNestedPrograms makes a snapshot call [cli.checkNested].
+	refusesNestedPrograms bool
+	// sandbox, if set, runs the hooks that we start.
+	sandbox *hookSandbox
 }
 
 func (p program) in(dir string) program {
@@ -63,6 +69,14 @@ func (p program) withStdin(stdin string) program {
 func (p program) locking(repo layout, locks ...string) program {
 	p.repo, p.locks = repo, locks
 	return p
+}
+
+// arguments returns the whole command line. What git config reports stays the user's own.
+func (p program) arguments(args []string) []string {
+	if p.wary && args[0] != "config" {
+		p = withoutHooks(p).withConfig("core.fsmonitor=false")
+	}
+	return slices.Concat(p.options, args)
 }
 
 func (p program) do(name string, run func() error) error {
@@ -93,7 +107,7 @@ func (p program) run(ctx context.Context, args ...string) (string, error) {
 }
 
 func (p program) stream(ctx context.Context, stdout io.Writer, args ...string) error {
-	cmd := exec.CommandContext(ctx, p.path, slices.Concat(p.options, args)...)
+	cmd := exec.CommandContext(ctx, p.path, p.arguments(args)...)
 	p.prepare(cmd)
 	cmd.Cancel, cmd.WaitDelay = func() error { return cmd.Process.Signal(os.Interrupt) }, grace
 	stderr := clip.New(500, 1000)
@@ -112,7 +126,7 @@ func (p program) stream(ctx context.Context, stdout io.Writer, args ...string) e
 func (p program) supervise(ctx context.Context, limit time.Duration, args ...string) (string, error) {
 	ctx, cancel := context.WithTimeout(ctx, limit)
 	defer cancel()
-	cmd := exec.Command(p.path, slices.Concat(p.options, args)...)
+	cmd := exec.Command(p.path, p.arguments(args)...)
 	p.prepare(cmd)
 	stdout, stderr := clip.New(500, 1500), clip.New(500, 1500)
 	cmd.Stdout, cmd.Stderr = stdout, stderr

@@ -8,6 +8,7 @@ import (
 	"os"
 	"path/filepath"
 
+	"github.com/longhaul/longhaul/internal/format/sagfile"
 	"github.com/longhaul/longhaul/internal/pure/ident"
 	"github.com/longhaul/longhaul/internal/system/filelock"
 	"github.com/longhaul/longhaul/orchestrate"
@@ -38,7 +39,7 @@ func (r *repo) cli() (cli, error) {
 
 // worktreesDir stays beside the record for a task in place whose worktrees an earlier release has put there.
 func (w *Workspace) worktreesDir(id orchestrate.RepoID) string {
-	beside := filepath.Join(w.pool, id.TaskID, poolPrefix+"worktrees")
+	beside := filepath.Join(w.pool, id.TaskID, sagfile.WorktreesDir)
 	if id.Workdir == "" || exists(beside) {
 		return beside
 	}
@@ -95,10 +96,13 @@ func (w *Workspace) worktree(id orchestrate.RepoID, name orchestrate.WorktreeID)
 	if !ident.Task(id.TaskID) || !ident.Part(name.StepID) || !ident.Part(name.SubtaskID) {
 		return nil, task.Errorf(task.ErrInvalid, "subtask_id: %q cannot name a worktree; skip it, and plan it again with a plain id", name.SubtaskID)
 	}
+	// Subtasks skip the hooks anyway, and their checks may have run in a sandbox.
+	w = w.wary()
 	main, err := w.repoOf(id).cli()
 	if err != nil {
 		return nil, err
 	}
+	main.git.refusesNestedPrograms = false // they may be the user's own
 	dir := filepath.Join(w.worktreesDir(id), name.StepID, name.SubtaskID)
 	for path := dir; path != w.pool; path = filepath.Dir(path) {
 		if info, err := os.Lstat(path); err == nil && !info.IsDir() {

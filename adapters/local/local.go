@@ -8,12 +8,14 @@ package local
 import (
 	"cmp"
 	"context"
+	"path/filepath"
 
 	"go.uber.org/zap"
 
 	"github.com/longhaul/longhaul/adapters/filestore"
 	"github.com/longhaul/longhaul/adapters/gitrepo"
 	"github.com/longhaul/longhaul/adapters/plugin"
+	"github.com/longhaul/longhaul/adapters/sandbox"
 	"github.com/longhaul/longhaul/adapters/shell"
 	"github.com/longhaul/longhaul/adapters/signatures"
 	"github.com/longhaul/longhaul/orchestrate"
@@ -38,7 +40,9 @@ type Options struct {
 	Store task.Store
 	// Machine is [task.Options.Machine], for a Store that several hosts share.
 	Machine string
-	// Runner, if set, runs the checks, say in a sandbox. Nil is the system's shell.
+	// Sandbox runs every check, setup command and hook in the sandbox, with its caches in the pool.
+	Sandbox bool
+	// Runner, if set, runs the checks. Nil is the system's shell, or the sandbox where a policy demands it.
 	Runner task.Runner
 	// Signers is [task.Options.Signers]: SSH keys, as [signatures.ParseSigners] returns them.
 	Signers []string
@@ -89,9 +93,9 @@ func Open(dir string, opts *Options) (*Host, error) {
 		return nil, err
 	}
 	h := &Host{onEvent: opts.OnEvent, log: cmp.Or(opts.Logger, zap.NewNop())}
-	runner := opts.Runner
-	if runner == nil {
-		runner = shell.New(&shell.Options{Logger: opts.Logger})
+	runner, err := newRunner(dir, opts)
+	if err != nil {
+		return nil, err
 	}
 	forge := opts.Forge
 	if forge == nil {
@@ -119,6 +123,19 @@ func Open(dir string, opts *Options) (*Host, error) {
 		return nil, err
 	}
 	return h, nil
+}
+
+func newRunner(pool string, opts *Options) (task.Runner, error) {
+	box := &sandbox.Options{Caches: filepath.Join(pool, ".longhaul", "caches"), Hide: []string{pool}, Logger: opts.Logger}
+	switch {
+	case opts.Runner != nil && opts.Sandbox:
+		return nil, task.Errorf(task.ErrInvalid, "give Sandbox or Runner, not both; sandbox.New makes a Runner with your settings")
+	case opts.Runner != nil:
+		return opts.Runner, nil
+	case !opts.Sandbox:
+		box.Otherwise = shell.New(&shell.Options{Logger: opts.Logger})
+	}
+	return sandbox.New(box), nil
 }
 
 func (h *Host) handle(ctx context.Context, e task.Event) {

@@ -48,6 +48,7 @@ type document struct {
 	} `json:"verification,omitzero"`
 	CommitSubject string          `json:"commit_subject,omitempty"`
 	Workflow      workflow.Config `json:"workflow,omitzero"`
+	Sandbox       *task.Sandbox   `json:"sandbox,omitempty"`
 	Signers       []string        `json:"signers,omitempty"`
 }
 
@@ -90,7 +91,13 @@ func decode(asJSON []byte) (File, error) {
 	if err != nil {
 		return File{}, err
 	}
-	f := File{task.Policy{Verification: task.Verification(doc.Verification), CommitSubject: doc.CommitSubject}, doc.Workflow}
+	f := File{task.Policy{Verification: task.Verification(doc.Verification), CommitSubject: doc.CommitSubject, Sandbox: doc.Sandbox}, doc.Workflow}
+	var present struct {
+		Sandbox json.RawMessage `json:"sandbox"`
+	}
+	if json.Unmarshal(asJSON, &present) == nil && present.Sandbox != nil { // the key alone asks for the defaults
+		f.Policy.Sandbox = cmp.Or(doc.Sandbox, &task.Sandbox{})
+	}
 	for i, entry := range doc.Signers {
 		lines, err := signatures.ParseSigners([]byte(entry))
 		if err != nil {
@@ -120,8 +127,6 @@ func checkKeys(at string, value json.RawMessage, schema *jsonschema.Schema) erro
 			if err := checkKeys(at+key+".", members[key], property); err != nil {
 				return err
 			}
-		case at == "" && key == "sandbox":
-			return fmt.Errorf("%s: this release cannot enforce it; remove it, or update Longhaul", key)
 		case meant != "":
 			return fmt.Errorf("%s: there is no such key; did you mean %s?", at+text.Brief(key, 80), meant)
 		default:

@@ -17,7 +17,10 @@ import (
 
 func TestAMistakeIsRefusedWithItsLine(t *testing.T) {
 	for source, want := range map[string]string{
-		"# Ours\nsandbox: {network: false}\n":                   "line 2: sandbox: this release cannot enforce it",
+		"# Ours\nsandbox: {net: true}\n":                        "line 2: sandbox.net: there is no such key",
+		"sandbox:\n  env: [CI=1]\n":                             "line 2: sandbox.env[0]",
+		"sandbox:\n  read: [/opt]\n  write: [build]\n":          "line 3: sandbox.write[0]",
+		"sandbox: false\n":                                      "line 1: sandbox: must hold keys",
 		"\nsigners: [key]\n":                                    "line 2: signers[0]: it is not a name followed by a public key",
 		"commands: [make]\n":                                    "line 1: commands: there is no such key",
 		"verification:\n  protect:\n    - a\n    - '!b'\n":      "line 4: verification.protect[1]",

@@ -13,10 +13,7 @@ package shell
 import (
 	"cmp"
 	"context"
-	"errors"
-	"os"
 	"os/exec"
-	"path/filepath"
 	"runtime"
 	"slices"
 	"strings"
@@ -24,9 +21,8 @@ import (
 
 	"go.uber.org/zap"
 
-	"github.com/longhaul/longhaul/internal/system/fspath"
+	"github.com/longhaul/longhaul/adapters/internal/checkcmd"
 	"github.com/longhaul/longhaul/internal/system/gitenv"
-	"github.com/longhaul/longhaul/internal/system/proc"
 	"github.com/longhaul/longhaul/task"
 )
 
@@ -51,12 +47,9 @@ func New(opts *Options) *Runner {
 	return &Runner{env: append([]string(nil), opts.Env...), log: opts.Logger}
 }
 
-// grace is the time between asking a command to stop and killing it.
-const grace = time.Second
-
 // Run implements [task.Runner].
 func (r *Runner) Run(ctx context.Context, c task.Command) (task.Exit, error) {
-	dir, err := resolve(c.Root, c.Dir)
+	_, dir, err := checkcmd.Resolve(c)
 	if err != nil {
 		return task.Exit{}, err
 	}
@@ -66,25 +59,12 @@ func (r *Runner) Run(ctx context.Context, c task.Command) (task.Exit, error) {
 	if c.Strict {
 		cmd.Env = slices.DeleteFunc(cmd.Env, isOurSecret)
 	}
-	about := []string{"LONGHAUL_PROJECT=" + c.Project, "LONGHAUL_TASK=" + c.TaskID, "LONGHAUL_STEP=" + c.StepID, "LONGHAUL_SUBTASK=" + c.SubtaskID}
-	cmd.Env = slices.Concat(cmd.Env, about, r.env)
+	cmd.Env = slices.Concat(cmd.Env, checkcmd.About(c), r.env)
 
-	limited := ctx
-	if c.Timeout > 0 {
-		var cancel context.CancelFunc
-		limited, cancel = context.WithTimeout(ctx, c.Timeout)
-		defer cancel()
-	}
 	start := time.Now()
-	err = proc.Run(limited, cmd, grace)
-	cmp.Or(r.log, zap.NewNop()).Debug("ran check", zap.String("command", c.Script), zap.Duration("took", time.Since(start)), zap.Error(err))
-	if failed, ok := errors.AsType[*exec.ExitError](err); ok {
-		return task.Exit{Code: failed.ExitCode()}, nil
-	}
-	if errors.Is(err, context.DeadlineExceeded) && ctx.Err() == nil {
-		return task.Exit{Code: -1, TimedOut: true}, nil
-	}
-	return task.Exit{}, err
+	exit, err := checkcmd.Run(ctx, cmd, c.Timeout)
+	cmp.Or(r.log, zap.NewNop()).Debug("ran check", zap.String("command", c.Script), zap.Duration("took", time.Since(start)), zap.Int("exit", exit.Code), zap.Error(err))
+	return exit, err
 }
 
 // isOurSecret reports whether an entry of the environment opens Longhaul's own store, remote or webhook.
@@ -103,20 +83,4 @@ func command(script string) *exec.Cmd {
 		}
 	}
 	return exec.Command(shell, "-c", "--", script)
-}
-
-// resolve follows links to the directory that a command would really run in.
-func resolve(root, dir string) (string, error) {
-	root, err := filepath.EvalSymlinks(root)
-	if err != nil {
-		return "", err
-	}
-	resolved, err := filepath.EvalSymlinks(filepath.Join(root, dir))
-	if info, statErr := os.Stat(resolved); err != nil || statErr != nil || !info.IsDir() {
-		return "", task.Errorf(task.ErrInvalid, "cwd: there is no directory %q in the work tree; create it, or amend the step", dir)
-	}
-	if !fspath.Within(root, resolved) {
-		return "", task.Errorf(task.ErrInvalid, "cwd: %q leads out of the work tree; use a directory inside it", dir)
-	}
-	return resolved, nil
 }

@@ -101,7 +101,7 @@ func Audit(ctx context.Context, history History, base, tip string, opts *Options
 	if err != nil {
 		return Report{}, err
 	}
-	a.signers = a.opts.Signers
+	a.base, a.signers = base, a.opts.Signers
 	if len(a.signers) == 0 {
 		a.signers = a.policy.signers()
 	}
@@ -122,6 +122,7 @@ func Audit(ctx context.Context, history History, base, tip string, opts *Options
 type auditor struct {
 	History
 	opts Options
+	base string
 	// policy is the one in force at the commit that is being judged.
 	policy *Policy
 	// signers lag behind that policy, from when the task policyChangedBy changes it until it has delivered.

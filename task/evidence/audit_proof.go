@@ -72,22 +72,22 @@ type rerunOutput struct {
 func (a *auditor) rerun(ctx context.Context, e *entry, checks []Check) error {
 	var commands []Command
 	var outputs []*rerunOutput
-	add := func(c Check, scripts []string) {
+	add := func(c Check, scripts []string, setup bool) {
 		for _, script := range scripts {
 			out := &rerunOutput{tail: clip.New(0, keptOutput)}
 			outputs, commands = append(outputs, out), append(commands, Command{
-				Task: e.Record.Task, Step: path.Base(e.Record.Step), Script: script, Dir: c.Dir,
+				Task: e.Record.Task, Step: path.Base(e.Record.Step), Base: a.base, Setup: setup, Script: script, Dir: c.Dir,
 				Timeout: cmp.Or(c.Timeout, defaultTimeout), Output: io.MultiWriter(out.tail, &out.scanner),
 			})
 		}
 	}
 	for _, c := range slices.Backward(checks) { // the policy's is last on record, and the others may build on it
-		add(c, c.Setup)
+		add(c, c.Setup, true)
 	}
 	setup := len(commands)
 	for _, c := range checks {
 		if !c.Advisory {
-			add(c, c.Commands)
+			add(c, c.Commands, false)
 		}
 	}
 	if a.opts.Progress != nil {

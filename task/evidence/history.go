@@ -51,6 +51,10 @@ type Policy struct {
 type Command struct {
 	// Task and Step are the ids from its record.
 	Task, Step string
+	// Base is the start of the range. Its policy says what a sandbox allows, since a commit under audit must not.
+	Base string
+	// Setup is set if it prepares the copy, and so may download.
+	Setup bool
 	// Script is shell source, and Dir is relative to the root of the copy.
 	Script  string
 	Dir     string

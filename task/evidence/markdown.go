@@ -21,6 +21,9 @@ func (r Record) Markdown() string {
 	default:
 		addf("**Unchecked**: no command had to pass")
 	}
+	if r.Sandboxed {
+		addf("The checks ran in a sandbox")
+	}
 	if r.Doubts != "" {
 		addf("Look twice: %s", span(r.Doubts))
 	}

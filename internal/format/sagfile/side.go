@@ -4,10 +4,14 @@ import (
 	"encoding/json"
 )
 
-// The directories of side files, within a task's.
+// The files and directories of a task's record, within its directory.
 const (
-	PlansDir     = ".sag_plans"
-	SnapshotsDir = ".sag_executions"
+	StateName      = ".sag_task_state.json"
+	LogName        = ".sag_metrics.jsonl"
+	TranscriptsDir = ".sag_transcripts"
+	WorktreesDir   = ".sag_worktrees"
+	PlansDir       = ".sag_plans"
+	SnapshotsDir   = ".sag_executions"
 )
 
 // PlanName returns the path of a step's plan within the task's directory.

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/longhaul/longhaul/adapters/sandbox"
 	"github.com/longhaul/longhaul/internal/pure/text"
 	"github.com/longhaul/longhaul/task"
 )
@@ -104,13 +105,23 @@ func (c doctorCmd) Run(ctx context.Context, a *app) error {
 	if all, err := host.Tasks.List(ctx); err == nil && len(all) == 0 {
 		findings = append(findings, task.Finding{Message: "it has no tasks; if you expected some, check --root and --store"})
 	}
+	unconfined := sandbox.Probe(ctx)
+	if unconfined != nil && a.Sandbox {
+		findings = append(findings, task.Finding{Fault: true, Message: "--sandbox is set, so no check can run: " + unconfined.Error()})
+	}
 	healthy := !slices.ContainsFunc(findings, func(f task.Finding) bool { return f.Fault })
 	if c.JSON {
 		err = printJSON(a.console, struct {
 			OK       bool           `json:"ok"`
 			Findings []task.Finding `json:"findings"`
-		}{healthy, append([]task.Finding{}, findings...)})
+			Sandbox  bool           `json:"sandbox_works"`
+		}{healthy, append([]task.Finding{}, findings...), unconfined == nil})
 	} else {
+		if unconfined == nil {
+			a.printf("The sandbox works on this machine.")
+		} else if !a.Sandbox {
+			a.printf("The sandbox cannot work on this machine: %v.", unconfined)
+		}
 		a.drawFindings(findings, healthy)
 	}
 	if err == nil && !healthy {

@@ -4,9 +4,11 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"os"
 	"strings"
 
 	"github.com/longhaul/longhaul/adapters/gitrepo"
+	"github.com/longhaul/longhaul/adapters/sandbox"
 	"github.com/longhaul/longhaul/adapters/shell"
 	"github.com/longhaul/longhaul/adapters/signatures"
 	"github.com/longhaul/longhaul/internal/pure/text"
@@ -18,7 +20,17 @@ func (c auditCmd) auditRange(ctx context.Context, a *app) error {
 	if !ok || base == "" || strings.HasPrefix(tip, ".") {
 		return fmt.Errorf("--range: %q is not BASE..TIP, such as origin/main..HEAD", c.Range)
 	}
-	history, err := gitrepo.OpenHistory(".", shell.New(nil))
+	// An audit trusts no cache that earlier checks could write.
+	caches, err := os.MkdirTemp("", "longhaul-caches-")
+	if err != nil {
+		return err
+	}
+	defer os.RemoveAll(caches)
+	box := &sandbox.Options{Caches: caches}
+	if !a.Sandbox {
+		box.Otherwise = shell.New(nil)
+	}
+	history, err := gitrepo.OpenHistory(".", sandbox.New(box))
 	if err != nil {
 		return err
 	}

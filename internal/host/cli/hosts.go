@@ -16,6 +16,7 @@ import (
 	"github.com/longhaul/longhaul/adapters/gitrepo"
 	"github.com/longhaul/longhaul/adapters/mcpserver"
 	"github.com/longhaul/longhaul/adapters/plugin"
+	"github.com/longhaul/longhaul/adapters/sandbox"
 	"github.com/longhaul/longhaul/internal/host/install"
 )
 
@@ -52,7 +53,8 @@ type installCmd struct {
 	Host       string `arg:"" enum:"hermes,claude,codex,gemini,opencode,dsh" help:"hermes, claude, codex, gemini, opencode or dsh."`
 	DryRun     bool   `help:"Show which files would change."`
 	Uninstall  bool   `help:"Remove what install added."`
-	Unattended bool   `help:"Let the model call the tools without asking, and keep it at its step. The tools run commands outside the host's sandbox."`
+	Unattended bool   `help:"Let the model call the tools without asking, and keep it at its step. It turns on --sandbox where that works."`
+	NoSandbox  bool   `help:"With --unattended, leave the sandbox off."`
 	Watch      bool   `help:"Run the stall monitor while DeepSeek Harness runs."`
 }
 
@@ -60,13 +62,17 @@ type installCmd struct {
 func choiceFlags(root, host string) []string {
 	record, _ := os.ReadFile(filepath.Join(installedDir(root), host)) // there may have been none
 	_, flags, _ := strings.Cut(string(record), "\n")
-	return slices.DeleteFunc(strings.Fields(flags), func(flag string) bool { return flag != "--unattended" && flag != "--watch" })
+	return slices.DeleteFunc(strings.Split(flags, "\n"), func(flag string) bool { return !strings.HasPrefix(flag, "--") })
 }
 
 // installedDir has a file for each host that update must refresh.
 func installedDir(root string) string { return filepath.Join(root, ".longhaul", "installed") }
 
-func (c installCmd) Run(a *app) error {
+func (c installCmd) Run(ctx context.Context, a *app) error {
+	sandboxNote, err := c.chooseSandbox(ctx, a)
+	if err != nil {
+		return err
+	}
 	target, err := a.installTarget()
 	if err != nil {
 		return err
@@ -101,6 +107,9 @@ func (c installCmd) Run(a *app) error {
 	if !c.Uninstall {
 		a.warn(plan.Warnings)
 	}
+	if sandboxNote != "" {
+		a.printf("%s", sandboxNote)
+	}
 	if c.DryRun {
 		return nil
 	}
@@ -116,8 +125,32 @@ func (c installCmd) Run(a *app) error {
 	if c.Watch {
 		record.Content = append(record.Content, "--watch\n"...)
 	}
+	for _, flag := range target.Flags {
+		record.Content = append(record.Content, flag+"\n"...)
+	}
+	if c.NoSandbox {
+		record.Content = append(record.Content, "--no-sandbox\n"...)
+	}
 	// Hosts pass over a directory that is not there when they start.
 	return errors.Join(record.Apply(), os.MkdirAll(gitrepo.WorkTrees(target.Root), 0o755))
+}
+
+// chooseSandbox sets --sandbox for a host that nobody watches, if it works here. It returns what to tell the person.
+func (c installCmd) chooseSandbox(ctx context.Context, a *app) (note string, err error) {
+	switch {
+	case c.NoSandbox && a.Sandbox:
+		return "", errors.New("give --sandbox or --no-sandbox, not both")
+	case c.Uninstall || c.NoSandbox || !c.Unattended && !a.Sandbox:
+		return "", nil
+	}
+	switch err := sandbox.Probe(ctx); {
+	case err != nil && a.Sandbox:
+		return "", fmt.Errorf("nothing was changed: %w", err)
+	case err != nil:
+		return fmt.Sprintf("The sandbox is off, so the model's checks run with all your rights: %v.", err), nil
+	}
+	a.Sandbox = true
+	return "The sandbox is on for this host's checks. For your own commands too, such as land, put a sandbox key in the policy.", nil
 }
 
 func (a *app) installTarget() (t install.Target, err error) {
@@ -134,6 +167,7 @@ func (a *app) installTarget() (t install.Target, err error) {
 	if err != nil {
 		return t, err
 	}
+	t.Flags = a.guardFlags()
 	t.Bin, err = os.Executable()
 	return t, err
 }

@@ -28,6 +28,7 @@ type settings struct {
 	Profile      string   `env:"LONGHAUL_PROFILE" placeholder:"NAME" help:"Whose active task to use. Default: the profile in HERMES_HOME, else default."`
 	Approvals    string   `env:"LONGHAUL_APPROVALS" enum:"host,relay," default:"host" placeholder:"host|relay" help:"With relay, a model's word decides gates."`
 	Signers      string   `env:"LONGHAUL_SIGNERS" placeholder:"FILE" help:"Count an approval or a waiver only if a key in this allowed signers file has signed it."`
+	Sandbox      bool     `env:"LONGHAUL_SANDBOX" help:"Run checks, setup and git's hooks in a sandbox. It needs Linux and bubblewrap."`
 	AllowWorkdir []string `env:"LONGHAUL_ALLOW_WORKDIR" sep:"none" placeholder:"DIR" help:"Let tasks work in place in or below DIR, as in the repository around the current directory."`
 	Remote       string   `env:"LONGHAUL_REMOTE" placeholder:"URL" help:"Push each task to this URL, with {id} for its id."`
 	GithubOwner  string   `env:"LONGHAUL_GITHUB_OWNER" placeholder:"NAME" help:"Create a private GitHub repository for each task with gh, and push to it."`
@@ -120,6 +121,7 @@ func (a *app) open() (*local.Host, error) {
 		Remote:        remote,
 		Store:         store,
 		Machine:       machine,
+		Sandbox:       s.Sandbox,
 		Signers:       signers,
 		OnEvent:       onEvent,
 		Plugin: plugin.Options{
@@ -187,5 +189,16 @@ func (s settings) commandLine(args ...string) string {
 	if s.Root != "" {
 		args = append(args, "--root", kong.ExpandPath(s.Root))
 	}
-	return text.ShellLine("longhaul", args...) + s.sharingFlags()
+	return text.ShellLine("longhaul", append(args, s.guardFlags()...)...) + s.sharingFlags()
+}
+
+// guardFlags returns the flags that hold another process to the same sandbox and signers.
+func (s settings) guardFlags() (flags []string) {
+	if s.Sandbox {
+		flags = append(flags, "--sandbox")
+	}
+	if s.Signers != "" {
+		flags = append(flags, "--signers="+kong.ExpandPath(s.Signers))
+	}
+	return flags
 }

@@ -20,7 +20,7 @@ const (
 
 // serverArgs keep a result to some 6,000 tokens, which the hosts pass on whole.
 func (t Target) serverArgs(more ...string) []string {
-	return append([]string{"--root", t.Root, "mcp", "--max-result=24000"}, more...)
+	return slices.Concat([]string{"--root", t.Root, "mcp", "--max-result=24000"}, more, t.Flags)
 }
 
 // noContext is for a host whose hooks bring the context.
@@ -48,7 +48,7 @@ func (s *Steps) advise(t Target, keepsGoing bool, todo string) {
 	s.Advice = "The model may edit the tasks' work trees in " + t.workTrees() + ", and gets no right to write their records.\n"
 	if t.Unattended {
 		s.Advice += "Unattended: it may call Longhaul's tools without asking. Those run a task's checks and setup, which are commands that the model can choose, " +
-			"with your rights and outside the host's sandbox. Gates still wait for a person.\n"
+			"outside the host's own sandbox. Gates still wait for a person.\n"
 	}
 	if t.Unattended && keepsGoing {
 		s.Advice += "A stop hook gives it another round while its step is open and it makes progress.\n"

@@ -35,8 +35,9 @@ func (s *Steps) hermes(t Target) {
 	config := literal(struct {
 		Bin   string        `json:"bin"`
 		Root  string        `json:"root"`
+		Flags []string      `json:"flags,omitempty"`
 		Tools []plugin.Tool `json:"tools"`
-	}{t.Bin, t.Root, t.Tools})
+	}{t.Bin, t.Root, t.Flags, t.Tools})
 	var enable []string
 	for _, profile := range slices.Sorted(maps.Keys(homes)) {
 		home := homes[profile]

@@ -52,7 +52,7 @@ def register(ctx):
 
     def longhaul(args, stdin="", timeout=None):
         """Returns standard output, and what went wrong if anything did."""
-        command = [CONFIG["bin"], "--root", CONFIG["root"], "--profile", profile, *args]
+        command = [CONFIG["bin"], "--root", CONFIG["root"], "--profile", profile, *CONFIG.get("flags", []), *args]
         try:
             out, errors = run(command, stdin, timeout)
         except (OSError, ValueError, subprocess.TimeoutExpired) as error:

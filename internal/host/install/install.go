@@ -23,7 +23,9 @@ func Hosts() []string { return []string{"hermes", "claude", "codex", "gemini", "
 // A Target is the Longhaul that a host should use.
 type Target struct {
 	Bin, Root string
-	Tools     []plugin.Tool
+	// Flags are global ones, for each command that can run a check or take a decision.
+	Flags []string
+	Tools []plugin.Tool
 	// Remove takes it out instead.
 	Remove bool
 	Choices

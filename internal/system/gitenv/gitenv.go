@@ -50,3 +50,23 @@ func AbsRemote(remote string) (string, error) {
 	}
 	return filepath.Abs(remote)
 }
+
+// Dirs returns the git directory of the work tree at root, and the one that it shares with linked worktrees.
+func Dirs(root string) (gitDir, commonDir string) {
+	gitDir = filepath.Join(root, ".git")
+	gitDir = Follow(gitDir, "gitdir:", gitDir)
+	return gitDir, Follow(filepath.Join(gitDir, "commondir"), "", gitDir)
+}
+
+// Follow returns the path that a file names, or otherwise if there is no such file.
+func Follow(file, prefix, otherwise string) string {
+	content, err := os.ReadFile(file)
+	if err != nil {
+		return otherwise
+	}
+	path := strings.TrimSpace(strings.TrimPrefix(string(content), prefix))
+	if filepath.IsAbs(path) {
+		return path
+	}
+	return filepath.Join(filepath.Dir(file), path)
+}

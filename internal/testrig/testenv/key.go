@@ -4,7 +4,6 @@ import (
 	"crypto/ed25519"
 	"encoding/pem"
 	"os"
-	"os/exec"
 	"strings"
 	"testing"
 
@@ -33,14 +32,4 @@ func NewKey(t testing.TB) Key {
 	require.NoError(t, os.WriteFile(k.File, pem.EncodeToMemory(block), 0o600))
 	require.NoError(t, os.WriteFile(k.File+".pub", []byte(k.Public+"\n"), 0o600))
 	return k
-}
-
-// NeedsPrograms is [Needs] for programs on PATH.
-func NeedsPrograms(t testing.TB, names ...string) {
-	t.Helper()
-	for _, name := range names {
-		if _, err := exec.LookPath(name); err != nil {
-			Needs(t, name)
-		}
-	}
 }

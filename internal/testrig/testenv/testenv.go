@@ -2,6 +2,7 @@
 package testenv
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -247,4 +248,22 @@ func Self(t testing.TB, variable string, args ...string) *exec.Cmd {
 	cmd := exec.Command(self, args...)
 	cmd.Env = append(os.Environ(), variable)
 	return cmd
+}
+
+// NeedsPrograms is [Needs] for programs on PATH.
+func NeedsPrograms(t testing.TB, names ...string) {
+	t.Helper()
+	for _, name := range names {
+		if _, err := exec.LookPath(name); err != nil {
+			Needs(t, name)
+		}
+	}
+}
+
+// NeedsSandbox is [Needs] for a machine on which probe succeeds.
+func NeedsSandbox(t testing.TB, probe func(context.Context) error) {
+	t.Helper()
+	if err := probe(t.Context()); err != nil {
+		Needs(t, "a sandbox: "+err.Error())
+	}
 }

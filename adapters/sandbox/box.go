@@ -1,0 +1,196 @@
+package sandbox
+
+import (
+	"cmp"
+	"context"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"maps"
+	"os"
+	"path"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/longhaul/longhaul/adapters/internal/checkcmd"
+	"github.com/longhaul/longhaul/internal/format/sagfile"
+	"github.com/longhaul/longhaul/internal/system/filelock"
+	"github.com/longhaul/longhaul/internal/system/fspath"
+	"github.com/longhaul/longhaul/task"
+)
+
+// A box is the sandbox of one command.
+type box struct {
+	host    host
+	view    view
+	env     []string
+	network bool
+	// preamble is shell source that completes the view from within.
+	preamble []string
+	release  func()
+}
+
+var (
+	usualVariables = []string{
+		"PATH", "USER", "LOGNAME", "LANG", "LC_*", "TERM", "TZ", "NO_COLOR",
+		"GOFLAGS", "GOTOOLCHAIN", "GOEXPERIMENT", "GOPRIVATE", "GONOSUMDB", "GOSUMDB", "CGO_ENABLED", "PYENV_VERSION", "RUSTUP_TOOLCHAIN",
+	}
+	// certificateVariables name files, which are shown too.
+	certificateVariables = []string{"SSL_CERT_FILE", "SSL_CERT_DIR", "NODE_EXTRA_CA_CERTS", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "PIP_CERT", "GIT_SSL_CAINFO", "CARGO_HTTP_CAINFO"}
+	networkVariables     = []string{
+		"HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY", "http_proxy", "https_proxy", "no_proxy",
+		"GONOPROXY", "PIP_INDEX_URL", "UV_DEFAULT_INDEX", "npm_config_registry", "NPM_CONFIG_REGISTRY", "COREPACK_NPM_REGISTRY",
+	}
+)
+
+func (r *Runner) newBox(ctx context.Context, c task.Command, root string) (*box, error) {
+	ours, theirs := r.opts.Allow, *cmp.Or(c.Sandbox, &task.Sandbox{})
+	b := &box{host: r.host, view: slices.Clone(r.host.view), network: ours.Network || theirs.Network || c.Purpose == task.ForSetup, release: func() {}}
+	b.env = append(checkcmd.About(c), "HOME="+b.host.home)
+	b.pass(usualVariables, managerVariables)
+	if b.network {
+		b.pass(networkVariables, certificateVariables)
+		b.view.showOnce(fspath.Resolve("/etc/resolv.conf"))
+		for _, name := range certificateVariables {
+			b.view.showOnce(b.host.env[name])
+		}
+	}
+	if err := b.addCaches(r.opts.Caches, cmp.Or(c.Project, root)); err != nil {
+		return nil, fmt.Errorf("the sandbox has no room for its caches: %w", err)
+	}
+	b.pass(ours.Env, theirs.Env)
+	if err := errors.Join(b.allow(readable, ours.Read, theirs.Read), b.allow(writable, ours.Write, theirs.Write)); err != nil {
+		return nil, err
+	}
+	for _, dir := range r.opts.Hide {
+		if dir, err := filepath.Abs(dir); err == nil && !fspath.Within(dir, b.host.home) {
+			b.view.put(hidden, "", fspath.Resolve(dir))
+		}
+	}
+	// A write beside the work tree should fail, and not vanish.
+	if parent := filepath.Dir(root); !b.view.shows(parent) && !fspath.Within(parent, b.host.home) && parent != "/tmp" {
+		b.view.put(hidden, "", parent)
+	}
+	b.view.put(writable, root, root)
+	b.protectRepository(root, c.Purpose != task.ForCheck)
+	b.view.hideSockets()
+	return b, b.protectRecord(ctx, root)
+}
+
+// pass gives the command the host's variables that match any of the patterns.
+func (b *box) pass(patterns ...[]string) {
+	all := slices.Concat(patterns...)
+	for _, name := range slices.Sorted(maps.Keys(b.host.env)) {
+		if slices.ContainsFunc(all, func(pattern string) bool { ok, _ := path.Match(pattern, name); return ok }) {
+			b.env = append(b.env, name+"="+b.host.env[name])
+		}
+	}
+}
+
+// allow shows listed paths. One that is to be written is made, as a directory, if it is missing.
+func (b *box) allow(k kind, lists ...[]string) error {
+	for _, path := range slices.Concat(lists...) {
+		if name, ok := strings.CutPrefix(path, "~/"); ok {
+			path = b.host.inHome(name)
+		}
+		if k == writable && !exists(path) {
+			if err := os.MkdirAll(path, 0o755); err != nil {
+				return task.Errorf(task.ErrInvalid, "sandbox.write: %w; make it, or take it out of %s", err, task.PolicyFile)
+			}
+		}
+		if resolved := fspath.Resolve(path); b.view.shows(filepath.Dir(path)) {
+			b.view.show(k, resolved) // nothing can be mounted on a link
+		} else {
+			b.view.show(k, filepath.Clean(path), resolved)
+		}
+	}
+	return nil
+}
+
+// cachePath is where a sandbox has its project's caches.
+const cachePath = "/var/cache/longhaul"
+
+// addCaches gives a project caches of its own. Until a setup command has downloaded
+// anything, Go and Cargo read the user's downloads. No directory that is mounted lies within
+// another that is writable, or one command could turn it into a link for the next.
+func (b *box) addCaches(caches, project string) error {
+	if caches == "" {
+		dir, err := os.UserCacheDir()
+		if err != nil {
+			return err
+		}
+		caches = filepath.Join(dir, "longhaul")
+	}
+	dir, err := filepath.Abs(filepath.Join(caches, fmt.Sprintf("%s-%.6x", filepath.Base(project), sha256.Sum256([]byte(project)))))
+	if err != nil {
+		return err
+	}
+	mount := func(name, path string) {
+		err = cmp.Or(err, os.MkdirAll(filepath.Join(dir, name), 0o700))
+		b.view.put(writable, filepath.Join(dir, name), path)
+	}
+	mount("general", cachePath)
+	b.env = append(b.env, "XDG_CACHE_HOME="+cachePath, "npm_config_cache="+cachePath+"/npm")
+
+	// Go would make its modules read-only, and so hard to delete.
+	modules, proxy := cachePath+"/go-modules", "file://"+filepath.Join(b.host.goModules, "cache", "download")
+	switch {
+	case b.network:
+		proxy += "," + cmp.Or(b.host.env["GOPROXY"], "https://proxy.golang.org,direct")
+	case !exists(filepath.Join(dir, "general", "go-modules")) && exists(b.host.goModules):
+		modules, proxy = b.host.goModules, "off"
+	default:
+		proxy += ",off"
+	}
+	b.env = append(b.env, "GOMODCACHE="+modules, "GOPROXY="+proxy, "GOFLAGS="+strings.TrimSpace(b.host.env["GOFLAGS"]+" -modcacherw"))
+
+	if !exists(b.host.cargoHome) {
+		b.env = append(b.env, "CARGO_HOME="+cachePath+"/cargo")
+		return err
+	}
+	b.env = append(b.env, "CARGO_HOME="+b.host.cargoHome)
+	b.view.put(scratch, "", b.host.cargoHome) // for its lock files, and without its credentials
+	b.view.showOnce(filepath.Join(b.host.cargoHome, "bin"), filepath.Join(b.host.cargoHome, "config.toml"))
+	for _, name := range []string{"registry", "git"} {
+		if fetched, _ := os.ReadDir(filepath.Join(dir, "cargo-"+name)); b.network || len(fetched) > 0 {
+			mount("cargo-"+name, filepath.Join(b.host.cargoHome, name))
+		} else {
+			b.view.show(readable, filepath.Join(b.host.cargoHome, name))
+		}
+	}
+	return err
+}
+
+// protectRecord is for a task with a repository of its own, whose record lies in its work tree.
+func (b *box) protectRecord(ctx context.Context, root string) (err error) {
+	isFile := func(name string) bool {
+		info, err := os.Lstat(filepath.Join(root, name))
+		return err == nil && info.Mode().IsRegular()
+	}
+	hasState := isFile(sagfile.StateName)
+	for _, name := range []string{sagfile.PlansDir, sagfile.SnapshotsDir, sagfile.TranscriptsDir, sagfile.WorktreesDir} {
+		if info, err := os.Lstat(filepath.Join(root, name)); err == nil && info.IsDir() || err != nil && hasState {
+			b.view.put(hidden, "", filepath.Join(root, name))
+		}
+	}
+	if !hasState {
+		return nil
+	}
+	if isFile(sagfile.LogName) {
+		b.view.show(readable, filepath.Join(root, sagfile.LogName))
+	}
+	// A mount is lost when its file is replaced, so the store must not do that meanwhile.
+	state := filepath.Join(root, sagfile.StateName)
+	b.view.show(readable, state)
+	b.release, err = filelock.Pin(ctx, state)
+	return err
+}
+
+// command returns the arguments that run script in the box.
+func (b *box) command(script string) []string {
+	if len(b.preamble) == 0 {
+		return []string{"/bin/sh", "-c", "--", script}
+	}
+	return []string{"/bin/sh", "-ec", strings.Join(b.preamble, "\n") + "\nexec /bin/sh -c -- \"$0\"", script}
+}

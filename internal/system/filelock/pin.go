@@ -1,0 +1,39 @@
+package filelock
+
+import (
+	"context"
+	"os"
+	"runtime"
+	"time"
+
+	"github.com/gofrs/flock"
+)
+
+// Pin asks those who write the file at path to do so in place until release, and not to replace it.
+func Pin(ctx context.Context, path string) (release func(), err error) {
+	for {
+		lock := flock.New(path, flock.SetFlag(os.O_RDONLY))
+		if _, err := lock.TryRLockContext(ctx, time.Millisecond); err != nil {
+			return nil, err
+		}
+		release = func() { _ = lock.Unlock() } // closing the file unlocks it, whatever else fails
+		locked, lockedErr := lock.Stat()
+		if now, err := os.Stat(path); lockedErr != nil || err != nil || os.SameFile(locked, now) {
+			return release, nil
+		}
+		release() // it was replaced while we waited
+	}
+}
+
+// UnlessPinned calls replace, during which nobody can [Pin] the file at path. If somebody has, it calls rewrite.
+func UnlessPinned(path string, replace, rewrite func() error) error {
+	if runtime.GOOS != "linux" { // only the sandbox pins
+		return replace()
+	}
+	lock := flock.New(path, flock.SetFlag(os.O_RDONLY))
+	if free, err := lock.TryLock(); !free && err == nil {
+		return rewrite()
+	}
+	defer lock.Close()
+	return replace()
+}
