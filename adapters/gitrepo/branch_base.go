@@ -229,11 +229,16 @@ func (b *branchRepo) push(ctx context.Context, r baseRef, commit, branch string)
 	if err != nil {
 		return task.Errorf(task.ErrInvalid, "%s has no remote %s to push to; add one, or land the task without a pull request", b.project.dir, r.remote)
 	}
+	from := r.project
 	git := r.project.changingRefs("refs/remotes/" + r.remote + "/" + branch).withEnv("LC_ALL=C")
 	if isRelative := !filepath.IsAbs(url) && exists(filepath.Join(b.project.dir, url)); b.Exists() && !isRelative {
 		git = git.in(b.dir)
+		from, err = b.cli()
 	}
-	if err := (cli{layout: r.project.layout, git: r.project.git.in(git.dir)}).beforePush(ctx, r.remote, url, commit, branch); err != nil {
+	if err != nil {
+		return err
+	}
+	if err := from.beforePush(ctx, r.remote, url, commit, branch); err != nil {
 		return err
 	}
 	out, err := git.supervise(ctx, hookTimeout, "push", "--quiet", "--no-follow-tags", "--", r.remote, commit+":"+headsPrefix+branch)

@@ -187,10 +187,8 @@ func (b *box) protectRecord(ctx context.Context, root string) (err error) {
 	return err
 }
 
-// command returns the arguments that run script in the box.
+// command returns the arguments that run script in the box. The outer shell is its first process, which
+// reaps orphans. Bubblewrap's own would outlive bubblewrap, and stay as a zombie in a container without an init.
 func (b *box) command(script string) []string {
-	if len(b.preamble) == 0 {
-		return []string{"/bin/sh", "-c", "--", script}
-	}
-	return []string{"/bin/sh", "-ec", strings.Join(b.preamble, "\n") + "\nexec /bin/sh -c -- \"$0\"", script}
+	return []string{"/bin/sh", "-ec", strings.Join(append(b.preamble, `/bin/sh -c -- "$0"`, "exit"), "\n"), script}
 }

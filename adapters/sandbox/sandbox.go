@@ -25,6 +25,7 @@ import (
 	"github.com/longhaul/longhaul/adapters/internal/checkcmd"
 	"github.com/longhaul/longhaul/internal/pure/clip"
 	"github.com/longhaul/longhaul/internal/pure/text"
+	"github.com/longhaul/longhaul/internal/system/proc"
 	"github.com/longhaul/longhaul/task"
 )
 
@@ -124,7 +125,7 @@ func findBubblewrap() (string, error) {
 }
 
 func isolation(network bool) []string {
-	args := []string{"--unshare-all", "--unshare-user", "--cap-drop", "ALL", "--die-with-parent", "--json-status-fd", "3"}
+	args := []string{"--unshare-all", "--unshare-user", "--cap-drop", "ALL", "--die-with-parent", "--as-pid-1", "--json-status-fd", "3"}
 	if network {
 		args = append(args, "--share-net")
 	}
@@ -141,7 +142,7 @@ func runBubblewrap(ctx context.Context, cmd *exec.Cmd, timeout time.Duration) (e
 	cmd.ExtraFiles = []*os.File{w}
 	// The parent that the sandbox dies with is the thread that started it.
 	runtime.LockOSThread()
-	exit, err = checkcmd.Run(ctx, cmd, timeout)
+	exit, err = checkcmd.Run(ctx, proc.RunContained, cmd, timeout)
 	runtime.UnlockOSThread()
 	_ = w.Close()                 // nothing of ours was written
 	said, _ := io.ReadAll(status) // with nothing read, it has not started

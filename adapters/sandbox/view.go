@@ -59,7 +59,7 @@ func (v *view) hide(path string) {
 	switch info, err := os.Lstat(path); {
 	case err != nil || !v.shows(path):
 	case info.IsDir():
-		v.put(hidden, "", path)
+		v.put(scratch, "", path)
 	case info.Mode()&os.ModeSymlink == 0:
 		v.put(readable, os.DevNull, path)
 	}

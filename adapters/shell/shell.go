@@ -23,6 +23,7 @@ import (
 
 	"github.com/longhaul/longhaul/adapters/internal/checkcmd"
 	"github.com/longhaul/longhaul/internal/system/gitenv"
+	"github.com/longhaul/longhaul/internal/system/proc"
 	"github.com/longhaul/longhaul/task"
 )
 
@@ -62,7 +63,7 @@ func (r *Runner) Run(ctx context.Context, c task.Command) (task.Exit, error) {
 	cmd.Env = slices.Concat(cmd.Env, checkcmd.About(c), r.env)
 
 	start := time.Now()
-	exit, err := checkcmd.Run(ctx, cmd, c.Timeout)
+	exit, err := checkcmd.Run(ctx, proc.Run, cmd, c.Timeout)
 	cmp.Or(r.log, zap.NewNop()).Debug("ran check", zap.String("command", c.Script), zap.Duration("took", time.Since(start)), zap.Int("exit", exit.Code), zap.Error(err))
 	return exit, err
 }

@@ -10,7 +10,6 @@ import (
 	"time"
 
 	"github.com/longhaul/longhaul/internal/system/fspath"
-	"github.com/longhaul/longhaul/internal/system/proc"
 	"github.com/longhaul/longhaul/task"
 )
 
@@ -38,15 +37,15 @@ func About(c task.Command) []string {
 // grace is the time between asking a command to stop and killing it.
 const grace = time.Second
 
-// Run runs cmd to its end, or for at most timeout if that is not zero.
-func Run(ctx context.Context, cmd *exec.Cmd, timeout time.Duration) (task.Exit, error) {
+// Run runs cmd to its end, or for at most timeout if that is not zero. run is proc.Run or proc.RunContained.
+func Run(ctx context.Context, run func(context.Context, *exec.Cmd, time.Duration) error, cmd *exec.Cmd, timeout time.Duration) (task.Exit, error) {
 	limited := ctx
 	if timeout > 0 {
 		var cancel context.CancelFunc
 		limited, cancel = context.WithTimeout(ctx, timeout)
 		defer cancel()
 	}
-	err := proc.Run(limited, cmd, grace)
+	err := run(limited, cmd, grace)
 	if failed, ok := errors.AsType[*exec.ExitError](err); ok {
 		return task.Exit{Code: failed.ExitCode()}, nil
 	}

@@ -19,12 +19,15 @@ type family struct {
 	watchdog *exec.Cmd
 }
 
-func startFamily(cmd *exec.Cmd) (family, error) {
+func startFamily(cmd *exec.Cmd, watched bool) (family, error) {
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
 	if err := cmd.Start(); err != nil {
 		return family{}, err
 	}
 	f := family{leader: cmd.Process.Pid}
+	if !watched {
+		return f, nil
+	}
 	// The watchdog's input ends when this process dies, even by kill -9.
 	watchdog := exec.Command("/bin/sh", "-c", watchdogScript, "longhaul-watchdog", strconv.Itoa(f.leader))
 	watchdog.SysProcAttr = &syscall.SysProcAttr{Setsid: true}

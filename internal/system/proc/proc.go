@@ -22,20 +22,31 @@ const drainTime = 2 * time.Second
 
 // A Process is a running program with its descendants.
 type Process struct {
-	cmd     *exec.Cmd
-	family  family
-	exited  chan struct{}
-	exitErr error
-	pipes   []*os.File
-	copying sync.WaitGroup
+	cmd    *exec.Cmd
+	family family
+	// contained is set if the program itself sees to it that nothing outlives it or us.
+	contained bool
+	exited    chan struct{}
+	exitErr   error
+	pipes     []*os.File
+	copying   sync.WaitGroup
 }
 
 // Run is [Start] followed by [Process.Wait].
 func Run(ctx context.Context, cmd *exec.Cmd, grace time.Duration) error {
+	return run(ctx, &Process{cmd: cmd}, grace)
+}
+
+// RunContained is [Run] for a sandbox, which ends its own descendants, and ends if we die. That spares the search for them.
+func RunContained(ctx context.Context, cmd *exec.Cmd, grace time.Duration) error {
+	return run(ctx, &Process{cmd: cmd, contained: true}, grace)
+}
+
+func run(ctx context.Context, p *Process, grace time.Duration) error {
 	if err := ctx.Err(); err != nil {
 		return err
 	}
-	p, err := Start(cmd)
+	p, err := start(p)
 	if err != nil {
 		return err
 	}
@@ -45,8 +56,11 @@ func Run(ctx context.Context, cmd *exec.Cmd, grace time.Duration) error {
 // Start starts cmd away from the terminal, with [ChildVar] set. The caller must
 // call Wait. Stdout and Stderr may be written to at the same time. Unless they
 // are files, they get the output with the secrets of cmd's environment masked.
-func Start(cmd *exec.Cmd) (*Process, error) {
-	p := &Process{cmd: cmd, exited: make(chan struct{})}
+func Start(cmd *exec.Cmd) (*Process, error) { return start(&Process{cmd: cmd}) }
+
+func start(p *Process) (*Process, error) {
+	cmd := p.cmd
+	p.exited = make(chan struct{})
 	cmd.Env = append(cmd.Environ(), ChildVar+"=1")
 	cmd.WaitDelay = drainTime
 	secrets := secret.FromEnv(cmd.Env)
@@ -71,7 +85,7 @@ func Start(cmd *exec.Cmd) (*Process, error) {
 		})
 	}
 	var err error
-	p.family, err = startFamily(cmd)
+	p.family, err = startFamily(cmd, !p.contained)
 	if err != nil {
 		return nil, err
 	}
@@ -99,7 +113,9 @@ func (p *Process) Wait(ctx context.Context, grace time.Duration) error {
 	case <-ctx.Done():
 		err = ctx.Err()
 	}
-	p.family.end(grace)
+	if !p.contained || ctx.Err() != nil {
+		p.family.end(grace)
+	}
 	<-p.exited
 	giveUp := time.AfterFunc(drainTime, func() {
 		for _, pipe := range p.pipes {
