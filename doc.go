@@ -5,21 +5,27 @@
 // and no model of its own. This package holds only the map.
 //
 // To begin, call [github.com/longhaul/longhaul/adapters/local.Open] and
-// give its tools to your model.
+// give its tools to your model. For a task that lands on a branch of your
+// repository, see Create and Land of task.Service. To have agents work a backlog
+// with nobody there, give an agent from adapters/codingagent or adapters/command to
+// bridge.New, that to orchestrate.NewDriver, and that to orchestrate.NewWorker.
 //
 // The domain packages are pure. They declare ports, do no I/O and import only
 // the standard library:
 //
 //   - task: steps, proofs, gates, and the service that runs them
+//   - task/evidence: the record in each commit, and its audit from a clone
 //   - methodology: ways of working, such as test-driven development
 //   - rules: standing instructions for the agent
 //   - inject: the task's context, for about one line a turn
-//   - orchestrate: subtasks in worktrees, reviews, and a driver for whole tasks
+//   - orchestrate: subtasks in worktrees, reviews, a driver for whole tasks, and a worker for a backlog
 //   - bridge: calls to other agents, and a monitor for those that stall
 //   - workflow: a project's TODO.md and ROADMAP.md
 //
 // The packages under adapters implement the ports, on files, PostgreSQL, git
 // and other agents' programs. Package adapters/plugin offers the whole to a
-// model as tools. Packages task/tasktest and bridge/bridgetest have fakes for
-// your unit tests, and conformance suites for your own adapters.
+// model as tools, and adapters/board to a person as web pages. Packages
+// adapters/sandbox and adapters/signatures hold against an agent that tries to
+// cheat. Those whose names end in "test" have fakes for your unit tests, and
+// conformance suites for your own adapters.
 package longhaul

@@ -88,10 +88,12 @@ func byAdvance(n commitText) closeFunc {
 			c.Actor = approval.Actor
 			if t.isSignedFor(*approval) {
 				signature = approval.signature()
-			} else if t.NeedsSignatures() {
+			} else if t.NeedsSignature() {
 				return pendingClosure{}, Errorf(ErrConflict, "task %s has changed since gate %s was signed; try again", t.ID, approval.GateID)
 			}
-			n.Message = cmp.Or(n.Message, t.defaultSubject(approval.GateID))
+			if !t.atLastStep() || t.lastStep().Gate != nil { // the gate that signers add is no news
+				n.Message = cmp.Or(n.Message, t.defaultSubject(approval.GateID))
+			}
 		}
 		return t.reserve(c, n, nil, signature, seen, now), nil
 	}
@@ -186,7 +188,7 @@ func (t Task) finishClosing(branch string, now time.Time) (Task, []Event) {
 		Outcome: r.Closure.Outcome, Commit: r.Closure.Commit, Actor: r.Closure.Actor, Reason: r.Closure.Reason,
 	}))
 	if !more {
-		if t.NeedsSignatures() {
+		if t.NeedsSignature() {
 			t.meta.SignedFor = len(t.Closures)
 		}
 		return t.end(Completed), append(events, t.event(now, Event{Kind: EventComplete, Commit: r.Closure.Commit}))

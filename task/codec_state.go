@@ -47,7 +47,7 @@ type extension struct {
 // format is the lowest that holds all of t, so that the first release opens
 // every task that it can work on safely, and no other.
 func (t Task) format() int {
-	if len(t.sharedVerifications()) > 0 || t.meta.AmendedChecks != nil || t.Strict() || t.meta.Visit > 0 || len(t.After) > 0 || t.NeedsSignatures() {
+	if len(t.sharedVerifications()) > 0 || t.meta.AmendedChecks != nil || t.Strict() || t.meta.Visit > 0 || len(t.After) > 0 || t.NeedsSignature() {
 		return 2
 	}
 	return 1

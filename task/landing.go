@@ -5,7 +5,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/longhaul/longhaul/internal/pure/prompt"
 	"github.com/longhaul/longhaul/internal/pure/text"
 	"github.com/longhaul/longhaul/task/evidence"
 )
@@ -104,26 +103,4 @@ func (t Task) landingMessage(tree string, results []CheckResult, sandboxed bool)
 	r.Partial, r.Kind, r.Checks, r.Sandboxed = false, evidence.Landing, checks.record(), sandboxed && checks.required()
 	// Tools that lint commit messages pass over a subject of this form.
 	return withTrailers(text.Brief(fmt.Sprintf("Merge %s into %s: %s", t.Branch, t.BaseBranch, t.Name), 200), r.Trailers())
-}
-
-// maxPullRequestBody is well within what forges and command lines take.
-const maxPullRequestBody = 24_000
-
-// pullRequestBody sums up the records of the commits that a task proposes.
-func (t Task) pullRequestBody(commits []Commit) string {
-	paragraphs := []string{"Task " + prompt.Span(t.ID) + ", in " + text.Count(len(commits), "commit") + ".", prompt.Code("text", text.Head(t.Description, 4000))}
-	size := len(paragraphs[1])
-	for i, c := range commits {
-		subject, _, _ := strings.Cut(c.Message, "\n")
-		section := fmt.Sprintf("### %.7s %s", c.ID, prompt.Span(text.Brief(subject, 200)))
-		section = strings.Join(append([]string{section}, convert(evidence.Parse(c.Message), evidence.Record.Markdown)...), "\n\n")
-		size += len(section)
-		if size > maxPullRequestBody {
-			paragraphs = append(paragraphs, fmt.Sprintf("The records of %s more are in their messages.", text.Count(len(commits)-i, "commit")))
-			break
-		}
-		paragraphs = append(paragraphs, section)
-	}
-	paragraphs = append(paragraphs, "To check all this from a clone, run `longhaul audit --range BASE..BRANCH --rerun`.")
-	return strings.Join(without(paragraphs, func(p string) bool { return p == "" }), "\n\n") + "\n"
 }

@@ -14,7 +14,9 @@ type observation struct {
 	head Head
 	Snapshot
 	// changes lead from the step's base to the snapshot.
-	changes     []Change
+	changes []Change
+	// toDecide is what the step's gate is about: changes, or for a signer all of the task's.
+	toDecide    []Change
 	ignoreRules string
 	// risks is filled in only where a person may be asked.
 	risks risks
@@ -73,6 +75,11 @@ func observeWith(ctx context.Context, repo Repo, t Task, mayClose bool, compare 
 		return observation{}, cmp.Or(err, rulesErr)
 	}
 	seen.Snapshot, seen.changes, seen.surprises = p.Snapshot, p.Changes, p.Surprises
+	seen.toDecide = seen.changes
+	if origin := t.gateBase(); err == nil && origin != t.Work.Base {
+		p, err = compare(ctx, repo, origin, t.byProductFiles())
+		seen.toDecide = p.Changes
+	}
 	if t.Strict() || t.Step().Gate != nil || t.protection().HasGlobs() {
 		seen.risks = risksAmong(ctx, repo, seen.changes)
 	}

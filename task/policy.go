@@ -27,7 +27,7 @@ type Policy struct {
 	// Sandbox, if set, makes every check, setup command and hook run in one.
 	Sandbox *Sandbox `json:"sandbox,omitempty"`
 	// Signers, if set, holds the keys of those who may approve and waive, each as a line of git's
-	// allowed signers file. See [Task.NeedsSignatures].
+	// allowed signers file. See [Task.NeedsSignature].
 	Signers []string `json:"signers,omitempty"`
 }
 

@@ -30,8 +30,8 @@ type Request struct {
 	Choices  []string    `json:"choices,omitempty"`
 	// Fingerprint is the content that a gate was asked about.
 	Fingerprint string `json:"fingerprint,omitempty"`
-	// Summary and Changes compare that content with the step's base. For a
-	// gate, Changes stops at 100 files.
+	// Summary and Changes compare that content with the step's base, or for a last
+	// gate that needs a signature with the task's. For a gate, Changes stops at 100 files.
 	Summary string   `json:"summary,omitempty"`
 	Changes []Change `json:"changes,omitempty"`
 	// Edits lists all that an amendment would change.
@@ -117,7 +117,7 @@ func (t Task) ask(r Request, now time.Time) (Task, []Event) {
 		t.meta.Asked++
 		r.ID = fmt.Sprintf("%s:%d", r.Kind, t.meta.Asked)
 	}
-	r.AskedAt, r.NeedsSignature = now, t.NeedsSignatures()
+	r.AskedAt, r.NeedsSignature = now, t.NeedsSignature()
 	t = t.withdraw(r.Kind)
 	t.Requests = with(t.Requests, t.withRefusalCaution(r))
 	return t, []Event{t.event(now, Event{Kind: EventRequest, GateID: r.ID, Question: r.Question})}
@@ -130,8 +130,8 @@ func (t Task) gateRequest(seen observation) Request {
 	account := cmp.Or(said.Summary, cmp.Or(t.Work.Submission, &Submission{}).Summary, said.Message)
 	return t.withRefusalCaution(Request{
 		Cautions: slices.Concat(t.cautions(seen), seen.risks.cautions()), Account: text.Brief(account, storedOutput),
-		ID: gate.ID, Kind: RequestGate, Question: gate.Question, Choices: gate.Choices, NeedsSignature: t.NeedsSignatures(),
-		Fingerprint: seen.Tree, Summary: summarize(seen.changes), Changes: seen.changes[:min(len(seen.changes), maxShownChanges)],
+		ID: gate.ID, Kind: RequestGate, Question: gate.Question, Choices: gate.Choices, NeedsSignature: t.NeedsSignature(),
+		Fingerprint: seen.Tree, Summary: summarize(seen.toDecide), Changes: seen.toDecide[:min(len(seen.toDecide), maxShownChanges)],
 	})
 }
 

@@ -63,6 +63,7 @@ func create(ctx context.Context, c *call, req CreateRequest) error {
 	if err != nil {
 		return err
 	}
+	c.confineHooks() // only now is its policy known
 	if err := readyWorkTree(ctx, c); err != nil {
 		c.warnf("task %s is created, but %v; verify tries again", req.ID, err)
 	}

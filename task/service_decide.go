@@ -26,7 +26,7 @@ type DecideRequest struct {
 	// start of its id. The gate is not approved for any other content, even if
 	// it has been asked again since.
 	Fingerprint string
-	// Signer, if set, signs an approval. It is required if [Task.NeedsSignatures].
+	// Signer, if set, signs an approval. It is required if [Task.NeedsSignature].
 	Signer Signer
 }
 
@@ -54,7 +54,7 @@ func (s *Service) Decide(ctx context.Context, req DecideRequest) (AdvanceResult,
 			return err
 		}
 		var approval signed
-		if req.Verdict == Approve && (req.Signer != nil || c.task.NeedsSignatures()) {
+		if req.Verdict == Approve && (req.Signer != nil || c.task.NeedsSignature()) {
 			// Nobody is asked to sign what would be refused.
 			if _, _, err := c.task.decide(req, signed{}, seen, c.now()); err != nil {
 				return err
@@ -129,7 +129,7 @@ type WaiveRequest struct {
 	CommitMessage string
 	// SkipHooks commits even if git's hooks would refuse.
 	SkipHooks bool
-	// Signer, if set, signs the waiver. It is required if [Task.NeedsSignatures].
+	// Signer, if set, signs the waiver. It is required if [Task.NeedsSignature].
 	Signer Signer
 }
 

@@ -18,7 +18,7 @@ func (s *Service) vet(ctx context.Context, t Task) (Task, []string) {
 	if len(s.opts.Signers) > 0 {
 		t.meta.Signers = s.opts.Signers
 	}
-	if !t.NeedsSignatures() {
+	if !t.NeedsSignature() {
 		return t, nil
 	}
 	return t.withSignedOnly(func(signature evidence.Signature) error {
@@ -53,7 +53,7 @@ func (s signed) as(a Actor) Actor { return Actor{By: cmp.Or(s.name, a.By), Via: 
 
 // sign has a person sign, if the task needs that or there is a signer anyway.
 func (c *call) sign(ctx context.Context, signer Signer, signing Signing) (s signed, err error) {
-	if signer == nil && c.task.NeedsSignatures() {
+	if signer == nil && c.task.NeedsSignature() {
 		return s, Errorf(ErrForbidden, "task %s has signers, so nothing was recorded: %w", c.id, ErrUnsigned)
 	}
 	if signer == nil {
@@ -83,7 +83,7 @@ func (c *call) sign(ctx context.Context, signer Signer, signing Signing) (s sign
 
 // checkSigned refuses an approval that lacks the signature which the task needs, or has one for something else.
 func (t Task) checkSigned(s signed, want Signing) error {
-	if s.Statement != want.Statement && (s.Statement != "" || t.NeedsSignatures()) {
+	if s.Statement != want.Statement && (s.Statement != "" || t.NeedsSignature()) {
 		return Errorf(ErrConflict, "task %s changed while the decision was being signed, so nothing was recorded; decide again", t.ID)
 	}
 	return nil

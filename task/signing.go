@@ -11,9 +11,9 @@ import (
 	"github.com/longhaul/longhaul/task/internal/statement"
 )
 
-// NeedsSignatures reports whether the task's policy or its pool names signers. An approval or
+// NeedsSignature reports whether the task's policy or its pool names signers. An approval or
 // a waiver then counts only with one's signature, and the last step always has a gate.
-func (t Task) NeedsSignatures() bool { return len(t.meta.Signers)+len(t.Policy.signers()) > 0 }
+func (t Task) NeedsSignature() bool { return len(t.meta.Signers)+len(t.Policy.signers()) > 0 }
 
 // signerLists returns the lists that a key must be on: the policy's and the pool's.
 func (t Task) signerLists() [][]string {
@@ -29,7 +29,7 @@ func (p *Policy) signers() []string {
 
 // withFinalGate gives the last step a gate if there are signers, so that deleting one gains nothing.
 func (t Task) withFinalGate(step Step) Step {
-	if step.Gate == nil && t.NeedsSignatures() && step.ID == t.lastStep().ID {
+	if step.Gate == nil && t.NeedsSignature() && step.ID == t.lastStep().ID {
 		step.Gate = &Gate{ID: "gate-" + step.ID, Question: "Approve the result of " + text.Brief(t.Name, 200) + "?"}
 	}
 	return step
@@ -44,7 +44,7 @@ func (t Task) atLastStep() bool {
 // A signature on the last step is for all that the task has done since it was last signed for.
 func (t Task) gateBase() string {
 	switch {
-	case !t.atLastStep() || !t.NeedsSignatures():
+	case !t.atLastStep() || !t.NeedsSignature():
 		return t.Work.Base
 	case t.isBranchTask():
 		return t.meta.Sync.Synced

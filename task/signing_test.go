@@ -91,6 +91,7 @@ func TestTheLastStepNeedsASignatureForTheWholeTask(t *testing.T) {
 	require.ErrorIs(t, err, task.ErrBlocked)
 	request := res.Task.Requests[0]
 	assert.True(t, request.NeedsSignature)
+	assert.Len(t, request.Changes, 2)
 
 	_, err = s.sign("gate-b", nil)
 	require.ErrorIs(t, err, task.ErrUnsigned)

@@ -104,7 +104,7 @@ func (x *exchange) request(id string) task.Request {
 	if i := slices.Index(requestIDs(x.task), id); i >= 0 {
 		return x.task.Requests[i]
 	}
-	return task.Request{ID: id, NeedsSignature: x.task.NeedsSignatures()}
+	return task.Request{ID: id, NeedsSignature: x.task.NeedsSignature()}
 }
 
 func (x *exchange) cannotSign(id string) error {

@@ -1,6 +1,7 @@
 package policyfile_test
 
 import (
+	"encoding/json"
 	"slices"
 	"strings"
 	"testing"
@@ -79,4 +80,23 @@ func TestInitProposesWhatItFindsAndNeverOverwrites(t *testing.T) {
 		require.ErrorIs(t, err, task.ErrExists)
 		assert.Equal(t, "# Ours\n", dir.Read(task.PolicyFile))
 	}
+}
+
+// FuzzPolicy holds that a file is either refused as invalid, or gives a policy that a task can keep.
+func FuzzPolicy(f *testing.F) {
+	f.Add("verification: {commands: [make], protect: ['a/{b,c}'], cwd: sub, timeout_seconds: 5}\ncommit_subject: '{task}'\nworkflow: {todo: TODO.md}\n")
+	f.Add("sandbox: &s {env: [CI], read: [~/x], network: yes}\nsigners:\n- owner " + testenv.NewKey(f).Public)
+	f.Fuzz(func(t *testing.T, source string) {
+		file, err := policyfile.Parse([]byte(source))
+		if err != nil {
+			require.ErrorIs(t, err, task.ErrInvalid)
+			return
+		}
+		stored, err := json.Marshal(file.Policy)
+		require.NoError(t, err)
+		var kept task.Policy
+		require.NoError(t, json.Unmarshal(stored, &kept))
+		require.NoError(t, kept.Validate())
+		assert.Empty(t, cmp.Diff(file.Policy, kept, cmpopts.EquateEmpty()))
+	})
 }

@@ -74,7 +74,7 @@ func (r *Runner) newBox(ctx context.Context, c task.Command, root string) (*box,
 	}
 	b.view.put(writable, root, root)
 	b.protectRepository(root, c.Purpose != task.ForCheck)
-	b.view.hideSockets()
+	b.view.hideSockets(root)
 	return b, b.protectRecord(ctx, root)
 }
 

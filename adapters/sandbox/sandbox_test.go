@@ -216,6 +216,8 @@ func TestListenersOfTheHost(t *testing.T) {
 	f.stops(dial("unix", fmt.Sprint("@longhaul-test-", os.Getpid())))
 	f.stops(dial("unix", f.tree.Join("s")))
 	f.stops(allowing(task.Sandbox{Read: []string{"~/"}, Network: true}, dial("unix", f.home.Join("s"))))
+	t.Chdir(f.tree.Path)
+	f.stops(dial("unix", "relative"))
 }
 
 func TestVariables(t *testing.T) {

@@ -1,8 +1,10 @@
 package sandbox
 
 import (
+	"io/fs"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -97,21 +99,34 @@ func (v view) args() (args []string) {
 	return append(args, last...)
 }
 
-// hideSockets covers those that the host listens on, since a socket works through a read-only mount.
-func (v *view) hideSockets() {
+// hideSockets covers those that the host listens on, since a socket works through a read-only mount. The
+// kernel lists each by the name that it was given. If that does not lead to one of them, the work tree is searched.
+func (v *view) hideSockets(root string) {
 	table, _ := os.ReadFile("/proc/net/unix") // bubblewrap itself fails without /proc
-	seen := map[string]bool{}
-	for line := range strings.Lines(string(table)) {
-		_, name, isNamed := strings.Cut(strings.TrimSuffix(line, "\n"), " /")
-		if isNamed && !seen[name] {
+	seen, lost := map[string]bool{}, false
+	for _, match := range namedSocket.FindAllStringSubmatch(string(table), -1) {
+		if name := match[1]; !seen[name] {
 			seen[name] = true
-			path := fspath.Resolve("/" + name)
-			if info, err := os.Lstat(path); err == nil && info.Mode()&os.ModeSocket != 0 {
-				v.hide(path)
+			info, err := os.Lstat(name)
+			if filepath.IsAbs(name) && err == nil && info.Mode()&os.ModeSocket != 0 {
+				v.hide(fspath.Resolve(name))
+			} else {
+				lost = true
 			}
 		}
 	}
+	if lost {
+		_ = filepath.WalkDir(root, func(path string, entry fs.DirEntry, _ error) error { // what we cannot read, the command cannot either
+			if entry != nil && entry.Type()&os.ModeSocket != 0 {
+				v.hide(path)
+			}
+			return nil
+		})
+	}
 }
+
+// namedSocket matches a line of /proc/net/unix that ends in a path. An abstract name starts with @.
+var namedSocket = regexp.MustCompile(`(?m)^\w+:(?: +\w+){6} ([^@\n].*)$`)
 
 func exists(path string) bool {
 	_, err := os.Stat(path)

@@ -42,7 +42,7 @@ func ParseSigners(data []byte) (signers []string, err error) {
 	return signers, nil
 }
 
-const usage = "write a name and then the content of a .pub file, as in: ada@example.com ssh-ed25519 AAAA..."
+const usage = "write a name and then the content of a .pub file, as in \"owner@example.com ssh-ed25519 AAAA...\""
 
 // An entry is one line of an allowed signers file.
 type entry struct {

@@ -317,13 +317,13 @@ func (a *auditor) conclude(ctx context.Context, e *entry) error {
 	if e.Class == Foreign && !a.opts.AllowForeign {
 		e.faultf("no record covers it")
 	}
+	e.checkSigned()
 	if e.Record == nil {
 		return nil
 	}
 	if slices.ContainsFunc(e.records, func(r Record) bool { return r.Altered }) {
 		e.faultf("its trailers were edited after they were written")
 	}
-	e.checkSigned()
 	e.describe()
 	if err := a.checkNotCopied(ctx, e); err != nil {
 		return err

@@ -111,3 +111,11 @@ func (a *auditor) noteForeignPolicy(ctx context.Context, e *entry) error {
 	}
 	return err
 }
+
+func paths(files []File) []string {
+	names := make([]string, len(files))
+	for i, f := range files {
+		names[i] = f.Path
+	}
+	return names
+}

@@ -199,14 +199,14 @@ func (a *auditor) earlierUse(ctx context.Context, e *entry, upstream string) (wh
 	return "", err
 }
 
-// checkSigned is for a commit with a record, once all later ones have been judged.
+// checkSigned is called once all later commits have been judged. It leaves out only a foreign commit, which is a fault of its own.
 func (e *entry) checkSigned() {
 	switch {
-	case !e.needsSigner || e.Signer != "":
+	case !e.needsSigner || e.Signer != "" || e.Class == Foreign:
 	case e.unsignedBecause != "":
 		e.Notes = slices.DeleteFunc(e.Notes, func(note string) bool { return note == e.unsignedBecause })
 		e.faultf("no signer has approved it: %s", e.unsignedBecause)
-	case e.Record.Kind == Step:
+	case e.Record == nil || e.Record.Kind == Step:
 		e.faultf("no signer has approved the result of its task")
 	default:
 		e.faultf("no signer has approved it")

@@ -1,6 +1,7 @@
 package evidence_test
 
 import (
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -91,6 +92,14 @@ func TestAuditWithSigners(t *testing.T) {
 			hidden := f.Commit(message(f.record(midway)))
 			f.step("a", "x", f.signed("owner", hidden, nil))
 		}, `^proven: no signer has approved the result of its task \| proven$`},
+		"work beneath the signed base, passed off as a checkpoint": {func(f *forger) {
+			f.Write("hidden", "x")
+			f.step("a", "x", all(f.signed("owner", f.Commit("Hidden\n"), nil), func(r *evidence.Record) { r.Base = f.base }))
+		}, `^proven: no signer has approved the result of its task \| proven$`},
+		"a checkpoint that the signer saw": {func(f *forger) {
+			f.Commit("Checkpoint\n")
+			f.step("a", "x", all(f.signed("owner", f.base, nil), func(r *evidence.Record) { r.Base = f.base }))
+		}, `^proven \| proven$`},
 		"an old tree that undoes later work": {func(f *forger) {
 			signed := f.record(f.signed("owner", f.base, nil))
 			f.Write("fix", "x")
@@ -144,4 +153,18 @@ func TestARevertedChangeCannotBeBroughtAgain(t *testing.T) {
 
 	_, err = evidence.Audit(t.Context(), f.History(nil), f.base, again.ID, &evidence.Options{Signers: []string{"owner"}})
 	require.ErrorContains(t, err, "needs Options.Verifier")
+}
+
+// FuzzAudit holds that no message gets a commit past an audit with signers, but the one that was signed for its content.
+func FuzzAudit(f *testing.F) {
+	f.Add(message(fullRecord("x")))
+	f.Add("Longhaul-Task: t\nLonghaul-Fingerprint: x\nLonghaul-Statement: task=t visit=1 ends=task\nLonghaul-Signature: 00 by owner\nLonghaul-Digest: \n")
+	f.Fuzz(func(t *testing.T, damaged string) {
+		forger := newForger(t)
+		signed := message(forger.record(forger.signed("owner", forger.base, nil)))
+		forger.Write("a", "x")
+		tree := forger.record(nil).Fingerprint
+		forger.Commit(signed + strings.ReplaceAll(damaged, "Fingerprint: x", "Fingerprint: "+tree))
+		assert.Contains(t, forger.verdict(evidence.Options{Signers: []string{"owner"}, Verifier: tasktest.Verifier{}}), "no signer has approved")
+	})
 }

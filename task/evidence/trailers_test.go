@@ -54,10 +54,3 @@ func TestARecordWithoutADigestClaimsNoMoreThanTheFirstReleaseDid(t *testing.T) {
 	want := evidence.Record{Task: "t", Step: "p/a", Fingerprint: "f00", Outcome: "proven", ShortDigest: "d1", By: "tester via cli", Partial: true}
 	assert.Equal(t, []evidence.Record{want}, evidence.Parse(strings.Join(lines[:len(lines)-1], "\n")))
 }
-
-func TestMarkdownKeepsTextInert(t *testing.T) {
-	r := fullRecord("```\n@everyone")
-	r.Doubts = "`a` closes #1"
-	assert.Contains(t, r.Markdown(), "Look twice: `` `a` closes #1 ``")
-	assert.Contains(t, r.Markdown(), "``````sh\na\n```\n@everyone\n``````")
-}

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"os"
 	"regexp"
+	"strings"
 	"testing"
 
 	"github.com/alecthomas/kong"
@@ -57,5 +58,22 @@ func TestTheManualHasEveryCommandAndFlag(t *testing.T) {
 		for _, flag := range c.Flags {
 			assert.True(t, flag.Hidden || regexp.MustCompile("--"+flag.Name+"[ `=]").Match(content), "%s --%s", c.Name, flag.Name)
 		}
+	}
+}
+
+func TestEveryCommandHasAGroupAndAnExampleThatParses(t *testing.T) {
+	var help strings.Builder
+	require.Zero(t, Main([]string{"--help"}, nil, &help, &help))
+	for _, c := range commands(t) {
+		if c.Parent == nil {
+			continue
+		}
+		assert.Contains(t, help.String(), "$ "+example(c)+"\n")
+		line, _, _ := strings.Cut(regexp.MustCompile("'.*'").ReplaceAllString(example(c), "text"), " <")
+		parser, err := kong.New(&commandLine{})
+		require.NoError(t, err)
+		parsed, err := parser.Parse(strings.Fields(line)[1:])
+		require.NoError(t, err, line)
+		assert.Equal(t, c.Name, parsed.Selected().Name)
 	}
 }

@@ -22,50 +22,49 @@ import (
 type commandLine struct {
 	settings
 
-	Call     callCmd     `cmd:"" group:"model" help:"Make one tool call as a model would."`
-	Tools    toolsCmd    `cmd:"" group:"model" help:"Print the tools' definitions."`
-	Context  contextCmd  `cmd:"" group:"model" help:"Print this turn's context."`
-	Workflow workflowCmd `cmd:"" group:"model" help:"Show the project's trackers, docs and tests."`
+	Init    initCmd    `cmd:"" group:"start" example:"init" help:"Propose a policy for this repository: checks and protected files for every task."`
+	Install installCmd `cmd:"" group:"start" example:"install claude" help:"Add Longhaul to a coding agent."`
+	Update  updateCmd  `cmd:"" group:"start" example:"update" help:"Install the latest release, and refresh what install made."`
+	Version versionCmd `cmd:"" group:"start" example:"version" help:"Print the version."`
 
-	Init   initCmd   `cmd:"" group:"tasks" help:"Propose a policy for this repository: checks and protected files for every task."`
-	Create createCmd `cmd:"" group:"tasks" help:"Create a task from a YAML or JSON file."`
-	Run    runCmd    `cmd:"" group:"tasks" help:"Run a task with agents, until it is done or needs you."`
-	Work   workCmd   `cmd:"" group:"tasks" help:"Run every task that is ready, with nobody there."`
-	Pause  pauseCmd  `cmd:"" group:"tasks" help:"Pause a task, and let other machines have it."`
-	Resume resumeCmd `cmd:"" group:"tasks" help:"Make a task the active one, on this machine, and end its pause."`
-	Sync   syncCmd   `cmd:"" group:"tasks" help:"Merge the latest of a task's base into its work tree."`
-	Audit  auditCmd  `cmd:"" group:"tasks" help:"Check a task's history, or a range of commits, against its proofs."`
-	GC     gcCmd     `cmd:"" group:"tasks" name:"gc" help:"Remove work trees, branches and refs that hold nothing unmerged."`
-	Doctor doctorCmd `cmd:"" group:"tasks" help:"Check the pool."`
+	Create createCmd `cmd:"" group:"work" example:"create ../cart.yaml" help:"Create a task from a YAML or JSON file."`
+	Run    runCmd    `cmd:"" group:"work" example:"run cart --agent codex" help:"Run a task with agents, until it is done or needs you."`
+	Work   workCmd   `cmd:"" group:"work" example:"work --agent codex --land" help:"Run every task that is ready, with nobody there."`
+	Pause  pauseCmd  `cmd:"" group:"work" example:"pause cart --reason weekend" help:"Pause a task, and let other machines have it."`
+	Resume resumeCmd `cmd:"" group:"work" example:"resume cart" help:"Make a task the active one, on this machine, and end its pause."`
+	Sync   syncCmd   `cmd:"" group:"work" example:"sync cart" help:"Merge the latest of a task's base into its work tree."`
 
-	Inbox      inboxCmd      `cmd:"" group:"watching" help:"Show what needs you, oldest first."`
-	List       listCmd       `cmd:"" group:"watching" help:"List the tasks in the pool."`
-	Status     statusCmd     `cmd:"" group:"watching" help:"Show a task's steps and what blocks it."`
-	Log        logCmd        `cmd:"" group:"watching" help:"Show all that has happened to a task."`
-	Diff       diffCmd       `cmd:"" group:"watching" help:"Show the changes that wait for you, or else the current step's."`
-	Transcript transcriptCmd `cmd:"" group:"watching" help:"Show what an agent was told, and what it printed."`
-	Metrics    metricsCmd    `cmd:"" group:"watching" help:"Show how a task's checks have gone."`
-	Board      boardCmd      `cmd:"" group:"watching" help:"Serve a web page on which to watch tasks and decide."`
+	Inbox      inboxCmd      `cmd:"" group:"watch" example:"inbox" help:"Show what needs you, oldest first."`
+	List       listCmd       `cmd:"" group:"watch" example:"list" help:"List the tasks in the pool."`
+	Status     statusCmd     `cmd:"" group:"watch" example:"status cart" help:"Show a task's steps and what blocks it."`
+	Diff       diffCmd       `cmd:"" group:"watch" example:"diff cart" help:"Show the changes that wait for you, or else the current step's."`
+	Log        logCmd        `cmd:"" group:"watch" example:"log cart --follow" help:"Show all that has happened to a task."`
+	Transcript transcriptCmd `cmd:"" group:"watch" example:"transcript cart --follow" help:"Show what an agent was told, and what it printed."`
+	Metrics    metricsCmd    `cmd:"" group:"watch" example:"metrics cart" help:"Show how a task's checks have gone."`
+	Board      boardCmd      `cmd:"" group:"watch" example:"board --demo" help:"Serve a web page on which to watch tasks and decide."`
+	Audit      auditCmd      `cmd:"" group:"watch" example:"audit --range origin/main..HEAD --rerun" help:"Check a task's history, or a range of commits, against its proofs."`
 
-	Approve approveCmd `cmd:"" group:"decisions" help:"Decide a gate, a change to protected files, or an amendment."`
-	Choose  chooseCmd  `cmd:"" group:"decisions" help:"Pick one of a brainstorm's options."`
-	Note    noteCmd    `cmd:"" group:"decisions" help:"Tell a task's agents something that they must keep to."`
-	Waive   waiveCmd   `cmd:"" group:"decisions" help:"Close the current step whatever blocks it."`
-	Land    landCmd    `cmd:"" group:"decisions" help:"Put a completed task on its base, if its checks pass on the merge."`
-	Reopen  reopenCmd  `cmd:"" group:"decisions" help:"Have a step done again, or give a completed task a follow-up."`
-	Cancel  cancelCmd  `cmd:"" group:"decisions" help:"End a task unfinished."`
+	Approve approveCmd `cmd:"" group:"decide" example:"approve cart ship --key ~/.ssh/id_ed25519" help:"Decide a gate, a change to protected files, or an amendment."`
+	Choose  chooseCmd  `cmd:"" group:"decide" example:"choose cart 2" help:"Pick one of a brainstorm's options."`
+	Note    noteCmd    `cmd:"" group:"decide" example:"note cart 'Keep the API as it is'" help:"Tell a task's agents something that they must keep to."`
+	Waive   waiveCmd   `cmd:"" group:"decide" example:"waive cart --reason 'The runner is down'" help:"Close the current step whatever blocks it."`
+	Land    landCmd    `cmd:"" group:"decide" example:"land cart --pr" help:"Put a completed task on its base, if its checks pass on the merge."`
+	Reopen  reopenCmd  `cmd:"" group:"decide" example:"reopen cart --reason 'Round prices up'" help:"Have a step done again, or give a completed task a follow-up."`
+	Cancel  cancelCmd  `cmd:"" group:"decide" example:"cancel cart" help:"End a task unfinished."`
 
-	Migrate  migrateCmd  `cmd:"" group:"machines" help:"Copy a pool of files into PostgreSQL, or upgrade the tables there."`
-	Publish  publishCmd  `cmd:"" group:"machines" help:"Send tasks' work to the remote, committed or not."`
-	Takeover takeoverCmd `cmd:"" group:"machines" help:"Take a task from a machine that is gone, as it was last published."`
+	Doctor   doctorCmd   `cmd:"" group:"operate" example:"doctor" help:"Check the pool."`
+	GC       gcCmd       `cmd:"" name:"gc" group:"operate" example:"gc --dry-run" help:"Remove work trees, branches and refs that hold nothing unmerged."`
+	Migrate  migrateCmd  `cmd:"" group:"operate" example:"migrate --to postgres://localhost/longhaul" help:"Copy a pool of files into PostgreSQL, or upgrade the tables there."`
+	Publish  publishCmd  `cmd:"" group:"operate" example:"publish cart" help:"Send tasks' work to the remote, committed or not."`
+	Takeover takeoverCmd `cmd:"" group:"operate" example:"takeover cart" help:"Take a task from a machine that is gone, as it was last published."`
+	Watch    watchCmd    `cmd:"" group:"operate" example:"watch --stall 10m" help:"Send a webhook when an agent's session stalls."`
 
-	MCP     mcpCmd     `cmd:"" group:"hosts" name:"mcp" help:"Serve the tools over MCP on standard input and output."`
-	Hook    hookCmd    `cmd:"" group:"hosts" help:"Answer one hook of a coding agent."`
-	Install installCmd `cmd:"" group:"hosts" help:"Add Longhaul to a coding agent."`
-	Update  updateCmd  `cmd:"" group:"hosts" help:"Install the latest release, and refresh what install made."`
-
-	Watch   watchCmd   `cmd:"" help:"Send a webhook when an agent's session stalls."`
-	Version versionCmd `cmd:"" help:"Print the version."`
+	Call     callCmd     `cmd:"" group:"agent" example:"call sag_task_verify" help:"Make one tool call as a model would."`
+	Tools    toolsCmd    `cmd:"" group:"agent" example:"tools --dialect anthropic" help:"Print the tools' definitions."`
+	Context  contextCmd  `cmd:"" group:"agent" example:"context --session chat-1" help:"Print this turn's context."`
+	Workflow workflowCmd `cmd:"" group:"agent" example:"workflow --json" help:"Show the project's trackers, docs and tests."`
+	MCP      mcpCmd      `cmd:"" name:"mcp" group:"agent" example:"mcp --set lean" help:"Serve the tools over MCP on standard input and output."`
+	Hook     hookCmd     `cmd:"" group:"agent" example:"hook claude < event.json" help:"Answer one hook of a coding agent."`
 }
 
 // An exitStatus ends a command that has already said all there is to say.
@@ -102,12 +101,9 @@ func run(ctx context.Context, args []string, out *console) error {
 		kong.Description("Carry an agent's work through steps, checks and gates, in git."),
 		kong.Writers(out.stdout, out.stderr),
 		kong.Exit(func(int) { helped = true }),
-		kong.ConfigureHelp(kong.HelpOptions{Compact: true}),
-		kong.ExplicitGroups([]kong.Group{
-			{Key: "model", Title: "As a model sees it:"}, {Key: "tasks", Title: "Tasks:"}, {Key: "watching", Title: "Watching:"},
-			{Key: "decisions", Title: "A person's decisions:"},
-			{Key: "machines", Title: "Several machines:"}, {Key: "hosts", Title: "Hosts:"},
-		}),
+		kong.ExplicitGroups(users),
+		kong.PostBuild(addExamples),
+		kong.Help(printHelp),
 		kong.BindTo(ctx, (*context.Context)(nil)),
 	)
 	if err != nil {

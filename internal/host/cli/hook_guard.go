@@ -114,7 +114,7 @@ func decisionWith(args []string) string {
 	switch {
 	case command == nil:
 	case command.Name == "note" && traced.Command() == "note <id>" && !strings.Contains(strings.Join(args, " "), "--remove"): // it only lists them
-	case command.Tag.Group == "decisions", command.Name == "takeover":
+	case command.Tag.Group == decidingGroup, command.Name == "takeover":
 		return command.Name
 	case command.Name == "board" && !switchedOn(args, "--read-only"):
 		return "board"

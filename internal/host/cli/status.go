@@ -228,8 +228,12 @@ func (a *app) drawRequest(r task.Request) {
 	for _, edit := range r.Edits {
 		a.printf("  - %s", edit)
 	}
+	scope := " since the step began"
+	if r.NeedsSignature && r.Kind == task.RequestGate { // the last one is for the whole task
+		scope = ", which a signature approves"
+	}
 	if r.Summary != "" {
-		a.printf("  %s since the step began", r.Summary)
+		a.printf("  %s%s", r.Summary, scope)
 	}
 	var rows [][]string
 	for _, c := range r.Changes {
@@ -253,6 +257,10 @@ func (a *app) drawDiffCommands(ctx context.Context, reader task.Reader, res task
 			return text.ShellLine("git", "-C", res.Dir, "diff", short(base), short(diff.To))
 		}
 		return text.ShellLine("git", "-C", res.Dir, "diff", short(base)) + "  # leaves out new files"
+	}
+	if diff.From != res.Task.Work.Base {
+		a.printf("  To sign:   %s", since(diff.From))
+		return
 	}
 	a.printf("  This step: %s", since(diff.From))
 	if len(res.Task.Closures) > 0 {

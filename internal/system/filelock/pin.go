@@ -2,6 +2,7 @@ package filelock
 
 import (
 	"context"
+	"errors"
 	"os"
 	"runtime"
 	"time"
@@ -18,10 +19,14 @@ func Pin(ctx context.Context, path string) (release func(), err error) {
 		}
 		release = func() { _ = lock.Unlock() } // closing the file unlocks it, whatever else fails
 		locked, lockedErr := lock.Stat()
-		if now, err := os.Stat(path); lockedErr != nil || err != nil || os.SameFile(locked, now) {
+		now, nowErr := os.Stat(path)
+		if os.SameFile(locked, now) {
 			return release, nil
 		}
 		release() // it was replaced while we waited
+		if err := errors.Join(lockedErr, nowErr); err != nil {
+			return nil, err
+		}
 	}
 }
 

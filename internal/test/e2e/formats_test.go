@@ -21,6 +21,7 @@ import (
 	"github.com/longhaul/longhaul/adapters/filestore"
 	"github.com/longhaul/longhaul/adapters/pgstore"
 	"github.com/longhaul/longhaul/adapters/sessionstore"
+	"github.com/longhaul/longhaul/adapters/signatures"
 	"github.com/longhaul/longhaul/bridge"
 	"github.com/longhaul/longhaul/internal/format/sagfile"
 	"github.com/longhaul/longhaul/internal/testrig/testenv"
@@ -132,13 +133,6 @@ func fill(p pool) {
 	p.ok("review", `"verdict":"changes"`, `"findings":"Finish y"`)
 	p.with("--profile", "second").ok("resume", id("planned"))
 
-	p.Sub("strict").Write(task.PolicyFile, "verification: {commands: [test -f a], protect: [Makefile]}\ncommit_subject: \"feat({task}): {name}\"\n")
-	p.ok("create", id("strict"), `"name":"Strict"`, verification(`"commands":["test ! -f broken"]`), phases(step("a", gate("g")), step("b")))
-	p.ok("note", `"text":"Keep the API"`)
-	p.Sub("strict").Write("a", "work")
-	p.do("approve", "strict", "g", "--comment", "Never touch billing")
-	p.ok("amend", verification(`"commands":[]`))
-
 	tree := create("gated", step("a", check("touch cover.out; echo TOTAL 9 1 91.5%; test -f a"), gate("g"), method("tdd", `"test_first":true`, `"coverage_threshold":90`)))
 	p.ok("relate", `"action":"add"`, `"related_task_id":"done"`)
 	p.ok("rules", `"action":"toggle"`, `"task_id":"gated"`, `"rule_id":"rule-2"`)
@@ -147,6 +141,16 @@ func fill(p pool) {
 	p.passes()
 	p.do("approve", "gated", "g", "--decision", "Request Changes", "--comment", "Look again")
 	p.blocked(task.BlockGate)
+}
+
+// fillStrict adds a task that only format 2 can hold.
+func fillStrict(p pool) {
+	p.Sub("strict").Write(task.PolicyFile, "verification: {commands: [test -f a], protect: [Makefile]}\ncommit_subject: \"feat({task}): {name}\"\n")
+	p.ok("create", id("strict"), `"name":"Strict"`, verification(`"commands":["test ! -f broken"]`), phases(step("a", gate("g")), step("b")))
+	p.ok("note", `"text":"Keep the API"`)
+	p.Sub("strict").Write("a", "work")
+	p.do("approve", "strict", "g", "--comment", "Never touch billing")
+	p.ok("amend", verification(`"commands":[]`))
 }
 
 // finishAll carries on from where fill stopped, which needs every part of what it stored.
@@ -205,7 +209,7 @@ type taskContents struct {
 func contentsOf(t *testing.T, store task.Store) (c contents) {
 	var clock tasktest.Clock
 	clock.Set(time.Unix(0, 0)) // before any lease runs out
-	tasks, err := task.NewService(store, &tasktest.Workspace{}, &tasktest.Runner{}, &task.Options{Clock: &clock})
+	tasks, err := task.NewService(store, &tasktest.Workspace{}, &tasktest.Runner{}, &task.Options{Clock: &clock, Verifier: signatures.Verifier{}})
 	require.NoError(t, err)
 	for _, profile := range []string{"default", "second"} {
 		active, err := store.Active(t.Context(), profile)
@@ -294,6 +298,7 @@ func TestFreezeThisFormat(t *testing.T) {
 	}
 
 	p := pool{Dir: testenv.NewDir(t)}
+	fillStrict(p)
 	fill(p)
 	unlock, err := agentSessions(p).Lock(t.Context(), "review")
 	require.NoError(t, err)
@@ -302,8 +307,15 @@ func TestFreezeThisFormat(t *testing.T) {
 	pack("pool.tar.gz", p.Dir)
 	frozen.Write("pool.json", contentsOf(t, fileStore(p)).String())
 
+	site := testenv.NewDir(t)
+	fillBranches(site)
+	frozen.Write("branches.json", strings.ReplaceAll(contentsOf(t, fileStore(poolAt(site))).String(), site.Path, frozenSite))
+	relocate(site, site.Path, frozenSite)
+	pack("branches.tar.gz", site)
+
 	f := fleetOn(t, testpg.Database(t))
 	a := f.a.with("--machine", "a")
+	fillStrict(a)
 	fill(a)
 	a.do("publish")
 	pack("remotes.tar.gz", f.remotes)

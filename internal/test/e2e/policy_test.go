@@ -41,7 +41,7 @@ func TestNothingDoneToThePolicyFileLoosensIt(t *testing.T) {
 
 func TestAPolicyThatCannotBindIsReported(t *testing.T) {
 	create := []string{id("t"), `"name":"T"`, phases(step("a"))}
-	repo := testenv.NewRepo(t, task.PolicyFile, "# Ours\nsandbox: {network: false}\n")
+	repo := testenv.NewRepo(t, task.PolicyFile, "# Ours\nsandbox: {net: false}\n")
 	p := newPool(t, "--allow-workdir", repo.Path)
 	create = append(create, member("workdir", repo.Path))
 	assert.Contains(t, p.refused(task.ErrInvalid, "create", create...).Error, "line 2: sandbox")

@@ -1,3 +1,5 @@
+//go:build unix
+
 package e2e
 
 import (
@@ -7,13 +9,40 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/longhaul/longhaul/internal/testrig/testenv"
 )
 
-func TestTheFirstReleaseFinishesAPlainTaskAndLeavesAnyOtherUntouched(t *testing.T) {
+func firstRelease(t *testing.T) string {
 	program := os.Getenv("FIRST_RELEASE")
 	if program == "" {
 		t.Skip("needs the first release's longhaul program in FIRST_RELEASE")
 	}
+	return program
+}
+
+func TestWhatTheFirstReleaseLeftInMidTaskIsCompleted(t *testing.T) {
+	program := firstRelease(t)
+	t.Parallel()
+	released := func(p pool) pool {
+		p.program = program
+		return p.inProcesses()
+	}
+	t.Run("files", func(t *testing.T) {
+		p := newPool(t)
+		fill(released(p))
+		finishAll(p)
+	})
+	t.Run("database", func(t *testing.T) {
+		p := newFleet(t).a
+		fill(released(p))
+		p.do("migrate")
+		finishAll(p)
+	})
+}
+
+func TestTheFirstReleaseFinishesAPlainTaskAndLeavesAnyOtherUntouched(t *testing.T) {
+	program := firstRelease(t)
 	t.Parallel()
 	released := func(p pool, tool string) (string, error) {
 		out, err := exec.Command(program, "--root", p.Path, "call", "sag_task_"+tool, "{"+id("t")+"}").CombinedOutput()
@@ -39,6 +68,12 @@ func TestTheFirstReleaseFinishesAPlainTaskAndLeavesAnyOtherUntouched(t *testing.
 			return p
 		},
 		"a policy": func(t *testing.T) pool { return newPool(t).createIn(underPolicy(t), step("a")) },
+		"signers": func(t *testing.T) pool {
+			p, dir := newPool(t), testenv.NewDir(t)
+			dir.Write("signers", "owner "+testenv.NewKey(t).Public)
+			create(p.with("--signers", dir.Join("signers")))
+			return p
+		},
 		"a dependency": func(t *testing.T) pool {
 			p := newPool(t)
 			p.ok("create", id("first"), `"name":"First"`, phases(step("a")))

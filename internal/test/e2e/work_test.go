@@ -6,7 +6,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"math/rand/v2"
-	"os"
 	"os/exec"
 	"strings"
 	"syscall"
@@ -129,10 +128,7 @@ func TestABranchTaskTravelsThroughItsProjectsRemote(t *testing.T) {
 }
 
 func TestACrewLandsThirtyTasksThroughKillsAndARestart(t *testing.T) {
-	tasks := 8
-	if os.Getenv("THOROUGH")+os.Getenv("REQUIRE_PEERS") != "" {
-		tasks = 30
-	}
+	tasks := testenv.Scale(8, 30, 30)
 	server := testpg.NewServer(t)
 	a, b, remote := newCrew(t, server.Database(t))
 	agent := newAgent(t, `sleep 0.3; echo "$LONGHAUL_STEP" >> "$LONGHAUL_TASK"; case $LONGHAUL_TASK in *[37]) echo "$LONGHAUL_TASK" > shared;; esac`)

@@ -4,6 +4,7 @@ package promises
 
 import (
 	"context"
+	"crypto/ed25519"
 	"errors"
 	"fmt"
 	"os"
@@ -16,10 +17,14 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"golang.org/x/crypto/ssh"
 
 	"github.com/longhaul/longhaul/adapters/filestore"
 	"github.com/longhaul/longhaul/adapters/local"
+	"github.com/longhaul/longhaul/adapters/signatures"
+	"github.com/longhaul/longhaul/internal/format/sagfile"
 	"github.com/longhaul/longhaul/internal/system/fault"
+	"github.com/longhaul/longhaul/internal/system/filelock"
 	"github.com/longhaul/longhaul/internal/testrig/testenv"
 	"github.com/longhaul/longhaul/orchestrate"
 	"github.com/longhaul/longhaul/task"
@@ -76,8 +81,26 @@ func (w world) advance() error {
 	return err
 }
 
+// key signs every approval. It counts where a policy lists it.
+var key, _ = ssh.NewSignerFromKey(ed25519.NewKeyFromSeed(make([]byte, ed25519.SeedSize)))
+
+func (w world) atSignedGate() {
+	w.pool.Write("t/"+task.PolicyFile, "signers:\n- owner "+string(ssh.MarshalAuthorizedKey(key.PublicKey())))
+	w.atGate()
+}
+
+// pauseWhilePinned writes the state in place.
+func (w world) pauseWhilePinned() error {
+	release, err := filelock.Pin(w.ctx, w.pool.Join("t/"+sagfile.StateName))
+	if err != nil {
+		return err
+	}
+	defer release()
+	return w.pause()
+}
+
 func (w world) approve() error {
-	_, err := w.Tasks.Decide(w.ctx, task.DecideRequest{TaskID: "t", GateID: "g", Verdict: task.Approve, Actor: person})
+	_, err := w.Tasks.Decide(w.ctx, task.DecideRequest{TaskID: "t", GateID: "g", Verdict: task.Approve, Actor: person, Signer: signatures.NewSigner(key)})
 	return err
 }
 
@@ -155,6 +178,8 @@ func TestAFailureAtAnyPointLeavesTheOldStateOrTheNew(t *testing.T) {
 		{"create", func(w world) { w.pool.Write("README", "") }, world.create},
 		{"advance", world.withWork, world.advance},
 		{"approve", world.atGate, world.approve},
+		{"signed approval", world.atSignedGate, world.approve},
+		{"pause beside a sandbox", world.withWork, world.pauseWhilePinned},
 		{"pause", world.withWork, world.pause},
 		{"merge", world.withSubtask, world.merge},
 	} {
@@ -180,7 +205,7 @@ func TestAFailureAtAnyPointLeavesTheOldStateOrTheNew(t *testing.T) {
 
 			for point, name := range points {
 				for i, f := range failures {
-					if !thorough() && i != point%len(failures) {
+					if !thorough() && (i != point%len(failures) || point%testenv.Scale(5, 1, 1) != 0) {
 						continue
 					}
 					t.Run(fmt.Sprint(point, " ", name, " ", f.name), func(t *testing.T) {

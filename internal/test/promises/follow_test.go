@@ -79,10 +79,7 @@ func TestAFollowerSeesEachEventOnceAndInOrder(t *testing.T) {
 
 func followWriters(t *testing.T, url string) {
 	const writers = 8
-	lives := 3
-	if thorough() {
-		lives = 60
-	}
+	lives := testenv.Scale(3, 3, 60)
 	pool := testenv.NewDir(t).Path
 	host, err := openOn(pool, url)
 	require.NoError(t, err)

@@ -113,10 +113,7 @@ func doSubtask(ctx context.Context, host *local.Host, t task.Task) error {
 }
 
 func TestKillsLoseNothingAcknowledged(t *testing.T) {
-	kills := 15
-	if thorough() {
-		kills = 1000
-	}
+	kills := testenv.Scale(5, 15, 1000)
 	pool, random := testenv.NewDir(t), rand.New(rand.NewPCG(1, 2))
 	store, err := filestore.New(pool.Path, nil)
 	require.NoError(t, err)

@@ -267,3 +267,14 @@ func NeedsSandbox(t testing.TB, probe func(context.Context) error) {
 		Needs(t, "a sandbox: "+err.Error())
 	}
 }
+
+// Scale returns how far a test should go: in a plain run, under .ci/run, and in a long run.
+func Scale(plain, ci, thorough int) int {
+	switch {
+	case os.Getenv("THOROUGH") != "":
+		return thorough
+	case os.Getenv("REQUIRE_PEERS") != "":
+		return ci
+	}
+	return plain
+}

@@ -1,0 +1,78 @@
+package task
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/longhaul/longhaul/internal/pure/prompt"
+	"github.com/longhaul/longhaul/internal/pure/text"
+	"github.com/longhaul/longhaul/task/evidence"
+)
+
+// maxPullRequestBody is well within what forges and command lines take.
+const maxPullRequestBody = 24_000
+
+// pullRequestBody sums up the records of the commits that a task proposes.
+func (t Task) pullRequestBody(commits []Commit) string {
+	paragraphs := []string{"Task " + prompt.Span(t.ID) + ", in " + text.Count(len(commits), "commit") + ".", prompt.Code("text", text.Head(t.Description, 4000))}
+	size := len(paragraphs[1])
+	for i, c := range commits {
+		subject, _, _ := strings.Cut(c.Message, "\n")
+		section := fmt.Sprintf("### %.7s %s", c.ID, prompt.Span(text.Brief(subject, 200)))
+		section = strings.Join(append([]string{section}, convert(evidence.Parse(c.Message), describeRecord)...), "\n\n")
+		size += len(section)
+		if size > maxPullRequestBody {
+			paragraphs = append(paragraphs, fmt.Sprintf("The records of %s more are in their messages.", text.Count(len(commits)-i, "commit")))
+			break
+		}
+		paragraphs = append(paragraphs, section)
+	}
+	paragraphs = append(paragraphs, "To check all this from a clone, run `longhaul audit --range BASE..BRANCH --rerun`.")
+	return strings.Join(without(paragraphs, func(p string) bool { return p == "" }), "\n\n") + "\n"
+}
+
+// describeRecord returns Markdown for a person to read. All
+// that a user or a model wrote is set as code, so none of it links or mentions.
+func describeRecord(r evidence.Record) string {
+	var facts []string
+	addf := func(format string, args ...any) { facts = append(facts, "- "+fmt.Sprintf(format, args...)) }
+	switch Outcome(r.Outcome) {
+	case Proven:
+		addf("**Proven** on tree %s", span(fmt.Sprintf("%.12s", r.Fingerprint)))
+	case Waived:
+		addf("**Waived** by %s: %s", span(r.By), span(r.Waiver))
+	default:
+		addf("**Unchecked**: no command had to pass")
+	}
+	if r.Sandboxed {
+		addf("The checks ran in a sandbox")
+	}
+	if r.Doubts != "" {
+		addf("Look twice: %s", span(r.Doubts))
+	}
+	for _, d := range r.Decisions {
+		addf("%s: %s by %s", span(d.Request), span(d.Verdict), span(d.By))
+	}
+	if len(r.Protect) > 0 {
+		addf("Protected: %s", span(strings.Join(r.Protect, ", ")))
+	}
+	if len(r.Allowed) > 0 {
+		addf("Changed with approval: %s", span(text.List(convert(r.Allowed, func(f evidence.File) string { return f.Path }), 20)))
+	}
+	paragraphs := []string{strings.Join(facts, "\n")}
+	for _, c := range r.Checks {
+		lead := "Checks"
+		if c.Dir != "" {
+			lead += " in " + span(c.Dir)
+		}
+		if c.Advisory {
+			lead += " that need not pass"
+		}
+		if len(c.Commands) > 0 {
+			paragraphs = append(paragraphs, lead+":\n"+prompt.Commands(c.Commands))
+		}
+	}
+	return strings.Join(paragraphs, "\n\n")
+}
+
+func span(s string) string { return prompt.Span(text.Brief(s, 500)) }
