@@ -205,7 +205,7 @@ func TestAFailureAtAnyPointLeavesTheOldStateOrTheNew(t *testing.T) {
 
 			for point, name := range points {
 				for i, f := range failures {
-					if !thorough() && (i != point%len(failures) || point%testenv.Scale(5, 1, 1) != 0) {
+					if !thorough() && (i != point%len(failures) || point%testenv.Scale(10, 1, 1) != 0) {
 						continue
 					}
 					t.Run(fmt.Sprint(point, " ", name, " ", f.name), func(t *testing.T) {

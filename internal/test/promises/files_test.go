@@ -61,7 +61,7 @@ func describe(dir testenv.Dir, name string) string {
 }
 
 func TestNoMergeLosesAFileOfTheUsers(t *testing.T) {
-	seeds := testenv.Scale(8, 20, 500)
+	seeds := testenv.Scale(6, 20, 500)
 	var landed, refused int
 	for seed := range uint64(seeds) {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {

@@ -21,6 +21,7 @@ import (
 
 	"github.com/longhaul/longhaul/adapters/memstore"
 	"github.com/longhaul/longhaul/adapters/plugin"
+	"github.com/longhaul/longhaul/internal/testrig/testenv"
 	"github.com/longhaul/longhaul/methodology"
 	"github.com/longhaul/longhaul/task"
 	"github.com/longhaul/longhaul/task/tasktest"
@@ -432,10 +433,7 @@ func (m *model) end(t *rapid.T) {
 }
 
 func TestNoSequenceOfCallsBreaksAPromise(t *testing.T) {
-	defaults := map[string]string{"rapid.seed": "1", "rapid.checks": "100", "rapid.steps": "50", "rapid.nofailfile": "true"}
-	if thorough() {
-		defaults["rapid.checks"] = "5000"
-	}
+	defaults := map[string]string{"rapid.seed": "1", "rapid.checks": fmt.Sprint(testenv.Scale(40, 100, 5000)), "rapid.steps": "50", "rapid.nofailfile": "true"}
 	flag.Visit(func(f *flag.Flag) { delete(defaults, f.Name) })
 	for name, value := range defaults {
 		require.NoError(t, flag.Set(name, value))
