@@ -73,6 +73,9 @@ func (t Task) reopenToMend(f flaw, ignoreRules string, now time.Time) (Task, []E
 	t = t.withClosingStep("mend", name, goal)
 	steps := flatten(t.Phases)
 	t = t.revisit(steps[len(steps)-1], ignoreRules).resumeFromSync()
+	if f.unsigned != nil { // a driver has nothing to give an agent
+		t.Work.Submission = &Submission{At: now}
+	}
 	return t, []Event{t.event(now, Event{Kind: EventReopen, Reason: f.summary})}, nil
 }
 

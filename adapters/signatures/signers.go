@@ -24,7 +24,7 @@ func ParseSigners(data []byte) (signers []string, err error) {
 	if len(data) > maxSigners {
 		return nil, task.Errorf(task.ErrInvalid, "it is over the limit of %d KiB; for that many keys, list a cert-authority", maxSigners>>10)
 	}
-	lines := strings.Split(string(text.Decode(data)), "\n")
+	lines := strings.Split(strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(string(text.Decode(data))), "\n")
 	for i, line := range lines {
 		if line = strings.TrimSpace(line); line == "" || line[0] == '#' {
 			continue

@@ -80,3 +80,16 @@ func TestSignersForAWholePool(t *testing.T) {
 	assert.Zero(t, out.status, out.stdout)
 	assert.Contains(t, out.stdout, "signed by owner")
 }
+
+func TestAWorkerAsksASignerForWorkThatPredatesTheSigners(t *testing.T) {
+	m, owner := newTeam(t), testenv.NewKey(t)
+	m.begin("t", step("a"))
+	agent := newAgent(t, "echo x >file")
+	work := []string{"work", "--agent-cmd", "'" + agent.Join("my agent") + "'", "--until-idle"}
+	m.run(work...)
+	commit(m.project, task.PolicyFile, "signers: [owner "+owner.Public+"]\n")
+	assert.Contains(t, m.run(append(work, "--land")...).stdout, "Approve the result of")
+	assert.Len(t, agent.calls(), 1, "there is nothing for an agent to mend")
+	m.do("approve", "t", "gate-mend-1", "--key", owner.File)
+	assert.Contains(t, m.do("land", "t"), "signed by owner")
+}
