@@ -52,13 +52,13 @@ func TestCollectRetiresWorktreesBeforeTheBranch(t *testing.T) {
 	worktree := f.dispatch("x")
 	_, err := f.tasks.Cancel(t.Context(), task.CancelRequest{Actor: person})
 	require.NoError(t, err)
-	want := []orchestrate.CollectResult{{TaskID: "t", Removed: []string{worktree.Dir(), f.repo.Dir(), "refs/heads/longhaul/t"}}}
+	want := []orchestrate.PruneResult{{TaskID: "t", Removed: []string{worktree.Dir(), f.repo.Dir(), "refs/heads/longhaul/t"}}}
 	for _, dryRun := range []bool{true, false} {
-		results, err := f.Collect(t.Context(), dryRun)
+		results, err := f.Prune(t.Context(), dryRun)
 		require.NoError(t, err)
 		assert.Equal(t, want, results)
 	}
-	results, err := f.Collect(t.Context(), false)
+	results, err := f.Prune(t.Context(), false)
 	require.NoError(t, err)
 	assert.Empty(t, results)
 }

@@ -100,6 +100,11 @@ func NewDriver(o *Orchestrator, agent *bridge.Bridge, opts *DriverOptions) (*Dri
 // conflicts. All that it knows is in the task, so it can be killed at any point
 // and run again. Only one driver runs a task at a time, on the machine that holds it.
 //
+// An agent gets a brief as its prompt, edits the files in its Dir, and has LONGHAUL_TASK,
+// LONGHAUL_STEP and LONGHAUL_SUBTASK in its Env. Its answer may end in a JSON object with
+// the key commit_message. In a strict task, an attempt that changes nothing fails,
+// unless that object has the key no_change_reason.
+//
 // Each call of an agent is on record with its transcript, and so is why the run stopped.
 // An agent that is rate-limited has not failed: all of the driver's calls wait, until the
 // time that it names or with backoff. A task that waits for another is refused.

@@ -127,9 +127,9 @@ func (r *run) recordWork(ctx context.Context, t task.Task, answer string) (failu
 	if idle, err := r.didNothing(ctx); err != nil {
 		return "", err
 	} else if idle {
-		submission.WhyUnchanged = strings.TrimSpace(reply.NoChangeReason)
+		submission.NoChangeReason = strings.TrimSpace(reply.NoChangeReason)
 		doubt := "the agent changed nothing; its last words: " + cmp.Or(text.Tail(text.Line(answer), 200), "none")
-		if t.Strict() && submission.WhyUnchanged == "" {
+		if t.Strict() && submission.NoChangeReason == "" {
 			return doubt, nil
 		}
 		r.warn("", []string{doubt})

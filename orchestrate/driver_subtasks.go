@@ -145,7 +145,7 @@ func (r *run) attempt(ctx context.Context, id, advice string) attempt {
 		if failure != "" {
 			err = errors.New(failure)
 		}
-		req.Report, req.WhyUnchanged = text.Tail(answer, 2000), parseReply(answer).NoChangeReason
+		req.Report, req.NoChangeReason = text.Tail(answer, 2000), parseReply(answer).NoChangeReason
 	}
 	if err == nil {
 		var report ReportResult

@@ -16,7 +16,8 @@ type WorkerOptions struct {
 	// Tasks is how many it runs at once. Zero means twice [DriverOptions.Workers], so
 	// that no agent is idle while checks run. A task that is landing does not count.
 	Tasks int
-	// Land puts each branch task that it completes on its base.
+	// Land puts a worker's branch tasks on their base once they are completed, also by a person's
+	// decision. Their work trees stay until [Orchestrator.Prune].
 	Land bool
 	// UntilIdle ends the run once no worker has anything left to do.
 	UntilIdle bool
@@ -28,7 +29,8 @@ type WorkerOptions struct {
 // A Worker runs the tasks of a pool that are ready, oldest first, with nobody there.
 //
 // It never takes a task that works in place, is paused, or that anyone but a worker
-// has begun. It keeps nothing outside the store, so any number may run, on one machine or
+// has begun, by editing its files or by a call such as Verify. Give such a task to [Driver.Run].
+// A worker keeps nothing outside the store, so any number may run, on one machine or
 // on many, and each may be killed at any point.
 type Worker struct {
 	driver *Driver
@@ -52,7 +54,8 @@ func NewWorker(d *Driver, opts *WorkerOptions) (*Worker, error) {
 // A WorkResult is what is left in the pool once the workers are idle.
 type WorkResult struct {
 	Inbox []task.InboxItem
-	// Unfinished holds the ids of the tasks that are neither completed nor cancelled.
+	// Unfinished holds the ids of the tasks that are neither completed nor cancelled, with those that
+	// no worker takes. One that waits to land is only in Inbox, so all is delivered once both are empty.
 	Unfinished []string
 }
 

@@ -47,7 +47,8 @@ func QueueEntryOf(id string, doc []byte) (QueueEntry, error) {
 	return d.task.queueEntry(), err
 }
 
-// A Backlog finds the tasks that workers have something to do for. It is safe for concurrent use.
+// A Backlog is a part of a worker: it finds the tasks that there is something to do for. To run
+// a backlog, use orchestrate.NewWorker; to list one, [Reader.List]. It is safe for concurrent use.
 type Backlog struct {
 	tasks *Service
 

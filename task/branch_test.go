@@ -394,7 +394,7 @@ func TestPullRequests(t *testing.T) {
 
 func TestCollectTakesOnlyWhatHoldsNothingUnmerged(t *testing.T) {
 	s := openShop(t, "").with(plain("a"))
-	collect := func(dryRun bool) ([]string, error) { return s.Coordinator().Collect(s.ctx, "t", dryRun) }
+	collect := func(dryRun bool) ([]string, error) { return s.Coordinator().Prune(s.ctx, "t", dryRun) }
 	for range 2 { // active, and then completed
 		removed, err := collect(false)
 		require.NoError(t, err)

@@ -17,8 +17,8 @@ func (t Task) cautions(seen observation) (cautions []string) {
 		}
 		cautions = append(cautions, p.cautions()...)
 	}
-	if s := t.Work.Submission; s != nil && s.WhyUnchanged != "" {
-		cautions = append(cautions, "the agent changed nothing, and says: "+s.WhyUnchanged)
+	if s := t.Work.Submission; s != nil && s.NoChangeReason != "" {
+		cautions = append(cautions, "the agent changed nothing, and says: "+s.NoChangeReason)
 	}
 	return cautions
 }

@@ -226,7 +226,7 @@ func judgeMerged(ctx context.Context, c *call, req UpdateSubtaskRequest, before 
 	reason := req.Report
 	if i, err := c.task.reportable(req, c.caller.Profile); err == nil && c.task.Work.Plan.Subtasks[i].Claim.Driver {
 		// A driver passes on whatever its agent said, even if that is only a notice of a spent quota.
-		reason, doubt = req.WhyUnchanged, doubt+". Its agent's last words: "+cmp.Or(text.Tail(text.Line(req.Report), 300), "none")
+		reason, doubt = req.NoChangeReason, doubt+". Its agent's last words: "+cmp.Or(text.Tail(text.Line(req.Report), 300), "none")
 	}
 	if c.task.Strict() && text.Blank(reason) {
 		return Errorf(ErrBlocked, "%s. If no change was needed, report done again and say why", doubt).then(ActionPlanUpdate)
@@ -239,8 +239,8 @@ func judgeMerged(ctx context.Context, c *call, req UpdateSubtaskRequest, before 
 func (co Coordinator) Submit(ctx context.Context, taskID, stepID string, s Submission) (Result, error) {
 	return co.tasks.withRecoveredTask(ctx, taskID, func(c *call) error {
 		return publishThenUpdate(ctx, c, func(t Task, now time.Time) (Task, []Event, error) {
-			t.Work.Submission = &Submission{text.Tail(s.Summary, storedOutput), text.Head(s.CommitMessage, maxFinding), text.Brief(s.WhyUnchanged, storedOutput), now}
-			return t, []Event{t.event(now, Event{Kind: EventSubmit, Reason: t.Work.Submission.WhyUnchanged})}, cmp.Or(t.checkWorkable(), t.checkAtStep(stepID))
+			t.Work.Submission = &Submission{text.Tail(s.Summary, storedOutput), text.Head(s.CommitMessage, maxFinding), text.Brief(s.NoChangeReason, storedOutput), now}
+			return t, []Event{t.event(now, Event{Kind: EventSubmit, Reason: t.Work.Submission.NoChangeReason})}, cmp.Or(t.checkWorkable(), t.checkAtStep(stepID))
 		})
 	})
 }

@@ -17,9 +17,9 @@ type Landing struct {
 	Commit string `json:"commit,omitempty"`
 	// Signer names who signed the content that landed or was proposed, if there are signers.
 	Signer string `json:"signer,omitempty"`
-	// PullRequest is the URL of the one that was opened, and Closed is set if it was turned down.
+	// PullRequest is the URL of the one that was opened, and Declined is set if it was closed without a merge.
 	PullRequest string `json:"pull_request,omitempty"`
-	Closed      bool   `json:"closed,omitempty"`
+	Declined    bool   `json:"closed,omitempty"`
 }
 
 // Done reports whether the task has landed.
@@ -50,7 +50,7 @@ func (t Task) checkLandable() error {
 
 func (t Task) landingNeed() Need {
 	switch l := t.Landing; {
-	case l.Closed:
+	case l.Declined:
 		return Need{Kind: NeedStuck, Since: t.UpdatedAt, Message: "its pull request " + l.PullRequest + " was closed without a merge; reopen that or the task, or cancel the task"}
 	case l.PullRequest != "":
 		return Need{Kind: NeedLand, Since: t.lastClosure().At, Message: "its pull request " + l.PullRequest + " is open"}
@@ -62,7 +62,7 @@ func (t Task) landingNeed() Need {
 func landed(commit string, by Actor) transition {
 	return func(t Task, now time.Time) (Task, []Event, error) {
 		t.Status, t.meta.Delivered, t.meta.Sync.Checking = Completed, len(t.Closures), false
-		t.Landing.At, t.Landing.Commit, t.Landing.Closed = now, commit, false
+		t.Landing.At, t.Landing.Commit, t.Landing.Declined = now, commit, false
 		return t, []Event{t.event(now, Event{Kind: EventLand, Commit: commit, Actor: by, Reason: t.Landing.PullRequest})}, nil
 	}
 }
@@ -77,7 +77,7 @@ func signedBy(signer string, next transition) transition {
 
 func withPullRequest(url string, state PullRequestState) transition {
 	return withEvent(Event{Kind: EventPullRequest, Reason: string(state) + " " + url}, func(t Task) (Task, error) {
-		t.Landing.PullRequest, t.Landing.Closed = url, state == PullRequestClosed
+		t.Landing.PullRequest, t.Landing.Declined = url, state == PullRequestClosed
 		return t, nil
 	})
 }

@@ -17,9 +17,9 @@ type Note struct {
 	Text string `json:"text"`
 	// Actor is the person who made it, and zero for an agent's.
 	Actor
-	// GateID is set if it was a comment or a choice on that request.
-	GateID string    `json:"gate_id,omitempty"`
-	At     time.Time `json:"at"`
+	// RequestID is set if it was a comment or a choice on that request.
+	RequestID string    `json:"gate_id,omitempty"`
+	At        time.Time `json:"at"`
 }
 
 // FromPerson reports whether a person made the note.
@@ -94,14 +94,14 @@ func (t Task) noteDecision(d Decision) Task {
 	if d.Choice != "" {
 		said = strings.TrimSuffix("chose "+d.Choice+". "+said, ". ")
 	}
-	n := Note{Text: text.Head(fmt.Sprintf("%s on %s: %s", d.Verdict, d.GateID, said), maxNote), Actor: d.Actor, GateID: d.GateID, At: d.At}
+	n := Note{Text: text.Head(fmt.Sprintf("%s on %s: %s", d.Verdict, d.GateID, said), maxNote), Actor: d.Actor, RequestID: d.GateID, At: d.At}
 	if said == "" || !n.FromPerson() || t.hasNote(n) {
 		return t
 	}
 	// What was sent back has been dealt with since, so it goes before what was approved.
 	for _, approved := range []bool{false, true} {
 		for _, old := range t.Notes {
-			if old.GateID != "" && strings.HasPrefix(old.Text, string(Approve)) == approved && !t.hasRoomFor(n) {
+			if old.RequestID != "" && strings.HasPrefix(old.Text, string(Approve)) == approved && !t.hasRoomFor(n) {
 				t.Notes = without(t.Notes, func(other Note) bool { return other.ID == old.ID })
 			}
 		}

@@ -11,7 +11,7 @@ import (
 	"github.com/longhaul/longhaul/task/internal/protect"
 )
 
-// PolicyFile is the name of a repository's [Policy], in its root.
+// PolicyFile is ".longhaul.yaml", the name of a repository's [Policy] in its root. Package adapters/policyfile has its format.
 const PolicyFile = protect.PolicyFile
 
 // A Policy binds every task that works in a repository. A task adds to it, and
@@ -42,6 +42,7 @@ type PolicySource interface {
 var placeholders = regexp.MustCompile(`\{[^{}]*\}`)
 
 // Validate returns the first mistake in p. The message starts with its key, such as verification.protect[2].
+// It does not read the signers' keys; policyfile.Parse does.
 func (p Policy) Validate() error {
 	for _, name := range placeholders.FindAllString(p.CommitSubject, -1) {
 		if !slices.Contains([]string{"{task}", "{step}", "{name}"}, name) {
@@ -51,7 +52,7 @@ func (p Policy) Validate() error {
 	return cmp.Or(checkOwnVerification(p.Verification, ""), checkText("commit_subject", p.CommitSubject, maxName), p.Sandbox.validate())
 }
 
-// Evidence returns what an audit holds commits to, or nil if p is.
+// Evidence returns what an audit holds commits to, or nil if p is. It is for an implementation of [evidence.History].
 func (p *Policy) Evidence() *evidence.Policy {
 	if p == nil {
 		return nil

@@ -16,20 +16,20 @@ type Listing struct {
 	Needs []InboxItem
 	// After holds the ids of the tasks that it comes after, and Waiting those that have still to deliver.
 	After, Waiting []string
-	// Closed of its Steps are done.
-	Closed, Steps int
+	// StepsClosed of its Steps are done.
+	StepsClosed, Steps int
 	// Agents counts the calls of agents that have begun and not ended.
 	Agents int
 	Landed bool
 }
 
-// An InboxItem is a [Need] with its task.
+// An InboxItem is as much of a [Need] as can be listed without reading its task. [Task.Needs] has the rest.
 type InboxItem struct {
 	TaskID  string
 	Kind    NeedKind
 	Since   time.Time
 	Message string
-	// RequestID is set if [Service.Decide] would answer it.
+	// RequestID is set if [Service.Decide] would answer it. It is that call's GateID.
 	RequestID string
 }
 
@@ -106,7 +106,7 @@ func (r Reader) List(ctx context.Context) ([]Listing, error) {
 				return nil, err
 			}
 		}
-		listings[i] = Listing{Summary: s, After: o.After, Waiting: waiting, Closed: o.Closed, Steps: o.Steps, Agents: o.Agents, Landed: o.Landed}
+		listings[i] = Listing{Summary: s, After: o.After, Waiting: waiting, StepsClosed: o.Closed, Steps: o.Steps, Agents: o.Agents, Landed: o.Landed}
 		for _, need := range o.Needs {
 			need.TaskID = s.ID
 			listings[i].Needs = append(listings[i].Needs, InboxItem(need))

@@ -62,7 +62,7 @@ func TestAListingIsTheSameHoweverAStoreMakesItsSummaries(t *testing.T) {
 	require.NoError(t, err)
 	assert.ElementsMatch(t, []string{"t gate", "choosing choice", "stopped budget", "orphan stuck"}, f.inbox())
 	stopped, gate, waiting := want[4], want[5], want[6]
-	assert.Equal(t, []int{1, 1, 2}, []int{stopped.Agents, gate.Closed, gate.Steps})
+	assert.Equal(t, []int{1, 1, 2}, []int{stopped.Agents, gate.StepsClosed, gate.Steps})
 	assert.Equal(t, f.mustGet("t").Requests[0].ID, gate.Needs[0].RequestID)
 	assert.Equal(t, []string{"t"}, waiting.Waiting)
 

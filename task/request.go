@@ -260,8 +260,11 @@ func (t Task) decide(req DecideRequest, s signed, seen observation, now time.Tim
 	case request.Kind == RequestAmend:
 		t, err = t.allowAmendment()
 		events = append(events, t.event(now, Event{Kind: EventAmend, GateID: request.ID}))
-	case request.Fingerprint != seen.Tree || !strings.HasPrefix(seen.Tree, req.Fingerprint):
+	case request.Fingerprint != seen.Tree:
 		err = staleRequest(request.ID)
+	case !strings.HasPrefix(seen.Tree, req.Fingerprint):
+		err = blockedBy("the approval was not recorded", blocker(BlockStale, ActionStatus,
+			"it is for the content %.12s, and %s now asks about %.12s; read that, and decide again", req.Fingerprint, request.ID, seen.Tree))
 	case len(t.blockersBeforeGate(seen)) > 0:
 		err = notReady(request.ID, t.blockersBeforeGate(seen))
 	default:

@@ -12,7 +12,8 @@ import (
 
 // A DecideRequest is a person's answer to a [Request].
 type DecideRequest struct {
-	TaskID  string
+	TaskID string
+	// GateID is the [Request.ID] to answer, whatever its kind.
 	GateID  string
 	Verdict Verdict
 	// Comment and Choice become a [Note]. Choice is one of the gate's choices, or its number.
@@ -20,10 +21,10 @@ type DecideRequest struct {
 	Choice  string
 	// CommitMessage, if set, is for the commit that an approved gate leads to.
 	CommitMessage string
-	// Actor is required.
+	// Actor is required. Where there are signers, an approval is recorded under the signer's name instead of By.
 	Actor
-	// Fingerprint, if set, is the content that the person was shown, or the
-	// start of its id. The gate is not approved for any other content, even if
+	// Fingerprint, if set, is the content that the person was shown, as in [Request] or [DiffResult.To],
+	// or the start of its id. The gate is not approved for any other content, even if
 	// it has been asked again since.
 	Fingerprint string
 	// Signer, if set, signs an approval. It is required if [Task.NeedsSignature].

@@ -136,7 +136,7 @@ func (b branchCall) propose(ctx context.Context) error {
 	switch {
 	case b.opts.Forge == nil:
 		return Errorf(ErrUnsupported, "this host has no forge to open a pull request on; push branch %s and open one by hand", t.Branch)
-	case t.Landing.Closed:
+	case t.Landing.Declined:
 		return Errorf(ErrConflict, "task %s is stuck: %s", t.ID, t.landingNeed().Message)
 	}
 	tip, err := b.branch.BaseTip(ctx, false)

@@ -116,9 +116,9 @@ type UpdateSubtaskRequest struct {
 	Status  SubtaskStatus
 	// Report is added to the subtask's Result. For a failure it says why.
 	Report string
-	// WhyUnchanged is for a driver's claim in a strict task, where Report does not count as
+	// NoChangeReason is for a driver's claim in a strict task, where Report does not count as
 	// the reason why a worktree has no change.
-	WhyUnchanged string
+	NoChangeReason string
 	// Progress, if set, is called before each command.
 	Progress func(Progress)
 }

@@ -112,9 +112,9 @@ type Submission struct {
 	Summary string `json:"summary,omitempty"`
 	// CommitMessage, if set, replaces the default for the step's commit.
 	CommitMessage string `json:"commit_message,omitempty"`
-	// WhyUnchanged is the agent's reason for having changed nothing. It goes on record as a doubt.
-	WhyUnchanged string    `json:"why_unchanged,omitempty"`
-	At           time.Time `json:"at"`
+	// NoChangeReason is the agent's reason for having changed nothing. It goes on record as a doubt.
+	NoChangeReason string    `json:"why_unchanged,omitempty"`
+	At             time.Time `json:"at"`
 }
 
 // metadata is stored with a task, but is no concern of a reader.

@@ -22,7 +22,7 @@ const (
 )
 
 func (w *Workspace) branchDir(taskID string) string {
-	return filepath.Join(WorkTrees(w.pool), taskID)
+	return filepath.Join(WorkTreeRoot(w.pool), taskID)
 }
 
 // Branch implements [task.Brancher]. The work tree lies at <pool>/.worktrees/<task>. It needs git 2.38 or later.

@@ -30,8 +30,8 @@ import (
 
 // Options holds a [Workspace]'s optional settings.
 type Options struct {
-	// AllowWorkdirs lists the directories in and below which a task may work
-	// in place. If it is empty, every task has a repository of its own.
+	// AllowWorkdirs lists the directories in and below which a task may work, in place
+	// or on a branch. If it is empty, every task has a repository of its own.
 	AllowWorkdirs []string
 	// Remote, if set, is where the tasks' own repositories are pushed. A new one
 	// gets that remote's hash function, where that can be told, and else SHA-1.
@@ -91,7 +91,7 @@ func (w *Workspace) Admit(_ context.Context, dir string) (string, error) {
 	}
 	resolved := fspath.Resolve(absolute)
 	if !slices.ContainsFunc(w.allowed, func(allowed string) bool { return fspath.Within(fspath.Resolve(allowed), resolved) }) {
-		return "", task.Errorf(task.ErrForbidden, "workdir: the host has not allowed tasks to work in %s; a person can allow it in the host's settings (longhaul has --allow-workdir), or leave workdir out to use a new repository", resolved)
+		return "", task.Errorf(task.ErrForbidden, "workdir: the host has not allowed tasks to work in %s; a person can allow it in the host's settings (--allow-workdir, or AllowWorkdirs in Go), or leave workdir out to use a new repository", resolved)
 	}
 	if fspath.Within(fspath.Resolve(w.pool), resolved) {
 		return "", task.Errorf(task.ErrInvalid, "workdir: %s is inside the pool; give a repository outside it", dir)

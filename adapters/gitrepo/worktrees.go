@@ -46,9 +46,9 @@ func (w *Workspace) worktreesDir(id orchestrate.RepoID) string {
 	return w.branchDir(id.TaskID) + subtasksSuffix
 }
 
-// WorkTrees returns the directory in a pool that has the work trees of branch tasks, and the worktrees of the
+// WorkTreeRoot returns the directory in a pool that has the work trees of branch tasks, and the worktrees of the
 // subtasks of any task with a workdir. It has no task's record, so a host can let an agent write all of it.
-func WorkTrees(pool string) string { return filepath.Join(pool, branchesDir) }
+func WorkTreeRoot(pool string) string { return filepath.Join(pool, branchesDir) }
 
 // LockMerges implements [orchestrate.Worktrees]. It takes back the files of a
 // merge that was cut off while it wrote them.

@@ -29,8 +29,8 @@ type Options struct {
 	// Dir, if set, is the directory that the host works in. Each git work tree
 	// then has an active task of its own: see [task.Caller].
 	Dir string
-	// AllowWorkdirs lists the directories in and below which a task may work
-	// in place. If it is empty, every task has a repository of its own.
+	// AllowWorkdirs lists the directories in and below which a task may work, in place
+	// or on a branch. If it is empty, every task has a repository of its own.
 	AllowWorkdirs []string
 	// Remote, if set, is pushed to. See [gitrepo.NewRemote].
 	Remote task.Remote

@@ -1,6 +1,17 @@
 // Package policyfile reads and proposes .longhaul.yaml, the policy that binds
 // every task in a repository.
 //
+//	verification:
+//	  commands: [go test ./...]
+//	  protect: [acceptance/]
+//	  setup: [go mod download]
+//	commit_subject: "feat({task}): {name}"
+//	sandbox: {env: [CI]}
+//	signers: ["owner@example.com ssh-ed25519 AAAA..."]
+//
+// Every key is optional, and can be appended to what [Init] wrote. The JSON of a
+// [task.Policy] is a valid file too. It binds tasks once it is committed.
+//
 // Package gitrepo reads it for the tasks by itself. A host needs this package
 // to offer [Init], to take the workflow's settings from the file, or to give a
 // repository of its own a [task.PolicySource].

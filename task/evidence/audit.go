@@ -26,7 +26,8 @@ type Options struct {
 	Progress func(Finding)
 }
 
-// A Class says how a commit stands to the records.
+// A Class says how a commit stands to the records. Whether checks ran is in [Record.Outcome]:
+// a step that had none, or was waived, is Proven too if its record is for its tree.
 type Class string
 
 // The classes.
@@ -72,7 +73,8 @@ type Report struct {
 	Findings []Finding
 }
 
-// Sound reports whether the audit ran to its end and found no fault.
+// Sound reports whether the audit ran to its end and found no fault. That holds for an empty
+// range too, and for unsigned work unless the base's policy or [Options.Signers] names signers.
 func (r Report) Sound() bool {
 	return r.Tip != "" && !slices.ContainsFunc(r.Findings, func(f Finding) bool { return len(f.Faults) > 0 })
 }

@@ -44,6 +44,9 @@ func (c auditCmd) auditRange(ctx context.Context, a *app) error {
 		Progress: func(f evidence.Finding) { show(fmt.Sprintf("%.7s %s", f.Commit, f.Subject), 0, 1) },
 	})
 	stop()
+	if err == nil && len(report.Findings) == 0 {
+		a.warn([]string{"the range " + c.Range + " has no commits, so nothing was checked; has the work been pushed and fetched?"})
+	}
 	switch {
 	case err != nil:
 	case c.JSON:

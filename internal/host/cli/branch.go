@@ -110,7 +110,7 @@ func (c gcCmd) Run(ctx context.Context, a *app) error {
 	if err != nil {
 		return err
 	}
-	results, err := host.Orchestrator.Collect(ctx, c.DryRun)
+	results, err := host.Orchestrator.Prune(ctx, c.DryRun)
 	verb := "removed"
 	if c.DryRun {
 		verb = "would remove"

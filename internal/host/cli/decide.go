@@ -55,7 +55,7 @@ func (n named) Validate() error {
 type approveCmd struct {
 	named
 	Gate        string `arg:"" help:"A gate's id, protect:N or amend:N."`
-	Decision    string `default:"Approve" help:"Approve, Reject or \"Request Changes\"."`
+	Decision    string `default:"Approve" help:"approve, reject or request-changes. The last two send the work back with the comment."`
 	Comment     string `help:"Goes on record, and becomes a note for the model."`
 	Choice      string `placeholder:"TEXT" help:"One of the gate's choices, or its number. It becomes a note too."`
 	Fingerprint string `placeholder:"TREE" help:"Approve a gate only for this content, as status shows it."`
@@ -98,6 +98,9 @@ func (c approveCmd) Run(ctx context.Context, a *app) error {
 	a.printOutcome(res)
 	if verdict == task.Approve && res.Closed == nil && res.Task.Status == task.Active && !res.Away {
 		a.printf("The step stays open until its agent advances.")
+	}
+	if verdict != task.Approve && res.Task.Status == task.Active {
+		a.printf("Its agent is told on its next turn. If a run or a worker has exited, start that again.")
 	}
 	return nil
 }

@@ -32,7 +32,12 @@ func example(command *kong.Node) string { return "longhaul " + command.Tag.Get("
 // printHelp lists the commands before the flags, each with its example.
 func printHelp(options kong.HelpOptions, ctx *kong.Context) error {
 	if ctx.Selected() != nil {
-		return kong.DefaultHelpPrinter(options, ctx)
+		for _, flag := range ctx.Model.Flags {
+			flag.Hidden = true // they would bury the command's own
+		}
+		err := kong.DefaultHelpPrinter(options, ctx)
+		fmt.Fprintln(ctx.Stdout, "\nFor the flags of every command, such as --root, run: longhaul --help")
+		return err
 	}
 	app := ctx.Model
 	fmt.Fprintf(ctx.Stdout, "Usage: longhaul <command> [flags]\n\n%s\n", app.Help)

@@ -132,7 +132,7 @@ func (c installCmd) Run(ctx context.Context, a *app) error {
 		record.Content = append(record.Content, "--no-sandbox\n"...)
 	}
 	// Hosts pass over a directory that is not there when they start.
-	return errors.Join(record.Apply(), os.MkdirAll(gitrepo.WorkTrees(target.Root), 0o755))
+	return errors.Join(record.Apply(), os.MkdirAll(gitrepo.WorkTreeRoot(target.Root), 0o755))
 }
 
 // chooseSandbox sets --sandbox for a host that nobody watches, if it works here. It returns what to tell the person.

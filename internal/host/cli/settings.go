@@ -29,7 +29,7 @@ type settings struct {
 	Approvals    string   `env:"LONGHAUL_APPROVALS" enum:"host,relay," default:"host" placeholder:"host|relay" help:"With relay, a model's word decides gates."`
 	Signers      string   `env:"LONGHAUL_SIGNERS" placeholder:"FILE" help:"Count an approval or a waiver only if a key in this allowed signers file has signed it."`
 	Sandbox      bool     `env:"LONGHAUL_SANDBOX" help:"Run checks, setup and git's hooks in a sandbox. It needs Linux and bubblewrap."`
-	AllowWorkdir []string `env:"LONGHAUL_ALLOW_WORKDIR" sep:"none" placeholder:"DIR" help:"Let tasks work in place in or below DIR, as in the repository around the current directory."`
+	AllowWorkdir []string `env:"LONGHAUL_ALLOW_WORKDIR" sep:"none" placeholder:"DIR" help:"Let tasks work in repositories in or below DIR, as in the repository around the current directory."`
 	Remote       string   `env:"LONGHAUL_REMOTE" placeholder:"URL" help:"Push each task to this URL, with {id} for its id."`
 	GithubOwner  string   `env:"LONGHAUL_GITHUB_OWNER" placeholder:"NAME" help:"Create a private GitHub repository for each task with gh, and push to it."`
 	Notify       bool     `env:"LONGHAUL_NOTIFY" help:"Send gate_pending and task_completed to the webhook that watch uses."`

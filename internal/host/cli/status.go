@@ -111,7 +111,7 @@ func (a *app) drawNeed(t task.Task, need task.Need) {
 	case need.Kind == task.NeedStuck && calls > 0 && !t.Status.Finished():
 		a.printf("  The last call: %s", a.commandLine("transcript", t.ID))
 		a.printf("  Advise, and let workers try again: %s", a.commandLine("note", t.ID, "TEXT"))
-	case need.Kind != task.NeedLand && t.Status != task.Completed || t.Landing.Closed:
+	case need.Kind != task.NeedLand && t.Status != task.Completed || t.Landing.Declined:
 	case t.Landing.PullRequest != "":
 		a.printf("  See if it is merged: %s", a.commandLine("land", t.ID, "--pr"))
 	default:

@@ -63,7 +63,7 @@ func (a *app) drawWhatIsLeft(left orchestrate.WorkResult) error {
 		return slices.ContainsFunc(left.Inbox, func(item task.InboxItem) bool { return item.TaskID == id })
 	})
 	if len(others) > 0 {
-		a.printf("\nAlso unfinished, as they wait for another task, are paused, work in place or are someone else's: %s", text.List(others, 10))
+		a.printf("\nAlso unfinished: %s. A worker takes no task that waits for another, is paused, works in place or was begun by someone else.", text.List(others, 10))
 	}
 	if slices.ContainsFunc(left.Inbox, func(item task.InboxItem) bool { return item.Kind == task.NeedStuck }) {
 		return failure

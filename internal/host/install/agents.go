@@ -32,7 +32,7 @@ func literal[T any](v T) string {
 	return string(encoded)
 }
 
-func (t Target) workTrees() string { return gitrepo.WorkTrees(t.Root) }
+func (t Target) workTrees() string { return gitrepo.WorkTreeRoot(t.Root) }
 
 // granting applies edit if the install is unattended, and takes it back if the last one was.
 func (t Target) granting(edit func(Target) edit) edit {

@@ -7,11 +7,11 @@ import (
 	"github.com/longhaul/longhaul/internal/pure/text"
 )
 
-// Collect removes the work tree, the branch and the refs of a branch task that has
+// Prune removes the work tree, the branch and the refs of a branch task that has
 // landed or was cancelled, and names them. With dryRun it only names them. If they
 // hold work that the base lacks, the error matches [ErrConflict]. For any other task
 // it does nothing. The worktrees of its subtasks must be retired first.
-func (co Coordinator) Collect(ctx context.Context, taskID string, dryRun bool) (removed []string, err error) {
+func (co Coordinator) Prune(ctx context.Context, taskID string, dryRun bool) (removed []string, err error) {
 	res, err := co.tasks.Get(ctx, taskID)
 	if err != nil || !res.Task.isBranchTask() || !res.Task.Status.Finished() {
 		return nil, err
@@ -20,7 +20,7 @@ func (co Coordinator) Collect(ctx context.Context, taskID string, dryRun bool) (
 		return co.collectOldCopy(ctx, taskID, dryRun)
 	}
 	_, err = co.tasks.withBaseLock(ctx, taskID, func(Task) error { return nil }, func(b branchCall) error {
-		removed, err = b.collect(ctx, dryRun)
+		removed, err = b.prune(ctx, dryRun)
 		return err
 	})
 	return removed, err
@@ -50,7 +50,7 @@ func (co Coordinator) collectOldCopy(ctx context.Context, taskID string, dryRun 
 	return removed, err
 }
 
-func (b branchCall) collect(ctx context.Context, dryRun bool) ([]string, error) {
+func (b branchCall) prune(ctx context.Context, dryRun bool) ([]string, error) {
 	present, err := b.branch.Remove(ctx, b.task.Branch, true)
 	if err != nil || len(present) == 0 {
 		return nil, err

@@ -9,8 +9,8 @@ import (
 	"github.com/longhaul/longhaul/task"
 )
 
-// A CollectResult is the outcome of [Orchestrator.Collect] for one task.
-type CollectResult struct {
+// A PruneResult is the outcome of [Orchestrator.Prune] for one task.
+type PruneResult struct {
 	TaskID string
 	// Removed names directories and refs.
 	Removed []string
@@ -18,21 +18,21 @@ type CollectResult struct {
 	Kept []string
 }
 
-// Collect removes, from the whole pool, what no task needs and what holds nothing
+// Prune removes, from the whole pool, what no task needs and what holds nothing
 // unmerged: the worktrees of subtasks that are over, and the work tree, branch and
 // refs of a branch task that has landed or was cancelled. Ignored files go with
 // their work tree. With dryRun it only says what it would remove.
-func (o *Orchestrator) Collect(ctx context.Context, dryRun bool) (results []CollectResult, err error) {
+func (o *Orchestrator) Prune(ctx context.Context, dryRun bool) (results []PruneResult, err error) {
 	if err := o.checkInitialized(); err != nil {
 		return nil, err
 	}
 	tasks, err := o.tasks.List(ctx)
 	for _, summary := range tasks {
-		res := CollectResult{TaskID: summary.ID}
+		res := PruneResult{TaskID: summary.ID}
 		if summary.Status == task.Unreadable {
 			continue
 		}
-		if err := o.collect(ctx, &res, dryRun); err != nil {
+		if err := o.prune(ctx, &res, dryRun); err != nil {
 			res.Kept = append(res.Kept, err.Error())
 		}
 		if len(res.Removed)+len(res.Kept) > 0 {
@@ -42,22 +42,22 @@ func (o *Orchestrator) Collect(ctx context.Context, dryRun bool) (results []Coll
 	return results, errors.Join(err, ctx.Err())
 }
 
-func (o *Orchestrator) collect(ctx context.Context, res *CollectResult, dryRun bool) error {
+func (o *Orchestrator) prune(ctx context.Context, res *PruneResult, dryRun bool) error {
 	current, err := o.tasks.Get(ctx, res.TaskID)
 	if err != nil || isElsewhere(current) {
 		return err
 	}
 	if o.worktrees != nil {
-		if err := o.collectWorktrees(ctx, current.Task, res, dryRun); err != nil {
+		if err := o.pruneWorktrees(ctx, current.Task, res, dryRun); err != nil {
 			return err
 		}
 	}
-	removed, err := o.coordinator.Collect(ctx, res.TaskID, dryRun)
+	removed, err := o.coordinator.Prune(ctx, res.TaskID, dryRun)
 	res.Removed = append(res.Removed, removed...)
 	return err
 }
 
-func (o *Orchestrator) collectWorktrees(ctx context.Context, t task.Task, res *CollectResult, dryRun bool) error {
+func (o *Orchestrator) pruneWorktrees(ctx context.Context, t task.Task, res *PruneResult, dryRun bool) error {
 	unused, err := o.unusedWorktrees(ctx, t)
 	if err != nil || len(unused) == 0 {
 		return err
