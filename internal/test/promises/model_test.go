@@ -58,10 +58,11 @@ type model struct {
 	// base is the content that the step began from, and allowed holds each content of a file that a person has allowed in it.
 	base    content
 	allowed map[string]bool
-	// ignoreRules is a setting of git's, which no commit shows. hidden is set if it was changed for the step's last run.
+	// ignoreRules is a setting of git's, which no commit shows. hidden is set if it was changed for the last run, which was for the step ranFor.
 	workspace   *tasktest.Workspace
 	ignoreRules string
 	hidden      bool
+	ranFor      string
 }
 
 // settable is a repository whose hidden ignore rules the model can change.
@@ -89,6 +90,7 @@ func (m *model) key(stepID, what string) string { return fmt.Sprint(stepID, what
 // Run implements [task.Runner]. A command passes if the file that it names says so.
 func (m *model) Run(ctx context.Context, c task.Command) (task.Exit, error) {
 	res, err := m.tasks.Get(ctx, "t")
+	m.ranFor = res.Task.StepID
 	m.hidden = m.ignoreRules != m.base["rules"] && len(res.Task.Checks(res.Task.Step()).Protect) > 0
 	if !strings.HasPrefix(m.files[c.Script], "good") {
 		return task.Exit{Code: 1}, err
@@ -357,7 +359,7 @@ func (m *model) checkProtection(t *rapid.T, c task.Closure, steps []task.Step) {
 			globs = slices.Concat(globs, step.Verification.Protect, m.owed[step.ID].Verification.Protect)
 		}
 	}
-	if len(globs) > 0 && (m.hidden || m.ignoreRules != m.base["rules"]) {
+	if len(globs) > 0 && (m.hidden && m.ranFor == c.StepID || m.ignoreRules != m.base["rules"]) {
 		require.True(t, m.allowed["rules"], "%s closed under other ignore rules", c.StepID)
 	}
 	if m.policy != nil {
