@@ -1,6 +1,8 @@
 package task_test
 
 import (
+	"context"
+	"errors"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -435,4 +437,32 @@ func TestACallInTheWorkTreeMeansItsTask(t *testing.T) {
 	id, err := inside.ActiveID(s.ctx)
 	require.NoError(t, err)
 	assert.Equal(t, "t", id)
+}
+
+// failingOnce is a store that loses one update when told to.
+type failingOnce struct {
+	task.Store
+	armed *bool
+}
+
+func (s failingOnce) Save(ctx context.Context, u task.Update) (task.Revision, error) {
+	if *s.armed {
+		*s.armed = false
+		return "", errors.New("the disk failed")
+	}
+	return s.Store.Save(ctx, u)
+}
+
+func TestALandingThatCouldNotRecordAByProductCanBeRepeated(t *testing.T) {
+	s := openShop(t, "").with(checked("a"))
+	s.work("file", "x")
+	store := failingOnce{s.store, new(false)}
+	var err error
+	s.Service, err = task.NewService(store, s.workspace, s.runner, nil)
+	require.NoError(t, err)
+	s.runner.On("test", tasktest.Reply{Do: func() { s.repo.Write("cover.out", "1"); *store.armed = true }}, tasktest.Reply{})
+	_, err = s.land()
+	require.ErrorContains(t, err, "the disk failed")
+	s.lands()
+	assert.NotContains(t, s.project.Files(), "cover.out")
 }

@@ -280,6 +280,9 @@ func (l *landing) Check(ctx context.Context) (changed bool, err error) {
 		return false, err
 	}
 	err = l.prove(ctx)
+	if _, isFlaw := errors.AsType[*flaw](err); err != nil && !isFlaw {
+		return false, err // what the commands wrote may not be on record, so the sign of them stays, as after a crash
+	}
 	return false, cmp.Or(err, l.setChecking(context.WithoutCancel(ctx), false))
 }
 

@@ -117,12 +117,13 @@ func (f taskFiles) commit(doc []byte) error {
 	return filelock.UnlessPinned(filepath.Join(f.root.Name(), f.state()),
 		func() error { return durable.Move(f.root, f.staged(), f.state()) },
 		func() error {
-			if err := errors.Join(f.root.Remove(f.staged()), durable.SyncDir(f.root, f.kept())); err != nil {
-				return err
-			}
+			// It is emptied first, so that the old state is never read beside a journal that counts.
 			state, err := f.root.OpenFile(f.state(), os.O_WRONLY|os.O_TRUNC, 0)
 			if err != nil {
 				return err
+			}
+			if err := errors.Join(state.Sync(), f.root.Remove(f.staged()), durable.SyncDir(f.root, f.kept())); err != nil {
+				return errors.Join(err, state.Close())
 			}
 			return errors.Join(durable.Finish(state, doc), touch(f.root, f.state()))
 		})
