@@ -43,7 +43,7 @@ func TestGuides(t *testing.T) {
 	out, err := exec.Command("go", "build", "-C", source, "-o", bin.Join("longhaul"), "./examples/longhaul").CombinedOutput()
 	require.NoError(t, err, "%s", out)
 	// The guides get only these programs, and so none of the machine's coding agents.
-	for _, name := range strings.Fields("as basename bwrap cat cp env gcc git go grep head ld mkdir sh ssh-keygen") {
+	for name := range strings.FieldsSeq("as basename bwrap cat cp env gcc git go grep head ld mkdir sh ssh-keygen") {
 		path, err := exec.LookPath(name)
 		require.NoError(t, err)
 		bin.Symlink(name, path)
