@@ -11,6 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/longhaul/longhaul/internal/testrig/testenv"
+	"github.com/longhaul/longhaul/internal/testrig/testpg"
 )
 
 func firstRelease(t *testing.T) string {
@@ -25,7 +26,7 @@ func TestWhatTheFirstReleaseLeftInMidTaskIsCompleted(t *testing.T) {
 	program := firstRelease(t)
 	t.Parallel()
 	released := func(p pool) pool {
-		p.program = program
+		p.program, p.flags = program, testpg.Direct(p.flags) // its prepared statements do not survive a pooler
 		return p.inProcesses()
 	}
 	t.Run("files", func(t *testing.T) {

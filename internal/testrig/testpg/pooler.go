@@ -63,8 +63,8 @@ server_login_retry = 0.1
 	return err
 }
 
-// direct points any URL among args past its pooler, for a client that changes its session.
-func direct(args []string) []string {
+// Direct points any URL among args past its pooler, for a client that keeps state in its session.
+func Direct(args []string) []string {
 	args = append([]string(nil), args...)
 	for pooler, server := range behind.Range {
 		for i := range args {

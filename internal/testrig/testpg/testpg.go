@@ -183,7 +183,7 @@ func Open(t testing.TB, url string) *sql.DB {
 func Client(t testing.TB, name string, args ...string) string {
 	t.Helper()
 	var stderr strings.Builder
-	cmd := exec.Command(program(name), direct(args)...)
+	cmd := exec.Command(program(name), Direct(args)...)
 	cmd.Stderr = &stderr
 	out, err := cmd.Output()
 	require.NoError(t, err, stderr.String())
