@@ -228,12 +228,12 @@ func (a *app) drawRequest(r task.Request) {
 	for _, edit := range r.Edits {
 		a.printf("  - %s", edit)
 	}
-	scope := " since the step began"
+	summary := "  %s since the step began"
 	if r.NeedsSignature && r.Kind == task.RequestGate { // the last one is for the whole task
-		scope = ", which a signature approves"
+		summary = "  %s, which a signature approves"
 	}
 	if r.Summary != "" {
-		a.printf("  %s%s", r.Summary, scope)
+		a.printf(summary, r.Summary)
 	}
 	var rows [][]string
 	for _, c := range r.Changes {

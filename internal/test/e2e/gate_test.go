@@ -21,7 +21,7 @@ func TestGateBlocksUntilAPersonApproves(t *testing.T) {
 	assert.Contains(t, refusal.Error, "waive")
 
 	shown := p.do("status")
-	for _, want := range []string{"▶ a", "· b", "Ship it?", "Now | Later", "1 file changed, +2 -0", "f.txt  added, +2 -0"} {
+	for _, want := range []string{"▶ a", "· b", "Ship it?", "Now | Later", "1 file changed, +2 -0 since the step began", "f.txt  added, +2 -0"} {
 		assert.Contains(t, shown, want)
 	}
 
