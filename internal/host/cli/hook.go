@@ -103,7 +103,7 @@ func (c hookCmd) answer(ctx context.Context, a *app) error {
 			return nil // it gets everything before each turn
 		}
 	case "BeforeAgent":
-		turn.Transient, err = true, host.Forget(ctx, turn.Session) // what earlier turns were told may have been compressed
+		turn.Transient, turn.Reset = true, true // what earlier turns were told may have been compressed
 	case "pre_llm_call":
 		turn.Retains = func(mark string) bool { return in.Extra.Marks[mark] }
 	case "UserPromptSubmit":
@@ -113,11 +113,11 @@ func (c hookCmd) answer(ctx context.Context, a *app) error {
 	if c.Host == "dsh" {
 		turn.Session = "" // in its sandbox, nothing can be remembered
 	}
-	block, contextErr := host.Context(ctx, turn)
+	block, err := host.Context(ctx, turn)
 	if c.Host == "dsh" && in.Event == "UserPromptSubmit" {
 		block = statusLine.FindString(block)
 	}
-	return cmp.Or(c.addContext(a, in.Event, block), contextErr, err)
+	return cmp.Or(c.addContext(a, in.Event, block), err)
 }
 
 var statusLine = regexp.MustCompile(`^\[SagTask\].*`)
