@@ -1,13 +1,13 @@
 package cli
 
 import (
-	"bytes"
 	"cmp"
-	"encoding/json"
 	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
+
+	"github.com/segmentio/encoding/json"
 
 	"github.com/longhaul/longhaul/adapters/plugin"
 	"github.com/longhaul/longhaul/adapters/project"
@@ -43,20 +43,23 @@ var (
 // sentMarks is the set of marks in what a history really sent to the model, which a summary is not.
 type sentMarks map[string]bool
 
-// UnmarshalJSON holds one message at a time, since a history can have millions.
+// UnmarshalJSON reads tokens in place, since a history can have millions of messages.
 func (found *sentMarks) UnmarshalJSON(history []byte) error {
+	const inMessage = 2 // the depth of a message's own keys
 	*found = sentMarks{}
-	messages := json.NewDecoder(bytes.NewReader(history))
-	if start, _ := messages.Token(); start != json.Delim('[') { // it is valid JSON
-		return nil
-	}
-	for messages.More() {
-		var message struct {
-			Sent json.RawMessage `json:"api_content"`
-		}
-		_ = messages.Decode(&message) // one of another shape has no marks
-		for _, m := range mark.FindAll(message.Sent, maxMarksInAMessage) {
-			(*found)[string(m)] = true
+	room := 0 // for marks in the current value
+	for t := json.NewTokenizer(history); t.Next(); {
+		isMessageKey := t.IsKey && t.Depth == inMessage
+		switch {
+		case isMessageKey && string(t.Value) == `"api_content"`:
+			room = maxMarksInAMessage
+		case isMessageKey || t.Depth < inMessage:
+			room = 0
+		case room > 0:
+			for _, m := range mark.FindAll(t.Value, room) {
+				(*found)[string(m)] = true
+				room--
+			}
 		}
 	}
 	return nil
