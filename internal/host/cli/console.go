@@ -49,9 +49,11 @@ func (c *console) table(indent string, rows [][]string) {
 		fmt.Fprintln(w)
 	}
 	_ = w.Flush() // a strings.Builder never fails
+	var trimmed strings.Builder
 	for line := range strings.Lines(aligned.String()) {
-		fmt.Fprintln(c.stdout, indent+strings.TrimRight(line, " \n"))
+		trimmed.WriteString(indent + strings.TrimRight(line, " \n") + "\n")
 	}
+	fmt.Fprint(c.stdout, trimmed.String())
 }
 
 // printJSON indents on a terminal, and prints one line elsewhere.
