@@ -89,7 +89,9 @@ func BenchmarkPostgres(b *testing.B) {
 	record, err := d.store.Load(ctx, "t")
 	require.NoError(b, err)
 	for _, statement := range []string{
-		fmt.Sprintf(`INSERT INTO longhaul_tasks SELECT 't' || n, revision, summary, doc FROM longhaul_tasks, generate_series(0, %d) n`, poolSize-1),
+		// Each row is as the store would have written it, with its place in the queue.
+		fmt.Sprintf(`INSERT INTO longhaul_tasks (id, revision, summary, doc, lane, created_at, machine, unsettled)
+			SELECT 't' || n, revision, summary, doc, lane, created_at, machine, 't' || n FROM longhaul_tasks, generate_series(0, %d) n`, poolSize-1),
 		`CREATE TABLE bare_tasks AS SELECT id, doc FROM longhaul_tasks`, `ALTER TABLE bare_tasks ADD PRIMARY KEY (id)`,
 		`CREATE TABLE bare_events (task_id text, event bytea)`, `ANALYZE`,
 	} {
@@ -108,6 +110,8 @@ func BenchmarkPostgres(b *testing.B) {
 	})
 
 	b.Run("store", func(b *testing.B) {
+		entry, err := task.QueueEntryOf("t", record.Doc)
+		require.NoError(b, err)
 		revisions := make([]task.Revision, poolSize)
 		for i := range revisions {
 			current, err := d.store.Load(ctx, fmt.Sprint("t", i))
@@ -115,7 +119,7 @@ func BenchmarkPostgres(b *testing.B) {
 			revisions[i] = current.Revision
 		}
 		compare(b, "x-transaction", everyClient(func(i int) (err error) {
-			u := task.Update{Summary: task.Summary{ID: fmt.Sprint("t", i)}, Revision: revisions[i], Doc: record.Doc, Events: [][]byte{event}}
+			u := task.Update{Summary: task.Summary{ID: fmt.Sprint("t", i)}, Revision: revisions[i], Doc: record.Doc, Events: [][]byte{event}, Entry: entry}
 			revisions[i], err = d.store.Save(ctx, u)
 			return err
 		}), bare)
