@@ -212,7 +212,7 @@ func (t Task) snapshotFile(p Pause, now time.Time) sagfile.Snapshot {
 }
 
 func convert[From, To any](from []From, f func(From) To) []To {
-	var to []To
+	to := slices.Grow([]To(nil), len(from)) // nil if from is empty
 	for _, v := range from {
 		to = append(to, f(v))
 	}

@@ -95,7 +95,11 @@ type phaseStep struct {
 }
 
 func flatten(phases []Phase) []phaseStep {
-	var steps []phaseStep
+	n := 0
+	for _, phase := range phases {
+		n += len(phase.Steps)
+	}
+	steps := make([]phaseStep, 0, n)
 	for _, phase := range phases {
 		for _, step := range phase.Steps {
 			steps = append(steps, phaseStep{phase.ID, step})
