@@ -94,12 +94,15 @@ type phaseStep struct {
 	Step
 }
 
-func flatten(phases []Phase) []phaseStep {
-	n := 0
+func countSteps(phases []Phase) (n int) {
 	for _, phase := range phases {
 		n += len(phase.Steps)
 	}
-	steps := make([]phaseStep, 0, n)
+	return n
+}
+
+func flatten(phases []Phase) []phaseStep {
+	steps := make([]phaseStep, 0, countSteps(phases))
 	for _, phase := range phases {
 		for _, step := range phase.Steps {
 			steps = append(steps, phaseStep{phase.ID, step})

@@ -56,7 +56,7 @@ func checkRequired(field, value string, limit int) error {
 
 // checkPhases reports every faulty step at once, so that one correction is enough.
 func checkPhases(phases []Phase) error {
-	if n := len(flatten(phases)); n == 0 || n > maxSteps || len(phases) > maxSteps {
+	if n := countSteps(phases); n == 0 || n > maxSteps || len(phases) > maxSteps {
 		return invalidf("phases: a task needs from 1 to %d steps, and this has %d", maxSteps, n)
 	}
 	var faults []string
