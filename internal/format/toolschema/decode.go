@@ -14,6 +14,7 @@ import (
 
 	"github.com/google/jsonschema-go/jsonschema"
 
+	"github.com/longhaul/longhaul/internal/pure/jsonsize"
 	"github.com/longhaul/longhaul/internal/pure/text"
 )
 
@@ -57,8 +58,8 @@ type object = map[string]any
 
 // parse keeps numbers as they were written, so that the id 1.10 stays that.
 func parse(source string) (value any, err error) {
-	if n := countValues(source); n > maxValues {
-		return nil, fmt.Errorf("%d keys and values is over the limit of %d", n, maxValues)
+	if err := jsonsize.Check(source, maxValues); err != nil {
+		return nil, err
 	}
 	dec := json.NewDecoder(strings.NewReader(source))
 	dec.UseNumber()
@@ -72,23 +73,8 @@ func parse(source string) (value any, err error) {
 	return value, nil
 }
 
-// maxValues bounds the memory of parsing, where a value of two bytes takes up to hundreds.
+// maxValues is the most keys and values that one call may have.
 const maxValues = 1 << 20
-
-// countValues counts what starts a value, outside strings.
-func countValues(source string) (n int) {
-	for i, inString := 0, false; i < len(source); i++ {
-		switch c := source[i]; {
-		case c == '"':
-			inString = !inString
-		case inString && c == '\\':
-			i++
-		case !inString && (c == ',' || c == ':' || c == '[' || c == '{'):
-			n++
-		}
-	}
-	return n
-}
 
 type decoder struct{ warnings []string }
 

@@ -14,6 +14,7 @@ import (
 
 	"github.com/longhaul/longhaul/adapters/local"
 	"github.com/longhaul/longhaul/adapters/plugin"
+	"github.com/longhaul/longhaul/internal/pure/jsonsize"
 	"github.com/longhaul/longhaul/internal/pure/text"
 	"github.com/longhaul/longhaul/internal/system/fspath"
 )
@@ -23,11 +24,10 @@ type hookCmd struct {
 }
 
 const (
-	hookTimeout  = 8 * time.Second
-	maxHookInput = 64 << 20
-	// A message has one mark of its own, and may quote others.
-	maxMarksInAMessage = 1000
-	maxPatchedFiles    = 1000
+	hookTimeout     = 8 * time.Second
+	maxHookInput    = 64 << 20
+	maxHookValues   = 1 << 21
+	maxPatchedFiles = 1000
 )
 
 // Run never fails, whatever happens: a hook must not break the user's turn.
@@ -67,10 +67,17 @@ func readHookInput(ctx context.Context, stdin io.Reader) ([]byte, error) {
 
 func (c hookCmd) answer(ctx context.Context, a *app) error {
 	data, err := readHookInput(ctx, a.stdin)
+	if err != nil {
+		return err
+	}
+	data = text.Decode(data)
+	if err := jsonsize.Check(data, maxHookValues); err != nil {
+		return fmt.Errorf("its input: %w", err)
+	}
 	var in hookInput
 	// A field of another type is passed over, and the rest is still read.
-	if decodeErr := json.Unmarshal(text.Decode(data), &in); in.Event == "" {
-		return cmp.Or(err, decodeErr)
+	if err := json.Unmarshal(data, &in); in.Event == "" {
+		return err
 	}
 	if slices.Contains([]string{"PreToolUse", "BeforeTool", "pre_tool_call"}, in.Event) {
 		return c.guard(a, in)
@@ -105,7 +112,7 @@ func (c hookCmd) answer(ctx context.Context, a *app) error {
 	case "BeforeAgent":
 		turn.Transient, turn.Reset = true, true // what earlier turns were told may have been compressed
 	case "pre_llm_call":
-		turn.Retains = func(mark string) bool { return in.Extra.Marks[mark] }
+		turn.Retains = in.Extra.History.retains
 	case "UserPromptSubmit":
 	default:
 		return nil

@@ -1,13 +1,13 @@
 package cli
 
 import (
+	"bytes"
 	"cmp"
+	"encoding/json"
 	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
-
-	"github.com/segmentio/encoding/json"
 
 	"github.com/longhaul/longhaul/adapters/plugin"
 	"github.com/longhaul/longhaul/adapters/project"
@@ -31,39 +31,26 @@ type hookInput struct {
 	Extra struct {
 		Message sagfile.Text `json:"user_message"`
 		Status  string       `json:"status"`
-		Marks   sentMarks    `json:"conversation_history"`
+		History history      `json:"conversation_history"`
 	} `json:"extra"`
 }
 
-var (
-	mark        = regexp.MustCompile(`longhaul:[0-9a-f]{12}`)
-	patchedFile = regexp.MustCompile(`\*\*\* (?:(?:Add|Update|Delete) File|Move to): ([^\r\n"\\]+)`)
-)
+// history is a conversation, with only what was really sent to the model, which a summary is not.
+type history []struct {
+	Sent json.RawMessage `json:"api_content"`
+}
 
-// sentMarks is the set of marks in what a history really sent to the model, which a summary is not.
-type sentMarks map[string]bool
-
-// UnmarshalJSON reads tokens in place, since a history can have millions of messages.
-func (found *sentMarks) UnmarshalJSON(history []byte) error {
-	const inMessage = 2 // the depth of a message's own keys
-	*found = sentMarks{}
-	room := 0 // for marks in the current value
-	for t := json.NewTokenizer(history); t.Next(); {
-		isMessageKey := t.IsKey && t.Depth == inMessage
-		switch {
-		case isMessageKey && string(t.Value) == `"api_content"`:
-			room = maxMarksInAMessage
-		case isMessageKey || t.Depth < inMessage:
-			room = 0
-		case room > 0:
-			for _, m := range mark.FindAll(t.Value, room) {
-				(*found)[string(m)] = true
-				room--
-			}
+func (h history) retains(mark string) bool {
+	wanted := []byte(mark)
+	for _, message := range slices.Backward(h) {
+		if bytes.Contains(message.Sent, wanted) {
+			return true
 		}
 	}
-	return nil
+	return false
 }
+
+var patchedFile = regexp.MustCompile(`\*\*\* (?:(?:Add|Update|Delete) File|Move to): ([^\r\n"\\]+)`)
 
 // ourTool returns the name of the task's tool that was called, less its prefix, or "".
 func (in hookInput) ourTool() string {

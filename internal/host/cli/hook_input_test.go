@@ -2,12 +2,10 @@ package cli
 
 import (
 	"encoding/json"
-	"maps"
 	"slices"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
-	"github.com/stretchr/testify/require"
 )
 
 func TestOnlyWhatWasSentHoldsMarks(t *testing.T) {
@@ -26,9 +24,11 @@ func TestOnlyWhatWasSentHoldsMarks(t *testing.T) {
 		"no list":                {`"` + one + `"`, nil},
 	} {
 		t.Run(name, func(t *testing.T) {
-			var found sentMarks
-			require.NoError(t, json.Unmarshal([]byte(tt.history), &found))
-			assert.Equal(t, tt.want, slices.Sorted(maps.Keys(found)))
+			var in hookInput
+			_ = json.Unmarshal([]byte(`{"extra": {"conversation_history": `+tt.history+`}}`), &in) // other shapes are passed over
+			for _, mark := range []string{one, two} {
+				assert.Equal(t, slices.Contains(tt.want, mark), in.Extra.History.retains(mark), mark)
+			}
 		})
 	}
 }

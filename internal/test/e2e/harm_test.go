@@ -357,4 +357,7 @@ func TestInputThatExpandsIsRefused(t *testing.T) {
 	var stderr strings.Builder
 	assert.Zero(t, cli.Main([]string{"--root", p.Path, "hook", "claude"}, endless{}, nil, &stderr))
 	assert.Contains(t, stderr.String(), "over the limit")
+	out := p.runWithInput(`{"hook_event_name":"pre_llm_call","extra":{"conversation_history":[`+strings.Repeat("1,", 5_000_000)+"1]}}", "hook", "hermes")
+	assert.Zero(t, out.status)
+	assert.Contains(t, out.stderr, "keys and values is over the limit")
 }
