@@ -2,10 +2,10 @@ package task
 
 import (
 	"fmt"
-	"regexp"
 	"slices"
 	"strings"
 
+	"github.com/longhaul/longhaul/internal/pure/lazy"
 	"github.com/longhaul/longhaul/internal/pure/text"
 	"github.com/longhaul/longhaul/methodology"
 )
@@ -37,12 +37,12 @@ func (t Task) lint() (warnings []string) {
 
 var (
 	// quoted matches the parts of a command in which a | is no pipe of its own.
-	quoted = regexp.MustCompile(`\\.|'[^']*'|"(\\.|[^"\\])*"|\$\([^()]*\)|` + "`[^`]*`")
+	quoted = lazy.Regexp(`\\.|'[^']*'|"(\\.|[^"\\])*"|\$\([^()]*\)|` + "`[^`]*`")
 	// endsInFilter matches a pipeline whose last command succeeds whatever it is given.
-	endsInFilter = regexp.MustCompile(`(?m)[^|]\|&?\s*(\S*/)?((tail|head|tee|cat|sed|sort|uniq|wc|cut|tr|less|more|column)\b|grep\s+-[a-zA-Z]*v)[^|;&\n]*($|;|&|\|\|)`)
+	endsInFilter = lazy.Regexp(`(?m)[^|]\|&?\s*(\S*/)?((tail|head|tee|cat|sed|sort|uniq|wc|cut|tr|less|more|column)\b|grep\s+-[a-zA-Z]*v)[^|;&\n]*($|;|&|\|\|)`)
 )
 
 func pipeHidesStatus(command string) bool {
 	return strings.Contains(command, "|") && !strings.Contains(command, "pipefail") && !strings.Contains(command, "PIPESTATUS") &&
-		!strings.HasPrefix(strings.TrimSpace(command), "!") && endsInFilter.MatchString(quoted.ReplaceAllString(command, "x"))
+		!strings.HasPrefix(strings.TrimSpace(command), "!") && endsInFilter().MatchString(quoted().ReplaceAllString(command, "x"))
 }

@@ -6,10 +6,10 @@ import (
 	"fmt"
 	"maps"
 	"path"
-	"regexp"
 	"slices"
 	"strings"
 
+	"github.com/longhaul/longhaul/internal/pure/lazy"
 	"github.com/longhaul/longhaul/internal/pure/text"
 )
 
@@ -32,9 +32,9 @@ var (
 	secretsFiles = strings.Fields(`.env[._\-]?* *.env [._]netrc .pgpass .pypirc .git-credentials
 		id_[rd]sa id_ecdsa id_ecdsa_sk id_ed25519 id_ed25519_sk ?*.p12 ?*.pfx ?*.jks ?*.tfstate`)
 	// template marks the names of files that show which settings there are, without their values.
-	template = regexp.MustCompile(`(^|[._-])(example|sample|template|tmpl|tpl|dist|defaults?|schema|md|ts|js)([._-]|$)`)
+	template = lazy.Regexp(`(^|[._-])(example|sample|template|tmpl|tpl|dist|defaults?|schema|md|ts|js)([._-]|$)`)
 	// privateKey wants the key as well as its heading, which code and manuals mention.
-	privateKey = regexp.MustCompile(`-----BEGIN [A-Z ]*PRIVATE KEY( BLOCK)?-----(\s|\\[rn]|[\w-]+: [^\n]*\n)+[A-Za-z0-9+/]{40}|(?m)^PuTTY-User-Key-File-\d: |AGE-SECRET-KEY-1[0-9A-Z]{58}`)
+	privateKey = lazy.Regexp(`-----BEGIN [A-Z ]*PRIVATE KEY( BLOCK)?-----(\s|\\[rn]|[\w-]+: [^\n]*\n)+[A-Za-z0-9+/]{40}|(?m)^PuTTY-User-Key-File-\d: |AGE-SECRET-KEY-1[0-9A-Z]{58}`)
 )
 
 // riskOf judges a changed file by its name, its size and its start. Secrets
@@ -46,9 +46,9 @@ func riskOf(change Change, size int64, start []byte) risk {
 	case size > maxForgeSize:
 		return riskSize
 	case change.Kind != Added:
-	case mentionsKey(start) && privateKey.Match(start):
+	case mentionsKey(start) && privateKey().Match(start):
 		return riskPrivateKey
-	case isSecretsFile(name) && !template.MatchString(name), strings.HasSuffix("/"+change.Path, "/.aws/credentials"):
+	case isSecretsFile(name) && !template().MatchString(name), strings.HasSuffix("/"+change.Path, "/.aws/credentials"):
 		return riskSecrets
 	}
 	return ""

@@ -14,7 +14,6 @@ import (
 	"io"
 	"log/slog"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"time"
 
@@ -27,6 +26,7 @@ import (
 	"github.com/longhaul/longhaul/adapters/internal/agentcmd"
 	"github.com/longhaul/longhaul/bridge"
 	"github.com/longhaul/longhaul/internal/pure/clip"
+	"github.com/longhaul/longhaul/internal/pure/lazy"
 	"github.com/longhaul/longhaul/internal/pure/secret"
 	"github.com/longhaul/longhaul/internal/system/proc"
 )
@@ -196,10 +196,10 @@ const authRequired = -32000
 // needsAuth goes by the message too, since agents use that code for other failures as well.
 func needsAuth(err error) bool {
 	refusal, ok := errors.AsType[*sdk.RequestError](err)
-	return ok && refusal.Code == authRequired && aboutAuth.MatchString(refusal.Error())
+	return ok && refusal.Code == authRequired && aboutAuth().MatchString(refusal.Error())
 }
 
-var aboutAuth = regexp.MustCompile(`(?i)auth|log ?in|sign ?in|api.?key|credential`)
+var aboutAuth = lazy.Regexp(`(?i)auth|log ?in|sign ?in|api.?key|credential`)
 
 func (c *client) authenticate(ctx context.Context, conn *sdk.ClientSideConnection, offered []sdk.AuthMethod) error {
 	var ids []string
@@ -218,7 +218,7 @@ func (c *client) authenticate(ctx context.Context, conn *sdk.ClientSideConnectio
 // How agents say that they do not know a session.
 const resourceNotFound = -32002
 
-var unknownSession = regexp.MustCompile(`(?i)session.{0,60}not found|(unknown|no such) session`)
+var unknownSession = lazy.Regexp(`(?i)session.{0,60}not found|(unknown|no such) session`)
 
 func (c *client) openSession(ctx context.Context, conn *sdk.ClientSideConnection, can sdk.AgentCapabilities) (_ sdk.SessionId, err error) {
 	id, resumes := sdk.SessionId(c.call.SessionID), can.SessionCapabilities.Resume != nil
@@ -233,7 +233,7 @@ func (c *client) openSession(ctx context.Context, conn *sdk.ClientSideConnection
 	default:
 		_, err = conn.LoadSession(ctx, sdk.LoadSessionRequest{SessionId: id, Cwd: c.call.Dir, McpServers: []sdk.McpServer{}})
 	}
-	if refusal, ok := errors.AsType[*sdk.RequestError](err); ok && (refusal.Code == resourceNotFound || unknownSession.MatchString(refusal.Error())) {
+	if refusal, ok := errors.AsType[*sdk.RequestError](err); ok && (refusal.Code == resourceNotFound || unknownSession().MatchString(refusal.Error())) {
 		err = bridge.ErrSessionLost
 	}
 	return id, err

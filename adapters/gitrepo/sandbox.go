@@ -6,11 +6,11 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/longhaul/longhaul/internal/pure/clip"
+	"github.com/longhaul/longhaul/internal/pure/lazy"
 	"github.com/longhaul/longhaul/internal/pure/text"
 	"github.com/longhaul/longhaul/internal/system/fspath"
 	"github.com/longhaul/longhaul/task"
@@ -96,7 +96,7 @@ func (c cli) beforePush(ctx context.Context, remote, url, commit, branch string)
 }
 
 // runsProgram matches the settings by which our commands in a repository would start a program.
-var runsProgram = regexp.MustCompile(`(?i)^(filter\..*\.(clean|smudge|process)|hook\..*\.command|protocol\..*|credential\..*helper|` +
+var runsProgram = lazy.Regexp(`(?i)^(filter\..*\.(clean|smudge|process)|hook\..*\.command|protocol\..*|credential\..*helper|` +
 	`core\.(sshcommand|gitproxy|askpass|alternaterefscommand)|remote\..*\.(uploadpack|vcs)|submodule\..*\.update\n!|lfs\.(extension|customtransfer)\..*)`)
 
 // checkNested refuses nested repositories whose own settings would make git run a program.
@@ -111,7 +111,7 @@ func (c cli) checkNested(ctx context.Context, files []task.File) error {
 		for fields := records(listed); len(fields) >= 2; fields = fields[2:] {
 			key, value, _ := strings.Cut(fields[1], "\n")
 			isLFS := slices.Contains([]string{"git-lfs clean -- %f", "git-lfs smudge -- %f", "git-lfs filter-process"}, value)
-			if (fields[0] == "local" || fields[0] == "worktree") && runsProgram.MatchString(fields[1]) && !isLFS {
+			if (fields[0] == "local" || fields[0] == "worktree") && runsProgram().MatchString(fields[1]) && !isLFS {
 				return task.Errorf(task.ErrForbidden, "the nested repository %s sets %s, which would run a program outside the sandbox; remove that setting or the repository, or move the setting to your global git configuration",
 					nested.dir, text.Brief(key, 80))
 			}

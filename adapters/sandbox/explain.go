@@ -4,21 +4,21 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 
+	"github.com/longhaul/longhaul/internal/pure/lazy"
 	"github.com/longhaul/longhaul/internal/pure/text"
 	"github.com/longhaul/longhaul/internal/system/fspath"
 	"github.com/longhaul/longhaul/task"
 )
 
 var (
-	networkTrouble = regexp.MustCompile(`(?i)network is unreachable|name resolution|could not resolve|couldn't (resolve|connect)|failed to connect|connection refused|` +
+	networkTrouble = lazy.Regexp(`(?i)network is unreachable|name resolution|could not resolve|couldn't (resolve|connect)|failed to connect|connection refused|` +
 		`no such host|GOPROXY=off|\b(ENOTFOUND|EAI_AGAIN|ENETUNREACH|ECONNREFUSED)\b`)
-	writeTrouble = regexp.MustCompile(`(?i)read-only file system|\bEROFS\b`)
-	pathsInText  = regexp.MustCompile(`(?:^|[^\w./~$}-])((?:~|\$HOME|\$\{HOME\})?(?:/[\w.@+-]+)+)`)
-	namesInText  = regexp.MustCompile(`\b[A-Z][A-Z0-9_]+\b`)
+	writeTrouble = lazy.Regexp(`(?i)read-only file system|\bEROFS\b`)
+	pathsInText  = lazy.Regexp(`(?:^|[^\w./~$}-])((?:~|\$HOME|\$\{HOME\})?(?:/[\w.@+-]+)+)`)
+	namesInText  = lazy.Regexp(`\b[A-Z][A-Z0-9_]+\b`)
 )
 
 // explain returns a line for each limit that a command seems to have run into. It
@@ -28,10 +28,10 @@ func (b *box) explain(script, output string) string {
 	add := func(format string, args ...any) {
 		fmt.Fprintf(&lines, "\nThe sandbox may be the cause: %s in %s.", fmt.Sprintf(format, args...), task.PolicyFile)
 	}
-	if !b.network && networkTrouble.MatchString(output) {
+	if !b.network && networkTrouble().MatchString(output) {
 		add("it has no network, not even the host's loopback. Download in a setup command, or have a person set sandbox.network")
 	}
-	if writeTrouble.MatchString(output) {
+	if writeTrouble().MatchString(output) {
 		add("only the work tree, /tmp and the caches can be written, and git's files cannot. A person can add a path to sandbox.write")
 	}
 	if paths := b.hiddenPaths(script + "\n" + output); len(paths) > 0 {
@@ -49,7 +49,7 @@ func (b *box) explain(script, output string) string {
 // hiddenPaths returns the paths in said that the host has, or has the directory of, and the sandbox lacks.
 func (b *box) hiddenPaths(said string) (paths []string) {
 	inHome := strings.NewReplacer("~", b.host.home, "$HOME", b.host.home, "${HOME}", b.host.home)
-	for _, match := range pathsInText.FindAllStringSubmatch(said, -1) {
+	for _, match := range pathsInText().FindAllStringSubmatch(said, -1) {
 		path := filepath.Clean(inHome.Replace(match[1]))
 		if _, err := os.Lstat(path); err != nil {
 			path = filepath.Dir(path)
@@ -66,7 +66,7 @@ func (b *box) hiddenPaths(said string) (paths []string) {
 
 // withheldVariables returns the names in said that are set on the host and not in the sandbox.
 func (b *box) withheldVariables(said string) (names []string) {
-	for _, name := range namesInText.FindAllString(said, -1) {
+	for _, name := range namesInText().FindAllString(said, -1) {
 		given := func(entry string) bool { return strings.HasPrefix(entry, name+"=") }
 		setByShell := slices.Contains([]string{"PWD", "OLDPWD", "SHELL", "SHLVL", "TMPDIR"}, name)
 		if b.host.env[name] != "" && !setByShell && !slices.ContainsFunc(b.env, given) && !slices.Contains(names, name) {

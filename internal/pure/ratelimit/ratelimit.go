@@ -2,20 +2,15 @@
 package ratelimit
 
 import (
-	"regexp"
 	"strconv"
 	"strings"
-	"sync"
 	"time"
+
+	"github.com/longhaul/longhaul/internal/pure/lazy"
 )
 
-// pattern compiles on first use, since most processes, such as a hook on every turn, never call an agent.
-func pattern(expr string) func() *regexp.Regexp {
-	return sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(expr) })
-}
-
 // limited wants a limit that was reached, so that work which is about rate limits is not taken for one.
-var limited = pattern(`(?i)` + strings.Join([]string{
+var limited = lazy.Regexp(`(?i)` + strings.Join([]string{
 	`\b(?:status|code|error|http|rejected)\W{0,4}429\b`, `(?:^|\): )429\b`, `too many requests`, `resource.?exhausted`,
 	`\brate.limited\b`, `rate_limit_error`, `insufficient_quota`, `credit balance is too low`, `overloaded_error`, `out of (?:quota|credits|extra usage)`,
 	`\b(?:(?:rate|usage|hourly|daily|weekly|monthly|session|\d-hour).?limit|quota)s?\W(?:\w+ ){0,2}(?:reached|exceeded|exhausted|spent|used up)`,
@@ -23,12 +18,12 @@ var limited = pattern(`(?i)` + strings.Join([]string{
 }, "|"))
 
 var (
-	after    = pattern(`(?i)(?:retry|again|resets?|wait|available)\W{0,4}(?:in|after|for|delay)?\W{0,4}((?:\d+(?:\.\d+)?\s*[a-z]*(?:,? (?:and )?)?)+)`)
-	quantity = pattern(`(?i)(\d+(?:\.\d+)?)\s*(?:(ms|milliseconds?|s|secs?|seconds?|m|mins?|minutes?|h|hrs?|hours?|d|days?)(?:[^a-z]|$))`)
-	header   = pattern(`(?i)retry-after\W{1,4}(\d+)\b`)
-	epoch    = pattern(`(?i)(?:reached\||resets_?at\W{1,3})(\d{10})\b`)
-	named    = pattern(`(?i)(?:again|resets?|after|until)(?: at| on)? (?:([a-z]{3})[a-z]* (\d{1,2})(?:st|nd|rd|th)?(?:, \d{4})?(?:,| at)? )?(\d{1,2})(:\d\d)? ?([ap]m)?(?: \(([\w/+-]+)\))?`)
-	stated   = pattern(`(?i)(?:again|resets?|after|until|retry)\D{0,12}(\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(?:\.\d+)?(?:Z|[+-]\d\d:\d\d))`)
+	after    = lazy.Regexp(`(?i)(?:retry|again|resets?|wait|available)\W{0,4}(?:in|after|for|delay)?\W{0,4}((?:\d+(?:\.\d+)?\s*[a-z]*(?:,? (?:and )?)?)+)`)
+	quantity = lazy.Regexp(`(?i)(\d+(?:\.\d+)?)\s*(?:(ms|milliseconds?|s|secs?|seconds?|m|mins?|minutes?|h|hrs?|hours?|d|days?)(?:[^a-z]|$))`)
+	header   = lazy.Regexp(`(?i)retry-after\W{1,4}(\d+)\b`)
+	epoch    = lazy.Regexp(`(?i)(?:reached\||resets_?at\W{1,3})(\d{10})\b`)
+	named    = lazy.Regexp(`(?i)(?:again|resets?|after|until)(?: at| on)? (?:([a-z]{3})[a-z]* (\d{1,2})(?:st|nd|rd|th)?(?:, \d{4})?(?:,| at)? )?(\d{1,2})(:\d\d)? ?([ap]m)?(?: \(([\w/+-]+)\))?`)
+	stated   = lazy.Regexp(`(?i)(?:again|resets?|after|until|retry)\D{0,12}(\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(?:\.\d+)?(?:Z|[+-]\d\d:\d\d))`)
 )
 
 // longest bounds a wait that a message names. No plan counts by more than a month.
@@ -86,7 +81,7 @@ func relative(message string, now time.Time) time.Time {
 	return now.Add(time.Duration(min(seconds, 2*longest.Seconds()) * float64(time.Second)))
 }
 
-var unitThenDigit = pattern(`([a-zA-Z])(\d)`)
+var unitThenDigit = lazy.Regexp(`([a-zA-Z])(\d)`)
 
 func timeOfDay(message string, now time.Time) time.Time {
 	for _, m := range named().FindAllStringSubmatch(message, -1) {

@@ -8,9 +8,10 @@ import (
 	"encoding/json"
 	"io"
 	"net/url"
-	"regexp"
 	"slices"
 	"strings"
+
+	"github.com/longhaul/longhaul/internal/pure/lazy"
 )
 
 // A Masker replaces each secret with the name of its variable, as in [$API_TOKEN].
@@ -26,16 +27,16 @@ type secret struct{ value, mask []byte }
 const minLength, minLineLength = 6, 20
 
 var (
-	secretName = regexp.MustCompile(`(TOKEN|SECRETS?|PASSWORD|PASSWD|PASSPHRASE|(API|ACCESS|PRIVATE|SECRET)_?KEYS?|CREDENTIALS?|AUTHORIZATION)\d*(_|$)`)
+	secretName = lazy.Regexp(`(TOKEN|SECRETS?|PASSWORD|PASSWD|PASSPHRASE|(API|ACCESS|PRIVATE|SECRET)_?KEYS?|CREDENTIALS?|AUTHORIZATION)\d*(_|$)`)
 	// doubtfulName also fits settings such as SORT_KEY, so a value that is only words does not count.
-	doubtfulName = regexp.MustCompile(`(^|_)(KEYS?|PASS|PAT|AUTH|DSN|COOKIE|WEBHOOK)\d*(_|$)|_PWD$`)
-	onlyWords    = regexp.MustCompile(`^[A-Za-z][a-z]*([ _.-][A-Za-z][a-z]*)*$`)
+	doubtfulName = lazy.Regexp(`(^|_)(KEYS?|PASS|PAT|AUTH|DSN|COOKIE|WEBHOOK)\d*(_|$)|_PWD$`)
+	onlyWords    = lazy.Regexp(`^[A-Za-z][a-z]*([ _.-][A-Za-z][a-z]*)*$`)
 	// aboutASecret marks a variable that says where a secret is or how it is used.
-	aboutASecret = regexp.MustCompile(`^GIT_CONFIG_KEY_|PUBLIC|_(FILE|PATH|DIR|SOCK|KEY_ID|NAME|USER|USERNAME|TYPE|METHOD|MODE|PROVIDER|HOST|DOMAIN|ENDPOINT|PREFIX|ALGORITHM)$`)
+	aboutASecret = lazy.Regexp(`^GIT_CONFIG_KEY_|PUBLIC|_(FILE|PATH|DIR|SOCK|KEY_ID|NAME|USER|USERNAME|TYPE|METHOD|MODE|PROVIDER|HOST|DOMAIN|ENDPOINT|PREFIX|ALGORITHM)$`)
 	// ordinary matches numbers, placeholders and paths, which are nobody's secret.
-	ordinary = regexp.MustCompile(`^(\d{1,9}|(?i:enabled|disabled|default|example|changeme|password|postgres|secret|testing|localhost)|(~|/(Users|[a-z]+))(/[\w.-]+)+)$`)
+	ordinary = lazy.Regexp(`^(\d{1,9}|(?i:enabled|disabled|default|example|changeme|password|postgres|secret|testing|localhost)|(~|/(Users|[a-z]+))(/[\w.-]+)+)$`)
 	// embedded finds a URL's password, a token in the place of its user, a setting in a connection string, or a header's credentials.
-	embedded = regexp.MustCompile(`://[^/\s:@]*:([^/\s]+)@|://([\w-]{20,})[:@]|(?i:\b(?:password|pwd|accountkey|sharedaccesskey)=)([^\s&;]+)|\b(?:Bearer|Basic) (\S{16,})`)
+	embedded = lazy.Regexp(`://[^/\s:@]*:([^/\s]+)@|://([\w-]{20,})[:@]|(?i:\b(?:password|pwd|accountkey|sharedaccesskey)=)([^\s&;]+)|\b(?:Bearer|Basic) (\S{16,})`)
 )
 
 // FromEnv returns the Masker for an environment of "NAME=value" entries. A value
@@ -45,7 +46,7 @@ func FromEnv(environ []string) *Masker {
 	for _, entry := range environ {
 		name, value, _ := strings.Cut(entry, "=")
 		for _, s := range secretsIn(strings.ToUpper(name), strings.TrimSpace(value)) {
-			if len(s) < minLength || ordinary.MatchString(s) {
+			if len(s) < minLength || ordinary().MatchString(s) {
 				continue
 			}
 			for _, spelling := range spellings(s) {
@@ -65,7 +66,7 @@ func secretsIn(name, value string) (secrets []string) {
 		return nil
 	}
 	if strings.ContainsAny(value, "@= ") {
-		for _, match := range embedded.FindAllStringSubmatch(value, -1) {
+		for _, match := range embedded().FindAllStringSubmatch(value, -1) {
 			s := cmp.Or(match[1:]...)
 			// A password that is also the user's or the database's name is a placeholder.
 			if strings.Count(value, s) == 1 {
@@ -74,8 +75,8 @@ func secretsIn(name, value string) (secrets []string) {
 			}
 		}
 	}
-	named := secretName.MatchString(name) || doubtfulName.MatchString(name) && !onlyWords.MatchString(value)
-	if !named || aboutASecret.MatchString(name) {
+	named := secretName().MatchString(name) || doubtfulName().MatchString(name) && !onlyWords().MatchString(value)
+	if !named || aboutASecret().MatchString(name) {
 		return secrets
 	}
 	// A program may print a key of several lines with an indent, or in part.

@@ -2,14 +2,15 @@ package testoutput
 
 import (
 	"bytes"
-	"regexp"
 	"slices"
 	"strings"
+
+	"github.com/longhaul/longhaul/internal/pure/lazy"
 )
 
 var (
 	// noTests matches a line which says that a run, or a part of it, had no test or skipped them all.
-	noTests = regexp.MustCompile(strings.Join([]string{
+	noTests = lazy.Regexp(strings.Join([]string{
 		`\[no tests to run\]$|^\?\s+\S+\s+\[no test files\]$|^testing: warning: no tests to run|^\S+\s+coverage: 0\.0% of`, // go
 		`^Ran 0 tests in `, // unittest
 		`^[= ]*(no tests ran|(\d+ (skipped|deselected|warnings?),? )+in \d)`,            // pytest
@@ -19,7 +20,7 @@ var (
 		`^0 passing\b`,                // Mocha
 	}, "|"))
 	// someTests matches a line which says that a test passed or failed, or could not be built.
-	someTests = regexp.MustCompile(`^(ok|FAIL)\s+\S+\s+(\(cached\)|[\d.]+s|\[)|^--- (PASS|FAIL)|^Ran [1-9]|\b[1-9]\d* (passed|failed|passing|failing)\b|^(#|ℹ) (pass|fail) [1-9]`)
+	someTests = lazy.Regexp(`^(ok|FAIL)\s+\S+\s+(\(cached\)|[\d.]+s|\[)|^--- (PASS|FAIL)|^Ran [1-9]|\b[1-9]\d* (passed|failed|passing|failing)\b|^(#|ℹ) (pass|fail) [1-9]`)
 )
 
 // mayCountTests saves most output the regular expressions.
@@ -30,9 +31,9 @@ func (s *Scanner) mayCountTests(p []byte) bool {
 
 func (s *Scanner) scanCount(line []byte) {
 	switch {
-	case someTests.Match(line) && !bytes.HasSuffix(line, []byte("[no tests to run]")):
+	case someTests().Match(line) && !bytes.HasSuffix(line, []byte("[no tests to run]")):
 		s.sawTests = true
-	case noTests.Match(line):
+	case noTests().Match(line):
 		s.sawNoTests = true
 	}
 }

@@ -8,6 +8,7 @@ import (
 	"regexp"
 	"strconv"
 
+	"github.com/longhaul/longhaul/internal/pure/lazy"
 	"github.com/longhaul/longhaul/internal/pure/text"
 )
 
@@ -23,25 +24,25 @@ const number = `(\d+(?:\.\d+)?)`
 
 var (
 	// totals match the lines that speak for a whole run.
-	totals = []*regexp.Regexp{
+	totals = []func() *regexp.Regexp{
 		// cargo llvm-cov: regions, functions, then lines.
-		regexp.MustCompile(`^TOTAL(?:\s+\d+\s+\d+\s+(?:[\d.]+%|-)){2}\s+\d+\s+\d+\s+` + number + `%`),
+		lazy.Regexp(`^TOTAL(?:\s+\d+\s+\d+\s+(?:[\d.]+%|-)){2}\s+\d+\s+\d+\s+` + number + `%`),
 		// pytest-cov and coverage.py.
-		regexp.MustCompile(`^TOTAL\b[^%]*?` + number + `\s?%`),
-		regexp.MustCompile(`^\|\s*\*\*TOTAL\*\*[^%]*?` + number + `%`), // --format=markdown
-		regexp.MustCompile(`Total coverage: ` + number + `%`),
+		lazy.Regexp(`^TOTAL\b[^%]*?` + number + `\s?%`),
+		lazy.Regexp(`^\|\s*\*\*TOTAL\*\*[^%]*?` + number + `%`), // --format=markdown
+		lazy.Regexp(`Total coverage: ` + number + `%`),
 		// go tool cover -func.
-		regexp.MustCompile(`^total:\s+\(statements\)\s+` + number + `%`),
+		lazy.Regexp(`^total:\s+\(statements\)\s+` + number + `%`),
 		// Jest and Vitest: the table, and text-summary. Both give statements.
-		regexp.MustCompile(`^All files\s*\|\s*` + number + `\s*\|`),
-		regexp.MustCompile(`^Statements\s*:\s*` + number + `%`),
+		lazy.Regexp(`^All files\s*\|\s*` + number + `\s*\|`),
+		lazy.Regexp(`^Statements\s*:\s*` + number + `%`),
 		// node --test, in TAP and in its own form. The first column is lines.
-		regexp.MustCompile(`^(?:#|ℹ) all files\s*\|\s*` + number + `\s*\|`),
+		lazy.Regexp(`^(?:#|ℹ) all files\s*\|\s*` + number + `\s*\|`),
 		// cargo tarpaulin.
-		regexp.MustCompile(`(?:^|\s)` + number + `% coverage, \d+/\d+ lines covered`),
+		lazy.Regexp(`(?:^|\s)` + number + `% coverage, \d+/\d+ lines covered`),
 	}
-	goPackage = regexp.MustCompile(`(?:^|\s)coverage: ` + number + `%`)
-	goSummary = regexp.MustCompile(`^(?:ok|FAIL)\s+\S+\s|^\S+\s+coverage: `)
+	goPackage = lazy.Regexp(`(?:^|\s)coverage: ` + number + `%`)
+	goSummary = lazy.Regexp(`^(?:ok|FAIL)\s+\S+\s|^\S+\s+coverage: `)
 )
 
 // maxLine is longer than any line that holds a total.
@@ -115,7 +116,7 @@ func fromGoJSON(line []byte) []byte {
 
 func (s *Scanner) scanFigure(line []byte) {
 	for _, total := range totals {
-		if percent, ok := find(total, line); ok {
+		if percent, ok := find(total(), line); ok {
 			// pytest-cov follows its rounded TOTAL with the exact figure.
 			refines := s.total != nil && bytes.Contains(line, []byte("Total coverage")) && math.Abs(percent-*s.total) < 1
 			if s.total == nil || percent < *s.total || refines {
@@ -124,9 +125,9 @@ func (s *Scanner) scanFigure(line []byte) {
 			return
 		}
 	}
-	if percent, ok := find(goPackage, line); ok {
+	if percent, ok := find(goPackage(), line); ok {
 		// With -v a package reports twice; only its summary line names it.
-		if goSummary.Match(line) {
+		if goSummary().Match(line) {
 			s.packages++
 		}
 		s.partial = s.partial || bytes.Contains(line, []byte("of statements in "))

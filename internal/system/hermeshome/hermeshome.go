@@ -4,10 +4,10 @@ package hermeshome
 import (
 	"os"
 	"path/filepath"
-	"regexp"
 	"runtime"
 	"strings"
 
+	"github.com/longhaul/longhaul/internal/pure/lazy"
 	"github.com/longhaul/longhaul/internal/system/fspath"
 )
 
@@ -45,10 +45,10 @@ func Home() string {
 	return Root()
 }
 
-var profileName = regexp.MustCompile(`^[a-z0-9][a-z0-9_-]{0,63}$`)
+var profileName = lazy.Regexp(`^[a-z0-9][a-z0-9_-]{0,63}$`)
 
 // ValidProfile reports whether Hermes would take name for a profile's.
-func ValidProfile(name string) bool { return profileName.MatchString(name) }
+func ValidProfile(name string) bool { return profileName().MatchString(name) }
 
 // Profile returns the profile that HERMES_HOME names, or "".
 func Profile() string {
