@@ -57,6 +57,11 @@ var migrations = [][]string{{
 		data    bytea NOT NULL,
 		PRIMARY KEY (task_id, call, start)
 	)`,
+	// The default compression is a good part of what a save costs. A server before 14, or built without lz4, keeps it.
+	`DO $$ BEGIN
+		EXECUTE 'ALTER TABLE longhaul_tasks ALTER doc SET COMPRESSION lz4';
+	EXCEPTION WHEN syntax_error OR feature_not_supported THEN NULL;
+	END $$`,
 	// Whoever could use the old tables can use the new.
 	`DO $$ DECLARE g record; BEGIN
 		FOR g IN SELECT grantee, privilege_type FROM pg_class, aclexplode(relacl) WHERE oid = 'longhaul_tasks'::regclass AND privilege_type IN ('SELECT', 'INSERT', 'UPDATE') LOOP

@@ -144,6 +144,20 @@ func TestMigrations(t *testing.T) {
 	assert.ErrorContains(t, err, "update Longhaul")
 }
 
+func TestDocumentsAreCompressedWithLZ4(t *testing.T) {
+	store, ctx := open(t, testpg.Database(t), nil), t.Context()
+	var hasLZ4 bool
+	require.NoError(t, store.db.QueryRowContext(ctx, `SELECT count(*) > 0 FROM pg_settings WHERE name = 'default_toast_compression' AND 'lz4' = ANY (enumvals)`).Scan(&hasLZ4))
+	if !hasLZ4 {
+		t.Skip("this server has no lz4")
+	}
+	_, err := store.Save(ctx, update("t", "", strings.Repeat("step ", 1000)))
+	require.NoError(t, err)
+	var method string
+	require.NoError(t, store.db.QueryRowContext(ctx, `SELECT pg_column_compression(doc) FROM longhaul_tasks`).Scan(&method))
+	assert.Equal(t, "lz4", method)
+}
+
 func TestAnUpdateAndItsEventsLandTogether(t *testing.T) {
 	store := open(t, testpg.Database(t), nil)
 	rev, err := store.Save(t.Context(), update("t", "", "old", "first"))
