@@ -1,6 +1,7 @@
 package filestore
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"errors"
@@ -38,8 +39,9 @@ func (s *Store) List(ctx context.Context) ([]task.Summary, error) {
 		stride := min(runtime.GOMAXPROCS(0), len(entries))
 		for first := range stride {
 			readers.Go(func() {
+				var buf bytes.Buffer
 				for i := first; i < len(entries) && ctx.Err() == nil; i += stride {
-					found[i] = s.summarize(ctx, root, entries[i], known[entries[i].Name()])
+					found[i] = s.summarize(ctx, root, entries[i], known[entries[i].Name()], &buf)
 				}
 			})
 		}
@@ -60,7 +62,7 @@ func (s *Store) List(ctx context.Context) ([]task.Summary, error) {
 }
 
 // summarize returns the zero value for an entry that is no task.
-func (s *Store) summarize(ctx context.Context, root *os.Root, entry fs.DirEntry, known listed) listed {
+func (s *Store) summarize(ctx context.Context, root *os.Root, entry fs.DirEntry, known listed, buf *bytes.Buffer) listed {
 	id := entry.Name()
 	path := filepath.Join(s.dir, id, stateName)
 	if !entry.IsDir() || !ident.Task(id) {
@@ -69,7 +71,7 @@ func (s *Store) summarize(ctx context.Context, root *os.Root, entry fs.DirEntry,
 		}
 	} else if known.isCurrent(path) {
 		return known
-	} else if healthy, err := readSummary(root, id); err == nil { // it needs none of Load's care
+	} else if healthy, err := readSummary(root, id, buf); err == nil { // it needs none of Load's care
 		return healthy
 	}
 	return listed{Summary: s.loadSummary(ctx, id)}
@@ -83,7 +85,8 @@ func (l listed) isCurrent(path string) bool {
 	return err == nil && os.SameFile(l.state, now) && l.state.ModTime().Equal(now.ModTime()) && l.state.Size() == now.Size()
 }
 
-func readSummary(root *os.Root, id string) (l listed, err error) {
+// readSummary borrows buf, since the documents would be most of a listing's garbage.
+func readSummary(root *os.Root, id string, buf *bytes.Buffer) (l listed, err error) {
 	file, err := root.Open(id + "/" + stateName)
 	if err != nil {
 		return l, err
@@ -96,7 +99,8 @@ func readSummary(root *os.Root, id string) (l listed, err error) {
 	if !isFresh(state, time.Now()) {
 		l.state = state
 	}
-	doc := make([]byte, state.Size())
+	buf.Grow(int(state.Size()))
+	doc := buf.AvailableBuffer()[:state.Size()]
 	if _, err := io.ReadFull(file, doc); err != nil {
 		return l, err
 	}
