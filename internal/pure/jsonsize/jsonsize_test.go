@@ -3,7 +3,7 @@ package jsonsize
 import (
 	"testing"
 
-	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
 )
 
 func TestCheckCountsKeysAndValuesButNotText(t *testing.T) {
@@ -13,7 +13,7 @@ func TestCheckCountsKeysAndValuesButNotText(t *testing.T) {
 		`["a, b: [{"]`:         1,
 		`["a\", b", "c\\", 1]`: 3,
 	} {
-		assert.NoError(t, Check(source, n), source)
-		assert.ErrorContains(t, Check([]byte(source), n-1), "over the limit", source)
+		require.NoError(t, Check(source, n), source)
+		require.ErrorContains(t, Check([]byte(source), n-1), "over the limit", source)
 	}
 }
