@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
-	"os"
 	"slices"
 	"strings"
 	"sync"
@@ -15,6 +14,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/longhaul/longhaul/internal/testrig/testenv"
 	"github.com/longhaul/longhaul/orchestrate"
 	"github.com/longhaul/longhaul/task"
 	"github.com/longhaul/longhaul/task/metrics"
@@ -22,7 +22,7 @@ import (
 
 const weeksBudget = 1000 // ten calls
 
-// A week is 200 tasks on two machines, whose agents fail, lie, hang and meet limits.
+// A week is a backlog on two machines, whose agents fail, lie, hang and meet limits.
 type week struct {
 	t      *testing.T
 	seed   uint64
@@ -38,7 +38,7 @@ type week struct {
 }
 
 func (w *week) plan(dice *rand.Rand) (requests []task.CreateRequest) {
-	for n := range 200 {
+	for n := range testenv.Scale(80, 200, 200) {
 		id := fmt.Sprint("t", n)
 		for range min(n, dice.IntN(4)/2+dice.IntN(4)/3) {
 			w.after[id] = append(w.after[id], fmt.Sprint("t", dice.IntN(n)))
@@ -166,11 +166,7 @@ func (w *week) judge(t task.Task, base map[string]string) string {
 }
 
 func TestAWeekWithNobodyThere(t *testing.T) {
-	seeds := uint64(1)
-	if os.Getenv("THOROUGH") != "" {
-		seeds = 20
-	}
-	for seed := range seeds {
+	for seed := range uint64(testenv.Scale(1, 1, 20)) {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
 			t.Parallel()
 			inTeam(t, func(t *testing.T, tm *team) { simulateWeek(t, tm, seed) })
@@ -216,6 +212,6 @@ func simulateWeek(t *testing.T, tm *team, seed uint64) {
 		ends[w.judge(w.reader.get(req.ID), tm.server.Content(tip))]++
 	}
 	t.Log(ends)
-	assert.Greater(t, ends["landed"], 100)
+	assert.Greater(t, ends["landed"], len(requests)/2)
 	assert.NotContains(t, tm.server.Content(tip)["shared"], "<<<<<<<")
 }

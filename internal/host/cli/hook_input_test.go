@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
 )
 
 func TestOnlyWhatWasSentHoldsMarks(t *testing.T) {
@@ -24,8 +25,10 @@ func TestOnlyWhatWasSentHoldsMarks(t *testing.T) {
 		"no list":                {`"` + one + `"`, nil},
 	} {
 		t.Run(name, func(t *testing.T) {
+			sent := []byte(`{"extra": {"conversation_history": ` + tt.history + `}}`)
+			require.True(t, json.Valid(sent))
 			var in hookInput
-			_ = json.Unmarshal([]byte(`{"extra": {"conversation_history": `+tt.history+`}}`), &in) // other shapes are passed over
+			_ = json.Unmarshal(sent, &in) // other shapes are passed over
 			for _, mark := range []string{one, two} {
 				assert.Equal(t, slices.Contains(tt.want, mark), in.Extra.History.retains(mark), mark)
 			}

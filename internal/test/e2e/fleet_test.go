@@ -24,7 +24,7 @@ func TestTwoMachinesShareTwentyTasks(t *testing.T) {
 	f := newFleet(t)
 	a := newAgent(t, `pwd > "$LONGHAUL_STEP"`)
 	var ids, want []string
-	for i := range 20 {
+	for i := range testenv.Scale(8, 20, 20) {
 		name := fmt.Sprintf("t%02d", i)
 		f.a.ok("create", id(name), `"name":"T"`, phases(step("one", check("test -f one")), step("two")))
 		f.a.do("pause", name)
@@ -54,7 +54,7 @@ func TestTwoMachinesShareTwentyTasks(t *testing.T) {
 		}
 	}
 	assert.Subset(t, machines, []string{f.a.Path, f.b.Path})
-	assert.Len(t, f.b.ok("list", `"status_filter":"completed"`).Tasks, 20)
+	assert.Len(t, f.b.ok("list", `"status_filter":"completed"`).Tasks, len(ids))
 }
 
 func TestTakingOverFromADriver(t *testing.T) {
