@@ -205,7 +205,7 @@ func (p pool) withProxy(versions ...string) (pool, testenv.Dir) {
 		releases.Write(version+".mod", goMod)
 		releases.Write(version+".info", "{"+member("Version", version)+"}")
 	}
-	return p.inProcesses("GOPROXY=file://"+filepath.ToSlash(proxy.Path), "GOSUMDB=off", "GOPRIVATE=", "GONOPROXY=", "GOFLAGS=-modcacherw", "GOTOOLCHAIN=local",
+	return p.inProcesses("GOPROXY=file://"+filepath.ToSlash(proxy.Path), "GOSUMDB=off", "GOPRIVATE=", "GONOPROXY=", testenv.GoFlags("-modcacherw"), "GOTOOLCHAIN=local",
 		"GOPATH="+goPath.Path, "GOMODCACHE="+goPath.Join("mod"), "GOBIN=", "XDG_CONFIG_HOME="+goPath.Path), goPath
 }
 

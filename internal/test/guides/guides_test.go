@@ -100,7 +100,7 @@ func scriptOf(page string) string {
 func run(home, bin testenv.Dir, script string) []string {
 	cmd := exec.Command("bash", "-c", script)
 	cmd.Dir = home.Path
-	cmd.Env = append(os.Environ(), "HOME="+home.Path, "PATH="+bin.Path, "GOFLAGS=-buildvcs=false")
+	cmd.Env = append(os.Environ(), "HOME="+home.Path, "PATH="+bin.Path, testenv.GoFlags("-buildvcs=false"))
 	out, err := cmd.CombinedOutput()
 	require.NoError(home.T, err, "%s", out)
 	return strings.Split(strings.NewReplacer(home.Path, "~", bin.Path, "~/go/bin").Replace(string(out)), endOfCommand)

@@ -43,6 +43,11 @@ func ShadowPrograms(dir string) {
 	}
 }
 
+// GoFlags returns GOFLAGS with one more flag, for a child's environment. The others stay, since the build cache depends on them.
+func GoFlags(flag string) string {
+	return "GOFLAGS=" + strings.TrimSpace(os.Getenv("GOFLAGS")+" "+flag)
+}
+
 func isolate(home string) error {
 	// A go command that a test runs should still find its caches.
 	caches, err := exec.Command("go", "env", "GOCACHE", "GOMODCACHE").Output()
