@@ -140,10 +140,7 @@ func runBubblewrap(ctx context.Context, cmd *exec.Cmd, timeout time.Duration) (e
 	}
 	defer status.Close()
 	cmd.ExtraFiles = []*os.File{w}
-	// The parent that the sandbox dies with is the thread that started it.
-	runtime.LockOSThread()
 	exit, err = checkcmd.Run(ctx, proc.RunContained, cmd, timeout)
-	runtime.UnlockOSThread()
 	_ = w.Close()                 // nothing of ours was written
 	said, _ := io.ReadAll(status) // with nothing read, it has not started
 	return exit, bytes.Contains(said, []byte(`"exit-code"`)), err

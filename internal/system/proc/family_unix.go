@@ -3,37 +3,63 @@
 package proc
 
 import (
+	"fmt"
+	"io"
 	"os/exec"
-	"strconv"
 	"syscall"
 	"time"
 )
 
-// watchdogScript ends a process group, politely first, once its input ends.
-const watchdogScript = `read _; kill -s TERM -- "-$1" || exit
-for _ in 1 2 3 4 5; do sleep 1; kill -s 0 -- "-$1" || exit; done; kill -s KILL -- "-$1"`
+// watchdogScript reads the id of a process group, and ends that group, politely first, once its input ends.
+const watchdogScript = `read group || exit; read _; kill -s TERM -- "-$group" || exit
+for _ in 1 2 3 4 5; do sleep 1; kill -s 0 -- "-$group" || exit; done; kill -s KILL -- "-$group"`
+
+// A watchdog is a process whose input ends when this one dies, even by kill -9. A nil one does nothing.
+type watchdog struct {
+	cmd   *exec.Cmd
+	input io.Writer
+}
+
+func startWatchdog() *watchdog {
+	cmd := exec.Command("/bin/sh", "-c", watchdogScript, "longhaul-watchdog")
+	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
+	input, err := cmd.StdinPipe()
+	if err != nil || cmd.Start() != nil {
+		return nil
+	}
+	return &watchdog{cmd, input}
+}
+
+func (w *watchdog) watch(group int) {
+	if w != nil {
+		_, _ = fmt.Fprintln(w.input, group) // the program is of use even if its watchdog has been killed
+	}
+}
+
+func (w *watchdog) stop() {
+	if w != nil {
+		_ = w.cmd.Process.Kill()
+		_ = w.cmd.Wait() // it was killed, and that is all that this can say
+	}
+}
 
 // A family is a program and its descendants, in a session of their own.
 type family struct {
 	leader   int
-	watchdog *exec.Cmd
+	watchdog *watchdog
 }
 
-func startFamily(cmd *exec.Cmd, watched bool) (family, error) {
-	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
+func startFamily(cmd *exec.Cmd, watched bool) (f family, err error) {
+	if watched {
+		f.watchdog = startWatchdog() // first, or a kill while it starts would leave the program running
+	}
+	cmd.SysProcAttr = leaderAttr()
 	if err := cmd.Start(); err != nil {
+		f.watchdog.stop()
 		return family{}, err
 	}
-	f := family{leader: cmd.Process.Pid}
-	if !watched {
-		return f, nil
-	}
-	// The watchdog's input ends when this process dies, even by kill -9.
-	watchdog := exec.Command("/bin/sh", "-c", watchdogScript, "longhaul-watchdog", strconv.Itoa(f.leader))
-	watchdog.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
-	if _, err := watchdog.StdinPipe(); err == nil && watchdog.Start() == nil {
-		f.watchdog = watchdog
-	}
+	f.leader = cmd.Process.Pid
+	f.watchdog.watch(f.leader)
 	return f, nil
 }
 
@@ -42,10 +68,7 @@ func (f family) end(grace time.Duration) {
 		f.await(0, grace)
 		f.await(syscall.SIGKILL, time.Second)
 	}
-	if f.watchdog != nil {
-		_ = f.watchdog.Process.Kill()
-		_ = f.watchdog.Wait() // it was killed, and that is all that this can say
-	}
+	f.watchdog.stop()
 }
 
 // await repeats a signal until the family is gone or time is up.

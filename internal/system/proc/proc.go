@@ -7,6 +7,7 @@ import (
 	"io"
 	"os"
 	"os/exec"
+	"runtime"
 	"sync"
 	"time"
 
@@ -84,19 +85,29 @@ func start(p *Process) (*Process, error) {
 			r.Close()
 		})
 	}
-	var err error
-	p.family, err = startFamily(cmd, !p.contained)
-	if err != nil {
+	started := make(chan error)
+	go p.attend(started)
+	if err := <-started; err != nil {
 		return nil, err
 	}
-	go func() {
-		defer close(p.exited)
-		p.exitErr = cmd.Wait()
-		if errors.Is(p.exitErr, exec.ErrWaitDelay) {
-			p.exitErr = nil
-		}
-	}()
 	return p, nil
+}
+
+// attend starts the program and waits for it, on a thread that lasts as long.
+// On Linux, the parent that a program dies with is the thread that started it.
+func (p *Process) attend(started chan<- error) {
+	runtime.LockOSThread()
+	defer runtime.UnlockOSThread()
+	var err error
+	p.family, err = startFamily(p.cmd, !p.contained)
+	started <- err
+	if err != nil {
+		return
+	}
+	defer close(p.exited)
+	if err := p.cmd.Wait(); !errors.Is(err, exec.ErrWaitDelay) {
+		p.exitErr = err
+	}
 }
 
 // Exited is closed when the program itself has exited.

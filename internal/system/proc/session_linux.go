@@ -6,7 +6,13 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"syscall"
 )
+
+// leaderAttr starts a session. The signal covers the moment in which the watchdog does not know the leader yet.
+func leaderAttr() *syscall.SysProcAttr {
+	return &syscall.SysProcAttr{Setsid: true, Pdeathsig: syscall.SIGTERM}
+}
 
 // liveGroups returns the process groups of a session that have a member which
 // is not a zombie. Programs such as timeout(1) start groups of their own.
