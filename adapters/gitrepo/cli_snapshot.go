@@ -153,7 +153,7 @@ func (c cli) snapshot(ctx context.Context, omit []task.File) (snapshot task.Snap
 		if err := s.read(ctx, git); err != nil {
 			return fmt.Errorf("the work tree cannot be read: %w; mend or remove what git names, or add it to .gitignore", err)
 		}
-		if cache.unused() && len(omit) == 0 && !c.git.refusesNestedPrograms {
+		if cache.unused() && len(omit) == 0 && (!c.git.refusesNestedPrograms || !s.hasNested(c.dir)) {
 			snapshot.Tree, err = git.run(ctx, "write-tree")
 		} else {
 			read, err = listIndex(ctx, git)
@@ -239,6 +239,12 @@ func (c cli) sort(ctx context.Context, index []indexEntry, cache *statCache, unt
 	}
 	s.toRead = slices.Compact(s.toRead) // a conflict has several entries
 	return s
+}
+
+// hasNested reports whether the work tree in dir has a repository in it. No unchanged file can be one.
+func (s sorted) hasNested(dir string) bool {
+	isRepo := func(name string) bool { return exists(filepath.Join(dir, name, ".git")) }
+	return slices.ContainsFunc(s.toRead, isRepo) || slices.ContainsFunc(s.seeds, func(f task.File) bool { return isRepo(f.Path) })
 }
 
 // read fills an empty index with all that is not unchanged.

@@ -255,6 +255,8 @@ func (w *worktree) commit(ctx context.Context, c *checkout, message string, forc
 		if err := c.setBranch(ctx, w.branch, head.Commit, commit.ID); err != nil {
 			return nil, err
 		}
+	} else if force {
+		return nil, nil // the index goes with the worktree
 	}
 	_, err = c.changingCheckout(w.branch).run(ctx, "reset", "--quiet") // which also ends the merge
 	return nil, err
