@@ -118,7 +118,9 @@ func (i *Injector) BlockAfter(ctx context.Context, turn Turn, seen Seen) (string
 	if p.head == "" || !turn.shows(p.id) {
 		return "", Seen{}, nil
 	}
-	_ = tasks.KeepLeases(ctx, p.state) // a turn is a sign of life, and the next is another
+	if p.state.Work.Plan != nil {
+		_ = tasks.KeepLeases(ctx, p.state) // a turn is a sign of life, and the next is another
+	}
 	before := seen
 	if turn.Reset || turn.Transient || seen.task != p.task {
 		before = Seen{task: p.task}

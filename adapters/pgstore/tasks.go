@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"iter"
+	"slices"
 	"time"
 
 	"github.com/longhaul/longhaul/task"
@@ -169,6 +170,9 @@ func queryAll[T any](ctx context.Context, s *Store, scan func(*sql.Rows) (T, err
 			one, err := scan(rows)
 			if err != nil {
 				return err
+			}
+			if len(all) == cap(all) {
+				all = slices.Grow(all, len(all)) // append would add only a quarter, and copy a long listing many times
 			}
 			all = append(all, one)
 		}
