@@ -20,7 +20,7 @@ import (
 	"github.com/longhaul/longhaul/task"
 )
 
-func TestTwoMachinesShareTwentyTasks(t *testing.T) {
+func TestTwoMachinesRunEachTaskOnce(t *testing.T) {
 	f := newFleet(t)
 	a := newAgent(t, `pwd > "$LONGHAUL_STEP"`)
 	var ids, want []string
