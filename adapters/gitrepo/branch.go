@@ -242,7 +242,7 @@ func (b *branchRepo) Checkpoint(ctx context.Context, message string, byProducts 
 		return nil, task.Errorf(task.ErrConflict, "HEAD is detached in %s; finish or abort what git is doing there, and check out the task's branch", b.dir)
 	}
 	c.ByProducts = byProducts
-	return w.commit(ctx, c, message, false)
+	return w.commit(ctx, c, message)
 }
 
 func (b *branchRepo) Merge(ctx context.Context, commit string, byProducts []task.File) (conflicts []string, err error) {
@@ -418,12 +418,12 @@ func (b *branchRepo) checkRemovable(ctx context.Context, w *worktree) error {
 	if err != nil || openErr != nil { // one that cannot be opened has no submodules to ask
 		return err
 	}
-	nested, err := c.nestedIn(ctx, "HEAD")
-	for path := range nested {
-		git := c.git.in(filepath.Join(c.dir, path))
+	submodules, err := c.submodulesIn(ctx, "HEAD")
+	for _, sub := range c.checkedOut(submodules) {
+		git := c.git.in(filepath.Join(c.dir, sub.path))
 		edits, editsErr := git.run(ctx, "status", "--porcelain")
 		unpushed, unpushedErr := git.run(ctx, "rev-list", "--max-count=1", "HEAD", "--not", "--remotes", "--")
-		_, notInProject := c.git.in(filepath.Join(b.project.dir, path)).run(ctx, "cat-file", "-e", cmp.Or(unpushed, "HEAD"))
+		_, notInProject := c.git.in(filepath.Join(b.project.dir, sub.path)).run(ctx, "cat-file", "-e", cmp.Or(unpushed, "HEAD"))
 		if err := cmp.Or(editsErr, unpushedErr); err != nil {
 			return err
 		}
@@ -431,5 +431,5 @@ func (b *branchRepo) checkRemovable(ctx context.Context, w *worktree) error {
 			return task.Errorf(task.ErrConflict, "the submodule %s has work that is nowhere else; push or undo it first", git.dir)
 		}
 	}
-	return err
+	return cmp.Or(err, c.checkNoStrayFiles(submodules))
 }

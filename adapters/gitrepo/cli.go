@@ -163,14 +163,14 @@ func (c cli) export(ctx context.Context, commit, dir string) error {
 
 // exportSubmodules fills those that the work tree has checked out, from there, so that nothing is fetched.
 func (c cli) exportSubmodules(ctx context.Context, commit, dir string) error {
-	nested, err := c.nestedIn(ctx, commit)
-	for name, at := range nested {
-		sub, err := (&repo{workspace: &Workspace{git: c.git}, dir: filepath.Join(c.dir, name)}).cli()
+	submodules, err := c.submodulesIn(ctx, commit)
+	for _, sub := range c.checkedOut(submodules) {
+		source, err := (&repo{workspace: &Workspace{git: c.git}, dir: filepath.Join(c.dir, sub.path)}).cli()
 		if err == nil {
-			err = sub.export(ctx, at, filepath.Join(dir, name))
+			err = source.export(ctx, sub.commit, filepath.Join(dir, sub.path))
 		}
 		if err != nil {
-			return fmt.Errorf("submodule %s: %w", name, err)
+			return fmt.Errorf("submodule %s: %w", sub.path, err)
 		}
 	}
 	return err

@@ -96,8 +96,17 @@ func listIndex(ctx context.Context, git program) ([]indexEntry, error) {
 }
 
 func (c cli) Snapshot(ctx context.Context, omit []task.File) (task.Snapshot, error) {
-	snapshot, _, err := c.snapshot(ctx, omit)
-	return snapshot, err
+	s, err := c.snapshot(ctx, omit)
+	return s.Snapshot, err
+}
+
+// A cliSnapshot is a snapshot, with what else was learned in taking it.
+type cliSnapshot struct {
+	task.Snapshot
+	// index is the real one.
+	index []indexEntry
+	// submodules are those of the tree, whether or not they are checked out.
+	submodules []submodule
 }
 
 // A scan is what a snapshot found.
@@ -128,9 +137,9 @@ func (c cli) rescan(ctx context.Context) (_ scan, err error) {
 	return s, err
 }
 
-// snapshot also returns the real index. It trusts none of that index's times or
-// flags: git reads every file that the [statCache] does not vouch for.
-func (c cli) snapshot(ctx context.Context, omit []task.File) (snapshot task.Snapshot, index []indexEntry, err error) {
+// snapshot trusts none of the real index's times or flags: git reads every file
+// that the [statCache] does not vouch for.
+func (c cli) snapshot(ctx context.Context, omit []task.File) (snapshot cliSnapshot, err error) {
 	var untracked string
 	var untrackedErr error
 	var listing sync.WaitGroup
@@ -144,16 +153,16 @@ func (c cli) snapshot(ctx context.Context, omit []task.File) (snapshot task.Snap
 	cache := c.openStatCache(ctx, found.index)
 	listing.Wait()
 	if err := cmp.Or(err, untrackedErr, cache.err); err != nil {
-		return snapshot, nil, err
+		return snapshot, err
 	}
 	s := c.sort(ctx, found.index, cache, records(untracked))
-	snapshot.Absent = s.absent
+	snapshot.index, snapshot.Absent = found.index, s.absent
 	var read []indexEntry
 	err = c.withPrivateIndex(func(git program, _ string) error {
 		if err := s.read(ctx, git); err != nil {
 			return fmt.Errorf("the work tree cannot be read: %w; mend or remove what git names, or add it to .gitignore", err)
 		}
-		if cache.unused() && len(omit) == 0 && (!c.git.refusesNestedPrograms || !s.hasNested(c.dir)) {
+		if cache.unused() && len(omit) == 0 && !s.hasSubmodules {
 			snapshot.Tree, err = git.run(ctx, "write-tree")
 		} else {
 			read, err = listIndex(ctx, git)
@@ -161,16 +170,17 @@ func (c cli) snapshot(ctx context.Context, omit []task.File) (snapshot task.Snap
 		return err
 	})
 	if err != nil || snapshot.Tree != "" {
-		return snapshot, found.index, err
+		return snapshot, err
 	}
 	if !readonly.Is(ctx) {
 		cache.update(found.index, read)
 	}
 	var files []task.File
 	files, snapshot.Omitted = s.content(read, omit)
+	snapshot.submodules = submodulesAmong(files)
 	if c.git.refusesNestedPrograms {
-		if err := c.checkNested(ctx, files); err != nil {
-			return snapshot, nil, err
+		if err := c.checkNested(ctx, snapshot.submodules); err != nil {
+			return snapshot, err
 		}
 	}
 	if found.tree == "" || !slices.Equal(files, found.files) {
@@ -183,7 +193,7 @@ func (c cli) snapshot(ctx context.Context, omit []task.File) (snapshot task.Snap
 		c.last.Store(&found)
 	}
 	snapshot.Tree = found.tree
-	return snapshot, found.index, err
+	return snapshot, err
 }
 
 // content returns all the files in order, given those that git has read, less the untracked
@@ -210,6 +220,7 @@ type sorted struct {
 	// absent names those that a sparse checkout leaves out, and toRead all that git must look at.
 	absent, toRead []string
 	untracked      map[string]bool
+	hasSubmodules  bool
 }
 
 func (c cli) sort(ctx context.Context, index []indexEntry, cache *statCache, untracked []string) sorted {
@@ -220,12 +231,17 @@ func (c cli) sort(ctx context.Context, index []indexEntry, cache *statCache, unt
 		return isTrue(setting)
 	})
 	for i, entry := range index {
+		_, wasRepo := asSubmodule(entry.File)
+		isRepo := cache.onDisk(i) && !cache.stats[i].isFile() && c.hasRepoAt(entry.Path)
+		s.hasSubmodules = s.hasSubmodules || wasRepo || isRepo
 		switch {
 		case c.untracks(entry.Path):
 		case cache.vouchesFor(i):
 			s.unchanged = append(s.unchanged, entry.File)
 		case belongsToPool(entry.Path):
 			s.seeds = append(s.seeds, entry.File)
+		case isRepo && !wasRepo: // git lists it nowhere, and with a seed would only remove the file that it replaced
+			s.toRead = append(s.toRead, entry.Path)
 		case cache.onDisk(i):
 			s.seeds, s.toRead = append(s.seeds, entry.File), append(s.toRead, entry.Path)
 		case entry.skipped && sparse():
@@ -233,18 +249,13 @@ func (c cli) sort(ctx context.Context, index []indexEntry, cache *statCache, unt
 		}
 	}
 	for _, name := range untracked {
-		if name = strings.TrimSuffix(name, "/"); !belongsToPool(name) { // the slash marks a nested repository
+		if name, isRepo := strings.CutSuffix(name, "/"); !belongsToPool(name) { // the slash marks a repository
 			s.toRead, s.untracked[name] = append(s.toRead, name), true
+			s.hasSubmodules = s.hasSubmodules || isRepo
 		}
 	}
 	s.toRead = slices.Compact(s.toRead) // a conflict has several entries
 	return s
-}
-
-// hasNested reports whether the work tree in dir has a repository in it. No unchanged file can be one.
-func (s sorted) hasNested(dir string) bool {
-	isRepo := func(name string) bool { return exists(filepath.Join(dir, name, ".git")) }
-	return slices.ContainsFunc(s.toRead, isRepo) || slices.ContainsFunc(s.seeds, func(f task.File) bool { return isRepo(f.Path) })
 }
 
 // read fills an empty index with all that is not unchanged.

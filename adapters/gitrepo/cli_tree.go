@@ -31,15 +31,25 @@ func (c cli) writeTree(ctx context.Context, files []task.File, stored map[string
 
 // treesOfHead returns the ids of the directories in HEAD, of which there may be none yet.
 func (c cli) treesOfHead(ctx context.Context) map[string]bool {
-	out, _ := c.git.run(ctx, "ls-tree", "-r", "-d", "-z", "HEAD")
+	entries, _ := c.listTree(ctx, "HEAD", "-d")
 	ids := map[string]bool{}
-	for _, record := range records(out) {
-		if rest, ok := strings.CutPrefix(record, "040000 tree "); ok {
-			id, _, _ := strings.Cut(rest, "\t")
+	for _, entry := range entries {
+		if id, ok := strings.CutPrefix(entry.ID, "040000:"); ok {
 			ids[id] = true
 		}
 	}
 	return ids
+}
+
+// listTree returns the entries that git ls-tree -r prints with the given flags.
+func (c cli) listTree(ctx context.Context, tree string, flags ...string) (files []task.File, err error) {
+	out, err := c.git.run(ctx, slices.Concat([]string{"ls-tree", "-r", "-z"}, flags, []string{tree})...)
+	for _, record := range records(out) {
+		meta, name, _ := strings.Cut(record, "\t")
+		fields := strings.Fields(meta) // mode type id
+		files = append(files, task.File{Path: name, ID: fileID(fields[0], fields[2])})
+	}
+	return files, err
 }
 
 // interleave merges two lists that are in order.

@@ -20,7 +20,7 @@ import (
 // collisions is what lies where changes are about to be written, and is not
 // among the files that they change.
 type collisions struct {
-	// precious would be lost for good.
+	// irreplaceable would be lost for good.
 	irreplaceable []string
 	// byProducts may be removed.
 	byProducts []string
@@ -113,8 +113,6 @@ func (l layout) occupants(file task.File) (names []string, err error) {
 	}
 	return l.leaves(file.Path)
 }
-
-const submoduleMode = "160000"
 
 // notADirectoryAbove returns the file or link that stands where a directory
 // above name should be, or "" if there is none.

@@ -35,6 +35,10 @@ func (l layout) errInProgress(op operation) error {
 func (c cli) checkIdle(ctx context.Context) error { return c.checkNoneOf(ctx, markedByRef) }
 
 func (c cli) checkNoneOf(ctx context.Context, operations []operation) error {
+	hasFile := func(op operation) bool { return exists(filepath.Join(c.gitDir, op.marker)) }
+	if !exists(filepath.Join(c.commonDir, "reftable")) && !slices.ContainsFunc(operations, hasFile) {
+		return c.checkGitDir(ctx, markedByFile) // git could find none of those refs
+	}
 	var refs strings.Builder
 	for _, op := range operations {
 		refs.WriteString(op.marker + "\n")
@@ -131,14 +135,15 @@ func (c cli) hiddenEdits(ctx context.Context, index []indexEntry, tree string) (
 	if err != nil {
 		return nil, err
 	}
-	content, err := c.listTree(ctx, tree)
+	files, err := c.listTree(ctx, tree)
 	if err != nil {
 		return nil, err
 	}
+	content := fileSet(files)
 	edited := map[string][]string{}
 	for _, entry := range flagged {
 		switch {
-		case content[entry.Path] == entry.ID:
+		case content[entry.File]:
 		case entry.skipped:
 			edited["skip-worktree"] = append(edited["skip-worktree"], entry.Path)
 		case !isTrue(s["core.ignorestat"]): // with which git itself flags every file
@@ -153,16 +158,4 @@ func (c cli) hiddenEdits(ctx context.Context, index []indexEntry, tree string) (
 		}
 	}
 	return sentences, nil
-}
-
-// listTree maps the path of each file in a tree to its ID.
-func (c cli) listTree(ctx context.Context, tree string) (map[string]string, error) {
-	out, err := c.git.run(ctx, "ls-tree", "-r", "-z", tree)
-	ids := map[string]string{}
-	for _, record := range records(out) {
-		meta, name, _ := strings.Cut(record, "\t")
-		fields := strings.Fields(meta) // mode type id
-		ids[name] = fileID(fields[0], fields[2])
-	}
-	return ids, err
 }

@@ -31,17 +31,17 @@ func (r *repo) Preview(ctx context.Context, base string, omit []task.File) (task
 
 func (c cli) preview(ctx context.Context, base string, omit []task.File) (p task.Preview, err error) {
 	err = c.withScratchObjects(func(c cli) error {
-		var index []indexEntry
-		p.Snapshot, index, err = c.snapshot(ctx, omit)
+		s, err := c.snapshot(ctx, omit)
 		if err != nil {
 			return err
 		}
+		p.Snapshot = s.Snapshot
 		p.Changes, err = c.Diff(ctx, base, p.Tree)
 		if err != nil {
 			return err
 		}
-		hidden, hiddenErr := c.hiddenEdits(ctx, index, p.Tree)
-		stale, staleErr := c.unnormalized(ctx, index, p.Changes)
+		hidden, hiddenErr := c.hiddenEdits(ctx, s.index, p.Tree)
+		stale, staleErr := c.unnormalized(ctx, s.index, p.Changes)
 		p.Surprises = slices.Concat(hidden, stale)
 		return errors.Join(hiddenErr, staleErr)
 	})

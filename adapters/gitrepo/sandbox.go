@@ -101,12 +101,10 @@ var runsProgram = lazy.Regexp(`(?i)^(filter\..*\.(clean|smudge|process)|hook\..*
 
 // checkNested refuses nested repositories whose own settings would make git run a program.
 // A check can write those settings, and git looks into them from outside the sandbox.
-func (c cli) checkNested(ctx context.Context, files []task.File) error {
-	for _, file := range files {
-		if !strings.HasPrefix(file.ID, submoduleMode) || !exists(filepath.Join(c.dir, file.Path, ".git")) {
-			continue
-		}
-		nested := cli{layout: layout{dir: filepath.Join(c.dir, file.Path)}, git: c.git.in(filepath.Join(c.dir, file.Path))}
+func (c cli) checkNested(ctx context.Context, submodules []submodule) error {
+	for _, sub := range c.checkedOut(submodules) {
+		dir := filepath.Join(c.dir, sub.path)
+		nested := cli{layout: layout{dir: dir}, git: c.git.in(dir)}
 		listed, _ := nested.git.run(ctx, "config", "--list", "--show-scope", "-z") // git cannot work in it either
 		for fields := records(listed); len(fields) >= 2; fields = fields[2:] {
 			key, value, _ := strings.Cut(fields[1], "\n")
@@ -117,7 +115,7 @@ func (c cli) checkNested(ctx context.Context, files []task.File) error {
 			}
 		}
 		index, _ := listIndex(ctx, nested.git) // as above
-		if err := nested.checkNested(ctx, filesOf(index)); err != nil {
+		if err := nested.checkNested(ctx, submodulesAmong(filesOf(index))); err != nil {
 			return err
 		}
 	}

@@ -50,8 +50,11 @@ func (c *checkout) merge(ctx context.Context, branch, commit, message string) (c
 // clearMergeCollisions is clearCollisions for what merging a commit brings.
 func (c *checkout) clearMergeCollisions(ctx context.Context, commit string) error {
 	changes, err := c.Diff(ctx, "HEAD", commit)
-	if err != nil || len(changes) == 0 {
+	if err != nil {
 		return err
+	}
+	if found, err := c.collisions(ctx, changes, nil); err != nil || len(found.irreplaceable) == 0 {
+		return err // as usual, nothing is in the way
 	}
 	// A file that only this side has removed does not come back.
 	theirs, err := c.changedSinceFork(ctx, "HEAD", commit)
@@ -137,61 +140,6 @@ func (c *checkout) markersIn(ctx context.Context, tree string, paths []string) (
 		}
 	}
 	return files, nil
-}
-
-// checkNested refuses work in a nested repository, since that would be deleted with the worktree.
-func (w *worktree) checkNested(ctx context.Context, c *checkout, tree string) error {
-	if w.lasting {
-		return nil
-	}
-	nested, err := c.nestedIn(ctx, tree)
-	for path, id := range nested {
-		base, err := w.main.git.run(ctx, "merge-base", "HEAD", headsPrefix+w.branch)
-		if err != nil {
-			return err
-		}
-		dir := filepath.Join(c.dir, path)
-		if known, _ := c.git.run(ctx, "rev-parse", "--verify", "--quiet", base+":"+path); known != id && c.Submodules[path] != id {
-			return task.Errorf(task.ErrConflict, "%s is a repository of its own, whose commits cannot be merged; remove its .git to make it ordinary files, or move it out of the worktree", dir)
-		}
-		if edits, _ := c.git.in(dir).run(ctx, "status", "--porcelain", "--untracked-files=no"); edits != "" {
-			return task.Errorf(task.ErrConflict, "the submodule %s has edits, which cannot be merged; undo them, and make them in the task's own work tree", dir)
-		}
-	}
-	return err
-}
-
-// nestedIn maps the path of each submodule of a tree that is checked out to its commit.
-func (c cli) nestedIn(ctx context.Context, tree string) (map[string]string, error) {
-	out, err := c.git.run(ctx, "ls-tree", "-r", "-d", "-z", tree)
-	nested := map[string]string{}
-	for _, record := range records(out) {
-		entry, isSubmodule := strings.CutPrefix(record, submoduleMode+" commit ")
-		if id, path, _ := strings.Cut(entry, "\t"); isSubmodule && exists(filepath.Join(c.dir, path, ".git")) {
-			nested[path] = id
-		}
-	}
-	return nested, err
-}
-
-// checkSubmodulesFollow refuses to move a submodule that is checked out at
-// another commit, since the next snapshot would move it back.
-func (c cli) checkSubmodulesFollow(ctx context.Context, from, to string) error {
-	if !exists(filepath.Join(c.dir, ".gitmodules")) {
-		return nil
-	}
-	changes, err := c.Diff(ctx, from, to)
-	for _, change := range changes {
-		commit, isSubmodule := strings.CutPrefix(change.ID, submoduleMode+":")
-		dir := filepath.Join(c.dir, change.Path)
-		if !isSubmodule || !exists(filepath.Join(dir, ".git")) {
-			continue
-		}
-		if at, _ := c.git.in(dir).run(ctx, "rev-parse", "HEAD"); at != commit { // one that cannot be read is not there either
-			return task.Errorf(task.ErrConflict, "the work moves the submodule %s, and a merge writes nothing into one; check out %.12s in %s, and try again", change.Path, commit, dir)
-		}
-	}
-	return err
 }
 
 // Land changes the files before the branch. After a crash between the two, the

@@ -101,16 +101,14 @@ func (c *checkout) fillSubmodules(ctx context.Context, project string) (warnings
 	return warnings, c.save()
 }
 
-type submodule struct{ path, commit string }
-
 func (c cli) submodules(ctx context.Context) (found []submodule, err error) {
 	if !exists(filepath.Join(c.dir, ".gitmodules")) {
 		return nil, nil
 	}
 	index, err := listIndex(ctx, c.git)
 	for _, entry := range index {
-		if commit, ok := strings.CutPrefix(entry.ID, submoduleMode+":"); ok && !entry.unmerged && !entry.skipped {
-			found = append(found, submodule{entry.Path, commit})
+		if sub, ok := asSubmodule(entry.File); ok && !entry.unmerged && !entry.skipped {
+			found = append(found, sub)
 		}
 	}
 	return found, err
@@ -118,7 +116,7 @@ func (c cli) submodules(ctx context.Context) (found []submodule, err error) {
 
 // submoduleHead returns "" for one that is not checked out.
 func (c cli) submoduleHead(ctx context.Context, path string) string {
-	if !exists(filepath.Join(c.dir, path, ".git")) {
+	if !c.hasRepoAt(path) {
 		return ""
 	}
 	at, _ := c.git.in(filepath.Join(c.dir, path)).run(ctx, "rev-parse", "HEAD")

@@ -69,20 +69,36 @@ func TestConflictWithoutMarkersStandsUntilItIsDecided(t *testing.T) {
 }
 
 func TestNestedRepositoryIsNotDeletedWithItsWorktree(t *testing.T) {
-	p := newPool(t)
-	tree := p.create(step("a"))
-	p.plan(subtask("x"))
-	x := p.worktree("x")
-	x.Write("lib/code.go", "package lib\n")
-	lib := testenv.Dir{T: t, Path: x.Join("lib")}
-	lib.Git("init")
-	lib.CommitAll("own history")
+	t.Parallel()
+	for _, kind := range []string{"untracked", "staged", "once a file"} {
+		t.Run(kind, func(t *testing.T) {
+			p := newPool(t)
+			tree := p.create(step("a"))
+			if kind == "once a file" {
+				tree.Write("lib", "")
+			}
+			p.plan(subtask("x"))
+			x := p.worktree("x")
+			x.Remove("lib")
+			lib := x.Sub("lib")
+			lib.Write("code.go", "package lib\n")
+			lib.Git("init")
+			lib.CommitAll("own history")
+			if kind == "staged" {
+				x.Git("add", "lib")
+			}
 
-	assert.Contains(t, p.refused(task.ErrConflict, "plan_update", report("x", "done")...).Error, "repository of its own")
-	assert.Contains(t, p.ok("plan_update", report("x", "skipped")...).raw, "left as it is")
-	lib.Remove(".git")
-	p.done("x")
-	assert.Equal(t, "package lib\n", tree.Read("lib/code.go"))
+			assert.Contains(t, p.refused(task.ErrConflict, "plan_update", report("x", "done")...).Error, "repository of its own")
+			assert.Contains(t, p.ok("plan_update", report("x", "skipped")...).raw, "left as it is")
+			lib.Remove(".git")
+			if kind == "staged" {
+				assert.Contains(t, p.refused(task.ErrConflict, "plan_update", report("x", "done")...).Error, "git rm --cached --force")
+				x.Git("rm", "--cached", "--force", "lib")
+			}
+			p.done("x")
+			assert.Equal(t, "package lib\n", tree.Read("lib/code.go"))
+		})
+	}
 }
 
 func TestACopyOfAPoolHasWorktreesOfItsOwn(t *testing.T) {
