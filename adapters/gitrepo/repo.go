@@ -118,10 +118,13 @@ func (r *repo) Contains(ctx context.Context, tip, commit string) (bool, error) {
 	if err := errors.Join(err, checkIDs(tip, commit)); err != nil {
 		return false, err
 	}
-	if _, err := e.Log(ctx, commit, 1); errors.Is(err, task.ErrNotFound) {
-		return false, nil
+	contains, err := e.Contains(ctx, tip, commit)
+	if err != nil {
+		if _, err := e.Log(ctx, commit, 1); errors.Is(err, task.ErrNotFound) {
+			return false, nil
+		}
 	}
-	return e.Contains(ctx, tip, commit)
+	return contains, err
 }
 
 func (r *repo) Snapshot(ctx context.Context, omit []task.File) (task.Snapshot, error) {
