@@ -419,17 +419,5 @@ func (b *branchRepo) checkRemovable(ctx context.Context, w *worktree) error {
 		return err
 	}
 	submodules, err := c.submodulesIn(ctx, "HEAD")
-	for _, sub := range c.checkedOut(submodules) {
-		git := c.git.in(filepath.Join(c.dir, sub.path))
-		edits, editsErr := git.run(ctx, "status", "--porcelain")
-		unpushed, unpushedErr := git.run(ctx, "rev-list", "--max-count=1", "HEAD", "--not", "--remotes", "--")
-		_, notInProject := c.git.in(filepath.Join(b.project.dir, sub.path)).run(ctx, "cat-file", "-e", cmp.Or(unpushed, "HEAD"))
-		if err := cmp.Or(editsErr, unpushedErr); err != nil {
-			return err
-		}
-		if edits != "" || unpushed != "" && notInProject != nil {
-			return task.Errorf(task.ErrConflict, "the submodule %s has work that is nowhere else; push or undo it first", git.dir)
-		}
-	}
-	return cmp.Or(err, c.checkNoStrayFiles(submodules))
+	return cmp.Or(err, c.checkNestedFiles(ctx, submodules), c.checkNestedCommits(ctx, submodules, b.project.dir))
 }

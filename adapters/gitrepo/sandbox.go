@@ -103,8 +103,7 @@ var runsProgram = lazy.Regexp(`(?i)^(filter\..*\.(clean|smudge|process)|hook\..*
 // A check can write those settings, and git looks into them from outside the sandbox.
 func (c cli) checkNested(ctx context.Context, submodules []submodule) error {
 	for _, sub := range c.checkedOut(submodules) {
-		dir := filepath.Join(c.dir, sub.path)
-		nested := cli{layout: layout{dir: dir}, git: c.git.in(dir)}
+		nested := c.inside(sub)
 		listed, _ := nested.git.run(ctx, "config", "--list", "--show-scope", "-z") // git cannot work in it either
 		for fields := records(listed); len(fields) >= 2; fields = fields[2:] {
 			key, value, _ := strings.Cut(fields[1], "\n")

@@ -2,7 +2,6 @@ package gitrepo
 
 import (
 	"context"
-	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -40,37 +39,10 @@ func (c cli) submodulesIn(ctx context.Context, tree string) ([]submodule, error)
 	return submodulesAmong(entries), err
 }
 
-// checkNoStrayFiles refuses files in a submodule that is not checked out, since no commit would have them.
-func (l layout) checkNoStrayFiles(submodules []submodule) error {
-	for _, sub := range submodules {
-		dir := filepath.Join(l.dir, sub.path)
-		if entries, _ := os.ReadDir(dir); len(entries) > 0 && !l.hasRepoAt(sub.path) { // a missing directory has none
-			return task.Errorf(task.ErrConflict,
-				"git takes %s for a submodule, so it commits none of the files there; move them away, or make them ordinary files with git rm --cached --force on that directory", dir)
-		}
-	}
-	return nil
-}
-
-// checkNestedWork refuses work in a submodule, since that would be deleted with the worktree.
-func (w *worktree) checkNestedWork(ctx context.Context, c *checkout, submodules []submodule) error {
-	if w.lasting {
-		return nil
-	}
-	for _, sub := range c.checkedOut(submodules) {
-		base, err := w.main.git.run(ctx, "merge-base", "HEAD", headsPrefix+w.branch)
-		if err != nil {
-			return err
-		}
-		dir := filepath.Join(c.dir, sub.path)
-		if known, _ := c.git.run(ctx, "rev-parse", "--verify", "--quiet", base+":"+sub.path); known != sub.commit && c.Submodules[sub.path] != sub.commit {
-			return task.Errorf(task.ErrConflict, "%s is a repository of its own, whose commits cannot be merged; remove its .git to make it ordinary files, or move it out of the worktree", dir)
-		}
-		if edits, _ := c.git.in(dir).run(ctx, "status", "--porcelain", "--untracked-files=no"); edits != "" {
-			return task.Errorf(task.ErrConflict, "the submodule %s has edits, which cannot be merged; undo them, and make them in the task's own work tree", dir)
-		}
-	}
-	return c.checkNoStrayFiles(submodules)
+// inside returns an engine that can run commands in a submodule, but does not know its git directory.
+func (c cli) inside(sub submodule) cli {
+	dir := filepath.Join(c.dir, sub.path)
+	return cli{layout: layout{dir: dir}, git: c.git.in(dir)}
 }
 
 // checkSubmodulesFollow refuses to move a submodule that is checked out at

@@ -34,6 +34,8 @@ type notes struct {
 	// Submodules maps the path of each to the commit that it was last taken to.
 	Submodules map[string]string `json:"submodules,omitempty"`
 	ByProducts []task.File       `json:"by_products,omitempty"`
+	// LooseByProducts names the by-products within submodules.
+	LooseByProducts []string `json:"loose_by_products,omitempty"`
 	// Conflicts names the files that a merge has put markers in.
 	Conflicts []string `json:"conflicts,omitempty"`
 	// AsMerged has a digest of each of them, as the latest merge left it.
@@ -191,12 +193,21 @@ func (w *worktree) Observe(ctx context.Context, run func() error) (created, chan
 	if err != nil {
 		return nil, nil, err
 	}
-	var runErr error
-	footprint, err := task.Trace(ctx, w.repo, c.ByProducts, func() { runErr = run() })
-	if err != nil {
+	// Each look into the submodules follows a snapshot, which refuses any that would make git run a program.
+	var before, after []string
+	var beforeErr, runErr error
+	footprint, err := task.Trace(ctx, w.repo, c.ByProducts, func() {
+		before, beforeErr = c.allLooseFiles(ctx)
+		runErr = run()
+	})
+	if err == nil {
+		after, err = c.allLooseFiles(context.WithoutCancel(ctx))
+	}
+	if err := cmp.Or(beforeErr, err); err != nil {
 		return nil, nil, errors.Join(runErr, err)
 	}
-	c.ByProducts = footprint.ByProducts
+	work := without(before, c.LooseByProducts)
+	c.ByProducts, c.LooseByProducts = footprint.ByProducts, without(after, work)
 	return footprint.Created, footprint.Changed, errors.Join(runErr, c.save())
 }
 

@@ -18,8 +18,9 @@ func (w *worktree) Commit(ctx context.Context, message string) (unresolved []str
 
 // A draft is the commit that a worktree's present content would make.
 type draft struct {
-	head task.Head
-	tree string
+	head       task.Head
+	tree       string
+	submodules []submodule
 	// merged is the commit whose merge has stopped, if any, and unresolved the files of its open conflicts.
 	merged     string
 	unresolved []string
@@ -48,7 +49,7 @@ func (w *worktree) draft(ctx context.Context, c *checkout) (d draft, err error) 
 		return d, err
 	}
 	marked, err := c.markersIn(ctx, snapshot.Tree, c.Conflicts)
-	d.tree, d.unresolved = snapshot.Tree, union(d.unresolved, marked)
+	d.tree, d.submodules, d.unresolved = snapshot.Tree, snapshot.submodules, union(d.unresolved, marked)
 	return d, err
 }
 
@@ -93,6 +94,9 @@ func (w *worktree) salvage(ctx context.Context, message string) (hasBranch bool,
 	d, err := w.draft(ctx, c)
 	if err == nil && !d.empty() {
 		err = c.record(ctx, d, message)
+	}
+	if err == nil {
+		err = c.checkNestedCommits(ctx, d.submodules, w.project)
 	}
 	if err != nil {
 		return true, err

@@ -53,7 +53,7 @@ func (c *checkout) clearMergeCollisions(ctx context.Context, commit string) erro
 	if err != nil {
 		return err
 	}
-	if found, err := c.collisions(ctx, changes, nil); err != nil || len(found.irreplaceable) == 0 {
+	if found, err := c.collisions(ctx, changes, nil); err != nil || len(found.irreplaceable)+len(found.identical) == 0 {
 		return err // as usual, nothing is in the way
 	}
 	// A file that only this side has removed does not come back.

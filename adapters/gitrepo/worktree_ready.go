@@ -127,7 +127,7 @@ func (c cli) submoduleHead(ctx context.Context, path string) string {
 func (c cli) fillSubmodule(ctx context.Context, sub submodule, project string) error {
 	source, dir := filepath.Join(project, sub.path), filepath.Join(c.dir, sub.path)
 	if exists(filepath.Join(source, ".git")) && c.cloneSubmodule(ctx, source, dir, sub.commit) == nil {
-		inner := cli{layout: layout{dir: dir}, git: c.git.in(dir)}
+		inner := c.inside(sub)
 		nested, err := inner.submodules(ctx)
 		for _, sub := range nested {
 			err = errors.Join(err, inner.fillSubmodule(ctx, sub, source))

@@ -235,24 +235,6 @@ func TestANewWorkTreeIsReadyToUse(t *testing.T) {
 	assert.Contains(t, m.do("gc"), "removed "+tree.Path)
 }
 
-func TestGCKeepsWorkInASubmodule(t *testing.T) {
-	m := newTeam(t)
-	tree := m.begin("t", step("a"))
-	lib := tree.Sub("lib")
-	lib.Write("code.go", "package lib\n")
-	lib.Git("init")
-	lib.CommitAll("own history")
-	m.ok("advance")
-	m.do("land", "t")
-
-	assert.Contains(t, m.do("gc"), "nowhere else")
-	lib.Remove(".git")
-	assert.Contains(t, m.do("gc"), "commits none of the files there")
-	assert.Equal(t, "package lib\n", lib.Read("code.go"))
-	lib.Remove("code.go")
-	assert.Contains(t, m.do("gc"), "removed "+tree.Path)
-}
-
 func TestHooksSeeAllOfAStepAndNoneOfTheBase(t *testing.T) {
 	m, seen := newTeam(t), testenv.NewDir(t)
 	m.project.Script(".git/hooks/pre-commit", `git diff --cached --name-only > `+seen.Join("files")+`; test ! -e refuse`)

@@ -165,3 +165,16 @@ func TestByProductsGiveWayToWork(t *testing.T) {
 	assert.Equal(t, "from x\nfrom x\n", tree.Read("report")+tree.Read("deps.lock"))
 	assertTidy(t, tree)
 }
+
+func TestAByProductMakesWayForTheSameFileFromAnotherSubtask(t *testing.T) {
+	p := newPool(t)
+	tree := p.create(step("a"))
+	p.plan(subtask("x", `"commands":["echo same >generated; test -e work"]`), subtask("y"))
+	x, y := p.worktree("x"), p.worktree("y")
+	p.refused(task.ErrBlocked, "plan_update", report("x", "done")...)
+	y.Write("generated", "same\n")
+	p.done("y")
+	x.Write("work", "x")
+	p.done("x")
+	assert.Equal(t, "xsame\n", tree.Read("work")+tree.Read("generated"))
+}
