@@ -14,9 +14,22 @@ import (
 // Line returns s as one line of valid UTF-8. Each run of white space and
 // control characters becomes one space.
 func Line(s string) string {
+	if isPlainLine(s) {
+		return s
+	}
 	return strings.Join(strings.FieldsFunc(strings.ToValidUTF8(s, "\uFFFD"), func(r rune) bool {
 		return unicode.IsSpace(r) || isControl(r)
 	}), " ")
+}
+
+// isPlainLine reports whether s is words of printable ASCII with one space between them, as nearly all are.
+func isPlainLine(s string) bool {
+	for i := range len(s) {
+		if c := s[i]; c < ' ' || c > '~' || c == ' ' && (i == 0 || i == len(s)-1 || s[i-1] == ' ') {
+			return false
+		}
+	}
+	return true
 }
 
 // Printable returns s as valid UTF-8 whose only control characters are

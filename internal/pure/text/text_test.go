@@ -7,6 +7,12 @@ import (
 	"github.com/stretchr/testify/assert"
 )
 
+func TestLineMendsASingleFlaw(t *testing.T) {
+	for _, s := range []string{"a b", " a b", "a b ", "a  b", "a\tb", "a\x7fb", "a\u00a0b"} {
+		assert.Equal(t, "a b", Line(s), "%q", s)
+	}
+}
+
 func TestLineLeavesNoWayToStartAnother(t *testing.T) {
 	assert.Equal(t, "a b c d e [0m \uFFFD", Line(" a\r\nb\u2028c\u0085d\u202Ee\x1b[0m\x00\xff\n"))
 }
