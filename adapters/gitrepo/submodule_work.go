@@ -86,17 +86,18 @@ func (c cli) allLooseFiles(ctx context.Context) ([]string, error) {
 }
 
 func (c cli) untrackedIn(ctx context.Context, sub submodule) (names []string, err error) {
-	inner := c.inside(sub)
-	if !exists(inner.dir) {
+	isDir := func(name string) bool {
+		info, err := os.Lstat(filepath.Join(c.dir, name))
+		return err == nil && info.IsDir()
+	}
+	if !isDir(sub.path) || c.notADirectoryAbove(sub.path) != "" { // whatever has taken its place is in a snapshot
 		return nil, nil
 	}
 	if !c.hasRepoAt(sub.path) {
 		names, err = c.leaves(sub.path)
-		return slices.DeleteFunc(names, func(name string) bool {
-			info, err := os.Lstat(filepath.Join(c.dir, name))
-			return err == nil && info.IsDir()
-		}), err
+		return slices.DeleteFunc(names, isDir), err
 	}
+	inner := c.inside(sub)
 	untracked, untrackedErr := inner.git.run(ctx, "ls-files", "--others", "--exclude-standard", "-z")
 	loose, err := inner.allLooseFiles(ctx)
 	for _, name := range append(records(untracked), loose...) {

@@ -78,6 +78,15 @@ func TestWhatChecksLeaveInASubmoduleIsNoWork(t *testing.T) {
 	assert.Contains(t, m.do("gc"), "removed "+tree.Path)
 }
 
+func TestACheckMayPutAFileInThePlaceOfASubmodule(t *testing.T) {
+	m := teamWithSubmodules(t)
+	tree := m.begin("t", step("a"))
+	m.plan(subtask("x", `"commands":["test -f unfilled || { rmdir unfilled; echo plain >unfilled; }"]`))
+	m.worktree("x").Write("work", "x")
+	m.done("x")
+	assert.Equal(t, "x", tree.Read("work"))
+}
+
 func TestGCKeepsARepositoryThatATaskMade(t *testing.T) {
 	m := newTeam(t)
 	tree := m.begin("t", step("a"))
