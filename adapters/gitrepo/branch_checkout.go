@@ -132,7 +132,7 @@ func (c cli) differing(ctx context.Context, changes []task.Change) (names []stri
 	var files []task.File
 	for _, change := range changes {
 		leftOut := sparse[change.Path] && !exists(filepath.Join(c.dir, change.Path))
-		if change.Kind != task.Deleted && !leftOut && !strings.HasPrefix(change.ID, submoduleMode) {
+		if change.Kind != task.Deleted && !leftOut && !isSubmodule(change.File) {
 			files = append(files, change.File)
 		}
 	}

@@ -108,7 +108,7 @@ func (l layout) occupants(file task.File) (names []string, err error) {
 		return nil, err
 	case !info.IsDir():
 		return []string{file.Path}, nil
-	case strings.HasPrefix(file.ID, submoduleMode):
+	case isSubmodule(file):
 		return nil, nil // git is told to leave a submodule as it is
 	}
 	return l.leaves(file.Path)

@@ -19,6 +19,11 @@ func asSubmodule(file task.File) (submodule, bool) {
 	return submodule{file.Path, commit}, ok
 }
 
+func isSubmodule(file task.File) bool {
+	_, ok := asSubmodule(file)
+	return ok
+}
+
 func submodulesAmong(files []task.File) (found []submodule) {
 	for _, file := range files {
 		if sub, ok := asSubmodule(file); ok {

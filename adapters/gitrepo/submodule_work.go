@@ -3,10 +3,10 @@ package gitrepo
 import (
 	"cmp"
 	"context"
-	"os"
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/longhaul/longhaul/internal/pure/text"
 	"github.com/longhaul/longhaul/task"
@@ -19,8 +19,9 @@ func (w *worktree) checkNestedWork(ctx context.Context, c *checkout, submodules 
 	if w.lasting {
 		return nil
 	}
+	fork := sync.OnceValues(func() (string, error) { return w.main.git.run(ctx, "merge-base", "HEAD", headsPrefix+w.branch) })
 	for _, sub := range c.checkedOut(submodules) {
-		base, err := w.main.git.run(ctx, "merge-base", "HEAD", headsPrefix+w.branch)
+		base, err := fork()
 		if err != nil {
 			return err
 		}
@@ -45,73 +46,11 @@ func (c *checkout) checkNestedFiles(ctx context.Context, submodules []submodule)
 		}
 	}
 	loose, err := c.looseFiles(ctx, submodules)
-	if loose = without(loose, c.LooseByProducts); len(loose) > 0 {
+	if work := loose.changedFrom(c.LooseByProducts); len(work) > 0 {
 		return task.Errorf(task.ErrConflict, "git commits no file within a submodule, such as %s in %s; move or remove each. "+
-			"If .gitmodules does not list the directory, git rm --cached --force makes it an ordinary one", text.List(loose, 5), c.dir)
+			"If .gitmodules does not list the directory, git rm --cached --force makes it an ordinary one", text.List(work, 5), c.dir)
 	}
 	return err
-}
-
-// looseFiles names the files within submodules, at any depth, that no repository tracks or ignores.
-func (c cli) looseFiles(ctx context.Context, submodules []submodule) (names []string, err error) {
-	for _, sub := range submodules {
-		found, err := c.untrackedIn(ctx, sub)
-		if err != nil {
-			return nil, err
-		}
-		for _, name := range found {
-			names = append(names, "./"+name) // so that no name is taken for a pathspec's magic
-		}
-	}
-	if len(names) == 0 {
-		return nil, nil
-	}
-	ignored, err := c.git.withStdin(strings.Join(names, "\x00")).run(ctx, "check-ignore", "--no-index", "-z", "--stdin")
-	if err != nil && !isExitOne(err) {
-		return nil, err
-	}
-	names = without(names, records(ignored))
-	for i, name := range names {
-		names[i] = strings.TrimPrefix(name, "./")
-	}
-	return names, nil
-}
-
-func (c cli) allLooseFiles(ctx context.Context) ([]string, error) {
-	submodules, err := c.submodules(ctx)
-	if err != nil {
-		return nil, err
-	}
-	return c.looseFiles(ctx, submodules)
-}
-
-func (c cli) untrackedIn(ctx context.Context, sub submodule) (names []string, err error) {
-	isDir := func(name string) bool {
-		info, err := os.Lstat(filepath.Join(c.dir, name))
-		return err == nil && info.IsDir()
-	}
-	if !isDir(sub.path) || c.notADirectoryAbove(sub.path) != "" { // whatever has taken its place is in a snapshot
-		return nil, nil
-	}
-	if !c.hasRepoAt(sub.path) {
-		names, err = c.leaves(sub.path)
-		return slices.DeleteFunc(names, isDir), err
-	}
-	inner := c.inside(sub)
-	untracked, untrackedErr := inner.git.run(ctx, "ls-files", "--others", "--exclude-standard", "-z")
-	loose, err := inner.allLooseFiles(ctx)
-	for _, name := range append(records(untracked), loose...) {
-		names = append(names, sub.path+"/"+name)
-	}
-	return names, cmp.Or(untrackedErr, err)
-}
-
-func without(names, unwanted []string) []string {
-	unwanted = union(unwanted, nil)
-	return slices.DeleteFunc(slices.Clone(names), func(name string) bool {
-		_, found := slices.BinarySearch(unwanted, name)
-		return found
-	})
 }
 
 // checkNestedCommits refuses if a submodule has a commit or a stash that neither its remotes nor the project's copy has.
@@ -126,14 +65,13 @@ func (c *checkout) checkNestedCommits(ctx context.Context, submodules []submodul
 
 // checkAllElsewhere is for a submodule that was filled with the given commit, if any, and whose copy in the project is at source.
 func (c cli) checkAllElsewhere(ctx context.Context, filled, source string) error {
-	args := []string{"rev-list", "--ignore-missing", "--exclude=refs/tags/*", "--all", "--not", "--remotes"}
-	own, err := c.git.run(ctx, slices.Concat(args, strings.Fields(filled), []string{"--"})...)
+	own, err := c.ownCommits(ctx, filled)
 	if err != nil {
 		return err
 	}
-	if own != "" {
-		if found, err := c.git.in(source).withStdin(own+"\n").run(ctx, "cat-file", "--batch-check"); err != nil || strings.Contains(found, " missing") {
-			return task.Errorf(task.ErrConflict, "the submodule %s has work that is nowhere else; push it, or delete its branch or stash", c.dir)
+	if len(own) > 0 {
+		if found, err := c.git.in(source).withStdin(strings.Join(own, "\n")+"\n").run(ctx, "cat-file", "--batch-check"); err != nil || strings.Contains(found, " missing") {
+			return task.Errorf(task.ErrConflict, "the submodule %s has work that is nowhere else; push it, or delete its branch, tag or stash", c.dir)
 		}
 	}
 	deeper, err := c.submodules(ctx)
@@ -141,4 +79,20 @@ func (c cli) checkAllElsewhere(ctx context.Context, filled, source string) error
 		err = cmp.Or(err, c.inside(sub).checkAllElsewhere(ctx, sub.commit, filepath.Join(source, sub.path)))
 	}
 	return err
+}
+
+// ownCommits lists what a submodule's refs hold beyond its remotes and the commit that it was filled with.
+func (c cli) ownCommits(ctx context.Context, filled string) ([]string, error) {
+	heldBy := func(refs ...string) ([]string, error) {
+		out, err := c.git.run(ctx, slices.Concat([]string{"rev-list", "--ignore-missing"}, refs, []string{"--not", "--remotes"}, strings.Fields(filled), []string{"--"})...)
+		return strings.Fields(out), err
+	}
+	own, ownErr := heldBy("--exclude=refs/tags/*", "--all")
+	tagged, err := heldBy("--tags")
+	if err := cmp.Or(ownErr, err); err != nil || len(tagged) == 0 {
+		return own, err
+	}
+	// Git does not note which tags a remote has. A commit that was made here is in a reflog, and one that was fetched is not.
+	logged, err := heldBy("--reflog")
+	return append(own, slices.DeleteFunc(logged, func(commit string) bool { return !slices.Contains(tagged, commit) })...), err
 }

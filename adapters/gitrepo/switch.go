@@ -118,7 +118,7 @@ func (w switcher) rollBack(ctx context.Context, s fileSwitch) error {
 	}
 	var old []string
 	for _, change := range changes {
-		if slices.Contains(s.Keep, change.Path) || strings.HasPrefix(change.ID, submoduleMode) || w.notADirectoryAbove(change.Path) != "" {
+		if slices.Contains(s.Keep, change.Path) || isSubmodule(change.File) || w.notADirectoryAbove(change.Path) != "" {
 			continue
 		}
 		left, err := w.leftByGit(ctx, change, s)

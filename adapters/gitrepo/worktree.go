@@ -34,8 +34,8 @@ type notes struct {
 	// Submodules maps the path of each to the commit that it was last taken to.
 	Submodules map[string]string `json:"submodules,omitempty"`
 	ByProducts []task.File       `json:"by_products,omitempty"`
-	// LooseByProducts names the by-products within submodules.
-	LooseByProducts []string `json:"loose_by_products,omitempty"`
+	// LooseByProducts are the by-products within submodules.
+	LooseByProducts looseFiles `json:"loose,omitempty"`
 	// Conflicts names the files that a merge has put markers in.
 	Conflicts []string `json:"conflicts,omitempty"`
 	// AsMerged has a digest of each of them, as the latest merge left it.
@@ -194,7 +194,7 @@ func (w *worktree) Observe(ctx context.Context, run func() error) (created, chan
 		return nil, nil, err
 	}
 	// Each look into the submodules follows a snapshot, which refuses any that would make git run a program.
-	var before, after []string
+	var before, after looseFiles
 	var beforeErr, runErr error
 	footprint, err := task.Trace(ctx, w.repo, c.ByProducts, func() {
 		before, beforeErr = c.allLooseFiles(ctx)
@@ -206,8 +206,10 @@ func (w *worktree) Observe(ctx context.Context, run func() error) (created, chan
 	if err := cmp.Or(beforeErr, err); err != nil {
 		return nil, nil, errors.Join(runErr, err)
 	}
-	work := without(before, c.LooseByProducts)
-	c.ByProducts, c.LooseByProducts = footprint.ByProducts, without(after, work)
+	for _, work := range before.changedFrom(c.LooseByProducts) {
+		delete(after, work)
+	}
+	c.ByProducts, c.LooseByProducts = footprint.ByProducts, after
 	return footprint.Created, footprint.Changed, errors.Join(runErr, c.save())
 }
 

@@ -9,6 +9,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/longhaul/longhaul/internal/pure/text"
@@ -35,22 +36,35 @@ func (c *checkout) copyIncluded(ctx context.Context, project string) error {
 	if err != nil || listed == "" {
 		return err
 	}
-	var candidates strings.Builder
-	for _, name := range records(listed) {
-		if !strings.HasSuffix(name, "/") && c.notADirectoryAbove(name) == "" && !exists(filepath.Join(c.dir, name)) {
-			candidates.WriteString("./" + name + "\x00") // so that no name is taken for a pathspec's magic
-		}
-	}
-	ignored, err := c.git.withStdin(candidates.String()).run(ctx, "check-ignore", "-z", "--stdin")
-	if err != nil && !isExitOne(err) {
+	ignored, err := c.ignoredAmong(ctx, slices.DeleteFunc(records(listed), func(name string) bool {
+		return strings.HasSuffix(name, "/") || c.notADirectoryAbove(name) != "" || exists(filepath.Join(c.dir, name))
+	}))
+	if err != nil {
 		return err
 	}
-	for _, name := range records(ignored) {
+	for _, name := range ignored {
 		if err := copyFile(filepath.Join(project, name), filepath.Join(c.dir, name)); err != nil {
 			return fmt.Errorf("%s lists a file that cannot be copied: %w", includeFile, err)
 		}
 	}
 	return nil
+}
+
+// ignoredAmong returns the names that git ignores. Flags are those of check-ignore.
+func (c cli) ignoredAmong(ctx context.Context, names []string, flags ...string) ([]string, error) {
+	if len(names) == 0 {
+		return nil, nil
+	}
+	const here = "./" // so that no name is taken for a pathspec's magic
+	out, err := c.git.withStdin(here+strings.Join(names, "\x00"+here)).run(ctx, append([]string{"check-ignore", "-z", "--stdin"}, flags...)...)
+	if err != nil && !isExitOne(err) {
+		return nil, err
+	}
+	ignored := records(out)
+	for i, name := range ignored {
+		ignored[i] = strings.TrimPrefix(name, here)
+	}
+	return ignored, nil
 }
 
 // copyFile copies a link as a link, and a file with its permissions. It replaces nothing.

@@ -32,6 +32,10 @@ func TestWorkInASubmoduleOutlastsAMergeAndGC(t *testing.T) {
 			work: "cd lib; git checkout -qb fix; git commit -q --allow-empty -m fix; git checkout -q --detach HEAD~",
 			undo: "git -C lib branch -qD fix", told: "nowhere else", merges: true,
 		},
+		"a tag on the side": {
+			work: "cd lib; git commit -q --allow-empty -m fix; git tag fix; git checkout -q --detach HEAD~",
+			undo: "git -C lib tag -d fix", told: "nowhere else", merges: true,
+		},
 		"a stash": {work: "echo 2 >lib/code; git -C lib stash -q", undo: "git -C lib stash clear", told: "nowhere else", merges: true},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -76,6 +80,27 @@ func TestWhatChecksLeaveInASubmoduleIsNoWork(t *testing.T) {
 	m.ok("advance")
 	m.do("land", "t")
 	assert.Contains(t, m.do("gc"), "removed "+tree.Path)
+}
+
+func TestWhatChecksLeaveInASubmoduleIsWorkOnceEdited(t *testing.T) {
+	m := teamWithSubmodules(t)
+	m.begin("t", step("a"))
+	m.plan(subtask("x", `"commands":["touch lib/output; git init -q lib/clone; test -e work"]`))
+	x := m.worktree("x")
+	m.refused(task.ErrBlocked, "plan_update", report("x", "done")...)
+	shell(x, "touch work; echo mine | tee lib/output >lib/clone/notes")
+	assert.Contains(t, m.refused(task.ErrConflict, "plan_update", report("x", "done")...).Error, "lib/clone/, lib/output")
+	assert.Equal(t, "mine\n", x.Read("lib/output"))
+}
+
+func TestATagThatASubmoduleFetchedIsNoWork(t *testing.T) {
+	m := teamWithSubmodules(t)
+	m.begin("t", step("a"))
+	m.plan(subtask("x"))
+	x := m.worktree("x")
+	shell(x, `touch work; cd lib; (cd "$(git remote get-url origin)"; git tag release $(git commit-tree -m release HEAD^{tree})); git fetch -q --tags; git show -s release`)
+	m.done("x")
+	assert.NoDirExists(t, x.Path)
 }
 
 func TestACheckMayPutAFileInThePlaceOfASubmodule(t *testing.T) {
