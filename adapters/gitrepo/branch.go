@@ -3,7 +3,6 @@ package gitrepo
 import (
 	"cmp"
 	"context"
-	"errors"
 	"os"
 	"path/filepath"
 	"slices"
@@ -211,28 +210,6 @@ func (c cli) mergeTree(ctx context.Context, ours, theirs string) (tree string, c
 	return fields[0], slices.Compact(fields[1:]), nil
 }
 
-func (b *branchRepo) Combine(ctx context.Context, ours, theirs string) (string, []string, error) {
-	_, c, err := b.open(ctx)
-	if err := cmp.Or(err, checkIDs(ours, theirs)); err != nil {
-		return "", nil, err
-	}
-	tree, conflicts, err := c.mergeTree(ctx, ours, theirs)
-	if err != nil {
-		return "", nil, err
-	}
-	commit, err := c.commitMerge(ctx, task.Commit{Parent: ours, Tree: tree, Message: "Merge " + b.base + "\n"}, theirs)
-	if err != nil {
-		return "", nil, err
-	}
-	c.Conflicts = union(c.Conflicts, conflicts) // a merge by hand has not been through our notes
-	return commit.ID, conflicts, cmp.Or(b.keep(ctx, c.cli, commit.ID), c.save())
-}
-
-func (b *branchRepo) keep(ctx context.Context, c cli, commit string) error {
-	_, err := c.changingRefs(b.keptPrefix()+commit).run(ctx, "update-ref", b.keptPrefix()+commit, commit)
-	return err
-}
-
 func (b *branchRepo) Checkpoint(ctx context.Context, message string, byProducts []task.File) ([]string, error) {
 	w, c, err := b.open(ctx)
 	if err != nil {
@@ -310,114 +287,4 @@ func (b *branchRepo) Restart(ctx context.Context, branch, commit string, byProdu
 		return err
 	}
 	return c.deleteBranch(ctx, old.branch)
-}
-
-// Prepare keeps the checkpoints that the commit is about to take the place of.
-func (b *branchRepo) Prepare(ctx context.Context, d task.Draft) (task.Commit, error) {
-	c, err := b.cli()
-	if err := cmp.Or(err, checkIDs(d.Parent, d.Tree, cmp.Or(d.Merged, d.Parent), cmp.Or(d.Since, d.Parent))); err != nil {
-		return task.Commit{}, err
-	}
-	head, err := c.Head(ctx)
-	if err := cmp.Or(err, c.checkCommittable(ctx, d.Tree, false)); err != nil {
-		return task.Commit{}, err
-	}
-	if head.Commit != d.Parent {
-		if err := b.keep(ctx, c, head.Commit); err != nil {
-			return task.Commit{}, err
-		}
-	}
-	commit := task.Commit{Parent: d.Parent, Tree: d.Tree, Message: d.Message}
-	hooks, err := c.hooks(ctx)
-	if err == nil && !d.SkipHooks && hooks.settings["core.hookspath"] != "" && !exists(hooks.dir) {
-		err = b.checkNoHooksLeftBehind(ctx)
-	}
-	if err == nil && !d.SkipHooks && hooks.judgeCommits() {
-		err = c.whileAt(ctx, head, cmp.Or(d.Since, d.Parent), func() (err error) {
-			commit.Message, err = c.runCommitHooks(ctx, hooks, commit)
-			return err
-		})
-	}
-	if err != nil {
-		return task.Commit{}, err
-	}
-	return c.commitWith(ctx, hooks.settings, commit, d.Merged)
-}
-
-// checkNoHooksLeftBehind refuses to commit without hooks that the project has in an ignored directory, as husky's are.
-func (b *branchRepo) checkNoHooksLeftBehind(ctx context.Context) error {
-	project, err := b.main()
-	if err != nil {
-		return err
-	}
-	theirs, err := project.hooks(ctx)
-	if err != nil || !theirs.judgeCommits() || !exists(theirs.dir) {
-		return err
-	}
-	if tracked, err := project.git.run(ctx, "ls-files", "--", theirs.dir); err != nil || tracked != "" {
-		return err // then it is the work itself that has none
-	}
-	return task.Errorf(task.ErrFailed, "the project's git hooks are in %s, which this work tree lacks, so nothing was committed; "+
-		"run what installs them here, such as npm ci, and add that to the setup commands", theirs.settings["core.hookspath"])
-}
-
-// whileAt runs fn with the branch moved to commit, and no file changed. A crash
-// leaves it there, with the work of its checkpoints uncommitted.
-func (c cli) whileAt(ctx context.Context, head task.Head, commit string, fn func() error) error {
-	if head.Commit == commit {
-		return fn()
-	}
-	if err := c.setBranch(ctx, head.Branch, head.Commit, commit); err != nil {
-		return err
-	}
-	err := fn()
-	return cmp.Or(err, c.setBranch(context.WithoutCancel(ctx), head.Branch, commit, head.Commit))
-}
-
-func (b *branchRepo) Remove(ctx context.Context, branch string, dryRun bool) (removed []string, err error) {
-	w, err := b.worktree(branch)
-	if err := cmp.Or(err, checkBranch(branch)); err != nil {
-		return nil, err
-	}
-	refs, err := w.main.git.run(ctx, "for-each-ref", "--format=%(refname)", b.keptPrefix(), headsPrefix+branch)
-	if err != nil {
-		return nil, err
-	}
-	if exists(b.dir) {
-		removed = append(removed, b.dir)
-	}
-	removed = append(removed, strings.Fields(refs)...)
-	if err := b.checkRemovable(ctx, w); err != nil || dryRun {
-		return removed, err
-	}
-	// From here on, files that are missing were removed by us, and are no work to keep.
-	if err := os.Remove(filepath.Join(gitDirOf(b.dir), notesName)); err != nil && !errors.Is(err, os.ErrNotExist) {
-		return nil, err
-	}
-	if err := w.remove(ctx); err != nil {
-		return nil, err
-	}
-	_ = os.Remove(b.dir + subtasksSuffix) // it stays if a subtask's worktree is left in it
-	var commands strings.Builder
-	for ref := range strings.FieldsSeq(refs) {
-		commands.WriteString("delete " + ref + "\n")
-	}
-	_, err = w.main.changingRefs(headsPrefix+branch, b.keptPrefix(), "packed-refs").withStdin(commands.String()).run(ctx, "update-ref", "--stdin")
-	return removed, err
-}
-
-// checkRemovable refuses to pull the branch from under a person, or to delete work that only a submodule here has.
-func (b *branchRepo) checkRemovable(ctx context.Context, w *worktree) error {
-	trees, err := w.main.listWorktrees(ctx)
-	for _, tree := range trees {
-		if tree.branch == w.branch && !sameDir(tree.dir, b.dir) {
-			return task.Errorf(task.ErrConflict, "branch %s is checked out in %s", w.branch, tree.dir)
-		}
-	}
-	c, openErr := w.open(ctx)
-	if err != nil || openErr != nil { // one that cannot be opened has no submodules to ask
-		return err
-	}
-	submodules, err := c.submodulesIn(ctx, "HEAD")
-	return cmp.Or(err, c.checkNestedFiles(ctx, submodules), c.checkNestedCommits(ctx, submodules, b.project.dir))
 }
