@@ -169,7 +169,10 @@ func TestCheckpointsFoldIntoOneCommitAStep(t *testing.T) {
 	assert.Equal(t, 1, s.sync().Commits)
 	assert.Zero(t, s.sync().Commits)
 	b := s.work("b", "x")
-	assert.Equal(t, []string{a.Commit, late}, s.parents(b.Commit))
+	require.Len(t, s.parents(b.Commit), 1)
+	merge := s.parents(b.Commit)[0]
+	assert.Equal(t, []string{a.Commit, late}, s.parents(merge))
+	assert.NotContains(t, s.project.Content(merge), "b")
 	assert.Equal(t, []string{b.Commit}, s.parents(s.work("c", "x").Commit))
 	assert.Equal(t, late, s.status().Task.Origin())
 }

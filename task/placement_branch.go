@@ -11,6 +11,7 @@ import (
 
 	"github.com/longhaul/longhaul/internal/pure/merge"
 	"github.com/longhaul/longhaul/internal/pure/text"
+	"github.com/longhaul/longhaul/task/evidence"
 )
 
 // branchPrefix starts the names of the branches of branch tasks.
@@ -62,7 +63,13 @@ func (onBranch) checkBranch(t Task, name string) error {
 }
 
 func (onBranch) draft(t Task, _ Head) Draft {
-	return Draft{Parent: t.meta.Sync.Parent, Merged: t.meta.Sync.Merged, Since: t.meta.Sync.Reference}
+	state := t.meta.Sync
+	d := Draft{Parent: state.Parent, Since: state.Reference}
+	if state.Merged != "" {
+		subject := text.Brief(fmt.Sprintf("Merge %s into %s", t.BaseBranch, t.Branch), 200)
+		d.Sync = &SyncDraft{Base: state.Merged, Message: withTrailers(subject, []string{evidence.SyncTrailer(t.ID)})}
+	}
+	return d
 }
 
 // A branchCall is a call on a branch task.

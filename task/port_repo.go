@@ -115,6 +115,16 @@ type Draft struct {
 	// Merged and Since are set only for a [BranchRepo], where Parent need not be HEAD.
 	// Merged is a second parent. Since is the commit that hooks are to take for HEAD.
 	Merged, Since string
+	// Sync, if set, asks a BranchRepo for a merge of the base into Parent, which then is the commit's only parent.
+	Sync *SyncDraft
+}
+
+// A SyncDraft is a merge that holds no work of its own, so nothing is lost when git rebase drops it.
+// Its content is git's own merge, except that each file with a conflict is as Base has it. No hook runs for it.
+type SyncDraft struct {
+	// Base is the commit of the base that becomes the second parent.
+	Base    string
+	Message string
 }
 
 // A File is a path in one particular state.

@@ -1,6 +1,7 @@
 package task
 
 import (
+	"context"
 	"fmt"
 	"strings"
 
@@ -12,9 +13,22 @@ import (
 // maxPullRequestBody is well within what forges and command lines take.
 const maxPullRequestBody = 24_000
 
+// proposedCommits returns the commits of the steps that have not landed, oldest first, without the merges between them.
+func (b branchCall) proposedCommits(ctx context.Context) ([]Commit, error) {
+	var commits []Commit
+	for _, closure := range b.task.Closures[b.task.meta.Delivered:] {
+		commit, err := b.history().Log(ctx, closure.Commit, 1)
+		if err != nil {
+			return nil, err
+		}
+		commits = append(commits, commit...)
+	}
+	return commits, nil
+}
+
 // pullRequestBody sums up the records of the commits that a task proposes.
 func (t Task) pullRequestBody(commits []Commit) string {
-	paragraphs := []string{"Task " + prompt.Span(t.ID) + ", in " + text.Count(len(commits), "commit") + ".", prompt.Code("text", text.Head(t.Description, 4000))}
+	paragraphs := []string{"Task " + prompt.Span(t.ID) + ", in " + text.Count(len(commits), "step") + ".", prompt.Code("text", text.Head(t.Description, 4000))}
 	size := len(paragraphs[1])
 	for i, c := range commits {
 		subject, _, _ := strings.Cut(c.Message, "\n")

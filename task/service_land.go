@@ -147,11 +147,10 @@ func (b branchCall) propose(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	commits, err := b.history().Log(ctx, t.lastClosure().Commit, len(t.Closures)-t.meta.Delivered)
+	commits, err := b.proposedCommits(ctx)
 	if err != nil {
 		return err
 	}
-	slices.Reverse(commits)
 	base, err := b.branch.Push(ctx, t.lastClosure().Commit, t.Branch)
 	if err != nil {
 		return err

@@ -116,7 +116,7 @@ func TestTheLastStepNeedsASignatureForTheWholeTask(t *testing.T) {
 
 	s.onMain("later", "x")
 	assert.Equal(t, "owner", s.lands().Landing.Signer)
-	assert.Equal(t, []string{"", "", "owner", "owner", "owner"}, s.signersSince(s.first))
+	assert.Equal(t, []string{"", "", "owner", "owner", "owner", "owner"}, s.signersSince(s.first))
 }
 
 func TestTurningDownNeedsNoSignature(t *testing.T) {
@@ -209,7 +209,7 @@ func TestSignersThatCameAfterATaskWasCompleted(t *testing.T) {
 	require.ErrorContains(t, err, "no signer has approved it")
 	s.signAll(owner)
 	s.lands()
-	assert.Equal(t, []string{"owner", "owner", "owner"}, s.signersSince(base))
+	assert.Equal(t, []string{"owner", "owner", "owner", "owner"}, s.signersSince(base))
 }
 
 func TestNewSignersCountOnceTheyHaveLanded(t *testing.T) {

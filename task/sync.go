@@ -15,8 +15,8 @@ type syncState struct {
 	Start string `json:"start"`
 	// Synced is the latest commit of the base that the work contains.
 	Synced string `json:"synced"`
-	// Parent and Merged are the parents of the commit that will close the step, and
-	// Reference is git's own merge of them. What differs from that is the step's.
+	// The commit that will close the step builds on Parent, or on a merge of Parent and Merged if that is set.
+	// Reference is git's own merge of them, with any conflict markers. What differs from Reference is the step's.
 	Parent    string `json:"parent"`
 	Merged    string `json:"merged,omitempty"`
 	Reference string `json:"reference"`

@@ -3,6 +3,7 @@ package gitrepo
 import (
 	"cmp"
 	"context"
+	"slices"
 
 	"github.com/longhaul/longhaul/task"
 )
@@ -36,7 +37,44 @@ func (b *branchRepo) Prepare(ctx context.Context, d task.Draft) (task.Commit, er
 	if err != nil {
 		return task.Commit{}, err
 	}
+	if d.Sync != nil {
+		commit.Parent, err = c.commitSync(ctx, hooks.settings, d.Parent, *d.Sync)
+		if err != nil {
+			return task.Commit{}, err
+		}
+	}
 	return c.commitWith(ctx, hooks.settings, commit, d.Merged)
+}
+
+// commitSync stores the merge that d describes, and returns its id.
+func (c cli) commitSync(ctx context.Context, s settings, parent string, d task.SyncDraft) (string, error) {
+	if err := checkIDs(d.Base); err != nil {
+		return "", err
+	}
+	tree, conflicts, err := c.mergeTree(ctx, parent, d.Base)
+	if err == nil && len(conflicts) > 0 {
+		tree, err = c.withFilesOf(ctx, tree, d.Base, conflicts)
+	}
+	if err != nil {
+		return "", err
+	}
+	merge, err := c.commitWith(ctx, s, task.Commit{Parent: parent, Tree: tree, Message: d.Message}, d.Base)
+	return merge.ID, err
+}
+
+// withFilesOf stores a copy of tree in which each named file is as source has it, or is gone if source lacks it.
+func (c cli) withFilesOf(ctx context.Context, tree, source string, names []string) (string, error) {
+	kept, err := c.listTree(ctx, tree)
+	if err != nil {
+		return "", err
+	}
+	taken, err := c.listTree(ctx, source)
+	if err != nil {
+		return "", err
+	}
+	named := func(f task.File) bool { return slices.Contains(names, f.Path) }
+	taken = slices.DeleteFunc(taken, func(f task.File) bool { return !named(f) })
+	return c.writeTree(ctx, interleave(slices.DeleteFunc(kept, named), taken), c.treesOfHead(ctx))
 }
 
 // checkNoHooksLeftBehind refuses to commit without hooks that the project has in an ignored directory, as husky's are.

@@ -150,6 +150,9 @@ type entry struct {
 	ends bool
 	// merges is set if it brings a task's commits to their base.
 	merges bool
+	// sync is the merge of the base that was made for its step, and isSync is set on that merge.
+	sync   *entry
+	isSync bool
 
 	needsSigner  bool
 	attestations []attestation
@@ -188,6 +191,9 @@ func (a *auditor) judgeLine(ctx context.Context, upstream, tip, mergedBy string)
 	line := make([]*entry, len(commits))
 	for i, c := range commits {
 		line[i] = newEntry(c, mergedBy)
+		if i > 0 {
+			line[i].coverSync(line[i-1])
+		}
 		if err := a.coverCheckpoints(ctx, line[:i], line[i]); err != nil {
 			return nil, err
 		}
@@ -208,7 +214,7 @@ func (a *auditor) judgeLine(ctx context.Context, upstream, tip, mergedBy string)
 // coverCheckpoints counts the commits since a proven step began as part of it.
 func (a *auditor) coverCheckpoints(ctx context.Context, before []*entry, e *entry) (err error) {
 	start := len(before)
-	for e.Class == Proven && start > 0 && before[start-1].Record == nil && before[start-1].Commit != e.Record.Base {
+	for e.Class == Proven && e.sync == nil && start > 0 && before[start-1].Record == nil && before[start-1].Commit != e.Record.Base {
 		start--
 	}
 	if start == len(before) {
@@ -244,6 +250,8 @@ func (a *auditor) judge(ctx context.Context, e *entry, upstream string) error {
 	e.policy = a.policy
 	isMerge := len(e.commit.Parents) == 2
 	switch {
+	case e.isSync:
+		return a.judgeSync(ctx, e)
 	case e.Class == Proven && e.Record == nil: // its step answers for a checkpoint
 		return nil
 	case isMerge && (e.Record == nil || e.Record.Kind == Landing):

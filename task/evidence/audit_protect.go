@@ -49,7 +49,8 @@ func (a *auditor) judgeStep(ctx context.Context, e *entry, upstream string) erro
 // changesOf leaves out what git's own merge brought from upstream. No other merge is exempt.
 func (a *auditor) changesOf(ctx context.Context, e *entry, upstream string) ([]File, error) {
 	from, conflicts := e.from, []string(nil)
-	if parents := e.commit.Parents; len(parents) == 2 {
+	if parents := e.stepParents(); len(parents) == 2 {
+		from = parents[0]
 		synced, err := a.Contains(ctx, upstream, parents[1])
 		if synced {
 			from, conflicts, err = a.Merge(ctx, parents[0], parents[1])

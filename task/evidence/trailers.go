@@ -71,6 +71,9 @@ func (r Record) Trailers() []string {
 	return append(lines, prefix+"Digest: "+digest(lines))
 }
 
+// SyncTrailer returns the trailer that marks the merge of the base beneath a step of the given task.
+func SyncTrailer(taskID string) string { return prefix + "Sync: " + text.Line(taskID) }
+
 // unless leaves out the value that goes without saying.
 func unless(usual, value string) []string {
 	if value == usual {

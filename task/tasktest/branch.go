@@ -91,6 +91,18 @@ func (r *Repo) merge(ours, theirs string) (tree, []string) {
 	return fakemerge.Files(base, r.treeOf(ours), r.treeOf(theirs))
 }
 
+// storeSync stores the merge that d describes, and returns its id.
+func (r *Repo) storeSync(parent string, d task.SyncDraft) string {
+	merged, conflicts := r.merge(parent, d.Base)
+	for _, name := range conflicts {
+		delete(merged, name)
+		if content, ok := r.treeOf(d.Base)[name]; ok {
+			merged[name] = content
+		}
+	}
+	return r.storeMerge(task.Commit{Parent: parent, Tree: r.storeTree(merged), Message: d.Message}, d.Base).ID
+}
+
 func (b *branchRepo) Combine(_ context.Context, ours, theirs string) (string, []string, error) {
 	b.mu.Lock()
 	defer b.mu.Unlock()

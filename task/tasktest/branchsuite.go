@@ -25,7 +25,7 @@ type ProjectFixture struct {
 // TestBrancher checks the contract of [task.Brancher] and [task.BranchRepo]. open returns a new fixture.
 func TestBrancher(t *testing.T, open func(*testing.T) ProjectFixture) {
 	for name, run := range map[string]func(branchSuite){
-		"Checkout": branchSuite.checksOut, "Merge": branchSuite.merges, "Conflict": branchSuite.conflicts,
+		"Checkout": branchSuite.checksOut, "Merge": branchSuite.merges, "Conflict": branchSuite.conflicts, "Sync": branchSuite.commitsSync,
 		"MoveBase": branchSuite.movesBase, "Restart": branchSuite.restarts, "LockBase": branchSuite.locksBase,
 	} {
 		t.Run(name, func(t *testing.T) { run(newBranchSuite(t, open(t))) })
@@ -110,6 +110,27 @@ func (s branchSuite) merges() {
 	folded := must[task.Commit](s.t)(s.branch.Prepare(s.ctx, task.Draft{Parent: ours, Merged: theirs, Since: combined, Tree: head.Tree, Message: "Step\n"}))
 	expect.Equal(s.t, must[bool](s.t)(s.branch.Contains(s.ctx, folded.ID, theirs)), true, "whether it has the second parent")
 	expect.Equal(s.t, must[bool](s.t)(s.branch.Contains(s.ctx, folded.ID, head.Commit)), false, "whether it has the checkpoint")
+}
+
+func (s branchSuite) commitsSync() {
+	s.commit(s.branch, "dir/ours", "1\n")
+	s.commit(s.project, "dir/theirs", "2\n")
+	ours, theirs := s.commit(s.branch, "shared", "ours\n"), s.commit(s.project, "shared", "theirs\n")
+	s.Write(s.branch.Dir(), "shared", "both\n")
+	tree := must[task.Snapshot](s.t)(s.branch.Snapshot(s.ctx, nil)).Tree
+	draft := task.Draft{Parent: ours, Tree: tree, Message: "Step\n", Sync: &task.SyncDraft{Base: theirs, Message: "Sync\n"}}
+	step := must[task.Commit](s.t)(s.branch.Prepare(s.ctx, draft))
+
+	history := must[evidence.History](s.t)(s.branch.History())
+	commits := must[[]evidence.Commit](s.t)(history.Commits(s.ctx, ours, step.ID))
+	expect.Equal(s.t, len(commits), 2, "how many commits it makes")
+	merge := commits[0]
+	expect.Equal(s.t, commits[1].Parents, []string{merge.ID}, "the step's parents")
+	expect.Equal(s.t, commits[1].Tree, tree, "the step's tree")
+	expect.Equal(s.t, merge.Parents, []string{ours, theirs}, "the merge's parents")
+	expect.Equal(s.t, merge.Message, "Sync\n", "the merge's message")
+	changed := must[[]task.Change](s.t)(s.branch.Diff(s.ctx, theirs, merge.ID))
+	expect.Equal(s.t, len(changed) == 1 && changed[0].Path == "dir/ours", true, "whether the merge adds only the file with no conflict")
 }
 
 func (s branchSuite) conflicts() {

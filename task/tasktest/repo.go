@@ -365,6 +365,9 @@ func (r *Repo) Peek(_ context.Context, path string, limit int) (int64, []byte, e
 func (r *Repo) Prepare(_ context.Context, d task.Draft) (task.Commit, error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
+	if d.Sync != nil {
+		d.Parent = r.storeSync(d.Parent, *d.Sync)
+	}
 	return r.storeMerge(task.Commit{Parent: d.Parent, Tree: d.Tree, Message: d.Message}, d.Merged), nil
 }
 

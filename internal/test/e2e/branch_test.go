@@ -253,7 +253,7 @@ func TestHooksSeeAllOfAStepAndNoneOfTheBase(t *testing.T) {
 	tree.Write("uncommitted", "x")
 	m.ok("advance")
 	assert.Equal(t, "checkpointed\nuncommitted\n", seen.Read("files"))
-	assert.Equal(t, "[b] Step b\n[a] Step a", tree.Git("log", "--format=%s", "trunk..HEAD"))
+	assert.Equal(t, "[b] Step b\nMerge trunk into longhaul/t\n[a] Step a", tree.Git("log", "--format=%s", "trunk..HEAD"))
 	assert.Contains(t, tree.Git("for-each-ref", "refs/longhaul/"), checkpoint)
 	assert.Empty(t, tree.Git("status", "--short"))
 }
