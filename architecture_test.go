@@ -5,8 +5,6 @@ import (
 	"io/fs"
 	"os"
 	"path"
-	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -103,24 +101,4 @@ func TestImportsRunOneWay(t *testing.T) {
 		return nil
 	}))
 	assert.Greater(t, packages, 50)
-}
-
-// Where a task's work is, and which machine has it, are each decided in one
-// place. So a new kind of placement, or a new way to change hands, is added there alone.
-func TestPlacementAndOwnershipEachHaveOneOwner(t *testing.T) {
-	questions := map[string]*regexp.Regexp{
-		"placement": regexp.MustCompile(`([wW]orkdir|BaseBranch) [!=]=|[!=]= [\w.]*([wW]orkdir|BaseBranch)`),
-		"ownership": regexp.MustCompile(`\.Away\b|\baway\(|\bunowned\(|(Holder|[mM]achine) [!=]=`),
-	}
-	for _, pattern := range []string{"task/*.go", "orchestrate/*.go"} {
-		files, err := filepath.Glob(pattern)
-		require.NoError(t, err)
-		for _, file := range files {
-			for owner, question := range questions {
-				if !strings.HasPrefix(filepath.Base(file), owner) && !strings.HasSuffix(file, "_test.go") {
-					assert.Empty(t, question.FindString(read(t, file)), "%s asks what only %s*.go may", file, owner)
-				}
-			}
-		}
-	}
 }

@@ -90,7 +90,7 @@ func (o *Orchestrator) subtaskBrief(d DispatchResult, inForce []rules.Rule, earl
 	b.addSetting(t, inForce)
 	b.add(rankBackground, "Other subtasks, which are not yours", prompt.List(others...))
 	if s.Claim.Driver {
-		b.add(rankChecks, "When you finish", "Say in a few lines what you did, for those who build on it.", whyUnchanged(t))
+		b.add(rankChecks, "When you finish", "Say in a few lines what you did, for those who build on it.", whyUnchanged)
 	} else {
 		b.add(rankChecks, "When you finish", fmt.Sprintf(
 			"Report what you did. Whoever has %s passes that on for task %s, with subtask_id %s, attempt %d, and status done or failed.",

@@ -96,8 +96,8 @@ func (o *Orchestrator) prepare(ctx context.Context, d *DispatchResult, progress 
 			return err
 		}
 		prepared, err = w.Ensure(ctx, content.Commit.ID)
-		if lister, ok := w.Worktree.(WorkLister); ok && err == nil && (prepared || d.Subtask.Claim.Attempt > 1) {
-			earlier, _ = lister.Work(ctx, content.Commit.ID) // the brief can do without
+		if err == nil && (prepared || d.Subtask.Claim.Attempt > 1) {
+			earlier, _ = w.Work(ctx, content.Commit.ID) // the brief can do without
 		}
 		return err
 	})

@@ -102,7 +102,7 @@ func NewDriver(o *Orchestrator, agent *bridge.Bridge, opts *DriverOptions) (*Dri
 //
 // An agent gets a brief as its prompt, edits the files in its Dir, and has LONGHAUL_TASK,
 // LONGHAUL_STEP and LONGHAUL_SUBTASK in its Env. Its answer may end in a JSON object with
-// the key commit_message. In a strict task, an attempt that changes nothing fails,
+// the key commit_message. An attempt that changes nothing fails,
 // unless that object has the key no_change_reason.
 //
 // Each call of an agent is on record with its transcript, and so is why the run stopped.

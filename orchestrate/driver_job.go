@@ -96,7 +96,7 @@ func (j job) replyFormat(t task.Task) string {
 	case j == jobWork && t.Step().Methodology.Type == methodology.Debug:
 		example = `{"hypothesis": "the cause", "fix": "what you changed"}`
 	case j == jobWork:
-		return `Say in a few lines what you did. You may end with JSON that has the key commit_message, for the step's commit. ` + whyUnchanged(t)
+		return `Say in a few lines what you did. You may end with JSON that has the key commit_message, for the step's commit. ` + whyUnchanged
 	default:
 		return "Say in a few lines what you did."
 	}
@@ -104,12 +104,7 @@ func (j job) replyFormat(t task.Task) string {
 }
 
 // whyUnchanged names the key without an example, which an agent that echoes its brief would seem to have filled in.
-func whyUnchanged(t task.Task) string {
-	if !t.Strict() {
-		return ""
-	}
-	return "If no file needs to change, end with JSON that gives the reason under the key no_change_reason."
-}
+const whyUnchanged = "If no file needs to change, end with JSON that gives the reason under the key no_change_reason."
 
 // A reply is the structured part of an agent's answer.
 type reply struct {

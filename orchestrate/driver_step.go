@@ -129,7 +129,7 @@ func (r *run) recordWork(ctx context.Context, t task.Task, answer string) (failu
 	} else if idle {
 		submission.NoChangeReason = strings.TrimSpace(reply.NoChangeReason)
 		doubt := "the agent changed nothing; its last words: " + cmp.Or(text.Tail(text.Line(answer), 200), "none")
-		if t.Strict() && submission.NoChangeReason == "" {
+		if submission.NoChangeReason == "" {
 			return doubt, nil
 		}
 		r.warn("", []string{doubt})

@@ -60,6 +60,9 @@ type Worktree interface {
 	// they are edited. It returns those, the other files that changed, and run's error.
 	Observe(ctx context.Context, run func() error) (created, changed []string, err error)
 
+	// Work returns what has changed here, committed or not, since the last commit that it shares with the given one.
+	Work(ctx context.Context, commit string) ([]task.Change, error)
+
 	// Commit commits all the work, which concludes a merge that stopped. While
 	// any of that merge's conflicts are unresolved, it only returns their files.
 	Commit(ctx context.Context, message string) (unresolved []string, err error)
@@ -73,11 +76,4 @@ type Worktree interface {
 	// Retire commits any work and removes the worktree. It keeps the branch, and
 	// says so, if the task's HEAD does not contain it.
 	Retire(ctx context.Context, message string) (kept bool, err error)
-}
-
-// A WorkLister is a [Worktree] that can say what is in it, so that a brief can name the work of earlier attempts.
-type WorkLister interface {
-	Worktree
-	// Work returns what has changed here, committed or not, since it last had in common with a commit of the task.
-	Work(ctx context.Context, commit string) ([]task.Change, error)
 }

@@ -17,7 +17,7 @@ const (
 	BlockUnverified BlockerKind = "unverified" // the checks have not run
 	BlockFailed     BlockerKind = "failed"     // their last run failed
 	BlockStale      BlockerKind = "stale"      // content or commands changed since
-	BlockNoTests    BlockerKind = "no_tests"   // in a strict task, a check ran no test
+	BlockNoTests    BlockerKind = "no_tests"   // a check ran no test
 	BlockTestFirst  BlockerKind = "test_first" // no test was seen to fail first
 	BlockCoverage   BlockerKind = "coverage"   // too low, or not reported
 	BlockMethod     BlockerKind = "method"     // no choice, or no fix, is on record
@@ -108,8 +108,8 @@ func (t Task) checkBlocker(seen observation) []Blocker {
 	case seen.differsFrom(p.Fingerprint):
 		return blocker(BlockStale, ActionVerify, "files changed after the checks passed; verify again")
 	}
-	if i := slices.IndexFunc(p.Results, func(r CheckResult) bool { return r.NoTests && !r.Advisory }); i >= 0 && t.Strict() {
-		return blocker(BlockNoTests, ActionVerify, "%s; add a test that it finds and verify again, or have a person waive the step", p.Results[i])
+	if idle := firstObjection(p.Results); idle != nil {
+		return blocker(BlockNoTests, ActionVerify, "%s; add a test that it finds and verify again, or have a person waive the step", idle)
 	}
 	return nil
 }

@@ -32,14 +32,6 @@ type Caller struct {
 	Dir string
 }
 
-// A Locator is a [Workspace] that can tell where a directory is. Without it, a
-// [Caller]'s Dir is taken for the root of a work tree.
-type Locator interface {
-	Workspace
-	// Locate returns the zero Location for a directory in no work tree.
-	Locate(ctx context.Context, dir string) (Location, error)
-}
-
 // A Location is a place among git's work trees.
 type Location struct {
 	// WorkTrees holds the root of the work tree around it, as [Workspace.Admit]
@@ -84,14 +76,10 @@ func (c Caller) foreignScope(root string, t Task) string {
 }
 
 func (s *Service) locate(ctx context.Context) (Location, error) {
-	locator, ok := s.workspace.(Locator)
-	switch {
-	case s.caller.Dir == "":
+	if s.caller.Dir == "" {
 		return Location{}, nil
-	case ok:
-		return locator.Locate(ctx, s.caller.Dir)
 	}
-	return Location{WorkTrees: []string{s.caller.Dir}}, nil
+	return s.workspace.Locate(ctx, s.caller.Dir)
 }
 
 // loadTask loads the task that tx names, or if it names none the active one.

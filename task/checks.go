@@ -72,7 +72,7 @@ func (r checkRun) one(ctx context.Context, command Command) (CheckResult, error)
 	var outScan, errScan testoutput.Scanner
 	live := r.liveOutput(ctx, command)
 	command.Stdout, command.Stderr = io.MultiWriter(stdout, &outScan, live), io.MultiWriter(stderr, &errScan, live)
-	exit, err := strictRunner{r.runner}.Run(ctx, command)
+	exit, err := sandboxGuard{r.runner}.Run(ctx, command)
 	result := CheckResult{
 		Command: command.Script, ExitCode: exit.Code, TimedOut: exit.TimedOut, NoTests: testoutput.RanNoTests(&outScan, &errScan),
 		Stdout: text.StripEscapes(stdout.String()), Stderr: text.StripEscapes(stderr.String()),

@@ -95,7 +95,6 @@ func TestAPolicyBindsWhateverBecomesOfItsFile(t *testing.T) {
 	require.NoError(t, err)
 	f.editDocument(`"commit_subject"`, `"forgotten"`)
 	assert.Len(t, f.verify(tasktest.Reply{}).Proof.Results, 1, "what the step runs anyway runs once")
-	assert.True(t, f.runner.Calls()[0].Strict)
 	_, err = f.approve(f.ask().ID)
 	require.NoError(t, err)
 	f.advance()

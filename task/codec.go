@@ -22,6 +22,8 @@ type document struct {
 	file     stateFile
 	raw      []byte
 	revision Revision
+	// sideFiles is nil for a task that is not stored yet, and in a store that keeps none.
+	sideFiles SideFileReader
 	// uncounted is set while the totals may lack events that SagTask logged.
 	uncounted bool
 	// hasSideFiles is set if the task holds more than raw does.
@@ -49,7 +51,7 @@ func (c codec) load(ctx context.Context, id string, known document) (_ document,
 	if err != nil {
 		return document{}, record.Warnings, err
 	}
-	warnings = c.readSideFiles(ctx, &doc)
+	warnings = doc.readSideFiles(ctx)
 	return doc, slices.Concat(record.Warnings, doc.editWarnings, warnings), nil
 }
 
@@ -58,33 +60,32 @@ func errNoTask(id string) error {
 }
 
 // readSideFiles adds the plan and the pause that SagTask keeps outside the state.
-func (c codec) readSideFiles(ctx context.Context, doc *document) (warnings []string) {
-	t := &doc.task
-	if doc.planOutdated() && ident.Part(t.StepID) {
+func (d *document) readSideFiles(ctx context.Context) (warnings []string) {
+	t := &d.task
+	if d.planOutdated() && ident.Part(t.StepID) {
 		name := sagfile.PlanName(t.StepID)
-		if plan, err := sagfile.Decode[sagfile.Plan](c.sideFile(ctx, t.ID, name)); err == nil {
-			*t, doc.hasSideFiles = t.adoptPlan(plan), true
+		if plan, err := sagfile.Decode[sagfile.Plan](d.sideFile(ctx, name)); err == nil {
+			*t, d.hasSideFiles = t.adoptPlan(plan), true
 		} else {
 			warnings = append(warnings, "the plan in "+name+" is missing or cannot be read, so it is left out")
 		}
 	}
 	if n := len(t.executions); t.Status == Paused && t.Pause == nil && n > 0 && ident.Part(t.executions[n-1]) {
 		pause := Pause{ExecutionID: t.executions[n-1]}
-		if snapshot, err := sagfile.Decode[sagfile.Snapshot](c.sideFile(ctx, t.ID, sagfile.SnapshotName(pause.ExecutionID))); err == nil {
+		if snapshot, err := sagfile.Decode[sagfile.Snapshot](d.sideFile(ctx, sagfile.SnapshotName(pause.ExecutionID))); err == nil {
 			pause.Reason, pause.At = string(snapshot.Reason), snapshot.PausedAt.Time
 		}
-		t.Pause, doc.hasSideFiles = &pause, true
+		t.Pause, d.hasSideFiles = &pause, true
 	}
 	return warnings
 }
 
 // sideFile returns nil for a file that cannot be had.
-func (c codec) sideFile(ctx context.Context, id, name string) []byte {
-	store, ok := c.store.(SideFileStore)
-	if !ok {
+func (d document) sideFile(ctx context.Context, name string) []byte {
+	if d.sideFiles == nil {
 		return nil
 	}
-	data, _ := store.SideFile(ctx, id, name)
+	data, _ := d.sideFiles.SideFile(ctx, d.task.ID, name)
 	return data
 }
 
@@ -107,7 +108,7 @@ func (c codec) updateTotals(ctx context.Context, doc *document) error {
 // save replaces old with t, and logs events.
 func (c codec) save(ctx context.Context, old document, t Task, events []Event) (_ document, err error) {
 	file := t.stateFile()
-	file.Longhaul.Seal, file.Longhaul.Serial = c.reseal(old, t), cmp.Or(old.file.Longhaul, &extension{}).Serial+1
+	file.Longhaul.Seal, file.Longhaul.Serial = reseal(old, t), cmp.Or(old.file.Longhaul, &extension{}).Serial+1
 	u := Update{Summary: t.Summary(), Entry: t.queueEntry(), Revision: old.revision}
 	u.Doc, err = sagfile.EncodeState(old.raw, old.file, file)
 	if err != nil {
@@ -120,23 +121,24 @@ func (c codec) save(ctx context.Context, old document, t Task, events []Event) (
 		}
 		u.Events = append(u.Events, line)
 	}
-	u.SideFiles, err = c.changedSideFiles(ctx, old.task, t)
+	u.SideFiles, err = old.changedSideFiles(ctx, t)
 	if err != nil {
 		return document{}, err
 	}
 	revision, err := c.store.Save(ctx, u)
 	file.HandPhase = old.file.HandPhase
-	return document{task: t, file: file, raw: u.Doc, revision: revision, sealHolds: true}, err
+	return document{task: t, file: file, raw: u.Doc, revision: revision, sideFiles: old.sideFiles, sealHolds: true}, err
 }
 
-// changedSideFiles returns the readable copies that change when old becomes t.
-func (c codec) changedSideFiles(ctx context.Context, old, t Task) (files []SideFile, err error) {
-	if _, wanted := c.store.(SideFileStore); !wanted {
+// changedSideFiles returns the readable copies that change when the document's task becomes t.
+func (d document) changedSideFiles(ctx context.Context, t Task) (files []SideFile, err error) {
+	if d.sideFiles == nil {
 		return nil, nil
 	}
+	old := d.task
 	if t.Work.Plan != nil && (t.Work.Plan != old.Work.Plan || t.StepID != old.StepID) {
 		name := sagfile.PlanName(t.StepID)
-		data, err := sagfile.Encode(c.sideFile(ctx, t.ID, name), t.planFile())
+		data, err := sagfile.Encode(d.sideFile(ctx, name), t.planFile())
 		if err != nil {
 			return nil, err
 		}
@@ -145,7 +147,7 @@ func (c codec) changedSideFiles(ctx context.Context, old, t Task) (files []SideF
 	// SagTask resumes at the snapshot's position, so it follows every change.
 	if pause := cmp.Or(t.Pause, old.Pause); pause != nil && ident.Part(pause.ExecutionID) {
 		name := sagfile.SnapshotName(pause.ExecutionID)
-		data, err := sagfile.Encode(c.sideFile(ctx, t.ID, name), t.snapshotFile(*pause, t.UpdatedAt))
+		data, err := sagfile.Encode(d.sideFile(ctx, name), t.snapshotFile(*pause, t.UpdatedAt))
 		if err != nil {
 			return nil, err
 		}

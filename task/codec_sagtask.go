@@ -49,9 +49,9 @@ func (t Task) extend(f stateFile) (_ Task, uncounted bool) {
 }
 
 // withoutForeignMove takes back a move or a completion that Longhaul did not make,
-// unless the task is of format 1. SagTask knows nothing of what later formats demand.
+// unless SagTask could have run the task in full.
 func (t Task) withoutForeignMove(ext *extension) (_ Task, warnings []string) {
-	if ext == nil || ext.Format < 2 {
+	if ext == nil || !ext.beyondSagTask() {
 		return t, nil
 	}
 	ours := t

@@ -9,7 +9,6 @@ import (
 	"fmt"
 	"io"
 	"reflect"
-	"strings"
 )
 
 // A seal holds a task's definition as Longhaul last stored it, so that an edit
@@ -17,11 +16,8 @@ import (
 // encoded to stay clear of a search and replace, and stops no attacker.
 type seal struct {
 	Digest string `json:"digest"`
-	// Copy is the definition, deflated. Without one, an edit can only be warned of.
+	// Copy is the definition, deflated. Some tasks of earlier formats have none until they are next saved.
 	Copy []byte `json:"copy,omitempty"`
-	// Amendments counts those that people had approved by then. With more, an
-	// earlier release has changed the definition, and had a person's consent.
-	Amendments int `json:"amendments,omitempty"`
 }
 
 // sealed is what a seal covers.
@@ -35,37 +31,17 @@ func (t Task) sealedContent() (content []byte, digest string) {
 	return content, fmt.Sprintf("%.12x", sha256.Sum256(content))
 }
 
-func (t Task) approvedAmendments() (n int) {
-	for _, d := range t.Decisions {
-		if d.Verdict == Approve && strings.HasPrefix(d.GateID, string(RequestAmend)+":") {
-			n++
-		}
-	}
-	return n
-}
-
-// reseal returns the seal for t, given the document that it replaces. It keeps a
-// copy if the task is strict, or if its document lies among the files that its agent edits.
-func (c codec) reseal(old document, t Task) (s seal) {
-	_, onDisk := c.store.(SideFileStore)
-	needsCopy := t.Strict() || onDisk && t.placement().managed()
-	if ext := old.file.Longhaul; ext != nil {
-		s = ext.Seal
-	}
-	s.Amendments = t.approvedAmendments()
-	if old.sealHolds && needsCopy == (s.Copy != nil) && sameDefinition(old.task, t) {
-		return s
+// reseal returns the seal for t, given the document that it replaces.
+func reseal(old document, t Task) seal {
+	if ext := old.file.Longhaul; ext != nil && old.sealHolds && ext.Seal.Copy != nil && sameDefinition(old.task, t) {
+		return ext.Seal
 	}
 	content, digest := t.sealedContent()
-	s.Digest, s.Copy = digest, nil
-	if needsCopy {
-		var deflated bytes.Buffer
-		w, _ := flate.NewWriter(&deflated, flate.BestSpeed) // the level is valid, and a buffer takes any write
-		_, _ = w.Write(content)
-		_ = w.Close()
-		s.Copy = deflated.Bytes()
-	}
-	return s
+	var deflated bytes.Buffer
+	w, _ := flate.NewWriter(&deflated, flate.BestSpeed) // the level is valid, and a buffer takes any write
+	_, _ = w.Write(content)
+	_ = w.Close()
+	return seal{Digest: digest, Copy: deflated.Bytes()}
 }
 
 // sameDefinition is quick, since a transition that leaves the phases alone shares their memory.
@@ -84,7 +60,7 @@ func (s seal) open() (was sealed, ok bool) {
 // checkSeal deals with a definition that has been edited since it was stored.
 func (d *document) checkSeal() {
 	ext, t := d.file.Longhaul, d.task
-	if ext == nil || ext.Seal.Digest == "" || t.approvedAmendments() > ext.Seal.Amendments && t.format() == 1 {
+	if ext == nil || ext.Seal.Digest == "" {
 		return
 	}
 	_, digest := t.sealedContent()

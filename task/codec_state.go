@@ -25,14 +25,13 @@ type extension struct {
 	Published Parcel `json:"published,omitzero"`
 	// Position is the step that Work belongs to. If the file's own position
 	// differs, SagTask or a person has moved the task.
-	Position  tally.Key  `json:"position"`
-	Work      Work       `json:"work,omitzero"`
-	Requests  []Request  `json:"requests,omitempty"`
-	Decisions []Decision `json:"decisions,omitempty"`
-	Closures  []Closure  `json:"closures,omitempty"`
-	Pause     *Pause     `json:"pause,omitempty"`
-	Notes     []Note     `json:"notes,omitempty"`
-	// After, Verification, Policy and BaseBranch make it format 2, as do a reopening and signers.
+	Position     tally.Key    `json:"position"`
+	Work         Work         `json:"work,omitzero"`
+	Requests     []Request    `json:"requests,omitempty"`
+	Decisions    []Decision   `json:"decisions,omitempty"`
+	Closures     []Closure    `json:"closures,omitempty"`
+	Pause        *Pause       `json:"pause,omitempty"`
+	Notes        []Note       `json:"notes,omitempty"`
 	After        []Dependency `json:"after,omitempty"`
 	BaseBranch   string       `json:"base,omitempty"`
 	Landing      Landing      `json:"landing,omitzero"`
@@ -44,13 +43,10 @@ type extension struct {
 	metadata
 }
 
-// format is the lowest that holds all of t, so that the first release opens
-// every task that it can work on safely, and no other.
-func (t Task) format() int {
-	if len(t.sharedVerifications()) > 0 || t.meta.AmendedChecks != nil || t.Strict() || t.meta.Visit > 0 || len(t.After) > 0 || t.NeedsSignature() {
-		return 2
-	}
-	return 1
+// beyondSagTask reports whether the task demands something that SagTask knows nothing of, and so would skip.
+func (e *extension) beyondSagTask() bool {
+	return !e.Verification.empty() || e.AmendedChecks != nil || e.Policy != nil || e.BaseBranch != "" ||
+		e.Visit > 0 || len(e.After) > 0 || len(e.Signers) > 0
 }
 
 func decode(id string, record Record) (document, error) {
@@ -61,7 +57,7 @@ func decode(id string, record Record) (document, error) {
 	if err != nil {
 		return document{}, Errorf(ErrCorrupt, "the state of task %s cannot be read: %w; mend the file or restore it from a backup", id, err)
 	}
-	doc := document{task: sharedFields(id, file), file: file, raw: record.Doc, revision: record.Revision}
+	doc := document{task: sharedFields(id, file), file: file, raw: record.Doc, revision: record.Revision, sideFiles: record.SideFiles}
 	doc.task, doc.editWarnings = doc.task.withoutForeignMove(file.Longhaul)
 	doc.task, doc.uncounted = doc.task.extend(file)
 	doc.checkSeal()
@@ -136,7 +132,7 @@ func (t Task) stateFile() stateFile {
 			return sagfile.Artifact{Path: sagfile.Text(a.Path), Summary: sagfile.Text(a.Summary), GeneratedAt: sagfile.At(a.GeneratedAt), Source: sagfile.Text(a.Source)}
 		})),
 		Longhaul: &extension{
-			Versioned: sagfile.Versioned{Format: t.format()},
+			Versioned: sagfile.Versioned{Format: sagfile.Format},
 			Workdir:   t.Workdir, Branch: t.Branch, Holder: t.Holder, Published: t.Published, Position: t.key(), Work: t.Work, Requests: t.Requests,
 			Decisions: without(t.Decisions, func(d Decision) bool { return d.StepID == "" }),
 			Closures:  t.Closures, Pause: t.Pause, metadata: t.meta,

@@ -19,14 +19,11 @@ type (
 	}
 	outlineExtension struct {
 		sagfile.Versioned
-		Workdir  string    `json:"workdir"`
-		Holder   string    `json:"holder"`
-		Position tally.Key `json:"position"`
-		Visit    int       `json:"visit"`
-		Closures []struct {
-			StepID string `json:"step"`
-			Visit  int    `json:"visit"`
-		} `json:"closures"`
+		Workdir    string       `json:"workdir"`
+		Holder     string       `json:"holder"`
+		Position   tally.Key    `json:"position"`
+		Visit      int          `json:"visit"`
+		Closures   []struct{}   `json:"closures"`
 		After      []Dependency `json:"after"`
 		BaseBranch string       `json:"base"`
 		Landing    Landing      `json:"landing"`
@@ -60,19 +57,16 @@ func Summarize(id string, doc []byte) (Summary, error) {
 		Name: f.Name, Status: f.Status, UpdatedAt: f.UpdatedAt, Phases: phases, PhaseID: f.PhaseID, HandPhase: f.HandPhase, StepID: f.StepID,
 	})
 	t.Workdir, t.Holder = ext.Workdir, ext.Holder
-	ours := extension{Versioned: ext.Versioned, Position: ext.Position, metadata: metadata{Visit: ext.Visit}}
-	for _, c := range ext.Closures {
-		ours.Closures = append(ours.Closures, Closure{StepID: c.StepID, Visit: c.Visit})
-	}
-	t, _ = t.withoutForeignMove(&ours)
+	// Only the whole task tells whether a move that Longhaul did not make stands, and whether it went round a check.
+	moved := f.Longhaul != nil && (ext.Position != t.key() || t.Status == Completed && len(ext.Closures) < countSteps(phases) || ext.Visit > 0)
 	t.After, t.BaseBranch, t.Landing, t.meta.Unstarted, t.meta.OpenCalls = ext.After, ext.BaseBranch, ext.Landing, ext.Unstarted, ext.OpenCalls
 	asks := len(f.PendingGates) > 0 || ext.Stop != nil || len(ext.Work.Method.Brainstorm.Options) > 0
-	if !t.awaitsLanding() && (!asks || t.Status.Finished()) {
+	if !moved && !t.awaitsLanding() && (!asks || t.Status.Finished()) {
 		return t.Summary(), nil
 	}
-	var outlook string
-	if whole, err := decode(id, Record{Doc: doc}); err == nil { // or a listing reads it again, and reports why
-		outlook = whole.task.outlook().encode()
+	whole, err := decode(id, Record{Doc: doc})
+	if err != nil {
+		return t.summaryWith(""), nil //nolint:nilerr // without an outlook, a listing reads the task again and reports why
 	}
-	return t.summaryWith(outlook), nil
+	return whole.task.Summary(), nil
 }

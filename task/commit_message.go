@@ -22,7 +22,7 @@ func (t Task) defaultSubject(gateID string) string {
 		subject = strings.NewReplacer("{task}", t.ID, "{step}", step.ID, "{name}", step.Name).Replace(t.Policy.CommitSubject)
 	case gateID != "":
 		subject = fmt.Sprintf("[Gate %s] Approved: %s", gateID, step.Name)
-	case t.Strict(): // its commits are meant for a branch that others read
+	case t.Policy != nil || !t.placement().managed(): // its commits are meant for a branch that others read
 		subject = fmt.Sprintf("[%s] %s", step.ID, step.Name)
 	}
 	return text.Brief(subject, 200)

@@ -228,7 +228,7 @@ func judgeMerged(ctx context.Context, c *call, req UpdateSubtaskRequest, before 
 		// A driver passes on whatever its agent said, even if that is only a notice of a spent quota.
 		reason, doubt = req.NoChangeReason, doubt+". Its agent's last words: "+cmp.Or(text.Tail(text.Line(req.Report), 300), "none")
 	}
-	if c.task.Strict() && text.Blank(reason) {
+	if text.Blank(reason) {
 		return Errorf(ErrBlocked, "%s. If no change was needed, report done again and say why", doubt).then(ActionPlanUpdate)
 	}
 	c.warnf("%s", doubt)

@@ -82,18 +82,9 @@ func withPullRequest(url string, state PullRequestState) transition {
 	})
 }
 
-// landingChecks returns the task's checks and the policy's, and the last step's too if the task has none of its own.
-func (t Task) landingChecks() checkSet {
-	last := t.lastStep()
-	if t.Verification.Required() {
-		last.Verification.Commands = nil
-	}
-	return t.checksOf(last)
-}
-
 // landingMessage is for the merge whose tree the landing's checks have passed on, with the given results.
 func (t Task) landingMessage(tree string, results []CheckResult, sandboxed bool) string {
-	checks, last := t.landingChecks(), t.lastClosure()
+	checks, last := t.checks(), t.lastClosure()
 	c := Closure{PhaseID: last.PhaseID, StepID: last.StepID, Visit: t.meta.Visit, Fingerprint: tree, Outcome: Unchecked}
 	if checks.required() {
 		c.Outcome, c.Checks = Proven, checks.digest()

@@ -18,8 +18,7 @@ type observation struct {
 	// toDecide is what the step's gate is about: changes, or for a signer all of the task's.
 	toDecide    []Change
 	ignoreRules string
-	// risks is filled in only where a person may be asked.
-	risks risks
+	risks       risks
 	// surprises is [Preview.Surprises]. Only a preview fills it in.
 	surprises []string
 }
@@ -38,12 +37,8 @@ func (c *call) observe(ctx context.Context) (observation, error) {
 func (c *call) preview(ctx context.Context) (observation, error) { return preview(ctx, c.repo, c.task) }
 
 func preview(ctx context.Context, repo Repo, t Task) (observation, error) {
-	inspector, ok := repo.(Inspector)
-	if !ok {
-		return observeWith(ctx, repo, t, false, snapshotAndDiff)
-	}
-	return observeWith(ctx, repo, t, false, func(ctx context.Context, _ Repo, base string, omit []File) (Preview, error) {
-		return inspector.Preview(ctx, base, omit)
+	return observeWith(ctx, repo, t, false, func(ctx context.Context, repo Repo, base string, omit []File) (Preview, error) {
+		return repo.Preview(ctx, base, omit)
 	})
 }
 
@@ -80,9 +75,7 @@ func observeWith(ctx context.Context, repo Repo, t Task, mayClose bool, compare 
 		p, err = compare(ctx, repo, origin, t.byProductFiles())
 		seen.toDecide = p.Changes
 	}
-	if t.Strict() || t.Step().Gate != nil || t.protection().HasGlobs() {
-		seen.risks = risksAmong(ctx, repo, seen.changes)
-	}
+	seen.risks = risksAmong(ctx, repo, seen.changes)
 	if err != nil {
 		return seen, fmt.Errorf("%w (%s): %w; restore that commit, or have a person waive the step", errNoBase, base, err)
 	}

@@ -160,12 +160,11 @@ func (o *ownership) requireCarrier() error {
 // beginOnRemote returns the function that lets a branch task travel, if machines share the
 // pool and its base is a remote's. The task begins at commit, which that remote has already.
 func (o *ownership) beginOnRemote(ctx context.Context, w Workspace, commit string) (func(Task) Task, error) {
-	courier, ok := w.(Courier)
-	if !ok || o.machine == "" {
+	if o.machine == "" {
 		return asItIs, nil
 	}
 	at := Task{}.placedAt(o.place)
-	upstream, err := courier.Upstream(ctx, at.Workdir, at.BaseBranch)
+	upstream, err := w.Upstream(ctx, at.Workdir, at.BaseBranch)
 	if err != nil || upstream == (Upstream{}) {
 		return asItIs, err
 	}

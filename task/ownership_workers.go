@@ -149,11 +149,7 @@ func (c *call) relocate(ctx context.Context) error {
 	if t := c.task; !c.owner.away() || t.meta.Upstream == (Upstream{}) || t.unowned() && t.meta.LastHolder == c.owner.machine {
 		return nil
 	}
-	courier, ok := c.workspace.(Courier)
-	if !ok {
-		return Errorf(ErrUnsupported, "this host's repositories cannot fetch task %s from its project's remote", c.id)
-	}
-	workdir, base, err := courier.FindClone(ctx, c.task.meta.Upstream)
+	workdir, base, err := c.workspace.FindClone(ctx, c.task.meta.Upstream)
 	if err == nil {
 		c.attach(ctx, placementOf(c.id, workdir, base))
 	}

@@ -20,12 +20,7 @@ const branchPrefix = "longhaul/"
 // onBranch is a work tree of the task's own in someone's repository, where each step becomes one commit.
 type onBranch struct{ taskID, dir, base string }
 
-func (p onBranch) repo(w Workspace) Repo {
-	if brancher, ok := w.(Brancher); ok {
-		return brancher.Branch(p.dir, p.taskID, p.base)
-	}
-	return w.Own(p.taskID) // which stays empty, since every use of it is refused
-}
+func (p onBranch) repo(w Workspace) Repo { return w.Branch(p.dir, p.taskID, p.base) }
 
 func (p onBranch) checkout(w Workspace) Repo { return w.InPlace(p.dir) }
 
@@ -45,10 +40,10 @@ func (p onBranch) workdir() string { return p.dir }
 func (onBranch) separate() bool { return true }
 
 func (p onBranch) carrier(w Workspace, _ Remote, t Task) Carrier {
-	if courier, ok := w.(Courier); ok && t.meta.Upstream != (Upstream{}) {
-		return courier.Carrier(p.dir, p.base)
+	if t.meta.Upstream == (Upstream{}) {
+		return nil
 	}
-	return nil
+	return w.Carrier(p.dir, p.base)
 }
 
 func (onBranch) managed() bool { return false }
@@ -78,16 +73,12 @@ type branchCall struct {
 	branch BranchRepo
 }
 
-// onBranch refuses a task that is not a branch task, or whose work tree this host cannot use.
+// onBranch refuses a task that is not a branch task.
 func (c *call) onBranch() (branchCall, error) {
-	branch, ok := c.repo.(BranchRepo)
 	if _, isBranch := c.place.(onBranch); !isBranch {
 		return branchCall{}, invalidf("task %s has no base, so there is nothing to sync with or land on; its commits are on branch %s", c.id, c.task.Branch)
 	}
-	if !ok {
-		return branchCall{}, Errorf(ErrUnsupported, "base: this host's repositories cannot give a task a branch of its own")
-	}
-	return branchCall{c, branch}, nil
+	return branchCall{c, c.repo.(BranchRepo)}, nil // onBranch.repo returned it
 }
 
 func (p onBranch) begin(ctx context.Context, c *call, _ bool) (func(Task) Task, error) {

@@ -16,8 +16,6 @@ const PolicyFile = protect.PolicyFile
 
 // A Policy binds every task that works in a repository. A task adds to it, and
 // nothing that a task does loosens it. Its file is always protected.
-//
-// A task under a policy is strict: it blocks where another would only warn.
 type Policy struct {
 	// Verification applies as [Task.Verification] does.
 	Verification Verification `json:"verification,omitzero"`
@@ -29,14 +27,6 @@ type Policy struct {
 	// Signers, if set, holds the keys of those who may approve and waive, each as a line of git's
 	// allowed signers file. See [Task.NeedsSignature].
 	Signers []string `json:"signers,omitempty"`
-}
-
-// A PolicySource is a [Repo] that can have a [Policy]. tasktest.TestRepo tests an implementation.
-type PolicySource interface {
-	Repo
-	// Policy returns the policy in a commit, never in the work tree, or nil if it
-	// has none. If the policy has a mistake, the error matches [ErrInvalid].
-	Policy(ctx context.Context, commit string) (*Policy, error)
 }
 
 var placeholders = regexp.MustCompile(`\{[^{}]*\}`)
@@ -60,16 +50,9 @@ func (p *Policy) Evidence() *evidence.Policy {
 	return &evidence.Policy{Check: p.Verification.record(), Protect: p.Verification.Protect, Signers: p.Signers}
 }
 
-// Strict reports whether the task has a [Policy] or a base branch, and so blocks where another would only warn.
-func (t Task) Strict() bool { return t.Policy != nil || t.isBranchTask() }
-
 // policyAt returns the policy that binds a task which begins from commit.
 func policyAt(ctx context.Context, repo Repo, commit string) (*Policy, error) {
-	source, ok := repo.(PolicySource)
-	if !ok {
-		return nil, nil //nolint:nilnil // having no policy is no error
-	}
-	policy, err := source.Policy(ctx, commit)
+	policy, err := repo.Policy(ctx, commit)
 	if err != nil || policy == nil {
 		return nil, err
 	}
@@ -79,15 +62,14 @@ func policyAt(ctx context.Context, repo Repo, commit string) (*Policy, error) {
 // warnIfPolicyUncommitted is for a new task that has found no policy in its base.
 func warnIfPolicyUncommitted(ctx context.Context, c *call) {
 	checkout := c.place.checkout(c.workspace)
-	inspector, ok := checkout.(Inspector)
-	if !ok || c.task.Policy != nil {
+	if c.task.Policy != nil {
 		return
 	}
 	head, err := checkout.Head(ctx)
 	if err != nil {
 		return
 	}
-	if _, _, err := inspector.Peek(ctx, PolicyFile, 0); err != nil {
+	if _, _, err := checkout.Peek(ctx, PolicyFile, 0); err != nil {
 		return
 	}
 	switch policy, err := policyAt(ctx, checkout, head.Commit); {

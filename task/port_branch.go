@@ -6,16 +6,6 @@ import (
 	"github.com/longhaul/longhaul/task/evidence"
 )
 
-// A Brancher is a [Workspace] that can give a task a work tree of its own in a
-// project. Without it, a task with a base branch is refused. tasktest.TestBrancher
-// tests an implementation.
-type Brancher interface {
-	Workspace
-	// Branch returns the work tree of a task, which need not exist yet. workdir is
-	// a path that Admit returned, and base a branch there, such as main or origin/main.
-	Branch(workdir, taskID, base string) BranchRepo
-}
-
 // A BranchRepo is the work tree of a branch task, and that task's way to its base.
 // It shares commits and branches with its project. Its Prepare heeds all of a [Draft].
 //

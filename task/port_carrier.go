@@ -42,19 +42,6 @@ type Carrier interface {
 	Unpack(ctx context.Context, taskID, dir, branch string, p Parcel, byProducts []File) (kept []string, err error)
 }
 
-// A Courier is a [Brancher] whose tasks move between machines through the remote that
-// their base is on. Without it, they stay where they were created. tasktest.TestCourier tests an implementation.
-type Courier interface {
-	Brancher
-	// Upstream returns what base stands for, or the zero Upstream if that is a local branch.
-	Upstream(ctx context.Context, workdir, base string) (Upstream, error)
-	// FindClone returns a work tree that Admit allows and that has u's remote, with
-	// its name for the branch. If there is none, the error matches [ErrForbidden].
-	FindClone(ctx context.Context, u Upstream) (workdir, base string, err error)
-	// Carrier returns the way through that remote. Its dir is a branch task's work tree, which only Unpack makes.
-	Carrier(workdir, base string) Carrier
-}
-
 // An Upstream is a remote's branch, by a name that is the same on every machine.
 type Upstream struct {
 	// Remote holds no secret.

@@ -1,9 +1,13 @@
 package task
 
-import "context"
+import (
+	"context"
+	"io"
+)
 
 // A Workspace holds the repositories of a pool's tasks. It is safe for
-// concurrent use.
+// concurrent use. A method that an adapter cannot offer returns an error
+// matching [ErrUnsupported], and the call that needs it is then refused.
 type Workspace interface {
 	// Own returns the repository that belongs to a task. It need not exist yet.
 	Own(taskID string) Repo
@@ -15,6 +19,29 @@ type Workspace interface {
 	// new task may work there. The error matches [ErrForbidden] if the host
 	// has not allowed it, and [ErrInvalid] if it is not the root of a work tree.
 	Admit(ctx context.Context, dir string) (string, error)
+
+	// Locate says which work trees a directory is in. It returns the zero Location if it is in none.
+	Locate(ctx context.Context, dir string) (Location, error)
+
+	// Branch returns the work tree of a branch task, which need not exist yet. workdir is a path that Admit
+	// returned, and base a branch there, such as main or origin/main. tasktest.TestBrancher tests it.
+	Branch(workdir, taskID, base string) BranchRepo
+
+	// ConfineHooks returns the same workspace, except that it gives each of git's hooks to runner, as a
+	// command like the given one. Nothing else that a work tree supplies may then be run.
+	ConfineHooks(runner Runner, like Command) Workspace
+
+	// Upstream returns the remote's branch that base stands for. For a local branch it returns the
+	// zero Upstream, and the task then stays on this machine. tasktest.TestCourier tests this method and the next two.
+	Upstream(ctx context.Context, workdir, base string) (Upstream, error)
+
+	// FindClone returns a work tree that Admit allows and that has u's remote, with
+	// its name for the branch. If there is none, the error matches [ErrForbidden].
+	FindClone(ctx context.Context, u Upstream) (workdir, base string, err error)
+
+	// Carrier returns the way by which branch tasks move through the remote that base is on.
+	// Its dir is a branch task's work tree, which only Unpack makes.
+	Carrier(workdir, base string) Carrier
 }
 
 // A Repo is one git repository with its work tree.
@@ -65,6 +92,32 @@ type Repo interface {
 	// Diff returns how two commits or trees differ, in byte order of path. A
 	// renamed file is one deletion and one addition.
 	Diff(ctx context.Context, from, to string) ([]Change, error)
+
+	// Preview is Snapshot, and then Diff from base, except that it stores
+	// nothing. So no other method need know the tree that it names. If only the
+	// Diff fails, the snapshot is returned with the error.
+	Preview(ctx context.Context, base string, omit []File) (Preview, error)
+
+	// Patch writes a unified diff of two commits or trees, and stores nothing. to
+	// may be what Preview gave for omit; if the work tree has changed since, the
+	// error matches [ErrConflict].
+	Patch(ctx context.Context, from, to string, omit []File, w io.Writer) error
+
+	// Paths returns the path of every file in a commit or tree, in byte order.
+	Paths(ctx context.Context, id string) ([]string, error)
+
+	// Watch notes the state of the files of the snapshot that has just been taken. The function
+	// that it returns names those that have been written since, even if with the same content.
+	Watch(ctx context.Context, tree string) (written func() []string)
+
+	// Peek returns the size of a file in the work tree, and up to limit bytes of
+	// its start. It may return neither for a file that a commit would not hold
+	// as it is, such as a link or one in Git LFS.
+	Peek(ctx context.Context, path string, limit int) (size int64, start []byte, err error)
+
+	// Policy returns the policy in a commit, never in the work tree, or nil if it
+	// has none. If the policy has a mistake, the error matches [ErrInvalid].
+	Policy(ctx context.Context, commit string) (*Policy, error)
 
 	// Prepare stores a commit and moves no branch. Commit hooks run, and may
 	// edit the message. If one fails or changes the content, that is an error.
@@ -163,4 +216,13 @@ type Change struct {
 	// Insertions and Deletions count lines. Both are zero for a binary file.
 	Insertions int `json:"insertions,omitempty"`
 	Deletions  int `json:"deletions,omitempty"`
+}
+
+// A Preview is how a work tree differs from a commit.
+type Preview struct {
+	Snapshot
+	Changes []Change
+	// Surprises explains changes that git status would not show, each in a
+	// sentence that gives the cause and the way forward.
+	Surprises []string
 }

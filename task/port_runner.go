@@ -8,7 +8,8 @@ import (
 
 // A Runner runs checks. They are shell commands that a model may have written,
 // so this is the place to sandbox or filter them. A Runner is safe for
-// concurrent use. tasktest.TestRunner tests an implementation.
+// concurrent use. It gives no command the host's own secrets, such as the address of
+// its store. tasktest.TestRunner tests an implementation.
 type Runner interface {
 	// Run runs one command with no input, and returns when it and all that it
 	// started have ended. A command that fails or times out is an [Exit]; an
@@ -17,18 +18,14 @@ type Runner interface {
 	Run(ctx context.Context, c Command) (Exit, error)
 }
 
-// A Confiner is a [Runner] with a sandbox. Any other is given no command whose policy demands one.
+// A Confiner is a [Runner] that says whether it has a sandbox. Only a Confiner is given a command whose policy demands one.
+//
+// Git runs its hooks on the host only if a Confiner says that it does not confine the task's commands. Any other
+// Runner may be a wrapper around a sandbox, so it is given the hooks too.
 type Confiner interface {
 	Runner
 	// Confines reports whether it would run c in the sandbox. The answer must not depend on c's script.
 	Confines(c Command) bool
-}
-
-// A HookConfiner is a [Workspace] whose git hooks can run in the sandbox too.
-type HookConfiner interface {
-	Workspace
-	// ConfineHooks returns the same workspace, but for giving each hook to runner as a command like the given one.
-	ConfineHooks(runner Runner, like Command) Workspace
 }
 
 // A Purpose says what a command is run for.
@@ -38,7 +35,7 @@ type Purpose string
 const (
 	ForCheck Purpose = ""
 	ForSetup Purpose = "setup" // it prepares a work tree, and may download
-	ForHook  Purpose = "hook"  // it is one of git's hooks; only a [Confiner] gets those
+	ForHook  Purpose = "hook"  // it is one of git's hooks; see [Confiner]
 )
 
 // A Command is one check to run.
@@ -48,11 +45,10 @@ type Command struct {
 	TaskID, StepID, SubtaskID string
 	// Project is the task's workdir, or if it has none its own repository.
 	Project string
-	// Strict is set for a task with a [Policy] or a base branch. The command must then not be
-	// given the host's own secrets, such as the address of its store.
-	Strict bool
 	// Sandbox, if set, demands a sandbox, and says what that allows.
 	Sandbox *Sandbox
+	// Reads and Writes name the paths outside Root that a hook needs, such as git's temporary index.
+	Reads, Writes []string
 	// Script is shell source.
 	Script string
 	// Root is the work tree, and Dir the directory to run in, relative to it.

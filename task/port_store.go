@@ -59,6 +59,8 @@ type Record struct {
 	Revision Revision
 	// Warnings tell the caller what the store had to repair to read it.
 	Warnings []string
+	// SideFiles is set by a store that shares its pool with SagTask.
+	SideFiles SideFileReader
 }
 
 // An Update replaces a task's document, or creates it.
@@ -72,7 +74,7 @@ type Update struct {
 	Events [][]byte
 	// Entry matters only to a [Queue].
 	Entry QueueEntry
-	// SideFiles matter only to a [SideFileStore].
+	// SideFiles are readable copies of the plan and the pause, for a store whose records have a [SideFileReader].
 	SideFiles []SideFile
 }
 
@@ -121,12 +123,9 @@ type ProfileLister interface {
 	Profiles(ctx context.Context) ([]string, error)
 }
 
-// A SideFileStore is a [Store] that shares its pool with SagTask, which keeps
-// plans and pauses in files beside the state. Save writes the side files that
-// it is given as readable copies. They are read only to take over a task that
-// SagTask has changed.
-type SideFileStore interface {
-	Store
+// A SideFileReader reads the plans and pauses that SagTask keeps in files beside
+// a task's state. They are needed only to take over a task that SagTask has changed.
+type SideFileReader interface {
 	// SideFile returns a file's content, or an error matching [ErrNotFound].
 	SideFile(ctx context.Context, id, name string) ([]byte, error)
 }

@@ -106,6 +106,18 @@ func firstFailure(results []CheckResult) *CheckResult {
 	return nil
 }
 
+// firstObjection returns the first result that keeps a run of required checks from proving anything, or nil.
+// That is one which failed, or else one which ran no tests. Steps and landings both judge by it.
+func firstObjection(results []CheckResult) *CheckResult {
+	if failure := firstFailure(results); failure != nil {
+		return failure
+	}
+	if i := slices.IndexFunc(results, func(r CheckResult) bool { return r.NoTests && !r.Advisory }); i >= 0 {
+		return &results[i]
+	}
+	return nil
+}
+
 // coverage returns the result whose figure is enforced: the lowest total, or
 // without one the lowest figure for a package.
 func (p Proof) coverage() *CheckResult {

@@ -15,16 +15,16 @@ import (
 const hiddenIgnoreRules = "(ignore rules outside the commit, such as .git/info/exclude)"
 
 // protection returns the files that the current step may change only with a person's approval.
-func (t Task) protection() protect.Set { return protect.New(t.protectedGlobs(t.Step()), t.Strict()) }
+func (t Task) protection() protect.Set { return protect.New(t.protectedGlobs(t.Step()), true) }
 
 // unseenByChecks is the ID of a protected file that was not on the disk when the checks ran.
 const unseenByChecks = "unseen"
 
 // unapproved returns the changes to protected files that no person has allowed.
-// In a strict task, a risky file is one too.
+// A risky file counts as one.
 func (t Task) unapproved(seen observation) []Change {
 	protected := t.protection()
-	if !protected.HasGlobs() && !t.Strict() || seen.Tree == "" {
+	if seen.Tree == "" {
 		return nil
 	}
 	changes := t.meta.Sync.withOwed(seen.changes)
@@ -40,7 +40,7 @@ func (t Task) unapproved(seen observation) []Change {
 		changes = append(changes, Change{File: File{Path: name, ID: unseenByChecks}, Kind: Deleted})
 	}
 	changes = slices.DeleteFunc(changes, func(c Change) bool {
-		return !protected.Covers(c.Path) && (!t.Strict() || seen.risks[c.Path] == "")
+		return !protected.Covers(c.Path) && seen.risks[c.Path] == ""
 	})
 	// Rules that held only while the checks ran count as much as those that hold now.
 	for _, rules := range slices.Compact([]string{seen.ignoreRules, cmp.Or(proof.IgnoreRules, seen.ignoreRules)}) {
@@ -56,15 +56,14 @@ func (t Task) unapproved(seen observation) []Change {
 // base, since a slip in one protects nothing. The task's are named on the first step.
 func warnOfIdleGlobs(ctx context.Context, c *call) {
 	t := c.task
-	inspector, ok := c.repo.(Inspector)
 	globs := t.Step().Verification.Protect
 	if len(t.Closures) == 0 {
 		globs = t.protectedGlobs(t.Step())
 	}
-	if !ok || len(globs) == 0 || t.Status.Finished() {
+	if len(globs) == 0 || t.Status.Finished() {
 		return
 	}
-	names, err := inspector.Paths(ctx, t.Work.Base)
+	names, err := c.repo.Paths(ctx, t.Work.Base)
 	idle := without(globs, func(source string) bool {
 		pattern, _ := glob.Compile(source) // a task with a bad glob is not workable
 		return slices.ContainsFunc(names, pattern.Match)

@@ -20,7 +20,7 @@ type DiffRequest struct {
 	// release did not always record that, and then it ends at the present content.
 	// A last gate that needs a signature shows all that the signature is for: the whole task.
 	RequestID string
-	// Patch, if set, receives a unified diff. That needs an [Inspector].
+	// Patch, if set, receives a unified diff.
 	Patch io.Writer
 }
 
@@ -56,11 +56,7 @@ func (r Reader) Diff(ctx context.Context, req DiffRequest) (res DiffResult, err 
 		if req.Patch == nil {
 			return nil
 		}
-		inspector, ok := c.history().(Inspector)
-		if !ok {
-			return Errorf(ErrUnsupported, "this host's repositories cannot write a patch; leave Patch out to get the changed files")
-		}
-		return inspector.Patch(ctx, res.From, res.To, c.task.byProductFiles(), req.Patch)
+		return c.history().Patch(ctx, res.From, res.To, c.task.byProductFiles(), req.Patch)
 	})
 	return res, err
 }
@@ -74,7 +70,7 @@ func fileCautions(ctx context.Context, c *call, stepID string, changes []Change)
 			step = s.Step
 		}
 	}
-	protected, risky := protect.New(t.protectedGlobs(step), t.Strict()), risksAmong(ctx, c.repo, changes)
+	protected, risky := protect.New(t.protectedGlobs(step), true), risksAmong(ctx, c.repo, changes)
 	for _, change := range changes {
 		if r := risky[change.Path]; r != "" {
 			cautions[change.Path] = string(r)

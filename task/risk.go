@@ -71,13 +71,12 @@ type risks map[string]risk
 
 // risksAmong judges changes to the work tree.
 func risksAmong(ctx context.Context, repo Repo, changes []Change) risks {
-	inspector, canPeek := repo.(Inspector)
 	found := risks{}
 	for _, change := range changes {
 		var size int64
 		var start []byte
-		if canPeek && change.Kind != Deleted {
-			size, start, _ = inspector.Peek(ctx, change.Path, keySearchSize) // one that has just gone is judged by its name
+		if change.Kind != Deleted {
+			size, start, _ = repo.Peek(ctx, change.Path, keySearchSize) // one that has just gone is judged by its name
 		}
 		if r := riskOf(change, size, start); r != "" {
 			found[change.Path] = r

@@ -67,10 +67,10 @@ func confines(r Runner, c Command) bool {
 	return ok && confiner.Confines(c)
 }
 
-// A strictRunner refuses a command that demands a sandbox, unless its runner has one.
-type strictRunner struct{ Runner }
+// A sandboxGuard refuses a command that demands a sandbox, unless its runner has one.
+type sandboxGuard struct{ Runner }
 
-func (r strictRunner) Run(ctx context.Context, c Command) (Exit, error) {
+func (r sandboxGuard) Run(ctx context.Context, c Command) (Exit, error) {
 	if c.Sandbox != nil && !confines(r.Runner, c) {
 		return Exit{}, Errorf(ErrUnsupported, "%s demands a sandbox, and this host's runner has none; give it the one in adapters/sandbox", PolicyFile)
 	}
@@ -80,7 +80,7 @@ func (r strictRunner) Run(ctx context.Context, c Command) (Exit, error) {
 // anyCommand returns what all the commands of the task have in common.
 func (c *call) anyCommand() Command {
 	return Command{
-		TaskID: c.id, StepID: c.task.StepID, Project: cmp.Or(c.place.workdir(), c.repo.Dir()), Strict: c.task.Strict(), Sandbox: c.task.Policy.sandbox(),
+		TaskID: c.id, StepID: c.task.StepID, Project: cmp.Or(c.place.workdir(), c.repo.Dir()), Sandbox: c.task.Policy.sandbox(),
 	}
 }
 
@@ -92,8 +92,9 @@ func (c *call) sandboxed() bool {
 
 // confineHooks puts git's hooks where the task's checks run. It is called whenever the policy may have changed.
 func (c *call) confineHooks() {
-	if host, ok := c.Service.workspace.(HookConfiner); ok && c.sandboxed() {
-		c.workspace = host.ConfineHooks(strictRunner{c.runner}, c.anyCommand())
-		c.repo = c.place.repo(c.workspace)
+	if _, answers := c.runner.(Confiner); answers && !c.sandboxed() {
+		return
 	}
+	c.workspace = c.Service.workspace.ConfineHooks(sandboxGuard{c.runner}, c.anyCommand())
+	c.repo = c.place.repo(c.workspace)
 }

@@ -43,7 +43,7 @@ type Options struct {
 	// No two may have one name, and it must outlast a restart.
 	//
 	// Each task then has one [Task.Holder]. Other machines can read it, and record
-	// a person's decisions. If Remote is a [Carrier], a pause lets go of the task
+	// a person's decisions. A Remote must then be a [Carrier]. With one, a pause lets go of the task
 	// and a resume fetches it, and work that cannot be published is refused.
 	Machine string
 	// Forge, if set, lets [Service.Land] open pull requests.
@@ -75,6 +75,9 @@ func NewService(store Store, workspace Workspace, runner Runner, opts *Options) 
 	}
 	if len(s.opts.Signers) > 0 && s.opts.Verifier == nil {
 		return nil, invalidf("Signers: give a Verifier too, such as the one in adapters/signatures")
+	}
+	if _, carries := s.opts.Remote.(Carrier); s.opts.Machine != "" && s.opts.Remote != nil && !carries {
+		return nil, Errorf(ErrUnsupported, "Remote: work moves between machines only through a task.Carrier, and this remote is none; a wrapper must embed task.Carrier, not task.Remote")
 	}
 	if err := checkText("machine", s.opts.Machine, maxText); err != nil {
 		return nil, err

@@ -24,7 +24,7 @@ type CreateRequest struct {
 	Workdir string
 	// BaseBranch, if set, is a branch of Workdir, such as main or origin/main. The
 	// task gets a work tree of its own on the branch longhaul/<id>, and the checkout is
-	// left alone. See [Service.Sync] and [Service.Land]. It needs a [Brancher].
+	// left alone. See [Service.Sync] and [Service.Land].
 	BaseBranch string
 	// After holds the ids of tasks that must be completed first, and have landed if they are
 	// branch tasks. Until then this one refuses work. It starts from its base, or its

@@ -29,8 +29,8 @@ type LandRequest struct {
 // landingRounds is how often a landing starts again because the base has moved.
 const landingRounds = 10
 
-// Land merges the base into a completed branch task, and runs the task's checks
-// on the result; if it has none of its own, the last step's. It then moves the base
+// Land merges the base into a completed branch task, and runs the checks of its last
+// step on the result, with the task's and the policy's. It then moves the base
 // to a merge commit with that very tree, if the base is still where it was, and
 // otherwise starts again. [Task.Landing] has the outcome. It is the host's call:
 // never expose it to a model.
@@ -293,9 +293,9 @@ func (l *landing) setChecking(ctx context.Context, on bool) error {
 }
 
 func (l *landing) prove(ctx context.Context) (err error) {
-	checks := l.task.landingChecks()
-	l.results, err = l.setUp(ctx, checks, l.req.Progress)
-	if err := cmp.Or(err, flawIn(l.results, l.task.BaseBranch)); err != nil {
+	checks := l.task.checks()
+	failedSetup, err := l.setUp(ctx, checks, l.req.Progress)
+	if err := cmp.Or(err, flawIn(firstFailure(failedSetup), l.task.BaseBranch)); err != nil {
 		return err
 	}
 	next, seen, err := l.observe(ctx)
@@ -307,17 +307,19 @@ func (l *landing) prove(ctx context.Context) (err error) {
 	case len(protected) > 0:
 		return &flaw{summary: "it changes " + text.List(paths(protected), 5) + ", which is protected now, so a person must allow that"}
 	}
-	var changed []string
 	l.tree = seen.Tree
+	if !checks.required() { // as in a step, commands that need not pass decide nothing
+		return nil
+	}
+	var changed []string
 	l.results, changed, err = l.branchCall.run(ctx, checks.commands(), l.req.Progress)
-	if err := cmp.Or(err, flawIn(l.results, l.task.BaseBranch)); err != nil || len(changed) == 0 {
+	if err := cmp.Or(err, flawIn(firstObjection(l.results), l.task.BaseBranch)); err != nil || len(changed) == 0 {
 		return err
 	}
 	return &flaw{summary: text.List(changed, 5) + " changed while its checks ran on the merge with " + l.task.BaseBranch}
 }
 
-func flawIn(results []CheckResult, base string) error {
-	failure := firstFailure(results)
+func flawIn(failure *CheckResult, base string) error {
 	if failure == nil {
 		return nil
 	}

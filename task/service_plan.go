@@ -116,7 +116,7 @@ type UpdateSubtaskRequest struct {
 	Status  SubtaskStatus
 	// Report is added to the subtask's Result. For a failure it says why.
 	Report string
-	// NoChangeReason is for a driver's claim in a strict task, where Report does not count as
+	// NoChangeReason is for a driver's claim, where Report does not count as
 	// the reason why a worktree has no change.
 	NoChangeReason string
 	// Progress, if set, is called before each command.

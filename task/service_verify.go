@@ -113,9 +113,7 @@ func runForProof(ctx context.Context, c *call, progress func(Progress), proof *P
 	run, err = checkRun{call: c, step: c.task.Step(), progress: progress, before: func(content Snapshot) {
 		unprotected := func(name string) bool { return !protected.Covers(name) }
 		proof.Unseen = slices.Concat(without(content.Absent, unprotected), without(content.Absent, protected.Covers))
-		if inspector, ok := c.repo.(Inspector); ok {
-			written = inspector.Watch(ctx, content.Tree)
-		}
+		written = c.repo.Watch(ctx, content.Tree)
 	}}.inWorkTree(ctx, c.task.checks().commands())
 	proof.Fingerprint, proof.Results, proof.Rewritten = run.footprint.before, run.results, written()
 	proof.Interrupted = err != nil || run.err != nil

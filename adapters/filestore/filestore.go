@@ -129,6 +129,7 @@ func (s *Store) Load(ctx context.Context, id string) (record task.Record, err er
 	if errors.Is(err, fs.ErrNotExist) {
 		err = task.Errorf(task.ErrNotFound, "there is no task %s", id)
 	}
+	record.SideFiles = s
 	return record, err
 }
 
@@ -144,7 +145,7 @@ func (s *Store) Save(ctx context.Context, u task.Update) (task.Revision, error) 
 	return recordOf(u.Doc).Revision, nil
 }
 
-// SideFile implements [task.SideFileStore].
+// SideFile implements [task.SideFileReader].
 func (s *Store) SideFile(_ context.Context, id, name string) (data []byte, err error) {
 	if err := checkID(id); err != nil {
 		return nil, err

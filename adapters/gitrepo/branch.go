@@ -24,7 +24,7 @@ func (w *Workspace) branchDir(taskID string) string {
 	return filepath.Join(WorkTreeRoot(w.pool), taskID)
 }
 
-// Branch implements [task.Brancher]. The work tree lies at <pool>/.worktrees/<task>. It needs git 2.38 or later.
+// Branch implements [task.Workspace]. The work tree lies at <pool>/.worktrees/<task>. It needs git 2.38 or later.
 func (w *Workspace) Branch(workdir, taskID, base string) task.BranchRepo {
 	return w.branch(workdir, taskID, base)
 }

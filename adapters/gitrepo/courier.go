@@ -14,7 +14,7 @@ import (
 	"github.com/longhaul/longhaul/task"
 )
 
-// Upstream implements [task.Courier]. A remote is named by its host and path, so SSH and HTTPS are alike.
+// Upstream implements [task.Workspace]. A remote is named by its host and path, so SSH and HTTPS are alike.
 func (w *Workspace) Upstream(ctx context.Context, workdir, base string) (task.Upstream, error) {
 	r, err := w.branch(workdir, "any", base).findBase(ctx)
 	if err != nil || r.remote == "" {
@@ -45,7 +45,7 @@ func (c cli) remoteName(ctx context.Context, remote string) (string, error) {
 // cloneDepth is how far below an allowed directory a clone is looked for.
 const cloneDepth = 2
 
-// FindClone implements [task.Courier]. It looks in each allowed directory, and two levels below.
+// FindClone implements [task.Workspace]. It looks in each allowed directory, and two levels below.
 func (w *Workspace) FindClone(ctx context.Context, u task.Upstream) (workdir, base string, err error) {
 	for _, allowed := range w.allowed {
 		root := fspath.Resolve(allowed)
@@ -87,7 +87,7 @@ func (w *Workspace) remoteFor(ctx context.Context, dir string, u task.Upstream) 
 	return ""
 }
 
-// Carrier implements [task.Courier]. Parcels travel on refs/longhaul/, so no branch of the remote shows a checkpoint.
+// Carrier implements [task.Workspace]. Parcels travel on refs/longhaul/, so no branch of the remote shows a checkpoint.
 func (w *Workspace) Carrier(workdir, base string) task.Carrier {
 	return projectCarrier{w, workdir, base}
 }

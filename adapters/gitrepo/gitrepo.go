@@ -40,8 +40,7 @@ type Options struct {
 	Logger *zap.Logger
 }
 
-// A Workspace is a [task.Locator], a [task.Courier], a [task.HookConfiner] and an [orchestrate.Worktrees] that keeps each
-// task's own repository at <pool>/<id>. Its repositories are [task.Inspector]s.
+// A Workspace is a [task.Workspace] and an [orchestrate.Worktrees] that keeps each task's own repository at <pool>/<id>.
 type Workspace struct {
 	pool    string
 	allowed []string

@@ -194,7 +194,7 @@ func TestStoredIDsCannotBecomeOptions(t *testing.T) {
 
 func TestPeekHasNoSizeForAFileThatAFilterStores(t *testing.T) {
 	dir := testenv.NewRepo(t, ".gitattributes", "*.bin filter=lfs\n")
-	repo := workspace(t, true).InPlace(dir.Path).(task.Inspector)
+	repo := workspace(t, true).InPlace(dir.Path)
 	for name, want := range map[string]int64{"model.bin": 0, "dump.sql": 200 << 20} {
 		dir.Write(name, "")
 		require.NoError(t, os.Truncate(dir.Join(name), 200<<20))

@@ -119,7 +119,7 @@ func (h history) Run(ctx context.Context, commit string, commands []evidence.Com
 
 // command returns all of a [task.Command] but its root and its output.
 func (h history) command(ctx context.Context, c evidence.Command) (task.Command, error) {
-	command := task.Command{TaskID: c.Task, StepID: c.Step, Project: h.repo.dir, Strict: true, Script: c.Script, Dir: c.Dir, Timeout: c.Timeout}
+	command := task.Command{TaskID: c.Task, StepID: c.Step, Project: h.repo.dir, Script: c.Script, Dir: c.Dir, Timeout: c.Timeout}
 	if c.Setup {
 		command.Purpose = task.ForSetup
 	}

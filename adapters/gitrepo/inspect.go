@@ -20,7 +20,7 @@ import (
 	"github.com/longhaul/longhaul/task"
 )
 
-// Preview implements [task.Inspector].
+// Preview implements [task.Repo].
 func (r *repo) Preview(ctx context.Context, base string, omit []task.File) (task.Preview, error) {
 	e, err := r.engine()
 	if err := errors.Join(err, checkIDs(base)); err != nil {
@@ -127,7 +127,7 @@ func (s scratchStorage) EncodedObject(t plumbing.ObjectType, id plumbing.Hash) (
 	return s.objects.EncodedObject(t, id)
 }
 
-// Paths implements [task.Inspector].
+// Paths implements [task.Repo].
 func (r *repo) Paths(ctx context.Context, id string) ([]string, error) {
 	e, err := r.engine()
 	if err := errors.Join(err, checkIDs(id)); err != nil {
@@ -155,7 +155,7 @@ func (p pure) paths(_ context.Context, id string) (names []string, err error) {
 	return names, err
 }
 
-// Watch implements [task.Inspector].
+// Watch implements [task.Repo].
 func (r *repo) Watch(ctx context.Context, tree string) func() []string {
 	var names []string
 	var before []fileStat
@@ -175,7 +175,7 @@ func (r *repo) Watch(ctx context.Context, tree string) func() []string {
 	}
 }
 
-// Peek implements [task.Inspector].
+// Peek implements [task.Repo].
 func (r *repo) Peek(ctx context.Context, name string, limit int) (size int64, start []byte, err error) {
 	root, err := os.OpenRoot(r.dir)
 	if err != nil {

@@ -11,7 +11,7 @@ import (
 	"github.com/longhaul/longhaul/task"
 )
 
-// Locate implements [task.Locator]. It does not run git, since a host asks on every turn.
+// Locate implements [task.Workspace]. It does not run git, since a host asks on every turn.
 func (w *Workspace) Locate(_ context.Context, dir string) (at task.Location, err error) {
 	root := gitenv.FindRoot(dir)
 	if root == "" {

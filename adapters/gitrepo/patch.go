@@ -10,7 +10,7 @@ import (
 	"github.com/longhaul/longhaul/task"
 )
 
-// Patch implements [task.Inspector]. It needs the git program.
+// Patch implements [task.Repo]. It needs the git program.
 func (r *repo) Patch(ctx context.Context, from, to string, omit []task.File, w io.Writer) error {
 	c, err := r.cli()
 	if err := errors.Join(err, checkIDs(from, to)); err != nil {

@@ -14,7 +14,7 @@ import (
 	"github.com/longhaul/longhaul/task"
 )
 
-// Policy implements [task.PolicySource].
+// Policy implements [task.Repo].
 func (r *repo) Policy(ctx context.Context, commit string) (*task.Policy, error) {
 	e, err := r.engine()
 	if err := errors.Join(err, checkIDs(commit)); err != nil {

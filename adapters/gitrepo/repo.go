@@ -30,7 +30,7 @@ type engine interface {
 
 	// preview is Snapshot and Diff, and stores nothing.
 	preview(ctx context.Context, base string, omit []task.File) (task.Preview, error)
-	// paths is [task.Inspector.Paths].
+	// paths is [task.Repo.Paths].
 	paths(ctx context.Context, id string) ([]string, error)
 	// readFile returns up to limit bytes of a file in a commit's root, and its mode, which is "" if there is none.
 	readFile(ctx context.Context, commit, name string, limit int) (data []byte, mode string, err error)

@@ -16,7 +16,7 @@ import (
 	"github.com/longhaul/longhaul/task"
 )
 
-// ConfineHooks implements [task.HookConfiner]. The hooks of a commit and pre-push go to runner.
+// ConfineHooks implements [task.Workspace]. The hooks of a commit and pre-push go to runner.
 // Git starts no other hook, since a check may have written it.
 func (w *Workspace) ConfineHooks(runner task.Runner, like task.Command) task.Workspace {
 	confined := w.wary()
@@ -39,7 +39,7 @@ type hookSandbox struct {
 
 // run runs one hook in git's directory, with git's input and any private index.
 func (s hookSandbox) run(ctx context.Context, h hooks, git program, name string, args []string) (string, error) {
-	c, allow := s.like, *cmp.Or(s.like.Sandbox, &task.Sandbox{})
+	c := s.like
 	words := slices.Concat(git.env, []string{git.path}, git.options, []string{"-c", "core.hooksPath=" + h.dir})
 	// Configured hooks may be the user's own, whose file the sandbox hides.
 	if h.configured {
@@ -51,20 +51,20 @@ func (s hookSandbox) run(ctx context.Context, h hooks, git program, name string,
 	c.Script = text.ShellLine("printf", "%s", git.stdin) + " | " + text.ShellLine("env", append(words, h.command(name, args, "/dev/stdin")...)...)
 	for _, entry := range git.env {
 		if index, ok := strings.CutPrefix(entry, "GIT_INDEX_FILE="); ok {
-			allow.Write = append(slices.Clip(allow.Write), filepath.Dir(index))
+			c.Writes = append(c.Writes, filepath.Dir(index))
 		}
 	}
 	// Within the work tree, a check may have made a link to anything.
 	switch hook := filepath.Join(h.dir, name); {
 	case fspath.Within(h.commonDir, h.dir):
 		if resolved := fspath.Resolve(hook); !fspath.Within(h.commonDir, resolved) && !fspath.Within(git.dir, resolved) {
-			allow.Read = append(slices.Clip(allow.Read), resolved)
+			c.Reads = append(c.Reads, resolved)
 		}
 	case !fspath.Within(git.dir, h.dir):
-		allow.Read = append(slices.Clip(allow.Read), h.dir)
+		c.Reads = append(c.Reads, h.dir)
 	}
 	stdout, stderr := clip.New(500, 1500), clip.New(500, 1500)
-	c.Purpose, c.Sandbox, c.Root, c.Timeout, c.Stdout, c.Stderr = task.ForHook, &allow, git.dir, hookTimeout, stdout, stderr
+	c.Purpose, c.Root, c.Timeout, c.Stdout, c.Stderr = task.ForHook, git.dir, hookTimeout, stdout, stderr
 	exit, err := s.runner.Run(ctx, c)
 	switch {
 	case exit.TimedOut:

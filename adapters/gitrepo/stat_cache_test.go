@@ -109,7 +109,7 @@ func TestASnapshotIsWhatGitWouldAddWhateverHappensToTheFiles(t *testing.T) {
 			continue
 		}
 		edits[round%len(edits)](name, parent)
-		preview, err := repo.(task.Inspector).Preview(t.Context(), dir.Git("rev-parse", "HEAD"), nil)
+		preview, err := repo.Preview(t.Context(), dir.Git("rev-parse", "HEAD"), nil)
 		require.NoError(t, err)
 		snapshot, err := repo.Snapshot(t.Context(), nil)
 		require.NoError(t, err)

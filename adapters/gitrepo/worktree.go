@@ -213,7 +213,7 @@ func (w *worktree) Observe(ctx context.Context, run func() error) (created, chan
 	return footprint.Created, footprint.Changed, errors.Join(runErr, c.save())
 }
 
-// Work implements [orchestrate.WorkLister].
+// Work implements [orchestrate.Worktree].
 func (w *worktree) Work(ctx context.Context, commit string) ([]task.Change, error) {
 	c, err := w.open(ctx)
 	if err := cmp.Or(err, checkIDs(commit)); err != nil {

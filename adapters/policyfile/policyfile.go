@@ -13,8 +13,8 @@
 // [task.Policy] is a valid file too. It binds tasks once it is committed.
 //
 // Package gitrepo reads it for the tasks by itself. A host needs this package
-// to offer [Init], to take the workflow's settings from the file, or to give a
-// repository of its own a [task.PolicySource].
+// to offer [Init], to take the workflow's settings from the file, or to implement
+// [task.Repo.Policy] for repositories of its own.
 package policyfile
 
 import (

@@ -46,6 +46,7 @@ var (
 
 func (r *Runner) newBox(ctx context.Context, c task.Command, root string) (*box, error) {
 	ours, theirs := r.opts.Allow, *cmp.Or(c.Sandbox, &task.Sandbox{})
+	theirs.Read, theirs.Write = slices.Concat(theirs.Read, c.Reads), slices.Concat(theirs.Write, c.Writes)
 	b := &box{host: r.host, view: slices.Clone(r.host.view), network: ours.Network || theirs.Network || c.Purpose == task.ForSetup, release: func() {}}
 	b.env = append(checkcmd.About(c), "HOME="+b.host.home)
 	b.pass(usualVariables, managerVariables)

@@ -7,7 +7,7 @@
 //
 // In their output, the value of any variable that is named like a secret, and
 // the password of any URL in a variable, is replaced by the variable's name.
-// The commands of a strict task do not get the variables that hold Longhaul's own secrets.
+// Commands do not get the variables that hold Longhaul's own secrets.
 package shell
 
 import (
@@ -48,6 +48,9 @@ func New(opts *Options) *Runner {
 	return &Runner{env: append([]string(nil), opts.Env...), log: opts.Logger}
 }
 
+// Confines implements [task.Confiner]. It is always false, so git runs its hooks by itself.
+func (*Runner) Confines(task.Command) bool { return false }
+
 // Run implements [task.Runner].
 func (r *Runner) Run(ctx context.Context, c task.Command) (task.Exit, error) {
 	_, dir, err := checkcmd.Resolve(c)
@@ -56,10 +59,7 @@ func (r *Runner) Run(ctx context.Context, c task.Command) (task.Exit, error) {
 	}
 	cmd := command(c.Script)
 	cmd.Dir, cmd.Stdout, cmd.Stderr = dir, c.Stdout, c.Stderr
-	cmd.Env = gitenv.Scrub(cmd.Environ())
-	if c.Strict {
-		cmd.Env = slices.DeleteFunc(cmd.Env, isOurSecret)
-	}
+	cmd.Env = slices.DeleteFunc(gitenv.Scrub(cmd.Environ()), isOurSecret)
 	cmd.Env = slices.Concat(cmd.Env, checkcmd.About(c), r.env)
 
 	start := time.Now()

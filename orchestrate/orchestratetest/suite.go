@@ -229,16 +229,12 @@ func (s suite) patches() {
 
 func (s suite) listsWork() {
 	w, _ := s.ensure("a")
-	lister, ok := w.(orchestrate.WorkLister)
-	if !ok {
-		s.t.Skip("the worktree is no WorkLister")
-	}
 	s.Write(w.Dir(), "half", "committed\n")
 	_, err := w.Commit(s.t.Context(), "Half\n")
 	expect.NoError(s.t, err)
 	s.Write(w.Dir(), "shared", "uncommitted\n")
 	s.commitInTask("theirs", "not the subtask's\n")
-	changes, err := lister.Work(s.t.Context(), s.head().Commit)
+	changes, err := w.Work(s.t.Context(), s.head().Commit)
 	expect.NoError(s.t, err)
 	var names []string
 	for _, c := range changes {

@@ -13,7 +13,7 @@ import (
 
 const branchesDir = "/pool/.worktrees/"
 
-// Branch implements [task.Brancher]. A test edits the task's files through
+// Branch implements [task.Workspace]. A test edits the task's files through
 // [Workspace.Workdir] of its directory, and moves the base with [Repo.Commit].
 //
 // It merges file by file: two different changes to one file always conflict, and

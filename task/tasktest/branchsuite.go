@@ -14,7 +14,7 @@ import (
 
 // A ProjectFixture is a project with the branch main checked out, at a commit. Paths are slash-separated.
 type ProjectFixture struct {
-	Workspace task.Brancher
+	Workspace task.Workspace
 	// Dir is the project's path, as the workspace admits it.
 	Dir string
 	// Write creates or replaces a file in the work tree at dir, and Read returns one, or "".
@@ -22,7 +22,7 @@ type ProjectFixture struct {
 	Read  func(dir, path string) string
 }
 
-// TestBrancher checks the contract of [task.Brancher] and [task.BranchRepo]. open returns a new fixture.
+// TestBrancher checks the contract of [task.Workspace] and [task.BranchRepo]. open returns a new fixture.
 func TestBrancher(t *testing.T, open func(*testing.T) ProjectFixture) {
 	for name, run := range map[string]func(branchSuite){
 		"Checkout": branchSuite.checksOut, "Merge": branchSuite.merges, "Conflict": branchSuite.conflicts, "Sync": branchSuite.commitsSync,

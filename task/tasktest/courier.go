@@ -14,7 +14,7 @@ func (w *Workspace) Clone(dir string, server *Repo) *Repo {
 	return clone
 }
 
-// Upstream implements [task.Courier].
+// Upstream implements [task.Workspace].
 func (w *Workspace) Upstream(_ context.Context, workdir, base string) (task.Upstream, error) {
 	if server := w.at(workdir).server; server != nil {
 		return task.Upstream{Remote: server.dir, Branch: base}, nil
@@ -22,7 +22,7 @@ func (w *Workspace) Upstream(_ context.Context, workdir, base string) (task.Upst
 	return task.Upstream{}, nil
 }
 
-// FindClone implements [task.Courier].
+// FindClone implements [task.Workspace].
 func (w *Workspace) FindClone(_ context.Context, u task.Upstream) (workdir, base string, err error) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
@@ -34,5 +34,5 @@ func (w *Workspace) FindClone(_ context.Context, u task.Upstream) (workdir, base
 	return "", "", task.Errorf(task.ErrForbidden, "this host is allowed no clone of %s", u.Remote)
 }
 
-// Carrier implements [task.Courier].
+// Carrier implements [task.Workspace].
 func (w *Workspace) Carrier(string, string) task.Carrier { return carrier{&Remote{}, w, true} }

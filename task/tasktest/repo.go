@@ -16,7 +16,7 @@ import (
 	"github.com/longhaul/longhaul/task"
 )
 
-// A Repo is a [task.Inspector] and a [task.PolicySource] in memory. Get one from a [Workspace].
+// A Repo is a [task.Repo] in memory. Get one from a [Workspace].
 //
 // It has no hooks, and of ignore rules it knows only the plain patterns in the
 // root's .gitignore. Its scratch directories are names and nothing more. It reads
@@ -288,7 +288,7 @@ func linesNotIn(a, b string) (n int) {
 	return n
 }
 
-// Preview implements [task.Inspector].
+// Preview implements [task.Repo].
 func (r *Repo) Preview(ctx context.Context, base string, omit []task.File) (p task.Preview, err error) {
 	p.Snapshot, err = r.Snapshot(ctx, omit)
 	if err == nil {
@@ -297,7 +297,7 @@ func (r *Repo) Preview(ctx context.Context, base string, omit []task.File) (p ta
 	return p, err
 }
 
-// Patch implements [task.Inspector]. Each file that differs is one hunk, with all its lines.
+// Patch implements [task.Repo]. Each file that differs is one hunk, with all its lines.
 func (r *Repo) Patch(ctx context.Context, from, to string, _ []task.File, w io.Writer) error {
 	changes, err := r.Diff(ctx, from, to)
 	if err != nil {
@@ -319,7 +319,7 @@ func (r *Repo) Patch(ctx context.Context, from, to string, _ []task.File, w io.W
 	return err
 }
 
-// Paths implements [task.Inspector].
+// Paths implements [task.Repo].
 func (r *Repo) Paths(_ context.Context, id string) ([]string, error) {
 	content := r.Content(id)
 	if content == nil {
@@ -328,7 +328,7 @@ func (r *Repo) Paths(_ context.Context, id string) ([]string, error) {
 	return slices.Sorted(maps.Keys(content)), nil
 }
 
-// Watch implements [task.Inspector].
+// Watch implements [task.Repo].
 func (r *Repo) Watch(ctx context.Context, tree string) func() []string {
 	paths, _ := r.Paths(ctx, tree) // one that is unknown has no files to watch
 	r.mu.Lock()
@@ -341,7 +341,7 @@ func (r *Repo) Watch(ctx context.Context, tree string) func() []string {
 	}
 }
 
-// Policy implements [task.PolicySource].
+// Policy implements [task.Repo].
 func (r *Repo) Policy(_ context.Context, commit string) (policy *task.Policy, err error) {
 	source, ok := r.Content(commit)[task.PolicyFile]
 	if ok && json.Unmarshal([]byte(source), &policy) != nil {
@@ -350,7 +350,7 @@ func (r *Repo) Policy(_ context.Context, commit string) (policy *task.Policy, er
 	return policy, nil
 }
 
-// Peek implements [task.Inspector].
+// Peek implements [task.Repo].
 func (r *Repo) Peek(_ context.Context, path string, limit int) (int64, []byte, error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()

@@ -21,8 +21,7 @@ type RepoFixture struct {
 	Remove func(path string)
 }
 
-// TestRepo checks the contract of [task.Repo], and of [task.Inspector] and
-// [task.PolicySource] if the repository is one. open returns a new fixture.
+// TestRepo checks the contract of [task.Repo]. open returns a new fixture.
 func TestRepo(t *testing.T, open func(*testing.T) RepoFixture) {
 	t.Run("Init", func(t *testing.T) { repoSuite{t, open(t)}.initialises() })
 	for _, test := range []struct {
@@ -36,7 +35,7 @@ func TestRepo(t *testing.T, open func(*testing.T) RepoFixture) {
 		{"Commit", repoSuite.commits},
 		{"Branches", repoSuite.branches},
 		{"Lock", repoSuite.locks},
-		{"Inspector", repoSuite.inspects},
+		{"Preview", repoSuite.inspects},
 		{"Patch", repoSuite.patches},
 		{"Watch", repoSuite.watches},
 		{"Policy", repoSuite.readsPolicy},
@@ -240,45 +239,37 @@ func (s repoSuite) locks() {
 }
 
 func (s repoSuite) inspects() {
-	inspector, ok := s.Repo.(task.Inspector)
-	if !ok {
-		s.t.Skip("the repository is no Inspector")
-	}
 	s.Write("dir/work", "one\ntwo\n")
 	s.Write("report", "of a check\n")
-	first, err := inspector.Preview(s.t.Context(), s.head().Commit, nil)
+	first, err := s.Repo.Preview(s.t.Context(), s.head().Commit, nil)
 	expect.NoError(s.t, err)
 	expect.Equal(s.t, len(first.Changes), 2, "a preview has every change")
 	omit := []task.File{first.Changes[1].File}
-	preview, err := inspector.Preview(s.t.Context(), s.head().Commit, omit)
+	preview, err := s.Repo.Preview(s.t.Context(), s.head().Commit, omit)
 	expect.NoError(s.t, err)
 	expect.Equal(s.t, preview.Snapshot, s.snapshot(omit...), "a preview has the snapshot that would be stored")
 	expect.Equal(s.t, preview.Changes, s.changes(omit...), "a preview has the changes that Diff would give")
 	expect.Equal(s.t, len(preview.Surprises), 0, "plain edits are no surprise")
 
-	lost, err := inspector.Preview(s.t.Context(), strings.Repeat("1", len(s.head().Commit)), omit)
+	lost, err := s.Repo.Preview(s.t.Context(), strings.Repeat("1", len(s.head().Commit)), omit)
 	expect.Equal(s.t, err != nil, true, "a base that is missing is an error")
 	expect.Equal(s.t, lost.Tree, preview.Tree, "the snapshot comes with that error")
 
-	size, start, err := inspector.Peek(s.t.Context(), "dir/work", 3)
+	size, start, err := s.Repo.Peek(s.t.Context(), "dir/work", 3)
 	expect.NoError(s.t, err)
 	expect.Equal(s.t, size, 8, "Peek gives the whole size")
 	expect.Equal(s.t, string(start), "one", "Peek keeps to its limit")
 }
 
 func (s repoSuite) patches() {
-	inspector, ok := s.Repo.(task.Inspector)
-	if !ok {
-		s.t.Skip("the repository is no Inspector")
-	}
 	s.Write("work", "old\n")
 	first := s.commit("First\n")
 	s.Write("work", "new\n")
-	preview, err := inspector.Preview(s.t.Context(), first.ID, nil)
+	preview, err := s.Repo.Preview(s.t.Context(), first.ID, nil)
 	expect.NoError(s.t, err)
 	patch := func(from, to string) string {
 		var out strings.Builder
-		err := inspector.Patch(s.t.Context(), from, to, nil, &out)
+		err := s.Repo.Patch(s.t.Context(), from, to, nil, &out)
 		if errors.Is(err, task.ErrUnsupported) {
 			s.t.Skip("the repository writes no patches: ", err)
 		}
@@ -292,16 +283,12 @@ func (s repoSuite) patches() {
 }
 
 func (s repoSuite) watches() {
-	inspector, ok := s.Repo.(task.Inspector)
-	if !ok {
-		s.t.Skip("the repository is no Inspector")
-	}
 	s.Write("dir/left", "alone")
 	s.Write("swapped", "original")
-	paths, err := inspector.Paths(s.t.Context(), s.snapshot().Tree)
+	paths, err := s.Repo.Paths(s.t.Context(), s.snapshot().Tree)
 	expect.NoError(s.t, err)
 	expect.Equal(s.t, slices.DeleteFunc(slices.Clone(paths), func(path string) bool { return path == ".gitignore" }), []string{"dir/left", "swapped"}, "Paths names every file")
-	written := inspector.Watch(s.t.Context(), s.snapshot().Tree)
+	written := s.Repo.Watch(s.t.Context(), s.snapshot().Tree)
 	time.Sleep(20 * time.Millisecond) // file systems stamp coarsely
 	s.Write("swapped", "other")
 	s.Write("swapped", "original")
@@ -309,19 +296,15 @@ func (s repoSuite) watches() {
 }
 
 func (s repoSuite) readsPolicy() {
-	source, ok := s.Repo.(task.PolicySource)
-	if !ok {
-		s.t.Skip("the repository is no PolicySource")
-	}
 	s.Write(task.PolicyFile, `{"verification": {"commands": ["test"]}}`)
-	policy, err := source.Policy(s.t.Context(), s.head().Commit)
+	policy, err := s.Repo.Policy(s.t.Context(), s.head().Commit)
 	expect.NoError(s.t, err)
 	expect.Equal(s.t, policy == nil, true, "a policy that is not committed is none")
 	committed := s.commit("Policy\n")
 	s.Write(task.PolicyFile, "{")
-	policy, err = source.Policy(s.t.Context(), committed.ID)
+	policy, err = s.Repo.Policy(s.t.Context(), committed.ID)
 	expect.NoError(s.t, err)
 	expect.Equal(s.t, policy, &task.Policy{Verification: task.Verification{Commands: []string{"test"}}}, "the policy is the commit's")
-	_, err = source.Policy(s.t.Context(), s.commit("Mistake\n").ID)
+	_, err = s.Repo.Policy(s.t.Context(), s.commit("Mistake\n").ID)
 	expect.Error(s.t, err, task.ErrInvalid, "Policy with a mistake")
 }

@@ -94,6 +94,9 @@ func (r *Runner) Calls() []task.Command {
 	return slices.Clone(r.calls)
 }
 
+// Confines implements [task.Confiner]. It is always false, so the Runner is given no hook.
+func (*Runner) Confines(task.Command) bool { return false }
+
 // Run implements [task.Runner].
 func (r *Runner) Run(ctx context.Context, c task.Command) (task.Exit, error) {
 	if !filepath.IsLocal(cmp.Or(c.Dir, ".")) {

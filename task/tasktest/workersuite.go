@@ -78,12 +78,10 @@ type CourierFixture struct {
 	Base string
 }
 
-// TestCourier checks the contract of [task.Courier], which both workspaces must implement.
+// TestCourier checks the methods of [task.Workspace] by which a branch task moves between machines.
 func TestCourier(t *testing.T, f CourierFixture) {
 	ctx := t.Context()
-	here, isCourier := f.Here.Workspace.(task.Courier)
-	there, isOneToo := f.There.Workspace.(task.Courier)
-	expect.Equal(t, isCourier && isOneToo, true, "whether the workspaces are couriers")
+	here, there := f.Here.Workspace, f.There.Workspace
 	upstream := must[task.Upstream](t)(here.Upstream(ctx, f.Here.Dir, f.Base))
 	workdir, base, err := there.FindClone(ctx, upstream)
 	expect.NoError(t, err)

@@ -9,7 +9,7 @@ import (
 	"github.com/longhaul/longhaul/task"
 )
 
-// A Workspace is a [task.Locator] and a [task.Courier] in memory. The zero Workspace is empty and
+// A Workspace is a [task.Workspace] in memory. The zero Workspace is empty and
 // ready to use.
 type Workspace struct {
 	mu    sync.Mutex
@@ -53,7 +53,7 @@ func (w *Workspace) Admit(_ context.Context, dir string) (string, error) {
 	return dir, nil
 }
 
-// Locate implements [task.Locator]. The work trees are the repositories that have been asked for.
+// Locate implements [task.Workspace]. The work trees are the repositories that have been asked for.
 func (w *Workspace) Locate(_ context.Context, dir string) (at task.Location, err error) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
@@ -72,3 +72,6 @@ func (w *Workspace) Locate(_ context.Context, dir string) (at task.Location, err
 	}
 	return at, nil
 }
+
+// ConfineHooks implements [task.Workspace]. It returns w, whose repositories have no hooks.
+func (w *Workspace) ConfineHooks(task.Runner, task.Command) task.Workspace { return w }

@@ -12,7 +12,7 @@ import (
 // The newest formats that this release reads, and the ones that it writes.
 const (
 	SchemaVersion = 2 // SagTask's schema_version
-	Format        = 2 // longhaul.format
+	Format        = 3 // longhaul.format
 )
 
 // State is a task's state file. The caller gives its types for a phase, for a
