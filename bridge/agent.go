@@ -66,8 +66,8 @@ type Call struct {
 	MayJoin bool
 
 	Output io.Writer
-	// Activity, if set, takes what else the agent prints or does, as text without
-	// secrets and as it happens. It is safe for concurrent use, and never fails.
+	// Activity, if set, takes what else the agent prints or does, as text and
+	// as it happens. It is safe for concurrent use, and never fails.
 	Activity io.Writer
 }
 

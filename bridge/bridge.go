@@ -14,6 +14,7 @@ import (
 
 	"github.com/longhaul/longhaul/internal/pure/clip"
 	"github.com/longhaul/longhaul/internal/pure/ratelimit"
+	"github.com/longhaul/longhaul/internal/pure/secret"
 	"github.com/longhaul/longhaul/internal/pure/text"
 )
 
@@ -73,6 +74,9 @@ type Request struct {
 	Dir string
 	// Env holds variables beyond the host's, each as "KEY=value".
 	Env []string
+	// HostEnv is the host's own environment, as os.Environ returns it. The secrets in it and in Env are masked in the
+	// answer, the transcript, the warnings, the error and the log, whatever the [AgentCaller]. A driver and the plugin set it.
+	HostEnv []string
 	// Transcript, if set, gets the answer and all else that the agent prints, as that
 	// happens and one write at a time. Its failures are ignored.
 	Transcript io.Writer
@@ -111,7 +115,8 @@ func (b *Bridge) Call(ctx context.Context, req Request) (Result, error) {
 	}
 	req.Session = name
 	x := &exchange{Bridge: b, req: req, queued: time.Now(), output: clip.NewChars(b.opts.MaxOutput)}
-	err := x.run(ctx)
+	x.secrets = secret.FromEnv(slices.Concat(req.HostEnv, req.Env))
+	err := x.maskError(x.run(ctx))
 	b.log(x, err)
 	return Result{strings.TrimRight(x.output.String(), "\r\n"), x.output.Omitted(), x.usage, x.warnings}, err
 }
@@ -124,10 +129,20 @@ type exchange struct {
 	output          *clip.Chars
 	usage           *Usage
 	warnings        []string
+	secrets         *secret.Masker
 }
 
 func (x *exchange) warnf(format string, args ...any) {
-	x.warnings = append(x.warnings, fmt.Sprintf(format, args...))
+	x.warnings = append(x.warnings, x.secrets.Mask(fmt.Sprintf(format, args...)))
+}
+
+// maskError also masks a [RateLimitError] inside err, since callers take that out and show it.
+func (x *exchange) maskError(err error) error {
+	masked := x.secrets.MaskError(err)
+	if limit, ok := errors.AsType[*RateLimitError](err); ok && x.secrets.Mask(limit.Error()) != limit.Error() {
+		return &RateLimitError{limit.Until, masked}
+	}
+	return masked
 }
 
 func (x *exchange) run(ctx context.Context) error {
@@ -180,12 +195,21 @@ func (x *exchange) ask(ctx context.Context, s Session) (Reply, error) {
 		Task: x.req.Task, Dir: x.req.Dir, Env: x.req.Env, Output: x.output,
 		Session: x.req.Session, SessionID: s.ID, MayJoin: x.req.Session != "" && !s.Used,
 	}
+	// Each stream is masked by itself, so that the other cannot split a secret, and before it is cut.
 	if x.req.Transcript != nil {
-		call.Activity = &transcript{to: x.req.Transcript}
-		call.Output = io.MultiWriter(x.output, call.Activity)
+		both := &transcript{to: x.req.Transcript}
+		activity := x.secrets.Writer(both)
+		defer activity.Close()
+		call.Activity, call.Output = activity, io.MultiWriter(x.output, both)
 	}
+	output := x.secrets.Writer(call.Output)
+	defer output.Close()
+	call.Output = output
 	reply, err := x.agent.Call(ctx, call)
-	x.usage, x.warnings = reply.Usage, append(x.warnings, reply.Warnings...)
+	x.usage = reply.Usage
+	for _, warning := range reply.Warnings {
+		x.warnf("%s", warning)
+	}
 	return reply, err
 }
 

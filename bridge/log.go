@@ -30,7 +30,7 @@ func (b *Bridge) log(x *exchange, err error) {
 		x.started = now
 	}
 	line, _ := json.Marshal(logLine{ // plain values always encode
-		At: x.queued.UTC(), Session: x.req.Session, Reset: x.req.Reset, Task: text.Head(x.req.Task, 200),
+		At: x.queued.UTC(), Session: x.req.Session, Reset: x.req.Reset, Task: text.Head(x.secrets.Mask(x.req.Task), 200),
 		WaitedMS: x.started.Sub(x.queued).Milliseconds(), DurationMS: now.Sub(x.started).Milliseconds(),
 		Chars: x.output.Count(), Outcome: outcome(err), Usage: x.usage,
 	})

@@ -80,7 +80,7 @@ func (r *run) call(ctx context.Context, a assignment) (answer string, failed, er
 	wanted, stopWatching := r.whileWanted(ctx)
 	start := time.Now()
 	res, failed := r.agent.Call(wanted, bridge.Request{
-		Task: a.brief, Dir: a.dir, Transcript: transcript,
+		Task: a.brief, Dir: a.dir, Transcript: transcript, HostEnv: r.coordinator.Environ(),
 		Env: []string{"LONGHAUL_TASK=" + r.taskID, "LONGHAUL_STEP=" + r.stepID, "LONGHAUL_SUBTASK=" + a.subtaskID},
 	})
 	r.limit.note(start, failed)

@@ -8,6 +8,7 @@ import (
 
 	"github.com/longhaul/longhaul/internal/pure/clip"
 	"github.com/longhaul/longhaul/internal/pure/pace"
+	"github.com/longhaul/longhaul/internal/pure/secret"
 	"github.com/longhaul/longhaul/internal/pure/text"
 	"github.com/longhaul/longhaul/task"
 )
@@ -32,6 +33,7 @@ type transcript struct {
 }
 
 func newTranscript(ctx context.Context, co task.Coordinator, begun task.Event, brief string) *transcript {
+	brief = secret.FromEnv(co.Environ()).Mask(brief)
 	t := &transcript{
 		store: func(offset int64, data []byte) error { return co.AppendTranscript(ctx, begun, offset, data) },
 		rest:  clip.New(0, transcriptTail),

@@ -8,6 +8,7 @@ import (
 	"sync"
 
 	"github.com/longhaul/longhaul/internal/pure/clip"
+	"github.com/longhaul/longhaul/internal/pure/secret"
 	"github.com/longhaul/longhaul/internal/pure/testoutput"
 	"github.com/longhaul/longhaul/internal/pure/text"
 )
@@ -71,8 +72,11 @@ func (r checkRun) one(ctx context.Context, command Command) (CheckResult, error)
 	stdout, stderr := clip.New(outputHead, outputTail), clip.New(outputHead, outputTail)
 	var outScan, errScan testoutput.Scanner
 	live := r.liveOutput(ctx, command)
-	command.Stdout, command.Stderr = io.MultiWriter(stdout, &outScan, live), io.MultiWriter(stderr, &errScan, live)
+	secrets := secret.FromEnv(r.workspace.Environ())
+	maskedOut, maskedErr := secrets.Writer(io.MultiWriter(stdout, &outScan, live)), secrets.Writer(io.MultiWriter(stderr, &errScan, live))
+	command.Stdout, command.Stderr = maskedOut, maskedErr
 	exit, err := sandboxGuard{r.runner}.Run(ctx, command)
+	_, _ = maskedOut.Close(), maskedErr.Close() // the writers behind them never fail
 	result := CheckResult{
 		Command: command.Script, ExitCode: exit.Code, TimedOut: exit.TimedOut, NoTests: testoutput.RanNoTests(&outScan, &errScan),
 		Stdout: text.StripEscapes(stdout.String()), Stderr: text.StripEscapes(stderr.String()),
@@ -80,7 +84,7 @@ func (r checkRun) one(ctx context.Context, command Command) (CheckResult, error)
 	if outScan.OnlyShares() {
 		r.warnf("with -coverpkg each package's figure is only its share; for the total, add -coverprofile=c.out && go tool cover -func=c.out")
 	}
-	return result.withCoverage(&errScan).withCoverage(&outScan), err
+	return result.withCoverage(&errScan).withCoverage(&outScan), secrets.MaskError(err)
 }
 
 // liveOutput returns the writer that feeds [Options.OnOutput] from both of a command's streams.

@@ -27,6 +27,14 @@ type Coordinator struct{ tasks *Service }
 // Coordinator returns the calls for an orchestrator.
 func (s *Service) Coordinator() Coordinator { return Coordinator{s} }
 
+// Environ returns [Workspace.Environ], whose secrets an orchestrator must keep out of what it stores.
+func (co Coordinator) Environ() []string {
+	if co.tasks.checkInitialized() != nil {
+		return nil
+	}
+	return co.tasks.workspace.Environ()
+}
+
 // ClaimOptions says how a subtask will be worked on.
 type ClaimOptions struct {
 	// InWorktree sets [Subtask.InWorktree], so that only FinishMerge makes it done.

@@ -42,6 +42,10 @@ type Workspace interface {
 	// Carrier returns the way by which branch tasks move through the remote that base is on.
 	// Its dir is a branch task's work tree, which only Unpack makes.
 	Carrier(workdir, base string) Carrier
+
+	// Environ returns the environment that programs in its work trees inherit, as os.Environ does.
+	// The secrets in it are masked in all that checks and agents print, whatever runs them.
+	Environ() []string
 }
 
 // A Repo is one git repository with its work tree.

@@ -82,6 +82,9 @@ func (w *Workspace) Own(taskID string) task.Repo {
 // InPlace implements [task.Workspace].
 func (w *Workspace) InPlace(workdir string) task.Repo { return &repo{workspace: w, dir: workdir} }
 
+// Environ implements [task.Workspace].
+func (w *Workspace) Environ() []string { return os.Environ() }
+
 // Admit implements [task.Workspace].
 func (w *Workspace) Admit(_ context.Context, dir string) (string, error) {
 	absolute, err := filepath.Abs(dir)

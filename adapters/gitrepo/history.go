@@ -8,6 +8,7 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/longhaul/longhaul/internal/pure/secret"
 	"github.com/longhaul/longhaul/internal/pure/text"
 	"github.com/longhaul/longhaul/internal/system/gitenv"
 	"github.com/longhaul/longhaul/task"
@@ -98,14 +99,17 @@ func (h history) Run(ctx context.Context, commit string, commands []evidence.Com
 		return 0, err
 	}
 	defer remove()
+	secrets := secret.FromEnv(h.repo.workspace.Environ())
 	for i, c := range commands {
 		out := &lockedWriter{w: c.Output}
 		command, err := h.command(ctx, c)
 		if err != nil {
 			return i, err
 		}
-		command.Root, command.Stdout, command.Stderr = dir, out, out
+		stdout, stderr := secrets.Writer(out), secrets.Writer(out)
+		command.Root, command.Stdout, command.Stderr = dir, stdout, stderr
 		exit, err := h.runner.Run(ctx, command)
+		err = errors.Join(secrets.MaskError(err), stdout.Close(), stderr.Close())
 		if errors.Is(err, task.ErrInvalid) { // such as a directory that the commit lacks
 			_, err = io.WriteString(out, err.Error())
 			return i, err

@@ -27,7 +27,9 @@ func agentTool(name string, b *bridge.Bridge) tool {
 	return define("call_"+name, executes, description, func(ctx context.Context, x *exchange, in agentInput) (agentResult, error) {
 		x.report(Progress{Message: "Waiting for " + name, Total: 1})
 		dir, _ := os.Getwd() // naming it lets the bridge notice a session from elsewhere
-		res, err := b.Call(ctx, bridge.Request{Task: in.Task, Session: x.agentSession(in.Session), Reset: in.Reset, Dir: dir})
+		res, err := b.Call(ctx, bridge.Request{
+			Task: in.Task, Session: x.agentSession(in.Session), Reset: in.Reset, Dir: dir, HostEnv: os.Environ(),
+		})
 		x.warnings = append(x.warnings, res.Warnings...)
 		out := agentResult{res.Output, res.Omitted > 0, res.Usage}
 		if err == nil {

@@ -2,6 +2,7 @@ package tasktest
 
 import (
 	"context"
+	"os"
 	"path"
 	"strings"
 	"sync"
@@ -42,6 +43,9 @@ func (w *Workspace) Own(taskID string) task.Repo { return w.Repo(taskID) }
 
 // InPlace implements [task.Workspace].
 func (w *Workspace) InPlace(workdir string) task.Repo { return w.at(workdir) }
+
+// Environ implements [task.Workspace]. It returns the environment of the process.
+func (w *Workspace) Environ() []string { return os.Environ() }
 
 // Admit implements [task.Workspace].
 func (w *Workspace) Admit(_ context.Context, dir string) (string, error) {

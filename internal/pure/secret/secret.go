@@ -10,6 +10,7 @@ import (
 	"net/url"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/longhaul/longhaul/internal/pure/lazy"
 )
@@ -100,6 +101,25 @@ func (m *Masker) Mask(s string) string {
 	return string(masked)
 }
 
+// MaskError returns an error that wraps err, and whose message has no secrets. It returns err itself if that has none.
+func (m *Masker) MaskError(err error) error {
+	if err == nil {
+		return nil
+	}
+	if message := m.Mask(err.Error()); message != err.Error() {
+		return &maskedError{message, err}
+	}
+	return err
+}
+
+type maskedError struct {
+	message string
+	cause   error
+}
+
+func (e *maskedError) Error() string { return e.message }
+func (e *maskedError) Unwrap() error { return e.cause }
+
 // mask returns data without secrets. Unless that is the last of a stream, an
 // end that could be the start of a secret is held back.
 func (m *Masker) mask(data []byte, last bool) (masked, held []byte) {
@@ -127,16 +147,19 @@ func (m *Masker) mask(data []byte, last bool) (masked, held []byte) {
 }
 
 // Writer returns a writer that masks what it passes to w, however the writes
-// are split. Closing it passes on the rest, and does not close w.
+// are split. Closing it passes on the rest, and does not close w. It is safe for concurrent use.
 func (m *Masker) Writer(w io.Writer) io.WriteCloser { return &writer{masker: m, to: w} }
 
 type writer struct {
 	masker *Masker
 	to     io.Writer
+	mu     sync.Mutex
 	held   []byte
 }
 
 func (w *writer) Write(p []byte) (int, error) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
 	data := p
 	if len(w.held) > 0 {
 		data = slices.Concat(w.held, p)
@@ -148,6 +171,8 @@ func (w *writer) Write(p []byte) (int, error) {
 }
 
 func (w *writer) Close() error {
+	w.mu.Lock()
+	defer w.mu.Unlock()
 	masked, _ := w.masker.mask(w.held, true)
 	w.held = nil
 	return w.pass(masked)

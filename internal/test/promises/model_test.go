@@ -80,6 +80,8 @@ func (m *model) Admit(ctx context.Context, dir string) (string, error) {
 	return m.workspace.Admit(ctx, dir)
 }
 
+func (m *model) Environ() []string { return nil }
+
 // onDisk is a store whose documents lie among the agent's files.
 type onDisk struct{ task.Store }
 
