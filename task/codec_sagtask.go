@@ -3,6 +3,7 @@ package task
 import (
 	"cmp"
 	"slices"
+	"time"
 
 	"github.com/longhaul/longhaul/internal/format/sagfile"
 	"github.com/longhaul/longhaul/internal/pure/testoutput"
@@ -97,13 +98,45 @@ func (t Task) adoptMethod(m sagfile.MethodState, moved bool) Task {
 	doubtful := moved && slices.ContainsFunc(steps[:max(0, t.position(steps))], func(s phaseStep) bool { return s.Methodology.Type == kind })
 	switch state := &t.Work.Method; {
 	case kind == methodology.Brainstorm && !doubtful && m.BrainstormOption != nil:
-		design := cmp.Or(m.BrainstormDesign, &sagfile.Design{})
-		state.Brainstorm.Choice = &methodology.Choice{
-			Number: *m.BrainstormOption,
-			Option: methodology.Option{Title: string(design.Title), Description: string(design.Description)},
-		}
+		state.Brainstorm.Choice = new(choiceIn(m))
 	case kind == methodology.Debug && (!doubtful || m.DebugFix == ""):
 		state.Debug.Hypothesis, state.Debug.Fix = string(m.DebugHypothesis), string(m.DebugFix)
+	}
+	return t
+}
+
+func choiceIn(m sagfile.MethodState) methodology.Choice {
+	design := cmp.Or(m.BrainstormDesign, &sagfile.Design{})
+	return methodology.Choice{
+		Number: *cmp.Or(m.BrainstormOption, new(0)),
+		Option: methodology.Option{Title: string(design.Title), Description: string(design.Description)},
+	}
+}
+
+// foreignFindings returns events for the design, hypothesis and fix that SagTask has written since we last saved.
+// SagTask logs none of them, and the state that we write holds only the current step's, so the log has to keep them.
+func (d document) foreignFindings(now time.Time) (events []Event) {
+	theirs, ours := d.file.Method, cmp.Or(d.file.Longhaul, &extension{}).Work.Method
+	choice := choiceIn(theirs)
+	if choice != (methodology.Choice{}) && (ours.Brainstorm.Choice == nil || choice != *ours.Brainstorm.Choice) {
+		events = append(events, d.task.atLatest(methodology.Brainstorm).choiceEvent(now, Actor{}, choice))
+	}
+	findings := without([]string{string(theirs.DebugHypothesis), string(theirs.DebugFix)}, func(finding string) bool {
+		return finding == ours.Debug.Hypothesis || finding == ours.Debug.Fix
+	})
+	if len(findings) > 0 {
+		events = append(events, d.task.atLatest(methodology.Debug).debugEvents(now, Actor{}, findings...)...)
+	}
+	return events
+}
+
+// atLatest returns t as if it stood at the latest step so far that has the given method, if there is one.
+func (t Task) atLatest(kind methodology.Type) Task {
+	steps := flatten(t.Phases)
+	for _, s := range steps[:t.position(steps)+1] {
+		if s.Methodology.Type == kind {
+			t.PhaseID, t.StepID = s.phaseID, s.ID
+		}
 	}
 	return t
 }

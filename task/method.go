@@ -2,6 +2,7 @@ package task
 
 import (
 	"cmp"
+	"strings"
 	"time"
 
 	"github.com/longhaul/longhaul/methodology"
@@ -35,7 +36,22 @@ func (t Task) brainstorm(req BrainstormRequest, now time.Time) (_ Task, events [
 		return t, nil, invalidf("%w", err)
 	}
 	t.Work.Submission = nil
-	return t, append(events, t.event(now, Event{Kind: EventChoice, Actor: req.Actor, Reason: state.Choice.String()})), checkOption("design", req.Choice.Option)
+	return t, append(events, t.choiceEvent(now, req.Actor, *state.Choice)), checkOption("design", req.Choice.Option)
+}
+
+// choiceEvent holds the whole design, since the task forgets it when the step closes.
+func (t Task) choiceEvent(now time.Time, by Actor, c methodology.Choice) Event {
+	return t.event(now, Event{Kind: EventChoice, Actor: by, Reason: strings.TrimSpace(c.String() + "\n" + c.Description)})
+}
+
+// debugEvents returns an event for each finding that is not empty, such as a hypothesis and its fix.
+func (t Task) debugEvents(now time.Time, by Actor, findings ...string) (events []Event) {
+	for _, finding := range findings {
+		if finding != "" {
+			events = append(events, t.event(now, Event{Kind: EventDebug, Actor: by, Reason: finding}))
+		}
+	}
+	return events
 }
 
 func checkOption(field string, o methodology.Option) error {

@@ -1,7 +1,6 @@
 package task
 
 import (
-	"cmp"
 	"context"
 	"time"
 
@@ -62,10 +61,7 @@ type DebugRequest struct {
 func (s *Service) Debug(ctx context.Context, req DebugRequest) (Result, error) {
 	return s.updateTask(ctx, req.TaskID, func(t Task, now time.Time) (Task, []Event, error) {
 		t, err := t.debug(req)
-		if req.Hypothesis == "" && req.Fix == "" {
-			return t, nil, err
-		}
-		return t, []Event{t.event(now, Event{Kind: EventDebug, Actor: req.Actor, Reason: cmp.Or(req.Fix, req.Hypothesis)})}, err
+		return t, t.debugEvents(now, req.Actor, req.Hypothesis, req.Fix), err
 	})
 }
 

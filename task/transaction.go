@@ -126,7 +126,7 @@ func (tx *transaction) apply(ctx context.Context, next transition, hooks updateH
 // save stores t with its events. If the task has changed since it was loaded,
 // the error matches [ErrConflict].
 func (tx *transaction) save(ctx context.Context, t Task, events []Event, now time.Time) error {
-	t.UpdatedAt, events = now, slices.Concat(tx.editEvents, events)
+	t.UpdatedAt, events = now, slices.Concat(tx.foreignFindings(now), tx.editEvents, events)
 	doc, err := tx.codec.save(ctx, tx.document, t.withoutEndedStop(events), events)
 	if err == nil {
 		tx.adopt(ctx, doc) // a sync may have brought other signers
