@@ -36,6 +36,33 @@ func within(object json.RawMessage, limit int) json.RawMessage {
 		}
 		key, n := part.cut(len(packed) - limit)
 		omitted[key] += n
+		if key == pageKey {
+			moveCursor(&root)
+		}
+	}
+}
+
+// The keys of the one paged result, [listResult]: its list, the id of an item, and where the next page starts.
+const pageKey, itemKey, cursorKey = "tasks", "sag_task_id", "next_cursor"
+
+// moveCursor makes the next page start after the last item that is left of a page that was cut.
+func moveCursor(result *hujson.Value) {
+	object, isObject := result.Value.(*hujson.Object)
+	page := result.Find("/" + pageKey)
+	if !isObject || page == nil {
+		return
+	}
+	items, isList := page.Value.(*hujson.Array)
+	if !isList {
+		return
+	}
+	last := items.Elements[len(items.Elements)-1].Find("/" + itemKey)
+	switch cursor := result.Find("/" + cursorKey); {
+	case last == nil:
+	case cursor != nil:
+		*cursor = *last
+	default:
+		object.Members = append(object.Members, hujson.ObjectMember{Name: hujson.Value{Value: hujson.String(cursorKey)}, Value: *last})
 	}
 }
 
