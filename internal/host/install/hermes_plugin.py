@@ -4,6 +4,7 @@ import json
 import os
 import shlex
 import subprocess
+import tempfile
 import time
 from pathlib import Path
 
@@ -33,15 +34,19 @@ def interrupted():
 def run(command, stdin, timeout):
     """Waits in short turns, so that Ctrl-C ends the command and with it any check."""
     pipe, began = subprocess.PIPE, time.monotonic()
-    with subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=pipe, cwd=project(), encoding="utf-8", errors="replace") as child:
+    # The input is a file, because communicate stops writing to a pipe at its first timeout.
+    with tempfile.TemporaryFile() as source:
+        source.write(stdin.encode("utf-8", "replace"))
+        source.seek(0)
+        child = subprocess.Popen(command, stdin=source, stdout=pipe, stderr=pipe, cwd=project(), encoding="utf-8", errors="replace")
+    with child:
         try:
             while not interrupted():
                 try:
-                    return child.communicate(stdin, timeout=0.2)
+                    return child.communicate(timeout=0.2)
                 except subprocess.TimeoutExpired:
-                    stdin = None
-                if timeout and time.monotonic() - began > timeout:
-                    raise subprocess.TimeoutExpired(command, timeout)
+                    if timeout and time.monotonic() - began > timeout:
+                        raise subprocess.TimeoutExpired(command, timeout) from None
             return "", "the user interrupted it"
         finally:
             child.terminate()
