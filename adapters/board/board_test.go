@@ -192,21 +192,27 @@ func TestPrivateLetsInOnlyTheToken(t *testing.T) {
 	require.NoError(t, err)
 
 	entry := serve(guarded, httptest.NewRequest(http.MethodGet, link, nil))
-	assert.Equal(t, "/", entry.Header().Get("Location"), "the token leaves the address bar")
+	dir := entry.Header().Get("Location")
+	_, token, _ := strings.Cut(link, "=")
+	assert.NotContains(t, dir, token, "the token leaves the address bar")
 	cookie, err := http.ParseSetCookie(entry.Header().Get("Set-Cookie"))
 	require.NoError(t, err)
 	assert.True(t, cookie.HttpOnly)
+	assert.Equal(t, dir, cookie.Path)
+	assert.Equal(t, "same-origin", entry.Header().Get("Referrer-Policy"))
 
 	for _, c := range []struct {
 		method, url, token string
 		status             int
 	}{
-		{http.MethodGet, "http://127.0.0.1:80/tasks", cookie.Value, http.StatusOK},
-		{http.MethodPost, "http://localhost:9000/task", cookie.Value, http.StatusOK},
-		{http.MethodGet, "http://127.0.0.1:80/static/board.css", "", http.StatusUnauthorized},
+		{http.MethodGet, "http://127.0.0.1:80" + dir + "tasks", cookie.Value, http.StatusOK},
+		{http.MethodPost, "http://localhost:9000" + dir + "task", cookie.Value, http.StatusOK},
+		{http.MethodGet, "http://127.0.0.1:80/tasks", cookie.Value, http.StatusUnauthorized},
+		{http.MethodGet, "http://127.0.0.1:80/?token=" + cookie.Value, cookie.Value, http.StatusUnauthorized},
+		{http.MethodGet, "http://127.0.0.1:80" + dir + "static/board.css", "", http.StatusUnauthorized},
 		{http.MethodGet, "http://127.0.0.1:80/?token=", "wrong", http.StatusUnauthorized},
 		{http.MethodPost, link, "", http.StatusUnauthorized},
-		{http.MethodGet, "http://rebound.example:80/", cookie.Value, http.StatusForbidden},
+		{http.MethodGet, "http://rebound.example:80" + dir, cookie.Value, http.StatusForbidden},
 		{http.MethodGet, strings.Replace(link, "127.0.0.1", "127.0.0.1.example", 1), "", http.StatusForbidden},
 	} {
 		r := httptest.NewRequest(c.method, c.url, nil)

@@ -1,7 +1,8 @@
 // Half-typed text lasts as long as its tab, or until the server has taken it.
 
-// A key starts with the board's directory, since one host may mount several.
-const board = new URL(".", location.href).pathname;
+// A key starts with the board's directory, since one host may mount several. A private board's secret path is left out,
+// because it changes with each start.
+const board = new URL(".", location.href).pathname.replace(/^\/private-\w+/, "");
 const keyOf = (name) => board + document.body.dataset.drafts + name;
 
 export const loadDraft = (name) => sessionStorage.getItem(keyOf(name));

@@ -93,15 +93,18 @@ func TestTheBoardIsPrivateAndNotForAnAgentToDecideOn(t *testing.T) {
 	root, _, _ := strings.Cut(link, "?")
 	jar, err := cookiejar.New(nil)
 	require.NoError(t, err)
+	var arrived string
 	get := func(url string) string {
 		response, err := (&http.Client{Jar: jar}).Get(url)
 		require.NoError(t, err)
 		defer response.Body.Close()
+		arrived = response.Request.URL.String()
 		body, err := io.ReadAll(response.Body)
 		require.NoError(t, err)
 		return string(body)
 	}
 	assert.Contains(t, get(root), "needs its token")
 	assert.Contains(t, get(link), "task?task=t")
-	assert.Contains(t, get(root+"task?task=t"), "Read-only")
+	assert.Contains(t, get(arrived+"task?task=t"), "Read-only")
+	assert.Contains(t, get(root+"task?task=t"), "needs its token")
 }
