@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"github.com/longhaul/longhaul/internal/format/sagfile"
+	"github.com/longhaul/longhaul/internal/system/pooldir"
 )
 
 // Clone copies the pool's records, without work trees, into dir, and returns
@@ -25,7 +26,7 @@ func (s *Store) Clone(dir string) (*Store, error) {
 			case entry.IsDir() && !wanted:
 				return fs.SkipDir
 			case entry.IsDir():
-				return os.MkdirAll(filepath.Join(dir, name), 0o755)
+				return os.MkdirAll(filepath.Join(dir, name), pooldir.DirMode)
 			case !wanted:
 				return nil
 			}
@@ -36,7 +37,7 @@ func (s *Store) Clone(dir string) (*Store, error) {
 			if err != nil {
 				return err
 			}
-			return os.WriteFile(filepath.Join(dir, name), data, 0o644)
+			return os.WriteFile(filepath.Join(dir, name), data, pooldir.FileMode)
 		})
 	})
 	if err != nil {

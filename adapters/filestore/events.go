@@ -11,6 +11,7 @@ import (
 	"os"
 
 	"github.com/longhaul/longhaul/internal/system/durable"
+	"github.com/longhaul/longhaul/internal/system/pooldir"
 )
 
 // The log has two names, normally for one file: SagTask's, and one out of git's reach.
@@ -144,10 +145,11 @@ func (f taskFiles) appendEvents(e entry) error {
 	if e.Events == "" {
 		return nil
 	}
-	log, err := f.root.OpenFile(f.keptLog(), os.O_RDWR|os.O_APPEND|os.O_CREATE, 0o644)
+	log, err := f.root.OpenFile(f.keptLog(), os.O_RDWR|os.O_APPEND|os.O_CREATE, pooldir.FileMode)
 	if err != nil {
 		return err
 	}
+	_ = log.Chmod(pooldir.FileMode) // SagTask or an earlier release may have made it, and some file systems have no modes
 	// Read from one byte early, to see whether the line before was ever ended.
 	from := max(0, e.LogSize-1)
 	tail, err := io.ReadAll(io.NewSectionReader(log, from, 1<<62))

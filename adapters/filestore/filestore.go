@@ -28,6 +28,7 @@ import (
 	"github.com/longhaul/longhaul/internal/pure/ident"
 	"github.com/longhaul/longhaul/internal/pure/lru"
 	"github.com/longhaul/longhaul/internal/system/filelock"
+	"github.com/longhaul/longhaul/internal/system/pooldir"
 	"github.com/longhaul/longhaul/task"
 )
 
@@ -54,7 +55,7 @@ type Store struct {
 	listed atomic.Pointer[map[string]listed]
 }
 
-// New returns the Store in dir, which is created by the first write. opts may be nil.
+// New returns the Store in dir, which is created by the first write, for its owner alone. opts may be nil.
 func New(dir string, opts *Options) (*Store, error) {
 	if dir == "" {
 		return nil, errNoDirectory()
@@ -66,6 +67,7 @@ func New(dir string, opts *Options) (*Store, error) {
 	if info, err := os.Stat(dir); err == nil && !info.IsDir() {
 		return nil, task.Errorf(task.ErrInvalid, "the pool %s is a file; give a directory", dir)
 	}
+	pooldir.Protect(dir)
 	return &Store{dir: dir, log: cmp.Or(cmp.Or(opts, &Options{}).Logger, zap.NewNop()), watched: lru.New[watch](maxWatches)}, nil
 }
 
@@ -92,6 +94,9 @@ const lockTimeout = time.Minute
 func (s *Store) locked(ctx context.Context, name string, fn func(*os.Root) error) error {
 	if s.dir == "" {
 		return errNoDirectory()
+	}
+	if err := pooldir.Make(s.dir); err != nil {
+		return err
 	}
 	ctx, cancel := context.WithTimeout(ctx, lockTimeout)
 	defer cancel()

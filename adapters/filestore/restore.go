@@ -15,6 +15,7 @@ import (
 
 	"github.com/longhaul/longhaul/internal/format/sagfile"
 	"github.com/longhaul/longhaul/internal/system/durable"
+	"github.com/longhaul/longhaul/internal/system/pooldir"
 	"github.com/longhaul/longhaul/task"
 )
 
@@ -92,7 +93,7 @@ func (f taskFiles) retireIfDeleted() error {
 		return nil
 	}
 	const trash = ownDir + "/deleted"
-	if err := f.root.MkdirAll(trash, 0o755); err != nil {
+	if err := f.root.MkdirAll(trash, pooldir.DirMode); err != nil {
 		return err
 	}
 	return durable.Move(f.root, f.kept(), backupName(trash, f.id))

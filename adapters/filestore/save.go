@@ -15,6 +15,7 @@ import (
 
 	"github.com/longhaul/longhaul/internal/system/durable"
 	"github.com/longhaul/longhaul/internal/system/filelock"
+	"github.com/longhaul/longhaul/internal/system/pooldir"
 	"github.com/longhaul/longhaul/task"
 )
 
@@ -90,7 +91,7 @@ func (f taskFiles) save(u task.Update) error {
 	case current.Revision != u.Revision, missing && f.exists(f.id) && f.exists(f.lastGood()):
 		return task.Errorf(task.ErrConflict, "task %s has changed", f.id)
 	case missing:
-		if err := errors.Join(f.retireIfDeleted(), f.root.MkdirAll(f.id, 0o755), durable.SyncDir(f.root, ".")); err != nil {
+		if err := errors.Join(f.retireIfDeleted(), f.root.MkdirAll(f.id, pooldir.DirMode), durable.SyncDir(f.root, ".")); err != nil {
 			return err
 		}
 	}
@@ -130,7 +131,7 @@ func (f taskFiles) commit(doc []byte) error {
 }
 
 func (f taskFiles) stage(u task.Update) (e entry, err error) {
-	if err := f.root.MkdirAll(f.kept(), 0o755); err != nil {
+	if err := f.root.MkdirAll(f.kept(), pooldir.DirMode); err != nil {
 		return e, err
 	}
 	e.LogSize, err = f.joinLogs()
@@ -202,7 +203,7 @@ func (f taskFiles) writeSideFiles(files []task.SideFile) error {
 	}
 	defer dir.Close()
 	for _, file := range files {
-		if err := dir.MkdirAll(path.Dir(file.Name), 0o755); err != nil {
+		if err := dir.MkdirAll(path.Dir(file.Name), pooldir.DirMode); err != nil {
 			return err
 		}
 		if err := durable.Swap(dir, file.Name, file.Data); err != nil {

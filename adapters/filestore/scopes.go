@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/longhaul/longhaul/internal/pure/ident"
+	"github.com/longhaul/longhaul/internal/system/pooldir"
 )
 
 // scopesDir has a file for each session and project, with the id of its active
@@ -28,7 +29,7 @@ func (s *Store) activeInScope(scope string) (string, error) {
 
 func (s *Store) setActiveInScope(ctx context.Context, scope, id string) error {
 	return s.locked(ctx, poolLock, func(root *os.Root) error {
-		if err := root.MkdirAll(scopesDir, 0o755); err != nil {
+		if err := root.MkdirAll(scopesDir, pooldir.DirMode); err != nil {
 			return err
 		}
 		return writeStamped(root, scopesDir+"/"+scope, []byte(id+"\n"))

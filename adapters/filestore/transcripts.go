@@ -10,6 +10,7 @@ import (
 	"path"
 
 	"github.com/longhaul/longhaul/internal/format/sagfile"
+	"github.com/longhaul/longhaul/internal/system/pooldir"
 )
 
 func transcriptName(id string, call int) string {
@@ -23,7 +24,7 @@ func (s *Store) AppendTranscript(_ context.Context, id string, call int, offset 
 	}
 	return s.inPool(func(root *os.Root) error {
 		name := transcriptName(id, call)
-		if err := root.Mkdir(path.Dir(name), 0o755); err != nil && !errors.Is(err, fs.ErrExist) {
+		if err := root.Mkdir(path.Dir(name), pooldir.DirMode); err != nil && !errors.Is(err, fs.ErrExist) {
 			return err
 		}
 		f, err := root.OpenFile(name, os.O_WRONLY|os.O_CREATE, 0o600)

@@ -25,6 +25,7 @@ import (
 	"github.com/longhaul/longhaul/internal/pure/lru"
 	"github.com/longhaul/longhaul/internal/system/fspath"
 	"github.com/longhaul/longhaul/internal/system/gitenv"
+	"github.com/longhaul/longhaul/internal/system/pooldir"
 	"github.com/longhaul/longhaul/task"
 )
 
@@ -71,6 +72,7 @@ func New(pool string, opts *Options) (*Workspace, error) {
 		}
 		w.allowed = append(w.allowed, dir)
 	}
+	pooldir.Protect(w.pool)
 	return w, nil
 }
 

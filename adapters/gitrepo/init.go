@@ -14,6 +14,7 @@ import (
 	"github.com/go-git/go-git/v5/plumbing"
 
 	"github.com/longhaul/longhaul/internal/system/fault"
+	"github.com/longhaul/longhaul/internal/system/pooldir"
 	"github.com/longhaul/longhaul/task"
 )
 
@@ -41,7 +42,7 @@ func (r *repo) ensure(ctx context.Context, hash string) error {
 	if err := r.checkInPool(); err != nil {
 		return err
 	}
-	if err := os.MkdirAll(r.dir, 0o755); err != nil {
+	if err := os.MkdirAll(r.dir, pooldir.DirMode); err != nil {
 		return err
 	}
 	if !exists(filepath.Join(r.dir, ".git", "HEAD")) {

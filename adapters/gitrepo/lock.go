@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/longhaul/longhaul/internal/system/filelock"
+	"github.com/longhaul/longhaul/internal/system/pooldir"
 	"github.com/longhaul/longhaul/task"
 )
 
@@ -60,6 +61,9 @@ func (l layout) whileSharing(ctx context.Context, purpose string, fn func() erro
 // of any git command of ours that was killed.
 func (r *repo) lockNamed(ctx context.Context, name string) (func(), error) {
 	if err := r.workspace.checkInitialized(); err != nil {
+		return nil, err
+	}
+	if err := pooldir.Make(r.workspace.pool); err != nil {
 		return nil, err
 	}
 	unlock, err := filelock.Lock(ctx, r.workspace.lockFile(name))

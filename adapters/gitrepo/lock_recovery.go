@@ -12,6 +12,8 @@ import (
 	"time"
 
 	"go.uber.org/zap"
+
+	"github.com/longhaul/longhaul/internal/system/pooldir"
 )
 
 // A git command that is killed leaves its lock files, and they do not say whose
@@ -68,13 +70,13 @@ func (l layout) whileLocking(locks []string, fn func() error) error {
 	if len(locks) == 0 {
 		return fn()
 	}
-	if err := os.MkdirAll(l.running, 0o755); err != nil {
+	if err := os.MkdirAll(l.running, pooldir.DirMode); err != nil {
 		return err
 	}
 	note := filepath.Join(l.running, rand.Text())
 	defer os.Remove(note)
 	data, _ := json.Marshal(lockNote{time.Now(), locks}) // plain values always encode
-	if err := os.WriteFile(note, data, 0o644); err != nil {
+	if err := os.WriteFile(note, data, pooldir.FileMode); err != nil {
 		return err
 	}
 	var beating sync.WaitGroup

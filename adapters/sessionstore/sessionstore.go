@@ -16,6 +16,7 @@ import (
 	"github.com/longhaul/longhaul/bridge"
 	"github.com/longhaul/longhaul/internal/system/durable"
 	"github.com/longhaul/longhaul/internal/system/filelock"
+	"github.com/longhaul/longhaul/internal/system/pooldir"
 )
 
 // A Store is a [bridge.Sessions] that any number of processes may share.
@@ -81,7 +82,7 @@ func (s *Store) Log() io.Writer { return appender(filepath.Join(s.dir, "calls.js
 type appender string
 
 func (path appender) Write(p []byte) (int, error) {
-	if err := os.MkdirAll(filepath.Dir(string(path)), 0o755); err != nil {
+	if err := os.MkdirAll(filepath.Dir(string(path)), pooldir.DirMode); err != nil {
 		return 0, err
 	}
 	f, err := os.OpenFile(string(path), os.O_WRONLY|os.O_APPEND|os.O_CREATE, 0o600)

@@ -18,6 +18,7 @@ import (
 	"github.com/longhaul/longhaul/adapters/plugin"
 	"github.com/longhaul/longhaul/adapters/sandbox"
 	"github.com/longhaul/longhaul/internal/host/install"
+	"github.com/longhaul/longhaul/internal/system/pooldir"
 )
 
 type mcpCmd struct {
@@ -131,8 +132,11 @@ func (c installCmd) Run(ctx context.Context, a *app) error {
 	if c.NoSandbox {
 		record.Content = append(record.Content, "--no-sandbox\n"...)
 	}
+	if err := pooldir.Make(target.Root); err != nil {
+		return err
+	}
 	// Hosts pass over a directory that is not there when they start.
-	return errors.Join(record.Apply(), os.MkdirAll(gitrepo.WorkTreeRoot(target.Root), 0o755))
+	return errors.Join(record.Apply(), os.MkdirAll(gitrepo.WorkTreeRoot(target.Root), pooldir.DirMode))
 }
 
 // chooseSandbox sets --sandbox for a host that nobody watches, if it works here. It returns what to tell the person.

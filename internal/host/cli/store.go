@@ -20,6 +20,7 @@ import (
 	"github.com/longhaul/longhaul/internal/pure/text"
 	"github.com/longhaul/longhaul/internal/system/fspath"
 	"github.com/longhaul/longhaul/internal/system/gitenv"
+	"github.com/longhaul/longhaul/internal/system/pooldir"
 	"github.com/longhaul/longhaul/task"
 )
 
@@ -135,7 +136,7 @@ func (s settings) sharing() sharing {
 
 func (s settings) saveSharing(root string) error {
 	data, _ := json.MarshalIndent(s.sharing(), "", "  ") // plain values always encode
-	if err := os.MkdirAll(filepath.Dir(sharingFile(root)), 0o755); err != nil {
+	if err := os.MkdirAll(filepath.Dir(sharingFile(root)), pooldir.DirMode); err != nil {
 		return err
 	}
 	return os.WriteFile(sharingFile(root), append(data, '\n'), 0o600)

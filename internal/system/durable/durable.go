@@ -1,4 +1,4 @@
-// Package durable writes files so that a crash leaves the old or the new content.
+// Package durable writes files so that a crash leaves the old or the new content. Only their owner can read them.
 package durable
 
 import (
@@ -9,6 +9,7 @@ import (
 	"runtime"
 
 	"github.com/longhaul/longhaul/internal/system/fault"
+	"github.com/longhaul/longhaul/internal/system/pooldir"
 )
 
 // Write creates a file with data, and syncs it. It replaces what is at name,
@@ -72,7 +73,7 @@ func create(root *os.Root, name string) (*os.File, error) {
 	if err := root.Remove(name); err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return nil, err
 	}
-	return root.OpenFile(name, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o644)
+	return root.OpenFile(name, os.O_WRONLY|os.O_CREATE|os.O_EXCL, pooldir.FileMode)
 }
 
 // SyncDir makes a directory's entries durable, where the system has a way to.

@@ -10,9 +10,11 @@ import (
 	"time"
 
 	"github.com/gofrs/flock"
+
+	"github.com/longhaul/longhaul/internal/system/pooldir"
 )
 
-// Lock waits for the lock at path, creating the file and its directory if needed.
+// Lock waits for the lock at path, creating the file and its directory, for their owner alone, if needed.
 func Lock(ctx context.Context, path string) (unlock func(), err error) {
 	const shortest, longest = 200 * time.Microsecond, 5 * time.Millisecond
 	for wait := shortest; ctx.Err() == nil; wait = min(2*wait, longest) {
@@ -29,7 +31,7 @@ func TryLock(path string) (unlock func(), err error) {
 	lock := flock.New(path)
 	locked, err := lock.TryLock()
 	if os.IsNotExist(err) {
-		if err := os.MkdirAll(filepath.Dir(path), 0o755); err != nil {
+		if err := os.MkdirAll(filepath.Dir(path), pooldir.DirMode); err != nil {
 			return nil, err
 		}
 		locked, err = lock.TryLock()
