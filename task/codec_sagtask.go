@@ -116,9 +116,12 @@ func choiceIn(m sagfile.MethodState) methodology.Choice {
 // foreignFindings returns events for the design, hypothesis and fix that SagTask has written since we last saved.
 // SagTask logs none of them, and the state that we write holds only the current step's, so the log has to keep them.
 func (d document) foreignFindings(now time.Time) (events []Event) {
-	theirs, ours := d.file.Method, cmp.Or(d.file.Longhaul, &extension{}).Work.Method
+	ext := cmp.Or(d.file.Longhaul, &extension{})
+	theirs, ours := d.file.Method, ext.Work.Method
 	choice := choiceIn(theirs)
-	if choice != (methodology.Choice{}) && (ours.Brainstorm.Choice == nil || choice != *ours.Brainstorm.Choice) {
+	// The releases that wrote formats 1 and 2 logged only the title of a design.
+	isLogged := ours.Brainstorm.Choice != nil && choice == *ours.Brainstorm.Choice && (ext.Format > 2 || choice.Description == "")
+	if choice != (methodology.Choice{}) && !isLogged {
 		events = append(events, d.task.atLatest(methodology.Brainstorm).choiceEvent(now, Actor{}, choice))
 	}
 	findings := without([]string{string(theirs.DebugHypothesis), string(theirs.DebugFix)}, func(finding string) bool {

@@ -51,3 +51,12 @@ func TestOurOwnFindingsOutlastTheirSteps(t *testing.T) {
 	f.advance()
 	assert.Equal(t, []string{"idea: own design: Queue\nOne for each tenant", "bug: A race", "bug: A lock"}, f.findings())
 }
+
+func TestADesignThatAnEarlierReleaseChoseIsLoggedWithItsDescription(t *testing.T) {
+	f := start(t, withMethod("idea", methodology.Brainstorm))
+	design := `{"number": 1, "title": "Queue", "description": "One for each tenant"}`
+	f.editDocument(`"format": 3`, `"format": 1`, `"work": {`, `"work": {"method": {"brainstorm": {"choice": `+design+`}},`,
+		`"brainstorm_phase": "explore"`, `"brainstorm_selected": 1, "brainstorm_selected_design": `+design)
+	f.advance()
+	assert.Equal(t, []string{"idea: option 1: Queue\nOne for each tenant"}, f.findings())
+}
