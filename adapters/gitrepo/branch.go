@@ -5,7 +5,6 @@ import (
 	"context"
 	"os"
 	"path/filepath"
-	"slices"
 	"strconv"
 	"strings"
 
@@ -199,17 +198,6 @@ func (b *branchRepo) forkOf(ctx context.Context, c cli, commits ...string) (f fo
 	return f, err
 }
 
-// mergeTree returns the tree that merging two commits gives, with markers in the files that conflict.
-func (c cli) mergeTree(ctx context.Context, ours, theirs string) (tree string, conflicts []string, err error) {
-	var out strings.Builder
-	err = c.git.stream(ctx, &out, "merge-tree", "--write-tree", "--name-only", "--no-messages", "-z", ours, theirs)
-	fields := records(out.String())
-	if err != nil && !isExitOne(err) || len(fields) == 0 {
-		return "", nil, task.Errorf(task.ErrFailed, "%.12s and %.12s cannot be merged: %w", ours, theirs, err)
-	}
-	return fields[0], slices.Compact(fields[1:]), nil
-}
-
 func (b *branchRepo) Checkpoint(ctx context.Context, message string, byProducts []task.File) ([]string, error) {
 	w, c, err := b.open(ctx)
 	if err != nil {
@@ -227,16 +215,7 @@ func (b *branchRepo) Merge(ctx context.Context, commit string, byProducts []task
 	if err := cmp.Or(err, checkIDs(commit)); err != nil {
 		return nil, err
 	}
-	// Knowing beforehand what git will write lets a merge that is cut off be taken back.
-	merged, _, err := c.mergeTree(ctx, "HEAD", commit)
-	if err != nil {
-		return nil, err
-	}
-	err = c.whileSwitching(ctx, w.branch, merged, byProducts, func(switcher, fileSwitch) (err error) {
-		conflicts, err = c.merge(ctx, w.branch, commit, "Merge "+b.base)
-		return err
-	})
-	return conflicts, err
+	return c.merge(ctx, w.branch, commit, "Merge "+b.base, byProducts)
 }
 
 // whileSwitching runs write, which takes the files from HEAD to the given tree, under a note for [checkout.recoverSync].

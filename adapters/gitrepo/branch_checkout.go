@@ -101,7 +101,7 @@ func (c cli) whileIndexLocked(ctx context.Context, fn func(git program, index st
 func (c cli) checkRoomFor(ctx context.Context, s fileSwitch) (identical []string, err error) {
 	changes, err := c.Diff(ctx, s.From, s.To)
 	before, beforeErr := c.Diff(ctx, s.To, s.From)
-	staged, stagedErr := c.git.run(ctx, "diff-index", "--cached", "--name-only", "-z", s.From, "--")
+	staged, stagedErr := c.git.run(ctx, "diff-index", "--cached", "--name-only", "--ignore-submodules=none", "-z", s.From, "--")
 	if err := cmp.Or(err, beforeErr, stagedErr); err != nil {
 		return nil, err
 	}

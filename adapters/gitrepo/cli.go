@@ -89,15 +89,13 @@ func (c cli) Contains(ctx context.Context, tip, commit string) (bool, error) {
 }
 
 func (c cli) Diff(ctx context.Context, from, to string) ([]task.Change, error) {
-	// Git would load the index, which takes longer than all the rest in a large repository.
-	out, err := c.git.withEnv("GIT_INDEX_FILE="+filepath.Join(c.gitDir, "longhaul-no-index")).run(ctx, "diff-tree", "-r", "-z", "--raw", "--numstat", "--no-renames", "--no-abbrev",
-		"--no-textconv", "--no-ext-diff", "--ignore-submodules=none", from, to, "--")
-	if err != nil {
+	var out strings.Builder
+	if err := c.diffTree(ctx, &out, from, to, "-z", "--raw", "--numstat", "--no-renames", "--no-abbrev"); err != nil {
 		return nil, err
 	}
 	// First a pair of records for each file, then its line counts, in the same order.
 	var changes []task.Change
-	fields := records(out)
+	fields := records(out.String())
 	for ; len(fields) >= 2 && strings.HasPrefix(fields[0], ":"); fields = fields[2:] {
 		raw := strings.Fields(fields[0]) // :old-mode new-mode old-id new-id status
 		change := task.Change{File: task.File{Path: fields[1], ID: fileID(raw[1], raw[3])}, Kind: task.Modified}
@@ -143,7 +141,7 @@ func (c cli) resetIndex(ctx context.Context) error {
 // export makes a clone that borrows the objects, so that checks can use git
 // and the task's repository is not touched.
 func (c cli) export(ctx context.Context, commit, dir string) error {
-	git := withoutHooks(c.git.in(dir))
+	git := withoutHooks(c.git.in(dir)).withoutSync()
 	// Git has accepted this repository. But a clone asks again by another path, and
 	// drops any safe.directory that came from the environment.
 	trusting := git.withConfig("safe.directory="+c.gitDir, "safe.directory="+c.commonDir, "safe.directory="+filepath.Join(c.dir, ".git"))

@@ -76,7 +76,10 @@ func (c cli) commitWith(ctx context.Context, s settings, commit task.Commit, mer
 		args = append(args, "-S")
 	}
 	commit.ID, err = git.run(ctx, args...)
-	return commit, err
+	if err != nil {
+		return commit, err
+	}
+	return commit, c.syncContent(ctx, commit)
 }
 
 // prepare runs the hooks itself, on a private index, so that no branch ever

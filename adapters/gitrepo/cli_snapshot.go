@@ -30,7 +30,7 @@ func (c cli) withPrivateIndex(fn func(git program, temp string) error) error {
 	defer os.RemoveAll(temp)
 	git := c.git.withEnv("GIT_INDEX_FILE="+filepath.Join(temp, "index")).withConfig(
 		"core.splitIndex=false", "core.fsmonitor=false", "core.untrackedCache=false", "core.ignoreStat=false", "index.sparse=false")
-	return fn(git, temp)
+	return fn(git.withoutIndexSync(), temp)
 }
 
 // withIndexOf is withPrivateIndex with the files of a commit or tree in it. It starts

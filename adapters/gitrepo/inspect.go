@@ -63,7 +63,7 @@ func (c cli) withScratchObjects(fn func(cli) error) error {
 		return err
 	}
 	c.last = nil // its tree would not last
-	c.git = c.git.withEnv("GIT_OBJECT_DIRECTORY=" + temp).withConfig("lfs.storage=" + filepath.Join(temp, "lfs"))
+	c.git = c.git.withoutSync().withEnv("GIT_OBJECT_DIRECTORY=" + temp).withConfig("lfs.storage=" + filepath.Join(temp, "lfs"))
 	return fn(c)
 }
 

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"io"
-	"path/filepath"
 	"slices"
 
 	"github.com/longhaul/longhaul/task"
@@ -17,7 +16,7 @@ func (r *repo) Patch(ctx context.Context, from, to string, omit []task.File, w i
 		return err
 	}
 	if _, err := c.git.run(ctx, "cat-file", "-e", to); err == nil {
-		return c.withoutAttributes().patch(ctx, from, to, w)
+		return c.patch(ctx, from, to, w)
 	}
 	return c.withScratchObjects(func(c cli) error {
 		present, err := c.Snapshot(ctx, omit)
@@ -27,19 +26,26 @@ func (r *repo) Patch(ctx context.Context, from, to string, omit []task.File, w i
 		if present.Tree != to {
 			return task.Errorf(task.ErrConflict, "files in %s changed while they were compared; try again", r.dir)
 		}
-		return c.withoutAttributes().patch(ctx, from, to, w)
+		return c.patch(ctx, from, to, w)
 	})
 }
 
-// withoutAttributes returns an engine that finds no .gitattributes, with which the work could pass its own files off as binary.
-func (c cli) withoutAttributes() cli {
-	c.git = c.git.withEnv("GIT_DIR="+c.gitDir, "GIT_WORK_TREE="+c.gitDir, "GIT_INDEX_FILE="+filepath.Join(c.gitDir, "longhaul-no-index"))
-	c.git.dir = c.gitDir
-	return c
+// patch writes the differences between two trees for a person or a reviewer to read.
+func (c cli) patch(ctx context.Context, from, to string, w io.Writer, options ...string) error {
+	return c.diffTree(ctx, w, from, to, append([]string{"--patch", "--find-renames"}, options...)...)
 }
 
-// patch runs none of the programs that git's configuration may name for a diff.
-func (c cli) patch(ctx context.Context, from, to string, w io.Writer, options ...string) error {
-	return c.git.withConfig("core.quotePath=false").stream(ctx, w, slices.Concat(
-		[]string{"diff-tree", "-r", "--patch", "--find-renames", "--no-color", "--no-textconv", "--no-ext-diff", "--ignore-submodules=none"}, options, []string{from, to, "--"})...)
+// diffTree compares two trees by their content alone. No setting can pass a file off as binary, or start a program.
+func (c cli) diffTree(ctx context.Context, w io.Writer, from, to string, options ...string) error {
+	if err := c.objectIDs(ctx, &from, &to); err != nil {
+		return err
+	}
+	if err := c.fetchDiffering(ctx, from, to); err != nil {
+		return err
+	}
+	// The neutral HEAD is never read here, so it does not matter that from may be a tree.
+	return c.withNeutralGit(from, func(git program) error {
+		args := slices.Concat([]string{"diff-tree", "-r", "--ignore-submodules=none"}, options, []string{from, to, "--"})
+		return git.withConfig("core.quotePath=false").stream(ctx, w, args...)
+	})
 }

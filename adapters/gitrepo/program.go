@@ -38,6 +38,8 @@ type program struct {
 	version func() string
 	// wary keeps git from starting hooks or a monitor of files by itself.
 	wary bool
+	// neutral keeps the host's GIT_ variables from git. See [cli.withNeutralGit].
+	neutral bool
 	// refusesNestedPrograms makes a snapshot call [cli.checkNested].
 	refusesNestedPrograms bool
 	// sandbox, if set, runs the hooks that we start.
@@ -88,9 +90,13 @@ const grace = 2 * time.Second
 
 func (p program) prepare(cmd *exec.Cmd) {
 	cmd.Dir = p.dir
-	cmd.Env = slices.Concat(gitenv.Scrub(cmd.Environ()), []string{
+	inherited := gitenv.Scrub(cmd.Environ())
+	if p.neutral {
+		inherited = gitenv.ScrubSettings(inherited)
+	}
+	cmd.Env = slices.Concat(inherited, []string{
 		"GIT_CEILING_DIRECTORIES=" + filepath.Dir(p.dir), "GIT_TERMINAL_PROMPT=0",
-		"GIT_OPTIONAL_LOCKS=0", "GIT_NO_REPLACE_OBJECTS=1", proc.ChildVar + "=1",
+		"GIT_OPTIONAL_LOCKS=0", "GIT_NO_REPLACE_OBJECTS=1", proc.ChildVar + "=1", p.syncSettings(),
 	}, p.env)
 	if p.stdin != "" {
 		cmd.Stdin = strings.NewReader(p.stdin)

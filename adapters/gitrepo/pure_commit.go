@@ -72,7 +72,11 @@ func (p pure) store(encode func(plumbing.EncodedObject) error) (plumbing.Hash, e
 	if p.git.Storer.HasEncodedObject(encoded.Hash()) == nil {
 		return encoded.Hash(), nil
 	}
-	return p.git.Storer.SetEncodedObject(encoded)
+	id, err := p.git.Storer.SetEncodedObject(encoded)
+	if err != nil {
+		return id, err
+	}
+	return id, p.syncObjects(id.String()) // go-git syncs nothing, and a preview's objects are not on the disk
 }
 
 func (p pure) prepare(ctx context.Context, c task.Commit) (task.Commit, error) {
@@ -137,8 +141,8 @@ func (p pure) resetIndex(ctx context.Context) error {
 
 // replaceLikeGit writes a file by way of git's lock file. go-git would ignore
 // the lock and write in place, which a crash can leave empty.
-func (p pure) replaceLikeGit(path string, content func() ([]byte, error)) error {
-	return p.whileLocking([]string{path + ".lock"}, func() error { return replaceByLock(path, content) })
+func (l layout) replaceLikeGit(path string, content func() ([]byte, error)) error {
+	return l.whileLocking([]string{path + ".lock"}, func() error { return replaceByLock(path, content) })
 }
 
 func replaceByLock(path string, content func() ([]byte, error)) error {
@@ -160,7 +164,7 @@ func replaceByLock(path string, content func() ([]byte, error)) error {
 	if err != nil {
 		return errors.Join(err, os.Remove(lock.Name()))
 	}
-	return nil
+	return syncPath(filepath.Dir(path))
 }
 
 func (p pure) globalIgnoreFile() string {

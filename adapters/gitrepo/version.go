@@ -33,13 +33,22 @@ func (p program) checkVersion() error { return p.require("Longhaul", leastMajor,
 // checkMergeTree refuses a git that cannot merge without a work tree.
 func (p program) checkMergeTree(feature string) error { return p.require(feature, 2, 38) }
 
-func (p program) require(feature string, leastMajor, leastMinor int) error {
-	var major, minor int
-	parsed, _ := fmt.Sscanf(p.version(), "git version %d.%d", &major, &minor) // a vendor may word it otherwise
-	if parsed == 2 && (major < leastMajor || major == leastMajor && minor < leastMinor) {
-		return task.Errorf(task.ErrUnsupported, "%s is %s, and %s needs %d.%d or later; put a newer git first on PATH", p.path, p.version(), feature, leastMajor, leastMinor)
+func (p program) require(feature string, major, minor int) error {
+	if p.olderThan(major, minor) {
+		return task.Errorf(task.ErrUnsupported, "%s is %s, and %s needs %d.%d or later; put a newer git first on PATH",
+			p.path, p.version(), feature, major, minor)
 	}
 	return nil
+}
+
+// olderThan reports whether git is known to be older than a release. A vendor may word its version in another way.
+func (p program) olderThan(leastMajor, leastMinor int) bool {
+	if p.version == nil { // the program is not git
+		return false
+	}
+	var major, minor int
+	parsed, _ := fmt.Sscanf(p.version(), "git version %d.%d", &major, &minor)
+	return parsed == 2 && (major < leastMajor || major == leastMajor && minor < leastMinor)
 }
 
 // hashOf returns git's name for the hash function that made an object id.

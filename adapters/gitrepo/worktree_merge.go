@@ -18,68 +18,29 @@ func (w *worktree) Merge(ctx context.Context, commit string) (conflicts []string
 	if err := errors.Join(err, checkIDs(commit)); err != nil {
 		return nil, err
 	}
-	if err := c.clearMergeCollisions(ctx, commit); err != nil {
-		return nil, err
+	var intact task.Snapshot // a by-product that someone has edited is work, and must not be replaced
+	if len(c.ByProducts) > 0 {
+		intact, err = c.Snapshot(ctx, c.ByProducts)
+		if err != nil {
+			return nil, err
+		}
 	}
-	conflicts, err = c.merge(ctx, w.branch, commit, "Merge the task's latest work")
+	conflicts, err = c.merge(ctx, w.branch, commit, "Merge the task's latest work", intact.Omitted)
 	if err == nil {
 		_, err = c.fillSubmodules(ctx, w.project) // the checks will tell of one that is missing
 	}
 	return conflicts, err
 }
 
-func (c *checkout) merge(ctx context.Context, branch, commit, message string) (conflicts []string, err error) {
-	s, err := c.settings(ctx)
+// changedSinceFork names, in order, the files that tip has changed since it parted from other.
+func (c cli) changedSinceFork(ctx context.Context, other, tip string) ([]string, error) {
+	fork, err := c.git.run(ctx, "merge-base", other, tip)
 	if err != nil {
 		return nil, err
 	}
-	_, mergeErr := withoutHooks(s.committer(c.changingCheckout(branch))).
-		withConfig("gc.auto=0", "maintenance.auto=false", "merge.verifySignatures=false", "merge.autoStash=false", "rerere.enabled=false").
-		run(ctx, "merge", "--quiet", "--ff", "--commit", "--no-squash", "--no-edit", "--message", message, commit)
-	if mergeErr == nil {
-		return nil, nil
-	}
-	c.AsMerged = nil
-	conflicts, err = c.noteConflicts(ctx)
-	if len(conflicts) == 0 {
-		return nil, errors.Join(mergeErr, err)
-	}
-	return conflicts, err
-}
-
-// clearMergeCollisions is clearCollisions for what merging a commit brings.
-func (c *checkout) clearMergeCollisions(ctx context.Context, commit string) error {
-	changes, err := c.Diff(ctx, "HEAD", commit)
-	if err != nil {
-		return err
-	}
-	if found, err := c.collisions(ctx, changes, nil); err != nil || len(found.irreplaceable)+len(found.identical) == 0 {
-		return err // as usual, nothing is in the way
-	}
-	// A file that only this side has removed does not come back.
-	theirs, err := c.changedSinceFork(ctx, "HEAD", commit)
-	if err != nil {
-		return err
-	}
-	changes = slices.DeleteFunc(changes, func(change task.Change) bool {
-		_, arrives := slices.BinarySearch(theirs, change.Path)
-		return change.Kind == task.Added && !arrives
-	})
-	var intact task.Snapshot
-	if len(c.ByProducts) > 0 {
-		intact, err = c.Snapshot(ctx, c.ByProducts)
-		if err != nil {
-			return err
-		}
-	}
-	_, err = c.clearCollisions(ctx, changes, intact.Omitted)
-	return err
-}
-
-// changedSinceFork names, in order, the files that tip has changed since it parted from other.
-func (c cli) changedSinceFork(ctx context.Context, other, tip string) ([]string, error) {
-	out, err := c.git.run(ctx, "diff", "--name-only", "--no-renames", "-z", other+"..."+tip, "--")
-	return union(records(out), nil), err
+	var out strings.Builder
+	err = c.diffTree(ctx, &out, fork, tip, "--name-only", "--no-renames", "-z")
+	return union(records(out.String()), nil), err
 }
 
 // noteConflicts remembers the unmerged files, because git forgets them once they
@@ -94,14 +55,14 @@ func (c *checkout) noteConflicts(ctx context.Context) (untouched []string, err e
 
 // readConflicts is noteConflicts in memory. Being untouched is the only sign of a conflict in a binary or a deleted file.
 func (c *checkout) readConflicts(ctx context.Context) (untouched []string, err error) {
-	out, err := c.git.run(ctx, "diff-files", "--name-only", "--diff-filter=U", "-z")
+	out, err := c.git.run(ctx, "ls-files", "--unmerged", "-z")
 	if err != nil {
 		return nil, err
 	}
 	if c.AsMerged == nil {
 		c.AsMerged = map[string]string{}
 	}
-	unmerged := slices.Compact(records(out))
+	unmerged := unmergedPaths(records(out))
 	for _, path := range unmerged {
 		data, _ := os.ReadFile(filepath.Join(c.dir, path)) // it may be one that a side deleted
 		sum := sha256.Sum256(data)
@@ -129,8 +90,10 @@ func (c *checkout) inheritConflicts(ctx context.Context, from, tip string) error
 // markersIn returns those of paths that have conflict markers in a tree, or with "" on the disk.
 func (c *checkout) markersIn(ctx context.Context, tree string, paths []string) (files []string, err error) {
 	const batch = 200 // keeps a command line short
+	// Without --text, an attribute could pass a file off as binary.
+	grep := []string{"grep", "-l", "-z", "--text", "-E", "--no-color", "--no-recurse-submodules", "-e", `^(<{7,}|>{7,})( |$)`}
 	for some := range slices.Chunk(paths, batch) {
-		args := slices.Concat([]string{"grep", "-l", "-z", "-I", "-E", "--no-color", "-e", `^(<{7,}|>{7,})( |$)`}, strings.Fields(tree), []string{"--"}, some)
+		args := slices.Concat(grep, strings.Fields(tree), []string{"--"}, some)
 		out, err := c.git.withEnv("GIT_LITERAL_PATHSPECS=1").run(ctx, args...)
 		if err != nil && !isExitOne(err) {
 			return nil, err

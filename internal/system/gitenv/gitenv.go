@@ -35,10 +35,20 @@ func Scrub(env []string) []string {
 		switch name, _, _ := strings.Cut(entry, "="); name {
 		case "GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_PREFIX", "GIT_NAMESPACE",
 			"GIT_OBJECT_DIRECTORY", "GIT_ALTERNATE_OBJECT_DIRECTORIES", "GIT_QUARANTINE_PATH",
+			"GIT_GRAFT_FILE", "GIT_SHALLOW_FILE", "GIT_ATTR_SOURCE",
 			"GIT_LITERAL_PATHSPECS", "GIT_GLOB_PATHSPECS", "GIT_NOGLOB_PATHSPECS", "GIT_ICASE_PATHSPECS":
 			return true
 		}
 		return false
+	})
+}
+
+// ScrubSettings removes, in place, every variable of git's that could change a result.
+// Those that say where git is installed stay, and so do those for tracing and testing it.
+func ScrubSettings(env []string) []string {
+	return slices.DeleteFunc(env, func(entry string) bool {
+		name, _, _ := strings.Cut(entry, "=")
+		return strings.HasPrefix(name, "GIT_") && !strings.HasPrefix(name, "GIT_TRACE") && name != "GIT_EXEC_PATH" && name != "GIT_TEST_FSYNC"
 	})
 }
 

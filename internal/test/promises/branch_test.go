@@ -184,6 +184,6 @@ func TestAFaultOrAKillAtAnyPointOfSyncLandAndReopen(t *testing.T) {
 
 // sampled picks, for the short run, one way to fail at each operation that moves a ref or a work tree's files.
 func sampled(point int, name string, mode int) bool {
-	moves := slices.Contains([]string{"git update-ref", "git merge", "git push", "rename index"}, name)
+	moves := slices.Contains([]string{"git update-ref", "git read-tree", "git push", "rename index"}, name)
 	return moves && mode == point%(len(failures)+1) && point%testenv.Scale(5, 1, 1) == 0
 }

@@ -68,7 +68,8 @@ func isolate(home string) error {
 	}
 	for name, value := range map[string]string{
 		"HOME": home, "USERPROFILE": home, "GIT_CONFIG_NOSYSTEM": "1", "GOCACHE": build, "GOMODCACHE": modules,
-		"GORACE": "atexit_sleep_ms=0", // or each child built with -race lingers for a second
+		"GIT_TEST_FSYNC": "0",                 // no test outlives a power cut, and syncing is slow
+		"GORACE":         "atexit_sleep_ms=0", // or each child built with -race lingers for a second
 	} {
 		err = errors.Join(err, os.Setenv(name, value))
 	}
