@@ -74,6 +74,10 @@ type Worktree interface {
 	Land(ctx context.Context, onto task.Head, byProducts []task.File, message string) error
 
 	// Retire commits any work and removes the worktree. It keeps the branch, and
-	// says so, if the task's HEAD does not contain it.
-	Retire(ctx context.Context, message string) (kept bool, err error)
+	// says so, if the task's HEAD does not contain it. It moves IgnoredWork to the trash first.
+	Retire(ctx context.Context, message string) (kept bool, trash task.Trash, err error)
+	// IgnoredWork returns the Paths of the [task.Trash] that Retire would return, and changes nothing.
+	// That is each file that Commit leaves out, unless Ensure or a run under Observe created it and
+	// only such runs have changed it since. A file whose origin is unknown is among them.
+	IgnoredWork(ctx context.Context) ([]string, error)
 }

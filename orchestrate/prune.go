@@ -14,14 +14,16 @@ type PruneResult struct {
 	TaskID string
 	// Removed names directories and refs.
 	Removed []string
+	// Trashed has the ignored work of each work tree that had any.
+	Trashed []task.Trash
 	// Kept says what stays although the task has no more use for it, and why.
 	Kept []string
 }
 
 // Prune removes, from the whole pool, what no task needs and what holds nothing
 // unmerged: the worktrees of subtasks that are over, and the work tree, branch and
-// refs of a branch task that has landed or was cancelled. Ignored files go with
-// their work tree. With dryRun it only says what it would remove.
+// refs of a branch task that has landed or was cancelled. Ignored work goes to a
+// [task.Trash]. With dryRun it only says what it would do.
 func (o *Orchestrator) Prune(ctx context.Context, dryRun bool) (results []PruneResult, err error) {
 	if err := o.checkInitialized(); err != nil {
 		return nil, err
@@ -35,7 +37,7 @@ func (o *Orchestrator) Prune(ctx context.Context, dryRun bool) (results []PruneR
 		if err := o.prune(ctx, &res, dryRun); err != nil {
 			res.Kept = append(res.Kept, err.Error())
 		}
-		if len(res.Removed)+len(res.Kept) > 0 {
+		if len(res.Removed)+len(res.Trashed)+len(res.Kept) > 0 {
 			results = append(results, res)
 		}
 	}
@@ -52,9 +54,16 @@ func (o *Orchestrator) prune(ctx context.Context, res *PruneResult, dryRun bool)
 			return err
 		}
 	}
-	removed, err := o.coordinator.Prune(ctx, res.TaskID, dryRun)
-	res.Removed = append(res.Removed, removed...)
+	removal, err := o.coordinator.Prune(ctx, res.TaskID, dryRun)
+	res.Removed = append(res.Removed, removal.Removed...)
+	res.addTrash(removal.Trash)
 	return err
+}
+
+func (res *PruneResult) addTrash(trash task.Trash) {
+	if len(trash.Paths) > 0 {
+		res.Trashed = append(res.Trashed, trash)
+	}
 }
 
 func (o *Orchestrator) pruneWorktrees(ctx context.Context, t task.Task, res *PruneResult, dryRun bool) error {
@@ -64,16 +73,35 @@ func (o *Orchestrator) pruneWorktrees(ctx context.Context, t task.Task, res *Pru
 	}
 	var left []WorktreeID
 	if !dryRun {
-		_, res.Kept = o.tidy(ctx, t)
+		retired, err := o.retireUnused(ctx, t)
+		if err != nil {
+			return err
+		}
+		for _, r := range retired {
+			res.Kept = append(res.Kept, r.leftovers()...)
+			res.addTrash(r.trash)
+		}
 		left, err = o.unusedWorktrees(ctx, t)
-	}
-	for _, name := range unused {
-		if w, err := o.worktrees.Worktree(repoOf(t), name); err == nil && !slices.Contains(left, name) {
-			res.Removed = append(res.Removed, w.Dir())
+		if err != nil {
+			return err
 		}
 	}
-	if err == nil && len(left) > 0 {
+	for _, name := range unused {
+		w, err := o.worktrees.Worktree(repoOf(t), name)
+		if err != nil || slices.Contains(left, name) {
+			continue
+		}
+		if dryRun {
+			paths, err := w.IgnoredWork(ctx)
+			if err != nil {
+				return err
+			}
+			res.addTrash(task.Trash{From: w.Dir(), Paths: paths})
+		}
+		res.Removed = append(res.Removed, w.Dir())
+	}
+	if len(left) > 0 {
 		return fmt.Errorf("all else stays until the worktree of subtask %s can go", left[0].SubtaskID)
 	}
-	return err
+	return nil
 }

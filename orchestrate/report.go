@@ -29,6 +29,7 @@ type ReportResult struct {
 // failing command a [task.ErrBlocked]; both leave the task's files untouched.
 //
 // A failed subtask keeps its worktree. A skipped one's work is kept on a branch.
+// Ignored work never lands: it goes to a [task.Trash], and a warning names it.
 func (o *Orchestrator) Report(ctx context.Context, req task.UpdateSubtaskRequest) (r ReportResult, err error) {
 	if err := o.checkInitialized(); err != nil {
 		return r, err
@@ -53,8 +54,13 @@ func (o *Orchestrator) Report(ctx context.Context, req task.UpdateSubtaskRequest
 		r.Warnings = append(earlier, r.Warnings...)
 	}
 	if err == nil && req.Status.Settled() {
-		kept, warnings := o.tidy(ctx, r.Task)
-		r.KeptBranch, r.Warnings = kept[WorktreeID{r.Task.StepID, req.SubtaskID}], append(r.Warnings, warnings...)
+		retired, warnings := o.tidy(ctx, r.Task)
+		r.Warnings = append(r.Warnings, warnings...)
+		for _, one := range retired {
+			if one.name == (WorktreeID{r.Task.StepID, req.SubtaskID}) {
+				r.KeptBranch = one.keptBranch
+			}
+		}
 	}
 	return r, err
 }
@@ -66,7 +72,14 @@ func (o *Orchestrator) mergeSubtask(ctx context.Context, req task.UpdateSubtaskR
 	}
 	m := &subtaskMerge{subtaskWorktree: w, req: req, result: r}
 	err = o.withMergeLock(ctx, w.task, func() error {
-		return merge.Run(ctx, m, mergeRounds)
+		if err := merge.Run(ctx, m, mergeRounds); err != nil {
+			return err
+		}
+		// Once the lock is free another caller could retire the worktree, and this agent would not hear what did not land.
+		// If retiring fails here, the tidying that follows tries again and reports it.
+		retired := o.retire(ctx, w.task, WorktreeID{w.task.StepID, w.subtask.ID})
+		r.KeptBranch, m.warnings = retired.keptBranch, append(m.warnings, retired.trashed()...)
+		return nil
 	})
 	r.Warnings = withWarnings(r.Warnings, m.warnings...)
 	if conflict, ok := errors.AsType[*merge.ConflictError](err); ok {

@@ -6,11 +6,12 @@ import (
 	"slices"
 	"time"
 
+	"github.com/longhaul/longhaul/internal/pure/text"
 	"github.com/longhaul/longhaul/task"
 )
 
 // Tidy retires the worktrees that no open subtask needs, such as those of a step
-// that was waived. It returns a warning for each that leaves a branch or cannot go.
+// that was waived. It returns a warning for each that leaves a branch, leaves files in the trash, or cannot go.
 func (o *Orchestrator) Tidy(ctx context.Context, taskID string) ([]string, error) {
 	if err := o.checkInitialized(); err != nil {
 		return nil, err
@@ -37,38 +38,41 @@ func (o *Orchestrator) TidyAfter(ctx context.Context, e task.Event) ([]string, e
 	return o.Tidy(ctx, e.TaskID)
 }
 
-func (o *Orchestrator) tidy(ctx context.Context, t task.Task) (kept map[WorktreeID]string, warnings []string) {
-	if o.worktrees == nil {
-		return nil, nil
-	}
-	kept = map[WorktreeID]string{}
-	unused, err := o.unusedWorktrees(ctx, t)
-	if err == nil && len(unused) > 0 {
-		err = o.withMergeLock(ctx, t, func() error {
-			// Only under the lock is it certain that none is being handed out.
-			current, err := o.tasks.Get(ctx, t.ID)
-			if err != nil || isElsewhere(current) { // a former holder's files stay as they are
-				return err
-			}
-			unused, err = o.unusedWorktrees(ctx, current.Task)
-			if err != nil {
-				return err
-			}
-			for _, name := range unused {
-				if branch, err := o.retire(ctx, t, name); err != nil {
-					warnings = append(warnings, fmt.Sprintf("the worktree of subtask %s is left as it is: %v", name.SubtaskID, err))
-				} else if branch != "" {
-					kept[name] = branch
-					warnings = append(warnings, fmt.Sprintf("the unmerged work of subtask %s is kept on branch %s", name.SubtaskID, branch))
-				}
-			}
-			return nil
-		})
+func (o *Orchestrator) tidy(ctx context.Context, t task.Task) (retired []retirement, warnings []string) {
+	retired, err := o.retireUnused(ctx, t)
+	for _, r := range retired {
+		warnings = slices.Concat(warnings, r.leftovers(), r.trashed())
 	}
 	if err != nil {
 		warnings = append(warnings, "worktrees were not tidied: "+err.Error())
 	}
-	return kept, warnings
+	return retired, warnings
+}
+
+func (o *Orchestrator) retireUnused(ctx context.Context, t task.Task) (retired []retirement, err error) {
+	if o.worktrees == nil {
+		return nil, nil
+	}
+	unused, err := o.unusedWorktrees(ctx, t)
+	if err != nil || len(unused) == 0 {
+		return nil, err
+	}
+	err = o.withMergeLock(ctx, t, func() error {
+		// Only under the lock is it certain that none is being handed out.
+		current, err := o.tasks.Get(ctx, t.ID)
+		if err != nil || isElsewhere(current) { // a former holder's files stay as they are
+			return err
+		}
+		unused, err = o.unusedWorktrees(ctx, current.Task)
+		if err != nil {
+			return err
+		}
+		for _, name := range unused {
+			retired = append(retired, o.retire(ctx, t, name))
+		}
+		return nil
+	})
+	return retired, err
 }
 
 func (o *Orchestrator) unusedWorktrees(ctx context.Context, t task.Task) ([]WorktreeID, error) {
@@ -80,14 +84,45 @@ func (o *Orchestrator) unusedWorktrees(ctx context.Context, t task.Task) ([]Work
 	return slices.DeleteFunc(names, func(name WorktreeID) bool { return needed[name] }), err
 }
 
-func (o *Orchestrator) retire(ctx context.Context, t task.Task, name WorktreeID) (keptBranch string, err error) {
+// A retirement is the outcome of [Worktree.Retire] for one subtask.
+type retirement struct {
+	name WorktreeID
+	// keptBranch holds its unmerged work, if it has any.
+	keptBranch string
+	trash      task.Trash
+	err        error
+}
+
+// retire is called with the merge lock held.
+func (o *Orchestrator) retire(ctx context.Context, t task.Task, name WorktreeID) retirement {
 	w, err := o.worktrees.Worktree(repoOf(t), name)
 	if err != nil {
-		return "", err
+		return retirement{name: name, err: err}
 	}
-	kept, err := w.Retire(ctx, fmt.Sprintf("Unmerged work of subtask %s/%s\n", name.StepID, name.SubtaskID))
-	if !kept {
-		return "", err
+	kept, trash, err := w.Retire(ctx, fmt.Sprintf("Unmerged work of subtask %s/%s\n", name.StepID, name.SubtaskID))
+	r := retirement{name: name, trash: trash, err: err}
+	if kept && err == nil {
+		r.keptBranch = w.Branch()
 	}
-	return w.Branch(), err
+	return r
+}
+
+// leftovers returns a warning if the worktree or its branch is still there.
+func (r retirement) leftovers() []string {
+	switch {
+	case r.err != nil:
+		return []string{fmt.Sprintf("the worktree of subtask %s is left as it is: %v", r.name.SubtaskID, r.err)}
+	case r.keptBranch != "":
+		return []string{fmt.Sprintf("the unmerged work of subtask %s is kept on branch %s", r.name.SubtaskID, r.keptBranch)}
+	}
+	return nil
+}
+
+// trashed returns a warning if files went to the trash.
+func (r retirement) trashed() []string {
+	if len(r.trash.Paths) == 0 {
+		return nil
+	}
+	return []string{fmt.Sprintf("subtask %s left files that git ignores, so they did not land: %s; they are now in %s, so copy any that the task needs",
+		r.name.SubtaskID, text.List(r.trash.Paths, 20), r.trash.Dir)}
 }

@@ -399,7 +399,10 @@ func TestPullRequests(t *testing.T) {
 
 func TestCollectTakesOnlyWhatHoldsNothingUnmerged(t *testing.T) {
 	s := openShop(t, "").with(plain("a"))
-	collect := func(dryRun bool) ([]string, error) { return s.Coordinator().Prune(s.ctx, "t", dryRun) }
+	collect := func(dryRun bool) ([]string, error) {
+		removal, err := s.Coordinator().Prune(s.ctx, "t", dryRun)
+		return removal.Removed, err
+	}
 	for range 2 { // active, and then completed
 		removed, err := collect(false)
 		require.NoError(t, err)

@@ -43,6 +43,8 @@ type Footprint struct {
 	released map[File]bool
 	// changes lead from before to the content after the run.
 	changes []Change
+	// rewritten names the files of before that the run wrote to, even if with the same content.
+	rewritten []string
 	// untracked holds the paths of those that HEAD does not have.
 	untracked map[string]bool
 }
@@ -61,7 +63,9 @@ func trace(ctx context.Context, repo Repo, byProducts []File, run func(before Sn
 	}
 	intact := setOf(before.Omitted)
 	f.before, f.released = before.Tree, setOf(without(byProducts, func(file File) bool { return intact[file] }))
+	written := repo.Watch(ctx, before.Tree)
 	run(before)
+	f.rewritten = written()
 	if err := f.compare(context.WithoutCancel(ctx), repo, before); err != nil {
 		return Footprint{}, err
 	}

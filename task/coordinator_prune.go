@@ -8,13 +8,13 @@ import (
 )
 
 // Prune removes the work tree, the branch and the refs of a branch task that has
-// landed or was cancelled, and names them. With dryRun it only names them. If they
+// landed or was cancelled, and names them. Ignored work goes to a [Trash]. With dryRun it only names them. If they
 // hold work that the base lacks, the error matches [ErrConflict]. For any other task
 // it does nothing. The worktrees of its subtasks must be retired first.
-func (co Coordinator) Prune(ctx context.Context, taskID string, dryRun bool) (removed []string, err error) {
+func (co Coordinator) Prune(ctx context.Context, taskID string, dryRun bool) (removed Removal, err error) {
 	res, err := co.tasks.Get(ctx, taskID)
 	if err != nil || !res.Task.isBranchTask() || !res.Task.Status.Finished() {
-		return nil, err
+		return Removal{}, err
 	}
 	if !res.isHere() {
 		return co.collectOldCopy(ctx, taskID, dryRun)
@@ -27,7 +27,7 @@ func (co Coordinator) Prune(ctx context.Context, taskID string, dryRun bool) (re
 }
 
 // collectOldCopy removes what a task left here when it moved to another machine.
-func (co Coordinator) collectOldCopy(ctx context.Context, taskID string, dryRun bool) (removed []string, err error) {
+func (co Coordinator) collectOldCopy(ctx context.Context, taskID string, dryRun bool) (removed Removal, err error) {
 	_, err = co.tasks.withTask(ctx, taskID, func(c *call) error {
 		if !c.task.settled() || !c.repo.Exists() {
 			return nil
@@ -50,10 +50,10 @@ func (co Coordinator) collectOldCopy(ctx context.Context, taskID string, dryRun 
 	return removed, err
 }
 
-func (b branchCall) prune(ctx context.Context, dryRun bool) ([]string, error) {
+func (b branchCall) prune(ctx context.Context, dryRun bool) (Removal, error) {
 	present, err := b.branch.Remove(ctx, b.task.Branch, true)
-	if err != nil || len(present) == 0 {
-		return nil, err
+	if err != nil || len(present.Removed) == 0 {
+		return Removal{}, err
 	}
 	next, err := b.findLanding(ctx)
 	if err == nil && dryRun {
@@ -62,18 +62,18 @@ func (b branchCall) prune(ctx context.Context, dryRun bool) ([]string, error) {
 		err = b.update(ctx, next)
 	}
 	if err != nil || !b.task.Status.Finished() || b.task.awaitsLanding() {
-		return nil, err
+		return Removal{}, err
 	}
 	return b.remove(ctx, dryRun)
 }
 
-func (b branchCall) remove(ctx context.Context, dryRun bool) ([]string, error) {
+func (b branchCall) remove(ctx context.Context, dryRun bool) (Removal, error) {
 	tip, err := b.branch.BaseTip(ctx, false)
 	if err != nil {
-		return nil, err
+		return Removal{}, err
 	}
 	if err := b.checkNothingUnmerged(ctx, tip); err != nil {
-		return nil, err
+		return Removal{}, err
 	}
 	return b.branch.Remove(ctx, b.task.Branch, dryRun)
 }

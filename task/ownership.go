@@ -260,7 +260,7 @@ func (o *ownership) unpack(ctx context.Context) error {
 	t := o.tx.task
 	kept, err := o.carrier.Unpack(ctx, t.ID, o.repo.Dir(), t.Branch, t.latestWork(), t.byProductFiles())
 	if len(kept) > 0 {
-		o.tx.warnf("this machine had commits that the task does not; they are kept on %s", text.List(kept, 5))
+		o.tx.warnf("this machine had work that the task does not; it is kept as %s", text.List(kept, 5))
 	}
 	return err
 }

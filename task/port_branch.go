@@ -41,8 +41,10 @@ type BranchRepo interface {
 	// Restart takes a work tree with no changes to a commit, and to a branch that it sets there.
 	Restart(ctx context.Context, branch, commit string, byProducts []File) error
 	// Remove deletes the work tree, the branch and all that Combine and Prepare have kept.
-	// It names each thing that there was to delete, and with dryRun does no more.
-	Remove(ctx context.Context, branch string, dryRun bool) (removed []string, err error)
+	// It first moves to a [Trash] each file that no commit holds, unless Checkout, a hook or a run
+	// under Watch created it and only such runs have changed it since. In doubt it keeps the file.
+	// It names what there was to delete and to keep, and with dryRun does no more.
+	Remove(ctx context.Context, branch string, dryRun bool) (Removal, error)
 
 	// LockBase waits until no other caller, in any process, is landing on the base.
 	// A holder that dies lets go, and the next one repairs what MoveBase left.

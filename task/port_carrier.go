@@ -38,7 +38,8 @@ type Carrier interface {
 	//
 	// It loses nothing. If a file here has changes that were never published,
 	// and is not among byProducts, it changes nothing and the error matches
-	// [ErrConflict]. Commits that p lacks go to new branches, which it returns.
+	// [ErrConflict]. Commits that p lacks go to new branches, and the ignored work in the
+	// worktrees of subtasks goes to a [Trash]. It returns those branches, and the new paths of those files.
 	Unpack(ctx context.Context, taskID, dir, branch string, p Parcel, byProducts []File) (kept []string, err error)
 }
 

@@ -60,7 +60,7 @@ func (b *branchRepo) History() (evidence.History, error) {
 
 func (b *branchRepo) worktree(branch string) (*worktree, error) {
 	main, err := b.main()
-	return &worktree{main: main, repo: b.repo, branch: branch, project: b.project.dir, lasting: true}, err
+	return &worktree{main: main, repo: b.repo, taskID: b.id, branch: branch, project: b.project.dir, lasting: true}, err
 }
 
 // open returns the work tree on whichever branch it is.

@@ -241,6 +241,7 @@ func (b *branchRepo) push(ctx context.Context, r baseRef, commit, branch string)
 	if err := from.beforePush(ctx, r.remote, url, commit, branch); err != nil {
 		return err
 	}
+	defer watchGenerated(git.dir, git.log)() // git runs the pre-push hook
 	out, err := git.supervise(ctx, hookTimeout, "push", "--quiet", "--no-follow-tags", "--", r.remote, commit+":"+headsPrefix+branch)
 	if err != nil && strings.Contains(out, "failed to push some refs") {
 		return task.Errorf(task.ErrConflict, "the push of %s to %s was refused, and is never forced: %s", branch, r.remote, text.Line(text.Redact(out)))

@@ -3,44 +3,54 @@ package gitrepo
 import (
 	"cmp"
 	"context"
-	"errors"
 	"os"
-	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/longhaul/longhaul/task"
 )
 
-func (b *branchRepo) Remove(ctx context.Context, branch string, dryRun bool) (removed []string, err error) {
+func (b *branchRepo) Remove(ctx context.Context, branch string, dryRun bool) (r task.Removal, err error) {
 	w, err := b.worktree(branch)
 	if err := cmp.Or(err, checkBranch(branch)); err != nil {
-		return nil, err
+		return r, err
 	}
 	refs, err := w.main.git.run(ctx, "for-each-ref", "--format=%(refname)", b.keptPrefix(), headsPrefix+branch)
 	if err != nil {
-		return nil, err
+		return r, err
 	}
+	if err := b.checkRemovable(ctx, w); err != nil {
+		return r, err
+	}
+	removed := strings.Fields(refs)
 	if exists(b.dir) {
-		removed = append(removed, b.dir)
+		removed = slices.Insert(removed, 0, b.dir)
 	}
-	removed = append(removed, strings.Fields(refs)...)
-	if err := b.checkRemovable(ctx, w); err != nil || dryRun {
-		return removed, err
+	if dryRun {
+		paths, err := w.IgnoredWork(ctx)
+		if len(paths) > 0 {
+			r.Trash = task.Trash{From: b.dir, Paths: paths}
+		}
+		r.Removed = removed
+		return r, err
 	}
-	// From here on, files that are missing were removed by us, and are no work to keep.
-	if err := os.Remove(filepath.Join(gitDirOf(b.dir), notesName)); err != nil && !errors.Is(err, os.ErrNotExist) {
-		return nil, err
+	if c, err := w.open(ctx); err == nil { // otherwise it is gone, or was given up before
+		if err := w.giveUp(ctx, c); err != nil {
+			return r, err
+		}
 	}
-	if err := w.remove(ctx); err != nil {
-		return nil, err
+	r.Trash, err = w.remove(ctx)
+	if err != nil {
+		return r, err
 	}
+	r.Removed = removed
 	_ = os.Remove(b.dir + subtasksSuffix) // it stays if a subtask's worktree is left in it
 	var commands strings.Builder
 	for ref := range strings.FieldsSeq(refs) {
 		commands.WriteString("delete " + ref + "\n")
 	}
 	_, err = w.main.changingRefs(headsPrefix+branch, b.keptPrefix(), "packed-refs").withStdin(commands.String()).run(ctx, "update-ref", "--stdin")
-	return removed, err
+	return r, err
 }
 
 // checkRemovable refuses to pull the branch from under a person, or to delete work that only a submodule here has.

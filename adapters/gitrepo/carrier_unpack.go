@@ -161,7 +161,11 @@ func (u *unpacking) replaceWorktrees(ctx context.Context) error {
 		return err
 	}
 	for _, w := range worktrees {
-		if _, err := w.Retire(ctx, "Work left when the task moved to another machine\n"); err != nil {
+		_, trash, err := w.Retire(ctx, "Work left when the task moved to another machine\n")
+		for _, name := range trash.Paths {
+			u.kept = append(u.kept, filepath.Join(trash.Dir, name))
+		}
+		if err != nil {
 			return err
 		}
 	}

@@ -184,10 +184,11 @@ func (h hooks) has(name string) bool {
 func (h hooks) run(ctx context.Context, git program, name string, args ...string) (string, error) {
 	// An alias gives the hook git's own shell and PATH, also before git had "hook run".
 	git = git.withEnv("GIT_EDITOR=:").withConfig("alias.longhaul-hook=!:; exec")
-	switch {
-	case !h.has(name):
+	if !h.has(name) {
 		return "", nil
-	case git.sandbox != nil:
+	}
+	defer watchGenerated(git.dir, git.log)()
+	if git.sandbox != nil {
 		return git.sandbox.run(ctx, h, git, name, args)
 	}
 	return git.supervise(ctx, hookTimeout, h.command(name, args, "")...)

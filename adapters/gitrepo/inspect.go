@@ -165,7 +165,9 @@ func (r *repo) Watch(ctx context.Context, tree string) func() []string {
 		names, _ = r.Paths(ctx, tree) // without them, only a warning is lost
 		before = statAll(r.dir, names)
 	}
+	done := watchGenerated(r.dir, r.workspace.git.log)
 	return func() (written []string) {
+		done()
 		for i, now := range statAll(r.dir, names) {
 			if was := before[i]; was.isFile() && (now.inode != was.inode || now.modified != was.modified) {
 				written = append(written, names[i])

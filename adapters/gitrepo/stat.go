@@ -11,6 +11,7 @@ import (
 type fileStat struct {
 	// Neither found nor missing is set if it would not say.
 	found, missing, dir bool
+	hardLinked          bool
 	inode               uint64
 	size                int64
 	// modified can be set by any program. changed is the inode's change time, which none can set.

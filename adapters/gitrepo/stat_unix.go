@@ -39,7 +39,7 @@ func statAt(dir int, name string) fileStat {
 		return fileStat{missing: errors.Is(err, fs.ErrNotExist) || errors.Is(err, unix.ENOTDIR)}
 	}
 	return fileStat{
-		found: true, dir: st.Mode&unix.S_IFMT == unix.S_IFDIR, inode: st.Ino,
+		found: true, dir: st.Mode&unix.S_IFMT == unix.S_IFDIR, hardLinked: st.Nlink > 1, inode: st.Ino,
 		size: st.Size, modified: st.Mtim.Nano(), changed: st.Ctim.Nano(),
 	}
 }

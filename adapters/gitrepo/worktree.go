@@ -18,6 +18,7 @@ import (
 type worktree struct {
 	main   cli
 	repo   *repo
+	taskID string
 	branch string
 	// project is the checkout that its ignored files and submodules are taken from.
 	project string
@@ -112,8 +113,15 @@ func (w *worktree) ensure(ctx context.Context, from string) (c *checkout, warnin
 }
 
 func (w *worktree) create(ctx context.Context, from string) (*checkout, error) {
-	if err := errors.Join(checkIDs(from), w.remove(ctx)); err != nil {
+	if err := checkIDs(from); err != nil {
 		return nil, err
+	}
+	trash, err := w.remove(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if len(trash.Paths) > 0 {
+		w.main.git.log.Warn("finished removing a worktree, whose ignored files are in " + trash.Dir)
 	}
 	tip, err := w.main.Tip(ctx, w.branch)
 	if err == nil && tip == "" {
@@ -141,37 +149,46 @@ func (w *worktree) create(ctx context.Context, from string) (*checkout, error) {
 			return nil, err
 		}
 	}
+	recordGenerated := trackGenerated(c.dir, c.gitDir)
 	if err := c.copyIncluded(ctx, w.project); err != nil {
+		return nil, err
+	}
+	if err := recordGenerated(); err != nil {
 		return nil, err
 	}
 	return c, c.save()
 }
 
-// remove deletes a worktree that has no notes, and so no work: it was never
-// handed out, or is being retired. The directory goes last, as the sign that
-// there is more to do.
-func (w *worktree) remove(ctx context.Context) error {
+// remove deletes a worktree that has no notes: it was never handed out, or [worktree.giveUp]
+// has said what goes to the trash. The directory goes last, as the sign that there is more to do.
+func (w *worktree) remove(ctx context.Context) (trash task.Trash, err error) {
 	entries, _ := os.ReadDir(w.Dir()) // usually there is nothing
 	entries = slices.DeleteFunc(entries, func(entry os.DirEntry) bool { return entry.Name() == ".git" })
 	l, err := w.repo.locate()
 	linked := err == nil && w.belongs(l)
 	if len(entries) > 0 && !linked {
-		return task.Errorf(task.ErrCorrupt, "%s is no longer a worktree of the task's repository; save what you need from it, and remove it", w.Dir())
+		return trash, task.Errorf(task.ErrCorrupt, "%s is no longer a worktree of the task's repository; save what you need from it, and remove it", w.Dir())
 	}
 	if notes := filepath.Join(l.gitDir, notesName); linked && exists(notes) {
-		return task.Errorf(task.ErrFailed, "the worktree %s may hold work, but %s cannot be read; check its permissions, and try again", w.Dir(), notes)
+		return trash, task.Errorf(task.ErrFailed, "the worktree %s may hold work, but %s cannot be read; check its permissions, and try again", w.Dir(), notes)
+	}
+	if linked {
+		trash, err = w.fillTrash(l)
+		if err != nil {
+			return trash, err
+		}
 	}
 	for _, entry := range entries {
 		if err := os.RemoveAll(filepath.Join(w.Dir(), entry.Name())); err != nil {
-			return err
+			return trash, err
 		}
 	}
 	if linked {
 		if err := w.main.whileSharing(ctx, "worktrees", func() error { return os.RemoveAll(l.gitDir) }); err != nil {
-			return err
+			return trash, err
 		}
 	}
-	return os.RemoveAll(w.Dir())
+	return trash, os.RemoveAll(w.Dir())
 }
 
 // belongs reports whether a worktree is linked to the task's repository.

@@ -101,24 +101,24 @@ func (w *worktree) salvage(ctx context.Context, message string) (hasBranch bool,
 	if err != nil {
 		return true, err
 	}
-	// From here on, files that are missing were removed by us, and are no work to commit.
-	return true, os.Remove(c.notesFile())
+	return true, w.giveUp(ctx, c)
 }
 
-func (w *worktree) Retire(ctx context.Context, message string) (kept bool, err error) {
+func (w *worktree) Retire(ctx context.Context, message string) (kept bool, trash task.Trash, err error) {
 	kept, err = w.salvage(ctx, message)
 	if err == nil && kept {
 		kept, err = w.dropIfMerged(ctx)
 	}
 	if err != nil {
-		return kept, err
+		return kept, trash, err
 	}
-	if err := w.remove(ctx); err != nil {
-		return kept, err
+	trash, err = w.remove(ctx)
+	if err != nil {
+		return kept, trash, err
 	}
 	step := filepath.Dir(w.Dir())
 	_, _ = os.Remove(step), os.Remove(filepath.Dir(step)) // they stay while others are in them
-	return kept, nil
+	return kept, trash, nil
 }
 
 func (w *worktree) dropIfMerged(ctx context.Context) (kept bool, err error) {

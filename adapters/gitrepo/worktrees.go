@@ -110,7 +110,7 @@ func (w *Workspace) worktree(id orchestrate.RepoID, name orchestrate.WorktreeID)
 		}
 	}
 	return &worktree{
-		main: main, project: cmp.Or(id.Workdir, main.dir), repo: &repo{workspace: w, dir: dir},
+		main: main, taskID: id.TaskID, project: cmp.Or(id.Workdir, main.dir), repo: &repo{workspace: w, dir: dir},
 		branch: worktreePrefix + id.TaskID + "/" + name.StepID + "/" + name.SubtaskID,
 	}, nil
 }

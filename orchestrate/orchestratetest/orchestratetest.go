@@ -54,7 +54,7 @@ func (w *Worktrees) Worktree(repo orchestrate.RepoID, name orchestrate.WorktreeI
 	defer w.mu.Unlock()
 	dir := path.Join(w.workspace.Repo(repo.TaskID).Dir(), ".sag_worktrees", name.StepID, name.SubtaskID)
 	if w.branches[dir] == nil {
-		w.branches[dir] = &worktree{taskID: repo.TaskID, name: name, main: w.repo(repo), repo: w.workspace.Workdir(dir)}
+		w.branches[dir] = &worktree{workspace: w.workspace, taskID: repo.TaskID, name: name, main: w.repo(repo), repo: w.workspace.Workdir(dir)}
 	}
 	return w.branches[dir], nil
 }

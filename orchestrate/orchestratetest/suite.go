@@ -37,6 +37,7 @@ func TestWorktrees(t *testing.T, open func(*testing.T) Fixture) {
 		{"ByProducts", suite.byProducts},
 		{"UntrackedFiles", suite.keepsUntrackedFiles},
 		{"Retire", suite.retires},
+		{"IgnoredWork", suite.keepsIgnoredWork},
 		{"Locks", suite.locks},
 		{"Patch", suite.patches},
 		{"Work", suite.listsWork},
@@ -106,8 +107,9 @@ func (s suite) land(w orchestrate.Worktree) {
 
 func (s suite) retire(w orchestrate.Worktree) (kept bool) {
 	s.t.Helper()
-	kept, err := w.Retire(s.t.Context(), "Unmerged work\n")
+	kept, trash, err := w.Retire(s.t.Context(), "Unmerged work\n")
 	expect.NoError(s.t, err)
+	expect.Equal(s.t, len(trash.Paths), 0, "nothing goes to the trash without ignored work")
 	return kept
 }
 
@@ -193,6 +195,37 @@ func (s suite) retires() {
 	expect.Equal(s.t, s.retire(w), true, "retiring again does no harm")
 	w, _ = s.ensure("a")
 	expect.Equal(s.t, s.Read(w.Dir(), "unmerged"), "work\n", "a new worktree starts from the branch that was kept")
+}
+
+func (s suite) keepsIgnoredWork() {
+	s.commitInTask(".gitignore", "*.local\n")
+	w, _ := s.ensure("a")
+	run := func(content string, paths ...string) {
+		_, _, err := w.Observe(s.t.Context(), func() error {
+			for _, path := range paths {
+				s.Write(w.Dir(), path, content)
+			}
+			return nil
+		})
+		expect.NoError(s.t, err)
+	}
+	run("by setup\n", "cache.local", "edited.local")
+	s.Write(w.Dir(), "edited.local", "by agent\n")
+	s.Write(w.Dir(), "formatted.local", "by agent\n")
+	run("by a check\n", "cache.local", "formatted.local")
+	s.Write(w.Dir(), "late.local", "by agent\n")
+	s.Write(w.Dir(), "uncommitted", "by agent\n")
+
+	want := []string{"edited.local", "formatted.local", "late.local"}
+	planned, err := w.IgnoredWork(s.t.Context())
+	expect.NoError(s.t, err)
+	expect.Equal(s.t, planned, want, "IgnoredWork names the ignored files that no run created, or that were edited since")
+	_, trash, err := w.Retire(s.t.Context(), "Unmerged work\n")
+	expect.NoError(s.t, err)
+	expect.Equal(s.t, trash.Paths, want, "Retire names the same files")
+	for i, content := range []string{"by agent\n", "by a check\n", "by agent\n"} {
+		expect.Equal(s.t, s.Read(trash.Dir, want[i]), content, want[i]+" is in the trash")
+	}
 }
 
 func (s suite) locks() {

@@ -20,6 +20,7 @@ type content = map[string]string
 
 // A worktree has a repository of its own, whose HEAD stands for the subtask's branch.
 type worktree struct {
+	workspace  *tasktest.Workspace
 	taskID     string
 	name       orchestrate.WorktreeID
 	main, repo *tasktest.Repo
@@ -126,21 +127,23 @@ func (w *worktree) Land(ctx context.Context, onto task.Head, byProducts []task.F
 	return commit(ctx, w.main, byProducts, message)
 }
 
-func (w *worktree) Retire(ctx context.Context, message string) (kept bool, err error) {
+func (w *worktree) Retire(ctx context.Context, message string) (kept bool, trash task.Trash, err error) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if w.exists.Load() {
 		if err := commit(ctx, w.repo, w.byProducts, message); err != nil {
-			return true, err
+			return true, trash, err
 		}
-		replace(w.repo, w.repo.Files(), nil)
+		trash = w.workspace.Discard(w.Dir())
 		w.exists.Store(false)
 	}
 	if maps.Equal(w.base, w.repo.Committed()) {
 		w.base = nil
 	}
-	return w.base != nil, nil
+	return w.base != nil, trash, nil
 }
+
+func (w *worktree) IgnoredWork(context.Context) ([]string, error) { return w.repo.IgnoredWork(), nil }
 
 // replace turns the files of from into those of to, and leaves any others alone.
 func replace(repo *tasktest.Repo, from, to content) {

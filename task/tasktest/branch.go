@@ -29,7 +29,7 @@ func (w *Workspace) Branch(workdir, taskID, base string) task.BranchRepo {
 	}
 	if b := w.branches[taskID]; b == nil || b.project != project || b.base != base {
 		repo.objects, repo.head = project.objects, ""
-		w.branches[taskID] = &branchRepo{Repo: repo, project: project, base: base, baseLock: baseLock}
+		w.branches[taskID] = &branchRepo{Repo: repo, workspace: w, project: project, base: base, baseLock: baseLock}
 	}
 	return w.branches[taskID]
 }
@@ -37,6 +37,7 @@ func (w *Workspace) Branch(workdir, taskID, base string) task.BranchRepo {
 // A branchRepo exists while its head names a branch.
 type branchRepo struct {
 	*Repo
+	workspace         *Workspace
 	project, baseLock *Repo
 	base              string
 
@@ -187,20 +188,25 @@ func (b *branchRepo) Restart(_ context.Context, branch, commit string, byProduct
 	return nil
 }
 
-func (b *branchRepo) Remove(_ context.Context, branch string, dryRun bool) (removed []string, err error) {
+func (b *branchRepo) Remove(_ context.Context, branch string, dryRun bool) (r task.Removal, err error) {
+	if !dryRun {
+		r.Trash = b.workspace.Discard(b.dir)
+	} else if paths := b.IgnoredWork(); len(paths) > 0 {
+		r.Trash = task.Trash{From: b.dir, Paths: paths}
+	}
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	if b.head != "" {
-		removed = append(removed, b.dir)
+		r.Removed = append(r.Removed, b.dir)
 	}
 	if b.branches[branch] != "" {
-		removed = append(removed, "refs/heads/"+branch)
+		r.Removed = append(r.Removed, "refs/heads/"+branch)
 	}
 	if !dryRun {
-		b.head, b.files = "", tree{}
+		b.head = ""
 		delete(b.branches, branch)
 	}
-	return removed, nil
+	return r, nil
 }
 
 func (b *branchRepo) LockBase(ctx context.Context) (func(), error) { return b.baseLock.Lock(ctx) }

@@ -27,6 +27,7 @@ func TestBrancher(t *testing.T, open func(*testing.T) ProjectFixture) {
 	for name, run := range map[string]func(branchSuite){
 		"Checkout": branchSuite.checksOut, "Merge": branchSuite.merges, "Conflict": branchSuite.conflicts, "Sync": branchSuite.commitsSync,
 		"MoveBase": branchSuite.movesBase, "Restart": branchSuite.restarts, "LockBase": branchSuite.locksBase,
+		"IgnoredWork": branchSuite.keepsIgnoredWork,
 	} {
 		t.Run(name, func(t *testing.T) { run(newBranchSuite(t, open(t))) })
 	}
@@ -86,11 +87,38 @@ func (s branchSuite) checksOut() {
 	_, err = s.Workspace.Branch(s.Dir, "u", "nowhere").BaseTip(s.ctx, true)
 	expect.Error(s.t, err, task.ErrInvalid, "a base that does not exist")
 
-	planned := must[[]string](s.t)(s.branch.Remove(s.ctx, suiteBranch, true))
+	planned := must[task.Removal](s.t)(s.branch.Remove(s.ctx, suiteBranch, true))
 	expect.Equal(s.t, s.branch.Exists(), true, "whether it exists after a dry run")
-	expect.Equal(s.t, must[[]string](s.t)(s.branch.Remove(s.ctx, suiteBranch, false)), planned, "what is removed")
+	expect.Equal(s.t, must[task.Removal](s.t)(s.branch.Remove(s.ctx, suiteBranch, false)), planned, "what is removed")
 	expect.Equal(s.t, s.branch.Exists(), false, "whether it exists afterwards")
 	expect.Equal(s.t, must[string](s.t)(s.project.Tip(s.ctx, suiteBranch)), "", "its branch")
+}
+
+func (s branchSuite) keepsIgnoredWork() {
+	s.commit(s.branch, ".gitignore", "*.local\n")
+	dir := s.branch.Dir()
+	run := func(content string, paths ...string) {
+		done := s.branch.Watch(s.ctx, must[task.Snapshot](s.t)(s.branch.Snapshot(s.ctx, nil)).Tree)
+		for _, path := range paths {
+			s.Write(dir, path, content)
+		}
+		done()
+	}
+	run("by setup\n", "cache.local", "edited.local")
+	s.Write(dir, "edited.local", "by agent\n")
+	s.Write(dir, "formatted.local", "by agent\n")
+	run("by a check\n", "cache.local", "formatted.local")
+	s.Write(dir, "late.local", "by agent\n")
+
+	want := []string{"edited.local", "formatted.local", "late.local"}
+	planned := must[task.Removal](s.t)(s.branch.Remove(s.ctx, suiteBranch, true))
+	expect.Equal(s.t, planned.Trash, task.Trash{From: dir, Paths: want}, "what a dry run would keep")
+	expect.Equal(s.t, s.Read(dir, "late.local"), "by agent\n", "a file after the dry run")
+	trash := must[task.Removal](s.t)(s.branch.Remove(s.ctx, suiteBranch, false)).Trash
+	expect.Equal(s.t, trash.Paths, want, "the ignored files that no run created, or that were edited since")
+	for i, content := range []string{"by agent\n", "by a check\n", "by agent\n"} {
+		expect.Equal(s.t, s.Read(trash.Dir, want[i]), content, want[i]+" in the trash")
+	}
 }
 
 func (s branchSuite) merges() {

@@ -29,6 +29,8 @@ type Repo struct {
 	files  tree
 	writes map[string]int
 	head   string
+	// generated holds the files that runs under Watch have created, as the last one left them.
+	generated tree
 	// published is the tree that was last sent to a [Remote], or came from one.
 	published string
 	// server is set for a [Workspace.Clone].
@@ -333,10 +335,11 @@ func (r *Repo) Watch(ctx context.Context, tree string) func() []string {
 	paths, _ := r.Paths(ctx, tree) // one that is unknown has no files to watch
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	before := maps.Clone(r.writes)
+	before, recordGenerated := maps.Clone(r.writes), r.trackGenerated()
 	return func() []string {
 		r.mu.Lock()
 		defer r.mu.Unlock()
+		recordGenerated()
 		return slices.DeleteFunc(slices.Clone(paths), func(path string) bool { return r.writes[path] == before[path] })
 	}
 }

@@ -6,6 +6,7 @@ import (
 	"path"
 	"strings"
 	"sync"
+	"sync/atomic"
 
 	"github.com/longhaul/longhaul/task"
 )
@@ -13,6 +14,9 @@ import (
 // A Workspace is a [task.Workspace] in memory. The zero Workspace is empty and
 // ready to use.
 type Workspace struct {
+	// trashed counts the directories that Discard has made.
+	trashed atomic.Int64
+
 	mu    sync.Mutex
 	repos map[string]*Repo
 	// branches holds the work trees of branch tasks, by task.

@@ -119,6 +119,14 @@ func (c gcCmd) Run(ctx context.Context, a *app) error {
 		for _, name := range res.Removed {
 			a.printf("%s: %s %s", res.TaskID, verb, name)
 		}
+		for _, trash := range res.Trashed {
+			names := text.List(trash.Paths, 100)
+			if c.DryRun {
+				a.printf("%s: would move ignored files from %s to the trash: %s", res.TaskID, trash.From, names)
+			} else {
+				a.printf("%s: moved ignored files to the trash at %s: %s", res.TaskID, trash.Dir, names)
+			}
+		}
 		for _, why := range res.Kept {
 			a.printf("%s: kept: %s", res.TaskID, why)
 		}

@@ -1,0 +1,55 @@
+package tasktest
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/longhaul/longhaul/task"
+)
+
+// trackGenerated returns a function that records the files which have appeared since, as generated.
+// Both are called with the lock held.
+func (r *Repo) trackGenerated() (record func()) {
+	work := maps.Clone(r.files)
+	maps.DeleteFunc(work, func(path, _ string) bool { return r.isGenerated(path) })
+	return func() {
+		r.generated = maps.Clone(r.files)
+		maps.DeleteFunc(r.generated, func(path, _ string) bool {
+			_, isWork := work[path]
+			return isWork
+		})
+	}
+}
+
+func (r *Repo) isGenerated(path string) bool {
+	content, ok := r.generated[path]
+	return ok && content == r.files[path]
+}
+
+// IgnoredWork names, in order, the ignored files that were written or edited while no [Repo.Watch] was under way.
+func (r *Repo) IgnoredWork() []string {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return slices.DeleteFunc(slices.Sorted(maps.Keys(r.files)), func(path string) bool {
+		_, tracked := r.headTree()[path]
+		return tracked || !r.ignores(path) || r.isGenerated(path)
+	})
+}
+
+// Discard empties the work tree at dir, and moves its [Repo.IgnoredWork] to a new directory of the workspace.
+// It is for fakes that have work trees of their own.
+func (w *Workspace) Discard(dir string) (trash task.Trash) {
+	repo := w.at(dir)
+	if paths := repo.IgnoredWork(); len(paths) > 0 {
+		trash = task.Trash{From: dir, Dir: fmt.Sprintf("/pool/.longhaul/trash/%d", w.trashed.Add(1)), Paths: paths}
+	}
+	files := repo.Files()
+	for _, path := range trash.Paths {
+		w.at(trash.Dir).Write(path, files[path])
+	}
+	repo.mu.Lock()
+	defer repo.mu.Unlock()
+	repo.files, repo.generated = tree{}, nil
+	return trash
+}
