@@ -1,9 +1,14 @@
 package testoutput
 
 import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
 )
 
 func scanned(output string) *Scanner {
@@ -38,6 +43,37 @@ func TestRunsWithNoTests(t *testing.T) {
 	} {
 		assert.Equal(t, want, RanNoTests(scanned(output), scanned("")), output)
 	}
+}
+
+// Each fixture is what a real runner printed. Its folder says whether a test ran.
+func TestRealRunners(t *testing.T) {
+	for folder, want := range map[string]bool{"none-ran": true, "some-ran": false} {
+		files, err := filepath.Glob(filepath.Join("testdata", folder, "*.txt"))
+		require.NoError(t, err)
+		require.NotEmpty(t, files)
+		for _, file := range files {
+			output, err := os.ReadFile(file)
+			require.NoError(t, err)
+			assert.Equal(t, want, RanNoTests(scanned(string(output))), file)
+
+			var bytewise Scanner
+			for _, b := range output {
+				_, _ = bytewise.Write([]byte{b}) // it never fails
+			}
+			assert.Equal(t, want, RanNoTests(&bytewise), "%s, a byte at a time", file)
+		}
+	}
+}
+
+func TestGoPackagesThatInterleaveAreJudgedApart(t *testing.T) {
+	var events strings.Builder
+	for _, event := range [][2]string{
+		{"a", "=== RUN   TestX"}, {"b", "=== RUN   TestX"}, {"a", "--- PASS: TestX (0.00s)"}, {"b", "--- SKIP: TestX (0.00s)"},
+		{"a", "ok  a 0.1s [no tests to run]"}, {"b", "ok  b 0.1s"},
+	} {
+		fmt.Fprintf(&events, `{"Action":"output","Package":%q,"Output":%q}`+"\n", event[0], event[1])
+	}
+	assert.True(t, RanNoTests(scanned(events.String())))
 }
 
 func TestMoreFormsOfCoverage(t *testing.T) {

@@ -7,6 +7,7 @@ import (
 	"math"
 	"regexp"
 	"strconv"
+	"strings"
 
 	"github.com/longhaul/longhaul/internal/pure/lazy"
 	"github.com/longhaul/longhaul/internal/pure/text"
@@ -56,8 +57,7 @@ type Scanner struct {
 	lowest   *float64
 	packages int
 	partial  bool
-	// sawNoTests and sawTests are what lines have said so far.
-	sawNoTests, sawTests bool
+	count    testCount
 }
 
 // Write never fails.
@@ -71,7 +71,7 @@ func (s *Scanner) Write(p []byte) (int, error) {
 	s.hold(p[:first])
 	s.scan(s.line)
 	last := bytes.LastIndexByte(p, '\n')
-	if whole := p[first:last]; mayHoldFigure(whole) || s.mayCountTests(whole) {
+	if whole := p[first:last]; mayHoldFigure(whole) || s.count.mayChange(whole) {
 		for line := range bytes.SplitSeq(whole, []byte("\n")) {
 			s.scan(line[:min(len(line), maxLine)])
 		}
@@ -92,26 +92,27 @@ func mayHoldFigure(p []byte) bool {
 }
 
 func (s *Scanner) scan(line []byte) {
-	figure, count := mayHoldFigure(line), s.mayCountTests(line)
+	figure, count := mayHoldFigure(line), s.count.mayChange(line)
 	if !figure && !count {
 		return
 	}
-	line = bytes.TrimSpace([]byte(text.StripEscapes(string(fromGoJSON(line)))))
+	output, goPackage := fromGoJSON(line)
+	output = strings.TrimSpace(text.StripEscapes(output))
 	if count {
-		s.scanCount(line)
+		s.count.scan(output, goPackage)
 	}
 	if figure {
-		s.scanFigure(line)
+		s.scanFigure([]byte(output))
 	}
 }
 
-// fromGoJSON returns the line that an event of go test -json carries, and any other line as it is.
-func fromGoJSON(line []byte) []byte {
-	var event struct{ Action, Output string }
+// fromGoJSON returns the line that an event of go test -json carries, with its package, and any other line as it is.
+func fromGoJSON(line []byte) (output, goPackage string) {
+	var event struct{ Action, Package, Output string }
 	if bytes.HasPrefix(line, []byte("{")) && json.Unmarshal(line, &event) == nil && event.Action != "" {
-		return []byte(event.Output)
+		return event.Output, event.Package
 	}
-	return line
+	return string(line), ""
 }
 
 func (s *Scanner) scanFigure(line []byte) {

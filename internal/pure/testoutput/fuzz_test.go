@@ -24,6 +24,7 @@ func FuzzScanner(f *testing.F) {
 		want, _ := whole.Reading()
 		got, _ := pieces.Reading()
 		assert.Equal(t, want, got, "how a pipe cuts the output must not matter")
+		assert.Equal(t, RanNoTests(&whole), RanNoTests(&pieces), "nor for whether tests ran")
 		assert.True(t, got.Percent >= 0 && got.Percent <= 100, got)
 	})
 }
