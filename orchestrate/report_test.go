@@ -118,6 +118,32 @@ func TestUnmergedWorkOutlivesItsWorktree(t *testing.T) {
 	assert.Empty(t, y.Files())
 }
 
+func TestIgnoredWorkOfASubtaskIsKeptAndNamed(t *testing.T) {
+	f := start(t, step("a", methodology.None))
+	f.repo.Write(".gitignore", "*.local\n")
+	f.plan("x", "y")
+	x := f.dispatch("x")
+	x.Write("x", "work")
+	x.Write("x.local", "the only copy")
+	f.dispatch("y").Write("y.local", "another")
+	res, err := f.report(task.SubtaskDone)
+	require.NoError(t, err)
+	assert.Equal(t, []string{"subtask x left files that git ignores, so they did not land: x.local; " +
+		"they are now in /pool/.longhaul/trash/1, so copy any that the task needs"}, res.Warnings)
+	assert.Equal(t, map[string]string{"x.local": "the only copy"}, f.workspace.Workdir("/pool/.longhaul/trash/1").Files())
+
+	_, err = f.tasks.Cancel(t.Context(), task.CancelRequest{Actor: person})
+	require.NoError(t, err)
+	for _, dryRun := range []bool{true, false} {
+		results, err := f.Prune(t.Context(), dryRun)
+		require.NoError(t, err)
+		require.Len(t, results, 1)
+		require.Len(t, results[0].Trashed, 1)
+		assert.Equal(t, []string{"y.local"}, results[0].Trashed[0].Paths)
+		assert.Empty(t, results[0].Kept)
+	}
+}
+
 func TestAFileThatIsRewrittenOnEveryRunDoesNotStopAMerge(t *testing.T) {
 	f := start(t, step("a", methodology.None))
 	f.plan("x")

@@ -112,6 +112,8 @@ type Repo interface {
 
 	// Watch notes the state of the files of the snapshot that has just been taken. The function
 	// that it returns names those that have been written since, even if with the same content.
+	// The two calls surround every run of commands, so a work tree that will be removed learns
+	// from them which files the commands created, and which must go to a [Trash].
 	Watch(ctx context.Context, tree string) (written func() []string)
 
 	// Peek returns the size of a file in the work tree, and up to limit bytes of

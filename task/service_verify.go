@@ -109,13 +109,11 @@ func runForProof(ctx context.Context, c *call, progress func(Progress), proof *P
 			return run, err
 		}
 	}
-	written := func() []string { return nil }
 	run, err = checkRun{call: c, step: c.task.Step(), progress: progress, before: func(content Snapshot) {
 		unprotected := func(name string) bool { return !protected.Covers(name) }
 		proof.Unseen = slices.Concat(without(content.Absent, unprotected), without(content.Absent, protected.Covers))
-		written = c.repo.Watch(ctx, content.Tree)
 	}}.inWorkTree(ctx, c.task.checks().commands())
-	proof.Fingerprint, proof.Results, proof.Rewritten = run.footprint.before, run.results, written()
+	proof.Fingerprint, proof.Results, proof.Rewritten = run.footprint.before, run.results, run.footprint.rewritten
 	proof.Interrupted = err != nil || run.err != nil
 	return run, err
 }
