@@ -50,6 +50,9 @@ type Options struct {
 	Clock task.Clock
 	// OnEvent, if set, is told of each event once it is stored.
 	OnEvent func(context.Context, task.Event)
+	// OnWarnings, if set, is given the warnings that no call returns: where the unmerged work and
+	// the ignored files of subtasks went, when their step was waived or their task cancelled.
+	OnWarnings func([]string)
 	// OnOutput is [task.Options.OnOutput]: it gets what checks print, as they run.
 	OnOutput func(ctx context.Context, from task.Command, output []byte)
 	// Plugin holds the plugin's settings and other parts. Its Tasks and
@@ -68,8 +71,9 @@ type Host struct {
 	// Orchestrator is for [orchestrate.NewDriver].
 	Orchestrator *orchestrate.Orchestrator
 
-	onEvent func(context.Context, task.Event)
-	log     *zap.Logger
+	onEvent    func(context.Context, task.Event)
+	onWarnings func([]string)
+	log        *zap.Logger
 }
 
 // Open returns a Host on the pool in dir, which may be one of SagTask's. The
@@ -92,7 +96,7 @@ func Open(dir string, opts *Options) (*Host, error) {
 	if err != nil {
 		return nil, err
 	}
-	h := &Host{onEvent: opts.OnEvent, log: cmp.Or(opts.Logger, zap.NewNop())}
+	h := &Host{onEvent: opts.OnEvent, onWarnings: opts.OnWarnings, log: cmp.Or(opts.Logger, zap.NewNop())}
 	runner, err := newRunner(dir, opts)
 	if err != nil {
 		return nil, err
@@ -139,8 +143,12 @@ func newRunner(pool string, opts *Options) (task.Runner, error) {
 }
 
 func (h *Host) handle(ctx context.Context, e task.Event) {
-	if warnings, err := h.Orchestrator.TidyAfter(ctx, e); err != nil || len(warnings) > 0 {
+	warnings, err := h.Orchestrator.TidyAfter(ctx, e)
+	if err != nil || len(warnings) > 0 {
 		h.log.Warn("tidied worktrees", zap.String("task", e.TaskID), zap.Strings("warnings", warnings), zap.Error(err))
+	}
+	if h.onWarnings != nil && len(warnings) > 0 {
+		h.onWarnings(warnings)
 	}
 	if h.onEvent != nil {
 		h.onEvent(ctx, e)

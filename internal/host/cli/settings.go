@@ -124,6 +124,7 @@ func (a *app) open() (*local.Host, error) {
 		Sandbox:       s.Sandbox,
 		Signers:       signers,
 		OnEvent:       onEvent,
+		OnWarnings:    a.warn,
 		Plugin: plugin.Options{
 			Agents:      a.agents(root),
 			Lean:        s.lean,
