@@ -101,18 +101,15 @@ func TestADriverWaitsForAClaimByTheHostsClock(t *testing.T) {
 
 func TestAnAgentThatChangesNothingIsNotTakenAtItsWord(t *testing.T) {
 	idle := func(string, *tasktest.Repo) string { return "I may not edit here." }
-	var said string
-	res := start(t, step("a", methodology.None)).drive(&orchestrate.DriverOptions{Progress: func(p orchestrate.Progress) { said += p.Message }}, idle)
-	assert.Equal(t, orchestrate.Completed, res.Stop)
-	assert.Contains(t, said, "warning: the agent changed nothing; its last words: I may not edit here.")
-
 	for _, subtasks := range [][]string{nil, {"x"}} {
-		strict, _ := startOnBranch(t, step("a", methodology.None))
+		f := start(t, step("a", methodology.None))
 		if subtasks != nil {
-			strict.plan(subtasks...)
+			f.plan(subtasks...)
 		}
-		assert.Equal(t, orchestrate.GaveUp, strict.drive(nil, idle).Stop)
-		res = strict.drive(nil, func(string, *tasktest.Repo) string { return `{"no_change_reason": "It is so already."}` })
+		res := f.drive(nil, idle)
+		assert.Equal(t, orchestrate.GaveUp, res.Stop)
+		assert.Contains(t, res.Reason, "I may not edit here.")
+		res = f.drive(nil, func(string, *tasktest.Repo) string { return `{"no_change_reason": "It is so already."}` })
 		assert.Equal(t, orchestrate.Completed, res.Stop, res.Reason)
 	}
 }

@@ -200,6 +200,7 @@ func TestSetupThatIsAddedLaterRunsInAWorktreeOnce(t *testing.T) {
 		if dispatchedAgain {
 			f.dispatch("x")
 		}
+		worktree.Write("work", "of x")
 		_, err = f.report(task.SubtaskDone)
 		require.NoError(t, err)
 		calls := f.runner.Calls()

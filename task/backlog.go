@@ -27,7 +27,7 @@ func (t Task) lane() Lane {
 		return ""
 	case t.meta.Stop != nil && t.meta.Stop.Kind == NeedBudget && t.meta.Worker:
 		return LaneBudget
-	case t.meta.Stop != nil, t.awaitsLanding() && (!t.meta.Worker || t.Landing.PullRequest != ""):
+	case t.meta.Stop != nil, t.awaitsLanding() && (!t.meta.Worker || t.Landing.PullRequest != "" || t.Landing.Lost):
 		return LaneWatch
 	case t.awaitsLanding():
 		return LaneLand

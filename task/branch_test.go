@@ -328,7 +328,7 @@ func TestALandingStartsAgainIfTheBaseMovesDuringItsChecks(t *testing.T) {
 	assert.True(t, checkedWithTheirs)
 }
 
-func TestALandingRunsTheTasksOwnChecksInPlaceOfTheLastSteps(t *testing.T) {
+func TestALandingRunsTheChecksOfTheLastStepTheTaskAndThePolicy(t *testing.T) {
 	s := openShop(t, `{"verification": {"commands": ["policy"]}}`).with(checked("a"))
 	s.runner.On("own")
 	s.runner.On("policy")
@@ -338,8 +338,28 @@ func TestALandingRunsTheTasksOwnChecksInPlaceOfTheLastSteps(t *testing.T) {
 	before := len(s.runner.Calls())
 	s.lands()
 	calls := s.runner.Calls()[before:]
-	require.Len(t, calls, 2)
-	assert.Equal(t, "own policy", calls[0].Script+" "+calls[1].Script)
+	require.Len(t, calls, 3)
+	assert.Equal(t, "test own policy", calls[0].Script+" "+calls[1].Script+" "+calls[2].Script)
+}
+
+func TestALandingJudgesByTheSameRuleAsAStep(t *testing.T) {
+	optional := checked("a")
+	optional.Verification.MustPass = new(false)
+	s := openShop(t, "").with(optional)
+	s.repo.Write("a", "x")
+	s.verify(tasktest.Reply{ExitCode: 1})
+	s.advance()
+	log, err := s.project.Log(s.ctx, s.lands().Landing.Commit, 1)
+	require.NoError(t, err)
+	assert.Contains(t, log[0].Message, "Longhaul-Checks: unchecked")
+
+	s = openShop(t, "").with(checked("a"))
+	s.work("a", "x")
+	s.runner.On("test", tasktest.Reply{Stdout: "ok  \tshop\t0.002s [no tests to run]\n"})
+	res, err := s.land()
+	require.ErrorContains(t, err, "ran no tests")
+	assert.Equal(t, "mend-1", res.Task.StepID)
+	assert.Equal(t, s.first, s.tip("main"))
 }
 
 func TestWhatLandingRefuses(t *testing.T) {

@@ -51,7 +51,6 @@ func TestTheTasksOwnChecksJudgeTheFinalContent(t *testing.T) {
 	optional.Verification.MustPass = new(false)
 	f := startWith(t, map[string]string{"accept": "strict"}, task.Verification{Commands: []string{"all"}, Dir: "svc", Protect: []string{"accept"}}, checked("a"), optional)
 	assert.Empty(t, f.created)
-	assert.Equal(t, `"format": 2`, f.format())
 	assert.Len(t, f.verify(tasktest.Reply{}).Proof.Results, 1, "an earlier step runs only its own")
 	f.advance()
 
@@ -69,16 +68,14 @@ func TestTheTasksOwnChecksJudgeTheFinalContent(t *testing.T) {
 	assert.Contains(t, closed.Doubts, "`test` exited 1", "the step's own check stays optional")
 }
 
-func TestATaskWithNothingNewStaysFormat1(t *testing.T) {
+func TestATasksOwnChecksAreAddedAtOnceAndRemovedOnlyByAPerson(t *testing.T) {
 	f := start(t, gated("a"), plain("b"))
 	_, err := f.Decide(f.ctx, task.DecideRequest{GateID: "g-a", Verdict: task.Approve, Comment: "Fine", Actor: person})
 	require.NoError(t, err)
-	assert.Equal(t, `"format": 1`, f.format())
 	res, err := f.Amend(f.ctx, task.AmendRequest{Verification: &task.Verification{Commands: []string{"test"}}, Description: "More"})
 	require.NoError(t, err)
 	assert.Nil(t, res.Waiting)
 	assert.Equal(t, "More", res.Task.Description)
-	assert.Equal(t, `"format": 2`, f.format())
 
 	res, err = f.Amend(f.ctx, task.AmendRequest{Verification: &task.Verification{}})
 	require.NoError(t, err)
@@ -103,17 +100,13 @@ func TestAPolicyBindsWhateverBecomesOfItsFile(t *testing.T) {
 	assert.Contains(t, log.Commits[0].Message, "feat(t): a\n")
 }
 
-func TestAStrictTaskBlocksWhereAnotherWarns(t *testing.T) {
-	for policy, want := range map[bool][]task.BlockerKind{false: nil, true: {task.BlockNoTests, task.BlockGate}} {
-		files := map[string]string{}
-		if policy {
-			files = underPolicy("{}")
-		}
+func TestNoTestsAndARiskyFileBlockWithOrWithoutAPolicy(t *testing.T) {
+	for _, files := range []map[string]string{nil, underPolicy("{}")} {
 		f := startWith(t, files, task.Verification{}, checked("a"))
 		f.repo.Write(".env", "TOKEN=1")
 		res := f.verify(tasktest.Reply{Stdout: "ok  \tshop\t0.002s [no tests to run]\n"})
 		assert.Contains(t, res.Warnings, "`test` passed, but ran no tests")
-		assert.Equal(t, want, f.blockers())
+		assert.Equal(t, []task.BlockerKind{task.BlockNoTests, task.BlockGate}, f.blockers())
 	}
 }
 
@@ -148,10 +141,10 @@ func TestAnEditOfTheStateIsHeldToTheRulesForAnAmendment(t *testing.T) {
 
 	elsewhere := start(t, checked("a"))
 	elsewhere.editDocument(`"test"`, `"true"`)
-	assert.Contains(t, elsewhere.status().Warnings[0], "edited outside Longhaul, and is used")
+	assert.Contains(t, elsewhere.status().Warnings[0], "waits for a person as amend:1")
 }
 
-func TestOnlyAFormat1TaskIsMovedFromOutside(t *testing.T) {
+func TestOnlyATaskThatSagTaskCouldRunIsMovedFromOutside(t *testing.T) {
 	f := startWith(t, nil, task.Verification{}, checked("a"), plain("b"))
 	f.editDocument(`"current_step_id": "a"`, `"current_step_id": "b"`)
 	assert.Equal(t, task.StepBypassed, f.status().Task.Steps()[0].State)

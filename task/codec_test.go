@@ -78,6 +78,12 @@ func (s sagPool) SideFile(_ context.Context, _, name string) ([]byte, error) {
 	return nil, task.ErrNotFound
 }
 
+func (s sagPool) Load(ctx context.Context, id string) (task.Record, error) {
+	record, err := s.Store.Load(ctx, id)
+	record.SideFiles = s
+	return record, err
+}
+
 func (s sagPool) Save(ctx context.Context, u task.Update) (task.Revision, error) {
 	for _, file := range u.SideFiles {
 		s.files[file.Name] = string(file.Data)

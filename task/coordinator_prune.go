@@ -1,8 +1,8 @@
 package task
 
 import (
-	"cmp"
 	"context"
+	"slices"
 
 	"github.com/longhaul/longhaul/internal/pure/text"
 )
@@ -61,55 +61,70 @@ func (b branchCall) prune(ctx context.Context, dryRun bool) (Removal, error) {
 	} else if err == nil {
 		err = b.update(ctx, next)
 	}
-	if err != nil || !b.task.Status.Finished() || b.task.awaitsLanding() {
+	if err == nil && b.task.Status == Completed && b.task.Landing.Lost {
+		return Removal{}, Errorf(ErrConflict, "branch %s stays, because %s", b.task.Branch, b.task.undelivered().Message)
+	}
+	if err != nil || !b.task.settled() {
 		return Removal{}, err
 	}
 	return b.remove(ctx, dryRun)
 }
 
 func (b branchCall) remove(ctx context.Context, dryRun bool) (Removal, error) {
-	tip, err := b.branch.BaseTip(ctx, false)
-	if err != nil {
-		return Removal{}, err
-	}
-	if err := b.checkNothingUnmerged(ctx, tip); err != nil {
+	if err := b.checkNothingUnmerged(ctx); err != nil {
 		return Removal{}, err
 	}
 	return b.branch.Remove(ctx, b.task.Branch, dryRun)
 }
 
-// checkNothingUnmerged refuses a finished task whose work tree or branch holds anything that has not landed.
-func (b branchCall) checkNothingUnmerged(ctx context.Context, baseTip string) error {
-	t, history := b.task, b.history()
-	head, err := history.Tip(ctx, t.Branch)
-	if b.repo.Exists() {
-		var seen observation
-		seen, err = preview(ctx, b.repo, Task{meta: metadata{ByProducts: t.meta.ByProducts}})
-		if len(seen.changes) > 0 {
-			return Errorf(ErrConflict, "%s has uncommitted changes (%s); move or undo them first", b.repo.Dir(), text.List(paths(seen.changes), 5))
-		}
-		// Another branch may be checked out, and both must have nothing to lose.
-		err = cmp.Or(err, b.checkMerged(ctx, baseTip, seen.head.Commit))
+// checkNothingUnmerged refuses a finished task whose work tree or branch holds anything that the base lacks.
+func (b branchCall) checkNothingUnmerged(ctx context.Context) error {
+	if err := b.checkCommitted(ctx); err != nil {
+		return err
 	}
-	return cmp.Or(err, b.checkMerged(ctx, baseTip, head))
+	tips, err := b.baseTips(ctx, false)
+	if err != nil {
+		return err
+	}
+	branch, err := b.history().Tip(ctx, b.task.Branch)
+	if err != nil {
+		return err
+	}
+	var head Head // another branch may be checked out, and both must have nothing to lose
+	if b.repo.Exists() {
+		head, err = b.repo.Head(ctx)
+	}
+	if err != nil {
+		return err
+	}
+	for _, commit := range slices.Compact([]string{branch, head.Commit}) {
+		if err := b.checkMerged(ctx, tips, commit); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
-func (b branchCall) checkMerged(ctx context.Context, baseTip, commit string) error {
+// checkCommitted refuses a work tree that has uncommitted changes.
+func (b branchCall) checkCommitted(ctx context.Context) error {
+	if !b.repo.Exists() {
+		return nil
+	}
+	seen, err := preview(ctx, b.repo, Task{meta: metadata{ByProducts: b.task.meta.ByProducts}})
+	if len(seen.changes) > 0 {
+		return Errorf(ErrConflict, "%s has uncommitted changes (%s); move or undo them first", b.repo.Dir(), text.List(paths(seen.changes), 5))
+	}
+	return err
+}
+
+// checkMerged compares content, since checkpoints and commits that were squashed or rebased are not in the base themselves.
+func (b branchCall) checkMerged(ctx context.Context, tips []string, commit string) error {
 	if commit == "" {
 		return nil
 	}
-	if contained, err := b.history().Contains(ctx, baseTip, commit); err != nil || contained {
-		return err
-	}
-	// Checkpoints and squashed commits are not in the base, but their content is.
-	sync := b.task.meta.Sync
-	delivered := []string{sync.Synced}
-	if b.task.Landing.Done() {
-		delivered = append(delivered, sync.Start, sync.Reference)
-	}
-	for _, other := range delivered {
-		if changes, err := b.history().Diff(ctx, other, commit); err == nil && len(changes) == 0 {
-			return nil
+	for _, tip := range tips {
+		if found, err := b.branch.FindWork(ctx, tip, "", commit); err != nil || found == WorkPresent {
+			return err
 		}
 	}
 	return Errorf(ErrConflict, "branch %s has work that is not on %s; merge it, or delete the branch and %s by hand", b.task.Branch, b.task.BaseBranch, b.repo.Dir())

@@ -22,7 +22,7 @@ func TestAMergeFinishesOnlyOntoTheContentThatWasChecked(t *testing.T) {
 	assert.Empty(t, available)
 	assert.Equal(t, []task.Subtask{claimed.Subtask}, held)
 
-	done := task.UpdateSubtaskRequest{SubtaskID: "x", Status: task.SubtaskDone}
+	done := task.UpdateSubtaskRequest{SubtaskID: "x", Status: task.SubtaskDone, Report: "It was so already."}
 	_, err = f.UpdateSubtask(f.ctx, done)
 	require.Error(t, err, "only a merge makes it done")
 	_, err = co.BeginMerge(f.ctx, done)

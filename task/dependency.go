@@ -83,11 +83,13 @@ func (t Task) checkNotWaiting() error {
 }
 
 // settled reports whether the task has delivered, or never will.
-func (t Task) settled() bool { return t.Status.Finished() && !t.awaitsLanding() }
+func (t Task) settled() bool {
+	return t.Status.Finished() && !t.awaitsLanding() && t.undelivered() == nil
+}
 
-// checkUnsettled is checkUnfinished, except that it admits a task which has still to land.
+// checkUnsettled is checkUnfinished, except that it admits a completed task which has still to deliver.
 func (t Task) checkUnsettled() error {
-	if t.awaitsLanding() {
+	if !t.settled() {
 		return nil
 	}
 	return t.checkUnfinished()
@@ -141,6 +143,7 @@ func newDependencies(ctx context.Context, c *call, ids []string) (after []Depend
 	if len(ids) > maxDependencies {
 		return nil, invalidf("after: a task can come after %d others; let one task gather some of them", maxDependencies)
 	}
+	c.recheckDependencies(ctx, without(ids, text.Blank))
 	seen := map[string]bool{}
 	for _, id := range ids {
 		if err := checkTaskID("after", id); err != nil {
@@ -195,6 +198,10 @@ func pathBackTo(ctx context.Context, c *call, id string, seen map[string]bool) (
 func (c *call) start(ctx context.Context) error {
 	if !c.task.meta.Unstarted {
 		return nil
+	}
+	c.recheckDependencies(ctx, idsOf(c.task.After))
+	if err := c.readDependencies(ctx); err != nil {
+		return err
 	}
 	if err := c.task.checkNotWaiting(); err != nil {
 		return err

@@ -39,6 +39,7 @@ const (
 	EventSync            EventKind = "task_sync"
 	EventReopen          EventKind = "task_reopen" // by a person, or by a landing that failed
 	EventLand            EventKind = "task_land"
+	EventLost            EventKind = "task_lost"         // its base no longer has its work
 	EventPullRequest     EventKind = "task_pull_request" // it was opened, updated or closed
 	EventRules           EventKind = "task_rules"
 	EventStart           EventKind = "task_start" // it has taken up its base, after a wait

@@ -26,6 +26,7 @@ var plainHeadlines = map[EventKind]string{
 	EventAmend: "Amended", EventChoice: "Design chosen", EventOptions: "Designs offered", EventDebug: "Debugging",
 	EventPlan: "Plan changed", EventSubmit: "The agent reported the step done", EventBranch: "Moved to a branch",
 	EventRelate: "Related tasks changed", EventNote: "Note", EventReopen: "Reopened", EventPullRequest: "Pull request",
+	EventLost:  "Its base does not have its work",
 	EventRules: "Rules changed", EventStart: "Started from its base", EventTake: "Taken by a worker", EventRetry: "Given back to the workers",
 }
 

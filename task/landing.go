@@ -20,6 +20,12 @@ type Landing struct {
 	// PullRequest is the URL of the one that was opened, and Declined is set if it was closed without a merge.
 	PullRequest string `json:"pull_request,omitempty"`
 	Declined    bool   `json:"closed,omitempty"`
+	// Seen is a commit of the base that had the work when the task landed.
+	Seen string `json:"seen,omitempty"`
+	// Lost is set if the base does not have the work, although the task landed or its pull request was merged.
+	// At is then zero. Waived is set once a person has said that this is as it should be.
+	Lost   bool `json:"lost,omitempty"`
+	Waived bool `json:"waived,omitempty"`
 }
 
 // Done reports whether the task has landed.
@@ -59,10 +65,10 @@ func (t Task) landingNeed() Need {
 }
 
 // landed records what has happened in git, so it refuses nothing, not even a task that was cancelled meanwhile.
-func landed(commit string, by Actor) transition {
+func landed(commit, tip string, by Actor) transition {
 	return func(t Task, now time.Time) (Task, []Event, error) {
 		t.Status, t.meta.Delivered, t.meta.Sync.Checking = Completed, len(t.Closures), false
-		t.Landing.At, t.Landing.Commit, t.Landing.Declined = now, commit, false
+		t.Landing = Landing{At: now, Commit: commit, Seen: tip, Signer: t.Landing.Signer, PullRequest: t.Landing.PullRequest}
 		return t, []Event{t.event(now, Event{Kind: EventLand, Commit: commit, Actor: by, Reason: t.Landing.PullRequest})}, nil
 	}
 }
@@ -77,7 +83,7 @@ func signedBy(signer string, next transition) transition {
 
 func withPullRequest(url string, state PullRequestState) transition {
 	return withEvent(Event{Kind: EventPullRequest, Reason: string(state) + " " + url}, func(t Task) (Task, error) {
-		t.Landing.PullRequest, t.Landing.Declined = url, state == PullRequestClosed
+		t.Landing = Landing{PullRequest: url, Declined: state == PullRequestClosed, Signer: t.Landing.Signer}
 		return t, nil
 	})
 }

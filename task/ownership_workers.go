@@ -51,7 +51,11 @@ func (co Coordinator) Take(ctx context.Context, taskID, silent string) (res Resu
 		case c.task.Status != Active:
 			return nil
 		}
-		return c.start(ctx)
+		err := c.start(ctx)
+		if len(c.task.Waiting()) > 0 { // the base has lost the work of a dependency
+			return errNotTakable
+		}
+		return err
 	})
 	if errors.Is(err, errNotTakable) {
 		return res, false, nil
@@ -142,6 +146,14 @@ func (co Coordinator) Yield(ctx context.Context, taskID string) (Result, error) 
 			return t, nil
 		}))
 	})
+}
+
+// reachProject is relocate, and refuses a task whose project is only on another machine.
+func (c *call) reachProject(ctx context.Context) error {
+	if c.task.meta.Upstream == (Upstream{}) {
+		return c.owner.require()
+	}
+	return c.relocate(ctx)
 }
 
 // relocate turns a call on a task that is elsewhere to this machine's clone of its project.

@@ -153,7 +153,7 @@ func (b branchCall) beginAgain(ctx context.Context) (func(Task) Task, error) {
 	if _, _, err := b.branch.Checkout(ctx, b.task.Branch, tip); err != nil {
 		return nil, err
 	}
-	if err := b.checkNothingUnmerged(ctx, tip); err != nil {
+	if err := b.checkNothingUnmerged(ctx); err != nil {
 		return nil, err
 	}
 	if err := b.branch.Restart(ctx, name, tip, b.task.byProductFiles()); err != nil {

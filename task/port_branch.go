@@ -18,6 +18,12 @@ type BranchRepo interface {
 	// BaseTip returns the commit that the base is at. With fetch, it first asks the
 	// remote if the base is one's. The error matches [ErrInvalid] if there is no such branch.
 	BaseTip(ctx context.Context, fetch bool) (string, error)
+	// RemoteTip is BaseTip for the remote's branch that a pull request would be merged into. It returns "" if there is none.
+	RemoteTip(ctx context.Context, fetch bool) (string, error)
+	// FindWork says whether the commit tip has the changes that lead from one commit to another, by whichever commits
+	// they came. If from is empty, they are all that to has and tip's history lacks. It stores nothing.
+	// If one of the commits is not in the repository, the error matches [ErrNotFound].
+	FindWork(ctx context.Context, tip, from, to string) (Presence, error)
 	// Survey says how the work tree stands to the base, and changes nothing. start is
 	// a commit that counts as part of the work, whether or not HEAD contains it.
 	Survey(ctx context.Context, start string) (Survey, error)
@@ -59,6 +65,21 @@ type BranchRepo interface {
 	// the name that the base has there.
 	Push(ctx context.Context, commit, branch string) (base string, err error)
 }
+
+// A Presence says whether a base has some work.
+type Presence string
+
+// The answers of [BranchRepo.FindWork].
+const (
+	// WorkPresent means that the base has all of it, or had it and has built on it since.
+	WorkPresent Presence = "present"
+	// WorkEdited means that the base had it, and was then squashed together with later edits of the same lines.
+	WorkEdited Presence = "edited"
+	// WorkUnclear means that the base has other changes to the same lines, and nothing shows that it ever had the work.
+	WorkUnclear Presence = "unclear"
+	// WorkAbsent means that the base lacks some of it, or has reverted it.
+	WorkAbsent Presence = "absent"
+)
 
 // A Survey is how a branch task's work stands to its base.
 type Survey struct {

@@ -78,7 +78,13 @@ func (r Reader) Status(ctx context.Context, id string) (res StatusResult, err er
 
 // readStatus fills in res from the work tree, or on another machine from the record alone.
 func readStatus(ctx context.Context, c *call, res *StatusResult) error {
+	if !c.owner.away() {
+		c.task, _, _ = c.recheckLanding(ctx, false)(c.task, c.now()) // it only reports, and refuses nothing
+	}
 	t := c.task
+	if need := t.undelivered(); need != nil {
+		c.warnf("task %s needs a person: %s", t.ID, need.Message)
+	}
 	if t.awaitsLanding() {
 		res.Behind, _ = c.place.survey(ctx, c, &observation{}) // landing reports a work tree that cannot be read
 	}

@@ -35,14 +35,14 @@ type InboxItem struct {
 
 // An outlook is the stored form of what a [Listing] adds to a [Summary].
 type outlook struct {
-	Needs     []storedNeed `json:"needs,omitempty"`
-	After     []string     `json:"after,omitempty"`
-	Unstarted bool         `json:"unstarted,omitempty"`
-	Unlanded  bool         `json:"unlanded,omitempty"`
-	Landed    bool         `json:"landed,omitempty"`
-	Closed    int          `json:"closed,omitempty"`
-	Steps     int          `json:"steps,omitempty"`
-	Agents    int          `json:"agents,omitempty"`
+	Needs       []storedNeed `json:"needs,omitempty"`
+	After       []string     `json:"after,omitempty"`
+	Unstarted   bool         `json:"unstarted,omitempty"`
+	Undelivered bool         `json:"unlanded,omitempty"`
+	Landed      bool         `json:"landed,omitempty"`
+	Closed      int          `json:"closed,omitempty"`
+	Steps       int          `json:"steps,omitempty"`
+	Agents      int          `json:"agents,omitempty"`
 }
 
 type storedNeed struct {
@@ -56,7 +56,7 @@ type storedNeed struct {
 func (t Task) outlook() outlook {
 	o := outlook{
 		After: idsOf(t.After), Unstarted: t.meta.Unstarted && !t.Status.Finished(),
-		Unlanded: t.awaitsLanding(), Landed: t.Landing.Done(), Agents: len(t.meta.OpenCalls),
+		Undelivered: t.Status == Completed && !t.settled(), Landed: t.Landing.Done(), Agents: len(t.meta.OpenCalls),
 	}
 	for _, phase := range t.Phases {
 		if i := slices.IndexFunc(phase.Steps, func(s Step) bool { return s.ID == t.StepID }); i >= 0 && phase.ID == t.PhaseID {
@@ -123,7 +123,7 @@ func (o outlook) waitingAmong(summaries []Summary, outlooks []outlook) (ids []st
 	for _, id := range o.After {
 		i, exists := slices.BinarySearchFunc(summaries, id, func(s Summary, id string) int { return strings.Compare(s.ID, id) })
 		anyLost = anyLost || !exists || summaries[i].Status == Cancelled
-		if !exists || summaries[i].Status != Completed || outlooks[i].Unlanded {
+		if !exists || summaries[i].Status != Completed || outlooks[i].Undelivered {
 			ids = append(ids, id)
 		}
 	}

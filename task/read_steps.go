@@ -81,6 +81,9 @@ type Need struct {
 
 // Needs returns what the task waits for a person to do, oldest first.
 func (t Task) Needs() (needs []Need) {
+	if need := t.undelivered(); need != nil {
+		return []Need{*need}
+	}
 	if t.awaitsLanding() {
 		return []Need{*cmp.Or(t.stopNeed(), new(t.landingNeed()))}
 	}

@@ -85,7 +85,7 @@ func (t Task) revisit(s phaseStep, ignoreRules string) Task {
 	if t.Status == Completed {
 		t.Status = Active
 	}
-	if t.Landing.Done() || t.Landing.Declined {
+	if t.Landing.Done() || t.Landing.Declined || t.Landing.Lost {
 		t.Landing = Landing{}
 	}
 	t.meta.Visit++

@@ -136,11 +136,20 @@ type WaiveRequest struct {
 
 // Waive commits the work tree as it is and moves on, also while the task is
 // paused. It is a person's decision: never expose it to a model.
+//
+// For a completed task that was moved past its checks outside Longhaul, or whose work its base
+// has lost, it commits nothing. The task then counts as delivered, and its dependants can start.
 func (s *Service) Waive(ctx context.Context, req WaiveRequest) (AdvanceResult, error) {
 	if err := cmp.Or(checkRequired("reason", req.Reason, maxText), req.check()); err != nil {
 		return AdvanceResult{}, err
 	}
 	return s.asPerson().withClosableStep(ctx, req.TaskID, req.FromStep, func(c *call, from string) error {
+		if err := c.recordLoss(ctx); err != nil {
+			return err
+		}
+		if c.task.undelivered() != nil {
+			return c.recordDecision(ctx, func(t Task, now time.Time) (Task, []Event, error) { return t.acceptAsDelivered(req, now) })
+		}
 		if err := cmp.Or(c.task.checkUnfinished(), c.task.checkValid()); err != nil {
 			return err
 		}

@@ -47,7 +47,13 @@ func (s *Service) Doctor(ctx context.Context) ([]Finding, error) {
 
 // diagnose returns what would stop work on the task.
 func diagnose(ctx context.Context, c *call) error {
+	if err := c.recordLoss(ctx); err != nil {
+		return err
+	}
 	t := c.task
+	if need := t.undelivered(); need != nil {
+		return errors.New(need.Message)
+	}
 	if t.Status.Finished() {
 		return nil
 	}

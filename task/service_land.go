@@ -41,10 +41,14 @@ const landingRounds = 10
 // task is active again, with a new step to mend that. So it is if the base or the pool
 // has signers, and an audit of the commits does not find that one approved them.
 //
-// It is safe to repeat. That is also how to learn what became of a pull request.
+// It is safe to repeat. That is also how to learn what became of a pull request, and how
+// to land a task again whose work the base has lost.
 func (s *Service) Land(ctx context.Context, req LandRequest) (Result, error) {
 	return s.withBaseLock(ctx, req.TaskID, Task.checkLandable, func(b branchCall) error {
 		if err := b.noticeLanding(ctx); err != nil || b.task.Landing.Done() {
+			return err
+		}
+		if err := b.readyToLandAgain(ctx); err != nil {
 			return err
 		}
 		if req.PullRequest {
@@ -88,23 +92,23 @@ func (s *Service) withBaseLock(ctx context.Context, id string, check func(Task) 
 // findLanding asks git and the forge, and not the task's record, what has become of a
 // completed task. So a crash cannot make it land twice, and anyone's merge counts.
 func (b branchCall) findLanding(ctx context.Context) (transition, error) {
-	if !b.task.awaitsLanding() {
-		return unchanged, nil
+	if b.task.hasLandedBefore() || !b.task.awaitsLanding() {
+		return b.recheckLanding(ctx, true), nil
 	}
 	tip, err := b.branch.BaseTip(ctx, true)
 	if err != nil {
 		return nil, err
 	}
 	if contained, err := b.history().Contains(ctx, tip, b.task.lastClosure().Commit); err != nil || contained {
-		return landed(b.landingCommit(ctx, tip), Actor{}), err
+		return landed(b.landingCommit(ctx, tip), tip, Actor{}), err
 	}
 	url := b.task.Landing.PullRequest
 	if url == "" || b.opts.Forge == nil {
 		return unchanged, nil
 	}
 	state, err := b.opts.Forge.State(ctx, b.place.workdir(), url)
-	if state == PullRequestMerged {
-		return landed("", Actor{}), err
+	if err == nil && state == PullRequestMerged { // but perhaps with an earlier head, or into another branch
+		return b.findWork(ctx, true)
 	}
 	return withPullRequest(url, state), err
 }
@@ -115,6 +119,32 @@ func (b branchCall) noticeLanding(ctx context.Context) error {
 		return err
 	}
 	return b.update(ctx, next)
+}
+
+// readyToLandAgain takes the work tree of a task whose work the base has lost back to its last step, from the merge that once landed.
+func (b branchCall) readyToLandAgain(ctx context.Context) error {
+	t := b.task
+	if !t.Landing.Lost {
+		return nil
+	}
+	tip, err := b.branch.BaseTip(ctx, false)
+	if err != nil {
+		return err
+	}
+	switch reverted, err := b.history().Contains(ctx, tip, t.lastClosure().Commit); {
+	case err != nil:
+		return err
+	case reverted:
+		return Errorf(ErrConflict, "task %s has landed on %s and was reverted there, so merging it again would change nothing; revert that revert, or reopen the task",
+			t.ID, t.BaseBranch)
+	case !b.repo.Exists():
+		return nil
+	}
+	seen, err := preview(ctx, b.repo, Task{meta: metadata{ByProducts: t.meta.ByProducts}})
+	if err != nil || seen.head.Commit != t.Landing.Commit || len(seen.changes) > 0 { // the landing refuses any other work
+		return err
+	}
+	return b.branch.Restart(ctx, t.Branch, t.lastClosure().Commit, t.byProductFiles())
 }
 
 // landingCommit looks among the base's latest commits for the one that landed the task.
@@ -351,7 +381,7 @@ func (l *landing) Deliver(ctx context.Context, tip string) (moved bool, err erro
 	if head, err := l.repo.Head(ctx); err == nil && head.Tree == commit.Tree {
 		_ = l.repo.SetBranch(ctx, l.task.Branch, head.Commit, commit.ID) // it only spares the branch a checkpoint at its tip
 	}
-	if err := l.update(ctx, signedBy(signer, landed(commit.ID, l.req.Actor))); err != nil {
+	if err := l.update(ctx, signedBy(signer, landed(commit.ID, commit.ID, l.req.Actor))); err != nil {
 		return false, fmt.Errorf("task %s has landed as %.12s, but that is not on record; land it again to record it: %w", l.id, commit.ID, err)
 	}
 	return false, nil

@@ -23,8 +23,11 @@ func (s *Service) Status(ctx context.Context, id string) (res StatusResult, err 
 		if err := c.awaitClosing(limited); err != nil {
 			c.warnf("step %s is in the middle of closing: %v", c.task.StepID, err)
 		}
-		if err := c.updateLeases(ctx); err != nil || c.task.Status.Finished() {
+		if err := c.updateLeases(ctx); err != nil {
 			return err
+		}
+		if c.task.Status.Finished() {
+			return readStatus(ctx, c, &res)
 		}
 		if err := cmp.Or(restoreIfLost(ctx, c), startOrRestore(ctx, c)); err != nil {
 			c.warnf("%v", err)

@@ -212,13 +212,9 @@ func (b *branchRepo) Push(ctx context.Context, commit, branch string) (string, e
 	if err := cmp.Or(err, checkIDs(commit), checkBranch(branch)); err != nil {
 		return "", err
 	}
-	if r.remote == "" {
-		upstream, err := r.project.git.run(ctx, "for-each-ref", "--format=%(upstream:remotename) %(upstream:remoteref)", headsPrefix+r.branch)
-		if err != nil {
-			return "", err
-		}
-		remote, ref, _ := strings.Cut(upstream, " ")
-		r.remote, r.branch = cmp.Or(strings.Trim(remote, "."), "origin"), cmp.Or(strings.TrimPrefix(ref, headsPrefix), r.branch)
+	r, err = r.onRemote(ctx)
+	if err != nil {
+		return "", err
 	}
 	return r.branch, b.push(ctx, r, commit, branch)
 }

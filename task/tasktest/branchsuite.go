@@ -28,6 +28,7 @@ func TestBrancher(t *testing.T, open func(*testing.T) ProjectFixture) {
 		"Checkout": branchSuite.checksOut, "Merge": branchSuite.merges, "Conflict": branchSuite.conflicts, "Sync": branchSuite.commitsSync,
 		"MoveBase": branchSuite.movesBase, "Restart": branchSuite.restarts, "LockBase": branchSuite.locksBase,
 		"IgnoredWork": branchSuite.keepsIgnoredWork,
+		"FindWork": branchSuite.findsWork,
 	} {
 		t.Run(name, func(t *testing.T) { run(newBranchSuite(t, open(t))) })
 	}

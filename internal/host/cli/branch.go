@@ -55,6 +55,8 @@ func (c landCmd) Run(ctx context.Context, a *app) error {
 // describeLanding completes a sentence about a branch task that is completed.
 func describeLanding(t task.Task) (words string) {
 	switch l := t.Landing; {
+	case l.Waived:
+		words = "counts as landed by a waiver, though " + t.BaseBranch + " does not have its work"
 	case l.Commit != "":
 		words = fmt.Sprintf("has landed on %s as %.7s", t.BaseBranch, l.Commit)
 	case l.Done():

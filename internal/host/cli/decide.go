@@ -128,7 +128,7 @@ func (a *app) printOutcome(res task.AdvanceResult) {
 	switch t := res.Task; t.Status {
 	case task.Completed:
 		a.printf("Task %s is completed, on branch %s.", t.ID, t.Branch)
-		if t.BaseBranch != "" {
+		if t.BaseBranch != "" && !t.Landing.Done() {
 			a.printf("To put it on %s: %s", t.BaseBranch, a.commandLine("land", t.ID))
 		}
 	case task.Paused:

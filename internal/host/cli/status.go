@@ -111,6 +111,12 @@ func (a *app) drawNeed(t task.Task, need task.Need) {
 	case need.Kind == task.NeedStuck && calls > 0 && !t.Status.Finished():
 		a.printf("  The last call: %s", a.commandLine("transcript", t.ID))
 		a.printf("  Advise, and let workers try again: %s", a.commandLine("note", t.ID, "TEXT"))
+	case t.Status == task.Completed && t.BaseBranch == "":
+		a.printf("  Do a step again: %s", a.commandLine("reopen", t.ID, "STEP", "--reason", "TEXT"))
+		a.printf("  Accept it:       %s", a.commandLine("waive", t.ID, "--reason", "TEXT"))
+	case t.Landing.Lost:
+		a.printf("  Land it again: %s", a.commandLine("land", t.ID))
+		a.printf("  Accept that:   %s", a.commandLine("waive", t.ID, "--reason", "TEXT"))
 	case need.Kind != task.NeedLand && t.Status != task.Completed || t.Landing.Declined:
 	case t.Landing.PullRequest != "":
 		a.printf("  See if it is merged: %s", a.commandLine("land", t.ID, "--pr"))

@@ -46,7 +46,7 @@ func (p pool) drive(a agent, status int, flags ...string) string {
 }
 
 func TestAnAgentsWordIsNoCheck(t *testing.T) {
-	p, liar := newPool(t), newAgent(t, `echo "done, all tests pass"`)
+	p, liar := newPool(t), newAgent(t, `echo "done, all tests pass" | tee notes`)
 	p.create(step("a", check("echo want a file, took 0.$$s; test -f work")))
 	assert.Contains(t, p.drive(liar, 1, "--attempts", "2"), "attempt 2 of 2")
 	assert.Contains(t, p.drive(liar, 1, "--attempts", "10"), "same failure 3 times")
@@ -86,7 +86,7 @@ func TestDriverFollowsEachMethod(t *testing.T) {
 	p, a := newPool(t), newAgent(t, `
 if told "Write only a failing test"; then echo 'test -f code' > test.sh
 elif told '"options"'; then echo 'Here: {"options": [{"title": "A"}, {"title": "B"}, {"title": "C"}]}'
-elif told '"hypothesis"'; then told "no JSON" && echo '{"hypothesis": "off by one", "fix": "use <="}'; true
+elif told '"hypothesis"'; then touch fix; told "no JSON" && echo '{"hypothesis": "off by one", "fix": "use <="}'; true
 elif told '"verdict"'; then if [ -e mended ]; then echo '{"verdict": "pass"}'; else echo '{"verdict": "changes", "findings": "mend it"}'; fi
 elif told "> mend it"; then touch mended
 elif told "option 2: B"; then touch chose-b
@@ -100,7 +100,7 @@ fi`)
 	p.do("choose", "t", "2")
 	p.drive(a, 0)
 	assert.Equal(t, "t/tdd/ t/tdd/ t/idea/ t/idea/ t/bug/ t/bug/ t/look/ t/look/ t/look/", strings.Join(a.calls(), " "))
-	assert.Equal(t, ".gitignore\nchose-b\ncode\nmended\ntest.sh", tree.Git("ls-files"))
+	assert.Equal(t, ".gitignore\nchose-b\ncode\nfix\nmended\ntest.sh", tree.Git("ls-files"))
 	assert.Equal(t, 4, strings.Count(tree.Read(eventLog), `"by":"agent"`), "options, the fix and two verdicts are on record as the agent's")
 }
 

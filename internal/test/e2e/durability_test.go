@@ -183,7 +183,7 @@ func TestUnreadableTaskHidesNeitherItselfNorOthers(t *testing.T) {
 	tree := p.create(step("a"))
 	p.Write("empty/"+stateFile, "")
 	p.Write("newer/"+stateFile, `{"name":"N","schema_version":9,"phases":{"shape":"unknown"}}`)
-	p.Write("ours-newer/"+stateFile, strings.Replace(tree.Read(stateFile), `"format": 1`, `"format": 3`, 1))
+	p.Write("ours-newer/"+stateFile, strings.Replace(tree.Read(stateFile), `"format": 3`, `"format": 99`, 1))
 	p.Write("not a task/readme", "")
 	before := p.Files()
 

@@ -269,19 +269,19 @@ func TestAGitThatIsTooOldIsNamed(t *testing.T) {
 	assert.Regexp(t, `2\.17\.1.*needs 2\.30`, p.refused(task.ErrUnsupported, "create", id("t"), `"name":"T"`, phases(step("a"))).Error)
 }
 
-func TestRiskyFilesAreNamedBeforeAndAfterTheCommit(t *testing.T) {
+func TestRiskyFilesAreNamedAndWaitForAPerson(t *testing.T) {
 	p := newPool(t)
 	tree := p.create(step("a", check("true")))
 	tree.Write("api/.env", "TOKEN=1")
 	tree.Write(".env.example", "TOKEN=")
 	tree.Write("deploy", "-----BEGIN OPENSSH "+"PRIVATE KEY-----\n"+strings.Repeat("b3Bl", 16)+"\n")
-	replies := []reply{p.status(), p.passes(), p.ok("advance")}
-	for _, r := range replies {
+	for _, r := range []reply{p.status(), p.passes(), p.blocked(task.BlockGate)} {
 		require.Len(t, r.Warnings, 2, r.raw)
 		assert.Contains(t, r.Warnings[0], "private key (deploy)")
 		assert.Contains(t, r.Warnings[1], "secrets (api/.env)")
 	}
-	assert.Contains(t, replies[2].raw, `"added_files":[".env.example","api/.env","deploy"]`)
+	p.do("approve", "t", "protect:1")
+	assert.Contains(t, p.ok("advance").raw, `"added_files":[".env.example","api/.env","deploy"]`)
 }
 
 func TestSecretsInTheEnvironmentAreMasked(t *testing.T) {
@@ -323,14 +323,14 @@ func TestAReadLeavesNoObjects(t *testing.T) {
 	}
 }
 
-func TestAWorktreeThatBringsNothingIsAWarning(t *testing.T) {
+func TestAWorktreeThatBringsNothingIsNotDoneWithoutAReason(t *testing.T) {
 	p := newPool(t)
 	tree := p.create(step("a"))
 	p.plan(subtask("x"), subtask("y"))
 	p.worktree("x")
 	p.worktree("y").Write("f", "work")
 	tree.Write("misplaced", "the work of x")
-	assert.Regexp(t, "brought no change.*"+tree.Path, fmt.Sprint(p.ok("plan_update", report("x", "done")...).Warnings))
+	assert.Regexp(t, "brought no change.*"+tree.Path, p.refused(task.ErrBlocked, "plan_update", report("x", "done")...).Error)
 	assert.Empty(t, p.ok("plan_update", report("y", "done")...).Warnings)
 }
 

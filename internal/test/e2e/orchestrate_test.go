@@ -162,7 +162,7 @@ func TestConflictIsResolvedInTheWorktreeAndNeverReachesTheTask(t *testing.T) {
 	p.done("y")
 	p.ok("advance")
 	assert.Equal(t, "from x and y\nfrom z\n", repo.Read("shared.txt")+repo.Read("other.txt"))
-	assert.Equal(t, "WIP: [a] Step a\nMerge subtask a/y: Do y\nMerge subtask a/z: Do z\nMerge subtask a/x: Do x\nfirst", repo.Git("log", "--first-parent", "--format=%s"))
+	assert.Equal(t, "[a] Step a\nMerge subtask a/y: Do y\nMerge subtask a/z: Do z\nMerge subtask a/x: Do x\nfirst", repo.Git("log", "--first-parent", "--format=%s"))
 	assertTidy(t, repo)
 }
 

@@ -74,7 +74,7 @@ func TestSignersForAWholePool(t *testing.T) {
 	p, owner, dir := newPool(t), testenv.NewKey(t), testenv.NewDir(t)
 	dir.Write("signers", "owner "+owner.Public+"\n")
 	tree := p.with("--signers", dir.Join("signers")).create(step("a"))
-	assert.Contains(t, tree.Read(".sag_task_state.json"), `"format": 2`)
+	assert.Contains(t, tree.Read(".sag_task_state.json"), `"signers"`)
 	p.blocked(task.BlockGate)
 	assert.Contains(t, p.fails("waive", "t", "--reason", "x"), "needs a signature")
 	p.do("waive", "t", "--reason", "x", "--key", owner.File)

@@ -1,0 +1,189 @@
+package task
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/longhaul/longhaul/internal/pure/text"
+	"github.com/longhaul/longhaul/task/evidence"
+)
+
+// A task's record says that it has delivered, and the record can be wrong: the base may have been
+// reset since, or the state may have been edited. This file finds that out, and lets a person decide.
+
+// bypassedSteps names the steps with checks or a gate that a completed task was moved past outside Longhaul.
+func (t Task) bypassedSteps() (ids []string) {
+	if t.Status != Completed {
+		return nil
+	}
+	for _, s := range t.Steps() {
+		if s.State == StepBypassed {
+			ids = append(ids, s.ID)
+		}
+	}
+	return ids
+}
+
+// undelivered returns what a completed task needs from a person before others can build on it, if that is more than a landing.
+func (t Task) undelivered() *Need {
+	var message string
+	switch bypassed := t.bypassedSteps(); {
+	case t.Status == Completed && t.Landing.Lost:
+		message = t.BaseBranch + " does not have its work, as after a reset or a revert; land it again, or cancel it, or waive it if that is as it should be"
+	case len(bypassed) > 0:
+		message = fmt.Sprintf("it was moved past step %s outside Longhaul, without the checks or the gate; reopen that step, or waive it to accept the task as it is",
+			text.List(bypassed, 5))
+	default:
+		return nil
+	}
+	return &Need{Kind: NeedStuck, Since: t.UpdatedAt, Message: message}
+}
+
+// acceptAsDelivered is a person's waiver of what [Task.undelivered] reports.
+func (t Task) acceptAsDelivered(req WaiveRequest, now time.Time) (Task, []Event, error) {
+	if t.undelivered() == nil {
+		return t, nil, Errorf(ErrConflict, "task %s changed meanwhile, so nothing was waived; look at its status", t.ID).then(ActionStatus)
+	}
+	if t.Landing.Lost {
+		t.Landing.At, t.Landing.Lost, t.Landing.Waived = now, false, true
+	} else {
+		t.meta.Inherited = countSteps(t.Phases)
+	}
+	d := Decision{GateID: "delivery", Verdict: Approve, Comment: "Waived: " + req.Reason, Actor: req.Actor, StepID: t.StepID, Visit: t.meta.Visit, At: now}
+	t.Decisions = with(t.Decisions, d)
+	return t, []Event{t.event(now, d.event())}, nil
+}
+
+// hasLandedBefore reports whether the question for git is if the base still has the work, and not if it has been merged yet.
+func (t Task) hasLandedBefore() bool {
+	return t.Status == Completed && (t.Landing.Done() || t.Landing.Lost) && !t.Landing.Waived
+}
+
+// withWorkAt records that the base has the work of a completed task in the given commit, or with "" that it does not have it.
+func withWorkAt(tip string, asked Task) transition {
+	return func(t Task, now time.Time) (Task, []Event, error) {
+		switch {
+		case t.Landing != asked.Landing || t.meta.Visit != asked.meta.Visit || t.Status != Completed: // git was asked about an earlier state
+			return t, nil, nil
+		case tip != "" && !t.Landing.Done():
+			return landed("", tip, Actor{})(t, now)
+		case tip != "" || t.Landing.Lost:
+			return t, nil, nil
+		}
+		t.Landing.At, t.Landing.Lost, t.Landing.Declined = time.Time{}, true, false
+		return t, []Event{t.event(now, Event{Kind: EventLost})}, nil
+	}
+}
+
+// baseTips returns the commits in which a task's work counts as delivered. A pull request
+// is merged on the remote, so for a task that has one, the remote's branch counts too.
+func (b branchCall) baseTips(ctx context.Context, fetch bool) ([]string, error) {
+	tip, err := b.branch.BaseTip(ctx, fetch)
+	if err != nil || b.task.Landing.PullRequest == "" {
+		return []string{tip}, err
+	}
+	remote, err := b.branch.RemoteTip(ctx, fetch)
+	if remote == "" || remote == tip {
+		return []string{tip}, err
+	}
+	return []string{tip, remote}, err
+}
+
+// findWork asks git whether the base has the work of a completed task, and returns the transition that records the answer.
+func (b branchCall) findWork(ctx context.Context, fetch bool) (transition, error) {
+	tips, err := b.baseTips(ctx, fetch)
+	if err != nil {
+		return nil, err
+	}
+	for _, tip := range tips {
+		if has, err := b.hasWork(ctx, tip); err != nil || has {
+			return withWorkAt(tip, b.task), err
+		}
+	}
+	return withWorkAt("", b.task), nil
+}
+
+// hasWork is true after an honest rebase or squash, even one whose conflicts a person has resolved.
+func (b branchCall) hasWork(ctx context.Context, tip string) (bool, error) {
+	t, from := b.task, ""
+	if n := len(t.meta.Taken); n > 0 {
+		from = t.meta.Taken[n-1]
+	}
+	found, err := b.branch.FindWork(ctx, tip, from, t.lastClosure().Commit)
+	if errors.Is(err, ErrNotFound) { // git has collected the task's own commits, which a squash leaves behind
+		if t.Landing.Seen == "" {
+			return t.Landing.Done(), nil
+		}
+		if kept, err := b.history().Contains(ctx, tip, t.Landing.Seen); err != nil || kept {
+			return kept, err
+		}
+		found, err = WorkUnclear, nil
+	}
+	if err != nil || found != WorkUnclear {
+		return found == WorkPresent || found == WorkEdited, err
+	}
+	return b.hasRecords(ctx, tip)
+}
+
+// hasRecords reports whether the history of tip has the record of each step of the task that changed something.
+func (b branchCall) hasRecords(ctx context.Context, tip string) (bool, error) {
+	history, err := b.branch.History()
+	if err != nil {
+		return false, err
+	}
+	commits, err := history.Search(ctx, tip, trailerPrefix+"Task: "+b.id)
+	if err != nil {
+		return false, err
+	}
+	var records []evidence.Record
+	for _, c := range commits {
+		records = append(records, evidence.Parse(c.Message)...)
+	}
+	for _, c := range b.task.Closures {
+		if slices.ContainsFunc(records, func(r evidence.Record) bool { return r.Task == b.id && r.Fingerprint == c.Fingerprint }) {
+			continue
+		}
+		if changes, err := b.history().Diff(ctx, c.Base, c.Commit); err != nil || len(changes) > 0 {
+			return false, ctx.Err() // a commit that is gone vouches for nothing
+		}
+	}
+	return len(records) > 0, nil
+}
+
+// recheckLanding is findWork for any task, and takes no lock. If git cannot answer, that is a warning and the record stands.
+func (c *call) recheckLanding(ctx context.Context, fetch bool) transition {
+	b, err := c.onBranch()
+	if err != nil || !c.task.hasLandedBefore() {
+		return unchanged
+	}
+	next, err := b.findWork(ctx, fetch)
+	if err != nil {
+		c.warnf("whether %s still has the work of task %s cannot be told: %v", c.task.BaseBranch, c.id, err)
+		return unchanged
+	}
+	return next
+}
+
+// recheckDependencies makes sure that the given tasks have still delivered, before another starts from their work.
+func (c *call) recheckDependencies(ctx context.Context, ids []string) {
+	for _, id := range ids {
+		res, _ := c.asPerson().withTask(ctx, id, func(other *call) error { // reading the dependencies reports one that cannot be read
+			if err := other.reachProject(ctx); err != nil {
+				return err
+			}
+			return other.recordDecision(ctx, other.recheckLanding(ctx, true))
+		})
+		c.warnings = append(c.warnings, res.Warnings...)
+	}
+}
+
+// recordLoss stores what recheckLanding finds, on the machine that has the task's commits.
+func (c *call) recordLoss(ctx context.Context) error {
+	if c.owner.away() || !c.task.hasLandedBefore() {
+		return nil
+	}
+	return c.update(ctx, c.recheckLanding(ctx, false))
+}
