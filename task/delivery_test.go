@@ -16,7 +16,7 @@ func (s shop) reset() {
 	s.project.Remove("a")
 }
 
-func (f *fixture) createAfter(id string) task.Task {
+func (f *fixture) dependant(id string) task.Task {
 	f.t.Helper()
 	res, err := f.Create(f.ctx, task.CreateRequest{ID: id, Name: id, Phases: onePhase(plain("x")), After: []string{"t"}})
 	require.NoError(f.t, err)
@@ -64,7 +64,7 @@ func TestATaskWhoseWorkTheBaseHasLostNeedsAPerson(t *testing.T) {
 func TestADependantAsksGitBeforeItStarts(t *testing.T) {
 	s := openShop(t, "").with(checked("a"))
 	s.work("a", "x")
-	s.createAfter("early")
+	s.dependant("early")
 	_, err := s.Land(s.ctx, task.LandRequest{TaskID: "t"})
 	require.NoError(t, err)
 	s.reset()
@@ -72,7 +72,7 @@ func TestADependantAsksGitBeforeItStarts(t *testing.T) {
 	_, taken, err := s.Coordinator().Take(s.ctx, "early", "")
 	require.NoError(t, err)
 	assert.False(t, taken)
-	assert.Len(t, s.createAfter("late").Waiting(), 1)
+	assert.Len(t, s.dependant("late").Waiting(), 1)
 
 	_, err = s.Waive(s.ctx, task.WaiveRequest{TaskID: "t", Reason: "Not wanted after all", Actor: person})
 	require.NoError(t, err)
@@ -149,7 +149,7 @@ func TestATaskThatWasCompletedPastItsChecksHoldsItsDependants(t *testing.T) {
 		f.verify(tasktest.Reply{ExitCode: 1})
 		f.editDocument(`"status": "active"`, `"status": "completed"`)
 		assert.Contains(t, f.status().Warnings[0], "moved past step a outside Longhaul", name)
-		assert.Len(t, f.createAfter("next").Waiting(), 1, name)
+		assert.Len(t, f.dependant("next").Waiting(), 1, name)
 		assert.Equal(t, []task.NeedKind{task.NeedStuck}, needs(f.get("t")), name)
 
 		decide(f)

@@ -30,6 +30,12 @@ type landedTask struct {
 	files map[string]string
 }
 
+func newHistory(t *testing.T, seed uint64) *history {
+	repo := testenv.NewRepo(t, "first", "first\n")
+	repo.Git("branch", "--move", "main")
+	return &history{pool: newPool(t, "--allow-workdir", repo.Path), repo: repo, random: rand.New(rand.NewPCG(seed, 0))}
+}
+
 func (h *history) colleague() {
 	h.edits++
 	name := fmt.Sprint("colleague-", h.edits)
@@ -98,8 +104,8 @@ func TestWhateverIsDoneToTheBaseGCKeepsWhatItHasLost(t *testing.T) {
 	t.Parallel()
 	for seed := range seeds {
 		t.Run(fmt.Sprint(seed), func(t *testing.T) {
-			repo := testenv.NewRepo(t, "first", "first\n")
-			h := &history{pool: newPool(t, "--allow-workdir", repo.Path), repo: repo, random: rand.New(rand.NewPCG(uint64(seed), 0))}
+			h := newHistory(t, uint64(seed))
+			repo := h.repo
 			repo.Git("switch", "-c", "upstream")
 			h.colleague()
 			repo.Git("switch", "main")
@@ -140,8 +146,8 @@ func (h *history) collectAndCheck(did string) {
 }
 
 func TestASquashWithLaterEditsOfTheSameLinesRaisesNoAlarm(t *testing.T) {
-	repo := testenv.NewRepo(t, "first", "first\n")
-	h := &history{pool: newPool(t, "--allow-workdir", repo.Path), repo: repo, random: rand.New(rand.NewPCG(1, 0))}
+	h := newHistory(t, 1)
+	repo := h.repo
 	start := repo.Git("rev-parse", "main")
 	h.land("t")
 	repo.Write("t-a", "edited since")
@@ -159,8 +165,8 @@ func TestASquashWithLaterEditsOfTheSameLinesRaisesNoAlarm(t *testing.T) {
 }
 
 func TestATaskLandsAgainAfterAResetEvenOnceItsBranchIsGone(t *testing.T) {
-	repo := testenv.NewRepo(t, "first", "first\n")
-	h := &history{pool: newPool(t, "--allow-workdir", repo.Path), repo: repo, random: rand.New(rand.NewPCG(2, 0))}
+	h := newHistory(t, 2)
+	repo := h.repo
 	h.land("t")
 	for _, collect := range []bool{false, true} {
 		if collect {

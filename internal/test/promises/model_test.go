@@ -364,9 +364,7 @@ func (m *model) checkProtection(t *rapid.T, c task.Closure, steps []task.Step) {
 	if len(globs) > 0 && (m.hidden && m.ranFor == c.StepID || m.ignoreRules != m.base["rules"]) {
 		require.True(t, m.allowed["rules"], "%s closed under other ignore rules", c.StepID)
 	}
-	if m.policy != nil {
-		globs = append(slices.Clip(globs), task.PolicyFile)
-	}
+	globs = append(slices.Clip(globs), task.PolicyFile)
 	for _, name := range globs {
 		if m.files[name] != m.base[name] {
 			m.reached["allowed"]++
