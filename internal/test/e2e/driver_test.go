@@ -101,7 +101,7 @@ fi`)
 	p.drive(a, 0)
 	assert.Equal(t, "t/tdd/ t/tdd/ t/idea/ t/idea/ t/bug/ t/bug/ t/look/ t/look/ t/look/", strings.Join(a.calls(), " "))
 	assert.Equal(t, ".gitignore\nchose-b\ncode\nfix\nmended\ntest.sh", tree.Git("ls-files"))
-	assert.Equal(t, 4, strings.Count(tree.Read(eventLog), `"by":"agent"`), "options, the fix and two verdicts are on record as the agent's")
+	assert.Equal(t, 5, strings.Count(tree.Read(eventLog), `"by":"agent"`), "options, the hypothesis, the fix and two verdicts are on record as the agent's")
 }
 
 func TestDriverRunsSubtasksAtOnceAndFeedsConflictsBack(t *testing.T) {

@@ -59,7 +59,6 @@ type model struct {
 	base    content
 	allowed map[string]bool
 	// ignoreRules is a setting of git's, which no commit shows. hidden is set if it was changed for the last run, which was for the step ranFor.
-	workspace   *tasktest.Workspace
 	ignoreRules string
 	hidden      bool
 	ranFor      string
@@ -73,19 +72,15 @@ type settable struct {
 
 func (r settable) IgnoreRules(context.Context) (string, error) { return r.m.ignoreRules, nil }
 
-// Own, InPlace and Admit implement [task.Workspace].
-func (m *model) Own(id string) task.Repo      { return settable{m.workspace.Repo(id), m} }
-func (m *model) InPlace(dir string) task.Repo { return m.workspace.InPlace(dir) }
-func (m *model) Admit(ctx context.Context, dir string) (string, error) {
-	return m.workspace.Admit(ctx, dir)
+// settableWorkspace gives out such repositories.
+type settableWorkspace struct {
+	*tasktest.Workspace
+	m *model
 }
 
-func (m *model) Environ() []string { return nil }
+func (w settableWorkspace) Own(id string) task.Repo { return settable{w.Repo(id), w.m} }
 
-// onDisk is a store whose documents lie among the agent's files.
-type onDisk struct{ task.Store }
-
-func (onDisk) SideFile(context.Context, string, string) ([]byte, error) { return nil, task.ErrNotFound }
+func (w settableWorkspace) ConfineHooks(task.Runner, task.Command) task.Workspace { return w }
 
 func (m *model) key(stepID, what string) string { return fmt.Sprint(stepID, what, m.files) }
 
@@ -127,7 +122,7 @@ func newModel(t *rapid.T, reached map[string]int) *model {
 	m := &model{
 		store: memstore.New(), repo: workspace.Repo("t"), clock: &tasktest.Clock{}, files: content{}, reached: reached,
 		passed: map[string]bool{}, approved: map[string]bool{}, waived: map[string]bool{},
-		workspace: workspace, ignoreRules: "usual", first: map[string]bool{"a": true, "b": true, "c": true, "d": true},
+		ignoreRules: "usual", first: map[string]bool{"a": true, "b": true, "c": true, "d": true},
 	}
 	if rapid.Bool().Draw(t, "policy") {
 		m.policy = &task.Policy{Verification: drawOwn(t)}
@@ -137,7 +132,7 @@ func newModel(t *rapid.T, reached map[string]int) *model {
 	}
 	m.begin()
 	var err error
-	m.tasks, err = task.NewService(onDisk{m.store}, m, m, &task.Options{Clock: m.clock})
+	m.tasks, err = task.NewService(m.store, settableWorkspace{workspace, m}, m, &task.Options{Clock: m.clock})
 	require.NoError(t, err)
 	m.tools, err = plugin.New(&plugin.Options{Tasks: m.tasks})
 	require.NoError(t, err)
