@@ -29,7 +29,7 @@ func (co Coordinator) Prune(ctx context.Context, taskID string, dryRun bool) (re
 // collectOldCopy removes what a task left here when it moved to another machine.
 func (co Coordinator) collectOldCopy(ctx context.Context, taskID string, dryRun bool) (removed Removal, err error) {
 	_, err = co.tasks.withTask(ctx, taskID, func(c *call) error {
-		if !c.task.settled() || !c.repo.Exists() {
+		if !c.task.settled() || !c.hasOldCopy(ctx) {
 			return nil
 		}
 		if err := c.relocate(ctx); err != nil {
@@ -48,6 +48,15 @@ func (co Coordinator) collectOldCopy(ctx context.Context, taskID string, dryRun 
 		})
 	})
 	return removed, err
+}
+
+// hasOldCopy also finds a work tree whose removal was cut off. That no longer exists for a task, but still has a HEAD.
+func (c *call) hasOldCopy(ctx context.Context) bool {
+	if c.repo.Exists() {
+		return true
+	}
+	_, err := c.repo.Head(ctx)
+	return err == nil
 }
 
 func (b branchCall) prune(ctx context.Context, dryRun bool) (Removal, error) {
