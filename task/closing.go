@@ -69,11 +69,15 @@ func prepareClosingCommit(ctx context.Context, c *call, pending pendingClosure, 
 		return Commit{}, err
 	}
 	c.warnIfRewound(ctx, seen.head)
-	commit, err := c.repo.Prepare(ctx, pending.draft)
+	draft, trailers, err := c.draftWithRecord(ctx, pending)
 	if err != nil {
 		return Commit{}, err
 	}
-	if commit.Tree != seen.Tree || missingTrailer(commit.Message, pending.trailers) != "" {
+	commit, err := c.repo.Prepare(ctx, draft)
+	if err != nil {
+		return Commit{}, err
+	}
+	if commit.Tree != seen.Tree || missingTrailer(commit.Message, trailers) != "" {
 		return Commit{}, Errorf(ErrFailed, "a git hook changed the commit's content or removed its trailers, so nothing was committed; mend the hook and try again")
 	}
 	return commit, c.owner.publishClosure(ctx, commit)

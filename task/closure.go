@@ -60,9 +60,9 @@ type pendingClosure struct {
 	Artifacts   []Artifact `json:"artifacts,omitempty"`
 	IgnoreRules string     `json:"ignore_rules"`
 
-	// draft is how Closure.Commit is to be made, and trailers the end of its message.
-	draft    Draft
-	trailers []string
+	// draft is how Closure.Commit is to be made. Its message still lacks the trailers of record.
+	draft  Draft
+	record evidence.Record
 }
 
 // A closeFunc decides whether the current step closes on the content that was seen.
@@ -141,8 +141,7 @@ func (t Task) reserve(c Closure, n commitText, decision *Decision, signature evi
 		t.Decisions = with(t.Decisions, *decision)
 	}
 	draft := t.placement().draft(t, seen.head)
-	trailers := t.stepRecord(c, draft, signature).Trailers()
-	draft.Tree, draft.Message = seen.Tree, withTrailers(cmp.Or(strings.TrimSpace(n.Message), t.defaultSubject("")), trailers)
+	draft.Tree, draft.Message = seen.Tree, cmp.Or(strings.TrimSpace(n.Message), t.defaultSubject(""))
 	return pendingClosure{
 		Closure:     c,
 		Parent:      seen.head.Commit,
@@ -151,7 +150,7 @@ func (t Task) reserve(c Closure, n commitText, decision *Decision, signature evi
 		Artifacts:   artifactsOf(seen.changes, now),
 		IgnoreRules: seen.ignoreRules,
 		draft:       draft,
-		trailers:    trailers,
+		record:      t.stepRecord(c, draft, signature),
 	}
 }
 

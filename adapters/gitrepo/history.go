@@ -78,6 +78,10 @@ func (h history) Changed(ctx context.Context, from, to string) (files []evidence
 	return files, err
 }
 
+func (h history) Patch(ctx context.Context, from, to string, w io.Writer) error {
+	return h.repo.Patch(ctx, from, to, nil, w)
+}
+
 func (h history) Merge(ctx context.Context, ours, theirs string) (string, []string, error) {
 	if err := checkIDs(ours, theirs); err != nil {
 		return "", nil, err

@@ -107,7 +107,11 @@ func Audit(ctx context.Context, history History, base, tip string, opts *Options
 	if len(a.signers) == 0 {
 		a.signers = a.policy.signers()
 	}
-	if _, err := a.judgeLine(ctx, base, tip, ""); err != nil {
+	commits, err := a.Commits(ctx, base, tip)
+	if err != nil {
+		return Report{}, err
+	}
+	if _, err := a.judgeLine(ctx, commits, base, ""); err != nil {
 		return Report{}, err
 	}
 	a.markEndings()
@@ -153,6 +157,9 @@ type entry struct {
 	// sync is the merge of the base that was made for its step, and isSync is set on that merge.
 	sync   *entry
 	isSync bool
+	// isUpdate is set on any other merge of the base into a task's branch.
+	isUpdate bool
+	likeness likeness
 
 	needsSigner  bool
 	attestations []attestation
@@ -182,12 +189,8 @@ func (e *entry) adopt(r *Record) {
 	}
 }
 
-// judgeLine judges the first parents of tip that upstream lacks, and returns their entries.
-func (a *auditor) judgeLine(ctx context.Context, upstream, tip, mergedBy string) ([]*entry, error) {
-	commits, err := a.Commits(ctx, upstream, tip)
-	if err != nil {
-		return nil, err
-	}
+// judgeLine judges a line of first parents that upstream lacks, and returns their entries.
+func (a *auditor) judgeLine(ctx context.Context, commits []Commit, upstream, mergedBy string) ([]*entry, error) {
 	line := make([]*entry, len(commits))
 	for i, c := range commits {
 		line[i] = newEntry(c, mergedBy)
@@ -199,7 +202,7 @@ func (a *auditor) judgeLine(ctx context.Context, upstream, tip, mergedBy string)
 		}
 	}
 	for i, e := range line {
-		err := a.judge(ctx, e, upstream)
+		err := a.judge(ctx, line[:i], e, upstream)
 		if err == nil {
 			err = a.coverBySignature(ctx, line[:i], e, upstream)
 		}
@@ -240,7 +243,7 @@ func (a *auditor) coverCheckpoints(ctx context.Context, before []*entry, e *entr
 	return err
 }
 
-func (a *auditor) judge(ctx context.Context, e *entry, upstream string) error {
+func (a *auditor) judge(ctx context.Context, before []*entry, e *entry, upstream string) error {
 	if err := a.updateSigners(ctx, e); err != nil {
 		return err
 	}
@@ -255,54 +258,14 @@ func (a *auditor) judge(ctx context.Context, e *entry, upstream string) error {
 	case e.Class == Proven && e.Record == nil: // its step answers for a checkpoint
 		return nil
 	case isMerge && (e.Record == nil || e.Record.Kind == Landing):
-		return a.judgeMerge(ctx, e)
+		return a.judgeMerge(ctx, before, e, upstream)
 	case e.Record == nil || e.from == "":
 		return a.noteForeignPolicy(ctx, e)
 	}
+	if err := a.compareChange(ctx, before, e); err != nil {
+		return err
+	}
 	return a.judgeStep(ctx, e, upstream)
-}
-
-// judgeMerge is for a landing, or for the merge that a forge makes of a pull request.
-func (a *auditor) judgeMerge(ctx context.Context, e *entry) error {
-	base, tip := e.commit.Parents[0], e.commit.Parents[1]
-	if e.Record == nil {
-		brought, err := a.Commits(ctx, base, tip)
-		if err != nil {
-			return err
-		}
-		if len(brought) == 0 || len(Parse(brought[len(brought)-1].Message)) == 0 {
-			return a.noteForeignPolicy(ctx, e)
-		}
-	}
-	steps, err := a.judgeLine(ctx, base, tip, e.Commit)
-	if err != nil {
-		return err
-	}
-	if e.Record == nil {
-		e.adopt(steps[len(steps)-1].Record)
-	}
-	clean, conflicts, err := a.Merge(ctx, tip, base)
-	if err != nil {
-		return err
-	}
-	extra, err := a.changedOrConflicting(ctx, clean, e.commit.Tree, conflicts)
-	e.merges = true
-	if n := len(steps); n > 0 {
-		e.needsSigner, e.Signer = steps[n-1].needsSigner, steps[n-1].Signer
-	}
-	if len(extra) > 0 && (e.Record.Kind == Landing || e.needsSigner) {
-		e.faultf("it is not the clean merge of its task: %s differs", text.List(paths(extra), 5))
-	}
-	if err != nil {
-		return err
-	}
-	e.unapproved = covered(extra, e.policy.protected())
-	// What a task changed and then put back has not reached the base.
-	delivered, err := a.Changed(ctx, base, e.commit.Tree)
-	for _, step := range steps {
-		step.unapproved = slices.DeleteFunc(step.unapproved, func(name string) bool { return !slices.Contains(paths(delivered), name) })
-	}
-	return err
 }
 
 // markEndings finds the commits whose content a task delivers.
@@ -328,9 +291,10 @@ func (a *auditor) conclude(ctx context.Context, e *entry) error {
 		e.faultf("no record covers it")
 	}
 	e.checkSigned()
-	if e.Record == nil {
+	if e.Record == nil || e.isUpdate && !e.ends { // a later commit of its task answers for the result of an update
 		return nil
 	}
+	e.checkApproval()
 	if slices.ContainsFunc(e.records, func(r Record) bool { return r.Altered }) {
 		e.faultf("its trailers were edited after they were written")
 	}

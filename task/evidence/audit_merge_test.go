@@ -8,6 +8,7 @@ import (
 
 	"github.com/longhaul/longhaul/task"
 	"github.com/longhaul/longhaul/task/evidence"
+	"github.com/longhaul/longhaul/task/tasktest"
 )
 
 // onto commits the work tree with the given parents, and moves main there.
@@ -33,11 +34,15 @@ func TestAuditOfAStepThatSynced(t *testing.T) {
 		protect []string
 		want    string
 	}{
-		"an honest merge":               {inMerge: map[string]string{}, want: `^proven \| proven \| proven$`},
-		"a file smuggled in":            {inMerge: map[string]string{"extra": "x"}, want: `^proven \| proven: it is not the clean merge.*extra differs \|`},
-		"the resolution in the merge":   {inMerge: map[string]string{"shared": "both"}, want: `not the clean merge.*shared differs`},
-		"an edit to the base's file":    {inMerge: map[string]string{"accept": "gutted"}, want: `not the clean merge.*accept differs`},
-		"a protected resolution":        {inMerge: map[string]string{}, protect: []string{"shared"}, want: `it changes shared, which its step protects`},
+		"an honest merge": {inMerge: map[string]string{}, want: `^proven \| proven \| proven$`},
+		"a file smuggled in": {
+			inMerge: map[string]string{"extra": "x"}, want: `^proven \| proven: it is not the clean merge.*extra differs \|`,
+		},
+		"the resolution in the merge": {inMerge: map[string]string{"shared": "both"}, want: `not the clean merge.*shared differs`},
+		"an edit to the base's file":  {inMerge: map[string]string{"accept": "gutted"}, want: `not the clean merge.*accept differs`},
+		"a protected resolution": {
+			inMerge: map[string]string{}, protect: []string{"shared"}, want: `it changes shared, which its step protects`,
+		},
 		"two parents, as once written":  {want: `^proven \| proven$`},
 		"two parents, and a resolution": {protect: []string{"shared"}, want: `it changes shared, which its step protects`},
 	} {
@@ -59,5 +64,86 @@ func TestAuditOfAStepThatSynced(t *testing.T) {
 			f.onto(parent, merged, message(f.record(func(r *evidence.Record) { r.Protect = c.protect })))
 			assert.Regexp(t, c.want, f.verdict(evidence.Options{}))
 		})
+	}
+}
+
+// update has a colleague move the base, and merges that into main. ours is the one file that the task has written.
+func (f *forger) update(theirs, ours string, edit func()) {
+	tip, content := f.tip(), f.Files()[ours]
+	f.Remove(ours)
+	f.Write(theirs, "x")
+	f.base = f.onto(f.base, "", message(f.record(func(r *evidence.Record) { r.Task, r.Checks = "u", nil })))
+	f.Write(ours, content)
+	edit()
+	f.onto(tip, f.base, "Update\n")
+}
+
+func TestAuditOfAnUpdatedBranch(t *testing.T) {
+	for name, c := range map[string]struct {
+		signed, extra, rerun, allowForeign bool
+		want                               string
+	}{
+		"without running the checks":    {want: `^proven \| moved \| moved: its record is for another tree`},
+		"with them":                     {rerun: true, want: `^proven \| moved \| moved$`},
+		"an extra file":                 {rerun: true, extra: true, want: `moved: it is not the clean merge of the base: extra`},
+		"an extra file that is allowed": {rerun: true, extra: true, allowForeign: true, want: `^proven \| moved \| moved$`},
+		"a signed task":                 {rerun: true, signed: true, want: `^proven \| moved \| moved$`},
+		"a signed task with an extra file": {
+			rerun: true, signed: true, extra: true, allowForeign: true, want: `what was approved: extra.*no signer`,
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			f := newForger(t)
+			f.step("a", "x", f.signed("owner", f.base, nil))
+			f.update("first", "a", func() {})
+			f.update("second", "a", func() {
+				if c.extra {
+					f.Write("extra", "x")
+				}
+			})
+			opts := evidence.Options{Rerun: c.rerun, AllowForeign: c.allowForeign, Verifier: tasktest.Verifier{}}
+			if c.signed {
+				opts.Signers = []string{"owner"}
+			}
+			assert.Regexp(t, c.want, f.verdict(opts))
+		})
+	}
+}
+
+func TestAuditOfAnApprovalOfAnEarlierRelease(t *testing.T) {
+	for name, c := range map[string]struct {
+		afterStep, rebased, extra, treeIsGone bool
+		want                                  string
+	}{
+		"an amendment": {extra: true, want: `^moved: the approval by tester is for other content`},
+		"an amendment of a second step": {
+			extra: true, afterStep: true, treeIsGone: true, want: `^proven \| moved: the approval by tester is for other`,
+		},
+		"a rebase":                        {rebased: true, want: `^moved$`},
+		"a rebase, in a fresh clone":      {rebased: true, treeIsGone: true, want: `^moved$`},
+		"a rebase that has an extra file": {rebased: true, extra: true, want: `^moved: the approval by tester is for other content`},
+	} {
+		for _, firstRelease := range []bool{false, true} {
+			f := newForger(t)
+			if c.afterStep {
+				f.step("first", "x", midway)
+			}
+			f.Write("a", "x")
+			r := f.record(func(r *evidence.Record) { r.By, r.Partial = "tester", firstRelease })
+			if c.treeIsGone {
+				r.Fingerprint = "gone"
+			}
+			if c.rebased {
+				f.Remove("a")
+				f.Write("theirs", "x")
+				f.base = f.Commit("A colleague's\n")
+				f.Write("a", "x")
+			}
+			if c.extra {
+				f.Write("extra", "x")
+			}
+			f.Commit(message(r))
+			assert.Regexp(t, c.want, f.verdict(evidence.Options{Rerun: true}), name)
+		}
 	}
 }

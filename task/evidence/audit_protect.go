@@ -25,12 +25,13 @@ func (a *auditor) judgeStep(ctx context.Context, e *entry, upstream string) erro
 	if err != nil {
 		return err
 	}
-	unapproved := slices.DeleteFunc(slices.Clone(changes), e.allows)
-	var own []string
-	if len(e.records) == 1 { // in a squash, one step may have written what the next protected
-		// The record itself names these globs, so a signature would add nothing.
-		own = covered(slices.DeleteFunc(slices.Clone(changes), e.Record.allows), protect.New(e.Record.Protect, false))
+	if e.Class == Moved && e.likeness == sameChange && !e.needsSigner {
+		for i := range changes { // the base may have edited other lines of a file whose change was approved
+			changes[i].ID = keptAsMerged
+		}
 	}
+	unapproved := slices.DeleteFunc(slices.Clone(changes), e.allows)
+	own := e.breaches(changes)
 	if len(own) > 0 {
 		e.faultf("it changes %s, which its step protects, and no approval of that is on record", text.List(own, 5))
 	}
@@ -46,12 +47,29 @@ func (a *auditor) judgeStep(ctx context.Context, e *entry, upstream string) erro
 	return err
 }
 
+// breaches names the changes that e's own records protect and do not allow. They name those globs themselves, so
+// a signature would add nothing.
+func (e *entry) breaches(changes []File) []string {
+	names := paths(slices.DeleteFunc(slices.Clone(changes), func(f File) bool {
+		return slices.ContainsFunc(e.records, func(r Record) bool { return r.allows(f) })
+	}))
+	if len(e.records) > 1 && e.likeness != otherChange { // in an honest squash, one step may have written what the next protected
+		return nil
+	}
+	var globs []string
+	for _, r := range e.records {
+		globs = append(globs, r.Protect...)
+	}
+	protected := protect.New(globs, false)
+	return slices.DeleteFunc(names, func(name string) bool { return !protected.Covers(name) })
+}
+
 // changesOf leaves out what git's own merge brought from upstream. No other merge is exempt.
 func (a *auditor) changesOf(ctx context.Context, e *entry, upstream string) ([]File, error) {
 	from, conflicts := e.from, []string(nil)
 	if parents := e.stepParents(); len(parents) == 2 {
 		from = parents[0]
-		synced, err := a.Contains(ctx, upstream, parents[1])
+		synced, err := a.inBase(ctx, upstream, parents[1])
 		if synced {
 			from, conflicts, err = a.Merge(ctx, parents[0], parents[1])
 		} else {
@@ -64,7 +82,7 @@ func (a *auditor) changesOf(ctx context.Context, e *entry, upstream string) ([]F
 	return a.changedOrConflicting(ctx, from, e.commit.Tree, conflicts)
 }
 
-// keptAsMerged is the ID of a file that conflicted, and was left as git wrote it.
+// keptAsMerged is the ID of a file whose content git's merge wrote, so that an approval is matched by its path alone.
 const keptAsMerged = "as merged"
 
 func (a *auditor) changedOrConflicting(ctx context.Context, from, to string, conflicts []string) ([]File, error) {

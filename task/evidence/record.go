@@ -44,6 +44,8 @@ type Record struct {
 	Decisions []Decision
 	// Allowed holds the protected files that they let change, in the state that they saw.
 	Allowed []File
+	// Change is set once a person has approved or waived anything in the task. Earlier releases did not write it.
+	Change *Change
 	// Signatures holds those on the decisions that the step rests on. The one that closes it is last.
 	Signatures []Signature
 
@@ -89,6 +91,17 @@ type Decision struct {
 	Request string
 	Verdict string
 	By      string
+}
+
+// A Change identifies the work that a record is about by digests of its diffs, which survive a clean rebase or squash.
+type Change struct {
+	// Whole is for all that the task has done since the commit From, beginning with the record that has FirstStep and FirstVisit.
+	Whole      uint64
+	From       string
+	FirstStep  string
+	FirstVisit int
+	// Own is for the step's commit alone.
+	Own uint64
 }
 
 // A File is a path in one particular state.

@@ -64,6 +64,10 @@ func (r Record) Trailers() []string {
 	for _, f := range r.Allowed {
 		exact("Allowed", cmp.Or(f.ID, gone)+" "+f.Path)
 	}
+	if c := r.Change; c != nil {
+		exact("Change", fmt.Sprintf("%016x %016x", c.Whole, c.Own))
+		exact("Change-From", fmt.Sprintf("%s %d %s", c.From, c.FirstVisit+1, c.FirstStep))
+	}
 	for _, s := range r.Signatures {
 		exact("Statement", strings.TrimSuffix(s.Statement, "\n"))
 		exact("Signature", s.Value)
@@ -216,6 +220,16 @@ func (r *Record) setExact(key, value string) {
 	case "Decision":
 		verdict, by, _ := strings.Cut(rest, " by ")
 		r.Decisions = append(r.Decisions, Decision{Request: word, Verdict: verdict, By: by})
+	case "Change":
+		r.Change = &Change{}
+		r.Change.Whole, _ = strconv.ParseUint(word, 16, 64)
+		r.Change.Own, _ = strconv.ParseUint(rest, 16, 64)
+	case "Change-From":
+		if r.Change != nil {
+			visit, step, _ := strings.Cut(rest, " ")
+			number, _ = strconv.Atoi(visit)
+			r.Change.From, r.Change.FirstVisit, r.Change.FirstStep = word, number-1, step
+		}
 	case "Sandboxed":
 		r.Sandboxed = value == "true"
 	case "Statement":

@@ -19,6 +19,7 @@ func fullRecord(text string) evidence.Record {
 		Protect: []string{text}, FailedRuns: 9, Doubts: "1 of 10", By: "tester via cli",
 		Decisions: []evidence.Decision{{Request: "protect:1", Verdict: "Request Changes", By: "tester via cli"}},
 		Allowed:   []evidence.File{{Path: text, ID: "100644:ab"}, {Path: "gone"}},
+		Change:    &evidence.Change{Whole: 1 << 63, Own: 7, From: "ba5e", FirstStep: text, FirstVisit: 1},
 	}
 }
 

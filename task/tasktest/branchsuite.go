@@ -233,6 +233,10 @@ func TestHistory(t *testing.T, f ProjectFixture, history evidence.History) {
 	expect.Equal(t, ids(history.Search(s.ctx, policy, "Write .long")), []string{policy + "<" + theirs}, "the search")
 	expect.Equal(t, must[bool](t)(history.Contains(s.ctx, policy, ours)), false, "whether main has the branch")
 
+	var patch strings.Builder
+	expect.NoError(t, history.Patch(s.ctx, s.start, ours, &patch))
+	expect.Equal(t, strings.HasSuffix(patch.String(), " @@\n-first\n+ours\n"), true, "whether the patch ends in its hunk")
+
 	tree, conflicts, err := history.Merge(s.ctx, ours, policy)
 	expect.NoError(t, err)
 	expect.Equal(t, conflicts, []string{"shared"}, "the conflicts")

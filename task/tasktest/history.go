@@ -3,6 +3,7 @@ package tasktest
 import (
 	"cmp"
 	"context"
+	"io"
 	"slices"
 	"strings"
 
@@ -62,6 +63,10 @@ func (h history) Changed(ctx context.Context, from, to string) (files []evidence
 		files = append(files, evidence.File(change.File))
 	}
 	return files, err
+}
+
+func (h history) Patch(ctx context.Context, from, to string, w io.Writer) error {
+	return h.repo.Patch(ctx, from, to, nil, w)
 }
 
 func (h history) Merge(_ context.Context, ours, theirs string) (string, []string, error) {

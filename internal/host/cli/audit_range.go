@@ -100,7 +100,7 @@ func (a *app) drawRange(report evidence.Report) {
 		}
 		if f.Signer != "" {
 			detail += "; signed by " + f.Signer
-		} else if f.Record != nil && f.Record.By != "" && f.Record.Waiver == "" {
+		} else if f.Record != nil && f.Record.By != "" && f.Record.Waiver == "" && len(f.Faults) == 0 {
 			detail += "; approved by " + f.Record.By
 		}
 		if f.PassedAgain {
