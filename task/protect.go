@@ -66,7 +66,7 @@ func warnOfIdleGlobs(ctx context.Context, c *call) {
 	names, err := c.repo.Paths(ctx, t.Work.Base)
 	idle := without(globs, func(source string) bool {
 		pattern, _ := glob.Compile(source) // a task with a bad glob is not workable
-		return slices.ContainsFunc(names, pattern.Match)
+		return slices.ContainsFunc(names, pattern.MatchAnyCase)
 	})
 	if err == nil && len(idle) > 0 {
 		c.warnf("in step %s no file matches the protect glob %s, so it only stops new ones; globs start at the root of the work tree, whatever cwd is", t.StepID, text.List(idle, 5))

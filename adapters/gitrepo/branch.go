@@ -224,6 +224,9 @@ func (c *checkout) whileSwitching(ctx context.Context, branch, to string, byProd
 	if err != nil {
 		return err
 	}
+	if err := c.checkFits(ctx, to); err != nil {
+		return err
+	}
 	w, s := c.switcher(forSync), fileSwitch{Head: head.Commit, From: head.Commit, To: to}
 	changes, err := c.Diff(ctx, s.From, s.To)
 	if err != nil {

@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/longhaul/longhaul/internal/pure/filename"
 	"github.com/longhaul/longhaul/internal/pure/text"
 	"github.com/longhaul/longhaul/internal/system/fault"
 	"github.com/longhaul/longhaul/task"
@@ -99,6 +100,9 @@ func (c cli) whileIndexLocked(ctx context.Context, fn func(git program, index st
 // checkRoomFor refuses a switch that touches any file which a person has changed, staged
 // or put in its way. It returns the files that are there already as they arrive.
 func (c cli) checkRoomFor(ctx context.Context, s fileSwitch) (identical []string, err error) {
+	if err := c.checkFits(ctx, s.To); err != nil {
+		return nil, err
+	}
 	changes, err := c.Diff(ctx, s.From, s.To)
 	before, beforeErr := c.Diff(ctx, s.To, s.From)
 	staged, stagedErr := c.git.run(ctx, "diff-index", "--cached", "--name-only", "--ignore-submodules=none", "-z", s.From, "--")
@@ -109,6 +113,7 @@ func (c cli) checkRoomFor(ctx context.Context, s fileSwitch) (identical []string
 	if err != nil {
 		return nil, err
 	}
+	edited = slices.DeleteFunc(edited, filename.IsLitter)
 	theirs := slices.DeleteFunc(union(records(staged), edited), func(name string) bool {
 		_, arrives := slices.BinarySearchFunc(changes, name, func(c task.Change, name string) int { return strings.Compare(c.Path, name) })
 		return !arrives

@@ -3,10 +3,10 @@ package gitrepo
 import (
 	"cmp"
 	"context"
-	"os"
 	"slices"
 	"strings"
 
+	"github.com/longhaul/longhaul/internal/system/fspath"
 	"github.com/longhaul/longhaul/task"
 )
 
@@ -44,7 +44,7 @@ func (b *branchRepo) Remove(ctx context.Context, branch string, dryRun bool) (r 
 		return r, err
 	}
 	r.Removed = removed
-	_ = os.Remove(b.dir + subtasksSuffix) // it stays if a subtask's worktree is left in it
+	fspath.RemoveIfEmpty(b.dir + subtasksSuffix) // it stays if a subtask's worktree is left in it
 	var commands strings.Builder
 	for ref := range strings.FieldsSeq(refs) {
 		commands.WriteString("delete " + ref + "\n")

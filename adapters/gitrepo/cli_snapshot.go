@@ -16,6 +16,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/longhaul/longhaul/internal/pure/filename"
 	"github.com/longhaul/longhaul/internal/pure/readonly"
 	"github.com/longhaul/longhaul/task"
 )
@@ -155,7 +156,10 @@ func (c cli) snapshot(ctx context.Context, omit []task.File) (snapshot cliSnapsh
 	if err := cmp.Or(err, untrackedErr, cache.err); err != nil {
 		return snapshot, err
 	}
-	s := c.sort(ctx, found.index, cache, records(untracked))
+	s, err := c.sort(ctx, found.index, cache, records(untracked))
+	if err != nil {
+		return snapshot, err
+	}
 	snapshot.index, snapshot.Absent = found.index, s.absent
 	var read []indexEntry
 	err = c.withPrivateIndex(func(git program, _ string) error {
@@ -223,8 +227,21 @@ type sorted struct {
 	hasSubmodules  bool
 }
 
-func (c cli) sort(ctx context.Context, index []indexEntry, cache *statCache, untracked []string) sorted {
-	s := sorted{unchanged: make([]task.File, 0, len(index)), untracked: map[string]bool{}}
+func (c cli) sort(ctx context.Context, index []indexEntry, cache *statCache, untracked []string) (s sorted, err error) {
+	var spelled spellings
+	if c.ignoresCase() {
+		var present []string
+		for i, entry := range index {
+			if cache.onDisk(i) {
+				present = append(present, entry.Path)
+			}
+		}
+		spelled, err = c.spellingsOf(present)
+		if err != nil {
+			return s, err
+		}
+	}
+	s = sorted{unchanged: make([]task.File, 0, len(index)), untracked: map[string]bool{}}
 	// Outside a sparse checkout, skip-worktree would only hide a deletion.
 	sparse := sync.OnceValue(func() bool {
 		setting, _ := c.git.run(ctx, "config", "core.sparseCheckout")
@@ -234,11 +251,15 @@ func (c cli) sort(ctx context.Context, index []indexEntry, cache *statCache, unt
 		_, wasRepo := asSubmodule(entry.File)
 		isRepo := cache.onDisk(i) && !cache.stats[i].isFile() && c.hasRepoAt(entry.Path)
 		s.hasSubmodules = s.hasSubmodules || wasRepo || isRepo
+		newPath, renamed := spelled.renamed[entry.Path]
+		if renamed {
+			entry.Path = newPath
+		}
 		switch {
 		case c.untracks(entry.Path):
-		case cache.vouchesFor(i):
+		case cache.vouchesFor(i) && !renamed:
 			s.unchanged = append(s.unchanged, entry.File)
-		case belongsToPool(entry.Path):
+		case belongsToPool(entry.Path), filename.IsLitter(entry.Path) && cache.stats[i].isFile():
 			s.seeds = append(s.seeds, entry.File)
 		case isRepo && !wasRepo: // git lists it nowhere, and with a seed would only remove the file that it replaced
 			s.toRead = append(s.toRead, entry.Path)
@@ -249,13 +270,14 @@ func (c cli) sort(ctx context.Context, index []indexEntry, cache *statCache, unt
 		}
 	}
 	for _, name := range untracked {
-		if name, isRepo := strings.CutSuffix(name, "/"); !belongsToPool(name) { // the slash marks a repository
+		name, isRepo := strings.CutSuffix(name, "/") // the slash marks a repository
+		if !belongsToPool(name) && !filename.IsLitter(name) && !spelled.taken[name] {
 			s.toRead, s.untracked[name] = append(s.toRead, name), true
 			s.hasSubmodules = s.hasSubmodules || isRepo
 		}
 	}
 	s.toRead = slices.Compact(s.toRead) // a conflict has several entries
-	return s
+	return s, nil
 }
 
 // read fills an empty index with all that is not unchanged.

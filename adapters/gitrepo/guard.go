@@ -7,8 +7,8 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"strings"
 
+	"github.com/longhaul/longhaul/internal/pure/filename"
 	"github.com/longhaul/longhaul/internal/pure/text"
 	"github.com/longhaul/longhaul/task"
 )
@@ -50,13 +50,21 @@ func (c cli) clearCollisions(ctx context.Context, changes []task.Change, byProdu
 }
 
 func (c cli) collisions(ctx context.Context, changes []task.Change, byProducts []task.File) (found collisions, err error) {
-	tracked := trackedFiles{dir: c.dir, byLowerCase: map[string][]string{}}
-	for _, change := range changes {
-		if change.Kind != task.Added {
-			tracked.add(change.Path)
-		}
+	key := func(name string) string { return name }
+	if c.ignoresCase() { // or renaming Readme to README would collide with itself
+		key = filename.Fold
 	}
 	var occupied, samePath []string
+	tracked := map[string]bool{}
+	for _, change := range changes {
+		switch {
+		case change.Kind == task.Added:
+		case filename.IsLitter(change.Path) && exists(filepath.Join(c.dir, change.Path)) && c.notADirectoryAbove(change.Path) == "":
+			occupied = append(occupied, change.Path) // the Finder may have rewritten it, and git would refuse to replace it
+		default:
+			tracked[key(change.Path)] = true
+		}
+	}
 	arriving := map[task.File]bool{}
 	for _, change := range changes {
 		if change.Kind == task.Deleted {
@@ -66,7 +74,7 @@ func (c cli) collisions(ctx context.Context, changes []task.Change, byProducts [
 		if err != nil {
 			return found, err
 		}
-		names = slices.DeleteFunc(names, tracked.has)
+		names = slices.DeleteFunc(names, func(name string) bool { return tracked[key(name)] })
 		if slices.Contains(names, change.Path) {
 			samePath, arriving[change.File] = append(samePath, change.Path), true
 		}
@@ -82,7 +90,7 @@ func (c cli) collisions(ctx context.Context, changes []task.Change, byProducts [
 	}
 	for _, name := range union(occupied, nil) {
 		switch {
-		case expendable[name]:
+		case expendable[name] || filename.IsLitter(name):
 			found.byProducts = append(found.byProducts, name)
 		case arriving[present[name]]:
 			found.identical = append(found.identical, name)
@@ -172,27 +180,4 @@ func (c cli) identify(ctx context.Context, names []string) (files map[string]tas
 		return err
 	})
 	return files, err
-}
-
-// trackedFiles is a set of paths. Where the file system ignores letter case, so
-// does the set, or renaming Readme to README would collide with itself.
-type trackedFiles struct {
-	dir         string
-	byLowerCase map[string][]string
-}
-
-func (t trackedFiles) add(name string) {
-	key := strings.ToLower(name)
-	t.byLowerCase[key] = append(t.byLowerCase[key], name)
-}
-
-func (t trackedFiles) has(name string) bool {
-	return slices.ContainsFunc(t.byLowerCase[strings.ToLower(name)], func(tracked string) bool {
-		if tracked == name {
-			return true
-		}
-		a, errA := os.Lstat(filepath.Join(t.dir, tracked))
-		b, errB := os.Lstat(filepath.Join(t.dir, name))
-		return errA == nil && errB == nil && os.SameFile(a, b)
-	})
 }

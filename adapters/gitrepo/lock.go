@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/longhaul/longhaul/internal/system/filelock"
+	"github.com/longhaul/longhaul/internal/system/fspath"
 	"github.com/longhaul/longhaul/internal/system/pooldir"
 	"github.com/longhaul/longhaul/task"
 )
@@ -30,7 +31,7 @@ func (w *Workspace) lockFile(name string) string {
 func (r *repo) Lock(ctx context.Context) (func(), error) {
 	name := "repo-" + r.taskID
 	if r.taskID == "" {
-		name = fmt.Sprintf("workdir-%.8x", sha256.Sum256([]byte(r.dir)))
+		name = fmt.Sprintf("workdir-%.8x", sha256.Sum256([]byte(fspath.Resolve(r.dir))))
 	}
 	ctx, cancel := context.WithTimeout(ctx, lockTimeout)
 	defer cancel()

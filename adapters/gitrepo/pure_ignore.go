@@ -40,7 +40,11 @@ func translate(token string) string {
 	return regexp.QuoteMeta(cmp.Or(strings.TrimPrefix(token, `\`), token))
 }
 
-func readIgnoreRules(file string, dir []string) []ignoreRule {
+func readIgnoreRules(file string, dir []string, ignoreCase bool) []ignoreRule {
+	flags := "(?s)"
+	if ignoreCase {
+		flags = "(?si)"
+	}
 	content, _ := os.ReadFile(file) // most directories have none
 	var rules []ignoreRule
 	for line := range strings.Lines(strings.TrimPrefix(string(content), "\uFEFF")) {
@@ -60,7 +64,7 @@ func readIgnoreRules(file string, dir []string) []ignoreRule {
 		base := regexp.QuoteMeta(strings.Join(append(slices.Clip(dir), ""), "/"))
 		var err error
 		// Git too passes over a pattern that it cannot parse.
-		rule.pattern, err = regexp.Compile("(?s)^" + base + wildcards.ReplaceAllStringFunc(strings.TrimPrefix(line, "/"), translate) + "$")
+		rule.pattern, err = regexp.Compile(flags + "^" + base + wildcards.ReplaceAllStringFunc(strings.TrimPrefix(line, "/"), translate) + "$")
 		if err == nil {
 			rules = append(rules, rule)
 		}
@@ -82,10 +86,15 @@ type survey struct {
 	files  []string // not ignored
 	hidden []string // ignored .gitignore files among them
 	nested []string // other repositories
+	// ignoreCase is set if the ignore rules match letters of either case.
+	ignoreCase bool
 }
 
 func (p pure) survey(ctx context.Context) (s survey, err error) {
-	rules := slices.Concat(readIgnoreRules(p.globalIgnoreFile(), nil), readIgnoreRules(p.excludeFile(), nil))
+	// git init records what the file system does, but go-git's does not.
+	setting := p.setting("core", "ignoreCase")
+	s.ignoreCase = isTrue(setting) || setting == "" && p.ignoresCase()
+	rules := slices.Concat(readIgnoreRules(p.globalIgnoreFile(), nil, s.ignoreCase), readIgnoreRules(p.excludeFile(), nil, s.ignoreCase))
 	err = p.walk(ctx, nil, rules, &s)
 	return s, err
 }
@@ -100,7 +109,7 @@ func (p pure) walk(ctx context.Context, dir []string, rules []ignoreRule, s *sur
 	if err := cmp.Or(err, ctx.Err()); err != nil {
 		return err
 	}
-	rules = slices.Concat(rules, readIgnoreRules(filepath.Join(absolute, ".gitignore"), dir))
+	rules = slices.Concat(rules, readIgnoreRules(filepath.Join(absolute, ".gitignore"), dir, s.ignoreCase))
 	found, hidden := len(s.files), ""
 	for _, entry := range entries {
 		elements := append(slices.Clip(dir), entry.Name())

@@ -19,7 +19,7 @@ import (
 	"github.com/go-git/go-git/v5/plumbing/format/index"
 	"github.com/go-git/go-git/v5/plumbing/object"
 
-	"github.com/longhaul/longhaul/internal/system/fspath"
+	"github.com/longhaul/longhaul/internal/pure/filename"
 	"github.com/longhaul/longhaul/task"
 )
 
@@ -84,31 +84,49 @@ func (p pure) candidates(ctx context.Context) (map[string]*index.Entry, error) {
 			return nil, needsGit("applying the attributes in %s", file)
 		}
 	}
+	spelled, err := p.spellingsOfIndex(idx)
+	if err != nil {
+		return nil, err
+	}
+	maps.DeleteFunc(paths, func(name string, _ *index.Entry) bool { return spelled.taken[name] || filename.IsLitter(name) })
 	for _, entry := range idx.Entries {
 		if entry.Stage != 0 || entry.SkipWorktree || entry.Mode == filemode.Submodule {
 			return nil, needsGit("the conflict, submodule or sparse checkout at %s", entry.Name)
 		}
 		if !p.untracks(entry.Name) {
-			paths[entry.Name] = entry
+			paths[cmp.Or(spelled.renamed[entry.Name], entry.Name)] = entry
 		}
 	}
 	return paths, nil
+}
+
+func (p pure) spellingsOfIndex(idx *index.Index) (spellings, error) {
+	if !p.ignoresCase() {
+		return spellings{}, nil
+	}
+	var present []string
+	for _, entry := range idx.Entries {
+		if exists(filepath.Join(p.dir, entry.Name)) {
+			present = append(present, entry.Name)
+		}
+	}
+	return p.spellingsOf(present)
 }
 
 // storeFile returns an entry named by the whole path. What is no longer a file
 // or link in the work tree does not exist.
 func (p pure) storeFile(name string, tracked *index.Entry, trustModes bool) (object.TreeEntry, error) {
 	entry := object.TreeEntry{Name: name, Mode: filemode.Regular}
-	if belongsToPool(name) {
-		return object.TreeEntry{Name: name, Mode: tracked.Mode, Hash: tracked.Hash}, nil
-	}
 	file := filepath.Join(p.dir, name)
 	info, err := os.Lstat(file)
+	if belongsToPool(name) || filename.IsLitter(name) && err == nil && !info.IsDir() {
+		return object.TreeEntry{Name: name, Mode: tracked.Mode, Hash: tracked.Hash}, nil
+	}
 	var content []byte
 	switch {
 	case errors.Is(err, fs.ErrPermission):
 		return entry, err
-	case err != nil || fspath.Resolve(filepath.Dir(file)) != filepath.Join(fspath.Resolve(p.dir), path.Dir(name)):
+	case err != nil || p.notADirectoryAbove(name) != "":
 		return entry, fs.ErrNotExist
 	case info.Mode()&fs.ModeSymlink != 0:
 		var target string

@@ -11,6 +11,7 @@ import (
 
 	"go.uber.org/zap"
 
+	"github.com/longhaul/longhaul/internal/system/fspath"
 	"github.com/longhaul/longhaul/task"
 )
 
@@ -286,9 +287,23 @@ func (r *repo) Scratch(ctx context.Context, commit string) (string, func(), erro
 			r.workspace.git.log.Warn("left a scratch tree behind", zap.Error(err))
 		}
 	}
-	if err := e.export(ctx, commit, dir); err != nil {
+	if err := exportWhole(ctx, e, commit, dir); err != nil {
 		remove()
 		return "", nil, err
 	}
 	return dir, remove, nil
+}
+
+// exportWhole fills dir with a commit's files, unless one of them would overwrite another there.
+func exportWhole(ctx context.Context, e engine, commit, dir string) error {
+	if fspath.IgnoresCase(dir) {
+		names, err := e.paths(ctx, commit)
+		if err != nil {
+			return err
+		}
+		if err := checkDistinct(filepath.Dir(dir), names); err != nil {
+			return err
+		}
+	}
+	return e.export(ctx, commit, dir)
 }

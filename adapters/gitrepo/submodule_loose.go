@@ -10,6 +10,8 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+
+	"github.com/longhaul/longhaul/internal/pure/filename"
 )
 
 // looseFiles maps the name of each file within submodules, at any depth, that no repository tracks or ignores, to a digest of it.
@@ -59,7 +61,7 @@ func (c cli) looseNames(ctx context.Context, submodules []submodule) (names []st
 		if err != nil {
 			return nil, err
 		}
-		names = append(names, found...)
+		names = append(names, slices.DeleteFunc(found, filename.IsLitter)...)
 	}
 	ignored, err := c.ignoredAmong(ctx, names, "--no-index")
 	slices.Sort(ignored)

@@ -46,6 +46,9 @@ type fileSwitch struct {
 // run makes the switch, unless it would replace anything but byProducts and the
 // files of s.From as they are there.
 func (w switcher) run(ctx context.Context, s fileSwitch, byProducts []task.File) error {
+	if err := w.checkFits(ctx, s.To); err != nil {
+		return err
+	}
 	changes, err := w.Diff(ctx, s.From, s.To)
 	if err != nil {
 		return err
@@ -77,7 +80,7 @@ func (w switcher) write(ctx context.Context, git program, s fileSwitch) error {
 		_ = w.undo(context.WithoutCancel(ctx)) // if this fails too, the note stays for the next call
 		return fmt.Errorf("the files in %s cannot be written, as on a full disk: %w; try again once they can", w.dir, err)
 	}
-	return nil
+	return w.respellAdded(ctx, s.From, s.To)
 }
 
 // undo takes back a switch that did not finish. It leaves what someone has
@@ -125,24 +128,29 @@ func (w switcher) rollBack(ctx context.Context, s fileSwitch) error {
 		if err != nil {
 			return err
 		}
-		if !left {
-			continue
+		if left {
+			_ = os.Remove(filepath.Join(w.dir, change.Path)) // it may be missing
 		}
-		_ = os.Remove(filepath.Join(w.dir, change.Path)) // it may be missing
 		if change.Kind != task.Added {
 			old = append(old, change.Path)
 		}
 	}
+	// Only now is it known which are missing, since removing card.js may also have removed Card.js.
+	old = slices.DeleteFunc(old, func(name string) bool { return exists(filepath.Join(w.dir, name)) })
 	if len(old) == 0 {
 		return nil
 	}
-	return w.withPrivateIndex(func(git program, _ string) error {
+	err = w.withPrivateIndex(func(git program, _ string) error {
 		if _, err := git.run(ctx, "read-tree", s.From); err != nil {
 			return err
 		}
 		_, err := git.withStdin(strings.Join(old, "\x00")+"\x00").run(ctx, "checkout-index", "-z", "--stdin")
 		return err
 	})
+	if err != nil {
+		return err
+	}
+	return w.respellAdded(ctx, s.To, s.From)
 }
 
 // leftByGit reports whether a file is missing, or holds the start of its old or its new content.

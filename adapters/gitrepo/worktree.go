@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"slices"
 
+	"github.com/longhaul/longhaul/internal/pure/filename"
 	"github.com/longhaul/longhaul/internal/system/durable"
 	"github.com/longhaul/longhaul/internal/system/fspath"
 	"github.com/longhaul/longhaul/task"
@@ -163,7 +164,7 @@ func (w *worktree) create(ctx context.Context, from string) (*checkout, error) {
 // has said what goes to the trash. The directory goes last, as the sign that there is more to do.
 func (w *worktree) remove(ctx context.Context) (trash task.Trash, err error) {
 	entries, _ := os.ReadDir(w.Dir()) // usually there is nothing
-	entries = slices.DeleteFunc(entries, func(entry os.DirEntry) bool { return entry.Name() == ".git" })
+	entries = slices.DeleteFunc(entries, func(entry os.DirEntry) bool { return entry.Name() == ".git" || filename.IsLitter(entry.Name()) })
 	l, err := w.repo.locate()
 	linked := err == nil && w.belongs(l)
 	if len(entries) > 0 && !linked {

@@ -2,9 +2,9 @@ package gitrepo
 
 import (
 	"context"
-	"os"
 	"path/filepath"
 
+	"github.com/longhaul/longhaul/internal/system/fspath"
 	"github.com/longhaul/longhaul/task"
 )
 
@@ -117,7 +117,8 @@ func (w *worktree) Retire(ctx context.Context, message string) (kept bool, trash
 		return kept, trash, err
 	}
 	step := filepath.Dir(w.Dir())
-	_, _ = os.Remove(step), os.Remove(filepath.Dir(step)) // they stay while others are in them
+	fspath.RemoveIfEmpty(step)
+	fspath.RemoveIfEmpty(filepath.Dir(step))
 	return kept, trash, nil
 }
 

@@ -5,8 +5,11 @@ package glob
 import (
 	"errors"
 	"path"
+	"regexp"
 	"slices"
 	"strings"
+
+	"github.com/longhaul/longhaul/internal/pure/filename"
 )
 
 const maxAlternatives = 256
@@ -97,15 +100,21 @@ func expand(glob string) (done []string, cost int, err error) {
 }
 
 // Match reports whether the pattern covers the file at name.
-func (p Pattern) Match(name string) bool {
+func (p Pattern) Match(name string) bool { return p.match(name, matchSegment) }
+
+// MatchAnyCase is Match for a file system that ignores case and the encoding of accents, as a Mac's does.
+// A name pattern in which a capital follows a star keeps its case, so that *Test.java does not cover Latest.java.
+func (p Pattern) MatchAnyCase(name string) bool { return p.match(name, matchSegmentAnyCase) }
+
+func (p Pattern) match(name string, matchSegment func(segment, name string) bool) bool {
 	parts := strings.Split(name, "/")
 	return slices.ContainsFunc(p.alternatives, func(segments []string) bool {
-		return matchPrefix(segments, parts)
+		return matchPrefix(segments, parts, matchSegment)
 	})
 }
 
 // matchPrefix goes back only to the latest "**", so its time is quadratic at worst.
-func matchPrefix(segments, parts []string) bool {
+func matchPrefix(segments, parts []string, matchSegment func(segment, name string) bool) bool {
 	star, resume := -1, 0
 	for s, p := 0, 0; s < len(segments); {
 		if p == len(parts) {
@@ -138,4 +147,10 @@ func matchSegment(segment, name string) bool {
 		ok, _ = path.Match(bracketsAsText.Replace(segment), name)
 	}
 	return ok
+}
+
+var startsWord = regexp.MustCompile(`\*\p{Lu}`)
+
+func matchSegmentAnyCase(segment, name string) bool {
+	return matchSegment(segment, name) || matchSegment(filename.Fold(segment), filename.Fold(name)) && !startsWord.MatchString(segment)
 }

@@ -5,8 +5,8 @@ package protect
 import (
 	"path"
 	"slices"
-	"strings"
 
+	"github.com/longhaul/longhaul/internal/pure/filename"
 	"github.com/longhaul/longhaul/internal/pure/glob"
 )
 
@@ -34,7 +34,11 @@ func New(globs []string, withPolicy bool) Set {
 func (s Set) HasGlobs() bool { return len(s.globs) > 0 }
 
 // Covers includes the ignore rules, by which a file that matches could be hidden.
+// It ignores case on every machine, since the commit may be checked out or audited on one that does.
 func (s Set) Covers(name string) bool {
-	return s.policy && strings.EqualFold(name, PolicyFile) || s.HasGlobs() && path.Base(name) == ".gitignore" ||
-		slices.ContainsFunc(s.globs, func(g glob.Pattern) bool { return g.Match(name) })
+	if filename.IsLitter(name) {
+		return false
+	}
+	return s.policy && filename.Fold(name) == PolicyFile || s.HasGlobs() && filename.Fold(path.Base(name)) == ".gitignore" ||
+		slices.ContainsFunc(s.globs, func(g glob.Pattern) bool { return g.MatchAnyCase(name) })
 }
