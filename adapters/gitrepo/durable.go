@@ -11,6 +11,7 @@ import (
 	"strings"
 	"syscall"
 
+	"github.com/longhaul/longhaul/internal/system/fault"
 	"github.com/longhaul/longhaul/task"
 )
 
@@ -94,7 +95,7 @@ func syncPath(path string) error {
 	if err != nil {
 		return err
 	}
-	err = file.Sync()
+	err = fault.Do("sync "+path, file.Sync)
 	if errors.Is(err, errors.ErrUnsupported) || errors.Is(err, syscall.EINVAL) { // some file systems cannot sync a directory
 		err = nil
 	}

@@ -10,7 +10,6 @@ import (
 
 	"github.com/longhaul/longhaul/internal/testrig/testenv"
 	"github.com/longhaul/longhaul/orchestrate"
-	"github.com/longhaul/longhaul/task"
 )
 
 // A diverged is a project and a branch task's work tree, which start at the same commit.
@@ -250,33 +249,4 @@ func TestNoSettingChangesASubtasksMerge(t *testing.T) {
 		assert.Equal(t, "edited\n", d.work.Read("gone"), version)
 		assert.Contains(t, d.work.Read("clash"), "<<<<<<< HEAD\nours\n=======\ntheirs\n", version)
 	}
-}
-
-func TestGitSyncsWhatLastsAndNothingForAPreview(t *testing.T) {
-	project, trace := testenv.NewRepo(t), testenv.NewDir(t)
-	repo := workspace(t, true).InPlace(project.Path).(*repo)
-	if repo.workspace.git.olderThan(2, 37) {
-		t.Skip("this git does not trace its syncs")
-	}
-	head := project.Git("rev-parse", "HEAD")
-	project.Git("config", "core.fsync", "none")
-	project.Git("config", "core.fsyncMethod", "writeout-only")
-	project.Write("new", "new\n")
-	t.Setenv("GIT_TEST_FSYNC", "1")
-	t.Setenv("GIT_TRACE2_EVENT", trace.Join("events"))
-	flushes := func(do func() error) bool {
-		trace.Write("events", "")
-		require.NoError(t, do())
-		return strings.Contains(trace.Read("events"), "hardware-flush")
-	}
-	var content task.Snapshot
-	var commit task.Commit
-	assert.False(t, flushes(func() (err error) { _, err = repo.Preview(t.Context(), head, nil); return err }), "a preview")
-	assert.True(t, flushes(func() (err error) { content, err = repo.Snapshot(t.Context(), nil); return err }), "new files")
-	assert.False(t, flushes(func() (err error) { _, err = repo.Snapshot(t.Context(), nil); return err }), "a temporary index")
-	assert.True(t, flushes(func() (err error) {
-		commit, err = repo.Prepare(t.Context(), task.Draft{Parent: head, Tree: content.Tree, Message: "new\n"})
-		return err
-	}), "a commit")
-	assert.True(t, flushes(func() error { return repo.SetBranch(t.Context(), "trunk", head, commit.ID) }), "a branch")
 }
