@@ -14,6 +14,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/longhaul/longhaul/internal/pure/filename"
 	"github.com/longhaul/longhaul/internal/system/durable"
 	"github.com/longhaul/longhaul/internal/system/fault"
 	"github.com/longhaul/longhaul/task"
@@ -49,7 +50,7 @@ func (c *checkout) ignoredWork(ctx context.Context) ([]string, error) {
 	if err := c.listKnown(ctx, "", inGit, "--others", "--exclude-standard"); err != nil {
 		return nil, err
 	}
-	generated, names := readGenerated(c.gitDir), filesBelow(c.dir, "")
+	generated, names := readGenerated(c.gitDir), slices.DeleteFunc(filesBelow(c.dir, ""), filename.IsLitter)
 	isWork := map[string]bool{}
 	for i, stat := range statAll(c.dir, names) {
 		name := unitOf(names[i])
