@@ -169,7 +169,7 @@ func (r *repo) Watch(ctx context.Context, tree string) func() []string {
 	return func() (written []string) {
 		done()
 		for i, now := range statAll(r.dir, names) {
-			if was := before[i]; was.isFile() && (now.inode != was.inode || now.modified != was.modified) {
+			if was := before[i]; was.isFile() && (now.inode != was.inode || now.modified != was.modified || now.changed != was.changed) {
 				written = append(written, names[i])
 			}
 		}
