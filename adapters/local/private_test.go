@@ -35,7 +35,8 @@ func fill(t *testing.T, pool string, store task.Store) {
 	phases := []task.Phase{{ID: "p", Name: "P", Steps: []task.Step{{ID: "a", Name: "A"}}}}
 	_, err = host.Tasks.Create(t.Context(), task.CreateRequest{ID: "own", Name: "Own", Phases: phases})
 	require.NoError(t, err)
-	res, err := host.Tasks.Create(t.Context(), task.CreateRequest{ID: "branch", Name: "B", Phases: phases, Workdir: project.Path, BaseBranch: "main"})
+	branch := task.CreateRequest{ID: "branch", Name: "B", Phases: phases, Workdir: project.Path, BaseBranch: "main"}
+	res, err := host.Tasks.Create(t.Context(), branch)
 	require.NoError(t, err)
 	assert.Equal(t, modeOf(t, project.Join("file")), modeOf(t, filepath.Join(res.Dir, "file")))
 }

@@ -39,7 +39,8 @@ func TestAHostsOwnAgentAndRunnerLeakNoSecret(t *testing.T) {
 	})
 	require.NoError(t, err)
 	step := task.Step{ID: "a", Name: "A", Verification: task.Verification{Commands: []string{"test"}}}
-	_, err = tasks.Create(t.Context(), task.CreateRequest{ID: "t", Name: "T", Phases: []task.Phase{{ID: "p", Name: "P", Steps: []task.Step{step}}}})
+	phases := []task.Phase{{ID: "p", Name: "P", Steps: []task.Step{step}}}
+	_, err = tasks.Create(t.Context(), task.CreateRequest{ID: "t", Name: "T", Phases: phases})
 	require.NoError(t, err)
 
 	calls := 0

@@ -162,7 +162,7 @@ func parseTime(value string) (time.Time, error) {
 			return t, nil
 		}
 	}
-	return time.Time{}, errors.New(`give a date as "YYYYMMDD", "YYYYMMDDHHMM" or "YYYYMMDDHHMMSS", with Z or UTC at the end unless it is local`)
+	return time.Time{}, errors.New(`give a date as "YYYYMMDD", "YYYYMMDDHHMM" or "YYYYMMDDHHMMSS", with Z or UTC at the end for UTC`)
 }
 
 // vouchesFor reports whether the entry is about key, whatever its options allow.

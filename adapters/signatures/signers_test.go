@@ -73,7 +73,8 @@ func TestSignerLinesMeanWhatTheyDoToSSHKeygen(t *testing.T) {
 
 	check(t, func(line, signature string) bool {
 		signers, parseErr := signatures.ParseSigners([]byte(line))
-		_, err := signatures.Verifier{Clock: fixedClock(now)}.Verify(t.Context(), signers, evidence.Signature{Statement: statement, Value: signature})
+		signed := evidence.Signature{Statement: statement, Value: signature}
+		_, err := signatures.Verifier{Clock: fixedClock(now)}.Verify(t.Context(), signers, signed)
 		return parseErr == nil && err == nil
 	})
 	t.Run("ssh-keygen", func(t *testing.T) {
@@ -82,7 +83,8 @@ func TestSignerLinesMeanWhatTheyDoToSSHKeygen(t *testing.T) {
 		check(t, func(line, signature string) bool {
 			dir.Write("signers", line+"\n")
 			dir.Write("sig", "-----BEGIN SSH SIGNATURE-----\n"+signature+"\n-----END SSH SIGNATURE-----\n")
-			cmd := exec.Command("ssh-keygen", "-Y", "verify", "-n", "longhaul", "-f", "signers", "-I", "o@e", "-s", "sig", "-O", "verify-time=20300101Z")
+			cmd := exec.Command("ssh-keygen", "-Y", "verify", "-O", "verify-time=20300101Z",
+				"-n", "longhaul", "-f", "signers", "-I", "o@e", "-s", "sig")
 			cmd.Dir, cmd.Stdin = dir.Path, strings.NewReader(statement)
 			return cmd.Run() == nil
 		})

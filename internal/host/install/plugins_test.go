@@ -33,7 +33,8 @@ func TestTheHermesPluginGivesLargeInputToASlowBinary(t *testing.T) {
 	dir := slowBinary(t)
 	dir.Write("plugin.py", string(hermesPlugin))
 	dir.Write("longhaul.json", "{}")
-	assert.Contains(t, interpret(t, dir, "python3", "-c", `import plugin; print(plugin.run(["./slow"], "\u00e9" * 500_000, 30))`), "read 1000 KB")
+	script := `import plugin; print(plugin.run(["./slow"], "\u00e9" * 500_000, 30))`
+	assert.Contains(t, interpret(t, dir, "python3", "-c", script), "read 1000 KB")
 }
 
 func TestTheOpenCodePluginGivesLargeInputToASlowBinary(t *testing.T) {

@@ -189,7 +189,8 @@ func TestTheDemoByKeyboardAndOnAPhone(t *testing.T) {
 	root, token, _ := strings.Cut(strings.TrimSpace(first[strings.LastIndex(first, " ")+1:]), "?")
 	b.root = root
 	b.open("?" + token)
-	assert.Equal(t, root, eval[string](b, "location.href"))
+	b.root = eval[string](b, "location.href")
+	assert.Regexp(t, "^"+root+`private-\w+/$`, b.root)
 
 	tabTo := func(selector string) {
 		for range 30 {
