@@ -71,13 +71,24 @@ const queuePage = 16
 // Entries yields the tasks in each of the lanes in turn, oldest first, less those that wait for another. An error ends the sequence.
 func (b *Backlog) Entries(ctx context.Context, lanes ...Lane) iter.Seq2[QueueEntry, error] {
 	return func(yield func(QueueEntry, error) bool) {
+		if err := b.tasks.checkInitialized(); err != nil {
+			yield(QueueEntry{}, err)
+			return
+		}
+		queue, indexed := b.tasks.store.(Queue)
 		listAll := sync.OnceValues(func() ([]QueueEntry, error) { return b.listAll(ctx) })
+		nextPage := func(q QueueQuery) (page []QueueEntry, more bool, err error) {
+			if !indexed {
+				page, err = listAll()
+				return page, false, err
+			}
+			page, err = queue.Queued(ctx, q)
+			return page, len(page) == q.Limit, err
+		}
 		for _, lane := range lanes {
 			for q, more := (QueueQuery{Lane: lane, Limit: queuePage}), true; more; q.Limit = min(4*q.Limit, 1024) {
-				page, err := b.queued(ctx, q)
-				if more = len(page) == q.Limit; errors.Is(err, ErrUnsupported) {
-					page, err = listAll()
-				}
+				page, hasMore, err := nextPage(q)
+				more = hasMore
 				if err != nil {
 					yield(QueueEntry{}, refusal(err))
 					return
@@ -90,24 +101,6 @@ func (b *Backlog) Entries(ctx context.Context, lanes ...Lane) iter.Seq2[QueueEnt
 			}
 		}
 	}
-}
-
-func (b *Backlog) queue() (Queue, error) {
-	if err := b.tasks.checkInitialized(); err != nil {
-		return nil, err
-	}
-	if queue, ok := b.tasks.store.(Queue); ok {
-		return queue, nil
-	}
-	return nil, Errorf(ErrUnsupported, "this pool's store does not keep track of machines")
-}
-
-func (b *Backlog) queued(ctx context.Context, q QueueQuery) ([]QueueEntry, error) {
-	queue, err := b.queue()
-	if err != nil {
-		return nil, err
-	}
-	return queue.Queued(ctx, q)
 }
 
 func (b *Backlog) listAll(ctx context.Context) (entries []QueueEntry, err error) {
@@ -159,9 +152,12 @@ func (b *Backlog) Machine() string { return b.tasks.opts.Machine }
 
 // CheckIn is [Queue.CheckIn] for this machine. In a pool that machines do not share, the error matches [ErrUnsupported].
 func (b *Backlog) CheckIn(ctx context.Context) (silence map[string]time.Duration, err error) {
-	queue, err := b.queue()
-	if err != nil {
+	if err := b.tasks.checkInitialized(); err != nil {
 		return nil, err
+	}
+	queue, ok := b.tasks.store.(Queue)
+	if !ok {
+		return nil, Errorf(ErrUnsupported, "this pool's store does not keep track of machines, because it is no task.Queue")
 	}
 	if b.Machine() == "" {
 		return nil, Errorf(ErrUnsupported, "no other machine shares this pool")

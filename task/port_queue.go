@@ -6,8 +6,8 @@ import (
 )
 
 // A Queue is a [Store] that finds work by an index, and knows which machines are alive. Without
-// it a worker goes through every task, and never takes one from a silent machine. If it cannot do
-// that yet, as before a migration, its errors match [ErrUnsupported]. tasktest.TestStore tests it.
+// it a worker goes through every task, and never takes one from a silent machine.
+// tasktest.TestStore tests it.
 type Queue interface {
 	Store
 	// Queued returns the entries that match q, by CreatedAt and then by id. It leaves

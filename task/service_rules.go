@@ -6,6 +6,7 @@ import (
 	"reflect"
 	"time"
 
+	"github.com/longhaul/longhaul/internal/format/sagfile"
 	"github.com/longhaul/longhaul/rules"
 )
 
@@ -25,7 +26,7 @@ func (s *Service) GlobalRules(ctx context.Context) (RulesResult, error) {
 		return RulesResult{}, err
 	}
 	global, err := s.codec().loadRules(ctx)
-	if errors.Is(err, ErrCorrupt) || errors.Is(err, ErrUnsupported) {
+	if errors.Is(err, ErrCorrupt) || errors.Is(err, sagfile.ErrNewer) {
 		global.warnings, err = append(global.warnings, err.Error()), nil
 	}
 	return RulesResult{Result: Result{Warnings: global.warnings}, Rules: global.rules}, refusal(err)

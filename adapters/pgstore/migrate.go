@@ -90,21 +90,36 @@ func prepare(ctx context.Context, db *sql.DB) (version int, err error) {
 	return len(migrations), migrate(ctx, db, migrations)
 }
 
-// readVersion sets s.version, unless that is known.
-func (s *Store) readVersion(ctx context.Context) error {
-	return s.do(ctx, func(context.Context) error { return nil })
+// requireCurrent refuses tables that an earlier release made. It asks the server until it has once found them up to date,
+// so a host that is running needs no restart after an upgrade.
+func (s *Store) requireCurrent(ctx context.Context) error {
+	if s.current.Load() {
+		return nil
+	}
+	version, err := prepare(ctx, s.db)
+	if err != nil {
+		return err
+	}
+	if version < len(migrations) {
+		return task.Errorf(task.ErrUnsupported, "%w (version %d, and this release needs %d); stop the earlier release's processes, "+
+			"and then have the tables' owner run longhaul migrate with this database as --store, or call pgstore.Store.Upgrade",
+			errOldTables, version, len(migrations))
+	}
+	s.current.Store(true)
+	return nil
 }
+
+var errOldTables = errors.New("the database's tables are those of an earlier release")
 
 // Upgrade brings tables that an earlier release made up to date, all at once or not at all, and
 // reports whether it had to. That release refuses them from then on, so stop its processes first.
-// Until then the store works as that release's did, and is no use as a [task.Queue] or a [task.TranscriptStore].
+// Until then every other method returns an error matching [task.ErrUnsupported].
 func (s *Store) Upgrade(ctx context.Context) (upgraded bool, err error) {
-	s.version.Store(0)
-	if err := s.readVersion(ctx); err != nil || int(s.version.Load()) == len(migrations) {
+	err = s.do(ctx, func(context.Context) error { return nil })
+	if !errors.Is(err, errOldTables) {
 		return false, err
 	}
 	err = migrate(ctx, s.db, migrations) // it takes as long as the pool is large, so it has no timeout
-	s.version.Store(0)
 	return err == nil, s.explain(ctx, err)
 }
 

@@ -3,7 +3,8 @@
 // It works on a [sql.DB] that the host opens, and links no driver itself. Its
 // tables have the prefix longhaul_ and lie in the first schema of the
 // connection's search_path. The first call creates them; any number of hosts
-// may start at once. Only [Store.Upgrade] changes those of an earlier release.
+// may start at once. Tables of an earlier release are refused until a person
+// calls [Store.Upgrade].
 //
 // Documents and events are stored as bytes, so any text survives as it does in
 // a pool of files. Each call is one statement, which is repeated only if the
@@ -39,13 +40,13 @@ type Options struct {
 	Timeout time.Duration
 }
 
-// A Store is a [task.Stamper], a [task.Queue] and a [task.TranscriptStore] in a database.
+// A Store is a [task.Store] in a database, with each of that port's optional interfaces.
 type Store struct {
 	db      *sql.DB
 	machine string
 	timeout time.Duration
-	// version is that of the tables, or zero until it has been read.
-	version atomic.Int32
+	// current is set once the tables are known to be up to date.
+	current atomic.Bool
 }
 
 // New returns the Store in db, which stays the caller's to close. It does not
@@ -58,7 +59,7 @@ func New(db *sql.DB, opts *Options) (*Store, error) {
 	return &Store{db: db, machine: opts.Machine, timeout: cmp.Or(opts.Timeout, 5*time.Second)}, nil
 }
 
-// do runs one statement on tables whose version is known. statement must be safe
+// do runs one statement on tables that are up to date. statement must be safe
 // to call again after an error.
 func (s *Store) do(ctx context.Context, statement func(context.Context) error) error {
 	if s.db == nil {
@@ -66,13 +67,7 @@ func (s *Store) do(ctx context.Context, statement func(context.Context) error) e
 	}
 	limited, cancel := context.WithTimeout(ctx, s.timeout)
 	defer cancel()
-	var err error
-	if s.version.Load() == 0 {
-		var version int
-		if version, err = prepare(limited, s.db); err == nil {
-			s.version.Store(int32(version))
-		}
-	}
+	err := s.requireCurrent(limited)
 	if err == nil {
 		err = retryClashes(limited, statement)
 	}

@@ -16,6 +16,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/longhaul/longhaul/adapters/filestore"
+	"github.com/longhaul/longhaul/adapters/memstore"
 	"github.com/longhaul/longhaul/internal/testrig/testenv"
 	"github.com/longhaul/longhaul/internal/testrig/testpg"
 	"github.com/longhaul/longhaul/task"
@@ -303,19 +304,87 @@ func TestNewNeedsADatabase(t *testing.T) {
 	assert.ErrorIs(t, err, task.ErrInvalid)
 }
 
-func TestOldTablesWorkUntilAPersonUpgradesThem(t *testing.T) {
-	url, ctx := testpg.Database(t), t.Context()
-	testpg.Exec(t, url, fmt.Sprintf("CREATE ROLE upgraded LOGIN PASSWORD '%s'", testpg.Password))
-	t.Cleanup(func() { testpg.Exec(t, url, "DROP OWNED BY upgraded", "DROP ROLE upgraded") })
-	running := open(t, url, nil)
-	require.NoError(t, migrate(ctx, running.db, migrations[:1]))
-	testpg.Exec(t, url, "GRANT SELECT, INSERT, UPDATE ON ALL TABLES IN SCHEMA public TO upgraded")
-	tasks, err := task.NewService(running, &tasktest.Workspace{}, &tasktest.Runner{}, nil)
-	require.NoError(t, err)
-	create := func(id string, after ...string) {
-		_, err := tasks.Create(ctx, task.CreateRequest{ID: id, Name: id, After: after, Phases: []task.Phase{{ID: "p", Name: "P", Steps: []task.Step{{ID: "s", Name: "S"}}}}})
+// oldTables returns a database with the first version of the tables, which holds the tasks of src.
+func oldTables(t *testing.T, src task.Store, ids ...string) (url string) {
+	url = testpg.Database(t)
+	db, ctx := testpg.Open(t, url), t.Context()
+	require.NoError(t, migrate(ctx, db, migrations[:1]))
+	for _, id := range ids {
+		record, err := src.Load(ctx, id)
+		require.NoError(t, err)
+		_, err = db.ExecContext(ctx, `INSERT INTO longhaul_tasks VALUES ($1, $2, '{}', $3)`, id, string(record.Revision), record.Doc)
 		require.NoError(t, err)
 	}
+	for _, event := range eventsOf(t, src) {
+		_, err := db.ExecContext(ctx, `INSERT INTO longhaul_events (task_id, event) VALUES ('t', $1)`, []byte(event))
+		require.NoError(t, err)
+	}
+	return url
+}
+
+func TestEveryCallRefusesOldTables(t *testing.T) {
+	store, ctx := open(t, oldTables(t, memstore.New()), nil), t.Context()
+	errorOf := func(_ any, err error) error { return err }
+	tasks, err := task.NewService(store, &tasktest.Workspace{}, &tasktest.Runner{}, nil)
+	require.NoError(t, err)
+	refusals := map[string]error{
+		"Load":             errorOf(store.Load(ctx, "t")),
+		"Save":             errorOf(store.Save(ctx, update("t", "", "{}"))),
+		"List":             errorOf(store.List(ctx)),
+		"Events":           nil,
+		"Active":           errorOf(store.Active(ctx, "default")),
+		"SetActive":        store.SetActive(ctx, "default", "t"),
+		"Profiles":         errorOf(store.Profiles(ctx)),
+		"Stamp":            errorOf(store.Stamp(ctx, "default")),
+		"LoadRules":        errorOf(store.LoadRules(ctx)),
+		"SaveRules":        store.SaveRules(ctx, []byte("{}"), ""),
+		"Queued":           errorOf(store.Queued(ctx, task.QueueQuery{Lane: task.LaneWork, Limit: 1})),
+		"CheckIn":          errorOf(store.CheckIn(ctx, "a")),
+		"AppendTranscript": store.AppendTranscript(ctx, "t", 1, 0, []byte("text")),
+		"Transcript":       errorOf(store.Transcript(ctx, "t", 1, 0)),
+		"GlobalRules":      errorOf(tasks.GlobalRules(ctx)),
+		"CopyPool":         errorOf(task.CopyPool(ctx, store, memstore.New())),
+	}
+	for _, err := range store.Events(ctx, "t") {
+		refusals["Events"] = err
+	}
+	for method, err := range refusals {
+		require.ErrorIs(t, err, task.ErrUnsupported, method)
+		assert.Regexp(t, `longhaul migrate.*Store\.Upgrade`, err.Error(), method)
+	}
+}
+
+func TestAnUpgradeLosesNothing(t *testing.T) {
+	ctx, src, workspace := t.Context(), memstore.New(), &tasktest.Workspace{}
+	earlier, err := task.NewService(src, workspace, &tasktest.Runner{}, nil)
+	require.NoError(t, err)
+	phases := []task.Phase{{ID: "p", Name: "P", Steps: []task.Step{{ID: "s", Name: "S"}}}}
+	for _, req := range []task.CreateRequest{{ID: "t", Name: "T", Phases: phases}, {ID: "later", Name: "L", Phases: phases, After: []string{"t"}}} {
+		_, err := earlier.Create(ctx, req)
+		require.NoError(t, err)
+	}
+	url := oldTables(t, src, "t", "later")
+	testpg.Exec(t, url, fmt.Sprintf("CREATE ROLE upgraded LOGIN PASSWORD '%s'", testpg.Password))
+	t.Cleanup(func() { testpg.Exec(t, url, "DROP OWNED BY upgraded", "DROP ROLE upgraded") })
+	testpg.Exec(t, url, "GRANT SELECT, INSERT, UPDATE ON ALL TABLES IN SCHEMA public TO upgraded")
+	running := open(t, url, nil)
+	_, err = running.Load(ctx, "t")
+	require.ErrorIs(t, err, task.ErrUnsupported)
+
+	for _, want := range []bool{true, false} {
+		upgraded, err := open(t, url, nil).Upgrade(ctx)
+		require.NoError(t, err)
+		assert.Equal(t, want, upgraded)
+	}
+	before, err := src.Load(ctx, "t")
+	require.NoError(t, err)
+	after, err := running.Load(ctx, "t")
+	require.NoError(t, err, "a host that was refused needs no restart")
+	assert.Equal(t, before, after)
+	assert.Equal(t, eventsOf(t, src), eventsOf(t, running))
+
+	tasks, err := task.NewService(running, workspace, &tasktest.Runner{}, nil)
+	require.NoError(t, err)
 	ready := func() (ids []string) {
 		for e, err := range tasks.Coordinator().Backlog().Entries(ctx, task.LaneWork) {
 			require.NoError(t, err)
@@ -323,32 +392,10 @@ func TestOldTablesWorkUntilAPersonUpgradesThem(t *testing.T) {
 		}
 		return ids
 	}
-	create("t")
-	create("later", "t")
 	assert.Equal(t, []string{"t"}, ready())
-	_, err = running.CheckIn(ctx, "a")
-	require.ErrorIs(t, err, task.ErrUnsupported)
-	events := eventsOf(t, running)
-	before, err := running.Load(ctx, "t")
-	require.NoError(t, err)
-
-	for _, want := range []bool{true, false} {
-		upgraded, err := open(t, url, nil).Upgrade(ctx)
-		require.NoError(t, err)
-		assert.Equal(t, want, upgraded)
-	}
-	after, err := running.Load(ctx, "t")
-	require.NoError(t, err)
-	assert.Equal(t, before, after)
-	assert.Equal(t, events, eventsOf(t, running))
-
-	create("new") // by a host that has not heard of the upgrade
-	queued, err := running.Queued(ctx, task.QueueQuery{Lane: task.LaneWork, Limit: 9})
-	require.NoError(t, err)
-	assert.Len(t, queued, 2)
 	_, err = tasks.Advance(ctx, task.AdvanceRequest{TaskID: "t"})
 	require.NoError(t, err)
-	assert.Equal(t, []string{"later", "new"}, ready())
+	assert.Equal(t, []string{"later"}, ready())
 	var granted bool
 	require.NoError(t, running.db.QueryRowContext(ctx, `SELECT has_table_privilege('upgraded', 'longhaul_transcripts', 'INSERT')`).Scan(&granted))
 	assert.True(t, granted)

@@ -31,6 +31,14 @@ func (s *Store) SetActive(ctx context.Context, profile, id string) error {
 	})
 }
 
+// Profiles implements [task.ProfileLister].
+func (s *Store) Profiles(ctx context.Context) ([]string, error) {
+	return queryAll(ctx, s, func(rows *sql.Rows) (profile string, err error) {
+		err = rows.Scan(&profile)
+		return profile, err
+	}, `SELECT DISTINCT profile FROM longhaul_active`)
+}
+
 // Stamp implements [task.Stamper] with one query of three keys.
 func (s *Store) Stamp(ctx context.Context, profile string) (stamp string, err error) {
 	err = s.do(ctx, func(ctx context.Context) error {

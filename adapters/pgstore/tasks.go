@@ -44,21 +44,13 @@ func entryArgs(e task.QueueEntry) []any {
 	return []any{string(e.Lane), e.CreatedAt, e.Machine, e.Settled, e.Awaits}
 }
 
-// saveStatement has the parameters id, revision, summary, doc and events; then for an update
-// the old revision; then [entryArgs] if the tables have a queue. If they have none, it does
-// nothing once they are upgraded, since it would leave the queue behind.
-func saveStatement(isUpdate, hasQueue bool) string {
-	const notUpgraded = `(` + currentVersion + `) = 1`
-	switch {
-	case isUpdate && hasQueue:
-		return `WITH saved AS (UPDATE longhaul_tasks SET (revision, summary, doc, ` + entryColumns + `) = ($2, $3, $4, ` + entryValues(7) + `) WHERE id = $1 AND revision = $6` + appendEvents
-	case isUpdate:
-		return `WITH saved AS (UPDATE longhaul_tasks SET revision = $2, summary = $3, doc = $4 WHERE id = $1 AND revision = $6 AND ` + notUpgraded + appendEvents
-	case hasQueue:
-		return `WITH saved AS (INSERT INTO longhaul_tasks (id, revision, summary, doc, ` + entryColumns + `) VALUES ($1, $2, $3, $4, ` + entryValues(6) + `) ON CONFLICT DO NOTHING` + appendEvents
-	}
-	return `WITH saved AS (INSERT INTO longhaul_tasks (id, revision, summary, doc) SELECT $1::text, $2::text, $3::bytea, $4::bytea WHERE ` + notUpgraded + ` ON CONFLICT DO NOTHING` + appendEvents
-}
+// Both statements take the id, revision, summary, doc and events, and then [entryArgs]. An update takes the old revision last.
+var (
+	insertTask = `WITH saved AS (INSERT INTO longhaul_tasks (id, revision, summary, doc, ` + entryColumns + `)
+		VALUES ($1, $2, $3, $4, ` + entryValues(6) + `) ON CONFLICT DO NOTHING` + appendEvents
+	updateTask = `WITH saved AS (UPDATE longhaul_tasks SET (revision, summary, doc, ` + entryColumns + `)
+		= ($2, $3, $4, ` + entryValues(6) + `) WHERE id = $1 AND revision = $11` + appendEvents
+)
 
 // Save implements [task.Store].
 func (s *Store) Save(ctx context.Context, u task.Update) (task.Revision, error) {
@@ -75,22 +67,13 @@ func (s *Store) Save(ctx context.Context, u task.Update) (task.Revision, error) 
 		events = hex.AppendEncode(events, event)
 	}
 	revision := newRevision()
-	var hasQueue bool
-	save := func(ctx context.Context) error {
-		args := []any{u.Summary.ID, revision, line, u.Doc, string(events)}
-		if u.Revision != "" {
-			args = append(args, string(u.Revision))
-		}
-		if hasQueue = s.version.Load() >= workersVersion; hasQueue {
-			args = append(args, entryArgs(u.Entry)...)
-		}
-		return conflictUnlessChanged(s.db.QueryRowContext(ctx, saveStatement(u.Revision != "", hasQueue), args...), "task "+u.Summary.ID)
+	statement, args := insertTask, append([]any{u.Summary.ID, revision, line, u.Doc, string(events)}, entryArgs(u.Entry)...)
+	if u.Revision != "" {
+		statement, args = updateTask, append(args, string(u.Revision))
 	}
-	err = s.do(ctx, save)
-	if errors.Is(err, task.ErrConflict) && !hasQueue { // someone may have upgraded the tables
-		s.version.Store(0)
-		err = s.do(ctx, save)
-	}
+	err = s.do(ctx, func(ctx context.Context) error {
+		return conflictUnlessChanged(s.db.QueryRowContext(ctx, statement, args...), "task "+u.Summary.ID)
+	})
 	if err != nil {
 		return "", err
 	}

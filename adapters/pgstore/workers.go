@@ -8,20 +8,8 @@ import (
 	"github.com/longhaul/longhaul/task"
 )
 
-// requireUpgrade refuses what the first version of the tables has no place for.
-func (s *Store) requireUpgrade(ctx context.Context) error {
-	err := s.readVersion(ctx)
-	if err == nil && s.version.Load() < workersVersion {
-		return task.Errorf(task.ErrUnsupported, "the database's tables are those of the first release; once no machine runs that, upgrade them (longhaul has migrate)")
-	}
-	return err
-}
-
 // Queued implements [task.Queue], from an index that holds only the tasks which await no other.
 func (s *Store) Queued(ctx context.Context, q task.QueueQuery) ([]task.QueueEntry, error) {
-	if err := s.requireUpgrade(ctx); err != nil {
-		return nil, err
-	}
 	return queryAll(ctx, s, func(rows *sql.Rows) (e task.QueueEntry, err error) {
 		err = rows.Scan(&e.TaskID, &e.CreatedAt, &e.Machine)
 		e.Lane, e.CreatedAt = q.Lane, e.CreatedAt.UTC()
@@ -33,9 +21,6 @@ func (s *Store) Queued(ctx context.Context, q task.QueueQuery) ([]task.QueueEntr
 
 // CheckIn implements [task.Queue]. Silence counts from the server's start at the earliest.
 func (s *Store) CheckIn(ctx context.Context, machine string) (map[string]time.Duration, error) {
-	if err := s.requireUpgrade(ctx); err != nil {
-		return nil, err
-	}
 	silence := map[string]time.Duration{}
 	_, err := queryAll(ctx, s, func(rows *sql.Rows) (name string, err error) {
 		var seconds float64
@@ -50,9 +35,6 @@ func (s *Store) CheckIn(ctx context.Context, machine string) (map[string]time.Du
 
 // AppendTranscript implements [task.TranscriptStore].
 func (s *Store) AppendTranscript(ctx context.Context, id string, call int, offset int64, data []byte) error {
-	if err := s.requireUpgrade(ctx); err != nil {
-		return err
-	}
 	return s.do(ctx, func(ctx context.Context) error {
 		_, err := s.db.ExecContext(ctx, `INSERT INTO longhaul_transcripts VALUES ($1, $2, $3, $4)
 			ON CONFLICT (task_id, call, start) DO UPDATE SET data = excluded.data`, id, call, offset, data)
@@ -62,9 +44,6 @@ func (s *Store) AppendTranscript(ctx context.Context, id string, call int, offse
 
 // Transcript implements [task.TranscriptStore].
 func (s *Store) Transcript(ctx context.Context, id string, call int, offset int64) (data []byte, err error) {
-	if err := s.requireUpgrade(ctx); err != nil {
-		return nil, err
-	}
 	err = s.do(ctx, func(ctx context.Context) error {
 		return s.db.QueryRowContext(ctx, `
 			SELECT string_agg(substring(data FROM greatest($3::bigint - start, 0)::integer + 1), ''::bytea ORDER BY start)

@@ -65,26 +65,31 @@ func TestFrozenPoolsOpenWhole(t *testing.T) {
 func TestFrozenDatabasesOpenWhole(t *testing.T) {
 	forEachFormat(t, func(t *testing.T, frozen testenv.Dir) {
 		p, url := restored(t, frozen)
+		p.do("migrate")
 		assertContents(t, frozen.Read("database.json"), contentsOf(t, databaseStore(t, url)))
 		finishAll(p)
 	})
 }
 
-func TestADatabaseOfTheFirstReleaseMigratesWhole(t *testing.T) {
+func TestADatabaseOfTheFirstReleaseIsRefusedUntilAPersonMigratesIt(t *testing.T) {
 	t.Parallel()
-	frozen := fixtures(t, 1)
-	p, url := restored(t, frozen)
+	p, url := restored(t, fixtures(t, 1))
 	version := func() (n int) {
 		require.NoError(t, testpg.Open(t, url).QueryRowContext(t.Context(), `SELECT max(version) FROM longhaul_migrations`).Scan(&n))
 		return n
 	}
-	p.do("list")
+	for _, command := range [][]string{
+		{"list"}, {"inbox"}, {"status", "gated"}, {"approve", "gated", "g"}, {"resume", "paused"}, {"publish"}, {"doctor"},
+		{"call", "sag_task_rules", `{"action":"list"}`},
+		{"call", "sag_task_create", "{" + id("new") + `,"name":"New",` + phases(step("a")) + "}"},
+	} {
+		assert.Contains(t, p.fails(command...), "longhaul migrate", command)
+	}
 	require.Equal(t, 1, version(), "only a person starts the migration")
 
 	p.do("migrate")
 	require.Equal(t, 2, version())
-	assertContents(t, frozen.Read("database.json"), contentsOf(t, databaseStore(t, url)))
-	finishAll(p)
+	assert.Contains(t, p.do("list"), "gated")
 }
 
 // restored returns a machine on a copy of the frozen database, and that database's URL.

@@ -2,7 +2,6 @@ package e2e
 
 import (
 	"bytes"
-	"cmp"
 	"encoding/json"
 	"fmt"
 	"os"
@@ -39,8 +38,6 @@ type pool struct {
 	env []string
 	// cwd, if set, is where those processes start.
 	cwd string
-	// program, if set, is run in the place of this tree's host.
-	program string
 }
 
 func newPool(t *testing.T, flags ...string) pool {
@@ -64,7 +61,7 @@ func (p pool) tree() testenv.Dir { return p.Sub("t") }
 func (p pool) command(args ...string) *exec.Cmd {
 	self, err := os.Executable()
 	require.NoError(p.T, err)
-	cmd := exec.Command(cmp.Or(p.program, self), slices.Concat([]string{"--root", p.Path}, p.flags, args)...)
+	cmd := exec.Command(self, slices.Concat([]string{"--root", p.Path}, p.flags, args)...)
 	cmd.Dir, cmd.Env = p.cwd, slices.Concat(os.Environ(), p.inProcesses().env)
 	return cmd
 }
