@@ -65,6 +65,10 @@ type Call struct {
 	// continue a session of its own which has that name.
 	MayJoin bool
 
+	// SetTimeout lets an agent that has a time limit of its own use that in place of the
+	// bridge's default. It is nil if the host has set [Options.Timeout].
+	SetTimeout func(time.Duration)
+
 	Output io.Writer
 	// Activity, if set, takes what else the agent prints or does, as text and
 	// as it happens. It is safe for concurrent use, and never fails.
@@ -99,13 +103,6 @@ type SessionDeleter interface {
 	// DeleteSession deletes exactly the session c.SessionID, as seen from
 	// c.Dir and c.Env. It is no error if there is none.
 	DeleteSession(ctx context.Context, c Call) error
-}
-
-// A TimeLimiter is an [AgentCaller] with its own default for [Options.Timeout].
-type TimeLimiter interface {
-	AgentCaller
-	// TimeLimit returns that default, or zero for none.
-	TimeLimit() time.Duration
 }
 
 // A Meter is an [AgentCaller] that knows beforehand what its replies will have in [Reply.Usage].

@@ -27,8 +27,8 @@ type Options struct {
 	Width int
 	// QueueLength is how many more may wait. Zero means 64.
 	QueueLength int
-	// Timeout limits a call, not counting its wait. Zero means the agent's
-	// [TimeLimiter.TimeLimit], or else 10 minutes.
+	// Timeout limits a call, not counting its wait. Zero means 10 minutes,
+	// unless the agent uses [Call.SetTimeout].
 	Timeout time.Duration
 	// MaxOutput is how many characters of an answer are kept, half from each
 	// end. Zero means 8,000.
@@ -52,13 +52,10 @@ func New(agent AgentCaller, opts *Options) (*Bridge, error) {
 	if agent == nil || o.Width < 0 || o.QueueLength < 0 || o.Timeout < 0 || o.MaxOutput < 0 {
 		return nil, fmt.Errorf("%w: a bridge needs an agent, and no option can be negative", ErrInvalid)
 	}
-	if limiter, ok := agent.(TimeLimiter); ok {
-		o.Timeout = cmp.Or(o.Timeout, limiter.TimeLimit())
-	}
 	if o.Sessions == nil {
 		o.Sessions = &memorySessions{}
 	}
-	o.Timeout, o.MaxOutput = cmp.Or(o.Timeout, 10*time.Minute), cmp.Or(o.MaxOutput, 8000)
+	o.MaxOutput = cmp.Or(o.MaxOutput, 8000)
 	return &Bridge{agent: agent, opts: o, queue: queue{width: cmp.Or(o.Width, 1), length: cmp.Or(o.QueueLength, 64)}}, nil
 }
 
@@ -126,10 +123,13 @@ type exchange struct {
 	*Bridge
 	req             Request
 	queued, started time.Time
-	output          *clip.Chars
-	usage           *Usage
-	warnings        []string
-	secrets         *secret.Masker
+	// timer stops the agent once timeout has passed since started.
+	timer    *time.Timer
+	timeout  time.Duration
+	output   *clip.Chars
+	usage    *Usage
+	warnings []string
+	secrets  *secret.Masker
 }
 
 func (x *exchange) warnf(format string, args ...any) {
@@ -159,15 +159,18 @@ func (x *exchange) run(ctx context.Context) error {
 		defer unlock()
 	}
 	x.started = time.Now()
-	limited, cancel := context.WithTimeout(ctx, x.opts.Timeout)
+	limited, cancel := context.WithCancel(ctx)
 	defer cancel()
+	x.timeout = cmp.Or(x.opts.Timeout, 10*time.Minute)
+	x.timer = time.AfterFunc(x.timeout, cancel)
+	defer x.timer.Stop()
 	if x.req.Session == "" {
 		_, err = x.ask(limited, Session{})
 	} else {
 		err = x.inSession(limited)
 	}
 	if err != nil && limited.Err() != nil && ctx.Err() == nil {
-		return fmt.Errorf("%w after %s, and was stopped; give it a smaller task", ErrTimeout, x.opts.Timeout)
+		return fmt.Errorf("%w after %s, and was stopped; give it a smaller task", ErrTimeout, x.timeout)
 	}
 	if _, known := errors.AsType[*RateLimitError](err); err != nil && !known && ctx.Err() == nil {
 		if until, found := ratelimit.Find(err.Error(), time.Now()); found {
@@ -175,6 +178,11 @@ func (x *exchange) run(ctx context.Context) error {
 		}
 	}
 	return err
+}
+
+func (x *exchange) setTimeout(timeout time.Duration) {
+	x.timeout = timeout
+	x.timer.Reset(time.Until(x.started.Add(timeout)))
 }
 
 // A transcript lets both of an agent's streams write to one place.
@@ -194,6 +202,9 @@ func (x *exchange) ask(ctx context.Context, s Session) (Reply, error) {
 	call := Call{
 		Task: x.req.Task, Dir: x.req.Dir, Env: x.req.Env, Output: x.output,
 		Session: x.req.Session, SessionID: s.ID, MayJoin: x.req.Session != "" && !s.Used,
+	}
+	if x.opts.Timeout == 0 {
+		call.SetTimeout = x.setTimeout
 	}
 	// Each stream is masked by itself, so that the other cannot split a secret, and before it is cut.
 	if x.req.Transcript != nil {

@@ -44,7 +44,7 @@ type Options struct {
 	Logger *zap.Logger
 }
 
-// An Agent is a [bridge.SessionDeleter] and a [bridge.TimeLimiter] for Hermes.
+// An Agent is a [bridge.SessionDeleter] for Hermes. Its default time limit is $HERMES_TIMEOUT, in milliseconds.
 type Agent struct {
 	program agentcmd.Program
 	home    string
@@ -79,9 +79,6 @@ func New(opts *Options) (*Agent, error) {
 	}
 	return a, nil
 }
-
-// TimeLimit implements [bridge.TimeLimiter] with $HERMES_TIMEOUT, in milliseconds.
-func (a *Agent) TimeLimit() time.Duration { return a.limit }
 
 // A run is what one command printed.
 type run struct{ stdout, stderr string }
@@ -130,6 +127,9 @@ func (a *Agent) flags(ctx context.Context, c bridge.Call) (flags, error) {
 
 // Call implements [bridge.AgentCaller].
 func (a *Agent) Call(ctx context.Context, c bridge.Call) (bridge.Reply, error) {
+	if a.limit > 0 && c.SetTimeout != nil {
+		c.SetTimeout(a.limit)
+	}
 	f, err := a.flags(ctx, c)
 	if err != nil {
 		return bridge.Reply{}, err

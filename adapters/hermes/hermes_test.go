@@ -2,6 +2,7 @@ package hermes
 
 import (
 	"fmt"
+	"io"
 	"os"
 	"strings"
 	"testing"
@@ -94,8 +95,11 @@ func TestOneShotCallUsesTheProfileAndReportsTokens(t *testing.T) {
 func TestSettings(t *testing.T) {
 	t.Setenv("HERMES_TIMEOUT", "1500")
 	agent, _ := open(t, standin.Older, "")
-	assert.Equal(t, 1500*time.Millisecond, agent.TimeLimit())
-	_, err := New(&Options{Profile: "--yolo"})
+	var limit time.Duration
+	_, err := agent.Call(t.Context(), bridge.Call{Task: "Go", Output: io.Discard, SetTimeout: func(d time.Duration) { limit = d }})
+	require.NoError(t, err)
+	assert.Equal(t, 1500*time.Millisecond, limit)
+	_, err = New(&Options{Profile: "--yolo"})
 	require.ErrorContains(t, err, "profile")
 	_, err = New(&Options{Bin: "/no/such/hermes"})
 	require.ErrorContains(t, err, "HERMES_BIN")
