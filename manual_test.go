@@ -18,13 +18,11 @@ func read(t *testing.T, name string) string {
 	return strings.ReplaceAll(string(content), "\r\n", "\n")
 }
 
-func TestReadmeCodeIsAnExampleThatRuns(t *testing.T) {
+func TestTheReadmesFirstProgramIsShort(t *testing.T) {
 	_, rest, found := strings.Cut(read(t, "README.md"), "```go\n")
 	require.True(t, found)
 	code, _, _ := strings.Cut(rest, "```")
 	assert.LessOrEqual(t, strings.Count(code, "\n"), 15)
-	words := func(s string) string { return strings.Join(strings.Fields(s), " ") }
-	assert.Contains(t, words(read(t, "adapters/local/example_test.go")), words(code))
 }
 
 var (

@@ -1,5 +1,5 @@
-// Package api holds the record of what Longhaul offers to programs, one
-// feature to a line, and the tests that keep it true.
+// Package api holds the records of Longhaul's tools and commands, one feature to a line.
+// Its tests keep those records true, and hold the Go API to what the manual shows.
 package api
 
 import (

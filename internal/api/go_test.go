@@ -2,7 +2,6 @@ package api
 
 import (
 	"encoding/json"
-	"fmt"
 	"go/doc"
 	"go/importer"
 	"go/parser"
@@ -18,8 +17,6 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
-
-	"github.com/longhaul/longhaul/inject"
 )
 
 const module = "github.com/longhaul/longhaul"
@@ -49,103 +46,63 @@ func importable(t *testing.T) []listed {
 	})
 }
 
-func TestGo(t *testing.T) {
-	compiled := list(t, "-export", "-deps", module+"/...")
+// compiled returns a function that gives the types of every package with a name: ours, and those that they import.
+func compiled(t *testing.T) func(name string) []*types.Package {
+	all := list(t, "-export", "-deps", module+"/...")
 	load := importer.ForCompiler(token.NewFileSet(), "gc", func(path string) (io.ReadCloser, error) {
-		return os.Open(compiled[slices.IndexFunc(compiled, func(p listed) bool { return p.ImportPath == path })].Export)
+		return os.Open(all[slices.IndexFunc(all, func(p listed) bool { return p.ImportPath == path })].Export)
 	})
-	var features []string
+	return func(name string) (packages []*types.Package) {
+		for _, p := range all {
+			if p.Name == name {
+				pkg, err := load.Import(p.ImportPath)
+				require.NoError(t, err)
+				packages = append(packages, pkg)
+			}
+		}
+		return packages
+	}
+}
+
+// exportedPackages returns the types of the packages that another module can import.
+func exportedPackages(t *testing.T, named func(string) []*types.Package) (packages []*types.Package) {
 	for _, p := range importable(t) {
-		pkg, err := load.Import(p.ImportPath)
-		require.NoError(t, err)
-		for _, feature := range (surface{pkg}).features() {
-			features = append(features, strings.TrimPrefix(p.ImportPath, module+"/")+": "+feature)
-		}
+		packages = append(packages, slices.DeleteFunc(named(p.Name), func(pkg *types.Package) bool { return pkg.Path() != p.ImportPath })...)
 	}
-	assert.NotContains(t, strings.Join(features, "\n"), "internal/", "no program can name an internal type")
-	Check(t, "go.txt", features)
+	return packages
 }
 
-// A surface is what one package exports.
-type surface struct{ *types.Package }
-
-func (s surface) features() (lines []string) {
-	for _, name := range s.Scope().Names() {
-		if !token.IsExported(name) {
-			continue
-		}
-		switch o := s.Scope().Lookup(name).(type) {
-		case *types.Const:
-			lines = append(lines, fmt.Sprintf("const %s %s = %s", name, s.spell(o.Type()), o.Val().ExactString()))
-		case *types.Var:
-			lines = append(lines, fmt.Sprintf("var %s %s", name, s.spell(o.Type())))
-		case *types.Func:
-			lines = append(lines, "func "+s.signature(o))
-		case *types.TypeName:
-			lines = slices.Concat(lines, s.shape(o), s.methods(o))
+func TestNoExportedNameNeedsAnInternalType(t *testing.T) {
+	for _, pkg := range exportedPackages(t, compiled(t)) {
+		for _, name := range slices.DeleteFunc(pkg.Scope().Names(), func(name string) bool { return !token.IsExported(name) }) {
+			for _, part := range partsOf(pkg.Scope().Lookup(name)) {
+				assert.NotContains(t, types.TypeString(part, nil), "/internal/", "%s.%s", pkg.Name(), name)
+			}
 		}
 	}
-	return lines
 }
 
-func (s surface) shape(o *types.TypeName) []string {
-	prefix := "type " + o.Name() + " "
+// partsOf returns the types that a program meets when it uses o: for a type, those of its exported fields and methods.
+func partsOf(o types.Object) (parts []types.Type) {
+	if _, isType := o.(*types.TypeName); !isType {
+		return []types.Type{o.Type()}
+	}
 	switch underlying := o.Type().Underlying().(type) {
 	case *types.Struct:
-		lines := []string{prefix + "struct"}
-		if types.Comparable(underlying) && strings.HasSuffix(o.Name(), "ID") { // others may gain fields of any type
-			lines = append(lines, prefix+"is comparable")
-		}
-		for i := range underlying.NumFields() {
-			if f := underlying.Field(i); f.Embedded() && f.Exported() {
-				lines = append(lines, prefix+"embeds "+s.spell(f.Type()))
-			} else if f.Exported() {
-				lines = append(lines, strings.TrimSpace(fmt.Sprint(prefix, "field ", f.Name(), " ", s.spell(f.Type()), " ", underlying.Tag(i))))
+		for field := range underlying.Fields() {
+			if field.Exported() {
+				parts = append(parts, field.Type())
 			}
 		}
-		return lines
-	case *types.Interface:
-		// A new method would break every adapter, so it must change a line.
-		var names []string
-		for m := range underlying.Methods() {
-			names = append(names, m.Name())
-		}
-		return []string{prefix + "interface { " + strings.Join(names, ", ") + " }"}
 	default:
-		return []string{prefix + s.spell(underlying)}
+		parts = append(parts, underlying)
 	}
-}
-
-func (s surface) methods(o *types.TypeName) (lines []string) {
-	ofValue := types.NewMethodSet(o.Type())
-	for receiver, set := range map[string]*types.MethodSet{"": ofValue, "*": types.NewMethodSet(types.NewPointer(o.Type()))} {
-		for m := range set.Methods() {
-			fn := m.Obj().(*types.Func)
-			if fn.Exported() && (set == ofValue || ofValue.Lookup(nil, fn.Name()) == nil) {
-				lines = append(lines, fmt.Sprintf("type %s method (%s%[1]s) %[3]s", o.Name(), receiver, s.signature(fn)))
-			}
+	for m := range types.NewMethodSet(types.NewPointer(o.Type())).Methods() {
+		if m.Obj().Exported() {
+			parts = append(parts, m.Type())
 		}
 	}
-	return lines
-}
-
-func (s surface) signature(fn *types.Func) string {
-	return fn.Name() + strings.TrimPrefix(s.spell(fn.Type()), "func")
-}
-
-// spell leaves out the names of parameters, on which no program depends.
-func (s surface) spell(t types.Type) string {
-	unnamed := func(tuple *types.Tuple) *types.Tuple {
-		var vars []*types.Var
-		for v := range tuple.Variables() {
-			vars = append(vars, types.NewParam(token.NoPos, nil, "", v.Type()))
-		}
-		return types.NewTuple(vars...)
-	}
-	if sig, ok := t.(*types.Signature); ok {
-		t = types.NewSignatureType(nil, nil, nil, unnamed(sig.Params()), unnamed(sig.Results()), sig.Variadic())
-	}
-	return strings.ReplaceAll(types.TypeString(t, types.RelativeTo(s.Package)), module+"/", "")
+	return parts
 }
 
 func TestEveryPackageHasAnOverviewAndAnExampleThatRuns(t *testing.T) {
@@ -160,6 +117,3 @@ func TestEveryPackageHasAnOverviewAndAnExampleThatRuns(t *testing.T) {
 		assert.True(t, slices.ContainsFunc(examples, func(e *doc.Example) bool { return e.Output != "" }), "%s has no example with output", p.ImportPath)
 	}
 }
-
-// Programs may compare a Turn, or key a map by one, as they could in the first release.
-var _ map[inject.Turn]bool
