@@ -2,7 +2,6 @@ package orchestrate
 
 import (
 	"context"
-	"errors"
 	"sync"
 	"time"
 
@@ -75,7 +74,7 @@ func (t *transcript) close(failure string) (warnings []string) {
 	if failure != "" {
 		t.head = append(t.head, "\n\n=== Failed\n"+text.Brief(failure, 2000)+"\n"...)
 	}
-	if err := t.flush(); err != nil && !errors.Is(err, task.ErrUnsupported) {
+	if err := t.flush(); err != nil {
 		return []string{"the transcript is not whole: " + err.Error()}
 	}
 	return nil

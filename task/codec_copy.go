@@ -16,7 +16,8 @@ import (
 // other document is copied byte for byte. Repositories are not touched.
 //
 // It never overwrites. Copying the same task again does nothing, and if dst has
-// another with that id the error matches [ErrExists].
+// another with that id the error matches [ErrExists]. If all is copied but the
+// transcripts, because a store is no [TranscriptStore], it matches [ErrUnsupported].
 func Copy(ctx context.Context, dst, src Store, id string) error {
 	if dst == nil || src == nil {
 		return errNeedsStores()
@@ -46,17 +47,33 @@ func Copy(ctx context.Context, dst, src Store, id string) error {
 	return Errorf(ErrCorrupt, "the copy of task %s does not read back as it was written", id)
 }
 
+// copyTranscripts fails if there may be a transcript that one of the stores cannot pass on.
 func copyTranscripts(ctx context.Context, dst, src Store, id string, doc []byte) error {
-	from, hasAny := src.(TranscriptStore)
-	to, takesAny := dst.(TranscriptStore)
 	d, err := decode(id, Record{Doc: doc})
-	for call := 1; hasAny && takesAny && err == nil && call <= d.task.meta.Calls; call++ {
-		var data []byte
-		if data, err = from.Transcript(ctx, id, call, 0); err == nil && len(data) > 0 {
-			err = to.AppendTranscript(ctx, id, call, 0, data)
+	if err != nil || d.task.meta.Calls == 0 {
+		return err
+	}
+	const leftBehind = "its state and events are copied, but no transcript of its agents is, because the store that is %s is no task.TranscriptStore"
+	from, ok := src.(TranscriptStore)
+	if !ok {
+		return Errorf(ErrUnsupported, leftBehind, "read")
+	}
+	to, keepsTranscripts := dst.(TranscriptStore)
+	for call := 1; call <= d.task.meta.Calls; call++ {
+		data, err := from.Transcript(ctx, id, call, 0)
+		switch {
+		case err != nil:
+			return err
+		case len(data) == 0:
+			continue
+		case !keepsTranscripts:
+			return Errorf(ErrUnsupported, leftBehind, "written")
+		}
+		if err := to.AppendTranscript(ctx, id, call, 0, data); err != nil {
+			return err
 		}
 	}
-	return err
+	return nil
 }
 
 func errNeedsStores() error { return invalidf("a copy needs a store to read and one to write") }
@@ -103,8 +120,8 @@ type CopyResult struct {
 	Missed []error
 }
 
-// CopyPool does [Copy] for every task, and then copies the global rules and,
-// from a [ProfileLister], the active tasks. It overwrites nothing, and goes on
+// CopyPool does [Copy] for every task, and then copies the global rules and the
+// active tasks, for which src must be a [ProfileLister]. It overwrites nothing, and goes on
 // past whatever it cannot copy. It stops with an error only if a store cannot be
 // used at all, and can then be called again.
 func CopyPool(ctx context.Context, dst, src Store) (res CopyResult, err error) {
@@ -163,7 +180,7 @@ func copyRules(ctx context.Context, dst, src Store, there Record) error {
 func copyActiveTasks(ctx context.Context, dst, src Store) error {
 	lister, ok := src.(ProfileLister)
 	if !ok {
-		return nil
+		return Errorf(ErrUnsupported, "the store that is read is no task.ProfileLister, so they cannot be found; select each again with resume")
 	}
 	profiles, err := lister.Profiles(ctx)
 	if err != nil {

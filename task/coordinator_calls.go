@@ -64,7 +64,7 @@ func (s *Service) transcripts() (TranscriptStore, error) {
 	}
 	store, ok := s.store.(TranscriptStore)
 	if !ok {
-		return nil, Errorf(ErrUnsupported, "this pool's store keeps no transcripts")
+		return nil, Errorf(ErrUnsupported, "this pool's store keeps no transcripts, because it is no task.TranscriptStore")
 	}
 	return store, nil
 }

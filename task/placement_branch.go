@@ -43,7 +43,7 @@ func (p onBranch) carrier(w Workspace, _ Remote, t Task) Carrier {
 	if t.meta.Upstream == (Upstream{}) {
 		return nil
 	}
-	return w.Carrier(p.dir, p.base)
+	return w.Branch(p.dir, p.taskID, p.base).Carrier()
 }
 
 func (onBranch) managed() bool { return false }

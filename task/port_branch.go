@@ -33,6 +33,9 @@ type BranchRepo interface {
 
 	// History returns the project's commits, to check their signatures. It need not run commands.
 	History() (evidence.History, error)
+	// Carrier returns the way by which the task moves between machines, through the remote that the base
+	// is on. The dir of its methods is this work tree, which only Unpack makes. tasktest.TestCourier tests it.
+	Carrier() Carrier
 
 	// Checkout makes the work tree if it is not there: on branch, which it creates at
 	// from if that is missing too. It returns the key that MarkPrepared was last given

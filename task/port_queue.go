@@ -50,8 +50,8 @@ type QueueQuery struct {
 	Limit int
 }
 
-// A TranscriptStore is a [Store] that keeps what agents print. Without it, only
-// their events are kept. tasktest.TestStore tests it.
+// A TranscriptStore is a [Store] that keeps what agents print. Without it, only their events
+// are kept, and a driver warns of that. tasktest.TestStore tests it.
 type TranscriptStore interface {
 	Store
 	// AppendTranscript adds data to the transcript of one call of a task that exists, where offset

@@ -8,6 +8,8 @@ import (
 // A Workspace holds the repositories of a pool's tasks. It is safe for
 // concurrent use. A method that an adapter cannot offer returns an error
 // matching [ErrUnsupported], and the call that needs it is then refused.
+//
+// Own, InPlace and Branch return a new handle each time, because [Repo.ConfineHooks] changes the one that it is called on.
 type Workspace interface {
 	// Own returns the repository that belongs to a task. It need not exist yet.
 	Own(taskID string) Repo
@@ -27,21 +29,13 @@ type Workspace interface {
 	// returned, and base a branch there, such as main or origin/main. tasktest.TestBrancher tests it.
 	Branch(workdir, taskID, base string) BranchRepo
 
-	// ConfineHooks returns the same workspace, except that it gives each of git's hooks to runner, as a
-	// command like the given one. Nothing else that a work tree supplies may then be run.
-	ConfineHooks(runner Runner, like Command) Workspace
-
 	// Upstream returns the remote's branch that base stands for. For a local branch it returns the
-	// zero Upstream, and the task then stays on this machine. tasktest.TestCourier tests this method and the next two.
+	// zero Upstream, and the task then stays on this machine. tasktest.TestCourier tests this method and the next.
 	Upstream(ctx context.Context, workdir, base string) (Upstream, error)
 
 	// FindClone returns a work tree that Admit allows and that has u's remote, with
 	// its name for the branch. If there is none, the error matches [ErrForbidden].
 	FindClone(ctx context.Context, u Upstream) (workdir, base string, err error)
-
-	// Carrier returns the way by which branch tasks move through the remote that base is on.
-	// Its dir is a branch task's work tree, which only Unpack makes.
-	Carrier(workdir, base string) Carrier
 
 	// Environ returns the environment that programs in its work trees inherit, as os.Environ does.
 	// The secrets in it are masked in all that checks and agents print, whatever runs them.
@@ -60,6 +54,11 @@ type Repo interface {
 
 	// Exists reports whether there is a work tree, with or without a repository.
 	Exists() bool
+
+	// ConfineHooks makes this handle give each of git's hooks to runner, as a command like the given one,
+	// and run nothing else that the work tree supplies. It is called before any other method. It changes
+	// the handle and returns no new one, so that a wrapper around the handle stays in use.
+	ConfineHooks(runner Runner, like Command)
 
 	// Lock waits until no other caller, in any process, holds the lock. A
 	// holder that dies lets go of it. It works before Init.

@@ -72,7 +72,8 @@ type sandboxGuard struct{ Runner }
 
 func (r sandboxGuard) Run(ctx context.Context, c Command) (Exit, error) {
 	if c.Sandbox != nil && !confines(r.Runner, c) {
-		return Exit{}, Errorf(ErrUnsupported, "%s demands a sandbox, and this host's runner has none; give it the one in adapters/sandbox", PolicyFile)
+		return Exit{}, Errorf(ErrUnsupported, "%s demands a sandbox, and this host's runner has none; "+
+			"give it the one in adapters/sandbox, and have any wrapper around that embed task.Confiner", PolicyFile)
 	}
 	return r.Runner.Run(ctx, c)
 }
@@ -95,6 +96,31 @@ func (c *call) confineHooks() {
 	if _, answers := c.runner.(Confiner); answers && !c.sandboxed() {
 		return
 	}
-	c.workspace = c.Service.workspace.ConfineHooks(sandboxGuard{c.runner}, c.anyCommand())
+	c.workspace = confinedWorkspace{c.Service.workspace, sandboxGuard{c.runner}, c.anyCommand()}
 	c.repo = c.place.repo(c.workspace)
+}
+
+// A confinedWorkspace confines the hooks of every repository that the host's workspace returns.
+type confinedWorkspace struct {
+	Workspace
+	runner Runner
+	like   Command
+}
+
+func (w confinedWorkspace) Own(taskID string) Repo {
+	repo := w.Workspace.Own(taskID)
+	repo.ConfineHooks(w.runner, w.like)
+	return repo
+}
+
+func (w confinedWorkspace) InPlace(workdir string) Repo {
+	repo := w.Workspace.InPlace(workdir)
+	repo.ConfineHooks(w.runner, w.like)
+	return repo
+}
+
+func (w confinedWorkspace) Branch(workdir, taskID, base string) BranchRepo {
+	repo := w.Workspace.Branch(workdir, taskID, base)
+	repo.ConfineHooks(w.runner, w.like)
+	return repo
 }

@@ -21,6 +21,7 @@ func project(t *testing.T) tasktest.ProjectFixture {
 	return tasktest.ProjectFixture{
 		Workspace: workspace(t, true), Dir: dir.Path,
 		Write: func(dir, path, content string) { testenv.Dir{T: t, Path: dir}.Write(path, content) },
+		Hook:  func(dir, name, script string) { testenv.Dir{T: t, Path: dir}.Script(".git/hooks/"+name, script) },
 		Read:  func(dir, path string) string { return testenv.Dir{T: t, Path: dir}.Read(path) },
 	}
 }

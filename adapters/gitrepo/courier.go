@@ -87,9 +87,9 @@ func (w *Workspace) remoteFor(ctx context.Context, dir string, u task.Upstream) 
 	return ""
 }
 
-// Carrier implements [task.Workspace]. Parcels travel on refs/longhaul/, so no branch of the remote shows a checkpoint.
-func (w *Workspace) Carrier(workdir, base string) task.Carrier {
-	return projectCarrier{w, workdir, base}
+// Carrier implements [task.BranchRepo]. Parcels travel on refs/longhaul/, so no branch of the remote shows a checkpoint.
+func (b *branchRepo) Carrier() task.Carrier {
+	return projectCarrier{b.workspace, b.project.dir, b.base}
 }
 
 type projectCarrier struct {

@@ -16,12 +16,17 @@ import (
 	"github.com/longhaul/longhaul/task"
 )
 
-// ConfineHooks implements [task.Workspace]. The hooks of a commit and pre-push go to runner.
+// ConfineHooks implements [task.Repo]. The hooks of a commit and pre-push go to runner.
 // Git starts no other hook, since a check may have written it.
-func (w *Workspace) ConfineHooks(runner task.Runner, like task.Command) task.Workspace {
-	confined := w.wary()
-	confined.git.sandbox = &hookSandbox{runner, like}
-	return confined
+func (r *repo) ConfineHooks(runner task.Runner, like task.Command) {
+	r.workspace = r.workspace.wary()
+	r.workspace.git.sandbox = &hookSandbox{runner, like}
+}
+
+// ConfineHooks covers the project too, since landing runs git there.
+func (b *branchRepo) ConfineHooks(runner task.Runner, like task.Command) {
+	b.repo.ConfineHooks(runner, like)
+	b.project.ConfineHooks(runner, like)
 }
 
 // wary returns the workspace with a git that runs nothing which a work tree supplies.

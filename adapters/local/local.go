@@ -32,7 +32,8 @@ type Options struct {
 	// AllowWorkdirs lists the directories in and below which a task may work, in place
 	// or on a branch. If it is empty, every task has a repository of its own.
 	AllowWorkdirs []string
-	// Remote, if set, is pushed to. See [gitrepo.NewRemote].
+	// Remote, if set, is pushed to. See [gitrepo.NewRemote]. With any other type, such as a wrapper,
+	// new repositories use SHA-1, and a push to a remote that uses SHA-256 is refused.
 	Remote task.Remote
 	// Forge, if set, keeps the pull requests of branch tasks. Nil is [gitrepo.GitHub].
 	Forge task.Forge

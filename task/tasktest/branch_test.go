@@ -12,6 +12,7 @@ func project(*testing.T) tasktest.ProjectFixture {
 	return tasktest.ProjectFixture{
 		Workspace: w, Dir: "/shop",
 		Write: func(dir, path, content string) { w.Workdir(dir).Write(path, content) },
+		Hook:  func(string, string, string) {},
 		Read:  func(dir, path string) string { return w.Workdir(dir).Files()[path] },
 	}
 }

@@ -20,6 +20,9 @@ type ProjectFixture struct {
 	// Write creates or replaces a file in the work tree at dir, and Read returns one, or "".
 	Write func(dir, path, content string)
 	Read  func(dir, path string) string
+	// Hook installs shell source as one of git's hooks, in the repository whose root is dir. [TestBrancher] needs it.
+	// For a workspace that never runs a hook, it does nothing.
+	Hook func(dir, name, script string)
 }
 
 // TestBrancher checks the contract of [task.Workspace] and [task.BranchRepo]. open returns a new fixture.
@@ -28,7 +31,8 @@ func TestBrancher(t *testing.T, open func(*testing.T) ProjectFixture) {
 		"Checkout": branchSuite.checksOut, "Merge": branchSuite.merges, "Conflict": branchSuite.conflicts, "Sync": branchSuite.commitsSync,
 		"MoveBase": branchSuite.movesBase, "Restart": branchSuite.restarts, "LockBase": branchSuite.locksBase,
 		"IgnoredWork": branchSuite.keepsIgnoredWork,
-		"FindWork": branchSuite.findsWork,
+		"FindWork":    branchSuite.findsWork,
+		"Policy":      branchSuite.readsWholePolicy, "ConfineHooks": branchSuite.confinesHooks,
 	} {
 		t.Run(name, func(t *testing.T) { run(newBranchSuite(t, open(t))) })
 	}

@@ -34,5 +34,4 @@ func (w *Workspace) FindClone(_ context.Context, u task.Upstream) (workdir, base
 	return "", "", task.Errorf(task.ErrForbidden, "this host is allowed no clone of %s", u.Remote)
 }
 
-// Carrier implements [task.Workspace].
-func (w *Workspace) Carrier(string, string) task.Carrier { return carrier{&Remote{}, w, true} }
+func (b *branchRepo) Carrier() task.Carrier { return carrier{&Remote{}, b.workspace, true} }

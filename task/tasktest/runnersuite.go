@@ -3,16 +3,19 @@ package tasktest
 import (
 	"context"
 	"io"
+	"path/filepath"
 	"strings"
 	"testing"
 	"time"
 
 	"github.com/longhaul/longhaul/internal/pure/expect"
+	"github.com/longhaul/longhaul/internal/pure/text"
 	"github.com/longhaul/longhaul/task"
 )
 
 // TestRunner checks the contract of [task.Runner], for one that runs any script
-// of a POSIX shell in a temporary directory. open returns the runner.
+// of a POSIX shell in a temporary directory. open returns the runner. A [task.Confiner]
+// must also keep each command that it says it confines from the files of another work tree.
 func TestRunner(t *testing.T, open func(*testing.T) task.Runner) {
 	for _, test := range []struct {
 		name string
@@ -22,6 +25,7 @@ func TestRunner(t *testing.T, open func(*testing.T) task.Runner) {
 		{"Dir", runnerSuite.dir},
 		{"Timeout", runnerSuite.timeout},
 		{"Cancel", runnerSuite.cancel},
+		{"Confines", runnerSuite.confines},
 	} {
 		t.Run(test.name, func(t *testing.T) { test.run(runnerSuite{t, open(t), t.TempDir()}) })
 	}
@@ -78,4 +82,24 @@ func (s runnerSuite) cancel() {
 	defer cancel()
 	_, err := s.runner.Run(ctx, task.Command{Script: "echo started; sleep 3", Root: s.root, Stdout: cancelOnWrite(cancel), Stderr: io.Discard})
 	expect.Error(s.t, err, context.Canceled, "a command whose context ends")
+}
+
+func (s runnerSuite) confines() {
+	confiner, ok := s.runner.(task.Confiner)
+	if !ok {
+		s.t.Skip("the runner is no Confiner")
+	}
+	other := runnerSuite{s.t, s.runner, s.t.TempDir()}
+	other.run(task.Command{Script: "echo private >file"})
+	file := text.ShellLine(filepath.Join(other.root, "file"))
+	for _, purpose := range []task.Purpose{task.ForCheck, task.ForSetup, task.ForHook} {
+		for _, sandbox := range []*task.Sandbox{nil, {}} {
+			c := task.Command{Purpose: purpose, Sandbox: sandbox, Root: s.root, Script: "echo ran; cat " + file + "; echo changed >" + file}
+			if !confiner.Confines(c) {
+				continue
+			}
+			expect.Equal(s.t, s.run(c).Stdout, "ran\n", "a confined command runs, and cannot read another work tree")
+			expect.Equal(s.t, other.run(task.Command{Script: "cat file"}).Stdout, "private\n", "a confined command cannot change another work tree")
+		}
+	}
 }

@@ -78,7 +78,7 @@ type CourierFixture struct {
 	Base string
 }
 
-// TestCourier checks the methods of [task.Workspace] by which a branch task moves between machines.
+// TestCourier checks the methods of [task.Workspace] and [task.BranchRepo] by which a branch task moves between machines.
 func TestCourier(t *testing.T, f CourierFixture) {
 	ctx := t.Context()
 	here, there := f.Here.Workspace, f.There.Workspace
@@ -92,7 +92,8 @@ func TestCourier(t *testing.T, f CourierFixture) {
 	ours, theirs := here.Branch(f.Here.Dir, "t", f.Base), there.Branch(workdir, "t", base)
 	_, _, err = ours.Checkout(ctx, suiteBranch, must[string](t)(ours.BaseTip(ctx, true)))
 	expect.NoError(t, err)
-	send := func(from, to task.Carrier, sender, receiver task.Repo) {
+	send := func(sender, receiver task.BranchRepo) {
+		from, to := sender.Carrier(), receiver.Carrier()
 		parcel := must[task.Parcel](t)(from.Pack(ctx, "t", sender.Dir(), nil))
 		expect.NoError(t, from.Publish(ctx, "t", sender.Dir(), parcel))
 		must[[]string](t)(to.Unpack(ctx, "t", receiver.Dir(), suiteBranch, parcel, nil))
@@ -102,8 +103,8 @@ func TestCourier(t *testing.T, f CourierFixture) {
 	f.Here.Write(ours.Dir(), "committed", "1\n")
 	must[[]string](t)(ours.Checkpoint(ctx, "Checkpoint\n", nil))
 	f.Here.Write(ours.Dir(), "draft", "2\n")
-	send(here.Carrier(f.Here.Dir, f.Base), there.Carrier(workdir, base), ours, theirs)
+	send(ours, theirs)
 	f.There.Write(theirs.Dir(), "draft", "3\n")
-	send(there.Carrier(workdir, base), here.Carrier(f.Here.Dir, f.Base), theirs, ours)
+	send(theirs, ours)
 	expect.Equal(t, f.Here.Read(ours.Dir(), "draft"), "3\n", "the work that has come back")
 }

@@ -81,5 +81,5 @@ func (w *Workspace) Locate(_ context.Context, dir string) (at task.Location, err
 	return at, nil
 }
 
-// ConfineHooks implements [task.Workspace]. It returns w, whose repositories have no hooks.
-func (w *Workspace) ConfineHooks(task.Runner, task.Command) task.Workspace { return w }
+// ConfineHooks implements [task.Repo]. It does nothing, since the fake has no hooks.
+func (*Repo) ConfineHooks(task.Runner, task.Command) {}
