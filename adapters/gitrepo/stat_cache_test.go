@@ -118,3 +118,17 @@ func TestASnapshotIsWhatGitWouldAddWhateverHappensToTheFiles(t *testing.T) {
 		require.Equal(t, want+want, preview.Tree+snapshot.Tree, "edit %d of %s", round%len(edits), name)
 	}
 }
+
+func TestWatchNamesAFileThatWasPutBackWithItsTime(t *testing.T) {
+	dir := testenv.NewRepo(t, "swapped", "original")
+	repo := workspace(t, true).InPlace(dir.Path)
+	snapshot, err := repo.Snapshot(t.Context(), nil)
+	require.NoError(t, err)
+	was, err := os.Stat(dir.Join("swapped"))
+	require.NoError(t, err)
+	written := repo.Watch(t.Context(), snapshot.Tree)
+	time.Sleep(20 * time.Millisecond) // file systems stamp coarsely
+	require.NoError(t, os.WriteFile(dir.Join("swapped"), []byte("original"), 0o644))
+	require.NoError(t, os.Chtimes(dir.Join("swapped"), was.ModTime(), was.ModTime()))
+	assert.Equal(t, []string{"swapped"}, written())
+}
