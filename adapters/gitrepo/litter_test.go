@@ -26,7 +26,8 @@ func TestWhatTheFinderWritesIsNoChange(t *testing.T) {
 
 func TestWhatTheFinderWritesBlocksNoLandingOrRemoval(t *testing.T) {
 	t.Parallel()
-	d := diverge(t, testenv.NewRepo(t, ".gitignore", "/ignored/.DS_Store\n", "ignored/a", "a", "docs/a", "a", ".DS_Store", "committed by mistake"))
+	d := diverge(t, testenv.NewRepo(t,
+		".gitignore", "/ignored/.DS_Store\n", "ignored/a", "a", "docs/a", "a", ".DS_Store", "committed by mistake"))
 	d.work.Remove(".DS_Store")
 	d.work.Remove("docs")
 	d.work.Write("docs", "now a file")

@@ -135,7 +135,8 @@ func mergeByIndex(ctx context.Context, git program, bases []string, theirs strin
 	if _, err := git.run(ctx, "read-tree", "--reset", "-u", "HEAD"); err != nil {
 		return "", nil, err
 	}
-	if _, err := git.run(ctx, slices.Concat([]string{"merge-recursive"}, bases, []string{"--", "HEAD", theirs})...); err != nil && !isExitOne(err) {
+	args := slices.Concat([]string{"merge-recursive"}, bases, []string{"--", "HEAD", theirs})
+	if _, err := git.run(ctx, args...); err != nil && !isExitOne(err) {
 		return "", nil, err
 	}
 	out, err := git.run(ctx, "ls-files", "--unmerged", "-z")

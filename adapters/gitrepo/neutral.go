@@ -3,7 +3,6 @@ package gitrepo
 import (
 	"context"
 	"errors"
-	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
@@ -21,7 +20,8 @@ func (c cli) withNeutralGit(head string, fn func(git program) error) error {
 	}
 	defer os.RemoveAll(dir)
 	// With no refs, every object would look like garbage here. The extension forbids git to delete any.
-	config := fmt.Sprintf("[core]\nrepositoryFormatVersion=1\nattributesFile=\n[extensions]\npreciousObjects=true\nobjectFormat=%s\n", hashOf(head))
+	config := "[core]\nrepositoryFormatVersion=1\nattributesFile=\n" +
+		"[extensions]\npreciousObjects=true\nobjectFormat=" + hashOf(head) + "\n"
 	gitDir := filepath.Join(dir, ".git")
 	if err := errors.Join(os.MkdirAll(filepath.Join(gitDir, "refs"), 0o700), os.Mkdir(filepath.Join(gitDir, "info"), 0o700)); err != nil {
 		return err
