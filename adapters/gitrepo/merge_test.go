@@ -250,3 +250,14 @@ func TestNoSettingChangesASubtasksMerge(t *testing.T) {
 		assert.Contains(t, d.work.Read("clash"), "<<<<<<< HEAD\nours\n=======\ntheirs\n", version)
 	}
 }
+
+func TestAMergeInASHA256Repository(t *testing.T) {
+	t.Parallel()
+	project := testenv.NewDir(t)
+	project.Git("init", "--quiet", "--initial-branch=trunk", "--object-format=sha256")
+	project.CommitAll("first")
+	d := diverge(t, project)
+	d.work.Write("clash", "ours\n")
+	d.project.Write("clash", "theirs\n")
+	assert.Equal(t, []string{"clash"}, d.merge(d.commit()))
+}

@@ -102,7 +102,7 @@ func TestAProtectedFolderInAnotherCaseIsStillProtected(t *testing.T) {
 		require.NoError(t, m.create("t", "blog", "", "tests/"))
 		rename(m.blog, "tests", "Tests")
 		m.blog.Write("Tests/new.sh", "new")
-		assert.ErrorContains(t, m.finish(), "Tests/new.sh")
+		require.ErrorContains(t, m.finish(), "Tests/new.sh")
 		assert.Equal(t, []string{"tests/a.sh"}, m.committed())
 	})
 }
@@ -165,7 +165,7 @@ func TestABranchTaskCommitsNothingOverAFileWithTheSameName(t *testing.T) {
 	if err == nil {
 		err = m.finish()
 	}
-	assert.ErrorContains(t, err, clash)
+	require.ErrorContains(t, err, clash)
 }
 
 func TestAMergeThatWouldOverwriteAFileWithTheSameNameIsRefused(t *testing.T) {
@@ -176,7 +176,7 @@ func TestAMergeThatWouldOverwriteAFileWithTheSameNameIsRefused(t *testing.T) {
 	m.blog.Write("README.md", "a colleague's")
 	m.blog.CommitAll("readme")
 
-	assert.ErrorContains(t, m.land(), clash)
+	require.ErrorContains(t, m.land(), clash)
 	assert.Equal(t, "the task's", work.Read("readme.md"))
 	assert.Equal(t, "a colleague's", m.blog.Read("README.md"))
 	assert.Equal(t, []string{"README.md", "other"}, m.committed())
@@ -188,7 +188,7 @@ func TestAProjectIsTheSameInAnyCase(t *testing.T) {
 		m.blog.Write("src/.DS_Store", "icons")
 		m.home.Write("pool/.DS_Store", "icons")
 		require.NoError(t, m.create("t", "BLOG", ""))
-		assert.ErrorContains(t, m.create("second", "Blog", ""), "task t is still working in "+m.blog.Path)
+		require.ErrorContains(t, m.create("second", "Blog", ""), "task t is still working in "+m.blog.Path)
 		listed, err := m.tasks.List(t.Context())
 		require.NoError(t, err)
 		assert.Len(t, listed, 1)
