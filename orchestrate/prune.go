@@ -22,7 +22,8 @@ type PruneResult struct {
 
 // Prune removes, from the whole pool, what no task needs and what holds nothing
 // unmerged: the worktrees of subtasks that are over, and the work tree, branch and
-// refs of a branch task that has landed or was cancelled. Ignored work goes to a
+// refs of a branch task that has landed or was cancelled. Where machines share the pool, it also removes
+// old publications, and this machine's copy of a task that has moved. Ignored work goes to a
 // [task.Trash]. With dryRun it only says what it would do.
 func (o *Orchestrator) Prune(ctx context.Context, dryRun bool) (results []PruneResult, err error) {
 	if err := o.checkInitialized(); err != nil {
@@ -37,6 +38,12 @@ func (o *Orchestrator) Prune(ctx context.Context, dryRun bool) (results []PruneR
 		if err := o.prune(ctx, &res, dryRun); err != nil {
 			res.Kept = append(res.Kept, err.Error())
 		}
+		// Publications go last, since pruning is what notices that a task has landed.
+		withdrawn, err := o.coordinator.PrunePublications(ctx, res.TaskID, dryRun)
+		res.Removed = append(res.Removed, withdrawn...)
+		if err != nil {
+			res.Kept = append(res.Kept, "its old publications stay: "+err.Error())
+		}
 		if len(res.Removed)+len(res.Trashed)+len(res.Kept) > 0 {
 			results = append(results, res)
 		}
@@ -46,10 +53,10 @@ func (o *Orchestrator) Prune(ctx context.Context, dryRun bool) (results []PruneR
 
 func (o *Orchestrator) prune(ctx context.Context, res *PruneResult, dryRun bool) error {
 	current, err := o.tasks.Get(ctx, res.TaskID)
-	if err != nil || isElsewhere(current) {
+	if err != nil {
 		return err
 	}
-	if o.worktrees != nil {
+	if o.worktrees != nil && !isElsewhere(current) {
 		if err := o.pruneWorktrees(ctx, current.Task, res, dryRun); err != nil {
 			return err
 		}

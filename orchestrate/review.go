@@ -121,7 +121,9 @@ func (o *Orchestrator) changes(ctx context.Context, r *ReviewResult, base string
 			r.Fingerprint = content
 		}
 		if err == nil {
-			err = o.worktrees.Patch(ctx, repoOf(r.Task), base, content, diff)
+			var res task.Result
+			res, err = o.coordinator.Patch(ctx, r.Task.ID, base, content, diff)
+			r.Warnings = withWarnings(r.Warnings, res.Warnings...)
 		}
 		if err == nil {
 			return fmt.Sprintf("From `git diff %.12s %.12s`:\n%s", base, content, cmp.Or(prompt.Code("diff", diff.String()), "Nothing has changed."))

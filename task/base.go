@@ -61,7 +61,7 @@ func (c *call) ensureBase(ctx context.Context) error {
 		missing := errors.Is(err, ErrNotFound) && c.place.managed()
 		fromSagTask := c.task.meta.FirstBranch == "" && c.place.managed()
 		if missing || fromSagTask {
-			if err := c.repo.Init(ctx); err != nil {
+			if err := c.initRepo(ctx); err != nil {
 				return err
 			}
 		}

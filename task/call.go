@@ -157,14 +157,14 @@ func (c *call) awaitClosing(ctx context.Context) error {
 	return c.owner.ifHolder(func() error { return c.recover(ctx) })
 }
 
-// push sends branches to the remote, if the host has one. done says what has
-// happened here all the same.
+// push sends branches to the remote, if the host has one, unless a risky file that
+// no person has approved would go with them. done says what has happened here all the same.
 func (c *call) push(ctx context.Context, done string, branches ...string) {
 	if c.opts.Remote == nil || !c.place.managed() {
 		return
 	}
 	branches = slices.Compact(branches)
-	if err := c.opts.Remote.Push(ctx, c.id, c.repo.Dir(), branches); err != nil {
+	if err := c.pushIfSafe(ctx, branches); err != nil {
 		c.warnf("%s here, but %s could not be pushed: %v", done, strings.Join(branches, " and "), err)
 	}
 }

@@ -21,6 +21,17 @@ type closedStep struct {
 // refer to, or a pending closure for [call.resolveClosing] to finish or drop.
 func (c *call) closeStep(ctx context.Context, from string, decide closeFunc, seen observation) error {
 	now := c.now()
+	if _, err := decide(c.task, seen, now); err != nil {
+		return err
+	}
+	if err := c.requireRisksDecided(ctx, seen); err != nil {
+		return err
+	}
+	foldOnto, dropped, err := c.closingParent(ctx, seen.head)
+	if err != nil {
+		return err
+	}
+	seen.foldOnto = foldOnto
 	pending, err := decide(c.task, seen, now)
 	if err != nil {
 		return err
@@ -55,7 +66,9 @@ func (c *call) closeStep(ctx context.Context, from string, decide closeFunc, see
 	switch n := len(c.task.Closures); {
 	case n > 0 && c.task.Closures[n-1].Commit == commit.ID:
 		c.closed.changes = seen.changes
-		warnOfCommittedRisks(ctx, c, seen.changes)
+		if foldOnto != "" {
+			c.warnf("the step's checkpoints held %s, so its commit takes their place; they ended at %.12s", dropped, seen.head.Commit)
+		}
 		return nil
 	case landErr != nil:
 		return landErr
@@ -136,6 +149,9 @@ func leaveStep(ctx context.Context, c *call, pending pendingClosure, tip string)
 		}
 	default:
 		c.warnf("%s has commits after the one that closed step %s; its checks did not see those", from, step)
+	}
+	if err := c.place.noteOutsiders(ctx, c.repo); err != nil {
+		c.warnf("step %s is committed, but the ignored files could not be listed, so new ones are not guarded: %v", step, err)
 	}
 	if to == from {
 		return from

@@ -140,7 +140,7 @@ func (t Task) reserve(c Closure, n commitText, decision *Decision, signature evi
 	if decision != nil {
 		t.Decisions = with(t.Decisions, *decision)
 	}
-	draft := t.placement().draft(t, seen.head)
+	draft := t.placement().draft(t, Head{Commit: cmp.Or(seen.foldOnto, seen.head.Commit)})
 	draft.Tree, draft.Message = seen.Tree, cmp.Or(strings.TrimSpace(n.Message), t.defaultSubject(""))
 	return pendingClosure{
 		Closure:     c,

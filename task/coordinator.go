@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"io"
+	"maps"
 	"slices"
 	"time"
 
@@ -78,7 +80,7 @@ func (co Coordinator) Release(ctx context.Context, taskID string, claimed Subtas
 }
 
 // Checkpoint commits any uncommitted work, without git's hooks, and returns the
-// commit that holds the task's content.
+// commit that holds the task's content. Like [Service.Commit], it leaves out risky files.
 func (co Coordinator) Checkpoint(ctx context.Context, taskID string) (CommitResult, error) {
 	return co.tasks.commit(ctx, taskID, "")
 }
@@ -90,6 +92,31 @@ func (co Coordinator) Snapshot(ctx context.Context, taskID string) (snapshot Sna
 		return err
 	})
 	return snapshot, err
+}
+
+// Patch writes a diff of a commit and a stored tree that is fit to give to a model. The values of secret variables are
+// masked. Any other risky file is left out, and a warning names it.
+func (co Coordinator) Patch(ctx context.Context, taskID, from, to string, w io.Writer) (Result, error) {
+	return co.tasks.withTask(ctx, taskID, func(c *call) error {
+		changes, err := c.history().Diff(ctx, from, to)
+		if err != nil {
+			return err
+		}
+		hidden, err := c.judge().changes(ctx, from, changes)
+		if err != nil {
+			return err
+		}
+		maps.DeleteFunc(hidden, func(_ File, r risk) bool { return r.isMasked() })
+		if len(hidden) > 0 {
+			c.warnf("the diff leaves out %s", hidden)
+			shown, err := c.history().Fold(ctx, to, from, hidden.paths())
+			if err != nil {
+				return err
+			}
+			to = shown.Tree
+		}
+		return maskedPatch(ctx, c, from, to, w)
+	})
 }
 
 // A RunRequest asks to run commands in a copy of a task's work tree.
@@ -205,7 +232,7 @@ func (co Coordinator) FinishMerge(
 		if err := cmp.Or(err, c.task.checkOnBranch(head)); err != nil {
 			return err
 		}
-		snapshot, err := c.repo.Snapshot(ctx, c.task.byProductFiles())
+		snapshot, _, err := c.checkpointContent(ctx, head)
 		moved = head.Commit != onto || snapshot.Tree != head.Tree
 		if moved || err != nil {
 			return err
@@ -227,7 +254,7 @@ func judgeMerged(ctx context.Context, c *call, req UpdateSubtaskRequest, before 
 	after, _ := c.repo.Head(ctx) // the merge stands, whatever fails here
 	if after.Tree != before.Tree {
 		changes, _ := c.repo.Diff(ctx, before.Tree, after.Tree)
-		warnOfCommittedRisks(ctx, c, changes)
+		warnOfRisksAmong(ctx, c, changes)
 		return nil
 	}
 	doubt := fmt.Sprintf("the worktree of subtask %s brought no change; if there was work to do, it may have been done in %s or another directory, or in files that git ignores", req.SubtaskID, c.repo.Dir())

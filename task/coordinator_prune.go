@@ -9,15 +9,15 @@ import (
 
 // Prune removes the work tree, the branch and the refs of a branch task that has
 // landed or was cancelled, and names them. Ignored work goes to a [Trash]. With dryRun it only names them. If they
-// hold work that the base lacks, the error matches [ErrConflict]. For any other task
-// it does nothing. The worktrees of its subtasks must be retired first.
+// hold work that the base lacks, the error matches [ErrConflict]. Of a task that has moved to
+// another machine it removes the old copy, and for any other it does nothing. The worktrees of its subtasks must be retired first.
 func (co Coordinator) Prune(ctx context.Context, taskID string, dryRun bool) (removed Removal, err error) {
 	res, err := co.tasks.Get(ctx, taskID)
+	if err == nil && !res.isHere() {
+		return co.discardOldCopy(ctx, res.Task, dryRun)
+	}
 	if err != nil || !res.Task.isBranchTask() || !res.Task.Status.Finished() {
 		return Removal{}, err
-	}
-	if !res.isHere() {
-		return co.collectOldCopy(ctx, taskID, dryRun)
 	}
 	_, err = co.tasks.withBaseLock(ctx, taskID, func(Task) error { return nil }, func(b branchCall) error {
 		removed, err = b.prune(ctx, dryRun)

@@ -18,7 +18,10 @@ type observation struct {
 	// toDecide is what the step's gate is about: changes, or for a signer all of the task's.
 	toDecide    []Change
 	ignoreRules string
-	risks       risks
+	// risks holds the risky files among changes, approved or not.
+	risks risks
+	// foldOnto, if set, is the commit that the step's is to follow in place of HEAD, whose history has a risky file.
+	foldOnto string
 	// surprises is [Preview.Surprises]. Only a preview fills it in.
 	surprises []string
 }
@@ -30,11 +33,30 @@ func (seen observation) differsFrom(fingerprint string) bool {
 
 // observe reads the work tree, and stores its content so that it can be committed.
 func (c *call) observe(ctx context.Context) (observation, error) {
-	return observeWith(ctx, c.repo, c.task, true, snapshotAndDiff)
+	seen, err := observeWith(ctx, c.repo, c.task, true, snapshotAndDiff)
+	if err != nil {
+		return seen, err
+	}
+	return c.withRisks(ctx, c.task, seen)
 }
 
 // preview is observe for a call that will commit nothing, and so should store nothing.
-func (c *call) preview(ctx context.Context) (observation, error) { return preview(ctx, c.repo, c.task) }
+func (c *call) preview(ctx context.Context) (observation, error) {
+	seen, err := preview(ctx, c.repo, c.task)
+	if err != nil {
+		return seen, err
+	}
+	return c.withRisks(ctx, c.task, seen)
+}
+
+// withRisks completes what was seen of t's current step.
+func (c *call) withRisks(ctx context.Context, t Task, seen observation) (_ observation, err error) {
+	seen.risks, err = c.judge().changes(ctx, cmp.Or(t.Work.Base, seen.head.Commit), seen.changes)
+	if err != nil {
+		return observation{}, err
+	}
+	return seen, nil
+}
 
 func preview(ctx context.Context, repo Repo, t Task) (observation, error) {
 	return observeWith(ctx, repo, t, false, func(ctx context.Context, repo Repo, base string, omit []File) (Preview, error) {
@@ -75,7 +97,6 @@ func observeWith(ctx context.Context, repo Repo, t Task, mayClose bool, compare 
 		p, err = compare(ctx, repo, origin, t.byProductFiles())
 		seen.toDecide = p.Changes
 	}
-	seen.risks = risksAmong(ctx, repo, seen.changes)
 	if err != nil {
 		return seen, fmt.Errorf("%w (%s): %w; restore that commit, or have a person waive the step", errNoBase, base, err)
 	}

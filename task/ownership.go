@@ -15,9 +15,10 @@ import (
 // wants done, and the ownership refuses, skips or fetches. In a pool on one machine, that machine
 // holds every task.
 type ownership struct {
-	tx    *transaction
-	repo  Repo
-	place placement
+	tx        *transaction
+	repo      Repo
+	place     placement
+	workspace Workspace
 	// checkout has the task's commits, even without its work tree.
 	checkout Repo
 	machine  string
@@ -28,7 +29,7 @@ type ownership struct {
 }
 
 func newOwnership(ctx context.Context, tx *transaction, w Workspace, repo Repo, place placement, opts Options) *ownership {
-	o := &ownership{tx: tx, repo: repo, place: place, machine: opts.Machine}
+	o := &ownership{tx: tx, repo: repo, place: place, workspace: w, machine: opts.Machine}
 	if o.machine == "" {
 		return o
 	}
@@ -170,13 +171,13 @@ func (o *ownership) beginOnRemote(ctx context.Context, w Workspace, commit strin
 	}
 	log, err := o.checkout.Log(ctx, commit, 1)
 	return func(t Task) Task {
-		t.meta.Upstream, t.Published = upstream, Parcel{Commit: commit, Fingerprint: log[0].Tree}
+		t.meta.Upstream, t.Published = upstream, t.nextParcel(Parcel{Commit: commit, Fingerprint: log[0].Tree})
 		return t
 	}, err
 }
 
 // publishWorkTree sends the work tree of t, committed or not, and returns t
-// with a record of that. Without a carrier it does nothing. The caller holds the lock.
+// with a record of that. Risky files that no person has approved stay behind. Without a carrier it does nothing. The caller holds the lock.
 func (o *ownership) publishWorkTree(ctx context.Context, t Task) (Task, error) {
 	if o.carrier == nil {
 		return t, nil
@@ -188,14 +189,25 @@ func (o *ownership) publishWorkTree(ctx context.Context, t Task) (Task, error) {
 	if err := t.checkOnBranch(head); err != nil && !t.Status.Finished() {
 		return t, err
 	}
-	t.Published, err = o.carrier.Pack(ctx, t.ID, o.repo.Dir(), t.byProductFiles())
+	parcel, err := o.carrier.Pack(ctx, t.ID, o.repo.Dir(), t.byProductFiles())
 	if err != nil {
 		return t, err
 	}
 	if t.meta.Sync.Merged != "" {
-		t.Published.Base = t.meta.Sync.Reference
+		parcel.Base = t.meta.Sync.Reference
 	}
-	return t, o.carrier.Publish(ctx, t.ID, o.repo.Dir(), t.Published)
+	parcel, withheld, err := outgoing{riskJudge{o.repo, o.workspace}, t}.clean(ctx, parcel)
+	if err != nil {
+		return t, err
+	}
+	t.Published = t.nextParcel(parcel)
+	if err := o.carrier.Publish(ctx, t.ID, o.repo.Dir(), t.Published); err != nil {
+		return t, err
+	}
+	if len(withheld) > 0 {
+		o.tx.warnf("the work is published without %s, which stays on this machine until a person approves it", withheld)
+	}
+	return t, nil
 }
 
 // publishClosure sends the commit that is about to close a step, so that any
@@ -208,7 +220,8 @@ func (o *ownership) publishClosure(ctx context.Context, commit Commit) error {
 	if err := o.requireCarrier(); err != nil {
 		return err
 	}
-	if err := o.carrier.Publish(ctx, t.ID, o.repo.Dir(), Parcel{Commit: commit.ID, Fingerprint: commit.Tree}); err != nil {
+	parcel := t.nextParcel(Parcel{Commit: commit.ID, Fingerprint: commit.Tree})
+	if err := o.carrier.Publish(ctx, t.ID, o.repo.Dir(), parcel); err != nil {
 		return fmt.Errorf("step %s stays open, and its files are kept: %w", t.StepID, err)
 	}
 	return nil
@@ -217,7 +230,7 @@ func (o *ownership) publishClosure(ctx context.Context, commit Commit) error {
 // withPublishedClosure records what publishClosure sent.
 func (o *ownership) withPublishedClosure(t Task) Task {
 	if o.carrier != nil {
-		t.Published = t.meta.Closing.parcel()
+		t.Published = t.closingParcel()
 	}
 	return t
 }
@@ -261,6 +274,9 @@ func (o *ownership) unpack(ctx context.Context) error {
 	kept, err := o.carrier.Unpack(ctx, t.ID, o.repo.Dir(), t.Branch, t.latestWork(), t.byProductFiles())
 	if len(kept) > 0 {
 		o.tx.warnf("this machine had work that the task does not; it is kept as %s", text.List(kept, 5))
+	}
+	if err == nil && len(t.latestWork().Withheld) > 0 {
+		o.tx.warnf("%s", t.describeWithheld())
 	}
 	return err
 }
@@ -311,5 +327,9 @@ func (o *ownership) fetchPublished(ctx context.Context) (Parcel, error) {
 		return Parcel{}, err
 	}
 	defer unlock()
-	return t.Published, o.carrier.Fetch(ctx, t.ID, o.repo.Dir(), t.Published)
+	err = o.carrier.Fetch(ctx, t.ID, o.repo.Dir(), t.Published)
+	if err != nil && !t.needsLatestParcel() {
+		err = fmt.Errorf("task %s is over, so gc may have removed what it published; read it on the machine that had it last: %w", t.ID, err)
+	}
+	return t.Published, err
 }

@@ -4,7 +4,10 @@ import (
 	"cmp"
 	"fmt"
 	"maps"
+	"slices"
 	"time"
+
+	"github.com/longhaul/longhaul/internal/pure/text"
 )
 
 // errHeldElsewhere is the refusal for a machine that does not have t's work tree.
@@ -75,8 +78,8 @@ func (t Task) afterTransfer(machine, ignoreRules string) Task {
 // latestWork is what a machine that takes the task gets. A closing is
 // published before it is reserved, so it can be finished anywhere.
 func (t Task) latestWork() Parcel {
-	if r := t.meta.Closing; r != nil && t.Published.Commit != "" {
-		return r.parcel()
+	if t.meta.Closing != nil && t.Published.Commit != "" {
+		return t.closingParcel()
 	}
 	return t.Published
 }
@@ -92,8 +95,27 @@ func (t Task) checkUnmovedSince(before Task) error {
 	return nil
 }
 
-func (r pendingClosure) parcel() Parcel {
-	return Parcel{Commit: r.Closure.Commit, Fingerprint: r.Closure.Fingerprint}
+// closingParcel is what was published for the pending closure.
+func (t Task) closingParcel() Parcel {
+	closure := t.meta.Closing.Closure
+	return t.nextParcel(Parcel{Commit: closure.Commit, Fingerprint: closure.Fingerprint})
+}
+
+// nextParcel numbers p as the one that follows [Task.Published].
+func (t Task) nextParcel(p Parcel) Parcel {
+	p.Series, p.Serial = t.series(), t.Published.Serial+1
+	return p
+}
+
+// series is the task's [Parcel.Series]. The time of creation tells it from a task of the same id in another pool.
+func (t Task) series() string {
+	return cmp.Or(t.Published.Series, fmt.Sprintf("%s-%x", t.ID, t.CreatedAt.UnixMicro()))
+}
+
+func (t Task) describeWithheld() string {
+	names := convert(t.Published.Withheld, func(f File) string { return f.Path })
+	return fmt.Sprintf("what was published lacks the work in %s, which is risky and was not approved; it is still on machine %s",
+		text.List(slices.Compact(names), 5), cmp.Or(t.Holder, t.meta.LastHolder))
 }
 
 func (t Task) takeOver(req TakeOverRequest, machine string, now time.Time) (Task, []Event) {

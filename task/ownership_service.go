@@ -27,17 +27,22 @@ func (s *Service) Publish(ctx context.Context, id string) (Result, error) {
 	})
 }
 
-// Publishable returns the ids of the tasks that [Service.Publish] is for: those
-// with a repository of their own on this machine, unless they are finished and
-// have been published already.
+// Publishable returns the ids of the tasks that [Service.Publish] is for: those whose work is on
+// this machine and can leave it, unless they are finished and have been published already.
 func (s *Service) Publishable(ctx context.Context) (ids []string, err error) {
 	all, err := s.List(ctx)
 	for _, summary := range all {
-		if !placementOf(summary.ID, summary.Workdir, "").managed() || summary.Status.Finished() && summary.Holder != "" {
+		if summary.Status.Finished() && summary.Holder != "" {
 			continue
 		}
-		if res, err := s.Get(ctx, summary.ID); err != nil || !res.Away {
-			ids = append(ids, summary.ID) // publishing reports the error
+		travels := false
+		_, err := s.withTask(ctx, summary.ID, func(c *call) error {
+			// For a repository of the task's own, publishing reports that the host has no remote.
+			travels = !c.owner.away() && (c.place.managed() || c.owner.carrier != nil)
+			return nil
+		})
+		if travels || err != nil { // publishing reports the error
+			ids = append(ids, summary.ID)
 		}
 	}
 	return ids, err

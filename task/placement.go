@@ -33,6 +33,8 @@ type placement interface {
 	survey(context.Context, *call, *observation) (behind int, err error)
 	// draft returns the parents of the commit that closes t's step.
 	draft(t Task, head Head) Draft
+	// noteOutsiders has repo remember which files are not the task's work, as a step begins.
+	noteOutsiders(ctx context.Context, repo Repo) error
 	// workdir is [Task.Workdir], and so the project that the task belongs to, if any.
 	workdir() string
 
@@ -121,7 +123,7 @@ func (p ownRepository) repo(w Workspace) Repo { return w.Own(p.taskID) }
 func (p ownRepository) admit(context.Context, Workspace) (placement, error) { return p, nil }
 
 func (ownRepository) begin(ctx context.Context, c *call, _ bool) (func(Task) Task, error) {
-	if err := c.repo.Init(ctx); err != nil {
+	if err := c.initRepo(ctx); err != nil {
 		return nil, err
 	}
 	return beginAtHead(ctx, c.repo)
@@ -130,6 +132,8 @@ func (ownRepository) begin(ctx context.Context, c *call, _ bool) (func(Task) Tas
 func (ownRepository) start(context.Context, *call) (func(Task) Task, error) { return asItIs, nil }
 
 func asItIs(t Task) Task { return t }
+
+func (ownRepository) noteOutsiders(context.Context, Repo) error { return nil }
 
 func (ownRepository) separate() bool { return true }
 
@@ -171,6 +175,9 @@ func (p inPlace) begin(ctx context.Context, c *call, waits bool) (func(Task) Tas
 		if err := p.checkVacant(ctx, c); err != nil {
 			return nil, err
 		}
+		if err := p.noteOutsiders(ctx, c.repo); err != nil {
+			return nil, err
+		}
 	}
 	return beginAtHead(ctx, c.repo)
 }
@@ -182,6 +189,8 @@ func (p inPlace) start(ctx context.Context, c *call) (func(Task) Task, error) {
 		return withBase(t)
 	}, err
 }
+
+func (inPlace) noteOutsiders(ctx context.Context, repo Repo) error { return repo.NoteIgnored(ctx) }
 
 func (inPlace) separate() bool { return false }
 

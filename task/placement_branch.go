@@ -37,6 +37,8 @@ func (p onBranch) admit(ctx context.Context, w Workspace) (_ placement, err erro
 
 func (p onBranch) workdir() string { return p.dir }
 
+func (onBranch) noteOutsiders(context.Context, Repo) error { return nil }
+
 func (onBranch) separate() bool { return true }
 
 func (p onBranch) carrier(w Workspace, _ Remote, t Task) Carrier {

@@ -69,7 +69,9 @@ func warnIfPolicyUncommitted(ctx context.Context, c *call) {
 	if err != nil {
 		return
 	}
-	if _, _, err := checkout.Peek(ctx, PolicyFile, 0); err != nil {
+	present := false
+	err = checkout.Read(ctx, []File{{Path: PolicyFile}}, 0, func(c Content) { present = c.Size > 0 })
+	if err != nil || !present {
 		return
 	}
 	switch policy, err := policyAt(ctx, checkout, head.Commit); {

@@ -1,8 +1,10 @@
 package task
 
 import (
+	"cmp"
 	"context"
 	"maps"
+	"slices"
 )
 
 // A Remote publishes the repositories that belong to tasks. It is safe for
@@ -26,7 +28,8 @@ type Carrier interface {
 	// too, less the by-products in omit. It changes no file and no branch.
 	Pack(ctx context.Context, taskID, dir string, omit []File) (Parcel, error)
 
-	// Publish returns once any machine can fetch p.
+	// Publish returns once any machine can fetch p. It sends nothing but p's commits and their history,
+	// which need not be what Pack made.
 	Publish(ctx context.Context, taskID, dir string, p Parcel) error
 
 	// Fetch gets p's commits, into a new repository if there is none. It
@@ -40,7 +43,28 @@ type Carrier interface {
 	// and is not among byProducts, it changes nothing and the error matches
 	// [ErrConflict]. Commits that p lacks go to new branches, and the ignored work in the
 	// worktrees of subtasks goes to a [Trash]. It returns those branches, and the new paths of those files.
+	// An untracked file that was withheld from the last parcel stays where it is, if p has none in its way.
 	Unpack(ctx context.Context, taskID, dir, branch string, p Parcel, byProducts []File) (kept []string, err error)
+
+	// Publications lists what has been published in a [Parcel.Series], and what earlier releases
+	// published in none, whichever task that was for. It includes this machine's copies of them.
+	Publications(ctx context.Context, taskID, dir, series string) ([]Publication, error)
+
+	// Withdraw deletes publications from the remote and from this machine. One that is gone already is no error.
+	Withdraw(ctx context.Context, taskID, dir string, publications []Publication) error
+
+	// Discard deletes this machine's copy of a task that has moved on, and names what there was to delete. With dryRun it
+	// only names that. If the copy has any work that was never published, the error matches [ErrConflict].
+	Discard(ctx context.Context, taskID, dir, branch string, dryRun bool) (Removal, error)
+}
+
+// A Publication is one of a parcel's [Parcel.Tips], as a remote keeps it.
+type Publication struct {
+	// Ref is the carrier's name for it.
+	Ref    string
+	Commit string
+	// Serial is the parcel's. It is zero for one that an earlier release published.
+	Serial int
 }
 
 // An Upstream is a remote's branch, by a name that is the same on every machine.
@@ -62,6 +86,19 @@ type Parcel struct {
 	Base string `json:"base,omitempty"`
 	// Worktrees maps the branch of each subtask with unmerged work to a commit of that work.
 	Worktrees map[string]string `json:"worktrees,omitempty"`
+	// Withheld holds the risky files that were left out, because no person had approved them.
+	Withheld []File `json:"withheld,omitempty"`
+	// Series sets a task's parcels apart from those of every other task and pool, and Serial counts
+	// them from 1. A parcel of an earlier release has neither.
+	Series string `json:"series,omitempty"`
+	Serial int    `json:"serial,omitempty"`
+}
+
+// Tips returns the commits from which all of a parcel can be reached, in order.
+func (p Parcel) Tips() []string {
+	work := cmp.Or(p.Uncommitted, p.Commit)
+	tips := slices.AppendSeq([]string{work, cmp.Or(p.Base, work)}, maps.Values(p.Worktrees))
+	return slices.Compact(slices.Sorted(slices.Values(tips)))
 }
 
 func (p Parcel) equal(q Parcel) bool {

@@ -65,8 +65,9 @@ type Repo interface {
 	Lock(ctx context.Context) (unlock func(), err error)
 
 	// Init readies a task's own repository. If there is no commit yet, it
-	// makes one of whatever is in the work tree. Repeating it does no harm.
-	Init(ctx context.Context) error
+	// makes one of whatever is in the work tree, less the files that a screen
+	// names, which stay uncommitted. Repeating it does no harm.
+	Init(ctx context.Context, screens ...Screen) error
 
 	// Head returns what is checked out. The error matches [ErrNotFound] if
 	// there is no repository or no commit.
@@ -115,10 +116,25 @@ type Repo interface {
 	// from them which files the commands created, and which must go to a [Trash].
 	Watch(ctx context.Context, tree string) (written func() []string)
 
-	// Peek returns the size of a file in the work tree, and up to limit bytes of
-	// its start. It may return neither for a file that a commit would not hold
-	// as it is, such as a link or one in Git LFS.
-	Peek(ctx context.Context, path string, limit int) (size int64, start []byte, err error)
+	// List returns every file in a commit or tree, in byte order of path.
+	List(ctx context.Context, id string) ([]File, error)
+
+	// Introduced returns each file version that is added by a commit which tips contain and known do not,
+	// even if a later commit removes it. A merge adds only what none of its parents has. It passes over
+	// any of known that is not here, and may pass over commits that were fetched from a remote's branch.
+	Introduced(ctx context.Context, tips, known []string) ([]File, error)
+
+	// Read calls visit once for each of files, in any order, with the content that its ID names. The ID may
+	// be one that only Preview has given. A file with no ID is read as the work tree has it.
+	Read(ctx context.Context, files []File, limit int64, visit func(Content)) error
+
+	// NoteIgnored remembers which files of the work tree are ignored now, in place
+	// of those that it remembered before. Read reports them as [Content.WasIgnored].
+	NoteIgnored(ctx context.Context) error
+
+	// Fold stores a commit whose only parent is the commit onto. It has the files of content, a commit or
+	// tree, except that each of the paths in leaveOut is as onto has it. No hook runs and no branch moves.
+	Fold(ctx context.Context, content, onto string, leaveOut []string) (Commit, error)
 
 	// Policy returns the policy in a commit, never in the work tree, or nil if it
 	// has none. If the policy has a mistake, the error matches [ErrInvalid].
@@ -191,6 +207,23 @@ type File struct {
 	Path string `json:"path"`
 	// ID changes with the file's content and mode. It is empty if the file is gone.
 	ID string `json:"id,omitempty"`
+}
+
+// A Screen is given the files of a first commit, which [Repo.Read] can read, and returns the paths to leave out.
+type Screen func(files []File) (leaveOut []string, err error)
+
+// Content is what a repository knows about one version of a file.
+type Content struct {
+	File
+	// Size is how many bytes a commit would hold, which for a file in Git LFS is next to none.
+	Size int64
+	// Data is the whole content. It is nil if that is over the limit or is gone, and for a link or a nested repository.
+	Data []byte
+	// Included is set if .worktreeinclude listed a file at this path when one of the task's work
+	// trees was made. SameAsIncluded is set if such a file, at any path, had this content.
+	Included, SameAsIncluded bool
+	// WasIgnored is set if [Repo.NoteIgnored] last found an ignored file at this path.
+	WasIgnored bool
 }
 
 // A Snapshot is the content of a work tree at one moment.

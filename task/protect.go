@@ -40,7 +40,7 @@ func (t Task) unapproved(seen observation) []Change {
 		changes = append(changes, Change{File: File{Path: name, ID: unseenByChecks}, Kind: Deleted})
 	}
 	changes = slices.DeleteFunc(changes, func(c Change) bool {
-		return !protected.Covers(c.Path) && seen.risks[c.Path] == ""
+		return !protected.Covers(c.Path) && seen.risks[c.File] == ""
 	})
 	// Rules that held only while the checks ran count as much as those that hold now.
 	for _, rules := range slices.Compact([]string{seen.ignoreRules, cmp.Or(proof.IgnoreRules, seen.ignoreRules)}) {

@@ -116,7 +116,7 @@ func readStatus(ctx context.Context, c *call, res *StatusResult) error {
 		c.warnf("%v", err)
 	}
 	c.warnings = append(c.warnings, seen.surprises...)
-	warnOfRisks(ctx, c, seen.changes)
+	warnOfRisks(c, seen.risks.among(seen.changes))
 	res.Blockers, res.Fingerprint, res.Changes, res.protected = t.blockers(seen), seen.Tree, seen.changes, t.unapproved(seen)
 	return ctx.Err()
 }

@@ -49,20 +49,24 @@ func (r Reader) Diff(ctx context.Context, req DiffRequest) (res DiffResult, err 
 			return err
 		}
 		res.To = cmp.Or(res.To, published.Fingerprint)
+		if len(published.Withheld) > 0 && (res.To == published.Fingerprint || res.To == c.task.meta.Approvals.ProtectTree) {
+			res.To = published.Fingerprint
+			c.warnf("%s", c.task.describeWithheld())
+		}
 		if err := readChanges(ctx, c, &res); err != nil {
 			return err
 		}
-		res.Cautions = fileCautions(ctx, c, cmp.Or(req.StepID, c.task.StepID), res.Changes)
+		res.Cautions = fileCautions(ctx, c, cmp.Or(req.StepID, c.task.StepID), res.From, res.Changes)
 		if req.Patch == nil {
 			return nil
 		}
-		return c.history().Patch(ctx, res.From, res.To, c.task.byProductFiles(), req.Patch)
+		return maskedPatch(ctx, c, res.From, res.To, req.Patch)
 	})
 	return res, err
 }
 
-// fileCautions knows what a file holds only from the work tree, as that is now.
-func fileCautions(ctx context.Context, c *call, stepID string, changes []Change) map[string]string {
+// fileCautions returns [DiffResult.Cautions] for the changes that a step makes to base.
+func fileCautions(ctx context.Context, c *call, stepID, base string, changes []Change) map[string]string {
 	t, cautions := c.task, map[string]string{}
 	var step Step
 	for _, s := range flatten(t.Phases) {
@@ -70,9 +74,10 @@ func fileCautions(ctx context.Context, c *call, stepID string, changes []Change)
 			step = s.Step
 		}
 	}
-	protected, risky := protect.New(t.protectedGlobs(step), true), risksAmong(ctx, c.repo, changes)
+	protected := protect.New(t.protectedGlobs(step), true)
+	risky, _ := c.judge().changes(ctx, base, changes) // advance reports files that cannot be read
 	for _, change := range changes {
-		if r := risky[change.Path]; r != "" {
+		if r := risky[change.File]; r != "" {
 			cautions[change.Path] = string(r)
 		} else if protected.Covers(change.Path) {
 			cautions[change.Path] = "is protected"

@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/longhaul/longhaul/internal/pure/lazy"
+	"github.com/longhaul/longhaul/internal/pure/secret"
 	"github.com/longhaul/longhaul/internal/pure/text"
 )
 
@@ -19,13 +20,23 @@ type risk string
 const (
 	riskSecrets    risk = "usually holds secrets"
 	riskPrivateKey risk = "holds a private key"
+	riskIncluded   risk = "was copied in through .worktreeinclude"
+	riskExposed    risk = "was there, and ignored, before the step began"
 	riskSize       risk = "is over 100 MiB, which forges such as GitHub refuse"
 )
+
+// riskVariable is followed by the name of a secret environment variable.
+const riskVariable risk = "holds the value of $"
+
+// isMasked reports whether masking the environment's secrets makes such a file fit to be shown.
+func (r risk) isMasked() bool { return strings.HasPrefix(string(r), string(riskVariable)) }
 
 const (
 	maxForgeSize = 100 << 20
 	// keySearchSize is how far into a file a private key is looked for.
 	keySearchSize = 64 << 10
+	// minCopySize is the size below which two files are often alike by chance, as two that hold {} are.
+	minCopySize = 8
 )
 
 var (
@@ -37,19 +48,63 @@ var (
 	privateKey = lazy.Regexp(`-----BEGIN [A-Z ]*PRIVATE KEY( BLOCK)?-----(\s|\\[rn]|[\w-]+: [^\n]*\n)+[A-Za-z0-9+/]{40}|(?m)^PuTTY-User-Key-File-\d: |AGE-SECRET-KEY-1[0-9A-Z]{58}`)
 )
 
-// riskOf judges a changed file by its name, its size and its start. Secrets
-// count only in a new file: one that was committed before has been decided on.
-func riskOf(change Change, size int64, start []byte) risk {
-	name := strings.ToLower(path.Base(change.Path))
+// A suspect is a file version that is risky unless the step's base shows that it has been decided on.
+type suspect struct {
+	File
+	// ifNew counts only if the base has no file at the path, and always counts whatever the base has there.
+	ifNew, always risk
+	// values holds the secrets of the environment that the file contains.
+	values []secret.Value
+}
+
+// suspect judges a file by itself.
+func (c Content) suspect(secrets *secret.Masker) suspect {
+	s := suspect{File: c.File, values: secrets.Find(c.Data)}
 	switch {
-	case change.Kind == Deleted:
-	case size > maxForgeSize:
-		return riskSize
-	case change.Kind != Added:
+	case c.Size > maxForgeSize:
+		s.always = riskSize
+	case c.SameAsIncluded && len(bytes.TrimSpace(c.Data)) >= minCopySize:
+		s.always = riskIncluded
+	}
+	name, start := strings.ToLower(path.Base(c.Path)), c.Data[:min(len(c.Data), keySearchSize)]
+	switch {
 	case mentionsKey(start) && privateKey().Match(start):
-		return riskPrivateKey
-	case isSecretsFile(name) && !template().MatchString(name), strings.HasSuffix("/"+change.Path, "/.aws/credentials"):
-		return riskSecrets
+		s.ifNew = riskPrivateKey
+	case isSecretsFile(name) && !template().MatchString(name), strings.HasSuffix("/"+c.Path, "/.aws/credentials"):
+		s.ifNew = riskSecrets
+	case c.Included:
+		s.ifNew = riskIncluded
+	case c.WasIgnored:
+		s.ifNew = riskExposed
+	}
+	return s
+}
+
+// A precedent is what a step's base has committed. None of that is asked about again.
+type precedent struct {
+	// idAt maps each path to the ID of its file, and ids holds those IDs.
+	idAt map[string]string
+	ids  map[string]bool
+	// values holds those of the suspects' secrets that some file contains.
+	values map[secret.Value]bool
+}
+
+func (s suspect) risk(base precedent) risk {
+	id, isOld := base.idAt[s.Path]
+	switch {
+	case id == s.ID:
+		return ""
+	case s.always == riskSize:
+		return riskSize
+	case s.ifNew != "" && !isOld:
+		return s.ifNew
+	case s.always != "" && !base.ids[s.ID]:
+		return s.always
+	}
+	for _, value := range s.values {
+		if !base.values[value] {
+			return riskVariable + risk(value.Name)
+		}
 	}
 	return ""
 }
@@ -66,50 +121,135 @@ func mentionsKey(content []byte) bool {
 	return bytes.Contains(content, []byte("PRIVATE KEY")) || bytes.Contains(content, []byte("PuTTY-")) || bytes.Contains(content, []byte("AGE-SECRET"))
 }
 
-// risks maps the path of each risky file to its risk.
-type risks map[string]risk
+// risks maps each risky file version to its risk.
+type risks map[File]risk
 
-// risksAmong judges changes to the work tree.
-func risksAmong(ctx context.Context, repo Repo, changes []Change) risks {
-	found := risks{}
-	for _, change := range changes {
-		var size int64
-		var start []byte
-		if change.Kind != Deleted {
-			size, start, _ = repo.Peek(ctx, change.Path, keySearchSize) // one that has just gone is judged by its name
+// A riskJudge finds the risky files in a repository.
+type riskJudge struct {
+	repo Repo
+	// workspace has the environment whose secrets are looked for.
+	workspace Workspace
+}
+
+func (c *call) judge() riskJudge { return riskJudge{c.history(), c.workspace} }
+
+// changes judges the changes that a step makes to the commit base.
+func (j riskJudge) changes(ctx context.Context, base string, changes []Change) (risks, error) {
+	present := without(changes, func(c Change) bool { return c.Kind == Deleted })
+	return j.files(ctx, base, convert(present, func(c Change) File { return c.File }))
+}
+
+// files judges file versions that are to be committed on top of base, which is empty for a first commit.
+// It reads the base only if one of them is suspect, so ordinary work costs no more than reading the files.
+func (j riskJudge) files(ctx context.Context, base string, files []File) (risks, error) {
+	if len(files) == 0 {
+		return nil, nil
+	}
+	secrets := secret.FromEnv(j.workspace.Environ())
+	var suspects []suspect
+	err := j.repo.Read(ctx, files, maxForgeSize, func(c Content) {
+		if s := c.suspect(secrets); s.ifNew != "" || s.always != "" || len(s.values) > 0 {
+			suspects = append(suspects, s)
 		}
-		if r := riskOf(change, size, start); r != "" {
-			found[change.Path] = r
+	})
+	if err != nil || len(suspects) == 0 {
+		return nil, err
+	}
+	decided, err := precedentIn(ctx, j.repo, base, suspects, secrets)
+	if err != nil {
+		return nil, err
+	}
+	found := risks{}
+	for _, s := range suspects {
+		if r := s.risk(decided); r != "" {
+			found[s.File] = r
 		}
 	}
-	return found
+	return found, nil
+}
+
+func precedentIn(ctx context.Context, repo Repo, base string, suspects []suspect, secrets *secret.Masker) (precedent, error) {
+	p := precedent{idAt: map[string]string{}, ids: map[string]bool{}, values: map[secret.Value]bool{}}
+	if base == "" {
+		return p, nil
+	}
+	files, err := repo.List(ctx, base)
+	if err != nil {
+		return p, err
+	}
+	for _, file := range files {
+		p.idAt[file.Path], p.ids[file.ID] = file.ID, true
+	}
+	// A value that the base has is most likely in the same file, so the rest are read only if it is not.
+	suspected := setOf(convert(suspects, func(s suspect) string { return s.Path }))
+	for _, some := range [][]File{without(files, func(f File) bool { return !suspected[f.Path] }), files} {
+		if !slices.ContainsFunc(suspects, func(s suspect) bool { return s.dependsOnValues(p) }) {
+			break
+		}
+		err := repo.Read(ctx, some, maxForgeSize, func(c Content) { maps.Copy(p.values, setOf(secrets.Find(c.Data))) })
+		if err != nil {
+			return p, err
+		}
+	}
+	return p, nil
+}
+
+// dependsOnValues reports whether finding more secrets in the base could clear the suspect.
+func (s suspect) dependsOnValues(base precedent) bool {
+	withoutValues := s
+	withoutValues.values = nil
+	return s.risk(base) != withoutValues.risk(base)
+}
+
+// unapprovedRisks returns those of found that no person has allowed in the current step.
+func (t Task) unapprovedRisks(found risks) risks {
+	open, allowed := maps.Clone(found), setOf(t.meta.Approvals.Allowed)
+	maps.DeleteFunc(open, func(file File, _ risk) bool { return allowed[file] })
+	return open
+}
+
+// among returns the risks of the given changes alone.
+func (found risks) among(changes []Change) risks {
+	some := risks{}
+	for _, change := range changes {
+		if r := found[change.File]; r != "" {
+			some[change.File] = r
+		}
+	}
+	return some
+}
+
+// paths returns the files' paths in order.
+func (found risks) paths() []string {
+	names := convert(slices.Collect(maps.Keys(found)), func(f File) string { return f.Path })
+	return slices.Compact(slices.Sorted(slices.Values(names)))
 }
 
 // phrases has one for each kind of risk.
 func (found risks) phrases() (phrases []string) {
-	for _, r := range []risk{riskPrivateKey, riskSecrets, riskSize} {
-		names := slices.DeleteFunc(slices.Sorted(maps.Keys(found)), func(name string) bool { return found[name] != r })
-		if len(names) > 0 {
-			phrases = append(phrases, fmt.Sprintf("a file that %s (%s)", r, text.List(names, 5)))
-		}
+	for _, kind := range slices.Compact(slices.Sorted(maps.Values(found))) {
+		ofKind := maps.Clone(found)
+		maps.DeleteFunc(ofKind, func(_ File, r risk) bool { return r != kind })
+		phrases = append(phrases, fmt.Sprintf("a file that %s (%s)", kind, text.List(ofKind.paths(), 5)))
 	}
 	return phrases
 }
+
+func (found risks) String() string { return strings.Join(found.phrases(), " and ") }
 
 func (found risks) cautions() []string {
 	return convert(found.phrases(), func(phrase string) string { return "the work has " + phrase })
 }
 
-// warnOfRisks is for changes that may not be committed yet.
-func warnOfRisks(ctx context.Context, c *call, changes []Change) {
-	for _, sentence := range risksAmong(ctx, c.repo, changes).phrases() {
-		c.warnf("the step's work has %s; unless that is meant, add it to .gitignore, and if git log shows it committed already, tell the user", sentence)
+// warnOfRisks names those of found that still need a person.
+func warnOfRisks(c *call, found risks) {
+	for _, phrase := range c.task.unapprovedRisks(found).phrases() {
+		c.warnf("the step's work has %s; unless that is meant, take it out or have git ignore it, or else advance asks a person", phrase)
 	}
 }
 
-// warnOfCommittedRisks is for changes that have just been committed.
-func warnOfCommittedRisks(ctx context.Context, c *call, changes []Change) {
-	for _, sentence := range risksAmong(ctx, c.repo, changes).phrases() {
-		c.warnf("the commit holds %s; unless that was meant, tell the user, so that they can take it out of history before it is shared", sentence)
-	}
+// warnOfRisksAmong is warnOfRisks for changes that have not been judged yet.
+func warnOfRisksAmong(ctx context.Context, c *call, changes []Change) {
+	found, _ := c.judge().changes(ctx, c.task.Work.Base, changes) // advance reports files that cannot be read
+	warnOfRisks(c, found)
 }

@@ -5,6 +5,8 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/assert"
+
+	"github.com/longhaul/longhaul/internal/pure/secret"
 )
 
 func TestRiskyFiles(t *testing.T) {
@@ -28,8 +30,12 @@ func TestRiskyFiles(t *testing.T) {
 		{"cert.pem", "-----BEGIN CERTIFICATE-----\n" + key, ""},
 		{"parse.go", `const heading = "` + heading + `"`, ""},
 	} {
-		assert.Equal(t, c.want, riskOf(Change{File: File{Path: c.path}, Kind: Added}, 1, []byte(c.content)), c.path)
+		assert.Equal(t, c.want, riskOf(Content{File: File{c.path, "new"}, Size: 1, Data: []byte(c.content)}), c.path)
 	}
-	assert.Empty(t, riskOf(Change{File: File{Path: ".env"}, Kind: Modified}, maxForgeSize, nil))
-	assert.Equal(t, riskSize, riskOf(Change{File: File{Path: "dump.sql"}, Kind: Modified}, maxForgeSize+1, nil))
+	assert.Empty(t, riskOf(Content{File: File{"tracked/.env", "new"}, Size: maxForgeSize}))
+	assert.Equal(t, riskSize, riskOf(Content{File: File{"tracked/.env", "new"}, Size: maxForgeSize + 1}))
+}
+
+func riskOf(c Content) risk {
+	return c.suspect(secret.FromEnv(nil)).risk(precedent{idAt: map[string]string{"tracked/.env": "old"}})
 }

@@ -64,7 +64,7 @@ func (s *Service) Advance(ctx context.Context, req AdvanceRequest) (AdvanceResul
 			publishOrWarn(ctx, c, "the work that a person is asked about is")
 		}
 		if len(c.task.blockers(seen)) > 0 {
-			warnOfRisks(ctx, c, seen.changes)
+			warnOfRisks(c, seen.risks)
 		}
 		return c.closeStep(ctx, from, byAdvance(n), seen)
 	})

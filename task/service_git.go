@@ -25,7 +25,8 @@ type CommitResult struct {
 }
 
 // Commit saves the work tree as a checkpoint within the current step. It
-// proves nothing, and does not move the step's base.
+// proves nothing, and does not move the step's base. Risky files that no person
+// has approved stay uncommitted, and a warning names them.
 func (s *Service) Commit(ctx context.Context, req CommitRequest) (CommitResult, error) {
 	if err := checkRequired("message", req.Message, maxText); err != nil {
 		return CommitResult{}, err
@@ -39,9 +40,12 @@ func (s *Service) commit(ctx context.Context, id, message string) (res CommitRes
 		if err := c.task.checkOnBranch(head); err != nil {
 			return err
 		}
-		snapshot, err := c.repo.Snapshot(ctx, c.task.byProductFiles())
+		snapshot, leftOut, err := c.checkpointContent(ctx, head)
 		if err != nil {
 			return err
+		}
+		if len(leftOut) > 0 {
+			c.warnf("the checkpoint leaves out %s; if that is meant to be committed, advance asks a person", leftOut)
 		}
 		draft := Draft{Parent: head.Commit, Tree: snapshot.Tree, Message: plainMessage(cmp.Or(message, c.task.defaultSubject(""))), SkipHooks: message == ""}
 		if snapshot.Tree == head.Tree && message == "" {
@@ -49,7 +53,7 @@ func (s *Service) commit(ctx context.Context, id, message string) (res CommitRes
 			return nil
 		}
 		if snapshot.Tree == head.Tree {
-			return invalidf("there is nothing to commit: apart from ignored files and by-products of checks, the work tree is the same as HEAD")
+			return invalidf("there is nothing to commit: apart from ignored files, risky files and by-products of checks, the work tree is the same as HEAD")
 		}
 		res.Commit, err = c.repo.Prepare(ctx, draft)
 		if err != nil {
@@ -57,9 +61,6 @@ func (s *Service) commit(ctx context.Context, id, message string) (res CommitRes
 		}
 		if err := c.repo.Land(ctx, head.Branch, res.Commit); err != nil {
 			return err
-		}
-		if changes, err := c.repo.Diff(ctx, head.Commit, snapshot.Tree); err == nil { // the commit is made, whatever fails now
-			warnOfCommittedRisks(ctx, c, changes)
 		}
 		if message != "" {
 			logCommit(ctx, c, res.Commit)
@@ -137,7 +138,7 @@ func (s *Service) withLockedRepo(ctx context.Context, id string, fn func(*call, 
 			}
 			return fn(c, before)
 		})
-		if err != nil || c.opts.Remote == nil {
+		if err != nil || c.opts.Remote == nil && c.owner.carrier == nil {
 			return err
 		}
 		after, _ := c.repo.Head(ctx) // if it cannot be read, the push says so

@@ -258,6 +258,9 @@ func (l *landing) observe(ctx context.Context) (Task, observation, error) {
 		return next, observation{}, err
 	}
 	seen, err := observeWith(ctx, l.repo, next, false, snapshotAndDiff)
+	if err == nil {
+		seen, err = l.withRisks(ctx, next, seen)
+	}
 	return next, seen, err
 }
 

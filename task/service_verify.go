@@ -91,7 +91,7 @@ func verify(ctx context.Context, c *call, progress func(Progress), res *VerifyRe
 		return outdated
 	}
 	if changes, err := c.repo.Diff(ctx, c.task.Work.Base, proof.Fingerprint); err == nil { // advance reports a base that is gone
-		warnOfRisks(ctx, c, changes)
+		warnOfRisksAmong(ctx, c, changes)
 	}
 	c.warnings = append(c.warnings, proof.cautions()...)
 	if c.task.checks().digest() != proof.Checks {

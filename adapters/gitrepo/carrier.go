@@ -6,20 +6,40 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"maps"
 	"os"
 	"path/filepath"
-	"slices"
 	"strings"
+
+	"github.com/go-git/go-git/v5/plumbing"
 
 	"github.com/longhaul/longhaul/internal/pure/text"
 	"github.com/longhaul/longhaul/orchestrate"
 	"github.com/longhaul/longhaul/task"
 )
 
-// publishedPrefix starts the refs that parcels travel on. Each is named after
-// its commit, so no machine ever has to move one that another has pushed.
-const publishedPrefix = "refs/longhaul/"
+const (
+	// publishedPrefix starts all of our refs. An earlier release put each publication right below it, named after its commit.
+	publishedPrefix = "refs/longhaul/"
+	// seriesPrefix starts the refs that parcels travel on.
+	seriesPrefix = publishedPrefix + "published/"
+)
+
+// refOf returns the ref for one of a parcel's tips. Its name has the commit's,
+// so no machine ever has to move one that another has pushed.
+func refOf(p task.Parcel, commit string) string {
+	if p.Serial == 0 {
+		return publishedPrefix + commit
+	}
+	return fmt.Sprintf("%s%s/%d/%s", seriesPrefix, p.Series, p.Serial, commit)
+}
+
+// checkParcel keeps what a state file could hold from reaching git's command line.
+func checkParcel(p task.Parcel) error {
+	if strings.Contains(p.Series, "/") || plumbing.ReferenceName(refOf(p, "any")).Validate() != nil {
+		return task.Errorf(task.ErrCorrupt, "%q cannot name a series of publications", p.Series)
+	}
+	return checkIDs(p.Tips()...)
+}
 
 func (r *Remote) repo(taskID, dir string) *repo {
 	return &repo{workspace: &Workspace{pool: filepath.Dir(dir), git: r.git}, dir: dir, taskID: taskID}
@@ -43,12 +63,6 @@ func (l layout) receipt() (r receipt) {
 		return receipt{}
 	}
 	return r
-}
-
-// tips returns the commits from which all of a parcel can be reached.
-func tips(p task.Parcel) []string {
-	work := cmp.Or(p.Uncommitted, p.Commit)
-	return union([]string{work, cmp.Or(p.Base, work)}, slices.Collect(maps.Values(p.Worktrees)))
 }
 
 // A shipment is a task's work tree and the worktrees of its subtasks, as they are packed and unpacked.
@@ -155,7 +169,7 @@ func (s shipment) worktrees(ctx context.Context) ([]*worktree, error) {
 // that is not mounted be taken for an empty one.
 func (r *Remote) Publish(ctx context.Context, taskID, dir string, p task.Parcel) error {
 	c, err := r.repo(taskID, dir).cli()
-	if err := cmp.Or(err, checkIDs(tips(p)...)); err != nil {
+	if err := cmp.Or(err, checkParcel(p)); err != nil {
 		return err
 	}
 	last := c.receipt()
@@ -165,8 +179,8 @@ func (r *Remote) Publish(ctx context.Context, taskID, dir string, p task.Parcel)
 		}
 	}
 	var refspecs []string
-	for _, commit := range tips(p) {
-		refspecs = append(refspecs, commit+":"+publishedPrefix+commit)
+	for _, commit := range p.Tips() {
+		refspecs = append(refspecs, commit+":"+refOf(p, commit))
 	}
 	if err := r.push(ctx, taskID, dir, refspecs); err != nil {
 		if errors.Is(err, task.ErrUnsupported) {
@@ -206,22 +220,16 @@ func (r *Remote) Fetch(ctx context.Context, taskID, dir string, p task.Parcel) e
 	if r.git.path == "" {
 		return needsGit("fetching")
 	}
-	if err := cmp.Or(checkIDs(tips(p)...), repo.ensure(ctx, hashOf(p.Commit))); err != nil {
+	if err := cmp.Or(checkParcel(p), repo.ensure(ctx, hashOf(p.Commit))); err != nil {
 		return err
 	}
 	c, err := r.open(ctx, taskID, dir)
 	if err != nil {
 		return err
 	}
-	git, url := c.git, r.urlOf(taskID)
-	fetched := func() bool {
-		args := []string{"show-ref", "--verify", "--quiet", "--"}
-		for _, commit := range tips(p) {
-			args = append(args, publishedPrefix+commit)
-		}
-		_, err := git.run(ctx, args...)
-		return err == nil
-	}
+	url := r.urlOf(taskID)
+	// A closing that an earlier release began has a number on record, and none on the remote.
+	fetched := func() bool { return c.hasRefs(ctx, p, p.Tips()) || c.hasRefs(ctx, task.Parcel{}, p.Tips()) }
 	if fetched() {
 		return nil
 	}
@@ -233,6 +241,16 @@ func (r *Remote) Fetch(ctx context.Context, taskID, dir string, p task.Parcel) e
 		return task.Errorf(task.ErrFailed, "%s lacks the work of task %s (commit %.12s); use the remote that the pool's other machines use", text.Redact(url), taskID, p.Commit)
 	}
 	return nil
+}
+
+// hasRefs reports whether the repository has the refs that p would give to commits.
+func (c cli) hasRefs(ctx context.Context, p task.Parcel, commits []string) bool {
+	args := []string{"show-ref", "--verify", "--quiet", "--"}
+	for _, commit := range commits {
+		args = append(args, refOf(p, commit))
+	}
+	_, err := c.git.run(ctx, args...)
+	return err == nil
 }
 
 func transferError(verb, url, output string, err error) error {

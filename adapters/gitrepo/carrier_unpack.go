@@ -55,6 +55,11 @@ func (u *unpacking) run(ctx context.Context, branch string, byProducts []task.Fi
 	if err := u.checkIdle(ctx); err != nil {
 		return err
 	}
+	withheld, err := u.withheldThatStay(ctx)
+	if err != nil {
+		return err
+	}
+	byProducts = slices.Concat(byProducts, withheld)
 	now, err := u.Snapshot(ctx, slices.Concat(byProducts, u.last.ByProducts))
 	if err != nil {
 		return err
@@ -91,6 +96,19 @@ func (u *unpacking) run(ctx context.Context, branch string, byProducts []task.Fi
 		return err
 	}
 	return writeJSON(u.receiptFile(), receipt{Parcel: u.parcel})
+}
+
+// withheldThatStay returns the files that the last parcel left behind, unless the new one has a file in their way.
+func (u *unpacking) withheldThatStay(ctx context.Context) ([]task.File, error) {
+	if len(u.last.Withheld) == 0 {
+		return nil, nil
+	}
+	arriving, err := u.paths(ctx, u.parcel.Fingerprint)
+	return slices.DeleteFunc(slices.Clone(u.last.Withheld), func(f task.File) bool {
+		return slices.ContainsFunc(arriving, func(name string) bool {
+			return strings.HasPrefix(name+"/", f.Path+"/") || strings.HasPrefix(f.Path, name+"/")
+		})
+	}), err
 }
 
 // ownChanges names the files whose content would be lost: it is not in the

@@ -3,8 +3,6 @@ package gitrepo
 import (
 	"cmp"
 	"context"
-	"crypto/sha1"
-	"crypto/sha256"
 	"encoding/hex"
 	"fmt"
 	"slices"
@@ -109,11 +107,5 @@ func (w *treeWriter) hash(entries []treeEntry) string {
 		w.content = append(append(append(append(w.content, e.mode...), ' '), e.name...), 0)
 		w.content, _ = hex.AppendDecode(w.content, []byte(e.id)) // git wrote it
 	}
-	hash := sha1.New()
-	if hashOf(entries[0].id) == "sha256" {
-		hash = sha256.New()
-	}
-	fmt.Fprintf(hash, "tree %d\x00", len(w.content))
-	hash.Write(w.content)
-	return hex.EncodeToString(hash.Sum(nil))
+	return objectID(hashOf(entries[0].id), "tree", w.content)
 }

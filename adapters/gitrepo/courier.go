@@ -123,24 +123,33 @@ func (p projectCarrier) Pack(ctx context.Context, taskID, _ string, omit []task.
 	return p.shipment(taskID).pack(ctx, omit)
 }
 
-// transfer fetches or pushes the refs of a parcel. No hook runs, since those are for work that people will see.
-func (p projectCarrier) transfer(ctx context.Context, taskID string, commits []string, command ...string) error {
+// remote returns the base, which must be a remote's branch.
+func (p projectCarrier) remote(ctx context.Context, taskID string) (baseRef, error) {
 	r, err := p.branch(taskID).findBase(ctx)
-	if err := cmp.Or(err, checkIDs(commits...)); err != nil {
-		return err
+	if err == nil && r.remote == "" {
+		err = task.Errorf(task.ErrInvalid, "%s is no longer a remote's branch in %s, so the work of task %s cannot travel", p.base, p.workdir, taskID)
 	}
-	if r.remote == "" {
-		return task.Errorf(task.ErrInvalid, "%s is no longer a remote's branch in %s, so the work of task %s cannot travel", p.base, p.workdir, taskID)
+	return r, err
+}
+
+// transfer fetches or pushes the refs that a parcel gives to commits. No hook runs, since those are for work that people will see.
+func (p projectCarrier) transfer(ctx context.Context, taskID string, parcel task.Parcel, commits []string, command ...string) error {
+	r, err := p.remote(ctx, taskID)
+	if err != nil {
+		return err
 	}
 	command = append(command, "--quiet", "--no-recurse-submodules", "--", r.remote)
 	for _, commit := range commits {
-		if command[0] == "push" {
-			command = append(command, commit+":"+publishedPrefix+commit)
-		} else {
-			command = append(command, publishedPrefix+commit+":"+p.branch(taskID).keptPrefix()+commit)
+		switch ref := refOf(parcel, commit); {
+		case command[0] == "push":
+			command = append(command, commit+":"+ref)
+		case parcel.Serial == 0: // its name does not say whose it is, so the copy goes with the task's work tree
+			command = append(command, ref+":"+p.branch(taskID).keptPrefix()+commit)
+		default:
+			command = append(command, ref+":"+ref)
 		}
 	}
-	git := withoutHooks(r.project.changingRefs(p.branch(taskID).keptPrefix())).withConfig("gc.auto=0", "maintenance.auto=false")
+	git := withoutHooks(r.project.changingRefs(publishedPrefix)).withConfig("gc.auto=0", "maintenance.auto=false")
 	if out, err := git.supervise(ctx, transferTimeout, command...); err != nil {
 		return unavailable(transferError(command[0], r.remote, out, err))
 	}
@@ -149,10 +158,10 @@ func (p projectCarrier) transfer(ctx context.Context, taskID string, commits []s
 
 func (p projectCarrier) Publish(ctx context.Context, taskID, _ string, parcel task.Parcel) error {
 	c, err := p.branch(taskID).cli()
-	if err != nil {
+	if err := cmp.Or(err, checkParcel(parcel)); err != nil {
 		return err
 	}
-	if err := p.transfer(ctx, taskID, tips(parcel), "push", "--no-follow-tags"); err != nil {
+	if err := p.transfer(ctx, taskID, parcel, parcel.Tips(), "push", "--no-follow-tags"); err != nil {
 		return err
 	}
 	return writeJSON(c.receiptFile(), receipt{Parcel: parcel, ByProducts: c.receipt().ByProducts})
@@ -162,11 +171,11 @@ func (p projectCarrier) Publish(ctx context.Context, taskID, _ string, parcel ta
 func (p projectCarrier) Fetch(ctx context.Context, taskID, _ string, parcel task.Parcel) error {
 	b := p.branch(taskID)
 	tip, err := b.BaseTip(ctx, true)
-	if err != nil {
+	if err := cmp.Or(err, checkParcel(parcel)); err != nil {
 		return err
 	}
 	var wanted []string
-	for _, commit := range tips(parcel) {
+	for _, commit := range parcel.Tips() {
 		if inBase, _ := b.project.Contains(ctx, tip, commit); !inBase { // it fails on a commit that is not here yet
 			wanted = append(wanted, commit)
 		}
@@ -174,7 +183,15 @@ func (p projectCarrier) Fetch(ctx context.Context, taskID, _ string, parcel task
 	if len(wanted) == 0 {
 		return nil
 	}
-	return p.transfer(ctx, taskID, wanted, "fetch", "--no-tags", "--no-write-fetch-head")
+	fetch := func(from task.Parcel) error {
+		return p.transfer(ctx, taskID, from, wanted, "fetch", "--no-tags", "--no-write-fetch-head")
+	}
+	err = fetch(parcel)
+	// A closing that an earlier release began has the first number on record, and none on the remote.
+	if err != nil && parcel.Serial == 1 && fetch(task.Parcel{}) == nil {
+		return nil
+	}
+	return err
 }
 
 func (p projectCarrier) Unpack(ctx context.Context, taskID, dir, branch string, parcel task.Parcel, byProducts []task.File) ([]string, error) {

@@ -58,7 +58,9 @@ type readsByProgram struct {
 	own task.Repo
 }
 
-func (r readsByProgram) Init(ctx context.Context) error { return r.own.Init(ctx) }
+func (r readsByProgram) Init(ctx context.Context, screens ...task.Screen) error {
+	return r.own.Init(ctx, screens...)
+}
 
 func TestConformanceInPlace(t *testing.T) {
 	t.Parallel()
@@ -192,14 +194,15 @@ func TestStoredIDsCannotBecomeOptions(t *testing.T) {
 	assert.False(t, dir.Exists("written"))
 }
 
-func TestPeekHasNoSizeForAFileThatAFilterStores(t *testing.T) {
+func TestReadHasNoSizeForAFileThatAFilterStores(t *testing.T) {
 	dir := testenv.NewRepo(t, ".gitattributes", "*.bin filter=lfs\n")
 	repo := workspace(t, true).InPlace(dir.Path)
 	for name, want := range map[string]int64{"model.bin": 0, "dump.sql": 200 << 20} {
 		dir.Write(name, "")
 		require.NoError(t, os.Truncate(dir.Join(name), 200<<20))
-		size, _, err := repo.Peek(t.Context(), name, 10)
-		require.NoError(t, err)
+		previewed := task.File{Path: name, ID: fileID("100644", strings.Repeat("1", len(dir.Git("rev-parse", "HEAD"))))}
+		size := int64(-1)
+		require.NoError(t, repo.Read(t.Context(), []task.File{previewed}, 10, func(c task.Content) { size = c.Size }))
 		assert.Equal(t, want, size, name)
 	}
 }

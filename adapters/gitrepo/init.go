@@ -18,7 +18,7 @@ import (
 	"github.com/longhaul/longhaul/task"
 )
 
-func (r *repo) Init(ctx context.Context) error {
+func (r *repo) Init(ctx context.Context, screens ...task.Screen) error {
 	if r.taskID == "" {
 		return task.Errorf(task.ErrForbidden, "%s is not the task's own repository", r.dir)
 	}
@@ -34,7 +34,7 @@ func (r *repo) Init(ctx context.Context) error {
 	if _, err := r.Head(ctx); !errors.Is(err, task.ErrNotFound) {
 		return err
 	}
-	return r.commitFirst(ctx)
+	return r.commitFirst(ctx, screens)
 }
 
 // ensure makes an empty repository if there is none, whose objects are named by hash.
@@ -83,7 +83,7 @@ func (r *repo) initIn(ctx context.Context, dir, hash string) error {
 	return err
 }
 
-func (r *repo) commitFirst(ctx context.Context) error {
+func (r *repo) commitFirst(ctx context.Context, screens []task.Screen) error {
 	e, err := r.engine()
 	if err != nil {
 		return err
@@ -92,7 +92,11 @@ func (r *repo) commitFirst(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	first, err := e.commit(ctx, task.Commit{Tree: snapshot.Tree, Message: "Initial commit\n"})
+	tree, err := screened(ctx, e, snapshot.Tree, screens)
+	if err != nil {
+		return err
+	}
+	first, err := e.commit(ctx, task.Commit{Tree: tree, Message: "Initial commit\n"})
 	if err != nil {
 		return err
 	}

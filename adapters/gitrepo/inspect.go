@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"os"
 	"path/filepath"
 	"slices"
@@ -175,37 +174,6 @@ func (r *repo) Watch(ctx context.Context, tree string) func() []string {
 		}
 		return union(written, nil)
 	}
-}
-
-// Peek implements [task.Repo].
-func (r *repo) Peek(ctx context.Context, name string, limit int) (size int64, start []byte, err error) {
-	root, err := os.OpenRoot(r.dir)
-	if err != nil {
-		return 0, nil, err
-	}
-	defer root.Close()
-	info, err := root.Lstat(name)
-	if err != nil || !info.Mode().IsRegular() {
-		return 0, nil, err
-	}
-	// Asking git takes a process, which only a large file is worth.
-	const large = 10 << 20
-	if info.Size() > large {
-		e, err := r.engine()
-		if err != nil {
-			return 0, nil, err
-		}
-		if filtered, err := e.filtered(ctx, name); filtered || err != nil {
-			return 0, nil, err
-		}
-	}
-	f, err := root.Open(name)
-	if err != nil {
-		return 0, nil, err
-	}
-	defer f.Close()
-	start, err = io.ReadAll(io.LimitReader(f, int64(limit)))
-	return info.Size(), start, err
 }
 
 func (c cli) filtered(ctx context.Context, name string) (bool, error) {

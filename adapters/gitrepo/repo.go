@@ -33,6 +33,15 @@ type engine interface {
 	preview(ctx context.Context, base string, omit []task.File) (task.Preview, error)
 	// paths is [task.Repo.Paths].
 	paths(ctx context.Context, id string) ([]string, error)
+	// files and introduced are [task.Repo.List] and [task.Repo.Introduced].
+	files(ctx context.Context, id string) ([]task.File, error)
+	introduced(ctx context.Context, tips, known []string) ([]task.File, error)
+	// storeFiles stores files, which are in order, as a tree.
+	storeFiles(ctx context.Context, files []task.File) (string, error)
+	// readBlobs visits each of files that the repository has stored, and returns the others.
+	readBlobs(ctx context.Context, files []task.File, limit int64, visit func(task.Content)) (missing []task.File, err error)
+	// ignoredFiles names every ignored file of the work tree.
+	ignoredFiles(ctx context.Context) ([]string, error)
 	// readFile returns up to limit bytes of a file in a commit's root, and its mode, which is "" if there is none.
 	readFile(ctx context.Context, commit, name string, limit int) (data []byte, mode string, err error)
 	// filters returns the settings of the filters that a snapshot passes files through, other than Git LFS.

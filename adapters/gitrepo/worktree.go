@@ -105,6 +105,8 @@ func (w *worktree) ensure(ctx context.Context, from string) (c *checkout, warnin
 	c, err = w.open(ctx)
 	if err != nil {
 		c, err = w.create(ctx, from)
+	} else if w.lasting && !exists(filepath.Join(c.gitDir, includedName)) { // an earlier release kept no record
+		_, err = w.noteIncluded(ctx, c)
 	}
 	if err != nil {
 		return nil, nil, err
@@ -151,7 +153,7 @@ func (w *worktree) create(ctx context.Context, from string) (*checkout, error) {
 		}
 	}
 	recordGenerated := trackGenerated(c.dir, c.gitDir)
-	if err := c.copyIncluded(ctx, w.project); err != nil {
+	if err := w.copyIncluded(ctx, c); err != nil {
 		return nil, err
 	}
 	if err := recordGenerated(); err != nil {

@@ -18,36 +18,60 @@ import (
 // includeFile lists, as .gitignore would, the ignored files that a new work tree needs.
 const includeFile = ".worktreeinclude"
 
-// copyIncluded copies those files from a project's checkout. It leaves out any that git would commit here.
-func (c *checkout) copyIncluded(ctx context.Context, project string) error {
+// copyIncluded copies those files from the project's checkout. It leaves out any that git would commit here.
+func (w *worktree) copyIncluded(ctx context.Context, c *checkout) error {
+	wanted, err := w.noteIncluded(ctx, c)
+	if err != nil {
+		return err
+	}
+	for _, name := range wanted {
+		if err := copyFile(filepath.Join(w.project, name), filepath.Join(c.dir, name)); err != nil {
+			return fmt.Errorf("%s lists a file that cannot be copied: %w", includeFile, err)
+		}
+	}
+	return nil
+}
+
+// noteIncluded returns the files to copy, once they are on record in the task's own work tree. The record also has the listed
+// files that only the project ignores, since a work tree that is made again may have one committed already.
+func (w *worktree) noteIncluded(ctx context.Context, c *checkout) (wanted []string, err error) {
+	listed, found, err := c.listIncluded(ctx, w.project)
+	if err != nil || !found {
+		return nil, err
+	}
+	wanted, err = c.ignoredAmong(ctx, slices.DeleteFunc(slices.Clone(listed), func(name string) bool {
+		return c.notADirectoryAbove(name) != "" || exists(filepath.Join(c.dir, name))
+	}))
+	if err != nil {
+		return nil, err
+	}
+	private, err := cli{git: c.git.in(w.project)}.ignoredAmong(ctx, listed)
+	if err != nil {
+		return nil, err
+	}
+	owner := w.main.layout
+	if w.lasting {
+		owner = c.layout
+	}
+	return wanted, owner.noteIncluded(w.project, union(wanted, private))
+}
+
+// listIncluded returns the untracked files of a project that its includeFile lists, if there is one.
+func (c *checkout) listIncluded(ctx context.Context, project string) (listed []string, found bool, err error) {
 	patterns, err := os.ReadFile(filepath.Join(project, includeFile))
 	if errors.Is(err, fs.ErrNotExist) {
 		patterns, err = os.ReadFile(filepath.Join(c.dir, includeFile))
 	}
 	if errors.Is(err, fs.ErrNotExist) {
-		return nil
+		return nil, false, nil
 	}
 	decoded := filepath.Join(c.gitDir, "longhaul-include")
 	defer os.Remove(decoded)
 	if err := cmp.Or(err, os.WriteFile(decoded, text.Decode(patterns), 0o600)); err != nil {
-		return fmt.Errorf("%s cannot be read: %w", includeFile, err)
+		return nil, true, fmt.Errorf("%s cannot be read: %w", includeFile, err)
 	}
-	listed, err := c.git.in(project).run(ctx, "ls-files", "-z", "--others", "--ignored", "--exclude-from="+decoded)
-	if err != nil || listed == "" {
-		return err
-	}
-	ignored, err := c.ignoredAmong(ctx, slices.DeleteFunc(records(listed), func(name string) bool {
-		return strings.HasSuffix(name, "/") || c.notADirectoryAbove(name) != "" || exists(filepath.Join(c.dir, name))
-	}))
-	if err != nil {
-		return err
-	}
-	for _, name := range ignored {
-		if err := copyFile(filepath.Join(project, name), filepath.Join(c.dir, name)); err != nil {
-			return fmt.Errorf("%s lists a file that cannot be copied: %w", includeFile, err)
-		}
-	}
-	return nil
+	out, err := c.git.in(project).run(ctx, "ls-files", "-z", "--others", "--ignored", "--exclude-from="+decoded)
+	return slices.DeleteFunc(records(out), func(name string) bool { return strings.HasSuffix(name, "/") }), true, err
 }
 
 // ignoredAmong returns the names that git ignores. Flags are those of check-ignore.

@@ -1,6 +1,7 @@
 package tasktest
 
 import (
+	"fmt"
 	"testing"
 
 	"github.com/longhaul/longhaul/internal/pure/expect"
@@ -31,6 +32,9 @@ func TestCarrier(t *testing.T, open func(*testing.T) CarrierFixture) {
 		{"RoundTrip", roundTrips},
 		{"UnpublishedFiles", keepsUnpublishedFiles},
 		{"UnpublishedCommits", keepsUnpublishedCommits},
+		{"Withheld", leavesWithheldFiles},
+		{"Withdraw", withdraws},
+		{"Discard", discards},
 	} {
 		t.Run(test.name, func(t *testing.T) {
 			f := open(t)
@@ -143,4 +147,74 @@ func keepsUnpublishedCommits(here, there machineSuite) {
 		expect.NoError(here.t, err)
 		expect.Equal(here.t, tip, ours.ID, "that branch has the commits")
 	}
+}
+
+func leavesWithheldFiles(here, there machineSuite) {
+	t, ctx := here.t, here.t.Context()
+	here.Write("key", "for this machine alone\n")
+	key, whole := here.changes()[0].File, here.pack()
+	clean, err := here.Repo.Fold(ctx, whole.Fingerprint, whole.Commit, []string{key.Path})
+	expect.NoError(t, err)
+	p := task.Parcel{Commit: whole.Commit, Uncommitted: clean.ID, Fingerprint: clean.Tree, Withheld: []task.File{key}}
+	expect.NoError(t, here.carrier.Publish(ctx, here.taskID, here.Repo.Dir(), p))
+	there.receive(p)
+	expect.Equal(t, there.carrier.Fetch(ctx, there.taskID, there.Repo.Dir(), whole) != nil, true, "Publish sends only the parcel that it is given")
+
+	there.Write("uncommitted", "edited\n")
+	_, err = here.unpack(there.publish())
+	expect.NoError(t, err)
+	expect.Equal(t, here.changes()[0].File, key, "a file that was withheld is still there when the task comes back")
+
+	expect.NoError(t, here.carrier.Publish(ctx, here.taskID, here.Repo.Dir(), p))
+	there.Write("key", "another\n")
+	_, err = here.unpack(there.publish())
+	expect.Error(t, err, task.ErrConflict, "Unpack over a file that was withheld")
+}
+
+func withdraws(here, there machineSuite) {
+	t, ctx := here.t, here.t.Context()
+	publish := func(series string, serial int) task.Parcel {
+		here.Write("uncommitted", fmt.Sprintln(series, serial))
+		p := here.pack()
+		p.Series, p.Serial = series, serial
+		expect.NoError(t, here.carrier.Publish(ctx, here.taskID, here.Repo.Dir(), p))
+		return p
+	}
+	list := func() map[int]task.Publication {
+		bySerial := map[int]task.Publication{}
+		for _, p := range must[[]task.Publication](t)(here.carrier.Publications(ctx, here.taskID, here.Repo.Dir(), "t-1")) {
+			bySerial[p.Serial] = p
+		}
+		return bySerial
+	}
+	unnumbered, old, latest, foreign := publish("", 0), publish("t-1", 1), publish("t-1", 2), publish("t-10", 3)
+	listed := list()
+	expect.Equal(t, len(listed), 3, "Publications has none of another series")
+	expect.Equal(t, listed[0].Commit+listed[1].Commit, unnumbered.Uncommitted+old.Uncommitted, "each publication names its commit")
+	for range 2 {
+		expect.NoError(t, here.carrier.Withdraw(ctx, here.taskID, here.Repo.Dir(), []task.Publication{listed[1]}))
+	}
+	expect.Equal(t, len(list()), 2, "what was withdrawn is not listed")
+	expect.Equal(t, there.carrier.Fetch(ctx, there.taskID, there.Repo.Dir(), old) != nil, true, "what was withdrawn cannot be fetched")
+	for _, p := range []task.Parcel{unnumbered, latest, foreign} {
+		expect.NoError(t, there.carrier.Fetch(ctx, there.taskID, there.Repo.Dir(), p))
+	}
+}
+
+func discards(here, _ machineSuite) {
+	t := here.t
+	discard := func(dryRun bool) (task.Removal, error) {
+		return here.carrier.Discard(t.Context(), here.taskID, here.Repo.Dir(), "main", dryRun)
+	}
+	here.publish()
+	here.Write("later", "never published\n")
+	_, err := discard(false)
+	expect.Error(t, err, task.ErrConflict, "Discard of a copy with unpublished changes")
+
+	p := here.publish()
+	for _, dryRun := range []bool{true, false} {
+		expect.Equal(t, must[task.Removal](t)(discard(dryRun)).Removed, []string{here.Repo.Dir()}, "Discard names the copy")
+		expect.Equal(t, here.Repo.Exists(), dryRun, "whether the copy is still there")
+	}
+	here.receive(p)
 }

@@ -1,11 +1,11 @@
 package tasktest
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 	"sync"
 
 	"github.com/longhaul/longhaul/task"
@@ -19,6 +19,8 @@ type Remote struct {
 	down bool
 	// repos holds what has been sent, by task.
 	repos Workspace
+	// publications holds the refs that keep parcels, by their names.
+	publications map[string]task.Publication
 }
 
 // For returns one machine's way to the remote, for [task.Options.Remote].
@@ -89,19 +91,89 @@ func (c carrier) Publish(_ context.Context, taskID, dir string, p task.Parcel) e
 		return err
 	}
 	repo := c.machine.at(dir)
-	c.remote.Repo(taskID).copyHistory(repo, cmp.Or(p.Uncommitted, p.Commit))
+	for _, tip := range p.Tips() {
+		c.remote.Repo(taskID).copyHistory(repo, tip)
+		c.remote.keep(task.Publication{Ref: refOf(p, tip), Commit: tip, Serial: p.Serial})
+	}
 	repo.mu.Lock()
 	defer repo.mu.Unlock()
-	repo.published = p.Fingerprint
+	repo.published = p
 	return nil
 }
 
-func (c carrier) Fetch(_ context.Context, taskID, dir string, p task.Parcel) error {
+// refOf starts with a slash for a parcel that is in no series.
+func refOf(p task.Parcel, commit string) string {
+	return fmt.Sprintf("%s/%d/%s", p.Series, p.Serial, commit)
+}
+
+func (r *Remote) keep(p task.Publication) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.publications == nil {
+		r.publications = map[string]task.Publication{}
+	}
+	r.publications[p.Ref] = p
+}
+
+func (c carrier) Publications(_ context.Context, _, _, series string) (found []task.Publication, err error) {
+	if err := c.remote.reach(); err != nil {
+		return nil, err
+	}
+	c.remote.mu.Lock()
+	defer c.remote.mu.Unlock()
+	for _, ref := range slices.Sorted(maps.Keys(c.remote.publications)) {
+		if strings.HasPrefix(ref, series+"/") || strings.HasPrefix(ref, "/") {
+			found = append(found, c.remote.publications[ref])
+		}
+	}
+	return found, nil
+}
+
+func (c carrier) Withdraw(_ context.Context, _, _ string, publications []task.Publication) error {
 	if err := c.remote.reach(); err != nil {
 		return err
 	}
-	if !c.betweenClones && !c.machine.at(dir).copyHistory(c.remote.Repo(taskID), cmp.Or(p.Uncommitted, p.Commit)) {
-		return task.Errorf(task.ErrFailed, "the remote lacks the work of task %s", taskID)
+	c.remote.mu.Lock()
+	defer c.remote.mu.Unlock()
+	for _, p := range publications {
+		delete(c.remote.publications, p.Ref)
+	}
+	return nil
+}
+
+func (c carrier) Discard(_ context.Context, _, dir, branch string, dryRun bool) (task.Removal, error) {
+	repo := c.machine.at(dir)
+	repo.mu.Lock()
+	defer repo.mu.Unlock()
+	head := repo.branches[repo.head]
+	if head == "" {
+		return task.Removal{}, nil
+	}
+	if head != repo.published.Commit || repo.snapshot(nil).Tree != repo.published.Fingerprint {
+		return task.Removal{}, task.Errorf(task.ErrConflict, "the old copy in %s has work that was never published", dir)
+	}
+	if dryRun {
+		return task.Removal{Removed: []string{dir}}, nil
+	}
+	repo.files, repo.head = tree{}, ""
+	if !c.betweenClones { // clones share their branches
+		clear(repo.branches)
+		clear(repo.commits)
+		repo.head = branch
+	}
+	return task.Removal{Removed: []string{dir}}, nil
+}
+
+func (c carrier) Fetch(ctx context.Context, taskID, dir string, p task.Parcel) error {
+	published, err := c.Publications(ctx, taskID, dir, p.Series)
+	if err != nil || c.betweenClones {
+		return err
+	}
+	for _, tip := range p.Tips() {
+		if !slices.ContainsFunc(published, func(other task.Publication) bool { return other.Ref == refOf(p, tip) }) {
+			return task.Errorf(task.ErrFailed, "the remote lacks the work of task %s", taskID)
+		}
+		c.machine.at(dir).copyHistory(c.remote.Repo(taskID), tip)
 	}
 	return nil
 }
@@ -116,10 +188,12 @@ func (c carrier) Unpack(ctx context.Context, taskID, dir, branch string, p task.
 
 	repo.mu.Lock()
 	defer repo.mu.Unlock()
-	present, arriving := repo.trees[repo.snapshot(byProducts).Tree], repo.trees[p.Fingerprint]
+	arriving := repo.trees[p.Fingerprint]
+	staying := slices.DeleteFunc(slices.Clone(repo.published.Withheld), func(f task.File) bool { _, taken := arriving[f.Path]; return taken })
+	present := repo.trees[repo.snapshot(slices.Concat(byProducts, staying)).Tree]
 	for path, content := range present {
 		has := func(t tree) bool { other, ok := t[path]; return ok && other == content }
-		if !slices.ContainsFunc([]tree{arriving, repo.headTree(), repo.trees[repo.published]}, has) {
+		if !slices.ContainsFunc([]tree{arriving, repo.headTree(), repo.trees[repo.published.Fingerprint]}, has) {
 			return nil, task.Errorf(task.ErrConflict, "%s has changes that were never published (%s), so nothing was replaced", dir, path)
 		}
 	}
@@ -131,12 +205,12 @@ func (c carrier) Unpack(ctx context.Context, taskID, dir, branch string, p task.
 		delete(repo.files, path)
 	}
 	maps.Copy(repo.files, arriving)
-	repo.branches[branch], repo.head, repo.published = p.Commit, branch, p.Fingerprint
+	repo.branches[branch], repo.head, repo.published = p.Commit, branch, p
 	return kept, nil
 }
 
-// copyHistory gives r a commit of another repository with its ancestors, and reports whether there is one.
-func (r *Repo) copyHistory(from *Repo, tip string) bool {
+// copyHistory gives r a commit of another repository with its ancestors.
+func (r *Repo) copyHistory(from *Repo, tip string) {
 	history := from.history(tip)
 	for _, commit := range history {
 		content := from.Content(commit.Tree)
@@ -144,5 +218,4 @@ func (r *Repo) copyHistory(from *Repo, tip string) bool {
 		r.commits[commit.ID], r.trees[commit.Tree] = commit, content
 		r.mu.Unlock()
 	}
-	return len(history) > 0
 }

@@ -31,8 +31,10 @@ type Repo struct {
 	head   string
 	// generated holds the files that runs under Watch have created, as the last one left them.
 	generated tree
-	// published is the tree that was last sent to a [Remote], or came from one.
-	published string
+	// published is the parcel that was last sent to a [Remote], or came from one.
+	published task.Parcel
+	// included holds the files that Include has put there, and wasIgnored those that NoteIgnored found.
+	included, wasIgnored tree
 	// server is set for a [Workspace.Clone].
 	server *Repo
 }
@@ -134,12 +136,24 @@ func (r *Repo) Lock(ctx context.Context) (func(), error) {
 }
 
 // Init implements [task.Repo].
-func (r *Repo) Init(context.Context) error {
+func (r *Repo) Init(_ context.Context, screens ...task.Screen) error {
+	r.mu.Lock()
+	initialised, snapshot := len(r.branches) > 0, r.snapshot(nil)
+	r.mu.Unlock()
+	if initialised {
+		return nil
+	}
+	content := r.Content(snapshot.Tree)
+	for _, screen := range screens {
+		leaveOut, err := screen(tree(content).files())
+		if err != nil {
+			return err
+		}
+		maps.DeleteFunc(content, func(path, _ string) bool { return slices.Contains(leaveOut, path) })
+	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if len(r.branches) == 0 {
-		r.branches[r.head] = r.store(task.Commit{Tree: r.snapshot(nil).Tree, Message: "Initial commit\n"}).ID
-	}
+	r.branches[r.head] = r.store(task.Commit{Tree: r.storeTree(content), Message: "Initial commit\n"}).ID
 	return nil
 }
 
@@ -351,17 +365,6 @@ func (r *Repo) Policy(_ context.Context, commit string) (policy *task.Policy, er
 		return nil, task.Errorf(task.ErrInvalid, "%s is not JSON", task.PolicyFile)
 	}
 	return policy, nil
-}
-
-// Peek implements [task.Repo].
-func (r *Repo) Peek(_ context.Context, path string, limit int) (int64, []byte, error) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	content, ok := r.files[path]
-	if !ok {
-		return 0, nil, task.Errorf(task.ErrNotFound, "there is no file %s", path)
-	}
-	return int64(len(content)), []byte(content[:min(limit, len(content))]), nil
 }
 
 // Prepare implements [task.Repo].

@@ -24,6 +24,7 @@ type RepoFixture struct {
 // TestRepo checks the contract of [task.Repo]. open returns a new fixture.
 func TestRepo(t *testing.T, open func(*testing.T) RepoFixture) {
 	t.Run("Init", func(t *testing.T) { repoSuite{t, open(t)}.initialises() })
+	t.Run("Screen", func(t *testing.T) { repoSuite{t, open(t)}.screens() })
 	for _, test := range []struct {
 		name string
 		run  func(repoSuite)
@@ -36,6 +37,10 @@ func TestRepo(t *testing.T, open func(*testing.T) RepoFixture) {
 		{"Branches", repoSuite.branches},
 		{"Lock", repoSuite.locks},
 		{"Preview", repoSuite.inspects},
+		{"Read", repoSuite.reads},
+		{"NoteIgnored", repoSuite.notesIgnored},
+		{"Introduced", repoSuite.listsIntroduced},
+		{"Fold", repoSuite.folds},
 		{"Patch", repoSuite.patches},
 		{"Watch", repoSuite.watches},
 		{"Policy", repoSuite.readsPolicy},
@@ -254,11 +259,6 @@ func (s repoSuite) inspects() {
 	lost, err := s.Repo.Preview(s.t.Context(), strings.Repeat("1", len(s.head().Commit)), omit)
 	expect.Equal(s.t, err != nil, true, "a base that is missing is an error")
 	expect.Equal(s.t, lost.Tree, preview.Tree, "the snapshot comes with that error")
-
-	size, start, err := s.Repo.Peek(s.t.Context(), "dir/work", 3)
-	expect.NoError(s.t, err)
-	expect.Equal(s.t, size, 8, "Peek gives the whole size")
-	expect.Equal(s.t, string(start), "one", "Peek keeps to its limit")
 }
 
 func (s repoSuite) patches() {

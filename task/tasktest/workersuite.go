@@ -92,9 +92,12 @@ func TestCourier(t *testing.T, f CourierFixture) {
 	ours, theirs := here.Branch(f.Here.Dir, "t", f.Base), there.Branch(workdir, "t", base)
 	_, _, err = ours.Checkout(ctx, suiteBranch, must[string](t)(ours.BaseTip(ctx, true)))
 	expect.NoError(t, err)
+	series, serial := "", 0
 	send := func(sender, receiver task.BranchRepo) {
 		from, to := sender.Carrier(), receiver.Carrier()
 		parcel := must[task.Parcel](t)(from.Pack(ctx, "t", sender.Dir(), nil))
+		parcel.Series, parcel.Serial = series, serial
+		series, serial = "t-1", serial+1 // the first is as an earlier release sent it
 		expect.NoError(t, from.Publish(ctx, "t", sender.Dir(), parcel))
 		must[[]string](t)(to.Unpack(ctx, "t", receiver.Dir(), suiteBranch, parcel, nil))
 		expect.Equal(t, must[task.Head](t)(receiver.Head(ctx)).Commit, parcel.Commit, "HEAD after Unpack")
@@ -107,4 +110,12 @@ func TestCourier(t *testing.T, f CourierFixture) {
 	f.There.Write(theirs.Dir(), "draft", "3\n")
 	send(theirs, ours)
 	expect.Equal(t, f.Here.Read(ours.Dir(), "draft"), "3\n", "the work that has come back")
+
+	carrier := theirs.Carrier()
+	f.There.Write(theirs.Dir(), "draft", "never published\n")
+	_, err = carrier.Discard(ctx, "t", theirs.Dir(), suiteBranch, false)
+	expect.Error(t, err, task.ErrConflict, "Discard of a copy with unpublished changes")
+	f.There.Write(theirs.Dir(), "draft", "3\n")
+	must[task.Removal](t)(carrier.Discard(ctx, "t", theirs.Dir(), suiteBranch, false))
+	expect.Equal(t, theirs.Exists(), false, "a work tree after Discard")
 }

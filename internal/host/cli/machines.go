@@ -83,8 +83,8 @@ func (c publishCmd) Run(ctx context.Context, a *app) error {
 	if err != nil {
 		return err
 	}
-	if a.Store == "" || a.Remote+a.GithubOwner == "" && len(c.IDs) == 0 {
-		return errors.New("publish is for a pool that machines share; give --store and --remote")
+	if a.Store == "" {
+		return errors.New("publish is for a pool that machines share; give --store, and --remote for tasks with a repository of their own")
 	}
 	ids := c.IDs
 	if len(ids) == 0 {

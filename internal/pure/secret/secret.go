@@ -5,6 +5,7 @@ package secret
 import (
 	"bytes"
 	"cmp"
+	"crypto/sha256"
 	"encoding/json"
 	"io"
 	"net/url"
@@ -184,3 +185,25 @@ func (w *writer) pass(masked []byte) (err error) {
 	}
 	return err
 }
+
+// A Value is one secret, in one spelling. Only the name of its variable can be read from it.
+type Value struct {
+	Name   string
+	digest [sha256.Size]byte
+}
+
+// Find returns the secrets that data contains, in order of name. The first or last
+// line of a PEM block does not count by itself, since every key has the same.
+func (m *Masker) Find(data []byte) (found []Value) {
+	for _, secrets := range m.byFirstByte {
+		for _, s := range secrets {
+			if bytes.Contains(data, s.value) && !pemBoundary().Match(s.value) {
+				found = append(found, Value{string(bytes.Trim(s.mask, "[$]")), sha256.Sum256(s.value)})
+			}
+		}
+	}
+	slices.SortFunc(found, func(a, b Value) int { return cmp.Compare(a.Name, b.Name) })
+	return found
+}
+
+var pemBoundary = lazy.Regexp(`^-----(BEGIN|END)[A-Z +]+-----$`)

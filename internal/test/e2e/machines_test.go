@@ -176,27 +176,27 @@ func TestComingBackToAMachine(t *testing.T) {
 	trip := func(t *testing.T, meanwhile func(old testenv.Dir)) (fleet, testenv.Dir) {
 		f := newFleet(t)
 		tree := f.a.create(step("one", check("date +%N > report")), step("two"))
-		tree.Write(".gitignore", "*.env\n")
+		tree.Write(".gitignore", "*.local\n")
 		tree.Write("draft", "a")
 		f.a.passes()
 		f.a.ok("pause")
 		f.b.ok("resume", id("t"))
 		f.b.tree().Write("draft", "b")
-		f.b.tree().Write("shared.env", "b")
-		f.b.tree().Git("add", "--force", "shared.env")
+		f.b.tree().Write("shared.local", "b")
+		f.b.tree().Git("add", "--force", "shared.local")
 		f.b.passes()
 		f.b.ok("pause")
 		meanwhile(tree)
 		return f, tree
 	}
 	t.Run("an untouched copy is brought up to date", func(t *testing.T) {
-		f, tree := trip(t, func(old testenv.Dir) { old.Write("own.env", "ignored") })
+		f, tree := trip(t, func(old testenv.Dir) { old.Write("own.local", "ignored") })
 		assert.Empty(t, f.a.ok("resume", id("t")).Warnings)
 		f.a.ok("advance") // on b's proof
-		assert.Equal(t, ".gitignore\ndraft\nshared.env", tree.Git("ls-files"))
-		assert.Equal(t, []string{"b", "ignored"}, []string{tree.Read("draft"), tree.Read("own.env")})
+		assert.Equal(t, ".gitignore\ndraft\nshared.local", tree.Git("ls-files"))
+		assert.Equal(t, []string{"b", "ignored"}, []string{tree.Read("draft"), tree.Read("own.local")})
 	})
-	for _, file := range []string{"draft", "new", "shared.env"} {
+	for _, file := range []string{"draft", "new", "shared.local"} {
 		t.Run("a change to "+file+" is not overwritten", func(t *testing.T) {
 			f, tree := trip(t, func(old testenv.Dir) { old.Write(file, "mine") })
 			assert.Contains(t, f.a.refused(task.ErrConflict, "resume", id("t")).Error, "("+file+")")

@@ -1,0 +1,124 @@
+package tasktest
+
+import (
+	"context"
+	"maps"
+	"slices"
+
+	"github.com/longhaul/longhaul/task"
+)
+
+// Include puts a file in the work tree as if .worktreeinclude had listed it.
+func (r *Repo) Include(path, content string) {
+	r.Write(path, content)
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.included == nil {
+		r.included = tree{}
+	}
+	r.included[path] = content
+}
+
+// Versions returns every content that any of the repository's commits has at a path.
+func (r *Repo) Versions(path string) (versions []string) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for _, commit := range r.commits {
+		if content, ok := r.trees[commit.Tree][path]; ok {
+			versions = append(versions, content)
+		}
+	}
+	return slices.Compact(slices.Sorted(slices.Values(versions)))
+}
+
+func (t tree) files() (files []task.File) {
+	for _, path := range slices.Sorted(maps.Keys(t)) {
+		files = append(files, task.File{Path: path, ID: hash(t[path])})
+	}
+	return files
+}
+
+// List implements [task.Repo].
+func (r *Repo) List(_ context.Context, id string) ([]task.File, error) {
+	content := r.Content(id)
+	if content == nil {
+		return nil, task.Errorf(task.ErrNotFound, "the repository lacks %s", id)
+	}
+	return tree(content).files(), nil
+}
+
+// Introduced implements [task.Repo].
+func (r *Repo) Introduced(_ context.Context, tips, known []string) (files []task.File, err error) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	old := r.ancestry(known...)
+	for _, id := range r.ancestry(tips...) {
+		if slices.Contains(old, id) {
+			continue
+		}
+		inherited := slices.Concat(r.treeOf(r.commits[id].Parent).files(), r.treeOf(r.merged[id]).files())
+		for _, file := range r.treeOf(id).files() {
+			if !slices.Contains(inherited, file) && !slices.Contains(files, file) {
+				files = append(files, file)
+			}
+		}
+	}
+	return files, nil
+}
+
+// Read implements [task.Repo].
+func (r *Repo) Read(_ context.Context, files []task.File, limit int64, visit func(task.Content)) error {
+	for _, file := range files {
+		visit(r.read(file, limit))
+	}
+	return nil
+}
+
+func (r *Repo) read(file task.File, limit int64) task.Content {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	c := task.Content{File: file}
+	_, c.Included = r.included[file.Path]
+	_, c.WasIgnored = r.wasIgnored[file.Path]
+	content, found := r.files[file.Path]
+	if file.ID != "" {
+		content, found = r.stored(file)
+	}
+	c.Size = int64(len(content))
+	if found && c.Size <= limit {
+		c.Data, c.SameAsIncluded = []byte(content), slices.Contains(slices.Collect(maps.Values(r.included)), content)
+	}
+	return c
+}
+
+func (o *objects) stored(file task.File) (string, bool) {
+	for _, t := range o.trees {
+		if content, ok := t[file.Path]; ok && hash(content) == file.ID {
+			return content, true
+		}
+	}
+	return "", false
+}
+
+// NoteIgnored implements [task.Repo].
+func (r *Repo) NoteIgnored(context.Context) error {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.wasIgnored = maps.Clone(r.files)
+	maps.DeleteFunc(r.wasIgnored, func(path, _ string) bool { return !r.ignores(path) })
+	return nil
+}
+
+// Fold implements [task.Repo].
+func (r *Repo) Fold(_ context.Context, content, onto string, leaveOut []string) (task.Commit, error) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	folded := maps.Clone(r.treeOf(content))
+	for _, path := range leaveOut {
+		delete(folded, path)
+		if old, ok := r.treeOf(onto)[path]; ok {
+			folded[path] = old
+		}
+	}
+	return r.store(task.Commit{Parent: onto, Tree: r.storeTree(folded), Message: "Uncommitted work\n"}), nil
+}
