@@ -53,7 +53,7 @@ func copyTranscripts(ctx context.Context, dst, src Store, id string, doc []byte)
 	if err != nil || d.task.meta.Calls == 0 {
 		return err
 	}
-	const leftBehind = "its state and events are copied, but no transcript of its agents is, because the store that is %s is no task.TranscriptStore"
+	const leftBehind = "it is copied without the transcripts of its agents, because the store that is %s is no task.TranscriptStore"
 	from, ok := src.(TranscriptStore)
 	if !ok {
 		return Errorf(ErrUnsupported, leftBehind, "read")

@@ -140,7 +140,8 @@ func (h history) command(ctx context.Context, c evidence.Command) (task.Command,
 	}
 	command.Sandbox = policy.Sandbox
 	if confiner, ok := h.runner.(task.Confiner); !ok || !confiner.Confines(command) {
-		return command, task.Errorf(task.ErrUnsupported, "%s demands a sandbox; give gitrepo.OpenHistory a task.Confiner, such as the one in adapters/sandbox", task.PolicyFile)
+		return command, task.Errorf(task.ErrUnsupported,
+			"%s demands a sandbox; give gitrepo.OpenHistory a task.Confiner, such as the one in adapters/sandbox", task.PolicyFile)
 	}
 	return command, nil
 }

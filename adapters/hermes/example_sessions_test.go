@@ -12,7 +12,7 @@ import (
 
 // A named session is kept in a directory, so it outlasts the host.
 //
-//nolint:ineffassign,staticcheck,wastedassign // the manual shows these calls without their checks of errors
+//nolint:ineffassign,wastedassign // the manual shows these calls without their checks of errors
 func Example_sessions() {
 	ctx := context.Background()
 	dir, _ := os.MkdirTemp("", "sessions")

@@ -359,7 +359,9 @@ func TestAnUpgradeLosesNothing(t *testing.T) {
 	earlier, err := task.NewService(src, workspace, &tasktest.Runner{}, nil)
 	require.NoError(t, err)
 	phases := []task.Phase{{ID: "p", Name: "P", Steps: []task.Step{{ID: "s", Name: "S"}}}}
-	for _, req := range []task.CreateRequest{{ID: "t", Name: "T", Phases: phases}, {ID: "later", Name: "L", Phases: phases, After: []string{"t"}}} {
+	for _, req := range []task.CreateRequest{
+		{ID: "t", Name: "T", Phases: phases}, {ID: "later", Name: "L", Phases: phases, After: []string{"t"}},
+	} {
 		_, err := earlier.Create(ctx, req)
 		require.NoError(t, err)
 	}

@@ -156,7 +156,7 @@ func TestEveryGoNameInTheManualExists(t *testing.T) {
 		}
 	}
 	assert.Greater(t, names, 100)
-	for _, absent := range []string{"task.Absent", "absent.Store", "Reader.Absent", "local.Options.Absent", "host.Tasks.Absent", "NoSuchName"} {
+	for _, absent := range []string{"task.Absent", "absent.Store", "Reader.Absent", "local.Options.Absent", "host.Absent", "NoSuchName"} {
 		assert.False(t, x.has(absent), absent)
 	}
 }

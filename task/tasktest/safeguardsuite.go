@@ -37,8 +37,8 @@ func (s branchSuite) readsWholePolicy() {
 		s.Write(open().Dir(), task.PolicyFile, "{}")
 		policy := must[*task.Policy](s.t)(open().Policy(s.ctx, commit))
 		expect.Equal(s.t, policy != nil, true, "a policy that is committed is found")
-		expect.Equal(s.t, policy.Verification, task.Verification{Commands: []string{"test"}, Protect: []string{"Makefile"}, Setup: []string{"fetch"}},
-			"the policy's checks")
+		checks := task.Verification{Commands: []string{"test"}, Protect: []string{"Makefile"}, Setup: []string{"fetch"}}
+		expect.Equal(s.t, policy.Verification, checks, "the policy's checks")
 		expect.Equal(s.t, policy.Sandbox, &task.Sandbox{Env: []string{"CI"}}, "the policy's sandbox")
 		expect.Equal(s.t, len(policy.Signers), 1, "the policy's signers")
 	})
@@ -59,9 +59,8 @@ func (s branchSuite) confinesHooks() {
 	expect.Equal(s.t, s.Hook != nil, true, "the fixture can install a hook")
 	s.eachPlacement(func(s branchSuite, open func() task.Repo, hooksDir string) {
 		s.Write(open().Dir(), "work", "new\n")
-		draft := task.Draft{
-			Parent: must[task.Head](s.t)(open().Head(s.ctx)).Commit, Tree: must[task.Snapshot](s.t)(open().Snapshot(s.ctx, nil)).Tree, Message: "Work\n",
-		}
+		head, snapshot := must[task.Head](s.t)(open().Head(s.ctx)), must[task.Snapshot](s.t)(open().Snapshot(s.ctx, nil))
+		draft := task.Draft{Parent: head.Commit, Tree: snapshot.Tree, Message: "Work\n"}
 		commits := func(repo task.Repo) bool {
 			_, err := repo.Prepare(s.ctx, draft)
 			return err == nil

@@ -169,7 +169,8 @@ func oneStep(commands ...string) []task.Phase {
 
 // create makes the task t in the project, on a branch if there is a base, and returns its work tree.
 func (h *host) create(base string, commands ...string) testenv.Dir {
-	res, err := h.tasks().Create(h.ctx, task.CreateRequest{ID: "t", Name: "T", Workdir: h.project.Path, BaseBranch: base, Phases: oneStep(commands...)})
+	req := task.CreateRequest{ID: "t", Name: "T", Workdir: h.project.Path, BaseBranch: base, Phases: oneStep(commands...)}
+	res, err := h.tasks().Create(h.ctx, req)
 	require.NoError(h.t, err)
 	return testenv.Dir{T: h.t, Path: res.Dir}
 }

@@ -34,7 +34,9 @@ func (b branchWithoutSigners) Policy(ctx context.Context, commit string) (*task.
 
 type historyWithoutPolicy struct{ evidence.History }
 
-func (historyWithoutPolicy) Policy(context.Context, string) (*evidence.Policy, error) { return nil, nil }
+func (historyWithoutPolicy) Policy(context.Context, string) (*evidence.Policy, error) {
+	return nil, nil
+}
 
 type unconfinedRepo struct{ task.Repo }
 

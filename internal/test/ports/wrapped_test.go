@@ -204,7 +204,8 @@ func policySandbox(h *host) error {
 func sagTaskPlan(h *host) error {
 	h.pool.Write("t/.sag_plans/a.json", `{"step_id": "a", "subtasks": [
 		{"id": "st-1", "title": "First", "status": "done"}, {"id": "st-2", "title": "Second", "status": "pending"}]}`)
-	h.pool.Write("t/.sag_task_state.json", `{"sag_task_id": "t", "name": "T", "status": "active", "current_phase_id": "p", "current_step_id": "a",
+	h.pool.Write("t/.sag_task_state.json", `{"sag_task_id": "t", "name": "T", "status": "active",
+		"current_phase_id": "p", "current_step_id": "a",
 		"phases": [{"id": "p", "name": "P", "steps": [{"id": "a", "name": "A"}]}], "methodology_state": {"plan_file": ".sag_plans/a.json"}}`)
 	claimed, err := h.tasks().Claim(h.ctx, task.ClaimRequest{TaskID: "t"})
 	require.NoError(h.t, err)
@@ -343,11 +344,15 @@ var errFrozen = errors.New("the host has frozen all commits")
 
 type frozenRepo struct{ task.Repo }
 
-func (frozenRepo) Prepare(context.Context, task.Draft) (task.Commit, error) { return task.Commit{}, errFrozen }
+func (frozenRepo) Prepare(context.Context, task.Draft) (task.Commit, error) {
+	return task.Commit{}, errFrozen
+}
 
 type frozenBranch struct{ task.BranchRepo }
 
-func (frozenBranch) Prepare(context.Context, task.Draft) (task.Commit, error) { return task.Commit{}, errFrozen }
+func (frozenBranch) Prepare(context.Context, task.Draft) (task.Commit, error) {
+	return task.Commit{}, errFrozen
+}
 
 func TestAWrappersOwnRulesHoldWhileHooksAreConfined(t *testing.T) {
 	t.Parallel()
