@@ -70,6 +70,9 @@ func confines(r Runner, c Command) bool {
 // A sandboxGuard refuses a command that demands a sandbox, unless its runner has one.
 type sandboxGuard struct{ Runner }
 
+// Confines is also true for a command that demands a sandbox, since that never runs without one.
+func (r sandboxGuard) Confines(c Command) bool { return c.Sandbox != nil || confines(r.Runner, c) }
+
 func (r sandboxGuard) Run(ctx context.Context, c Command) (Exit, error) {
 	if c.Sandbox != nil && !confines(r.Runner, c) {
 		return Exit{}, Errorf(ErrUnsupported, "%s demands a sandbox, and this host's runner has none; "+

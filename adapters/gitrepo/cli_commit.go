@@ -173,6 +173,9 @@ func (c cli) hooks(ctx context.Context) (hooks, error) {
 	for key := range s {
 		h.configured = h.configured || strings.HasPrefix(key, "hook.") && strings.HasSuffix(key, ".event")
 	}
+	if err == nil && c.git.sandbox != nil {
+		err = c.git.sandbox.checkNoVetoIsLost(h)
+	}
 	return h, err
 }
 

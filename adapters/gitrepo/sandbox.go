@@ -42,6 +42,16 @@ type hookSandbox struct {
 	like   task.Command
 }
 
+// checkNoVetoIsLost refuses a reference-transaction hook, which can forbid a commit but cannot be given to a runner.
+// A sandbox is known to go without that hook, but a host that has only wrapped its runner did not ask for that.
+func (s hookSandbox) checkNoVetoIsLost(h hooks) error {
+	if confiner, ok := s.runner.(task.Confiner); ok && confiner.Confines(s.like) || !(hooks{dir: h.dir}).has("reference-transaction") {
+		return nil
+	}
+	return task.Errorf(task.ErrUnsupported, "git cannot run the reference-transaction hook in %s, because this host's runner does not say "+
+		"whether it has a sandbox; make the runner, and any wrapper around it, a task.Confiner", h.dir)
+}
+
 // run runs one hook in git's directory, with git's input and any private index.
 func (s hookSandbox) run(ctx context.Context, h hooks, git program, name string, args []string) (string, error) {
 	c := s.like

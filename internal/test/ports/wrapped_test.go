@@ -39,6 +39,7 @@ var scenarios = []scenario{
 	{name: "a protected file", run: func(h *host) error { return asksAPerson(h, "Makefile") }},
 	{name: "a risky file", run: func(h *host) error { return asksAPerson(h, ".env") }},
 	{name: "a hook on the host", run: hostHook},
+	{name: "a hook that guards branches", run: branchHook, refusedBy: "Runner", missing: "task.Confiner"},
 	{name: "the host's sandbox", run: hostSandbox},
 	{name: "the policy's sandbox", run: policySandbox, refusedBy: "Runner", missing: "task.Confiner"},
 	{name: "a plan of SagTask's", run: sagTaskPlan},
@@ -163,6 +164,20 @@ func hostHook(h *host) error {
 	require.ErrorContains(h.t, h.advance(), "not formatted")
 	tree.Write("formatted", "")
 	return h.advance()
+}
+
+func branchHook(h *host) error {
+	h.create("").Write("work", "done")
+	h.project.Script(".git/hooks/reference-transaction", `test "$1" != prepared`)
+	before := h.project.Git("rev-parse", "HEAD")
+	err := h.advance()
+	require.Error(h.t, err)
+	assert.Equal(h.t, before, h.project.Git("rev-parse", "HEAD"))
+	if errors.Is(err, task.ErrUnsupported) {
+		return err
+	}
+	assert.ErrorContains(h.t, err, "hook")
+	return nil
 }
 
 // staysInside has a check and a hook that each fail if they can see a file outside the work tree.
