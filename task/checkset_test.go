@@ -1,7 +1,6 @@
 package task_test
 
 import (
-	"regexp"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -38,12 +37,6 @@ func (f *fixture) ask() task.Request {
 	require.ErrorIs(f.t, err, task.ErrBlocked)
 	require.NotEmpty(f.t, res.Task.Requests, err)
 	return res.Task.Requests[len(res.Task.Requests)-1]
-}
-
-func (f *fixture) format() string {
-	record, err := f.store.Load(f.ctx, "t")
-	require.NoError(f.t, err)
-	return regexp.MustCompile(`"format": \d`).FindString(string(record.Doc))
 }
 
 func TestTheTasksOwnChecksJudgeTheFinalContent(t *testing.T) {
