@@ -57,6 +57,10 @@ func (t Task) afterTransfer(machine, ignoreRules string) Task {
 		t.Work.Base = s.Start
 	}
 	t.meta.Sync.Unresolved, t.meta.Sync.Checking = nil, false
+	// Some of the work that the agent called done has not arrived.
+	if len(t.Published.Withheld) > 0 {
+		t.Work.Submission = nil
+	}
 	// From here there is no telling what the other machine's ignore rules hid from the checks.
 	if t.protection().HasGlobs() {
 		t.Work.Proof = nil
@@ -114,8 +118,9 @@ func (t Task) series() string {
 
 func (t Task) describeWithheld() string {
 	names := convert(t.Published.Withheld, func(f File) string { return f.Path })
-	return fmt.Sprintf("what was published lacks the work in %s, which is risky and was not approved; it is still on machine %s",
-		text.List(slices.Compact(names), 5), cmp.Or(t.Holder, t.meta.LastHolder))
+	return fmt.Sprintf("what was published lacks the work in %s, which is risky and unapproved; "+
+		"it stayed on the machine that wrote it",
+		text.List(slices.Compact(names), 5))
 }
 
 func (t Task) takeOver(req TakeOverRequest, machine string, now time.Time) (Task, []Event) {

@@ -126,6 +126,9 @@ func (ownRepository) begin(ctx context.Context, c *call, _ bool) (func(Task) Tas
 	if err := c.initRepo(ctx); err != nil {
 		return nil, err
 	}
+	if err := c.admitExisting(ctx); err != nil {
+		return nil, err
+	}
 	return beginAtHead(ctx, c.repo)
 }
 

@@ -234,6 +234,28 @@ func (c *call) initRepo(ctx context.Context) error {
 	})
 }
 
+// admitExisting looks at what a task's own repository holds as the task begins or is reopened. Ignored files that are there before
+// any work are the user's. Commits made since the task was completed become the base, which nobody is asked about.
+func (c *call) admitExisting(ctx context.Context) error {
+	if c.task.Status != Completed {
+		return c.repo.NoteIgnored(ctx)
+	}
+	head, err := c.repo.Head(ctx)
+	if err != nil || len(c.task.Closures) == 0 {
+		return err
+	}
+	o := outgoing{c.judge(), c.task}
+	if descends, err := c.repo.Contains(ctx, head.Commit, o.base()); err != nil || !descends {
+		return err // the repository was made again, and its first commit has been screened
+	}
+	found, err := o.risks(ctx, head.Commit)
+	if err != nil || len(found) == 0 {
+		return err
+	}
+	return Errorf(ErrConflict, "commits made since task %s was completed hold %s; "+
+		"run git reset %.12s in %s, which keeps the files, and reopen it again", c.id, found, o.base(), c.repo.Dir())
+}
+
 // maskedPatch writes a diff in which each value of a secret environment variable is replaced by the variable's name.
 func maskedPatch(ctx context.Context, c *call, from, to string, w io.Writer) error {
 	masked := secret.FromEnv(c.workspace.Environ()).Writer(w)

@@ -144,3 +144,23 @@ func TestPruningKeepsTheLatestPublicationAndAnyOnItsWay(t *testing.T) {
 	assert.Equal(t, []int{1, 2, 3}, left(true))
 	assert.Equal(t, []int{2, 3}, left(false))
 }
+
+func TestWorkThatArrivesWithoutARiskyFileIsNoLongerSubmitted(t *testing.T) {
+	a, b, _ := twoMachines(t, plain("one"))
+	a.repo.Write(".env", "KEY=1")
+	_, err := a.Coordinator().Submit(a.ctx, "t", "one", task.Submission{Summary: "Done"})
+	require.NoError(t, err)
+	res, err := b.TakeOver(b.ctx, task.TakeOverRequest{TaskID: "t", Actor: person})
+	require.NoError(t, err)
+	assert.Contains(t, res.Warnings[0], "lacks the work in .env")
+	assert.Nil(t, res.Task.Work.Submission)
+}
+
+func TestReopeningDoesNotTakeARiskyCommitForItsBase(t *testing.T) {
+	f := start(t, plain("one"))
+	f.advance()
+	f.repo.Write(".env", "KEY=1")
+	f.repo.Commit("After the end\n")
+	_, err := f.Reopen(f.ctx, task.ReopenRequest{TaskID: "t", Reason: "More", Actor: person})
+	require.ErrorContains(t, err, "usually holds secrets (.env); run git reset")
+}

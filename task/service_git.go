@@ -53,7 +53,8 @@ func (s *Service) commit(ctx context.Context, id, message string) (res CommitRes
 			return nil
 		}
 		if snapshot.Tree == head.Tree {
-			return invalidf("there is nothing to commit: apart from ignored files, risky files and by-products of checks, the work tree is the same as HEAD")
+			return invalidf("there is nothing to commit: apart from ignored files, risky files and by-products of checks, " +
+				"the work tree is the same as HEAD")
 		}
 		res.Commit, err = c.repo.Prepare(ctx, draft)
 		if err != nil {

@@ -106,7 +106,8 @@ func (r *Remote) Discard(ctx context.Context, taskID, dir, _ string, dryRun bool
 	if ignored != "" {
 		return task.Removal{}, errUnpublished(dir, "ignored files ("+text.List(records(ignored), 5)+")")
 	}
-	commits, err := c.git.run(ctx, slices.Concat([]string{"rev-list", "--max-count=1", "--all", "--not", "--glob=" + publishedPrefix}, last.Tips())...)
+	unpublished := []string{"rev-list", "--max-count=1", "--all", "--not", "--glob=" + publishedPrefix}
+	commits, err := c.git.run(ctx, append(unpublished, last.Tips()...)...)
 	if err != nil {
 		return task.Removal{}, err
 	}
@@ -197,7 +198,8 @@ func (p projectCarrier) Discard(ctx context.Context, taskID, _, branch string, d
 		last.Commit, last.Fingerprint = head.Commit, head.Tree
 	}
 	if head.Branch != branch {
-		return task.Removal{}, task.Errorf(task.ErrConflict, "the task has moved, but its old copy in %s is not on branch %s; remove it by hand", c.dir, branch)
+		return task.Removal{}, task.Errorf(task.ErrConflict,
+			"the task has moved, but its old copy in %s is not on branch %s; remove it by hand", c.dir, branch)
 	}
 	if !b.Exists() && head.Commit == last.Commit { // its removal was cut off, so the files that are missing are no work
 		return b.Remove(ctx, branch, dryRun)

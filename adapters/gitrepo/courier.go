@@ -127,7 +127,8 @@ func (p projectCarrier) Pack(ctx context.Context, taskID, _ string, omit []task.
 func (p projectCarrier) remote(ctx context.Context, taskID string) (baseRef, error) {
 	r, err := p.branch(taskID).findBase(ctx)
 	if err == nil && r.remote == "" {
-		err = task.Errorf(task.ErrInvalid, "%s is no longer a remote's branch in %s, so the work of task %s cannot travel", p.base, p.workdir, taskID)
+		err = task.Errorf(task.ErrInvalid,
+			"%s is no longer a remote's branch in %s, so the work of task %s cannot travel", p.base, p.workdir, taskID)
 	}
 	return r, err
 }

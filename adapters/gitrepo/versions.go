@@ -62,7 +62,8 @@ func (r *repo) Introduced(ctx context.Context, tips, known []string) ([]task.Fil
 }
 
 func (c cli) introduced(ctx context.Context, tips, known []string) (files []task.File, err error) {
-	commits, err := c.git.run(ctx, slices.Concat([]string{"rev-list"}, tips, []string{"--ignore-missing", "--not", "--remotes"}, known, []string{"--"})...)
+	args := slices.Concat([]string{"rev-list"}, tips, []string{"--ignore-missing", "--not", "--remotes"}, known, []string{"--"})
+	commits, err := c.git.run(ctx, args...)
 	if err != nil || commits == "" {
 		return nil, err
 	}

@@ -158,7 +158,8 @@ func leavesWithheldFiles(here, there machineSuite) {
 	p := task.Parcel{Commit: whole.Commit, Uncommitted: clean.ID, Fingerprint: clean.Tree, Withheld: []task.File{key}}
 	expect.NoError(t, here.carrier.Publish(ctx, here.taskID, here.Repo.Dir(), p))
 	there.receive(p)
-	expect.Equal(t, there.carrier.Fetch(ctx, there.taskID, there.Repo.Dir(), whole) != nil, true, "Publish sends only the parcel that it is given")
+	err = there.carrier.Fetch(ctx, there.taskID, there.Repo.Dir(), whole)
+	expect.Equal(t, err != nil, true, "Publish sends only the parcel that it is given")
 
 	there.Write("uncommitted", "edited\n")
 	_, err = here.unpack(there.publish())

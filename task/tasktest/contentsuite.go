@@ -47,8 +47,10 @@ func (s repoSuite) reads() {
 	old := s.changes()[0].File
 	s.Write("dir/work", "previewed")
 	previewed := must[task.Preview](s.t)(s.Repo.Preview(s.t.Context(), s.head().Commit, nil)).Changes[0].File
-	expect.Equal(s.t, s.contents([]task.File{old, previewed}), []string{"dir/work=old", "dir/work=previewed"}, "Read gives the version that is named")
-	expect.Equal(s.t, s.contents([]task.File{{Path: "dir/work"}, {Path: "gone"}}), []string{"dir/work=previewed", "gone="}, "with no ID, Read looks in the work tree")
+	expect.Equal(s.t, s.contents([]task.File{old, previewed}), []string{"dir/work=old", "dir/work=previewed"},
+		"Read gives the version that is named")
+	expect.Equal(s.t, s.contents([]task.File{{Path: "dir/work"}, {Path: "gone"}}), []string{"dir/work=previewed", "gone="},
+		"with no ID, Read looks in the work tree")
 	expect.Equal(s.t, s.read(2, old)["dir/work="].Size, 3, "over the limit, a stored file has only its size")
 	expect.Equal(s.t, s.read(2, previewed)["dir/work="].Size, 9, "and so has one that was only previewed")
 }
@@ -82,7 +84,8 @@ func (s repoSuite) listsIntroduced() {
 		return s.contents(must[[]task.File](s.t)(s.Repo.Introduced(s.t.Context(), []string{tip.ID}, known)))
 	}
 	lost := strings.Repeat("1", len(tip.ID))
-	expect.Equal(s.t, introduced(lost, base.ID), []string{"dir/key=1", "dir/key=2", "work=3"}, "Introduced has versions that were removed again")
+	expect.Equal(s.t, introduced(lost, base.ID), []string{"dir/key=1", "dir/key=2", "work=3"},
+		"Introduced has versions that were removed again")
 	expect.Equal(s.t, len(introduced()), 4, "with nothing known, it has the whole history")
 	expect.Equal(s.t, len(introduced(tip.ID)), 0, "a commit that is known adds nothing")
 }

@@ -189,7 +189,10 @@ func (c carrier) Unpack(ctx context.Context, taskID, dir, branch string, p task.
 	repo.mu.Lock()
 	defer repo.mu.Unlock()
 	arriving := repo.trees[p.Fingerprint]
-	staying := slices.DeleteFunc(slices.Clone(repo.published.Withheld), func(f task.File) bool { _, taken := arriving[f.Path]; return taken })
+	staying := slices.DeleteFunc(slices.Clone(repo.published.Withheld), func(f task.File) bool {
+		_, taken := arriving[f.Path]
+		return taken
+	})
 	present := repo.trees[repo.snapshot(slices.Concat(byProducts, staying)).Tree]
 	for path, content := range present {
 		has := func(t tree) bool { other, ok := t[path]; return ok && other == content }

@@ -37,14 +37,18 @@ func TestNoRiskyFileIsPushedFromATasksOwnRepository(t *testing.T) {
 	p := newPool(t, "--remote", strings.TrimSuffix(remote.Path, "t.git")+"{id}.git")
 	p.tree().Write(".env", privateWords)
 	p.tree().Write("README", "was here")
+	p.tree().Write(".gitignore", "settings\n")
+	p.tree().Write("settings", privateWords)
 	tree := p.create(step("one"), step("two"))
+	tree.Write(".gitignore", "")
 	assert.Equal(t, "was here", remote.Git("show", "main:README"))
 	tree.Write("work", "1")
 	assert.Contains(t, p.ok("commit", `"message":"Half"`).Warnings[0], "leaves out")
 	assert.Equal(t, "1", remote.Git("show", "main:work"))
-	p.blocked(task.BlockGate)
+	assert.Contains(t, p.blocked(task.BlockGate).raw, "(.env, settings)")
 
 	commitAll(tree)
+	tree.Remove("settings")
 	tree.Remove(".env")
 	assert.Contains(t, p.ok("commit", `"message":"Remove it"`).Warnings[0], "could not be pushed")
 	tree.Write("work", "2")
@@ -107,9 +111,13 @@ func TestRiskyFilesStayOnTheirMachine(t *testing.T) {
 	assert.Equal(t, privateWords, tree.Read(".env"))
 	assertNoLeak(remote)
 
+	head := tree.Git("rev-parse", "HEAD")
+	ofEarlierRelease, ofAnotherPool := "refs/longhaul/"+head, "refs/longhaul/published/t-1/1/"+head
+	remote.Git("update-ref", ofEarlierRelease, head)
+	remote.Git("update-ref", ofAnotherPool, head)
 	f.a.do("cancel", "t")
 	f.a.do("gc")
-	assert.Empty(t, publications(remote))
+	assert.Equal(t, []string{ofAnotherPool}, publications(remote))
 	assert.Empty(t, publications(tree))
 }
 
@@ -160,4 +168,21 @@ func TestABranchTaskTravelsWithoutWhatWasCopiedIn(t *testing.T) {
 	b.do("pause", "other")
 	a.do("resume", "other")
 	assert.True(t, a.Exists(".worktrees/other/config/master.key"))
+}
+
+func TestWhatWasCopiedIntoASubtaskIsRiskyInItsTask(t *testing.T) {
+	repo := testenv.NewRepo(t, ".gitignore", "*.key\n", ".worktreeinclude", "master.key\n")
+	repo.Write("master.key", privateWords)
+	p := newPool(t).createIn(repo, step("one"))
+	p.ok("plan", `"subtasks":[{"id":"x","title":"X"}]`)
+	p.ok("dispatch", `"subtask_id":"x"`, `"use_worktree":true`)
+	subtask := p.Sub(".worktrees/t.subtasks/one/x")
+	subtask.Write("copy", subtask.Read("master.key"))
+	subtask.Write("work", "1")
+	assert.Contains(t, p.ok("plan_update", `"subtask_id":"x"`, `"status":"done"`).raw, ".worktreeinclude (copy)")
+	p.blocked(task.BlockGate)
+	repo.Remove("copy")
+	p.ok("advance")
+	assert.Equal(t, "1", repo.Git("show", "HEAD:work"))
+	assertNoLeak(repo)
 }
