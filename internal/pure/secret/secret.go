@@ -6,9 +6,10 @@ import (
 	"bytes"
 	"cmp"
 	"crypto/sha256"
+	"encoding/hex"
 	"encoding/json"
+	"fmt"
 	"io"
-	"net/url"
 	"slices"
 	"strings"
 	"sync"
@@ -72,8 +73,7 @@ func secretsIn(name, value string) (secrets []string) {
 			s := cmp.Or(match[1:]...)
 			// A password that is also the user's or the database's name is a placeholder.
 			if strings.Count(value, s) == 1 {
-				decoded, _ := url.PathUnescape(s) // if it cannot be, it is used as it is written
-				secrets = append(secrets, s, decoded)
+				secrets = append(secrets, s, percentDecoded(s))
 			}
 		}
 	}
@@ -93,7 +93,27 @@ func secretsIn(name, value string) (secrets []string) {
 // spellings returns a value as it is, and as it is written in JSON and in a URL.
 func spellings(value string) []string {
 	quoted, _ := json.Marshal(value) // a string always encodes
-	return slices.Compact([]string{value, string(quoted[1 : len(quoted)-1]), url.QueryEscape(value)})
+	return slices.Compact([]string{value, string(quoted[1 : len(quoted)-1]), percentEncoded(value)})
+}
+
+// The domain uses this package and may import nothing under net, so these two stand in for net/url.
+var (
+	percentEscape = lazy.Regexp(`%[[:xdigit:]]{2}`)
+	reservedInURL = lazy.Regexp(`[^\w.~ -]`)
+)
+
+func percentDecoded(s string) string {
+	return percentEscape().ReplaceAllStringFunc(s, func(escape string) string {
+		decoded, _ := hex.DecodeString(escape[1:]) // the pattern admits only hex digits
+		return string(decoded)
+	})
+}
+
+func percentEncoded(s string) string {
+	encoded := reservedInURL().ReplaceAllStringFunc(s, func(char string) string {
+		return strings.ReplaceAll(fmt.Sprintf(" % X", char), " ", "%")
+	})
+	return strings.ReplaceAll(encoded, " ", "+")
 }
 
 // Mask returns s without secrets.
