@@ -68,7 +68,6 @@ var layers = [][]string{
 	{"internal/format"},
 	{"methodology", "rules", "task", "inject", "orchestrate", "bridge", "workflow"},
 	{"adapters"},
-	{"internal/host"},
 	{"examples"},
 	{"internal/testrig"},
 	{"internal/test", "internal/api"},

@@ -12,7 +12,7 @@ import (
 	"github.com/longhaul/longhaul/internal/testrig/testenv"
 )
 
-// The real programs are run in internal/test/hosts. These tests replay the forms of their events.
+// The real programs are run in examples/longhaul/internal/test/hosts. These tests replay the forms of their events.
 func TestMain(m *testing.M) { testenv.Main(m) }
 
 // Each turn answers "Done.", takes 1,000 and 50 tokens, and is refused one edit.

@@ -61,7 +61,7 @@ func FuzzArguments(f *testing.F) {
 }
 
 func FuzzState(f *testing.F) {
-	names, err := filepath.Glob("../../internal/test/e2e/testdata/*/*/.sag_task_state.json")
+	names, err := filepath.Glob("../../examples/longhaul/internal/test/e2e/testdata/*/*/.sag_task_state.json")
 	require.NoError(f, err)
 	require.NotEmpty(f, names)
 	for _, name := range names {

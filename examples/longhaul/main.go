@@ -5,7 +5,7 @@ package main
 import (
 	"os"
 
-	"github.com/longhaul/longhaul/internal/host/cli"
+	"github.com/longhaul/longhaul/examples/longhaul/internal/cli"
 )
 
 func main() { os.Exit(cli.Main(os.Args[1:], os.Stdin, os.Stdout, os.Stderr)) }

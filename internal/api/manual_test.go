@@ -79,7 +79,7 @@ func TestEveryBlockOfGoInTheManualRuns(t *testing.T) {
 		for _, block := range goBlock.FindAllStringSubmatch(readSource(t, page), -1) {
 			blocks++
 			if strings.HasPrefix(page, "docs/guide-") && block[1] != "" {
-				continue // internal/test/guides saves it, and runs the guide's commands on it
+				continue // examples/longhaul/internal/test/guides saves it, and runs the guide's commands on it
 			}
 			runs := slices.ContainsFunc(examples, func(example string) bool { return strings.Contains(example, withoutLayout(block[2])) })
 			assert.True(t, runs, "%s: no example with output has this code:\n%s", page, block[2])

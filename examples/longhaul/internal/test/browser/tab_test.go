@@ -20,8 +20,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/longhaul/longhaul/adapters/board"
-	"github.com/longhaul/longhaul/internal/host/cli"
-	"github.com/longhaul/longhaul/internal/host/demo"
+	"github.com/longhaul/longhaul/examples/longhaul/internal/cli"
+	"github.com/longhaul/longhaul/examples/longhaul/internal/demo"
 	"github.com/longhaul/longhaul/internal/testrig/testenv"
 	"github.com/longhaul/longhaul/task"
 )

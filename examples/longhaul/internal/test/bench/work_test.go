@@ -15,7 +15,7 @@ import (
 	"github.com/longhaul/longhaul/adapters/command"
 	"github.com/longhaul/longhaul/adapters/local"
 	"github.com/longhaul/longhaul/bridge"
-	"github.com/longhaul/longhaul/internal/host/cli"
+	"github.com/longhaul/longhaul/examples/longhaul/internal/cli"
 	"github.com/longhaul/longhaul/internal/testrig/testenv"
 	"github.com/longhaul/longhaul/orchestrate"
 	"github.com/longhaul/longhaul/task"

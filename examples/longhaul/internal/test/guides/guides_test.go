@@ -37,7 +37,7 @@ func TestGuides(t *testing.T) {
 	if os.Getenv("REQUIRE_PEERS") == "" {
 		t.Skip("it builds programs and needs the sandbox, so it runs under REQUIRE_PEERS")
 	}
-	source, err := filepath.Abs("../../..")
+	source, err := filepath.Abs("../../../../..")
 	require.NoError(t, err)
 	bin := testenv.NewDir(t)
 	out, err := exec.Command("go", "build", "-C", source, "-o", bin.Join("longhaul"), "./examples/longhaul").CombinedOutput()

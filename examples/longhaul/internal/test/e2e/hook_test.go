@@ -268,7 +268,7 @@ func TestHookFindsItsMarkInALongHistory(t *testing.T) {
 // builtHost returns a function that runs the real program, which starts faster than the test binary.
 func builtHost(b *testing.B) func(p pool, stdin string, args ...string) string {
 	bin := testenv.NewDir(b).Join("longhaul")
-	out, err := exec.Command("go", "build", "-buildvcs=false", "-o", bin, "../../../examples/longhaul").CombinedOutput()
+	out, err := exec.Command("go", "build", "-buildvcs=false", "-o", bin, "../../..").CombinedOutput()
 	require.NoError(b, err, "%s", out)
 	return func(p pool, stdin string, args ...string) string {
 		var stdout bytes.Buffer

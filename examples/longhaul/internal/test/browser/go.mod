@@ -1,8 +1,8 @@
-module github.com/longhaul/longhaul/internal/test/browser
+module github.com/longhaul/longhaul/examples/longhaul/internal/test/browser
 
 go 1.26.0
 
-replace github.com/longhaul/longhaul => ../../..
+replace github.com/longhaul/longhaul => ../../../../..
 
 require (
 	github.com/chromedp/chromedp v0.24.0

@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"github.com/longhaul/longhaul/adapters/board"
-	"github.com/longhaul/longhaul/internal/host/demo"
+	"github.com/longhaul/longhaul/examples/longhaul/internal/demo"
 	"github.com/longhaul/longhaul/internal/system/proc"
 	"github.com/longhaul/longhaul/task"
 )

@@ -17,7 +17,7 @@ import (
 	"github.com/longhaul/longhaul/adapters/mcpserver"
 	"github.com/longhaul/longhaul/adapters/plugin"
 	"github.com/longhaul/longhaul/adapters/sandbox"
-	"github.com/longhaul/longhaul/internal/host/install"
+	"github.com/longhaul/longhaul/examples/longhaul/internal/install"
 	"github.com/longhaul/longhaul/internal/system/pooldir"
 )
 

@@ -47,11 +47,11 @@ func TestCommandsAndFlagsAreThoseOnRecord(t *testing.T) {
 		}
 		features = append(features, fmt.Sprintf("%s requires %q", c.Name, required))
 	}
-	api.Check(t, "../../api/commands.txt", features)
+	api.Check(t, "testdata/commands.txt", features)
 }
 
 func TestTheManualHasEveryCommandAndFlag(t *testing.T) {
-	content, err := os.ReadFile("../../../docs/cli.md")
+	content, err := os.ReadFile("../../../../docs/cli.md")
 	require.NoError(t, err)
 	for _, c := range commands(t) {
 		assert.True(t, regexp.MustCompile("`"+c.Name+"[ `]").Match(content), c.Name)

@@ -12,7 +12,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/longhaul/longhaul/internal/host/cli"
+	"github.com/longhaul/longhaul/examples/longhaul/internal/cli"
 	"github.com/longhaul/longhaul/internal/testrig/standin"
 	"github.com/longhaul/longhaul/internal/testrig/testenv"
 	"github.com/longhaul/longhaul/task"

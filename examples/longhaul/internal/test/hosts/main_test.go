@@ -13,7 +13,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/longhaul/longhaul/internal/host/cli"
+	"github.com/longhaul/longhaul/examples/longhaul/internal/cli"
 	"github.com/longhaul/longhaul/internal/testrig/testenv"
 )
 

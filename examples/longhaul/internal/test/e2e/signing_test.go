@@ -55,7 +55,7 @@ func TestASignedTaskFromGateToAudit(t *testing.T) {
 
 	t.Run("the manual's commands", func(t *testing.T) {
 		testenv.NeedsPrograms(t, "ssh-keygen")
-		manual, err := os.ReadFile("../../../docs/signers.md")
+		manual, err := os.ReadFile("../../../../../docs/signers.md")
 		require.NoError(t, err)
 		_, script, _ := strings.Cut(string(manual), "```sh\ntrailer()")
 		script, _, _ = strings.Cut("trailer()"+script, "```")
