@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/longhaul/longhaul/internal/pure/text"
+	"github.com/longhaul/longhaul/task/repo"
 )
 
 // An Artifact is a file that a step produced.
@@ -24,16 +25,8 @@ const (
 	namedInASummary = 3
 )
 
-// Describe returns "added, +12 -0".
-func (c Change) Describe() string {
-	if c.Insertions == 0 && c.Deletions == 0 {
-		return string(c.Kind)
-	}
-	return fmt.Sprintf("%s, +%d -%d", c.Kind, c.Insertions, c.Deletions)
-}
-
 // summarize returns "2 files changed, +12 -3".
-func summarize(changes []Change) string {
+func summarize(changes []repo.Change) string {
 	var insertions, deletions int
 	for _, c := range changes {
 		insertions, deletions = insertions+c.Insertions, deletions+c.Deletions
@@ -41,15 +34,15 @@ func summarize(changes []Change) string {
 	return fmt.Sprintf("%s changed, +%d -%d", text.Count(len(changes), "file"), insertions, deletions)
 }
 
-func largest(changes []Change, n int) []Change {
-	sorted := slices.SortedStableFunc(slices.Values(changes), func(a, b Change) int {
+func largest(changes []repo.Change, n int) []repo.Change {
+	sorted := slices.SortedStableFunc(slices.Values(changes), func(a, b repo.Change) int {
 		return cmp.Compare(b.Insertions+b.Deletions, a.Insertions+a.Deletions)
 	})
 	return sorted[:min(n, len(sorted))]
 }
 
 // listChanges names the largest changes, and sums up if there are more.
-func listChanges(changes []Change) string {
+func listChanges(changes []repo.Change) string {
 	var parts []string
 	for _, c := range largest(changes, namedInASummary) {
 		parts = append(parts, c.Path+": "+c.Describe())
@@ -60,7 +53,7 @@ func listChanges(changes []Change) string {
 	return strings.Join(parts, "; ")
 }
 
-func artifactsOf(changes []Change, now time.Time) []Artifact {
+func artifactsOf(changes []repo.Change, now time.Time) []Artifact {
 	var artifacts []Artifact
 	for _, c := range largest(changes, maxArtifacts) {
 		artifacts = append(artifacts, Artifact{Path: c.Path, Summary: c.Describe(), GeneratedAt: now, Source: "git_diff"})

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/longhaul/longhaul/methodology"
+	"github.com/longhaul/longhaul/task/store"
 )
 
 // untouched reports whether the record shows no work on the task. One that SagTask made has no base.
@@ -21,28 +22,28 @@ func (t Task) untouched() bool {
 		w.Proof == nil && w.Plan == nil && w.Review == nil && w.Submission == nil && reflect.DeepEqual(w.Method, methodology.State{})
 }
 
-func (t Task) lane() Lane {
+func (t Task) lane() store.Lane {
 	switch {
 	case t.settled(), t.Status == Paused:
 		return ""
 	case t.meta.Stop != nil && t.meta.Stop.Kind == NeedBudget && t.meta.Worker:
-		return LaneBudget
+		return store.LaneBudget
 	case t.meta.Stop != nil, t.awaitsLanding() && (!t.meta.Worker || t.Landing.PullRequest != "" || t.Landing.Lost):
-		return LaneWatch
+		return store.LaneWatch
 	case t.awaitsLanding():
-		return LaneLand
+		return store.LaneLand
 	case t.Status == Active && t.placement().separate() && (t.meta.Worker || t.untouched()):
-		return LaneWork
+		return store.LaneWork
 	}
 	return ""
 }
 
-func (t Task) queueEntry() QueueEntry {
-	return QueueEntry{TaskID: t.ID, CreatedAt: t.CreatedAt, Lane: t.lane(), Machine: t.reservedFor(), Awaits: t.awaited(), Settled: t.settled()}
+func (t Task) queueEntry() store.QueueEntry {
+	return store.QueueEntry{TaskID: t.ID, CreatedAt: t.CreatedAt, Lane: t.lane(), Machine: t.reservedFor(), Awaits: t.awaited(), Settled: t.settled()}
 }
 
 // QueueEntryOf returns the [Update.Entry] that goes with a stored document, for a [Queue] that builds its index.
-func QueueEntryOf(id string, doc []byte) (QueueEntry, error) {
+func QueueEntryOf(id string, doc []byte) (store.QueueEntry, error) {
 	d, err := decode(id, Record{Doc: doc})
 	return d.task.queueEntry(), err
 }
@@ -58,7 +59,7 @@ type Backlog struct {
 }
 
 type knownEntry struct {
-	QueueEntry
+	store.QueueEntry
 	revision  Revision
 	updatedAt time.Time
 }
@@ -69,15 +70,15 @@ func (co Coordinator) Backlog() *Backlog { return &Backlog{tasks: co.tasks} }
 const queuePage = 16
 
 // Entries yields the tasks in each of the lanes in turn, oldest first, less those that wait for another. An error ends the sequence.
-func (b *Backlog) Entries(ctx context.Context, lanes ...Lane) iter.Seq2[QueueEntry, error] {
-	return func(yield func(QueueEntry, error) bool) {
+func (b *Backlog) Entries(ctx context.Context, lanes ...store.Lane) iter.Seq2[store.QueueEntry, error] {
+	return func(yield func(store.QueueEntry, error) bool) {
 		if err := b.tasks.checkInitialized(); err != nil {
-			yield(QueueEntry{}, err)
+			yield(store.QueueEntry{}, err)
 			return
 		}
-		queue, indexed := b.tasks.store.(Queue)
-		listAll := sync.OnceValues(func() ([]QueueEntry, error) { return b.listAll(ctx) })
-		nextPage := func(q QueueQuery) (page []QueueEntry, more bool, err error) {
+		queue, indexed := b.tasks.store.(store.Queue)
+		listAll := sync.OnceValues(func() ([]store.QueueEntry, error) { return b.listAll(ctx) })
+		nextPage := func(q store.QueueQuery) (page []store.QueueEntry, more bool, err error) {
 			if !indexed {
 				page, err = listAll()
 				return page, false, err
@@ -86,11 +87,11 @@ func (b *Backlog) Entries(ctx context.Context, lanes ...Lane) iter.Seq2[QueueEnt
 			return page, len(page) == q.Limit, err
 		}
 		for _, lane := range lanes {
-			for q, more := (QueueQuery{Lane: lane, Limit: queuePage}), true; more; q.Limit = min(4*q.Limit, 1024) {
+			for q, more := (store.QueueQuery{Lane: lane, Limit: queuePage}), true; more; q.Limit = min(4*q.Limit, 1024) {
 				page, hasMore, err := nextPage(q)
 				more = hasMore
 				if err != nil {
-					yield(QueueEntry{}, refusal(err))
+					yield(store.QueueEntry{}, refusal(err))
 					return
 				}
 				for _, q.After = range page {
@@ -103,7 +104,7 @@ func (b *Backlog) Entries(ctx context.Context, lanes ...Lane) iter.Seq2[QueueEnt
 	}
 }
 
-func (b *Backlog) listAll(ctx context.Context) (entries []QueueEntry, err error) {
+func (b *Backlog) listAll(ctx context.Context) (entries []store.QueueEntry, err error) {
 	summaries, err := b.tasks.store.List(ctx)
 	if err != nil {
 		return nil, err
@@ -127,7 +128,7 @@ func (b *Backlog) listAll(ctx context.Context) (entries []QueueEntry, err error)
 			entries = append(entries, e.QueueEntry)
 		}
 	}
-	slices.SortFunc(entries, func(a, b QueueEntry) int {
+	slices.SortFunc(entries, func(a, b store.QueueEntry) int {
 		return cmp.Or(a.CreatedAt.Compare(b.CreatedAt), cmp.Compare(a.TaskID, b.TaskID))
 	})
 	return entries, nil
@@ -155,7 +156,7 @@ func (b *Backlog) CheckIn(ctx context.Context) (silence map[string]time.Duration
 	if err := b.tasks.checkInitialized(); err != nil {
 		return nil, err
 	}
-	queue, ok := b.tasks.store.(Queue)
+	queue, ok := b.tasks.store.(store.Queue)
 	if !ok {
 		return nil, Errorf(ErrUnsupported, "this pool's store does not keep track of machines, because it is no task.Queue")
 	}

@@ -5,6 +5,8 @@ import (
 	"context"
 	"errors"
 	"strings"
+
+	"github.com/longhaul/longhaul/task/repo"
 )
 
 // prepareForWork refuses a task that cannot be worked on, and gives a base to one that can.
@@ -104,7 +106,7 @@ func baseAtHead(ctx context.Context, repo Repo) (func(Task) Task, error) {
 }
 
 // warnIfRewound notices a reset or rebase that has dropped the step's base.
-func (c *call) warnIfRewound(ctx context.Context, head Head) {
+func (c *call) warnIfRewound(ctx context.Context, head repo.Head) {
 	base := cmp.Or(c.task.meta.Sync.Start, c.task.Work.Base)
 	if base == "" || base == head.Commit {
 		return

@@ -7,6 +7,8 @@ import (
 
 	"github.com/longhaul/longhaul/internal/pure/text"
 	"github.com/longhaul/longhaul/methodology"
+	"github.com/longhaul/longhaul/task/check"
+	"github.com/longhaul/longhaul/task/repo"
 )
 
 // A BlockerKind says what keeps a step open.
@@ -80,7 +82,7 @@ func (t Task) conflictBlocker() []Blocker {
 
 // afterResolving is the step's next call, which also concludes a merge.
 func (t Task) afterResolving() Action {
-	if len(t.checks().commands()) > 0 {
+	if len(t.checks().Commands()) > 0 {
 		return ActionVerify
 	}
 	return ActionAdvance
@@ -91,15 +93,15 @@ func (t Task) describeConflicts(files []string) string {
 }
 
 func (t Task) checkBlocker(seen observation) []Blocker {
-	check, p := t.checks(), t.Work.Proof
+	checks, p := t.checks(), t.Work.Proof
 	switch {
-	case !check.required():
+	case !checks.Required():
 		return nil
 	case p == nil:
 		return blocker(BlockUnverified, ActionVerify, "the step's checks have not run; verify")
-	case p.Checks != check.digest():
+	case p.Checks != checks.Digest():
 		return blocker(BlockStale, ActionVerify, "the step's commands changed after their last run; verify again")
-	case t.Policy.sandbox() != nil && !p.Sandboxed:
+	case t.Policy.DemandedSandbox() != nil && !p.Sandboxed:
 		return blocker(BlockStale, ActionVerify, "the policy demands a sandbox, and the last run had none; verify again")
 	case p.Failure() != nil:
 		return blocker(BlockFailed, ActionVerify, "%s; mend the cause and verify again", p.Failure())
@@ -108,7 +110,7 @@ func (t Task) checkBlocker(seen observation) []Blocker {
 	case seen.differsFrom(p.Fingerprint):
 		return blocker(BlockStale, ActionVerify, "files changed after the checks passed; verify again")
 	}
-	if idle := firstObjection(p.Results); idle != nil {
+	if idle := check.FirstObjection(p.Results); idle != nil {
 		return blocker(BlockNoTests, ActionVerify, "%s; add a test that it finds and verify again, or have a person waive the step", idle)
 	}
 	return nil
@@ -122,7 +124,7 @@ func (t Task) testFirstBlocker(seen observation) []Blocker {
 	switch m := step.Methodology; {
 	case m.Type != methodology.TDD || !m.Config.TestFirst || t.Work.Method.TDD.SawRed(content):
 		return nil
-	case len(t.checks().commands()) == 0:
+	case len(t.checks().Commands()) == 0:
 		return blocker(BlockTestFirst, ActionAmend, "test_first needs verification commands; add them with amend")
 	case len(t.Work.Method.TDD.FailedOn) > 0:
 		return blocker(BlockTestFirst, ActionVerify, "nothing changed since the test failed; write the code that makes it pass, then verify")
@@ -134,16 +136,16 @@ func (t Task) testFirstBlocker(seen observation) []Blocker {
 func (t Task) coverageBlocker(seen observation, rerunDue bool) []Blocker {
 	step, p := t.Step(), t.Work.Proof
 	want := step.Methodology.Config.CoverageThreshold
-	outdated := p == nil || p.Checks != t.checks().digest() || len(p.Disturbed) > 0 || seen.differsFrom(p.Fingerprint)
+	outdated := p == nil || p.Checks != t.checks().Digest() || len(p.Disturbed) > 0 || seen.differsFrom(p.Fingerprint)
 	switch {
 	case want == 0 || outdated && rerunDue:
 		return nil
-	case outdated && len(t.checks().commands()) > 0:
+	case outdated && len(t.checks().Commands()) > 0:
 		return blocker(BlockCoverage, ActionVerify, "coverage of %g%% is required and has not been measured on this content; verify", want)
-	case outdated || p.coverage() == nil && p.Passed():
+	case outdated || p.Coverage() == nil && p.Passed():
 		return blocker(BlockCoverage, ActionAmend, "coverage of %g%% is required but no command reported any; add one that prints it with amend", want)
 	}
-	switch got := p.coverage(); {
+	switch got := p.Coverage(); {
 	case got == nil:
 		return blocker(BlockCoverage, ActionVerify, "coverage of %g%% is required, and the failed run gave no figure", want)
 	case *got.Coverage >= want:
@@ -202,7 +204,7 @@ func (t Task) protectBlocker(seen observation) []Blocker {
 		changes = request.Changes
 	}
 	files := text.List(paths(changes), 5)
-	if slices.ContainsFunc(changes, func(c Change) bool { return c.ID == unseenByChecks }) {
+	if slices.ContainsFunc(changes, func(c repo.Change) bool { return c.ID == unseenByChecks }) {
 		files += "; a sparse checkout hid some from the checks, so widen it and verify again"
 	}
 	switch {

@@ -11,6 +11,7 @@ import (
 	"github.com/longhaul/longhaul/adapters/memstore"
 	"github.com/longhaul/longhaul/task"
 	"github.com/longhaul/longhaul/task/evidence"
+	"github.com/longhaul/longhaul/task/repo"
 	"github.com/longhaul/longhaul/task/tasktest"
 )
 
@@ -396,12 +397,12 @@ func TestPullRequests(t *testing.T) {
 	assert.Contains(t, s.forge.PullRequests()[0].Body, "**Proven**")
 	url := proposed.Landing.PullRequest
 
-	s.forge.SetState(url, task.PullRequestClosed)
+	s.forge.SetState(url, repo.PullRequestClosed)
 	stuck, err := propose()
 	require.ErrorIs(t, err, task.ErrConflict)
 	assert.Equal(t, []task.NeedKind{task.NeedStuck}, needs(stuck))
 
-	s.forge.SetState(url, task.PullRequestMerged)
+	s.forge.SetState(url, repo.PullRequestMerged)
 	squash := s.onMain("a", "x")
 	merged, err := propose()
 	require.NoError(t, err)

@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/longhaul/longhaul/internal/pure/ident"
+	"github.com/longhaul/longhaul/task/repo"
 )
 
 // A Caller says whom a [Service] acts for. It decides which task is the active
@@ -30,16 +31,6 @@ type Caller struct {
 	Session string
 	// Dir, if set, is the directory that the caller works in.
 	Dir string
-}
-
-// A Location is a place among git's work trees.
-type Location struct {
-	// WorkTrees holds the root of the work tree around it, as [Workspace.Admit]
-	// would spell that. If that is a submodule, its superprojects follow.
-	WorkTrees []string
-	// TaskID is set in a task's own repository, and in the worktrees of its subtasks. In
-	// those of a task with a workdir it is set alone, so that no selection overrules it.
-	TaskID string
 }
 
 // For returns a Service that acts for another caller, and shares all else with
@@ -75,9 +66,9 @@ func (c Caller) foreignScope(root string, t Task) string {
 	return ident.Scope("foreign", c.Profile, fmt.Sprint(root, " ", t.ID, " ", t.CreatedAt.UnixMicro()))
 }
 
-func (s *Service) locate(ctx context.Context) (Location, error) {
+func (s *Service) locate(ctx context.Context) (repo.Location, error) {
 	if s.caller.Dir == "" {
-		return Location{}, nil
+		return repo.Location{}, nil
 	}
 	return s.workspace.Locate(ctx, s.caller.Dir)
 }

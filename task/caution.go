@@ -6,6 +6,8 @@ import (
 	"slices"
 
 	"github.com/longhaul/longhaul/internal/pure/text"
+	"github.com/longhaul/longhaul/task/check"
+	"github.com/longhaul/longhaul/task/repo"
 )
 
 // cautions returns what a person needs to know to distrust the step's pass on
@@ -15,25 +17,10 @@ func (t Task) cautions(seen observation) (cautions []string) {
 		if runs := t.runsOn(p.Fingerprint); runs.Failed > 0 {
 			cautions = append(cautions, fmt.Sprintf("the checks passed in %d of %s on this same content", runs.Total-runs.Failed, text.Count(runs.Total, "run")))
 		}
-		cautions = append(cautions, p.cautions()...)
+		cautions = append(cautions, p.Cautions()...)
 	}
 	if s := t.Work.Submission; s != nil && s.NoChangeReason != "" {
 		cautions = append(cautions, "the agent changed nothing, and says: "+s.NoChangeReason)
-	}
-	return cautions
-}
-
-func (p Proof) cautions() (cautions []string) {
-	for _, r := range p.Results {
-		if r.NoTests && r.Passed() || r.Advisory && !r.Passed() {
-			cautions = append(cautions, r.String())
-		}
-	}
-	if len(p.Rewritten) > 0 {
-		cautions = append(cautions, "a check rewrote "+text.List(p.Rewritten, 5)+" and left the content as it was, so it may have judged other content")
-	}
-	if len(p.Unseen) > 0 {
-		cautions = append(cautions, "the checks did not see files that a sparse checkout leaves out, such as "+p.Unseen[0])
 	}
 	return cautions
 }
@@ -59,7 +46,7 @@ func (t Task) runsOn(fingerprint string) runCount {
 	return runCount{Fingerprint: fingerprint}
 }
 
-func (t Task) countRun(p Proof) Task {
+func (t Task) countRun(p check.Proof) Task {
 	runs := t.runsOn(p.Fingerprint)
 	others := without(t.meta.Approvals.Runs, func(r runCount) bool { return r == runs })
 	runs.Total++
@@ -79,7 +66,7 @@ type refusedRequest struct {
 
 // subject is a digest of all that a request is about.
 func (r Request) subject() string {
-	files := convert(r.Changes, func(c Change) File { return c.File })
+	files := convert(r.Changes, func(c repo.Change) repo.File { return c.File })
 	return fmt.Sprintf("%.8x", sha256.Sum256(fmt.Appendf(nil, "%s %s %q %q", r.Kind, r.Fingerprint, files, r.Edits)))
 }
 

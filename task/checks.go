@@ -11,6 +11,9 @@ import (
 	"github.com/longhaul/longhaul/internal/pure/secret"
 	"github.com/longhaul/longhaul/internal/pure/testoutput"
 	"github.com/longhaul/longhaul/internal/pure/text"
+	"github.com/longhaul/longhaul/task/check"
+	"github.com/longhaul/longhaul/task/repo"
+	"github.com/longhaul/longhaul/task/spec"
 )
 
 // How much of each output stream a run returns. Failures are mostly at the end.
@@ -28,13 +31,13 @@ type checkRun struct {
 	root     string
 	progress func(Progress)
 	// before, if set, is given the content that a run in the work tree begins with.
-	before func(Snapshot)
+	before func(repo.Snapshot)
 	// between, if set, is called after each command but the last.
 	between func()
 }
 
 // all runs every command, even after one fails. An error cuts the results short.
-func (r checkRun) all(ctx context.Context, scripts []script) (results []CheckResult, err error) {
+func (r checkRun) all(ctx context.Context, scripts []spec.Script) (results []check.Result, err error) {
 	for i, script := range scripts {
 		command, err := r.command(script)
 		if err != nil {
@@ -44,31 +47,34 @@ func (r checkRun) all(ctx context.Context, scripts []script) (results []CheckRes
 			r.between()
 		}
 		if r.progress != nil {
-			r.progress(Progress{StepID: r.step.ID, Command: script.source, Done: i, Total: len(scripts)})
+			r.progress(Progress{StepID: r.step.ID, Command: script.Source, Done: i, Total: len(scripts)})
 		}
 		result, err := r.one(ctx, command)
 		if err != nil {
 			return results, err
 		}
-		result.Advisory = script.advisory
+		result.Advisory = script.Advisory
 		results = append(results, result)
 	}
 	return results, nil
 }
 
 // command returns all of a [Command] but its output.
-func (r checkRun) command(s script) (Command, error) {
-	dir, err := relativeDir(r.repo.Dir(), s.of.Dir)
+func (r checkRun) command(s spec.Script) (Command, error) {
+	dir, err := spec.RelativeDir(r.repo.Dir(), s.Of.Dir)
 	if err != nil {
 		return Command{}, invalidf("%w", err).then(ActionAmend)
 	}
 	c := r.anyCommand()
-	c.Purpose, c.StepID, c.SubtaskID = s.purpose, r.step.ID, r.subtaskID
-	c.Script, c.Root, c.Dir, c.Timeout = s.source, cmp.Or(r.root, r.repo.Dir()), dir, s.of.timeout()
+	c.StepID, c.SubtaskID = r.step.ID, r.subtaskID
+	if s.Setup {
+		c.Purpose = check.ForSetup
+	}
+	c.Script, c.Root, c.Dir, c.Timeout = s.Source, cmp.Or(r.root, r.repo.Dir()), dir, s.Of.Timeout()
 	return c, nil
 }
 
-func (r checkRun) one(ctx context.Context, command Command) (CheckResult, error) {
+func (r checkRun) one(ctx context.Context, command Command) (check.Result, error) {
 	stdout, stderr := clip.New(outputHead, outputTail), clip.New(outputHead, outputTail)
 	var outScan, errScan testoutput.Scanner
 	live := r.liveOutput(ctx, command)
@@ -77,14 +83,14 @@ func (r checkRun) one(ctx context.Context, command Command) (CheckResult, error)
 	command.Stdout, command.Stderr = maskedOut, maskedErr
 	exit, err := sandboxGuard{r.runner}.Run(ctx, command)
 	_, _ = maskedOut.Close(), maskedErr.Close() // the writers behind them never fail
-	result := CheckResult{
+	result := check.Result{
 		Command: command.Script, ExitCode: exit.Code, TimedOut: exit.TimedOut, NoTests: testoutput.RanNoTests(&outScan, &errScan),
 		Stdout: text.StripEscapes(stdout.String()), Stderr: text.StripEscapes(stderr.String()),
 	}
 	if outScan.OnlyShares() {
 		r.warnf("with -coverpkg each package's figure is only its share; for the total, add -coverprofile=c.out && go tool cover -func=c.out")
 	}
-	return result.withCoverage(&errScan).withCoverage(&outScan), secrets.MaskError(err)
+	return result.WithCoverage(&errScan).WithCoverage(&outScan), secrets.MaskError(err)
 }
 
 // liveOutput returns the writer that feeds [Options.OnOutput] from both of a command's streams.
@@ -112,7 +118,7 @@ func (w *serialWriter) Write(p []byte) (int, error) {
 // A workTreeRun is a run of commands in the task's own work tree.
 type workTreeRun struct {
 	footprint Footprint
-	results   []CheckResult
+	results   []check.Result
 	// swapped names files that differed while a later command ran, and were then put back.
 	swapped []string
 	// err says why the run was cut short. It still leaves by-products, which must not become content.
@@ -120,14 +126,14 @@ type workTreeRun struct {
 }
 
 // inWorkTree is all, with a record of what the commands did to the task's files.
-func (r checkRun) inWorkTree(ctx context.Context, scripts []script) (run workTreeRun, err error) {
-	var before Snapshot
+func (r checkRun) inWorkTree(ctx context.Context, scripts []spec.Script) (run workTreeRun, err error) {
+	var before repo.Snapshot
 	var betweenErr error
 	r.between = func() {
 		changed, err := changedSince(ctx, r.repo, before)
 		run.swapped, betweenErr = append(run.swapped, changed...), cmp.Or(betweenErr, err)
 	}
-	run.footprint, err = trace(ctx, r.repo, r.task.byProductFiles(), func(s Snapshot) {
+	run.footprint, err = trace(ctx, r.repo, r.task.byProductFiles(), func(s repo.Snapshot) {
 		before = s
 		if r.before != nil {
 			r.before(s)
@@ -142,18 +148,18 @@ func (r checkRun) inWorkTree(ctx context.Context, scripts []script) (run workTre
 }
 
 // changedSince names the files of a snapshot that have been edited or removed.
-func changedSince(ctx context.Context, repo Repo, before Snapshot) ([]string, error) {
-	now, err := repo.Snapshot(ctx, before.Omitted)
+func changedSince(ctx context.Context, checkout Repo, before repo.Snapshot) ([]string, error) {
+	now, err := checkout.Snapshot(ctx, before.Omitted)
 	if err != nil || now.Tree == before.Tree {
 		return nil, err
 	}
-	changes, err := repo.Diff(ctx, before.Tree, now.Tree)
-	return paths(without(changes, func(c Change) bool { return c.Kind == Added })), err
+	changes, err := checkout.Diff(ctx, before.Tree, now.Tree)
+	return paths(without(changes, func(c repo.Change) bool { return c.Kind == repo.Added })), err
 }
 
 // checkFailure returns a refusal that shows the first failure in results, or nil if there is none.
-func checkFailure(lead string, next Action, results []CheckResult) error {
-	failure := firstFailure(results)
+func checkFailure(lead string, next Action, results []check.Result) error {
+	failure := check.FirstFailure(results)
 	if failure == nil {
 		return nil
 	}

@@ -1,14 +1,11 @@
 package task
 
 import (
-	"fmt"
 	"path"
 	"slices"
-)
 
-// A checkSet is all that a step is held to: its own verification first, then
-// what the task and the policy add.
-type checkSet []Verification
+	"github.com/longhaul/longhaul/task/spec"
+)
 
 // Checks returns all that a step is held to as one value: its own verification,
 // with the commands, globs and setup that the task, its policy and later steps
@@ -17,14 +14,14 @@ func (t Task) Checks(step Step) Verification {
 	all, set := step.Verification, t.checksOf(step)
 	for _, v := range set[1:] {
 		all.Commands, all.Setup = with(all.Commands, v.Commands...), with(all.Setup, v.Setup...)
-		all.MustPass = new(set.required())
+		all.MustPass = new(set.Required())
 	}
 	all.Protect = t.protectedGlobs(step)
 	return all
 }
 
-func (t Task) checksOf(step Step) checkSet {
-	set := checkSet{step.Verification}
+func (t Task) checksOf(step Step) spec.CheckSet {
+	set := spec.CheckSet{step.Verification}
 	for _, v := range t.sharedVerifications() {
 		if step.ID != t.lastStep().ID {
 			v.Commands = nil
@@ -42,11 +39,11 @@ func (t Task) checksOf(step Step) checkSet {
 }
 
 // checks returns those of the current step.
-func (t Task) checks() checkSet { return t.checksOf(t.Step()) }
+func (t Task) checks() spec.CheckSet { return t.checksOf(t.Step()) }
 
 // sharedVerifications returns those that every step shares.
 func (t Task) sharedVerifications() (shared []Verification) {
-	if !t.Verification.empty() {
+	if !t.Verification.Empty() {
 		shared = append(shared, t.Verification)
 	}
 	if t.Policy != nil {
@@ -55,16 +52,7 @@ func (t Task) sharedVerifications() (shared []Verification) {
 	return shared
 }
 
-func (t Task) lastStep() Step { return lastStepOf(t.Phases) }
-
-func lastStepOf(phases []Phase) Step {
-	for _, phase := range slices.Backward(phases) {
-		if n := len(phase.Steps); n > 0 {
-			return phase.Steps[n-1]
-		}
-	}
-	return Step{}
-}
+func (t Task) lastStep() Step { return spec.LastStep(t.Phases) }
 
 // protectedGlobs gives a step that an amendment added the globs of those after
 // it too, or adding a step would be a way round them.
@@ -77,55 +65,10 @@ func (t Task) protectedGlobs(step Step) []string {
 		add(v)
 	}
 	if slices.Contains(t.meta.Added, step.ID) {
-		steps := flatten(t.Phases)
-		for _, later := range steps[1+slices.IndexFunc(steps, func(s phaseStep) bool { return s.ID == step.ID }):] {
+		steps := spec.Flatten(t.Phases)
+		for _, later := range steps[1+slices.IndexFunc(steps, func(s spec.PhaseStep) bool { return s.ID == step.ID }):] {
 			add(later.Verification)
 		}
 	}
 	return globs
-}
-
-func (s checkSet) required() bool { return slices.ContainsFunc(s, Verification.Required) }
-
-// digest is the step's own if nothing adds a command to it.
-func (s checkSet) digest() string {
-	digest := s[0].digest()
-	for _, v := range s[1:] {
-		if len(v.Commands) > 0 {
-			digest = Verification{Commands: []string{digest, v.digest(), fmt.Sprint(s[0].Required(), v.Required())}}.digest()
-		}
-	}
-	return digest
-}
-
-// A script is one command, with the verification that says where and how long it runs.
-type script struct {
-	source string
-	of     Verification
-	// advisory is set if the step needs other commands to pass, and not this one.
-	advisory bool
-	purpose  Purpose
-}
-
-func (v Verification) scripts(sources []string) []script {
-	return convert(sources, func(source string) script { return script{source: source, of: v} })
-}
-
-func (s checkSet) commands() (scripts []script) {
-	for _, v := range s {
-		for _, source := range v.Commands {
-			scripts = append(scripts, script{source: source, of: v, advisory: s.required() && !v.Required()})
-		}
-	}
-	return scripts
-}
-
-// setup runs the policy's commands first, since the others may build on them.
-func (s checkSet) setup() (scripts []script) {
-	for _, v := range slices.Backward(s) {
-		for _, source := range v.Setup {
-			scripts = append(scripts, script{source: source, of: v, purpose: ForSetup})
-		}
-	}
-	return scripts
 }

@@ -7,35 +7,13 @@ import (
 	"time"
 
 	"github.com/longhaul/longhaul/internal/pure/text"
+	"github.com/longhaul/longhaul/task/plan"
 )
-
-// A Claim is one attempt at a subtask. It holds while the subtask is in
-// progress and its lease has not run out.
-type Claim struct {
-	// Attempt counts the subtask's claims from 1.
-	Attempt int    `json:"attempt"`
-	Profile string `json:"profile"`
-	// Driver is set for a claim by a task's driver.
-	Driver       bool      `json:"driver,omitempty"`
-	LeaseSeconds int       `json:"lease_seconds"`
-	Until        time.Time `json:"until"`
-}
 
 const defaultLeaseSeconds = 30 * 60
 
-func (c Claim) lease() time.Duration { return time.Duration(c.LeaseSeconds) * time.Second }
-
-func (s Subtask) held() bool { return s.Status == SubtaskInProgress && s.Claim.Attempt > 0 }
-
-// leaseDue reports whether a lease has run out, or is the profile's and half gone.
-// Waiting for the half spares most calls a write.
-func (s Subtask) leaseDue(profile string, now time.Time) bool {
-	left := s.Claim.Until.Sub(now)
-	return s.held() && (left <= 0 || s.Claim.Profile == profile && left < s.Claim.lease()/2)
-}
-
 func (t Task) leasesDue(profile string, now time.Time) bool {
-	return !t.Status.Finished() && slices.ContainsFunc(t.Work.Plan.All(), func(s Subtask) bool { return s.leaseDue(profile, now) })
+	return !t.Status.Finished() && slices.ContainsFunc(t.Work.Plan.All(), func(s Subtask) bool { return s.LeaseDue(profile, now) })
 }
 
 // updateLeases renews the profile's leases, and frees the subtasks whose lease
@@ -44,15 +22,15 @@ func (t Task) updateLeases(profile string, now time.Time) (_ Task, events []Even
 	if !t.leasesDue(profile, now) {
 		return t, nil
 	}
-	p := t.Work.Plan.clone()
+	p := t.Work.Plan.Clone()
 	for i := range p.Subtasks {
 		switch s := &p.Subtasks[i]; {
-		case !s.leaseDue(profile, now):
+		case !s.LeaseDue(profile, now):
 		case s.Claim.Until.After(now):
-			s.Claim.Until = now.Add(s.Claim.lease())
+			s.Claim.Until = now.Add(s.Claim.Lease())
 		default:
 			s.Status, s.Failure = SubtaskPending, fmt.Sprintf("attempt %d was not reported on before its lease ran out", s.Claim.Attempt)
-			events = append(events, t.event(now, s.event(EventLeaseExpired, SubtaskInProgress)))
+			events = append(events, t.event(now, subtaskEvent(*s, EventLeaseExpired, SubtaskInProgress)))
 		}
 	}
 	return t.withPlan(p), events
@@ -68,25 +46,25 @@ func (t Task) claim(req ClaimRequest, how ClaimOptions, profile string, now time
 	if err != nil {
 		return t, nil, 0, nil, err
 	}
-	p := t.Work.Plan.clone()
+	p := t.Work.Plan.Clone()
 	s := &p.Subtasks[i]
-	if waiting := p.unsettled(s.DependsOn); len(waiting) > 0 {
+	if waiting := p.Unsettled(s.DependsOn); len(waiting) > 0 {
 		warnings = append(warnings, fmt.Sprintf("%s depends on unfinished subtasks: %s", s.ID, text.List(waiting, 5)))
 	}
 	s.InWorktree = s.InWorktree || how.InWorktree
 	switch {
 	case s.Status.Settled():
 		return t, nil, 0, nil, Errorf(ErrConflict, "subtask %s is %s; set it to pending to do it again", s.ID, s.Status).then(ActionPlanUpdate)
-	case !s.held() || how.Driver && s.Claim.Driver:
+	case !s.Held() || how.Driver && s.Claim.Driver:
 	case s.Claim.Profile != profile || s.Claim.Driver != how.Driver:
-		return t, nil, 0, nil, s.heldByAnother()
+		return t, nil, 0, nil, errHeldByAnother(*s)
 	default:
 		warnings = append(warnings, fmt.Sprintf("%s was already dispatched; this is the same attempt, %d", s.ID, s.Claim.Attempt))
 		return t.withPlan(p), events, i, warnings, nil
 	}
 	s.Status = SubtaskInProgress
-	s.Claim = Claim{Attempt: s.Claim.Attempt + 1, Profile: profile, Driver: how.Driver, LeaseSeconds: cmp.Or(req.LeaseSeconds, defaultLeaseSeconds)}
-	s.Claim.Until = now.Add(s.Claim.lease())
+	s.Claim = plan.Claim{Attempt: s.Claim.Attempt + 1, Profile: profile, Driver: how.Driver, LeaseSeconds: cmp.Or(req.LeaseSeconds, defaultLeaseSeconds)}
+	s.Claim.Until = now.Add(s.Claim.Lease())
 	event := Event{Kind: EventDispatch, SubtaskID: s.ID, Attempt: s.Claim.Attempt, InWorktree: &s.InWorktree}
 	return t.withPlan(p), append(events, t.event(now, event)), i, warnings, nil
 }
@@ -95,14 +73,14 @@ func (t Task) toClaim(id string) (int, error) {
 	if p := t.Work.Plan; id == "" && p != nil {
 		ready := p.Ready()
 		if len(ready) == 0 {
-			return 0, p.noneReady()
+			return 0, errNoneReady(p)
 		}
 		id = ready[0].ID
 	}
 	return t.subtask(id)
 }
 
-func (p *Plan) noneReady() error {
+func errNoneReady(p *plan.Plan) error {
 	var open []string
 	for _, s := range p.Subtasks {
 		if s.Status == SubtaskInProgress || s.Status == SubtaskFailed {
@@ -115,7 +93,7 @@ func (p *Plan) noneReady() error {
 	return Errorf(ErrBlocked, "no subtask is ready: %d pending, and open are %s; report on one of those, or name it to take it up", p.Count(SubtaskPending), text.List(open, 5)).then(ActionStatus)
 }
 
-func (s Subtask) heldByAnother() error {
+func errHeldByAnother(s Subtask) error {
 	holder := "profile " + s.Claim.Profile
 	if s.Claim.Driver {
 		holder = "the task's driver"
@@ -128,7 +106,7 @@ func (s Subtask) heldByAnother() error {
 
 // reportable returns the index of the subtask that req is about, if its sender may report on it.
 func (t Task) reportable(req UpdateSubtaskRequest, profile string) (int, error) {
-	if all := SubtaskStatuses(); !slices.Contains(all, req.Status) {
+	if all := plan.SubtaskStatuses(); !slices.Contains(all, req.Status) {
 		return 0, invalidf("status: %q is not one of %s", req.Status, text.List(all, len(all)))
 	}
 	if err := cmp.Or(checkText("context", req.Report, maxText), t.checkWorkable(), t.checkAtStep(cmp.Or(req.StepID, t.StepID))); err != nil {
@@ -141,10 +119,10 @@ func (t Task) reportable(req UpdateSubtaskRequest, profile string) (int, error) 
 	switch s := t.Work.Plan.Subtasks[i]; {
 	case req.Attempt != 0 && req.Attempt != s.Claim.Attempt:
 		return 0, Errorf(ErrConflict, "attempt: subtask %s is at attempt %d, not %d, so this report does not count; stop working on it", s.ID, s.Claim.Attempt, req.Attempt).then(ActionStatus)
-	case req.Attempt == 0 && s.Claim.Attempt > 0 && s.Claim.Profile != profile && (s.held() || s.Status == SubtaskDone && req.Status != SubtaskPending):
-		return 0, s.heldByAnother()
-	case req.Attempt == 0 && req.Status == SubtaskDone && s.Claim.Driver && s.held():
-		return 0, s.heldByAnother()
+	case req.Attempt == 0 && s.Claim.Attempt > 0 && s.Claim.Profile != profile && (s.Held() || s.Status == SubtaskDone && req.Status != SubtaskPending):
+		return 0, errHeldByAnother(s)
+	case req.Attempt == 0 && req.Status == SubtaskDone && s.Claim.Driver && s.Held():
+		return 0, errHeldByAnother(s)
 	case req.Attempt == 0 && req.Status == SubtaskDone && s.Claim.Attempt > 1 && s.Claim.Profile != profile:
 		return 0, Errorf(ErrConflict, "subtask %s has passed to profile %s, so this report does not count; dispatch it again to take it over", s.ID, s.Claim.Profile).then(ActionDispatch)
 	case req.Attempt != 0 && s.Status.Settled() && req.Status != s.Status:

@@ -4,13 +4,15 @@ import (
 	"context"
 	"errors"
 	"time"
+
+	"github.com/longhaul/longhaul/task/repo"
 )
 
 // A closedStep is what only the call that closed a step knows about it.
 type closedStep struct {
 	// landed is the commit that the call has put on its branch in full.
 	landed  string
-	changes []Change
+	changes []repo.Change
 }
 
 // closeStep commits the current step and moves on, if decide agrees. The caller holds the lock.
@@ -77,21 +79,21 @@ func (c *call) closeStep(ctx context.Context, from string, decide closeFunc, see
 }
 
 // prepareClosingCommit makes and publishes a step's commit, and moves no branch.
-func prepareClosingCommit(ctx context.Context, c *call, pending pendingClosure, seen observation) (Commit, error) {
+func prepareClosingCommit(ctx context.Context, c *call, pending pendingClosure, seen observation) (repo.Commit, error) {
 	if err := c.task.checkOnBranch(seen.head); err != nil {
-		return Commit{}, err
+		return repo.Commit{}, err
 	}
 	c.warnIfRewound(ctx, seen.head)
 	draft, trailers, err := c.draftWithRecord(ctx, pending)
 	if err != nil {
-		return Commit{}, err
+		return repo.Commit{}, err
 	}
 	commit, err := c.repo.Prepare(ctx, draft)
 	if err != nil {
-		return Commit{}, err
+		return repo.Commit{}, err
 	}
 	if commit.Tree != seen.Tree || missingTrailer(commit.Message, trailers) != "" {
-		return Commit{}, Errorf(ErrFailed, "a git hook changed the commit's content or removed its trailers, so nothing was committed; mend the hook and try again")
+		return repo.Commit{}, Errorf(ErrFailed, "a git hook changed the commit's content or removed its trailers, so nothing was committed; mend the hook and try again")
 	}
 	return commit, c.owner.publishClosure(ctx, commit)
 }
@@ -144,7 +146,7 @@ func leaveStep(ctx context.Context, c *call, pending pendingClosure, tip string)
 	switch tip {
 	case c.closed.landed:
 	case pending.Closure.Commit:
-		if err := c.repo.Land(ctx, from, Commit{ID: tip, Parent: pending.Parent, Tree: pending.Closure.Fingerprint}); err != nil {
+		if err := c.repo.Land(ctx, from, repo.Commit{ID: tip, Parent: pending.Parent, Tree: pending.Closure.Fingerprint}); err != nil {
 			c.warnf("step %s is committed, but git's index is behind: %v", step, err)
 		}
 	default:

@@ -11,6 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/longhaul/longhaul/task"
+	"github.com/longhaul/longhaul/task/repo"
 	"github.com/longhaul/longhaul/task/tasktest"
 )
 
@@ -52,7 +53,7 @@ type dyingRepo struct {
 	*fuse
 }
 
-func (r dyingRepo) Land(ctx context.Context, branch string, c task.Commit) error {
+func (r dyingRepo) Land(ctx context.Context, branch string, c repo.Commit) error {
 	return r.burn(func() error { return r.Repo.Land(ctx, branch, c) })
 }
 

@@ -7,6 +7,8 @@ import (
 	"time"
 
 	"github.com/longhaul/longhaul/task/evidence"
+	"github.com/longhaul/longhaul/task/repo"
+	"github.com/longhaul/longhaul/task/spec"
 )
 
 // An Outcome says on what grounds a step closed.
@@ -61,7 +63,7 @@ type pendingClosure struct {
 	IgnoreRules string     `json:"ignore_rules"`
 
 	// draft is how Closure.Commit is to be made. Its message still lacks the trailers of record.
-	draft  Draft
+	draft  repo.Draft
 	record evidence.Record
 }
 
@@ -78,7 +80,7 @@ func byAdvance(n commitText) closeFunc {
 			return pendingClosure{}, blockedBy("step "+t.StepID+" cannot close", blockers)
 		}
 		c := Closure{Outcome: Unchecked}
-		if t.checks().required() {
+		if t.checks().Required() {
 			c.Outcome, c.Checks = Proven, t.Work.Proof.Checks
 		}
 		asked := t.meta.Approvals.CommitText
@@ -140,7 +142,7 @@ func (t Task) reserve(c Closure, n commitText, decision *Decision, signature evi
 	if decision != nil {
 		t.Decisions = with(t.Decisions, *decision)
 	}
-	draft := t.placement().draft(t, Head{Commit: cmp.Or(seen.foldOnto, seen.head.Commit)})
+	draft := t.placement().draft(t, repo.Head{Commit: cmp.Or(seen.foldOnto, seen.head.Commit)})
 	draft.Tree, draft.Message = seen.Tree, cmp.Or(strings.TrimSpace(n.Message), t.defaultSubject(""))
 	return pendingClosure{
 		Closure:     c,
@@ -155,12 +157,12 @@ func (t Task) reserve(c Closure, n commitText, decision *Decision, signature evi
 }
 
 // next returns the step after the current one.
-func (t Task) next() (phaseStep, bool) {
-	steps := flatten(t.Phases)
+func (t Task) next() (spec.PhaseStep, bool) {
+	steps := spec.Flatten(t.Phases)
 	if at := t.position(steps); at+1 < len(steps) {
 		return steps[at+1], true
 	}
-	return phaseStep{}, false
+	return spec.PhaseStep{}, false
 }
 
 // finishClosing completes the pending closure, whose commit has landed. HEAD is
@@ -200,7 +202,7 @@ func (t Task) finishClosing(branch string, now time.Time) (Task, []Event) {
 }
 
 // closure returns how a step last closed, or nil.
-func (t Task) closure(s phaseStep) *Closure {
+func (t Task) closure(s spec.PhaseStep) *Closure {
 	for i, c := range slices.Backward(t.Closures) {
 		if c.StepID == s.ID {
 			return &t.Closures[i]

@@ -10,6 +10,7 @@ import (
 	"github.com/longhaul/longhaul/internal/format/sagfile"
 	"github.com/longhaul/longhaul/internal/pure/ident"
 	"github.com/longhaul/longhaul/task/internal/tally"
+	"github.com/longhaul/longhaul/task/store"
 )
 
 // A codec turns tasks into what a [Store] keeps, and back. Only the codec knows
@@ -23,7 +24,7 @@ type document struct {
 	raw      []byte
 	revision Revision
 	// sideFiles is nil for a task that is not stored yet, and in a store that keeps none.
-	sideFiles SideFileReader
+	sideFiles store.SideFileReader
 	// uncounted is set while the totals may lack events that SagTask logged.
 	uncounted bool
 	// hasSideFiles is set if the task holds more than raw does.
@@ -131,7 +132,7 @@ func (c codec) save(ctx context.Context, old document, t Task, events []Event) (
 }
 
 // changedSideFiles returns the readable copies that change when the document's task becomes t.
-func (d document) changedSideFiles(ctx context.Context, t Task) (files []SideFile, err error) {
+func (d document) changedSideFiles(ctx context.Context, t Task) (files []store.SideFile, err error) {
 	if d.sideFiles == nil {
 		return nil, nil
 	}
@@ -142,7 +143,7 @@ func (d document) changedSideFiles(ctx context.Context, t Task) (files []SideFil
 		if err != nil {
 			return nil, err
 		}
-		files = append(files, SideFile{name, data})
+		files = append(files, store.SideFile{Name: name, Data: data})
 	}
 	// SagTask resumes at the snapshot's position, so it follows every change.
 	if pause := cmp.Or(t.Pause, old.Pause); pause != nil && ident.Part(pause.ExecutionID) {
@@ -151,7 +152,7 @@ func (d document) changedSideFiles(ctx context.Context, t Task) (files []SideFil
 		if err != nil {
 			return nil, err
 		}
-		files = append(files, SideFile{name, data})
+		files = append(files, store.SideFile{Name: name, Data: data})
 	}
 	return files, nil
 }

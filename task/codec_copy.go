@@ -9,6 +9,7 @@ import (
 	"slices"
 
 	"github.com/longhaul/longhaul/internal/format/sagfile"
+	"github.com/longhaul/longhaul/task/store"
 )
 
 // Copy stores one task of src in dst, with its events and transcripts, and reads it back to
@@ -178,7 +179,7 @@ func copyRules(ctx context.Context, dst, src Store, there Record) error {
 
 // copyActiveTasks leaves alone a profile that has an active task in dst.
 func copyActiveTasks(ctx context.Context, dst, src Store) error {
-	lister, ok := src.(ProfileLister)
+	lister, ok := src.(store.ProfileLister)
 	if !ok {
 		return Errorf(ErrUnsupported, "the store that is read is no task.ProfileLister, so they cannot be found; select each again with resume")
 	}

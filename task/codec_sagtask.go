@@ -8,6 +8,9 @@ import (
 	"github.com/longhaul/longhaul/internal/format/sagfile"
 	"github.com/longhaul/longhaul/internal/pure/testoutput"
 	"github.com/longhaul/longhaul/methodology"
+	"github.com/longhaul/longhaul/task/check"
+	"github.com/longhaul/longhaul/task/plan"
+	"github.com/longhaul/longhaul/task/spec"
 )
 
 // extend adds what the extension holds to a task with its shared fields, and
@@ -17,7 +20,7 @@ func (t Task) extend(f stateFile) (_ Task, uncounted bool) {
 	ext := f.Longhaul
 	if ext == nil {
 		ext = &extension{}
-		ext.Inherited = max(0, t.position(flatten(t.Phases)))
+		ext.Inherited = max(0, t.position(spec.Flatten(t.Phases)))
 		if t.Status == Completed {
 			ext.Inherited++
 		}
@@ -46,7 +49,7 @@ func (t Task) extend(f stateFile) (_ Task, uncounted bool) {
 	if theirRun {
 		t = t.adoptFailure(*last)
 	}
-	return t, moved || theirRun || f.Method.Progress != t.Work.Plan.progress()
+	return t, moved || theirRun || f.Method.Progress != progressOf(t.Work.Plan)
 }
 
 // withoutForeignMove takes back a move or a completion that Longhaul did not make,
@@ -94,8 +97,8 @@ func withActors(all, ours []Decision) []Decision {
 // not say which step they belong to. After a move, a conclusion that an
 // earlier step may have reached is dropped, lest it close this one.
 func (t Task) adoptMethod(m sagfile.MethodState, moved bool) Task {
-	kind, steps := t.Step().Methodology.Type, flatten(t.Phases)
-	doubtful := moved && slices.ContainsFunc(steps[:max(0, t.position(steps))], func(s phaseStep) bool { return s.Methodology.Type == kind })
+	kind, steps := t.Step().Methodology.Type, spec.Flatten(t.Phases)
+	doubtful := moved && slices.ContainsFunc(steps[:max(0, t.position(steps))], func(s spec.PhaseStep) bool { return s.Methodology.Type == kind })
 	switch state := &t.Work.Method; {
 	case kind == methodology.Brainstorm && !doubtful && m.BrainstormOption != nil:
 		state.Brainstorm.Choice = new(choiceIn(m))
@@ -135,10 +138,10 @@ func (d document) foreignFindings(now time.Time) (events []Event) {
 
 // atLatest returns t as if it stood at the latest step so far that has the given method, if there is one.
 func (t Task) atLatest(kind methodology.Type) Task {
-	steps := flatten(t.Phases)
+	steps := spec.Flatten(t.Phases)
 	for _, s := range steps[:t.position(steps)+1] {
 		if s.Methodology.Type == kind {
-			t.PhaseID, t.StepID = s.phaseID, s.ID
+			t.PhaseID, t.StepID = s.PhaseID, s.ID
 		}
 	}
 	return t
@@ -147,18 +150,18 @@ func (t Task) atLatest(kind methodology.Type) Task {
 // adoptFailure keeps a run by SagTask if it failed this step's commands. A pass
 // names no content, so it is no proof, but it does outdate an earlier failure.
 func (t Task) adoptFailure(run sagfile.Verification) Task {
-	check := t.Step().Verification
-	p := Proof{StepID: t.StepID, Checks: check.digest(), StartedAt: run.At.Time}
-	p.Results = convert(run.Results, func(r sagfile.Result) CheckResult {
-		result := CheckResult{Command: string(r.Command), ExitCode: r.ExitCode, Stdout: string(r.Stdout), Stderr: string(r.Stderr)}
+	checks := t.Step().Verification
+	p := check.Proof{StepID: t.StepID, Checks: checks.Digest(), StartedAt: run.At.Time}
+	p.Results = convert(run.Results, func(r sagfile.Result) check.Result {
+		result := check.Result{Command: string(r.Command), ExitCode: r.ExitCode, Stdout: string(r.Stdout), Stderr: string(r.Stderr)}
 		var scanner testoutput.Scanner
 		_, _ = scanner.Write([]byte(r.Stdout)) // it never fails
-		return result.withCoverage(&scanner)
+		return result.WithCoverage(&scanner)
 	})
 	switch {
-	case !slices.EqualFunc(p.Results, check.Commands, func(r CheckResult, command string) bool { return r.Command == command }):
+	case !slices.EqualFunc(p.Results, checks.Commands, func(r check.Result, command string) bool { return r.Command == command }):
 	case !p.Passed():
-		t.Work.Proof = p.stored()
+		t.Work.Proof = storedProof(p)
 	case t.Work.Proof != nil && t.Work.Proof.Failure() != nil:
 		t.Work.Proof = nil
 	}
@@ -169,7 +172,7 @@ func (t Task) adoptFailure(run sagfile.Verification) Task {
 func (d document) planOutdated() bool {
 	m, t := d.file.Method, d.task
 	return m.PlanFile != nil && string(*m.PlanFile) == sagfile.PlanName(t.StepID) &&
-		(t.Work.Plan == nil || m.Progress != t.Work.Plan.progress())
+		(t.Work.Plan == nil || m.Progress != progressOf(t.Work.Plan))
 }
 
 // adoptPlan keeps what we know of each subtask beyond what the file holds.
@@ -178,7 +181,7 @@ func (t Task) adoptPlan(file sagfile.Plan) Task {
 	for _, s := range t.Work.Plan.All() {
 		known[s.ID] = s
 	}
-	return t.withPlan(Plan{
+	return t.withPlan(plan.Plan{
 		Granularity: methodology.Granularity(file.Granularity),
 		CreatedAt:   file.GeneratedAt.Time,
 		Subtasks: convert(file.Subtasks, func(s sagfile.Subtask) Subtask {

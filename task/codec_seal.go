@@ -9,6 +9,8 @@ import (
 	"fmt"
 	"io"
 	"reflect"
+
+	"github.com/longhaul/longhaul/task/spec"
 )
 
 // A seal holds a task's definition as Longhaul last stored it, so that an edit
@@ -22,12 +24,12 @@ type seal struct {
 
 // sealed is what a seal covers.
 type sealed struct {
-	definition
+	spec.Definition
 	Policy *Policy `json:"policy,omitempty"`
 }
 
 func (t Task) sealedContent() (content []byte, digest string) {
-	content, _ = json.Marshal(sealed{definition: t.definition(), Policy: t.Policy}) // plain values always encode
+	content, _ = json.Marshal(sealed{Definition: t.definition(), Policy: t.Policy}) // plain values always encode
 	return content, fmt.Sprintf("%.12x", sha256.Sum256(content))
 }
 
@@ -89,13 +91,13 @@ func (t Task) judgeEdit(was sealed) (_ Task, _ []Event, outcome string) {
 		t.Policy, outcome = was.Policy, "; its policy is as it was, since no edit changes that"
 	}
 	// Only an audit reads a finished step, and it reports what differs.
-	steps, finished := flatten(t.Phases), map[string]Step{}
+	steps, finished := spec.Flatten(t.Phases), map[string]Step{}
 	for _, s := range steps[:max(0, t.position(steps))] {
 		finished[s.ID] = s.Step
 	}
 	for _, phase := range was.Phases {
 		for i, step := range phase.Steps {
-			if now, ok := finished[step.ID]; ok && t.closure(phaseStep{phase.ID, step}) != nil {
+			if now, ok := finished[step.ID]; ok && t.closure(spec.PhaseStep{PhaseID: phase.ID, Step: step}) != nil {
 				phase.Steps[i] = now
 			}
 		}
@@ -103,13 +105,13 @@ func (t Task) judgeEdit(was sealed) (_ Task, _ []Event, outcome string) {
 	before := t
 	before.Phases, before.Verification = was.Phases, was.Verification
 	a, err := before.compare(edited)
-	if checkPhases(was.Phases) == nil {
-		err = cmp.Or(checkPhases(edited.Phases), checkVerification("verification", edited.Verification), err)
+	if asInvalid(spec.ValidatePhases(was.Phases)) == nil {
+		err = cmp.Or(asInvalid(spec.ValidatePhases(edited.Phases)), asInvalid(spec.ValidateVerification("verification", edited.Verification)), err)
 	}
 	switch {
 	case err != nil:
 		return before, nil, ", which is undone: " + err.Error()
-	case len(a.edits.loosening()) == 0:
+	case len(a.edits.Loosening()) == 0:
 		if !before.needsRepair() {
 			t.meta.Added = addedSteps(was.Phases, t.Phases, t.meta.Added)
 		}

@@ -10,7 +10,11 @@ import (
 	"github.com/longhaul/longhaul/internal/format/sagfile"
 	"github.com/longhaul/longhaul/methodology"
 	"github.com/longhaul/longhaul/rules"
+	"github.com/longhaul/longhaul/task/check"
 	"github.com/longhaul/longhaul/task/internal/tally"
+	"github.com/longhaul/longhaul/task/plan"
+	"github.com/longhaul/longhaul/task/repo"
+	"github.com/longhaul/longhaul/task/spec"
 )
 
 // A stateFile is a task in its stored form: SagTask's keys, then ours.
@@ -19,10 +23,10 @@ type stateFile = sagfile.State[Phase, rules.Override, extension]
 // extension is the value of the longhaul key.
 type extension struct {
 	sagfile.Versioned
-	Workdir   string `json:"workdir,omitempty"`
-	Branch    string `json:"branch,omitempty"`
-	Holder    string `json:"holder,omitempty"`
-	Published Parcel `json:"published,omitzero"`
+	Workdir   string      `json:"workdir,omitempty"`
+	Branch    string      `json:"branch,omitempty"`
+	Holder    string      `json:"holder,omitempty"`
+	Published repo.Parcel `json:"published,omitzero"`
 	// Position is the step that Work belongs to. If the file's own position
 	// differs, SagTask or a person has moved the task.
 	Position     tally.Key    `json:"position"`
@@ -45,7 +49,7 @@ type extension struct {
 
 // beyondSagTask reports whether the task demands something that SagTask knows nothing of, and so would skip.
 func (e *extension) beyondSagTask() bool {
-	return !e.Verification.empty() || e.AmendedChecks != nil || e.Policy != nil || e.BaseBranch != "" ||
+	return !e.Verification.Empty() || e.AmendedChecks != nil || e.Policy != nil || e.BaseBranch != "" ||
 		e.Visit > 0 || len(e.After) > 0 || len(e.Signers) > 0
 }
 
@@ -91,8 +95,8 @@ func (t Task) withDefaultPosition() Task {
 		return t
 	}
 	from := max(0, slices.IndexFunc(t.Phases, func(p Phase) bool { return p.ID == t.PhaseID }))
-	if steps := flatten(t.Phases[from:]); len(steps) > 0 && (t.PhaseID == "" || t.Phases[from].ID == t.PhaseID) {
-		t.PhaseID, t.StepID = steps[0].phaseID, steps[0].ID
+	if steps := spec.Flatten(t.Phases[from:]); len(steps) > 0 && (t.PhaseID == "" || t.Phases[from].ID == t.PhaseID) {
+		t.PhaseID, t.StepID = steps[0].PhaseID, steps[0].ID
 	}
 	return t
 }
@@ -144,14 +148,14 @@ func (t Task) stateFile() stateFile {
 // methodMirror shows SagTask the current step's state.
 func (t Task) methodMirror() sagfile.MethodState {
 	kind, state := t.Step().Methodology.Kind(), t.Work.Method
-	m := sagfile.MethodState{Current: sagfile.Text(kind), Progress: t.Work.Plan.progress()}
+	m := sagfile.MethodState{Current: sagfile.Text(kind), Progress: progressOf(t.Work.Plan)}
 	if t.Work.Plan != nil {
 		m.PlanFile = new(sagfile.Text(sagfile.PlanName(t.StepID)))
 	}
 	if p := t.Work.Proof; p != nil {
 		m.LastVerification = &sagfile.Verification{
 			Passed: p.Passed(), At: sagfile.At(p.StartedAt),
-			Results: sagfile.Listed(convert(p.Results, func(r CheckResult) sagfile.Result {
+			Results: sagfile.Listed(convert(p.Results, func(r check.Result) sagfile.Result {
 				return sagfile.Result{Command: sagfile.Text(r.Command), ExitCode: r.ExitCode, Stdout: sagfile.Text(r.Stdout), Stderr: sagfile.Text(r.Stderr)}
 			})),
 		}
@@ -173,7 +177,7 @@ func (t Task) methodMirror() sagfile.MethodState {
 	return m
 }
 
-func (p *Plan) progress() sagfile.Progress {
+func progressOf(p *plan.Plan) sagfile.Progress {
 	return sagfile.Progress{
 		Total: len(p.All()), Completed: p.Count(SubtaskDone), InProgress: p.Count(SubtaskInProgress), Failed: p.Count(SubtaskFailed),
 	}

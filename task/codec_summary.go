@@ -5,6 +5,7 @@ import (
 
 	"github.com/longhaul/longhaul/internal/format/sagfile"
 	"github.com/longhaul/longhaul/task/internal/tally"
+	"github.com/longhaul/longhaul/task/spec"
 )
 
 // An outline is as much of a stored task as its summary needs.
@@ -51,14 +52,14 @@ func Summarize(id string, doc []byte) (Summary, error) {
 	}
 	ext := cmp.Or(f.Longhaul, &outlineExtension{})
 	phases := convert(f.Phases, func(p outlinePhase) Phase {
-		return Phase{p.ID, p.Name, convert(p.Steps, func(s outlineStep) Step { return Step{ID: s.ID, Name: s.Name} })}
+		return Phase{ID: p.ID, Name: p.Name, Steps: convert(p.Steps, func(s outlineStep) Step { return Step{ID: s.ID, Name: s.Name} })}
 	})
 	t := sharedFields(id, stateFile{
 		Name: f.Name, Status: f.Status, UpdatedAt: f.UpdatedAt, Phases: phases, PhaseID: f.PhaseID, HandPhase: f.HandPhase, StepID: f.StepID,
 	})
 	t.Workdir, t.Holder = ext.Workdir, ext.Holder
 	// Only the whole task tells whether a move that Longhaul did not make stands, and whether it went round a check.
-	moved := f.Longhaul != nil && (ext.Position != t.key() || t.Status == Completed && len(ext.Closures) < countSteps(phases) || ext.Visit > 0)
+	moved := f.Longhaul != nil && (ext.Position != t.key() || t.Status == Completed && len(ext.Closures) < spec.CountSteps(phases) || ext.Visit > 0)
 	t.After, t.BaseBranch, t.Landing, t.meta.Unstarted, t.meta.OpenCalls = ext.After, ext.BaseBranch, ext.Landing, ext.Unstarted, ext.OpenCalls
 	asks := len(f.PendingGates) > 0 || ext.Stop != nil || len(ext.Work.Method.Brainstorm.Options) > 0
 	if !moved && !t.awaitsLanding() && (!asks || t.Status.Finished()) {

@@ -9,10 +9,11 @@ import (
 
 	"github.com/longhaul/longhaul/task/evidence"
 	"github.com/longhaul/longhaul/task/internal/patchsum"
+	"github.com/longhaul/longhaul/task/repo"
 )
 
 // draftWithRecord returns the commit that closes a step, and the trailers in which its message ends.
-func (c *call) draftWithRecord(ctx context.Context, pending pendingClosure) (_ Draft, trailers []string, err error) {
+func (c *call) draftWithRecord(ctx context.Context, pending pendingClosure) (_ repo.Draft, trailers []string, err error) {
 	draft, record := pending.draft, pending.record
 	if pending.Closure.Actor != (Actor{}) || c.task.hasApprovals() {
 		record.Change, err = c.digestChange(ctx, pending)

@@ -5,10 +5,11 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/longhaul/longhaul/internal/pure/text"
 	"github.com/longhaul/longhaul/task/evidence"
+	"github.com/longhaul/longhaul/task/repo"
+	"github.com/longhaul/longhaul/task/spec"
 )
 
 const trailerPrefix = "Longhaul-"
@@ -59,9 +60,9 @@ func (c Closure) record(taskID string) evidence.Record {
 }
 
 // stepRecord returns the whole record of the current step, which c closes in the commit d.
-func (t Task) stepRecord(c Closure, d Draft, closing evidence.Signature) evidence.Record {
+func (t Task) stepRecord(c Closure, d repo.Draft, closing evidence.Signature) evidence.Record {
 	r := c.record(t.ID)
-	r.Partial, r.Checks, r.Protect = false, t.checks().record(), t.protectedGlobs(t.Step())
+	r.Partial, r.Checks, r.Protect = false, recordOfChecks(t.checks()), t.protectedGlobs(t.Step())
 	r.Sandboxed = c.Outcome == Proven && t.Work.Proof.Sandboxed
 	r.FailedRuns = t.runsOn(c.Fingerprint).Failed
 	r.Allowed = recordOfFiles(t.meta.Approvals.Allowed)
@@ -90,20 +91,13 @@ func (t Task) stepRecord(c Closure, d Draft, closing evidence.Signature) evidenc
 	return r
 }
 
-func (s checkSet) record() (checks []evidence.Check) {
+func recordOfChecks(s spec.CheckSet) (checks []evidence.Check) {
 	for _, v := range s {
 		if len(v.Commands)+len(v.Setup) > 0 {
-			checks = append(checks, v.record())
+			checks = append(checks, evidence.CheckOf(v))
 		}
 	}
 	return checks
-}
-
-func (v Verification) record() evidence.Check {
-	return evidence.Check{
-		Dir: v.Dir, Setup: v.Setup, Commands: v.Commands,
-		Timeout: time.Duration(v.TimeoutSeconds) * time.Second, Advisory: len(v.Commands) > 0 && !v.Required(),
-	}
 }
 
 // missingTrailer returns one of the trailers that message lacks, or "".

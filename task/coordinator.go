@@ -10,6 +10,8 @@ import (
 	"time"
 
 	"github.com/longhaul/longhaul/internal/pure/text"
+	"github.com/longhaul/longhaul/task/check"
+	"github.com/longhaul/longhaul/task/repo"
 )
 
 // A Coordinator is the part of a [Service] that is for authors of an
@@ -58,8 +60,8 @@ func (co Coordinator) Schedule(t Task) (available, held []Subtask) {
 		return nil, nil
 	}
 	now := co.tasks.now()
-	heldByOther := func(s Subtask) bool { return s.held() && !s.Claim.Driver && now.Before(s.Claim.Until) }
-	return slices.DeleteFunc(t.Work.Plan.unblocked(), heldByOther), without(t.Work.Plan.All(), func(s Subtask) bool { return !heldByOther(s) })
+	heldByOther := func(s Subtask) bool { return s.Held() && !s.Claim.Driver && now.Before(s.Claim.Until) }
+	return slices.DeleteFunc(t.Work.Plan.Unblocked(), heldByOther), without(t.Work.Plan.All(), func(s Subtask) bool { return !heldByOther(s) })
 }
 
 // Release hands back a claim on which no work has begun. hasWorktree says
@@ -71,11 +73,11 @@ func (co Coordinator) Release(ctx context.Context, taskID string, claimed Subtas
 		if err != nil {
 			return t, nil, err
 		}
-		p := t.Work.Plan.clone()
+		p := t.Work.Plan.Clone()
 		s, old := &p.Subtasks[i], p.Subtasks[i].Status
 		// An earlier attempt may have left work in a worktree, which must still be merged.
 		s.Status, s.InWorktree = SubtaskPending, hasWorktree || claimed.Claim.Attempt > 1
-		return t.withPlan(p), []Event{t.event(now, s.event(EventSubtaskUpdate, old))}, nil
+		return t.withPlan(p), []Event{t.event(now, subtaskEvent(*s, EventSubtaskUpdate, old))}, nil
 	})
 }
 
@@ -86,7 +88,7 @@ func (co Coordinator) Checkpoint(ctx context.Context, taskID string) (CommitResu
 }
 
 // Snapshot stores the task's content as a tree, for a reviewer's git to read, and commits nothing.
-func (co Coordinator) Snapshot(ctx context.Context, taskID string) (snapshot Snapshot, err error) {
+func (co Coordinator) Snapshot(ctx context.Context, taskID string) (snapshot repo.Snapshot, err error) {
 	_, err = co.tasks.withTask(ctx, taskID, func(c *call) (err error) {
 		snapshot, err = c.repo.Snapshot(ctx, c.task.byProductFiles())
 		return err
@@ -106,7 +108,7 @@ func (co Coordinator) Patch(ctx context.Context, taskID, from, to string, w io.W
 		if err != nil {
 			return err
 		}
-		maps.DeleteFunc(hidden, func(_ File, r risk) bool { return r.isMasked() })
+		maps.DeleteFunc(hidden, func(_ repo.File, r risk) bool { return r.isMasked() })
 		if len(hidden) > 0 {
 			c.warnf("the diff leaves out %s", hidden)
 			shown, err := c.history().Fold(ctx, to, from, hidden.paths())
@@ -137,16 +139,16 @@ type RunRequest struct {
 
 // Run runs commands as the current step's checks would run. It records nothing but
 // [Subtask.SetUp]. If one fails, the error matches [ErrBlocked] and has the end of its output.
-func (co Coordinator) Run(ctx context.Context, req RunRequest) (results []CheckResult, err error) {
+func (co Coordinator) Run(ctx context.Context, req RunRequest) (results []check.Result, err error) {
 	_, err = co.tasks.withTask(ctx, req.TaskID, func(c *call) error {
 		err := cmp.Or(checkRequired("root", req.Root, maxText), c.owner.require())
 		if err != nil {
 			return err
 		}
 		step := c.task.Step()
-		scripts := step.Verification.scripts(req.Commands)
+		scripts := step.Verification.Scripts(req.Commands)
 		if req.Setup {
-			scripts = append(c.task.checks().setup(), scripts...)
+			scripts = append(c.task.checks().Setup(), scripts...)
 		}
 		results, err = checkRun{call: c, step: step, subtaskID: req.SubtaskID, root: req.Root, progress: req.Progress}.all(ctx, scripts)
 		if err := cmp.Or(err, checkFailure(req.Refusal, ActionPlanUpdate, results)); err != nil || !req.Setup {
@@ -163,7 +165,7 @@ func (t Task) withSetUp(stepID, subtaskID string, setup []string) Task {
 	if err != nil || t.StepID != stepID {
 		return t
 	}
-	p := t.Work.Plan.clone()
+	p := t.Work.Plan.Clone()
 	p.Subtasks[i].SetUp = setup
 	return t.withPlan(p)
 }
@@ -196,12 +198,12 @@ func (t Task) beginMerge(req UpdateSubtaskRequest, profile string, now time.Time
 	if err != nil {
 		return t, Subtask{}, err
 	}
-	p := t.Work.Plan.clone()
+	p := t.Work.Plan.Clone()
 	s := &p.Subtasks[i]
 	if !s.InWorktree {
 		return t, *s, nil
 	}
-	s.Status, s.Merging, s.Claim.Until = SubtaskInProgress, true, now.Add(s.Claim.lease())
+	s.Status, s.Merging, s.Claim.Until = SubtaskInProgress, true, now.Add(s.Claim.Lease())
 	return t.withPlan(p), *s, nil
 }
 
@@ -212,7 +214,7 @@ func (co Coordinator) AbortMerge(ctx context.Context, req UpdateSubtaskRequest, 
 		if err != nil || !t.Work.Plan.Subtasks[i].Merging {
 			return t, err
 		}
-		p := t.Work.Plan.clone()
+		p := t.Work.Plan.Clone()
 		p.Subtasks[i].Merging, p.Subtasks[i].Failure = false, text.Head(why, maxFinding)
 		return t.withPlan(p), nil
 	}))
@@ -225,9 +227,9 @@ func (co Coordinator) AbortMerge(ctx context.Context, req UpdateSubtaskRequest, 
 // HEAD is the commit onto, and no file has changed since. If the task's content
 // has changed, moved is set and nothing has happened: merge again.
 func (co Coordinator) FinishMerge(
-	ctx context.Context, req UpdateSubtaskRequest, onto string, land func(onto Head, byProducts []File) error,
+	ctx context.Context, req UpdateSubtaskRequest, onto string, land func(onto repo.Head, byProducts []repo.File) error,
 ) (res SubtaskResult, moved bool, err error) {
-	res.Result, err = co.tasks.withLockedRepo(ctx, req.TaskID, func(c *call, head Head) error {
+	res.Result, err = co.tasks.withLockedRepo(ctx, req.TaskID, func(c *call, head repo.Head) error {
 		i, err := c.task.reportable(req, c.caller.Profile)
 		if err := cmp.Or(err, c.task.checkOnBranch(head)); err != nil {
 			return err
@@ -250,7 +252,7 @@ func (co Coordinator) FinishMerge(
 }
 
 // judgeMerged looks at what a merge has brought. It refuses only one that brought nothing.
-func judgeMerged(ctx context.Context, c *call, req UpdateSubtaskRequest, before Head) error {
+func judgeMerged(ctx context.Context, c *call, req UpdateSubtaskRequest, before repo.Head) error {
 	after, _ := c.repo.Head(ctx) // the merge stands, whatever fails here
 	if after.Tree != before.Tree {
 		changes, _ := c.repo.Diff(ctx, before.Tree, after.Tree)

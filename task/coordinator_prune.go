@@ -5,19 +5,20 @@ import (
 	"slices"
 
 	"github.com/longhaul/longhaul/internal/pure/text"
+	"github.com/longhaul/longhaul/task/repo"
 )
 
 // Prune removes the work tree, the branch and the refs of a branch task that has
 // landed or was cancelled, and names them. Ignored work goes to a [Trash]. With dryRun it only names them. If they
 // hold work that the base lacks, the error matches [ErrConflict]. Of a task that has moved to
 // another machine it removes the old copy, and for any other it does nothing. The worktrees of its subtasks must be retired first.
-func (co Coordinator) Prune(ctx context.Context, taskID string, dryRun bool) (removed Removal, err error) {
+func (co Coordinator) Prune(ctx context.Context, taskID string, dryRun bool) (removed repo.Removal, err error) {
 	res, err := co.tasks.Get(ctx, taskID)
 	if err == nil && !res.isHere() {
 		return co.discardOldCopy(ctx, res.Task, dryRun)
 	}
 	if err != nil || !res.Task.isBranchTask() || !res.Task.Status.Finished() {
-		return Removal{}, err
+		return repo.Removal{}, err
 	}
 	_, err = co.tasks.withBaseLock(ctx, taskID, func(Task) error { return nil }, func(b branchCall) error {
 		removed, err = b.prune(ctx, dryRun)
@@ -27,7 +28,7 @@ func (co Coordinator) Prune(ctx context.Context, taskID string, dryRun bool) (re
 }
 
 // collectOldCopy removes what a task left here when it moved to another machine.
-func (co Coordinator) collectOldCopy(ctx context.Context, taskID string, dryRun bool) (removed Removal, err error) {
+func (co Coordinator) collectOldCopy(ctx context.Context, taskID string, dryRun bool) (removed repo.Removal, err error) {
 	_, err = co.tasks.withTask(ctx, taskID, func(c *call) error {
 		if !c.task.settled() || !c.hasOldCopy(ctx) {
 			return nil
@@ -59,10 +60,10 @@ func (c *call) hasOldCopy(ctx context.Context) bool {
 	return err == nil
 }
 
-func (b branchCall) prune(ctx context.Context, dryRun bool) (Removal, error) {
+func (b branchCall) prune(ctx context.Context, dryRun bool) (repo.Removal, error) {
 	present, err := b.branch.Remove(ctx, b.task.Branch, true)
 	if err != nil || len(present.Removed) == 0 {
-		return Removal{}, err
+		return repo.Removal{}, err
 	}
 	next, err := b.findLanding(ctx)
 	if err == nil && dryRun {
@@ -71,17 +72,17 @@ func (b branchCall) prune(ctx context.Context, dryRun bool) (Removal, error) {
 		err = b.update(ctx, next)
 	}
 	if err == nil && b.task.Status == Completed && b.task.Landing.Lost {
-		return Removal{}, Errorf(ErrConflict, "branch %s stays, because %s", b.task.Branch, b.task.undelivered().Message)
+		return repo.Removal{}, Errorf(ErrConflict, "branch %s stays, because %s", b.task.Branch, b.task.undelivered().Message)
 	}
 	if err != nil || !b.task.settled() {
-		return Removal{}, err
+		return repo.Removal{}, err
 	}
 	return b.remove(ctx, dryRun)
 }
 
-func (b branchCall) remove(ctx context.Context, dryRun bool) (Removal, error) {
+func (b branchCall) remove(ctx context.Context, dryRun bool) (repo.Removal, error) {
 	if err := b.checkNothingUnmerged(ctx); err != nil {
-		return Removal{}, err
+		return repo.Removal{}, err
 	}
 	return b.branch.Remove(ctx, b.task.Branch, dryRun)
 }
@@ -99,7 +100,7 @@ func (b branchCall) checkNothingUnmerged(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	var head Head // another branch may be checked out, and both must have nothing to lose
+	var head repo.Head // another branch may be checked out, and both must have nothing to lose
 	if b.repo.Exists() {
 		head, err = b.repo.Head(ctx)
 	}
@@ -132,7 +133,7 @@ func (b branchCall) checkMerged(ctx context.Context, tips []string, commit strin
 		return nil
 	}
 	for _, tip := range tips {
-		if found, err := b.branch.FindWork(ctx, tip, "", commit); err != nil || found == WorkPresent {
+		if found, err := b.branch.FindWork(ctx, tip, "", commit); err != nil || found == repo.WorkPresent {
 			return err
 		}
 	}

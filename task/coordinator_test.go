@@ -7,6 +7,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/longhaul/longhaul/task"
+	"github.com/longhaul/longhaul/task/repo"
 )
 
 func TestAMergeFinishesOnlyOntoTheContentThatWasChecked(t *testing.T) {
@@ -32,7 +33,7 @@ func TestAMergeFinishesOnlyOntoTheContentThatWasChecked(t *testing.T) {
 	assert.Equal(t, "a conflict", aborted.Task.Work.Plan.All()[0].Failure)
 
 	landings := 0
-	land := func(task.Head, []task.File) error { landings++; return nil }
+	land := func(repo.Head, []repo.File) error { landings++; return nil }
 	checkpoint, err := co.Checkpoint(f.ctx, "t")
 	require.NoError(t, err)
 	f.repo.Write("meanwhile", "edited")

@@ -9,6 +9,8 @@ import (
 
 	"github.com/longhaul/longhaul/internal/pure/text"
 	"github.com/longhaul/longhaul/task/evidence"
+	"github.com/longhaul/longhaul/task/repo"
+	"github.com/longhaul/longhaul/task/spec"
 )
 
 // A task's record says that it has delivered, and the record can be wrong: the base may have been
@@ -50,7 +52,7 @@ func (t Task) acceptAsDelivered(req WaiveRequest, now time.Time) (Task, []Event,
 	if t.Landing.Lost {
 		t.Landing.At, t.Landing.Lost, t.Landing.Waived = now, false, true
 	} else {
-		t.meta.Inherited = countSteps(t.Phases)
+		t.meta.Inherited = spec.CountSteps(t.Phases)
 	}
 	d := Decision{GateID: "delivery", Verdict: Approve, Comment: "Waived: " + req.Reason, Actor: req.Actor, StepID: t.StepID, Visit: t.meta.Visit, At: now}
 	t.Decisions = with(t.Decisions, d)
@@ -120,10 +122,10 @@ func (b branchCall) hasWork(ctx context.Context, tip string) (bool, error) {
 		if kept, err := b.history().Contains(ctx, tip, t.Landing.Seen); err != nil || kept {
 			return kept, err
 		}
-		found, err = WorkUnclear, nil
+		found, err = repo.WorkUnclear, nil
 	}
-	if err != nil || found != WorkUnclear {
-		return found == WorkPresent || found == WorkEdited, err
+	if err != nil || found != repo.WorkUnclear {
+		return found == repo.WorkPresent || found == repo.WorkEdited, err
 	}
 	return b.hasRecords(ctx, tip)
 }

@@ -12,6 +12,7 @@ import (
 
 	"github.com/longhaul/longhaul/task"
 	"github.com/longhaul/longhaul/task/metrics"
+	"github.com/longhaul/longhaul/task/store"
 )
 
 func (f *fixture) createAfter(req task.CreateRequest, after ...string) error {
@@ -30,7 +31,7 @@ func (f *fixture) inbox() (items []string) {
 }
 
 func (f *fixture) readyForWorkers() (ids []string) {
-	for e, err := range f.Coordinator().Backlog().Entries(f.ctx, task.LaneWork) {
+	for e, err := range f.Coordinator().Backlog().Entries(f.ctx, store.LaneWork) {
 		require.NoError(f.t, err)
 		ids = append(ids, e.TaskID)
 	}

@@ -4,6 +4,10 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+
+	"github.com/longhaul/longhaul/internal/pure/ident"
+	"github.com/longhaul/longhaul/internal/pure/text"
+	"github.com/longhaul/longhaul/task/internal/field"
 )
 
 // A Code is the kind of a refusal. Each is also an error, for [errors.Is].
@@ -117,4 +121,33 @@ func refusal(err error) error {
 		classified.Code = code
 	}
 	return classified
+}
+
+// asInvalid classifies what a validator of a sub-package has returned, which may be nil.
+func asInvalid(err error) error {
+	if err == nil {
+		return nil
+	}
+	return invalidf("%w", err)
+}
+
+// The limits on a request's text.
+const (
+	maxName = field.MaxName
+	maxText = field.MaxText
+)
+
+func checkTaskID(key, id string) error {
+	if !ident.Task(id) {
+		return invalidf("%s: %q is not a task id; use up to 64 letters, digits, - and _, starting with a letter or digit", key, text.Head(id, 80))
+	}
+	return nil
+}
+
+func checkID(key, id string) error { return asInvalid(field.ID(key, id)) }
+
+func checkText(key, value string, limit int) error { return asInvalid(field.Text(key, value, limit)) }
+
+func checkRequired(key, value string, limit int) error {
+	return asInvalid(field.Required(key, value, limit))
 }

@@ -6,7 +6,9 @@ import (
 	"time"
 
 	"github.com/longhaul/longhaul/internal/pure/text"
+	"github.com/longhaul/longhaul/task/check"
 	"github.com/longhaul/longhaul/task/evidence"
+	"github.com/longhaul/longhaul/task/repo"
 )
 
 // A Landing says how far a completed branch task is on the way to its base.
@@ -81,23 +83,23 @@ func signedBy(signer string, next transition) transition {
 	}
 }
 
-func withPullRequest(url string, state PullRequestState) transition {
+func withPullRequest(url string, state repo.PullRequestState) transition {
 	return withEvent(Event{Kind: EventPullRequest, Reason: string(state) + " " + url}, func(t Task) (Task, error) {
-		t.Landing = Landing{PullRequest: url, Declined: state == PullRequestClosed, Signer: t.Landing.Signer}
+		t.Landing = Landing{PullRequest: url, Declined: state == repo.PullRequestClosed, Signer: t.Landing.Signer}
 		return t, nil
 	})
 }
 
 // landingMessage is for the merge whose tree the landing's checks have passed on, with the given results.
-func (t Task) landingMessage(tree string, results []CheckResult, sandboxed bool) string {
+func (t Task) landingMessage(tree string, results []check.Result, sandboxed bool) string {
 	checks, last := t.checks(), t.lastClosure()
 	c := Closure{PhaseID: last.PhaseID, StepID: last.StepID, Visit: t.meta.Visit, Fingerprint: tree, Outcome: Unchecked}
-	if checks.required() {
-		c.Outcome, c.Checks = Proven, checks.digest()
+	if checks.Required() {
+		c.Outcome, c.Checks = Proven, checks.Digest()
 	}
-	c.Doubts = strings.Join(Proof{Results: results}.cautions(), "; ")
+	c.Doubts = strings.Join(check.Proof{Results: results}.Cautions(), "; ")
 	r := c.record(t.ID)
-	r.Partial, r.Kind, r.Checks, r.Sandboxed = false, evidence.Landing, checks.record(), sandboxed && checks.required()
+	r.Partial, r.Kind, r.Checks, r.Sandboxed = false, evidence.Landing, recordOfChecks(checks), sandboxed && checks.Required()
 	// Tools that lint commit messages pass over a subject of this form.
 	return withTrailers(text.Brief(fmt.Sprintf("Merge %s into %s: %s", t.Branch, t.BaseBranch, t.Name), 200), r.Trailers())
 }

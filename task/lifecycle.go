@@ -10,6 +10,8 @@ import (
 	"github.com/longhaul/longhaul/internal/pure/ident"
 	"github.com/longhaul/longhaul/internal/pure/text"
 	"github.com/longhaul/longhaul/rules"
+	"github.com/longhaul/longhaul/task/repo"
+	"github.com/longhaul/longhaul/task/spec"
 )
 
 // A Pause is a break in the work.
@@ -33,12 +35,12 @@ func newTask(req CreateRequest, holder string, now time.Time) (Task, []Event) {
 		// SagTask injects rules only into a task that has these stubs.
 		t.Rules = append(t.Rules, rules.Override{ID: rule.ID})
 	}
-	t = t.enter(flatten(req.Phases)[0], "", "")
+	t = t.enter(spec.Flatten(req.Phases)[0], "", "")
 	return t, []Event{t.event(now, Event{Kind: EventCreate})}
 }
 
 // withBase makes HEAD the base of a step that has none.
-func (t Task) withBase(head Head, firstBranch, ignoreRules string) Task {
+func (t Task) withBase(head repo.Head, firstBranch, ignoreRules string) Task {
 	if t.Work.Base != "" {
 		return t
 	}
@@ -102,7 +104,9 @@ func (t Task) unrelate(id string) (Task, error) {
 	return t, nil
 }
 
-func (t Task) stepBranch() string { return phaseStep{t.PhaseID, t.Step()}.branch() }
+func (t Task) stepBranch() string {
+	return branchOfStep(spec.PhaseStep{PhaseID: t.PhaseID, Step: t.Step()})
+}
 
 // checkBranch admits the current step's own branch, and names that are not ours.
 func (t Task) checkBranch(name string) error {
@@ -117,7 +121,7 @@ func (t Task) checkBranch(name string) error {
 }
 
 // checkOnBranch refuses a HEAD that has left the task's branch.
-func (t Task) checkOnBranch(head Head) error {
+func (t Task) checkOnBranch(head repo.Head) error {
 	if head.Branch == t.Branch && head.Branch != "" {
 		return nil
 	}
@@ -127,3 +131,5 @@ func (t Task) checkOnBranch(head Head) error {
 	}
 	return Errorf(ErrConflict, "HEAD is %s, but task %s works on %q; check that out again, or move the task with branch", at, t.ID, t.Branch)
 }
+
+func branchOfStep(s spec.PhaseStep) string { return "step/" + s.PhaseID + "/" + s.ID }

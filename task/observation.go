@@ -6,17 +6,19 @@ import (
 	"errors"
 	"fmt"
 	"sync"
+
+	"github.com/longhaul/longhaul/task/repo"
 )
 
 // An observation is what the repository held at one moment. The zero one knows
 // nothing, and then the last proof is taken to be about the present content.
 type observation struct {
-	head Head
-	Snapshot
+	head repo.Head
+	repo.Snapshot
 	// changes lead from the step's base to the snapshot.
-	changes []Change
+	changes []repo.Change
 	// toDecide is what the step's gate is about: changes, or for a signer all of the task's.
-	toDecide    []Change
+	toDecide    []repo.Change
 	ignoreRules string
 	// risks holds the risky files among changes, approved or not.
 	risks risks
@@ -58,23 +60,23 @@ func (c *call) withRisks(ctx context.Context, t Task, seen observation) (_ obser
 	return seen, nil
 }
 
-func preview(ctx context.Context, repo Repo, t Task) (observation, error) {
-	return observeWith(ctx, repo, t, false, func(ctx context.Context, repo Repo, base string, omit []File) (Preview, error) {
-		return repo.Preview(ctx, base, omit)
+func preview(ctx context.Context, checkout Repo, t Task) (observation, error) {
+	return observeWith(ctx, checkout, t, false, func(ctx context.Context, checkout Repo, base string, omit []repo.File) (repo.Preview, error) {
+		return checkout.Preview(ctx, base, omit)
 	})
 }
 
-func snapshotAndDiff(ctx context.Context, repo Repo, base string, omit []File) (p Preview, err error) {
-	p.Snapshot, err = repo.Snapshot(ctx, omit)
+func snapshotAndDiff(ctx context.Context, checkout Repo, base string, omit []repo.File) (p repo.Preview, err error) {
+	p.Snapshot, err = checkout.Snapshot(ctx, omit)
 	if err != nil {
-		return Preview{}, err
+		return repo.Preview{}, err
 	}
-	p.Changes, err = repo.Diff(ctx, base, p.Tree)
+	p.Changes, err = checkout.Diff(ctx, base, p.Tree)
 	return p, err
 }
 
 // observeWith has compare read the work tree against the step's base, or without one against HEAD.
-func observeWith(ctx context.Context, repo Repo, t Task, mayClose bool, compare func(context.Context, Repo, string, []File) (Preview, error)) (seen observation, err error) {
+func observeWith(ctx context.Context, repo Repo, t Task, mayClose bool, compare func(context.Context, Repo, string, []repo.File) (repo.Preview, error)) (seen observation, err error) {
 	seen.head, err = repo.Head(ctx)
 	if err != nil {
 		return observation{}, err

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/longhaul/longhaul/internal/pure/text"
+	"github.com/longhaul/longhaul/task/repo"
 )
 
 // An ownership knows which machine holds a task's work tree, and moves the work
@@ -166,12 +167,12 @@ func (o *ownership) beginOnRemote(ctx context.Context, w Workspace, commit strin
 	}
 	at := Task{}.placedAt(o.place)
 	upstream, err := w.Upstream(ctx, at.Workdir, at.BaseBranch)
-	if err != nil || upstream == (Upstream{}) {
+	if err != nil || upstream == (repo.Upstream{}) {
 		return asItIs, err
 	}
 	log, err := o.checkout.Log(ctx, commit, 1)
 	return func(t Task) Task {
-		t.meta.Upstream, t.Published = upstream, t.nextParcel(Parcel{Commit: commit, Fingerprint: log[0].Tree})
+		t.meta.Upstream, t.Published = upstream, t.nextParcel(repo.Parcel{Commit: commit, Fingerprint: log[0].Tree})
 		return t
 	}, err
 }
@@ -212,7 +213,7 @@ func (o *ownership) publishWorkTree(ctx context.Context, t Task) (Task, error) {
 
 // publishClosure sends the commit that is about to close a step, so that any
 // machine could finish the closing.
-func (o *ownership) publishClosure(ctx context.Context, commit Commit) error {
+func (o *ownership) publishClosure(ctx context.Context, commit repo.Commit) error {
 	t := o.tx.task
 	if o.carrier == nil && t.Published.Commit == "" {
 		return nil
@@ -220,7 +221,7 @@ func (o *ownership) publishClosure(ctx context.Context, commit Commit) error {
 	if err := o.requireCarrier(); err != nil {
 		return err
 	}
-	parcel := t.nextParcel(Parcel{Commit: commit.ID, Fingerprint: commit.Tree})
+	parcel := t.nextParcel(repo.Parcel{Commit: commit.ID, Fingerprint: commit.Tree})
 	if err := o.carrier.Publish(ctx, t.ID, o.repo.Dir(), parcel); err != nil {
 		return fmt.Errorf("step %s stays open, and its files are kept: %w", t.StepID, err)
 	}
@@ -311,20 +312,20 @@ func (o *ownership) restore(ctx context.Context) error {
 
 // fetchPublished makes the commits of a task that is held elsewhere readable
 // here, and returns its work. For a task that is here it returns the zero Parcel.
-func (o *ownership) fetchPublished(ctx context.Context) (Parcel, error) {
+func (o *ownership) fetchPublished(ctx context.Context) (repo.Parcel, error) {
 	t := o.tx.task
 	if !o.away() {
-		return Parcel{}, nil
+		return repo.Parcel{}, nil
 	}
 	if t.Published.Commit == "" {
-		return Parcel{}, Errorf(ErrConflict, "the commits of task %s were never published; read them on the machine that has its files", t.ID)
+		return repo.Parcel{}, Errorf(ErrConflict, "the commits of task %s were never published; read them on the machine that has its files", t.ID)
 	}
 	if err := o.requireCarrier(); err != nil {
-		return Parcel{}, err
+		return repo.Parcel{}, err
 	}
 	unlock, err := o.repo.Lock(ctx)
 	if err != nil {
-		return Parcel{}, err
+		return repo.Parcel{}, err
 	}
 	defer unlock()
 	err = o.carrier.Fetch(ctx, t.ID, o.repo.Dir(), t.Published)

@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"context"
 	"time"
+
+	"github.com/longhaul/longhaul/task/repo"
 )
 
 // These functions update a task in step with its work, which they publish or
@@ -119,9 +121,9 @@ func fetchHistory(ctx context.Context, c *call) (published string, err error) {
 	return parcel.Commit, err
 }
 
-func fetchPublished(ctx context.Context, c *call) (Parcel, error) {
+func fetchPublished(ctx context.Context, c *call) (repo.Parcel, error) {
 	if err := c.relocate(ctx); err != nil {
-		return Parcel{}, err
+		return repo.Parcel{}, err
 	}
 	return c.owner.fetchPublished(ctx)
 }

@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"slices"
+
+	"github.com/longhaul/longhaul/task/repo"
 )
 
 // PrunePublications deletes those of a task's publications that no machine needs, from the remote and
@@ -21,13 +23,13 @@ func (co Coordinator) PrunePublications(ctx context.Context, taskID string, dryR
 			if err != nil {
 				return err
 			}
-			unneeded := without(all, func(p Publication) bool { return c.task.needs(p) || !c.isOurs(ctx, p) })
+			unneeded := without(all, func(p repo.Publication) bool { return c.task.needs(p) || !c.isOurs(ctx, p) })
 			if len(unneeded) > 0 && !dryRun {
 				if err := c.owner.carrier.Withdraw(ctx, c.id, c.repo.Dir(), unneeded); err != nil {
 					return err
 				}
 			}
-			removed = convert(unneeded, func(p Publication) string { return p.Ref })
+			removed = convert(unneeded, func(p repo.Publication) string { return p.Ref })
 			return nil
 		})
 	})
@@ -38,7 +40,7 @@ func (co Coordinator) PrunePublications(ctx context.Context, taskID string, dryR
 //
 // A parcel is sent before the task records it, under the number after the recorded one. So one
 // that is on its way is kept, and a task that was read too long ago only keeps more than it must.
-func (t Task) needs(p Publication) bool {
+func (t Task) needs(p repo.Publication) bool {
 	latest := t.Published
 	switch {
 	case p.Serial > latest.Serial:
@@ -57,7 +59,7 @@ func (t Task) needsLatestParcel() bool {
 }
 
 // isOurs tells the task's publications from those of other tasks and pools. An earlier release did not mark them.
-func (c *call) isOurs(ctx context.Context, p Publication) bool {
+func (c *call) isOurs(ctx context.Context, p repo.Publication) bool {
 	t := c.task
 	if p.Serial != 0 || p.Commit == t.Published.Uncommitted {
 		return true
@@ -79,7 +81,7 @@ func (c *call) relocateIfCloned(ctx context.Context) (bool, error) {
 }
 
 // discardOldCopy removes what a task left here when it moved to another machine, unless some of that was never published.
-func (co Coordinator) discardOldCopy(ctx context.Context, t Task, dryRun bool) (removed Removal, err error) {
+func (co Coordinator) discardOldCopy(ctx context.Context, t Task, dryRun bool) (removed repo.Removal, err error) {
 	if t.Status != Cancelled { // what a cancelled task has published does not last
 		_, err = co.tasks.withTask(ctx, t.ID, func(c *call) error {
 			if !c.hasOldCopy(ctx) {

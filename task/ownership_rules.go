@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/longhaul/longhaul/internal/pure/text"
+	"github.com/longhaul/longhaul/task/repo"
 )
 
 // errHeldElsewhere is the refusal for a machine that does not have t's work tree.
@@ -68,7 +69,7 @@ func (t Task) afterTransfer(machine, ignoreRules string) Task {
 	if t.Work.Plan == nil {
 		return t
 	}
-	p := t.Work.Plan.clone()
+	p := t.Work.Plan.Clone()
 	for i := range p.Subtasks {
 		s := &p.Subtasks[i]
 		s.Merging, s.SetUp = false, nil
@@ -81,7 +82,7 @@ func (t Task) afterTransfer(machine, ignoreRules string) Task {
 
 // latestWork is what a machine that takes the task gets. A closing is
 // published before it is reserved, so it can be finished anywhere.
-func (t Task) latestWork() Parcel {
+func (t Task) latestWork() repo.Parcel {
 	if t.meta.Closing != nil && t.Published.Commit != "" {
 		return t.closingParcel()
 	}
@@ -93,20 +94,20 @@ func (t Task) checkUnmovedSince(before Task) error {
 	switch {
 	case t.Holder != before.Holder && t.Holder != "":
 		return t.errHeldElsewhere()
-	case t.Holder != before.Holder, t.Branch != before.Branch, t.meta.LastHolder != before.meta.LastHolder, !t.latestWork().equal(before.latestWork()):
+	case t.Holder != before.Holder, t.Branch != before.Branch, t.meta.LastHolder != before.meta.LastHolder, !t.latestWork().Equal(before.latestWork()):
 		return Errorf(ErrConflict, "another machine worked on task %s while it was being fetched; try again", t.ID).then(ActionStatus)
 	}
 	return nil
 }
 
 // closingParcel is what was published for the pending closure.
-func (t Task) closingParcel() Parcel {
+func (t Task) closingParcel() repo.Parcel {
 	closure := t.meta.Closing.Closure
-	return t.nextParcel(Parcel{Commit: closure.Commit, Fingerprint: closure.Fingerprint})
+	return t.nextParcel(repo.Parcel{Commit: closure.Commit, Fingerprint: closure.Fingerprint})
 }
 
 // nextParcel numbers p as the one that follows [Task.Published].
-func (t Task) nextParcel(p Parcel) Parcel {
+func (t Task) nextParcel(p repo.Parcel) repo.Parcel {
 	p.Series, p.Serial = t.series(), t.Published.Serial+1
 	return p
 }
@@ -117,7 +118,7 @@ func (t Task) series() string {
 }
 
 func (t Task) describeWithheld() string {
-	names := convert(t.Published.Withheld, func(f File) string { return f.Path })
+	names := convert(t.Published.Withheld, func(f repo.File) string { return f.Path })
 	return fmt.Sprintf("what was published lacks the work in %s, which is risky and unapproved; "+
 		"it stayed on the machine that wrote it",
 		text.List(slices.Compact(names), 5))

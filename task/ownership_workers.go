@@ -8,6 +8,8 @@ import (
 	"time"
 
 	"github.com/longhaul/longhaul/internal/pure/text"
+	"github.com/longhaul/longhaul/task/repo"
+	"github.com/longhaul/longhaul/task/store"
 )
 
 // reservedFor returns the machine that alone may work on t, or "" if all of its
@@ -67,7 +69,7 @@ var errNotTakable = errors.New("the task is not there for the taking")
 
 func (t Task) checkTakable(machine, silent string) error {
 	lane, holder := t.lane(), t.reservedFor()
-	if lane != LaneWork && lane != LaneLand || holder != "" && holder != machine && (holder != silent || t.Published.Commit == "") {
+	if lane != store.LaneWork && lane != store.LaneLand || holder != "" && holder != machine && (holder != silent || t.Published.Commit == "") {
 		return errNotTakable
 	}
 	return nil
@@ -138,7 +140,7 @@ func checkUnedited(ctx context.Context, c *call) error {
 // machine may take it. If the work cannot leave this machine, it does nothing.
 func (co Coordinator) Yield(ctx context.Context, taskID string) (Result, error) {
 	return co.tasks.withRecoveredTask(ctx, taskID, func(c *call) error {
-		if c.owner.carrier == nil || c.owner.away() || c.task.lane() != LaneWork {
+		if c.owner.carrier == nil || c.owner.away() || c.task.lane() != store.LaneWork {
 			return nil
 		}
 		return publishThenUpdate(ctx, c, withoutEvents(func(t Task) (Task, error) {
@@ -150,7 +152,7 @@ func (co Coordinator) Yield(ctx context.Context, taskID string) (Result, error) 
 
 // reachProject is relocate, and refuses a task whose project is only on another machine.
 func (c *call) reachProject(ctx context.Context) error {
-	if c.task.meta.Upstream == (Upstream{}) {
+	if c.task.meta.Upstream == (repo.Upstream{}) {
 		return c.owner.require()
 	}
 	return c.relocate(ctx)
@@ -158,7 +160,7 @@ func (c *call) reachProject(ctx context.Context) error {
 
 // relocate turns a call on a task that is elsewhere to this machine's clone of its project.
 func (c *call) relocate(ctx context.Context) error {
-	if t := c.task; !c.owner.away() || t.meta.Upstream == (Upstream{}) || t.unowned() && t.meta.LastHolder == c.owner.machine {
+	if t := c.task; !c.owner.away() || t.meta.Upstream == (repo.Upstream{}) || t.unowned() && t.meta.LastHolder == c.owner.machine {
 		return nil
 	}
 	workdir, base, err := c.workspace.FindClone(ctx, c.task.meta.Upstream)

@@ -8,6 +8,8 @@ import (
 	"strings"
 
 	"github.com/longhaul/longhaul/internal/pure/text"
+	"github.com/longhaul/longhaul/task/check"
+	"github.com/longhaul/longhaul/task/repo"
 )
 
 // A placement is where a task's work is. All that differs between the kinds of
@@ -27,12 +29,12 @@ type placement interface {
 	// refresh makes a work tree that is missing, and records what has been merged into it.
 	refresh(context.Context, *call) error
 	// setUp runs the setup commands if the work tree needs them, and returns the results if one fails.
-	setUp(context.Context, *call) (failed []CheckResult, err error)
+	setUp(context.Context, *call) (failed []check.Result, err error)
 	// survey corrects what a reader has seen for merges that are not on record yet.
 	// It returns how many commits the base is ahead.
 	survey(context.Context, *call, *observation) (behind int, err error)
 	// draft returns the parents of the commit that closes t's step.
-	draft(t Task, head Head) Draft
+	draft(t Task, head repo.Head) repo.Draft
 	// noteOutsiders has repo remember which files are not the task's work, as a step begins.
 	noteOutsiders(ctx context.Context, repo Repo) error
 	// workdir is [Task.Workdir], and so the project that the task belongs to, if any.
@@ -91,11 +93,11 @@ type atHead struct{}
 
 func (atHead) refresh(context.Context, *call) error { return nil }
 
-func (atHead) setUp(context.Context, *call) ([]CheckResult, error) { return nil, nil }
+func (atHead) setUp(context.Context, *call) ([]check.Result, error) { return nil, nil }
 
 func (atHead) survey(context.Context, *call, *observation) (int, error) { return 0, nil }
 
-func (atHead) draft(_ Task, head Head) Draft { return Draft{Parent: head.Commit} }
+func (atHead) draft(_ Task, head repo.Head) repo.Draft { return repo.Draft{Parent: head.Commit} }
 
 // beginAtHead lets a task that is reopened keep the policy that it has.
 func beginAtHead(ctx context.Context, repo Repo) (func(Task) Task, error) {
@@ -151,7 +153,7 @@ func (ownRepository) managed() bool { return true }
 
 func (ownRepository) branchAfter(t Task) string {
 	if next, more := t.next(); more {
-		return next.branch()
+		return branchOfStep(next)
 	}
 	return cmp.Or(t.meta.FirstBranch, t.Branch)
 }

@@ -11,7 +11,10 @@ import (
 
 	"github.com/longhaul/longhaul/internal/pure/merge"
 	"github.com/longhaul/longhaul/internal/pure/text"
+	"github.com/longhaul/longhaul/task/check"
 	"github.com/longhaul/longhaul/task/evidence"
+	"github.com/longhaul/longhaul/task/repo"
+	"github.com/longhaul/longhaul/task/spec"
 )
 
 // branchPrefix starts the names of the branches of branch tasks.
@@ -42,7 +45,7 @@ func (onBranch) noteOutsiders(context.Context, Repo) error { return nil }
 func (onBranch) separate() bool { return true }
 
 func (p onBranch) carrier(w Workspace, _ Remote, t Task) Carrier {
-	if t.meta.Upstream == (Upstream{}) {
+	if t.meta.Upstream == (repo.Upstream{}) {
 		return nil
 	}
 	return w.Branch(p.dir, p.taskID, p.base).Carrier()
@@ -59,12 +62,12 @@ func (onBranch) checkBranch(t Task, name string) error {
 	return nil
 }
 
-func (onBranch) draft(t Task, _ Head) Draft {
+func (onBranch) draft(t Task, _ repo.Head) repo.Draft {
 	state := t.meta.Sync
-	d := Draft{Parent: state.Parent, Since: state.Reference}
+	d := repo.Draft{Parent: state.Parent, Since: state.Reference}
 	if state.Merged != "" {
 		subject := text.Brief(fmt.Sprintf("Merge %s into %s", t.BaseBranch, t.Branch), 200)
-		d.Sync = &SyncDraft{Base: state.Merged, Message: withTrailers(subject, []string{evidence.SyncTrailer(t.ID)})}
+		d.Sync = &repo.SyncDraft{Base: state.Merged, Message: withTrailers(subject, []string{evidence.SyncTrailer(t.ID)})}
 	}
 	return d
 }
@@ -72,7 +75,7 @@ func (onBranch) draft(t Task, _ Head) Draft {
 // A branchCall is a call on a branch task.
 type branchCall struct {
 	*call
-	branch BranchRepo
+	branch repo.BranchRepo
 }
 
 // onBranch refuses a task that is not a branch task.
@@ -80,7 +83,7 @@ func (c *call) onBranch() (branchCall, error) {
 	if _, isBranch := c.place.(onBranch); !isBranch {
 		return branchCall{}, invalidf("task %s has no base, so there is nothing to sync with or land on; its commits are on branch %s", c.id, c.task.Branch)
 	}
-	return branchCall{c, c.repo.(BranchRepo)}, nil // onBranch.repo returned it
+	return branchCall{c, c.repo.(repo.BranchRepo)}, nil // onBranch.repo returned it
 }
 
 func (p onBranch) begin(ctx context.Context, c *call, _ bool) (func(Task) Task, error) {
@@ -195,7 +198,7 @@ func (b branchCall) refresh(ctx context.Context) error {
 	return b.recordSurvey(ctx, survey)
 }
 
-func (b branchCall) recordSurvey(ctx context.Context, survey Survey) (err error) {
+func (b branchCall) recordSurvey(ctx context.Context, survey repo.Survey) (err error) {
 	state, policy, ignoreRules := b.task.meta.Sync, b.task.Policy, b.task.meta.Approvals.IgnoreRules
 	if survey.Synced != state.Synced {
 		state, policy, err = b.compareWith(ctx, survey.Synced)
@@ -260,14 +263,14 @@ func (onBranch) survey(ctx context.Context, c *call, seen *observation) (behind 
 	}
 	// A reader cannot store git's merge, so it leaves out only the files that are just as the base has them.
 	brought, err := c.repo.Diff(ctx, state.Synced, survey.Synced)
-	theirs := setOf(convert(brought, func(c Change) File { return c.File }))
-	seen.changes = without(seen.changes, func(c Change) bool { return theirs[c.File] })
+	theirs := setOf(convert(brought, func(c repo.Change) repo.File { return c.File }))
+	seen.changes = without(seen.changes, func(c repo.Change) bool { return theirs[c.File] })
 	return survey.Behind, err
 }
 
-func (onBranch) setUp(ctx context.Context, c *call) (failed []CheckResult, err error) {
+func (onBranch) setUp(ctx context.Context, c *call) (failed []check.Result, err error) {
 	b, err := c.onBranch()
-	if err != nil || len(c.task.checks().setup()) == 0 {
+	if err != nil || len(c.task.checks().Setup()) == 0 {
 		return nil, err
 	}
 	err = c.withLock(ctx, func() (err error) {
@@ -278,9 +281,9 @@ func (onBranch) setUp(ctx context.Context, c *call) (failed []CheckResult, err e
 }
 
 // setUp runs the setup commands again whenever they, or the base beneath the work, have changed.
-func (b branchCall) setUp(ctx context.Context, checks checkSet, progress func(Progress)) (failed []CheckResult, err error) {
-	scripts := checks.setup()
-	key := Verification{Dir: b.task.meta.Sync.Synced, Commands: convert(scripts, func(s script) string { return s.of.Dir + " " + s.source })}.digest()
+func (b branchCall) setUp(ctx context.Context, checks spec.CheckSet, progress func(Progress)) (failed []check.Result, err error) {
+	scripts := checks.Setup()
+	key := Verification{Dir: b.task.meta.Sync.Synced, Commands: convert(scripts, func(s spec.Script) string { return s.Of.Dir + " " + s.Source })}.Digest()
 	preparedFor, _, err := b.branch.Checkout(ctx, b.task.Branch, b.task.meta.Sync.Start)
 	if err != nil || preparedFor == key || len(scripts) == 0 || len(b.task.meta.Sync.Unresolved) > 0 {
 		return nil, err
@@ -289,14 +292,14 @@ func (b branchCall) setUp(ctx context.Context, checks checkSet, progress func(Pr
 	if len(changed) > 0 {
 		b.warnf("the setup commands changed %s, which counts as the step's work", text.List(changed, 5))
 	}
-	if err != nil || firstFailure(results) != nil {
+	if err != nil || check.FirstFailure(results) != nil {
 		return results, err
 	}
 	return nil, b.branch.MarkPrepared(ctx, key)
 }
 
 // run runs scripts in the work tree, records their by-products, and names the other files that they changed.
-func (b branchCall) run(ctx context.Context, scripts []script, progress func(Progress)) (results []CheckResult, changed []string, err error) {
+func (b branchCall) run(ctx context.Context, scripts []spec.Script, progress func(Progress)) (results []check.Result, changed []string, err error) {
 	run, err := checkRun{call: b.call, step: b.task.Step(), progress: progress}.inWorkTree(ctx, scripts)
 	if err != nil {
 		return nil, nil, err

@@ -7,13 +7,14 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/longhaul/longhaul/task"
+	"github.com/longhaul/longhaul/task/plan"
 )
 
 func subtask(id string, dependsOn ...string) task.Subtask {
 	return task.Subtask{ID: id, Title: "Do " + id, DependsOn: dependsOn}
 }
 
-func (f *fixture) plan(subtasks ...task.Subtask) *task.Plan {
+func (f *fixture) plan(subtasks ...task.Subtask) *plan.Plan {
 	f.t.Helper()
 	res, err := f.Plan(f.ctx, task.PlanRequest{Subtasks: subtasks})
 	require.NoError(f.t, err)

@@ -1,6 +1,10 @@
 package task
 
-import "context"
+import (
+	"context"
+
+	"github.com/longhaul/longhaul/task/repo"
+)
 
 // A Signer signs one person's decisions, for an [evidence.Verifier] to check. Package
 // adapters/signatures has one for SSH keys, and tasktest.TestSignatures tests an implementation.
@@ -22,7 +26,7 @@ type Signing struct {
 	// Base is a commit, and Tree the content that is decided on. Both are empty for an amendment.
 	Base, Tree string
 	// Changes lead from Base to Tree. For protected files they are only those that are allowed.
-	Changes []Change
+	Changes []repo.Change
 	// Commands are the step's checks, and Edits all that an amendment changes.
 	Commands []string
 	Edits    []string

@@ -8,7 +8,9 @@ import (
 
 	"github.com/longhaul/longhaul/internal/pure/glob"
 	"github.com/longhaul/longhaul/internal/pure/text"
+	"github.com/longhaul/longhaul/task/check"
 	"github.com/longhaul/longhaul/task/internal/protect"
+	"github.com/longhaul/longhaul/task/repo"
 )
 
 // hiddenIgnoreRules stands in a list of files for [Repo.IgnoreRules].
@@ -22,7 +24,7 @@ const unseenByChecks = "unseen"
 
 // unapproved returns the changes to protected files that no person has allowed.
 // A risky file counts as one.
-func (t Task) unapproved(seen observation) []Change {
+func (t Task) unapproved(seen observation) []repo.Change {
 	protected := t.protection()
 	if seen.Tree == "" {
 		return nil
@@ -32,24 +34,24 @@ func (t Task) unapproved(seen observation) []Change {
 	omitted := setOf(seen.Omitted)
 	for _, b := range t.meta.ByProducts {
 		if b.StepID == t.StepID && omitted[b.File] {
-			changes = append(changes, Change{File: b.File, Kind: Added})
+			changes = append(changes, repo.Change{File: b.File, Kind: repo.Added})
 		}
 	}
-	proof := cmp.Or(t.Work.Proof, &Proof{})
+	proof := cmp.Or(t.Work.Proof, &check.Proof{})
 	for _, name := range proof.Unseen {
-		changes = append(changes, Change{File: File{Path: name, ID: unseenByChecks}, Kind: Deleted})
+		changes = append(changes, repo.Change{File: repo.File{Path: name, ID: unseenByChecks}, Kind: repo.Deleted})
 	}
-	changes = slices.DeleteFunc(changes, func(c Change) bool {
+	changes = slices.DeleteFunc(changes, func(c repo.Change) bool {
 		return !protected.Covers(c.Path) && seen.risks[c.File] == ""
 	})
 	// Rules that held only while the checks ran count as much as those that hold now.
 	for _, rules := range slices.Compact([]string{seen.ignoreRules, cmp.Or(proof.IgnoreRules, seen.ignoreRules)}) {
 		if was := t.meta.Approvals.IgnoreRules; protected.HasGlobs() && was != "" && was != rules {
-			changes = append(changes, Change{File: File{Path: hiddenIgnoreRules, ID: rules}, Kind: Modified})
+			changes = append(changes, repo.Change{File: repo.File{Path: hiddenIgnoreRules, ID: rules}, Kind: repo.Modified})
 		}
 	}
 	allowed := setOf(t.meta.Approvals.Allowed)
-	return slices.DeleteFunc(changes, func(c Change) bool { return allowed[c.File] })
+	return slices.DeleteFunc(changes, func(c repo.Change) bool { return allowed[c.File] })
 }
 
 // warnOfIdleGlobs names the current step's own globs that match no file of its
@@ -103,11 +105,11 @@ func (t Task) allowProtected(request Request, seen observation) (Task, error) {
 }
 
 // allowing returns all the protected files that the step may change once request is approved.
-func (t Task) allowing(request Request) []File {
-	return with(t.meta.Approvals.Allowed, convert(request.Changes, func(c Change) File { return c.File })...)
+func (t Task) allowing(request Request) []repo.File {
+	return with(t.meta.Approvals.Allowed, convert(request.Changes, func(c repo.Change) repo.File { return c.File })...)
 }
 
-func paths(changes []Change) []string {
+func paths(changes []repo.Change) []string {
 	names := make([]string, len(changes))
 	for i, c := range changes {
 		names[i] = c.Path
@@ -116,10 +118,10 @@ func paths(changes []Change) []string {
 }
 
 // added names the files that changes create.
-func added(changes []Change) []string {
-	return paths(without(changes, func(c Change) bool { return c.Kind != Added }))
+func added(changes []repo.Change) []string {
+	return paths(without(changes, func(c repo.Change) bool { return c.Kind != repo.Added }))
 }
 
-func sameFiles(a, b []Change) bool {
-	return slices.EqualFunc(a, b, func(x, y Change) bool { return x.File == y.File })
+func sameFiles(a, b []repo.Change) bool {
+	return slices.EqualFunc(a, b, func(x, y repo.Change) bool { return x.File == y.File })
 }

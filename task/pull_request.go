@@ -8,14 +8,15 @@ import (
 	"github.com/longhaul/longhaul/internal/pure/prompt"
 	"github.com/longhaul/longhaul/internal/pure/text"
 	"github.com/longhaul/longhaul/task/evidence"
+	"github.com/longhaul/longhaul/task/repo"
 )
 
 // maxPullRequestBody is well within what forges and command lines take.
 const maxPullRequestBody = 24_000
 
 // proposedCommits returns the commits of the steps that have not landed, oldest first, without the merges between them.
-func (b branchCall) proposedCommits(ctx context.Context) ([]Commit, error) {
-	var commits []Commit
+func (b branchCall) proposedCommits(ctx context.Context) ([]repo.Commit, error) {
+	var commits []repo.Commit
 	for _, closure := range b.task.Closures[b.task.meta.Delivered:] {
 		commit, err := b.history().Log(ctx, closure.Commit, 1)
 		if err != nil {
@@ -27,7 +28,7 @@ func (b branchCall) proposedCommits(ctx context.Context) ([]Commit, error) {
 }
 
 // pullRequestBody sums up the records of the commits that a task proposes.
-func (t Task) pullRequestBody(commits []Commit) string {
+func (t Task) pullRequestBody(commits []repo.Commit) string {
 	paragraphs := []string{"Task " + prompt.Span(t.ID) + ", in " + text.Count(len(commits), "step") + ".", prompt.Code("text", text.Head(t.Description, 4000))}
 	size := len(paragraphs[1])
 	for i, c := range commits {

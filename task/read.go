@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"github.com/longhaul/longhaul/methodology"
+	"github.com/longhaul/longhaul/task/repo"
 )
 
 // A Reader is the side of a [Service] for whoever watches tasks: a person's
@@ -32,7 +33,7 @@ type StatusResult struct {
 	// step's base. Both are empty if the repository was not read. Git may not
 	// have that tree: a read stores nothing.
 	Fingerprint string
-	Changes     []Change
+	Changes     []repo.Change
 	// Uncommitted names the files in which that content differs from HEAD.
 	Uncommitted []string
 	// Behind counts the commits that a branch task's base has gained since the last
@@ -40,7 +41,7 @@ type StatusResult struct {
 	Behind int
 
 	// protected holds the present changes that a person would have to allow.
-	protected []Change
+	protected []repo.Change
 }
 
 // TDDPhase returns the stage of a TDD step, and "" for any other.
@@ -127,7 +128,7 @@ func uncommitted(ctx context.Context, c *call, seen observation) []string {
 		return nil
 	}
 	committed, _ := c.repo.Diff(ctx, c.task.Work.Base, seen.head.Commit) // the preview has just read that base
-	inHead := map[string]File{}
+	inHead := map[string]repo.File{}
 	for _, change := range committed {
 		inHead[change.Path] = change.File
 	}

@@ -7,6 +7,8 @@ import (
 	"slices"
 
 	"github.com/longhaul/longhaul/task/internal/protect"
+	"github.com/longhaul/longhaul/task/repo"
+	"github.com/longhaul/longhaul/task/spec"
 )
 
 // A DiffRequest asks what a step has changed, or what a request is about. With
@@ -32,7 +34,7 @@ type DiffResult struct {
 	From, To string
 	// InGit is set if git is known to have that tree. A read stores none.
 	InGit   bool
-	Changes []Change
+	Changes []repo.Change
 	// Cautions maps the path of each protected or risky file among them to words that complete "this file".
 	Cautions map[string]string
 }
@@ -66,10 +68,10 @@ func (r Reader) Diff(ctx context.Context, req DiffRequest) (res DiffResult, err 
 }
 
 // fileCautions returns [DiffResult.Cautions] for the changes that a step makes to base.
-func fileCautions(ctx context.Context, c *call, stepID, base string, changes []Change) map[string]string {
+func fileCautions(ctx context.Context, c *call, stepID, base string, changes []repo.Change) map[string]string {
 	t, cautions := c.task, map[string]string{}
 	var step Step
-	for _, s := range flatten(t.Phases) {
+	for _, s := range spec.Flatten(t.Phases) {
 		if s.ID == stepID {
 			step = s.Step
 		}

@@ -3,6 +3,8 @@ package task
 import (
 	"context"
 	"iter"
+
+	"github.com/longhaul/longhaul/task/store"
 )
 
 // Events yields a task's events whose [Event.Seq] is greater than after, oldest
@@ -68,13 +70,13 @@ func (r Reader) EventsBefore(ctx context.Context, id string, before int64, limit
 	return events, nil
 }
 
-func eventsAfter(ctx context.Context, store Store, id string, n int64) iter.Seq2[[]byte, error] {
-	if seeker, ok := store.(EventSeeker); ok {
+func eventsAfter(ctx context.Context, pool Store, id string, n int64) iter.Seq2[[]byte, error] {
+	if seeker, ok := pool.(store.EventSeeker); ok {
 		return seeker.EventsAfter(ctx, id, n)
 	}
 	return func(yield func([]byte, error) bool) {
 		var seq int64
-		for line, err := range store.Events(ctx, id) {
+		for line, err := range pool.Events(ctx, id) {
 			seq++
 			if (seq > n || err != nil) && !yield(line, err) {
 				return

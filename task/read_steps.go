@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/longhaul/longhaul/internal/pure/text"
+	"github.com/longhaul/longhaul/task/spec"
 )
 
 // A StepState says how far a step is.
@@ -33,14 +34,14 @@ type StepStatus struct {
 // Steps returns every step in order, with its state. If the task's position is
 // invalid, all are upcoming.
 func (t Task) Steps() []StepStatus {
-	steps := flatten(t.Phases)
+	steps := spec.Flatten(t.Phases)
 	current, closures := t.position(steps), map[string]*Closure{}
 	for i, c := range t.Closures {
 		closures[c.StepID] = &t.Closures[i]
 	}
 	statuses := make([]StepStatus, len(steps))
 	for i, s := range steps {
-		statuses[i] = StepStatus{Step: t.withFinalGate(s.Step), PhaseID: s.phaseID, State: StepUpcoming}
+		statuses[i] = StepStatus{Step: t.withFinalGate(s.Step), PhaseID: s.PhaseID, State: StepUpcoming}
 		switch {
 		case i < current, i == current && t.Status == Completed:
 			statuses[i].State, statuses[i].Closure = StepClosed, closures[s.ID]

@@ -10,6 +10,8 @@ import (
 
 	"github.com/longhaul/longhaul/internal/pure/text"
 	"github.com/longhaul/longhaul/task/internal/protect"
+	"github.com/longhaul/longhaul/task/repo"
+	"github.com/longhaul/longhaul/task/spec"
 )
 
 // reopen returns the task at the step that a person wants done again, or at a
@@ -27,8 +29,8 @@ func (t Task) reopen(req ReopenRequest, now time.Time) (Task, []Event, error) {
 	if req.StepID == "" {
 		t = t.withClosingStep("follow-up", "Follow-up: "+text.Brief(req.Reason, 50), req.Reason)
 	}
-	steps := flatten(t.Phases)
-	at := slices.IndexFunc(steps, func(s phaseStep) bool { return s.ID == cmp.Or(req.StepID, t.lastStep().ID) })
+	steps := spec.Flatten(t.Phases)
+	at := slices.IndexFunc(steps, func(s spec.PhaseStep) bool { return s.ID == cmp.Or(req.StepID, t.lastStep().ID) })
 	switch {
 	case at < 0:
 		return t, nil, Errorf(ErrNotFound, "task %s has no step %q", t.ID, text.Head(req.StepID, 80)).then(ActionStatus)
@@ -42,7 +44,7 @@ func (t Task) reopen(req ReopenRequest, now time.Time) (Task, []Event, error) {
 		StepID: t.StepID, Visit: t.meta.Visit, At: now,
 	}
 	t.Decisions, t.Work.Feedback = with(t.Decisions, d), &d
-	return t.noteDecision(d), []Event{t.event(now, Event{Kind: EventReopen, Actor: req.Actor, Reason: req.Reason})}, checkPhases(t.Phases)
+	return t.noteDecision(d), []Event{t.event(now, Event{Kind: EventReopen, Actor: req.Actor, Reason: req.Reason})}, asInvalid(spec.ValidatePhases(t.Phases))
 }
 
 // justReopened makes a retry harmless: req has had its effect, and nothing has been done since.
@@ -66,12 +68,12 @@ func (t Task) reopenToMend(f flaw, ignoreRules string, now time.Time) (Task, []E
 	if u := f.unsigned; u != nil {
 		name, goal = "Have the result signed", fmt.Sprintf("The task could not land, because %s. Change nothing; verify and advance, which asks a signer.", f.summary)
 		// Earlier approvals of protected files may be unsigned too, so this step answers for all of them.
-		protected := protect.New(u.policy.globs(), true)
+		protected := protect.New(u.policy.ProtectGlobs(), true)
 		t.Policy, t.meta.Sync.Guarded = u.policy, nil
-		t.meta.Sync.Owed = t.meta.Sync.withOwed(without(u.changes, func(c Change) bool { return !protected.Covers(c.Path) }))
+		t.meta.Sync.Owed = t.meta.Sync.withOwed(without(u.changes, func(c repo.Change) bool { return !protected.Covers(c.Path) }))
 	}
 	t = t.withClosingStep("mend", name, goal)
-	steps := flatten(t.Phases)
+	steps := spec.Flatten(t.Phases)
 	t = t.revisit(steps[len(steps)-1], ignoreRules).resumeFromSync()
 	if f.unsigned != nil { // a driver has nothing to give an agent
 		t.Work.Submission = &Submission{At: now}
@@ -81,7 +83,7 @@ func (t Task) reopenToMend(f flaw, ignoreRules string, now time.Time) (Task, []E
 
 // revisit begins a new visit at a step, with nothing left of any earlier proof or
 // approval. The base stays, so nothing done under the old step escapes the new one.
-func (t Task) revisit(s phaseStep, ignoreRules string) Task {
+func (t Task) revisit(s spec.PhaseStep, ignoreRules string) Task {
 	if t.Status == Completed {
 		t.Status = Active
 	}
@@ -94,9 +96,9 @@ func (t Task) revisit(s phaseStep, ignoreRules string) Task {
 
 // withClosingStep adds a last step that is held to all that the old last one was: its checks, its globs and a gate.
 func (t Task) withClosingStep(kind, name, description string) Task {
-	last, steps := t.lastStep(), flatten(t.Phases)
+	last, steps := t.lastStep(), spec.Flatten(t.Phases)
 	step := Step{Name: name, Description: description, Verification: last.Verification}
-	taken := func(s phaseStep) bool {
+	taken := func(s spec.PhaseStep) bool {
 		return strings.EqualFold(s.ID, step.ID) || s.Gate != nil && strings.EqualFold(s.Gate.ID, "gate-"+step.ID)
 	}
 	for n := 1; n == 1 || slices.ContainsFunc(steps, taken); n++ {

@@ -9,6 +9,8 @@ import (
 	"time"
 
 	"github.com/longhaul/longhaul/internal/pure/text"
+	"github.com/longhaul/longhaul/task/repo"
+	"github.com/longhaul/longhaul/task/spec"
 )
 
 // A RequestKind says what a person is asked.
@@ -32,8 +34,8 @@ type Request struct {
 	Fingerprint string `json:"fingerprint,omitempty"`
 	// Summary and Changes compare that content with the step's base, or for a last
 	// gate that needs a signature with the task's. For a gate, Changes stops at 100 files.
-	Summary string   `json:"summary,omitempty"`
-	Changes []Change `json:"changes,omitempty"`
+	Summary string        `json:"summary,omitempty"`
+	Changes []repo.Change `json:"changes,omitempty"`
 	// Edits lists all that an amendment would change.
 	Edits []string `json:"edits,omitempty"`
 	// Cautions are reasons to look twice, such as failed runs on the same content,
@@ -195,7 +197,7 @@ func (t Task) question(id string, seen observation) (Request, error) {
 }
 
 func (t Task) notAsked(id string) error {
-	for _, s := range flatten(t.Phases) {
+	for _, s := range spec.Flatten(t.Phases) {
 		if s.Gate != nil && s.Gate.ID == id {
 			return Errorf(ErrConflict, "gate %s belongs to step %s, but the task is at step %s; nothing was recorded", id, s.ID, t.StepID).then(ActionStatus)
 		}

@@ -12,6 +12,7 @@ import (
 	"github.com/longhaul/longhaul/internal/pure/lazy"
 	"github.com/longhaul/longhaul/internal/pure/secret"
 	"github.com/longhaul/longhaul/internal/pure/text"
+	"github.com/longhaul/longhaul/task/repo"
 )
 
 // A risk is a reason not to commit a file. Its value completes "the file ...".
@@ -50,7 +51,7 @@ var (
 
 // A suspect is a file version that is risky unless the step's base shows that it has been decided on.
 type suspect struct {
-	File
+	repo.File
 	// ifNew counts only if the base has no file at the path, and always counts whatever the base has there.
 	ifNew, always risk
 	// values holds the secrets of the environment that the file contains.
@@ -58,7 +59,7 @@ type suspect struct {
 }
 
 // suspect judges a file by itself.
-func (c Content) suspect(secrets *secret.Masker) suspect {
+func suspectOf(c repo.Content, secrets *secret.Masker) suspect {
 	s := suspect{File: c.File, values: secrets.Find(c.Data)}
 	switch {
 	case c.Size > maxForgeSize:
@@ -122,7 +123,7 @@ func mentionsKey(content []byte) bool {
 }
 
 // risks maps each risky file version to its risk.
-type risks map[File]risk
+type risks map[repo.File]risk
 
 // A riskJudge finds the risky files in a repository.
 type riskJudge struct {
@@ -134,21 +135,21 @@ type riskJudge struct {
 func (c *call) judge() riskJudge { return riskJudge{c.history(), c.workspace} }
 
 // changes judges the changes that a step makes to the commit base.
-func (j riskJudge) changes(ctx context.Context, base string, changes []Change) (risks, error) {
-	present := without(changes, func(c Change) bool { return c.Kind == Deleted })
-	return j.files(ctx, base, convert(present, func(c Change) File { return c.File }))
+func (j riskJudge) changes(ctx context.Context, base string, changes []repo.Change) (risks, error) {
+	present := without(changes, func(c repo.Change) bool { return c.Kind == repo.Deleted })
+	return j.files(ctx, base, convert(present, func(c repo.Change) repo.File { return c.File }))
 }
 
 // files judges file versions that are to be committed on top of base, which is empty for a first commit.
 // It reads the base only if one of them is suspect, so ordinary work costs no more than reading the files.
-func (j riskJudge) files(ctx context.Context, base string, files []File) (risks, error) {
+func (j riskJudge) files(ctx context.Context, base string, files []repo.File) (risks, error) {
 	if len(files) == 0 {
 		return nil, nil
 	}
 	secrets := secret.FromEnv(j.workspace.Environ())
 	var suspects []suspect
-	err := j.repo.Read(ctx, files, maxForgeSize, func(c Content) {
-		if s := c.suspect(secrets); s.ifNew != "" || s.always != "" || len(s.values) > 0 {
+	err := j.repo.Read(ctx, files, maxForgeSize, func(c repo.Content) {
+		if s := suspectOf(c, secrets); s.ifNew != "" || s.always != "" || len(s.values) > 0 {
 			suspects = append(suspects, s)
 		}
 	})
@@ -168,12 +169,12 @@ func (j riskJudge) files(ctx context.Context, base string, files []File) (risks,
 	return found, nil
 }
 
-func precedentIn(ctx context.Context, repo Repo, base string, suspects []suspect, secrets *secret.Masker) (precedent, error) {
+func precedentIn(ctx context.Context, checkout Repo, base string, suspects []suspect, secrets *secret.Masker) (precedent, error) {
 	p := precedent{idAt: map[string]string{}, ids: map[string]bool{}, values: map[secret.Value]bool{}}
 	if base == "" {
 		return p, nil
 	}
-	files, err := repo.List(ctx, base)
+	files, err := checkout.List(ctx, base)
 	if err != nil {
 		return p, err
 	}
@@ -182,11 +183,11 @@ func precedentIn(ctx context.Context, repo Repo, base string, suspects []suspect
 	}
 	// A value that the base has is most likely in the same file, so the rest are read only if it is not.
 	suspected := setOf(convert(suspects, func(s suspect) string { return s.Path }))
-	for _, some := range [][]File{without(files, func(f File) bool { return !suspected[f.Path] }), files} {
+	for _, some := range [][]repo.File{without(files, func(f repo.File) bool { return !suspected[f.Path] }), files} {
 		if !slices.ContainsFunc(suspects, func(s suspect) bool { return s.dependsOnValues(p) }) {
 			break
 		}
-		err := repo.Read(ctx, some, maxForgeSize, func(c Content) { maps.Copy(p.values, setOf(secrets.Find(c.Data))) })
+		err := checkout.Read(ctx, some, maxForgeSize, func(c repo.Content) { maps.Copy(p.values, setOf(secrets.Find(c.Data))) })
 		if err != nil {
 			return p, err
 		}
@@ -204,12 +205,12 @@ func (s suspect) dependsOnValues(base precedent) bool {
 // unapprovedRisks returns those of found that no person has allowed in the current step.
 func (t Task) unapprovedRisks(found risks) risks {
 	open, allowed := maps.Clone(found), setOf(t.meta.Approvals.Allowed)
-	maps.DeleteFunc(open, func(file File, _ risk) bool { return allowed[file] })
+	maps.DeleteFunc(open, func(file repo.File, _ risk) bool { return allowed[file] })
 	return open
 }
 
 // among returns the risks of the given changes alone.
-func (found risks) among(changes []Change) risks {
+func (found risks) among(changes []repo.Change) risks {
 	some := risks{}
 	for _, change := range changes {
 		if r := found[change.File]; r != "" {
@@ -221,7 +222,7 @@ func (found risks) among(changes []Change) risks {
 
 // paths returns the files' paths in order.
 func (found risks) paths() []string {
-	names := convert(slices.Collect(maps.Keys(found)), func(f File) string { return f.Path })
+	names := convert(slices.Collect(maps.Keys(found)), func(f repo.File) string { return f.Path })
 	return slices.Compact(slices.Sorted(slices.Values(names)))
 }
 
@@ -229,7 +230,7 @@ func (found risks) paths() []string {
 func (found risks) phrases() (phrases []string) {
 	for _, kind := range slices.Compact(slices.Sorted(maps.Values(found))) {
 		ofKind := maps.Clone(found)
-		maps.DeleteFunc(ofKind, func(_ File, r risk) bool { return r != kind })
+		maps.DeleteFunc(ofKind, func(_ repo.File, r risk) bool { return r != kind })
 		phrases = append(phrases, fmt.Sprintf("a file that %s (%s)", kind, text.List(ofKind.paths(), 5)))
 	}
 	return phrases
@@ -249,7 +250,7 @@ func warnOfRisks(c *call, found risks) {
 }
 
 // warnOfRisksAmong is warnOfRisks for changes that have not been judged yet.
-func warnOfRisksAmong(ctx context.Context, c *call, changes []Change) {
+func warnOfRisksAmong(ctx context.Context, c *call, changes []repo.Change) {
 	found, _ := c.judge().changes(ctx, c.task.Work.Base, changes) // advance reports files that cannot be read
 	warnOfRisks(c, found)
 }

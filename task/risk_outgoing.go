@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/longhaul/longhaul/internal/pure/secret"
+	"github.com/longhaul/longhaul/task/repo"
 )
 
 // This file keeps risky files that no person has approved out of our own commits, and off every remote.
@@ -38,7 +39,7 @@ func (o outgoing) base() string {
 	return o.task.Work.Base
 }
 
-func (o outgoing) introduced(ctx context.Context, tips ...string) ([]File, error) {
+func (o outgoing) introduced(ctx context.Context, tips ...string) ([]repo.File, error) {
 	decided := o.decided()
 	tips = without(tips, func(tip string) bool { return slices.Contains(decided, tip) })
 	if len(tips) == 0 {
@@ -67,10 +68,10 @@ func (o outgoing) lastSafe(ctx context.Context, tip string, found risks) (string
 		return "", err
 	}
 	// A commit is unsafe if any before it is, so a binary search finds the boundary.
-	i, _ := slices.BinarySearchFunc(log, found, func(commit Commit, found risks) int {
+	i, _ := slices.BinarySearchFunc(log, found, func(commit repo.Commit, found risks) int {
 		files, failure := o.introduced(ctx, commit.ID)
 		err = cmp.Or(err, failure)
-		if slices.ContainsFunc(files, func(f File) bool { return found[f] != "" }) {
+		if slices.ContainsFunc(files, func(f repo.File) bool { return found[f] != "" }) {
 			return -1
 		}
 		return 1
@@ -83,7 +84,7 @@ func (o outgoing) lastSafe(ctx context.Context, tip string, found risks) (string
 
 // clean returns p, or if that holds unapproved risky files a parcel of the same work without them.
 // withheld has those that the work still holds, and not those that were only in its history.
-func (o outgoing) clean(ctx context.Context, p Parcel) (_ Parcel, withheld risks, err error) {
+func (o outgoing) clean(ctx context.Context, p repo.Parcel) (_ repo.Parcel, withheld risks, err error) {
 	found, err := o.risks(ctx, p.Tips()...)
 	if err != nil || len(found) == 0 {
 		return p, nil, err
@@ -104,23 +105,23 @@ func (o outgoing) clean(ctx context.Context, p Parcel) (_ Parcel, withheld risks
 		}
 		p.Worktrees[branch] = cmp.Or(work.ID, tip)
 	}
-	p.Withheld = slices.SortedFunc(maps.Keys(withheld), func(a, b File) int { return cmp.Compare(a.Path+a.ID, b.Path+b.ID) })
+	p.Withheld = slices.SortedFunc(maps.Keys(withheld), func(a, b repo.File) int { return cmp.Compare(a.Path+a.ID, b.Path+b.ID) })
 	return p, withheld, nil
 }
 
 // fold returns one commit, on top of the last safe one, with the content of tip less the files of found,
 // which it adds to withheld. If tip is safe as it is, it returns the zero Commit.
-func (o outgoing) fold(ctx context.Context, tip string, found, withheld risks) (Commit, error) {
+func (o outgoing) fold(ctx context.Context, tip string, found, withheld risks) (repo.Commit, error) {
 	onto, err := o.lastSafe(ctx, tip, found)
 	if err != nil || onto == tip {
-		return Commit{}, err
+		return repo.Commit{}, err
 	}
 	// On a commit from before a sync, all that the sync brought would pass for the step's work.
 	if synced := o.task.meta.Sync.Synced; synced != "" {
 		tipHasIt, tipErr := o.repo.Contains(ctx, tip, synced)
 		ontoHasIt, ontoErr := o.repo.Contains(ctx, onto, synced)
 		if err := errors.Join(tipErr, ontoErr); err != nil {
-			return Commit{}, err
+			return repo.Commit{}, err
 		}
 		if tipHasIt && !ontoHasIt {
 			onto = o.task.meta.Sync.Reference
@@ -128,7 +129,7 @@ func (o outgoing) fold(ctx context.Context, tip string, found, withheld risks) (
 	}
 	changes, err := o.repo.Diff(ctx, onto, tip)
 	if err != nil {
-		return Commit{}, err
+		return repo.Commit{}, err
 	}
 	present := found.among(changes)
 	maps.Copy(withheld, present)
@@ -167,7 +168,7 @@ func (c *call) pushIfSafe(ctx context.Context, branches []string) error {
 
 // closingParent returns the commit that the step's must follow so that the unapproved risky files in its
 // checkpoints drop out of the branch's history, and those files. It returns "" if there is no need.
-func (c *call) closingParent(ctx context.Context, head Head) (parent string, dropped risks, err error) {
+func (c *call) closingParent(ctx context.Context, head repo.Head) (parent string, dropped risks, err error) {
 	if c.task.isBranchTask() || head.Commit == c.task.Work.Base { // a branch task's commit replaces its checkpoints anyway
 		return "", nil, nil
 	}
@@ -204,7 +205,7 @@ func (c *call) requireRisksDecided(ctx context.Context, seen observation) error 
 
 // checkpointContent returns what a checkpoint on top of head holds: the work tree, less
 // by-products, and with each unapproved risky file as head has it. leftOut has those files.
-func (c *call) checkpointContent(ctx context.Context, head Head) (content Snapshot, leftOut risks, err error) {
+func (c *call) checkpointContent(ctx context.Context, head repo.Head) (content repo.Snapshot, leftOut risks, err error) {
 	content, err = c.repo.Snapshot(ctx, c.task.byProductFiles())
 	if err != nil || content.Tree == head.Tree {
 		return content, nil, err
@@ -225,7 +226,7 @@ func (c *call) checkpointContent(ctx context.Context, head Head) (content Snapsh
 
 // initRepo readies a task's own repository. Risky files that lie there already stay out of its first commit.
 func (c *call) initRepo(ctx context.Context) error {
-	return c.repo.Init(ctx, func(files []File) ([]string, error) {
+	return c.repo.Init(ctx, func(files []repo.File) ([]string, error) {
 		found, err := riskJudge{c.repo, c.workspace}.files(ctx, "", files)
 		if len(found) > 0 {
 			c.warnf("the first commit leaves out %s; if that is meant to be committed, advance asks a person", found)

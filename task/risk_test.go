@@ -7,6 +7,7 @@ import (
 	"github.com/stretchr/testify/assert"
 
 	"github.com/longhaul/longhaul/internal/pure/secret"
+	"github.com/longhaul/longhaul/task/repo"
 )
 
 func TestRiskyFiles(t *testing.T) {
@@ -30,12 +31,12 @@ func TestRiskyFiles(t *testing.T) {
 		{"cert.pem", "-----BEGIN CERTIFICATE-----\n" + key, ""},
 		{"parse.go", `const heading = "` + heading + `"`, ""},
 	} {
-		assert.Equal(t, c.want, riskOf(Content{File: File{c.path, "new"}, Size: 1, Data: []byte(c.content)}), c.path)
+		assert.Equal(t, c.want, riskOf(repo.Content{File: repo.File{c.path, "new"}, Size: 1, Data: []byte(c.content)}), c.path)
 	}
-	assert.Empty(t, riskOf(Content{File: File{"tracked/.env", "new"}, Size: maxForgeSize}))
-	assert.Equal(t, riskSize, riskOf(Content{File: File{"tracked/.env", "new"}, Size: maxForgeSize + 1}))
+	assert.Empty(t, riskOf(repo.Content{File: repo.File{Path: "tracked/.env", ID: "new"}, Size: maxForgeSize}))
+	assert.Equal(t, riskSize, riskOf(repo.Content{File: repo.File{Path: "tracked/.env", ID: "new"}, Size: maxForgeSize + 1}))
 }
 
-func riskOf(c Content) risk {
-	return c.suspect(secret.FromEnv(nil)).risk(precedent{idAt: map[string]string{"tracked/.env": "old"}})
+func riskOf(c repo.Content) risk {
+	return suspectOf(c, secret.FromEnv(nil)).risk(precedent{idAt: map[string]string{"tracked/.env": "old"}})
 }

@@ -3,63 +3,9 @@ package task
 import (
 	"cmp"
 	"context"
-	"fmt"
-	"path"
-	"regexp"
-	"strings"
 
-	"github.com/longhaul/longhaul/internal/pure/text"
+	"github.com/longhaul/longhaul/task/repo"
 )
-
-// A Sandbox says what commands may reach besides their work tree, their caches and the toolchains.
-type Sandbox struct {
-	// Network gives checks and git's hooks the host's network. Setup commands always have it.
-	Network bool `json:"network,omitempty"`
-	// Env names further variables to pass on. A name may end in *.
-	Env []string `json:"env,omitempty"`
-	// Read and Write hold further paths, each absolute or starting with ~/.
-	Read  []string `json:"read,omitempty"`
-	Write []string `json:"write,omitempty"`
-}
-
-var variableName = regexp.MustCompile(`^[A-Za-z_][A-Za-z0-9_]*\*?$`)
-
-func (s *Sandbox) validate() error {
-	if s == nil {
-		return nil
-	}
-	for i, name := range s.Env {
-		if !variableName.MatchString(name) {
-			return invalidf("sandbox.env[%d]: %q is not a variable's name; give the name alone, and set its value where Longhaul runs", i, text.Head(name, 40))
-		}
-	}
-	return cmp.Or(checkSandboxPaths("sandbox.read", s.Read), checkSandboxPaths("sandbox.write", s.Write))
-}
-
-// checkSandboxPaths refuses a relative path, since a check could put a link there.
-func checkSandboxPaths(key string, paths []string) error {
-	const most = 100
-	if len(paths) > most {
-		return invalidf("%s: it has more than %d paths; list a directory that holds them", key, most)
-	}
-	for i, p := range paths {
-		at := fmt.Sprintf("%s[%d]", key, i)
-		if !path.IsAbs(p) && !strings.HasPrefix(p, "~/") || strings.ContainsRune(p, 0) {
-			return invalidf("%s: %q must be absolute or start with ~/; the work tree itself needs no entry", at, text.Head(p, 80))
-		}
-		if err := checkText(at, p, maxName); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-func (p *Policy) sandbox() *Sandbox {
-	if p == nil {
-		return nil
-	}
-	return p.Sandbox
-}
 
 // confines reports whether r would run c in a sandbox.
 func confines(r Runner, c Command) bool {
@@ -84,7 +30,7 @@ func (r sandboxGuard) Run(ctx context.Context, c Command) (Exit, error) {
 // anyCommand returns what all the commands of the task have in common.
 func (c *call) anyCommand() Command {
 	return Command{
-		TaskID: c.id, StepID: c.task.StepID, Project: cmp.Or(c.place.workdir(), c.repo.Dir()), Sandbox: c.task.Policy.sandbox(),
+		TaskID: c.id, StepID: c.task.StepID, Project: cmp.Or(c.place.workdir(), c.repo.Dir()), Sandbox: c.task.Policy.DemandedSandbox(),
 	}
 }
 
@@ -122,7 +68,7 @@ func (w confinedWorkspace) InPlace(workdir string) Repo {
 	return repo
 }
 
-func (w confinedWorkspace) Branch(workdir, taskID, base string) BranchRepo {
+func (w confinedWorkspace) Branch(workdir, taskID, base string) repo.BranchRepo {
 	repo := w.Workspace.Branch(workdir, taskID, base)
 	repo.ConfineHooks(w.runner, w.like)
 	return repo

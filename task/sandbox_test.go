@@ -7,6 +7,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/longhaul/longhaul/task"
+	"github.com/longhaul/longhaul/task/check"
 	"github.com/longhaul/longhaul/task/tasktest"
 )
 
@@ -34,7 +35,7 @@ func TestAPolicyThatDemandsASandbox(t *testing.T) {
 	assert.Contains(t, s.status().Blockers[0].Message, "the policy demands a sandbox")
 	assert.True(t, s.verify(tasktest.Reply{}).Proof.Sandboxed)
 	calls := s.runner.Calls()[before:]
-	assert.Equal(t, []task.Purpose{task.ForSetup, task.ForCheck}, []task.Purpose{calls[0].Purpose, calls[1].Purpose})
+	assert.Equal(t, []check.Purpose{check.ForSetup, check.ForCheck}, []check.Purpose{calls[0].Purpose, calls[1].Purpose})
 	assert.Equal(t, &task.Sandbox{Env: []string{"CI"}}, calls[1].Sandbox)
 	s.advance()
 	s.lands()

@@ -146,3 +146,12 @@ func (s *Service) exists(ctx context.Context, id string) (bool, error) {
 	}
 	return err == nil, err
 }
+
+// A Clock tells the time. It is safe for concurrent use.
+type Clock interface {
+	Now() time.Time
+}
+
+type systemClock struct{}
+
+func (systemClock) Now() time.Time { return time.Now() }

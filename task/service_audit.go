@@ -6,7 +6,9 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/longhaul/longhaul/task/check"
 	"github.com/longhaul/longhaul/task/evidence"
+	"github.com/longhaul/longhaul/task/spec"
 )
 
 // An AuditRequest asks to check a task's history.
@@ -43,7 +45,7 @@ type StepAudit struct {
 	// Notes tell of what is no fault of this step, such as a check that later steps have broken.
 	Notes []string `json:"notes,omitempty"`
 	// Rerun holds the results of running the checks again.
-	Rerun []CheckResult `json:"rerun,omitempty"`
+	Rerun []check.Result `json:"rerun,omitempty"`
 }
 
 // Audit compares each finished step's record with the repository: its commit is
@@ -55,7 +57,7 @@ func (s *Service) Audit(ctx context.Context, req AuditRequest) (res AuditResult,
 		if err != nil {
 			return err
 		}
-		steps := flatten(c.task.Phases)
+		steps := spec.Flatten(c.task.Phases)
 		finished := max(0, c.task.position(steps))
 		if c.task.Status == Completed {
 			finished = len(steps)
@@ -85,7 +87,7 @@ type auditor struct {
 	published string
 }
 
-func (c auditor) auditStep(ctx context.Context, step phaseStep, inherited bool) (StepAudit, error) {
+func (c auditor) auditStep(ctx context.Context, step spec.PhaseStep, inherited bool) (StepAudit, error) {
 	a := c.task.auditRecord(step, inherited)
 	if a.Closure == nil {
 		return a, nil
@@ -124,7 +126,7 @@ func (c auditor) auditStep(ctx context.Context, step phaseStep, inherited bool) 
 }
 
 // auditRecord checks a step's closure against its definition.
-func (t Task) auditRecord(step phaseStep, inherited bool) StepAudit {
+func (t Task) auditRecord(step spec.PhaseStep, inherited bool) StepAudit {
 	a := StepAudit{StepID: step.ID, Closure: t.closure(step)}
 	if a.Closure == nil {
 		if !inherited && t.needsClosure(step.Step) {
@@ -153,16 +155,16 @@ func (t Task) checksFault(step Step, c Closure, records []evidence.Record) strin
 		}
 	}
 	switch {
-	case c.Outcome == Proven && c.Checks != checks.digest():
+	case c.Outcome == Proven && c.Checks != checks.Digest():
 		return "its commands are not the ones that were proven"
-	case c.Outcome == Unchecked && checks.required():
+	case c.Outcome == Unchecked && checks.Required():
 		return "it has required checks, but closed without a proof"
 	}
 	return ""
 }
 
 // needsClosure reports whether a step has anything that only Longhaul can attest.
-func (t Task) needsClosure(step Step) bool { return t.checksOf(step).required() || step.Gate != nil }
+func (t Task) needsClosure(step Step) bool { return t.checksOf(step).Required() || step.Gate != nil }
 
 // inHistory looks on the task's branch, or on HEAD once that branch has been deleted.
 func (c auditor) inHistory(ctx context.Context, commit string) (bool, error) {
@@ -189,7 +191,7 @@ func (c auditor) rerun(ctx context.Context, step Step, a *StepAudit) (err error)
 		a.faultf("its checks cannot run on a clean copy: %v", err)
 		return nil
 	}
-	if failure := firstFailure(a.Rerun); failure != nil {
+	if failure := check.FirstFailure(a.Rerun); failure != nil {
 		a.faultf("on a clean copy of its commit, which has no ignored files, %s", failure)
 		return err
 	}
@@ -198,7 +200,7 @@ func (c auditor) rerun(ctx context.Context, step Step, a *StepAudit) (err error)
 		return err
 	}
 	results, err := c.runOn(ctx, step, final.Commit)
-	switch failure := firstFailure(results); {
+	switch failure := check.FirstFailure(results); {
 	case errors.Is(err, ErrInvalid):
 		a.Notes = append(a.Notes, fmt.Sprintf("its checks cannot run on the final content: %v", err))
 	case errors.Is(err, ErrNotFound): // that is the last step's fault
@@ -211,7 +213,7 @@ func (c auditor) rerun(ctx context.Context, step Step, a *StepAudit) (err error)
 }
 
 // runOn runs a step's setup and checks on a clean copy of a commit.
-func (c auditor) runOn(ctx context.Context, step Step, commit string) ([]CheckResult, error) {
+func (c auditor) runOn(ctx context.Context, step Step, commit string) ([]check.Result, error) {
 	if _, err := c.history().Log(ctx, commit, 1); err != nil {
 		return nil, err
 	}
@@ -221,5 +223,5 @@ func (c auditor) runOn(ctx context.Context, step Step, commit string) ([]CheckRe
 	}
 	defer remove()
 	checks := c.task.checksOf(step)
-	return checkRun{call: c.call, step: step, root: dir, progress: c.req.Progress}.all(ctx, slices.Concat(checks.setup(), checks.commands()))
+	return checkRun{call: c.call, step: step, root: dir, progress: c.req.Progress}.all(ctx, slices.Concat(checks.Setup(), checks.Commands()))
 }

@@ -6,6 +6,8 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+
+	"github.com/longhaul/longhaul/task/spec"
 )
 
 // A CreateRequest defines a task.
@@ -55,7 +57,7 @@ func create(ctx context.Context, c *call, req CreateRequest) error {
 	}
 	req.Workdir = place.workdir()
 	c.attach(ctx, place)
-	if err := cmp.Or(checkNewPhases(req.Phases, nil, c.repo.Dir()), checkOwnVerification(req.Verification, c.repo.Dir())); err != nil {
+	if err := cmp.Or(asInvalid(spec.ValidateNewPhases(req.Phases, nil, c.repo.Dir())), asInvalid(spec.ValidateShared(req.Verification, c.repo.Dir()))); err != nil {
 		return err
 	}
 	err = saveNewTask(ctx, c, req)

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/longhaul/longhaul/internal/pure/text"
+	"github.com/longhaul/longhaul/task/repo"
 )
 
 // A CommitRequest asks for a checkpoint.
@@ -21,7 +22,7 @@ type CommitRequest struct {
 // A CommitResult is the outcome of [Service.Commit].
 type CommitResult struct {
 	Result
-	Commit Commit
+	Commit repo.Commit
 }
 
 // Commit saves the work tree as a checkpoint within the current step. It
@@ -36,7 +37,7 @@ func (s *Service) Commit(ctx context.Context, req CommitRequest) (CommitResult, 
 
 // commit makes a checkpoint, without hooks, if there is no message.
 func (s *Service) commit(ctx context.Context, id, message string) (res CommitResult, err error) {
-	res.Result, err = s.withLockedRepo(ctx, id, func(c *call, head Head) error {
+	res.Result, err = s.withLockedRepo(ctx, id, func(c *call, head repo.Head) error {
 		if err := c.task.checkOnBranch(head); err != nil {
 			return err
 		}
@@ -47,9 +48,9 @@ func (s *Service) commit(ctx context.Context, id, message string) (res CommitRes
 		if len(leftOut) > 0 {
 			c.warnf("the checkpoint leaves out %s; if that is meant to be committed, advance asks a person", leftOut)
 		}
-		draft := Draft{Parent: head.Commit, Tree: snapshot.Tree, Message: plainMessage(cmp.Or(message, c.task.defaultSubject(""))), SkipHooks: message == ""}
+		draft := repo.Draft{Parent: head.Commit, Tree: snapshot.Tree, Message: plainMessage(cmp.Or(message, c.task.defaultSubject(""))), SkipHooks: message == ""}
 		if snapshot.Tree == head.Tree && message == "" {
-			res.Commit = Commit{ID: head.Commit, Tree: head.Tree}
+			res.Commit = repo.Commit{ID: head.Commit, Tree: head.Tree}
 			return nil
 		}
 		if snapshot.Tree == head.Tree {
@@ -72,7 +73,7 @@ func (s *Service) commit(ctx context.Context, id, message string) (res CommitRes
 }
 
 // logCommit only warns of a failure, since a retry would find nothing to commit.
-func logCommit(ctx context.Context, c *call, commit Commit) {
+func logCommit(ctx context.Context, c *call, commit repo.Commit) {
 	subject, _, _ := strings.Cut(commit.Message, "\n")
 	err := c.update(context.WithoutCancel(ctx), func(t Task, now time.Time) (Task, []Event, error) {
 		return t, []Event{t.event(now, Event{Kind: EventCommit, Commit: commit.ID, Reason: text.Brief(subject, 200)})}, nil
@@ -92,7 +93,7 @@ type BranchRequest struct {
 // Branch moves a task to a new branch at HEAD, or to the branch that HEAD is
 // already on. No file changes.
 func (s *Service) Branch(ctx context.Context, req BranchRequest) (Result, error) {
-	return s.withLockedRepo(ctx, req.TaskID, func(c *call, head Head) error {
+	return s.withLockedRepo(ctx, req.TaskID, func(c *call, head repo.Head) error {
 		name := cmp.Or(req.Name, c.task.stepBranch())
 		if err := c.task.checkBranch(name); err != nil {
 			return err
@@ -110,7 +111,7 @@ func (s *Service) Branch(ctx context.Context, req BranchRequest) (Result, error)
 	}, "the task is on the branch")
 }
 
-func createBranch(ctx context.Context, repo Repo, name string, head Head) error {
+func createBranch(ctx context.Context, repo Repo, name string, head repo.Head) error {
 	// Git cannot have both a branch a and a branch a/b.
 	for prefix := name; prefix != "."; prefix = path.Dir(prefix) {
 		if tip, _ := repo.Tip(ctx, prefix); tip != "" { // switchBranch reports a repository that cannot be read
@@ -125,9 +126,9 @@ func createBranch(ctx context.Context, repo Repo, name string, head Head) error 
 
 // withLockedRepo runs fn under the lock of a task that can be worked on, and then
 // pushes the task's branch if it has moved. done says what fn did.
-func (s *Service) withLockedRepo(ctx context.Context, id string, fn func(*call, Head) error, done string) (Result, error) {
+func (s *Service) withLockedRepo(ctx context.Context, id string, fn func(*call, repo.Head) error, done string) (Result, error) {
 	return s.withTask(ctx, id, func(c *call) error {
-		var before Head
+		var before repo.Head
 		err := c.withLock(ctx, func() error {
 			if err := c.prepareForWork(ctx); err != nil {
 				return err
@@ -161,7 +162,7 @@ type LogRequest struct {
 type LogResult struct {
 	Result
 	// Commits is the history of HEAD, newest first.
-	Commits []Commit
+	Commits []repo.Commit
 }
 
 const maxLog = 10_000

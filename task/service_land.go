@@ -11,7 +11,9 @@ import (
 
 	"github.com/longhaul/longhaul/internal/pure/merge"
 	"github.com/longhaul/longhaul/internal/pure/text"
+	"github.com/longhaul/longhaul/task/check"
 	"github.com/longhaul/longhaul/task/evidence"
+	"github.com/longhaul/longhaul/task/repo"
 )
 
 // A LandRequest asks to put a completed branch task on its base.
@@ -107,7 +109,7 @@ func (b branchCall) findLanding(ctx context.Context) (transition, error) {
 		return unchanged, nil
 	}
 	state, err := b.opts.Forge.State(ctx, b.place.workdir(), url)
-	if err == nil && state == PullRequestMerged { // but perhaps with an earlier head, or into another branch
+	if err == nil && state == repo.PullRequestMerged { // but perhaps with an earlier head, or into another branch
 		return b.findWork(ctx, true)
 	}
 	return withPullRequest(url, state), err
@@ -185,11 +187,11 @@ func (b branchCall) propose(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	url, err := b.opts.Forge.Propose(ctx, b.place.workdir(), PullRequest{Branch: t.Branch, Base: base, Title: text.Brief(t.Name, 200), Body: t.pullRequestBody(commits)})
+	url, err := b.opts.Forge.Propose(ctx, b.place.workdir(), repo.PullRequest{Branch: t.Branch, Base: base, Title: text.Brief(t.Name, 200), Body: t.pullRequestBody(commits)})
 	if err != nil {
 		return fmt.Errorf("branch %s is pushed, but has no pull request: %w", t.Branch, err)
 	}
-	return b.update(context.WithoutCancel(ctx), signedBy(signer, withPullRequest(url, PullRequestOpen)))
+	return b.update(context.WithoutCancel(ctx), signedBy(signer, withPullRequest(url, repo.PullRequestOpen)))
 }
 
 // A landing is the [merge.Direction] from a task into its base.
@@ -198,7 +200,7 @@ type landing struct {
 	req LandRequest
 	// tree is the content that the checks have passed on, with results.
 	tree    string
-	results []CheckResult
+	results []check.Result
 }
 
 // A flaw is something in the merged work that keeps it from landing, and that an agent can mend.
@@ -212,7 +214,7 @@ type flaw struct {
 type unsignedWork struct {
 	// policy is the base's, and changes are all of the task's.
 	policy  *Policy
-	changes []Change
+	changes []repo.Change
 }
 
 func (f *flaw) Error() string { return f.summary }
@@ -328,7 +330,7 @@ func (l *landing) setChecking(ctx context.Context, on bool) error {
 func (l *landing) prove(ctx context.Context) (err error) {
 	checks := l.task.checks()
 	failedSetup, err := l.setUp(ctx, checks, l.req.Progress)
-	if err := cmp.Or(err, flawIn(firstFailure(failedSetup), l.task.BaseBranch)); err != nil {
+	if err := cmp.Or(err, flawIn(check.FirstFailure(failedSetup), l.task.BaseBranch)); err != nil {
 		return err
 	}
 	next, seen, err := l.observe(ctx)
@@ -341,18 +343,18 @@ func (l *landing) prove(ctx context.Context) (err error) {
 		return &flaw{summary: "it changes " + text.List(paths(protected), 5) + ", which is protected now, so a person must allow that"}
 	}
 	l.tree = seen.Tree
-	if !checks.required() { // as in a step, commands that need not pass decide nothing
+	if !checks.Required() { // as in a step, commands that need not pass decide nothing
 		return nil
 	}
 	var changed []string
-	l.results, changed, err = l.branchCall.run(ctx, checks.commands(), l.req.Progress)
-	if err := cmp.Or(err, flawIn(firstObjection(l.results), l.task.BaseBranch)); err != nil || len(changed) == 0 {
+	l.results, changed, err = l.branchCall.run(ctx, checks.Commands(), l.req.Progress)
+	if err := cmp.Or(err, flawIn(check.FirstObjection(l.results), l.task.BaseBranch)); err != nil || len(changed) == 0 {
 		return err
 	}
 	return &flaw{summary: text.List(changed, 5) + " changed while its checks ran on the merge with " + l.task.BaseBranch}
 }
 
-func flawIn(failure *CheckResult, base string) error {
+func flawIn(failure *check.Result, base string) error {
 	if failure == nil {
 		return nil
 	}
@@ -360,7 +362,7 @@ func flawIn(failure *CheckResult, base string) error {
 }
 
 func (l *landing) Deliver(ctx context.Context, tip string) (moved bool, err error) {
-	commit, err := l.repo.Prepare(ctx, Draft{
+	commit, err := l.repo.Prepare(ctx, repo.Draft{
 		Parent: tip, Merged: l.task.lastClosure().Commit, Tree: l.tree, Message: l.task.landingMessage(l.tree, l.results, l.sandboxed()), SkipHooks: true,
 	})
 	if err != nil {

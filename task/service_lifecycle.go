@@ -137,7 +137,7 @@ func (s *Service) Amend(ctx context.Context, req AmendRequest) (res AmendResult,
 		var was *Request
 		err := c.update(ctx, func(t Task, now time.Time) (Task, []Event, error) {
 			a, _ := t.compare(t.amendedBy(req)) // amend reports the same error
-			was, res.Edits = t.request(RequestAmend), a.edits.descriptions()
+			was, res.Edits = t.request(RequestAmend), a.edits.Descriptions()
 			return t.amend(t.amendedBy(req), c.repo.Dir(), now)
 		})
 		if err != nil {

@@ -7,6 +7,8 @@ import (
 
 	"github.com/longhaul/longhaul/internal/pure/text"
 	"github.com/longhaul/longhaul/methodology"
+	"github.com/longhaul/longhaul/task/check"
+	"github.com/longhaul/longhaul/task/spec"
 )
 
 // A PlanRequest makes or extends the current step's plan.
@@ -43,7 +45,7 @@ type SubtaskResult struct {
 	Result
 	Subtask Subtask
 	// Checks holds the results of its commands, if they ran.
-	Checks []CheckResult
+	Checks []check.Result
 }
 
 // Claim hands a subtask to exactly one caller. Package orchestrate adds the
@@ -57,8 +59,8 @@ func (s *Service) Claim(ctx context.Context, req ClaimRequest) (SubtaskResult, e
 }
 
 func (s *Service) claim(ctx context.Context, req ClaimRequest, how ClaimOptions) (res SubtaskResult, err error) {
-	if req.LeaseSeconds < 0 || req.LeaseSeconds > maxTimeoutSeconds {
-		return res, invalidf("lease_seconds: must be from 1 to %d", maxTimeoutSeconds)
+	if req.LeaseSeconds < 0 || req.LeaseSeconds > spec.MaxTimeoutSeconds {
+		return res, invalidf("lease_seconds: must be from 1 to %d", spec.MaxTimeoutSeconds)
 	}
 	res.Result, err = s.withRecoveredTask(ctx, req.TaskID, func(c *call) error {
 		var i int
@@ -147,7 +149,7 @@ func (s *Service) UpdateSubtask(ctx context.Context, req UpdateSubtaskRequest) (
 	return res, err
 }
 
-func checkSubtask(ctx context.Context, c *call, s Subtask, progress func(Progress)) ([]CheckResult, error) {
+func checkSubtask(ctx context.Context, c *call, s Subtask, progress func(Progress)) ([]check.Result, error) {
 	if len(s.Commands) == 0 {
 		return nil, nil
 	}
@@ -155,7 +157,7 @@ func checkSubtask(ctx context.Context, c *call, s Subtask, progress func(Progres
 		return nil, err
 	}
 	step := c.task.Step()
-	run, err := checkRun{call: c, step: step, subtaskID: s.ID, progress: progress}.inWorkTree(ctx, step.Verification.scripts(s.Commands))
+	run, err := checkRun{call: c, step: step, subtaskID: s.ID, progress: progress}.inWorkTree(ctx, step.Verification.Scripts(s.Commands))
 	if err != nil {
 		return nil, err
 	}
@@ -178,7 +180,7 @@ func recordReport(ctx context.Context, c *call, req UpdateSubtaskRequest, checke
 			return t, nil, err
 		}
 		if s := t.Work.Plan.Subtasks[i]; s.Claim.Attempt != checked.Claim.Attempt {
-			return t, nil, s.heldByAnother()
+			return t, nil, errHeldByAnother(s)
 		}
 		t, events := t.updateSubtask(i, req, now)
 		res.Subtask = t.Work.Plan.Subtasks[i]

@@ -7,6 +7,8 @@ import (
 	"time"
 
 	"github.com/longhaul/longhaul/internal/pure/text"
+	"github.com/longhaul/longhaul/task/check"
+	"github.com/longhaul/longhaul/task/repo"
 )
 
 // A VerifyRequest asks to run the current step's checks.
@@ -28,7 +30,7 @@ type Progress struct {
 type VerifyResult struct {
 	Result
 	// Proof is the run, with its output. It has no results if the step has no commands.
-	Proof Proof
+	Proof check.Proof
 	// ByProducts names the files that the run created or rewrote. They stay
 	// out of commits until someone edits them or adds them to git.
 	ByProducts []string
@@ -42,7 +44,7 @@ const manyByProducts = 50
 // while commands run. In a branch task, a setup command that fails counts as a check that does.
 func (s *Service) Verify(ctx context.Context, req VerifyRequest) (res VerifyResult, err error) {
 	res.Result, err = s.withRecoveredTask(ctx, req.TaskID, func(c *call) error {
-		if err := cmp.Or(c.task.checkWorkable(), c.owner.require()); err != nil || len(c.task.checks().commands()) == 0 {
+		if err := cmp.Or(c.task.checkWorkable(), c.owner.require()); err != nil || len(c.task.checks().Commands()) == 0 {
 			return err
 		}
 		if err := c.ensureBase(ctx); err != nil {
@@ -59,11 +61,11 @@ func verify(ctx context.Context, c *call, progress func(Progress), res *VerifyRe
 		return err
 	}
 	step, visit, earlier, proof := c.task.Step(), c.task.meta.Visit, c.task.Work.Proof, &res.Proof
-	*proof = Proof{StepID: step.ID, Checks: c.task.checks().digest(), StartedAt: c.now(), Sandboxed: c.sandboxed(), Interrupted: true}
+	*proof = check.Proof{StepID: step.ID, Checks: c.task.checks().Digest(), StartedAt: c.now(), Sandboxed: c.sandboxed(), Interrupted: true}
 	if failedSetup != nil {
 		proof.Results, proof.Interrupted = failedSetup, false
 		return c.update(ctx, withoutEvents(func(t Task) (Task, error) {
-			t.Work.Proof = proof.stored()
+			t.Work.Proof = storedProof(*proof)
 			return t, t.checkAtVisit(step.ID, visit)
 		}))
 	}
@@ -93,15 +95,15 @@ func verify(ctx context.Context, c *call, progress func(Progress), res *VerifyRe
 	if changes, err := c.repo.Diff(ctx, c.task.Work.Base, proof.Fingerprint); err == nil { // advance reports a base that is gone
 		warnOfRisksAmong(ctx, c, changes)
 	}
-	c.warnings = append(c.warnings, proof.cautions()...)
-	if c.task.checks().digest() != proof.Checks {
+	c.warnings = append(c.warnings, proof.Cautions()...)
+	if c.task.checks().Digest() != proof.Checks {
 		c.warnf("the step's commands were amended while these ran; verify again")
 	}
 	return err
 }
 
 // runForProof runs the current step's checks, and notes in proof what they saw.
-func runForProof(ctx context.Context, c *call, progress func(Progress), proof *Proof) (run workTreeRun, err error) {
+func runForProof(ctx context.Context, c *call, progress func(Progress), proof *check.Proof) (run workTreeRun, err error) {
 	protected := c.task.protection()
 	if protected.HasGlobs() {
 		proof.IgnoreRules, err = c.repo.IgnoreRules(ctx)
@@ -109,10 +111,10 @@ func runForProof(ctx context.Context, c *call, progress func(Progress), proof *P
 			return run, err
 		}
 	}
-	run, err = checkRun{call: c, step: c.task.Step(), progress: progress, before: func(content Snapshot) {
+	run, err = checkRun{call: c, step: c.task.Step(), progress: progress, before: func(content repo.Snapshot) {
 		unprotected := func(name string) bool { return !protected.Covers(name) }
 		proof.Unseen = slices.Concat(without(content.Absent, unprotected), without(content.Absent, protected.Covers))
-	}}.inWorkTree(ctx, c.task.checks().commands())
+	}}.inWorkTree(ctx, c.task.checks().Commands())
 	proof.Fingerprint, proof.Results, proof.Rewritten = run.footprint.before, run.results, run.footprint.rewritten
 	proof.Interrupted = err != nil || run.err != nil
 	return run, err

@@ -9,22 +9,16 @@ import (
 	"github.com/longhaul/longhaul/internal/pure/text"
 	"github.com/longhaul/longhaul/task/evidence"
 	"github.com/longhaul/longhaul/task/internal/statement"
+	"github.com/longhaul/longhaul/task/repo"
 )
 
 // NeedsSignature reports whether the task's policy or its pool names signers. An approval or
 // a waiver then counts only with one's signature, and the last step always has a gate.
-func (t Task) NeedsSignature() bool { return len(t.meta.Signers)+len(t.Policy.signers()) > 0 }
+func (t Task) NeedsSignature() bool { return len(t.meta.Signers)+len(t.Policy.SignerLines()) > 0 }
 
 // signerLists returns the lists that a key must be on: the policy's and the pool's.
 func (t Task) signerLists() [][]string {
-	return without([][]string{t.Policy.signers(), t.meta.Signers}, func(list []string) bool { return len(list) == 0 })
-}
-
-func (p *Policy) signers() []string {
-	if p == nil {
-		return nil
-	}
-	return p.Signers
+	return without([][]string{t.Policy.SignerLines(), t.meta.Signers}, func(list []string) bool { return len(list) == 0 })
 }
 
 // withFinalGate gives the last step a gate if there are signers, so that deleting one gains nothing.
@@ -57,7 +51,7 @@ func (t Task) gateBase() string {
 // statementOn returns what every statement about a request in the current step says.
 func (t Task) statementOn(requestID string) statement.Statement {
 	return statement.Statement{
-		Task: t.ID, Step: t.StepID, Visit: t.meta.Visit, Request: requestID, Verdict: statement.Approve, Checks: statement.OfChecks(t.checks().record()),
+		Task: t.ID, Step: t.StepID, Visit: t.meta.Visit, Request: requestID, Verdict: statement.Approve, Checks: statement.OfChecks(recordOfChecks(t.checks())),
 	}
 }
 
@@ -101,24 +95,24 @@ func (t Task) approvalSigning(r Request) Signing {
 		s.Base, s.About = t.Work.Base, statement.OfFiles(recordOfFiles(t.allowing(r)))
 		s.Tree, _ = t.contentAsked(r.ID) // the files are what counts
 		signing := t.signing(s, fmt.Sprintf("Allow step %s of task %s to change these protected files", t.StepID, t.ID))
-		earlier := convert(t.meta.Approvals.Allowed, func(f File) Change { return Change{File: f, Kind: Modified} })
-		signing.Changes = slices.Concat(without(earlier, func(c Change) bool { return slices.Contains(paths(r.Changes), c.Path) }), r.Changes)
+		earlier := convert(t.meta.Approvals.Allowed, func(f repo.File) repo.Change { return repo.Change{File: f, Kind: repo.Modified} })
+		signing.Changes = slices.Concat(without(earlier, func(c repo.Change) bool { return slices.Contains(paths(r.Changes), c.Path) }), r.Changes)
 		return signing
 	case RequestAmend:
 		proposed := t.amendment()
 		content, _ := json.Marshal(proposed) // plain values always encode
-		s.About = statement.OfText(string(content) + proposed.description)
+		s.About = statement.OfText(string(content) + proposed.Description)
 		signing := t.signing(s, "Allow this amendment of task "+t.ID)
 		a, _ := t.compare(proposed) // one that does not fit is refused before this
-		signing.Edits = a.edits.descriptions()
+		signing.Edits = a.edits.Descriptions()
 		return signing
 	default:
 		return t.signing(t.closingStatement(r.ID, r.Fingerprint), "Approve "+t.closes())
 	}
 }
 
-func recordOfFiles(files []File) []evidence.File {
-	return convert(files, func(f File) evidence.File { return evidence.File(f) })
+func recordOfFiles(files []repo.File) []evidence.File {
+	return convert(files, func(f repo.File) evidence.File { return evidence.File(f) })
 }
 
 func (d Decision) signature() evidence.Signature {

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/longhaul/longhaul/task/internal/protect"
+	"github.com/longhaul/longhaul/task/repo"
 )
 
 // syncState is how a branch task's current step stands to the base. In a task
@@ -24,7 +25,7 @@ type syncState struct {
 	Guarded []string `json:"guarded,omitempty"`
 	// Owed holds files that count as changed by the step even if it leaves them as in
 	// Reference: conflicts, and earlier work on what the policy has come to protect since.
-	Owed []Change `json:"owed,omitempty"`
+	Owed []repo.Change `json:"owed,omitempty"`
 	// Unresolved names the files that still had conflicts at the last look.
 	Unresolved []string `json:"unresolved,omitempty"`
 	// Checking is set while a landing's commands run, so that a crash leaves a sign of whose their files are.
@@ -39,7 +40,7 @@ func (t Task) startFrom(commit string) Task {
 		return t
 	}
 	synced := t.meta.Sync.Synced
-	t.meta.Sync = syncState{Start: commit, Synced: synced, Parent: commit, Reference: commit, Guarded: t.Policy.globs()}
+	t.meta.Sync = syncState{Start: commit, Synced: synced, Parent: commit, Reference: commit, Guarded: t.Policy.ProtectGlobs()}
 	t.meta.Taken = slices.Compact(with(t.meta.Taken, synced))
 	return t
 }
@@ -50,29 +51,22 @@ func (t Task) resumeFromSync() Task {
 	return t
 }
 
-func (p *Policy) globs() []string {
-	if p == nil {
-		return nil
-	}
-	return p.Verification.Protect
-}
-
 // owing fills in Owed. ours leads from Synced to Reference, and theirs from Start to it.
-func (s syncState) owing(ours, theirs []Change, conflicts []string, policy *Policy) syncState {
-	before, now := protect.New(s.Guarded, true), protect.New(policy.globs(), true)
-	s.Owed = without(ours, func(c Change) bool {
+func (s syncState) owing(ours, theirs []repo.Change, conflicts []string, policy *Policy) syncState {
+	before, now := protect.New(s.Guarded, true), protect.New(policy.ProtectGlobs(), true)
+	s.Owed = without(ours, func(c repo.Change) bool {
 		return !slices.Contains(conflicts, c.Path) && (before.Covers(c.Path) || !now.Covers(c.Path))
 	})
-	s.Owed = with(s.Owed, without(theirs, func(c Change) bool {
+	s.Owed = with(s.Owed, without(theirs, func(c repo.Change) bool {
 		return !slices.Contains(conflicts, c.Path) || slices.Contains(paths(s.Owed), c.Path)
 	})...)
 	return s
 }
 
 // withOwed returns a new list of the step's changes, and of what it owes besides.
-func (s syncState) withOwed(changes []Change) []Change {
-	return slices.Concat(changes, without(s.Owed, func(owed Change) bool {
-		return slices.ContainsFunc(changes, func(c Change) bool { return c.Path == owed.Path })
+func (s syncState) withOwed(changes []repo.Change) []repo.Change {
+	return slices.Concat(changes, without(s.Owed, func(owed repo.Change) bool {
+		return slices.ContainsFunc(changes, func(c repo.Change) bool { return c.Path == owed.Path })
 	}))
 }
 

@@ -7,25 +7,13 @@ import (
 
 	"github.com/longhaul/longhaul/methodology"
 	"github.com/longhaul/longhaul/rules"
+	"github.com/longhaul/longhaul/task/check"
 	"github.com/longhaul/longhaul/task/internal/tally"
 	"github.com/longhaul/longhaul/task/metrics"
+	"github.com/longhaul/longhaul/task/plan"
+	"github.com/longhaul/longhaul/task/repo"
+	"github.com/longhaul/longhaul/task/spec"
 )
-
-// A Status is a stage in a task's life.
-type Status string
-
-// The statuses. Only an active task accepts work.
-const (
-	Active    Status = "active"
-	Paused    Status = "paused"
-	Completed Status = "completed"
-	Cancelled Status = "cancelled"
-	// Unreadable appears only in a [Summary].
-	Unreadable Status = "unreadable"
-)
-
-// Finished reports whether work on the task has ended. A person can reopen one that is completed.
-func (s Status) Finished() bool { return s == Completed || s == Cancelled }
 
 // A Task is a task as it stood at one moment. It is there to be read: only a
 // [Service] changes what is stored.
@@ -67,7 +55,7 @@ type Task struct {
 	// share. It is empty while a pause leaves the task free for any of them.
 	Holder string
 	// Published is the latest work that other machines can get.
-	Published Parcel
+	Published repo.Parcel
 
 	// Requests wait for a person.
 	Requests []Request
@@ -96,9 +84,9 @@ type Work struct {
 	// After a sync it is git's own merge of that commit with the base branch.
 	Base string `json:"base,omitempty"`
 	// Proof is the last run of the step's checks, passed or not.
-	Proof      *Proof            `json:"proof,omitempty"`
+	Proof      *check.Proof      `json:"proof,omitempty"`
 	Method     methodology.State `json:"method,omitzero"`
-	Plan       *Plan             `json:"plan,omitempty"`
+	Plan       *plan.Plan        `json:"plan,omitempty"`
 	Review     *Review           `json:"review,omitempty"`
 	Submission *Submission       `json:"submission,omitempty"`
 	// Feedback is the latest request that a person turned down in this step.
@@ -150,7 +138,7 @@ type metadata struct {
 	// LastHolder is the machine that let go of the task, until one takes it.
 	LastHolder string `json:"last_holder,omitempty"`
 	// Upstream is set for a branch task whose work travels through its project's remote.
-	Upstream Upstream `json:"upstream,omitzero"`
+	Upstream repo.Upstream `json:"upstream,omitzero"`
 	unattended
 }
 
@@ -187,7 +175,7 @@ type approvals struct {
 	// Refusals holds the latest requests that a person has turned down.
 	Refusals []refusedRequest `json:"refusals,omitempty"`
 	// Allowed holds protected files in the state that was approved.
-	Allowed []File `json:"allowed,omitempty"`
+	Allowed []repo.File `json:"allowed,omitempty"`
 	// Approval is the gate's, given while the task was paused or from another machine.
 	Approval *Decision `json:"approval,omitempty"`
 	// ProtectTree is the content when the request ProtectID was asked. An earlier
@@ -246,14 +234,14 @@ func (t Task) Metrics(scope metrics.Scope) metrics.Report {
 func (t Task) key() tally.Key { return tally.Key{PhaseID: t.PhaseID, StepID: t.StepID} }
 
 // position returns the index of the current step among steps, or -1.
-func (t Task) position(steps []phaseStep) int {
-	return slices.IndexFunc(steps, func(s phaseStep) bool { return s.phaseID == t.PhaseID && s.ID == t.StepID })
+func (t Task) position(steps []spec.PhaseStep) int {
+	return slices.IndexFunc(steps, func(s spec.PhaseStep) bool { return s.PhaseID == t.PhaseID && s.ID == t.StepID })
 }
 
 // Fault returns why the stored phases or position cannot be worked on, or nil.
 // Only a file written by SagTask or by hand can have one; [Service.Amend] repairs it.
 func (t Task) Fault() error {
-	if err := checkPhases(t.Phases); err != nil {
+	if err := asInvalid(spec.ValidatePhases(t.Phases)); err != nil {
 		return err
 	}
 	if t.Step().ID == "" {
@@ -312,7 +300,7 @@ func (t Task) checkAtStep(from string) error {
 	if t.StepID == from {
 		return nil
 	}
-	for _, s := range flatten(t.Phases) {
+	for _, s := range spec.Flatten(t.Phases) {
 		if s.ID == from {
 			return Errorf(ErrConflict, "task %s is at step %s, not %s, so this call had no effect", t.ID, t.StepID, from).then(ActionStatus)
 		}
@@ -329,8 +317,8 @@ func (t Task) checkAtVisit(stepID string, visit int) error {
 }
 
 // enter moves to a step and gives it fresh state.
-func (t Task) enter(s phaseStep, base, ignoreRules string) Task {
-	t.PhaseID, t.StepID = s.phaseID, s.ID
+func (t Task) enter(s spec.PhaseStep, base, ignoreRules string) Task {
+	t.PhaseID, t.StepID = s.PhaseID, s.ID
 	t.Work = Work{Base: base}
 	t.meta.Approvals = approvals{IgnoreRules: ignoreRules}
 	return t.withdraw(RequestGate).withdraw(RequestProtect)

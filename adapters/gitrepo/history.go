@@ -91,7 +91,7 @@ func (h history) Merge(ctx context.Context, ours, theirs string) (string, []stri
 
 func (h history) Policy(ctx context.Context, commit string) (*evidence.Policy, error) {
 	p, err := h.repo.Policy(ctx, commit)
-	return p.Evidence(), err
+	return evidence.PolicyOf(p), err
 }
 
 func (h history) Run(ctx context.Context, commit string, commands []evidence.Command) (passed int, err error) {

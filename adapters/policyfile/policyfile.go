@@ -119,7 +119,10 @@ func decode(asJSON []byte) (File, error) {
 	if _, err := workflow.New(embed.FS{}, &f.Workflow); err != nil {
 		return File{}, fmt.Errorf("workflow.%w", err)
 	}
-	return f, f.Policy.Validate()
+	if err := f.Policy.Validate(); err != nil {
+		return f, task.Errorf(task.ErrInvalid, "%w", err)
+	}
+	return f, nil
 }
 
 // checkKeys refuses what a tool's arguments are forgiven: keys that are unknown or misspelt.

@@ -6,15 +6,15 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/longhaul/longhaul/task"
 	"github.com/longhaul/longhaul/task/evidence"
+	"github.com/longhaul/longhaul/task/repo"
 	"github.com/longhaul/longhaul/task/tasktest"
 )
 
 // onto commits the work tree with the given parents, and moves main there.
 func (f forger) onto(parent, merged, message string) string {
 	ctx := f.t.Context()
-	c, err := f.Prepare(ctx, task.Draft{Parent: parent, Merged: merged, Tree: f.record(nil).Fingerprint, Message: message})
+	c, err := f.Prepare(ctx, repo.Draft{Parent: parent, Merged: merged, Tree: f.record(nil).Fingerprint, Message: message})
 	require.NoError(f.t, err)
 	require.NoError(f.t, f.SetBranch(ctx, "main", f.tip(), c.ID))
 	return c.ID

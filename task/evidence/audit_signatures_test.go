@@ -10,6 +10,7 @@ import (
 	"github.com/longhaul/longhaul/task"
 	"github.com/longhaul/longhaul/task/evidence"
 	"github.com/longhaul/longhaul/task/internal/statement"
+	"github.com/longhaul/longhaul/task/repo"
 	"github.com/longhaul/longhaul/task/tasktest"
 )
 
@@ -145,7 +146,7 @@ func TestARevertedChangeCannotBeBroughtAgain(t *testing.T) {
 	r := f.step("a", "x", f.signed("owner", began, nil))
 	f.Remove("a")
 	f.base = f.Commit("Revert\n")
-	again, err := f.Prepare(t.Context(), task.Draft{Parent: began, Tree: r.Fingerprint, Message: "Again\n" + message(r)})
+	again, err := f.Prepare(t.Context(), repo.Draft{Parent: began, Tree: r.Fingerprint, Message: "Again\n" + message(r)})
 	require.NoError(t, err)
 	report, err := evidence.Audit(t.Context(), f.History(nil), f.base, again.ID, &evidence.Options{Signers: []string{"owner"}, Verifier: tasktest.Verifier{}})
 	require.NoError(t, err)

@@ -9,6 +9,7 @@ import (
 
 	"github.com/longhaul/longhaul/task"
 	"github.com/longhaul/longhaul/task/evidence"
+	"github.com/longhaul/longhaul/task/repo"
 	"github.com/longhaul/longhaul/task/tasktest"
 )
 
@@ -69,7 +70,7 @@ func (f forger) merge(message string) {
 	ctx := f.t.Context()
 	head, _ := f.Head(ctx)
 	snapshot, _ := f.Snapshot(ctx, nil)
-	c, _ := f.Prepare(ctx, task.Draft{Parent: f.base, Merged: head.Commit, Tree: snapshot.Tree, Message: message})
+	c, _ := f.Prepare(ctx, repo.Draft{Parent: f.base, Merged: head.Commit, Tree: snapshot.Tree, Message: message})
 	require.NoError(f.t, f.SetBranch(ctx, "main", head.Commit, c.ID))
 }
 

@@ -9,6 +9,7 @@ import (
 	"github.com/longhaul/longhaul/internal/pure/fakemerge"
 	"github.com/longhaul/longhaul/task"
 	"github.com/longhaul/longhaul/task/evidence"
+	"github.com/longhaul/longhaul/task/repo"
 )
 
 const branchesDir = "/pool/.worktrees/"
@@ -19,7 +20,7 @@ const branchesDir = "/pool/.worktrees/"
 // It merges file by file: two different changes to one file always conflict, and
 // are resolved once the file has no conflict markers. It has no remote, so what it
 // pushes becomes the project's branch origin/<name>.
-func (w *Workspace) Branch(workdir, taskID, base string) task.BranchRepo {
+func (w *Workspace) Branch(workdir, taskID, base string) repo.BranchRepo {
 	project, repo := w.at(workdir), w.at(branchesDir+taskID)
 	baseLock := w.at(workdir + "\x00" + base)
 	w.mu.Lock()
@@ -63,13 +64,13 @@ func (b *branchRepo) BaseTip(ctx context.Context, _ bool) (string, error) {
 
 func (b *branchRepo) History() (evidence.History, error) { return b.Repo.History(nil), nil }
 
-func (b *branchRepo) Survey(ctx context.Context, start string) (task.Survey, error) {
+func (b *branchRepo) Survey(ctx context.Context, start string) (repo.Survey, error) {
 	tip, err := b.BaseTip(ctx, false)
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	work := b.ancestry(b.branches[b.head], start, b.merging)
 	ahead := slices.DeleteFunc(b.ancestry(tip), func(id string) bool { return slices.Contains(work, id) })
-	return task.Survey{
+	return repo.Survey{
 		Synced: b.mergeBase(tip, b.branches[b.head], start, b.merging), Behind: len(ahead),
 		Merging: b.merging != "", Unresolved: fakemerge.Unresolved(b.conflicts, b.files),
 	}, err
@@ -93,7 +94,7 @@ func (r *Repo) merge(ours, theirs string) (tree, []string) {
 }
 
 // storeSync stores the merge that d describes, and returns its id.
-func (r *Repo) storeSync(parent string, d task.SyncDraft) string {
+func (r *Repo) storeSync(parent string, d repo.SyncDraft) string {
 	merged, conflicts := r.merge(parent, d.Base)
 	for _, name := range conflicts {
 		delete(merged, name)
@@ -101,14 +102,14 @@ func (r *Repo) storeSync(parent string, d task.SyncDraft) string {
 			merged[name] = content
 		}
 	}
-	return r.storeMerge(task.Commit{Parent: parent, Tree: r.storeTree(merged), Message: d.Message}, d.Base).ID
+	return r.storeMerge(repo.Commit{Parent: parent, Tree: r.storeTree(merged), Message: d.Message}, d.Base).ID
 }
 
 func (b *branchRepo) Combine(_ context.Context, ours, theirs string) (string, []string, error) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	merged, conflicts := b.merge(ours, theirs)
-	return b.storeMerge(task.Commit{Parent: ours, Tree: b.storeTree(merged), Message: "Merge\n"}, theirs).ID, conflicts, nil
+	return b.storeMerge(repo.Commit{Parent: ours, Tree: b.storeTree(merged), Message: "Merge\n"}, theirs).ID, conflicts, nil
 }
 
 func (b *branchRepo) Checkout(_ context.Context, branch, from string) (string, []string, error) {
@@ -128,7 +129,7 @@ func (b *branchRepo) MarkPrepared(_ context.Context, key string) error {
 	return nil
 }
 
-func (b *branchRepo) Checkpoint(_ context.Context, message string, byProducts []task.File) ([]string, error) {
+func (b *branchRepo) Checkpoint(_ context.Context, message string, byProducts []repo.File) ([]string, error) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	b.conflicts = fakemerge.Unresolved(b.conflicts, b.files)
@@ -142,7 +143,7 @@ func (b *branchRepo) Checkpoint(_ context.Context, message string, byProducts []
 	return nil, nil
 }
 
-func (b *branchRepo) Merge(_ context.Context, commit string, byProducts []task.File) ([]string, error) {
+func (b *branchRepo) Merge(_ context.Context, commit string, byProducts []repo.File) ([]string, error) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	merged, conflicts := b.merge(b.branches[b.head], commit)
@@ -153,17 +154,17 @@ func (b *branchRepo) Merge(_ context.Context, commit string, byProducts []task.F
 		b.merging, b.conflicts = commit, conflicts
 		return slices.Clone(conflicts), nil
 	}
-	b.branches[b.head] = b.storeMerge(task.Commit{Parent: b.branches[b.head], Tree: b.storeTree(merged), Message: "Merge\n"}, commit).ID
+	b.branches[b.head] = b.storeMerge(repo.Commit{Parent: b.branches[b.head], Tree: b.storeTree(merged), Message: "Merge\n"}, commit).ID
 	return nil, nil
 }
 
 // switchTo takes the files from HEAD's content to another, unless that would replace anything else but byProducts.
-func (r *Repo) switchTo(to tree, byProducts []task.File) error {
+func (r *Repo) switchTo(to tree, byProducts []repo.File) error {
 	from, either := r.headTree(), maps.Clone(to)
 	maps.Copy(either, from)
 	maps.DeleteFunc(either, func(name, _ string) bool { return fakemerge.Same(name, from, to) })
 	for name := range either {
-		expendable := slices.ContainsFunc(byProducts, func(f task.File) bool { return f.Path == name })
+		expendable := slices.ContainsFunc(byProducts, func(f repo.File) bool { return f.Path == name })
 		if !fakemerge.Same(name, r.files, from) && !fakemerge.Same(name, r.files, to) && !expendable {
 			return task.Errorf(task.ErrConflict, "this would overwrite %s in %s, so nothing was changed", name, r.dir)
 		}
@@ -177,7 +178,7 @@ func (r *Repo) switchTo(to tree, byProducts []task.File) error {
 	return nil
 }
 
-func (b *branchRepo) Restart(_ context.Context, branch, commit string, byProducts []task.File) error {
+func (b *branchRepo) Restart(_ context.Context, branch, commit string, byProducts []repo.File) error {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	if err := b.switchTo(b.treeOf(commit), byProducts); err != nil {
@@ -188,11 +189,11 @@ func (b *branchRepo) Restart(_ context.Context, branch, commit string, byProduct
 	return nil
 }
 
-func (b *branchRepo) Remove(_ context.Context, branch string, dryRun bool) (r task.Removal, err error) {
+func (b *branchRepo) Remove(_ context.Context, branch string, dryRun bool) (r repo.Removal, err error) {
 	if !dryRun {
 		r.Trash = b.workspace.Discard(b.dir)
 	} else if paths := b.IgnoredWork(); len(paths) > 0 {
-		r.Trash = task.Trash{From: b.dir, Paths: paths}
+		r.Trash = repo.Trash{From: b.dir, Paths: paths}
 	}
 	b.mu.Lock()
 	defer b.mu.Unlock()
@@ -222,7 +223,7 @@ func (b *branchRepo) BaseCheckout(ctx context.Context) (string, error) {
 	return b.project.dir, nil
 }
 
-func (b *branchRepo) MoveBase(_ context.Context, c task.Commit) (stale bool, err error) {
+func (b *branchRepo) MoveBase(_ context.Context, c repo.Commit) (stale bool, err error) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	if b.branches[b.base] != c.Parent {

@@ -10,6 +10,7 @@ import (
 	"github.com/longhaul/longhaul/internal/pure/expect"
 	"github.com/longhaul/longhaul/task"
 	"github.com/longhaul/longhaul/task/evidence"
+	"github.com/longhaul/longhaul/task/repo"
 )
 
 // A ProjectFixture is a project with the branch main checked out, at a commit. Paths are slash-separated.
@@ -43,7 +44,7 @@ type branchSuite struct {
 	ctx context.Context
 	ProjectFixture
 	project task.Repo
-	branch  task.BranchRepo
+	branch  repo.BranchRepo
 	start   string
 }
 
@@ -66,24 +67,24 @@ func must[T any](t *testing.T) func(T, error) T {
 	}
 }
 
-func (s branchSuite) commit(repo task.Repo, path, content string) string {
+func (s branchSuite) commit(checkout task.Repo, path, content string) string {
 	s.t.Helper()
-	s.Write(repo.Dir(), path, content)
-	head := must[task.Head](s.t)(repo.Head(s.ctx))
-	tree := must[task.Snapshot](s.t)(repo.Snapshot(s.ctx, nil)).Tree
-	c := must[task.Commit](s.t)(repo.Prepare(s.ctx, task.Draft{Parent: head.Commit, Tree: tree, Message: "Write " + path + "\n"}))
-	expect.NoError(s.t, repo.Land(s.ctx, head.Branch, c))
+	s.Write(checkout.Dir(), path, content)
+	head := must[repo.Head](s.t)(checkout.Head(s.ctx))
+	tree := must[repo.Snapshot](s.t)(checkout.Snapshot(s.ctx, nil)).Tree
+	c := must[repo.Commit](s.t)(checkout.Prepare(s.ctx, repo.Draft{Parent: head.Commit, Tree: tree, Message: "Write " + path + "\n"}))
+	expect.NoError(s.t, checkout.Land(s.ctx, head.Branch, c))
 	return c.ID
 }
 
-func (s branchSuite) survey() task.Survey {
+func (s branchSuite) survey() repo.Survey {
 	s.t.Helper()
-	return must[task.Survey](s.t)(s.branch.Survey(s.ctx, s.start))
+	return must[repo.Survey](s.t)(s.branch.Survey(s.ctx, s.start))
 }
 
 func (s branchSuite) checksOut() {
 	expect.Equal(s.t, s.Read(s.branch.Dir(), "shared"), "first\n", "the base's file")
-	expect.Equal(s.t, must[task.Head](s.t)(s.project.Head(s.ctx)).Branch, "main", "the project's branch")
+	expect.Equal(s.t, must[repo.Head](s.t)(s.project.Head(s.ctx)).Branch, "main", "the project's branch")
 	expect.NoError(s.t, s.branch.MarkPrepared(s.ctx, "key"))
 	key, _, err := s.branch.Checkout(s.ctx, suiteBranch, s.start)
 	expect.NoError(s.t, err)
@@ -92,9 +93,9 @@ func (s branchSuite) checksOut() {
 	_, err = s.Workspace.Branch(s.Dir, "u", "nowhere").BaseTip(s.ctx, true)
 	expect.Error(s.t, err, task.ErrInvalid, "a base that does not exist")
 
-	planned := must[task.Removal](s.t)(s.branch.Remove(s.ctx, suiteBranch, true))
+	planned := must[repo.Removal](s.t)(s.branch.Remove(s.ctx, suiteBranch, true))
 	expect.Equal(s.t, s.branch.Exists(), true, "whether it exists after a dry run")
-	expect.Equal(s.t, must[task.Removal](s.t)(s.branch.Remove(s.ctx, suiteBranch, false)), planned, "what is removed")
+	expect.Equal(s.t, must[repo.Removal](s.t)(s.branch.Remove(s.ctx, suiteBranch, false)), planned, "what is removed")
 	expect.Equal(s.t, s.branch.Exists(), false, "whether it exists afterwards")
 	expect.Equal(s.t, must[string](s.t)(s.project.Tip(s.ctx, suiteBranch)), "", "its branch")
 }
@@ -103,7 +104,7 @@ func (s branchSuite) keepsIgnoredWork() {
 	s.commit(s.branch, ".gitignore", "*.local\n")
 	dir := s.branch.Dir()
 	run := func(content string, paths ...string) {
-		done := s.branch.Watch(s.ctx, must[task.Snapshot](s.t)(s.branch.Snapshot(s.ctx, nil)).Tree)
+		done := s.branch.Watch(s.ctx, must[repo.Snapshot](s.t)(s.branch.Snapshot(s.ctx, nil)).Tree)
 		for _, path := range paths {
 			s.Write(dir, path, content)
 		}
@@ -116,10 +117,10 @@ func (s branchSuite) keepsIgnoredWork() {
 	s.Write(dir, "late.local", "by agent\n")
 
 	want := []string{"edited.local", "formatted.local", "late.local"}
-	planned := must[task.Removal](s.t)(s.branch.Remove(s.ctx, suiteBranch, true))
-	expect.Equal(s.t, planned.Trash, task.Trash{From: dir, Paths: want}, "what a dry run would keep")
+	planned := must[repo.Removal](s.t)(s.branch.Remove(s.ctx, suiteBranch, true))
+	expect.Equal(s.t, planned.Trash, repo.Trash{From: dir, Paths: want}, "what a dry run would keep")
 	expect.Equal(s.t, s.Read(dir, "late.local"), "by agent\n", "a file after the dry run")
-	trash := must[task.Removal](s.t)(s.branch.Remove(s.ctx, suiteBranch, false)).Trash
+	trash := must[repo.Removal](s.t)(s.branch.Remove(s.ctx, suiteBranch, false)).Trash
 	expect.Equal(s.t, trash.Paths, want, "the ignored files that no run created, or that were edited since")
 	for i, content := range []string{"by agent\n", "by a check\n", "by agent\n"} {
 		expect.Equal(s.t, s.Read(trash.Dir, want[i]), content, want[i]+" in the trash")
@@ -137,10 +138,10 @@ func (s branchSuite) merges() {
 	expect.Equal(s.t, s.Read(s.branch.Dir(), "theirs"), "2\n", "the base's file")
 	combined, _, err := s.branch.Combine(s.ctx, ours, theirs)
 	expect.NoError(s.t, err)
-	head := must[task.Head](s.t)(s.branch.Head(s.ctx))
-	expect.Equal(s.t, len(must[[]task.Change](s.t)(s.branch.Diff(s.ctx, combined, head.Commit))), 0, "how Combine differs from Merge")
+	head := must[repo.Head](s.t)(s.branch.Head(s.ctx))
+	expect.Equal(s.t, len(must[[]repo.Change](s.t)(s.branch.Diff(s.ctx, combined, head.Commit))), 0, "how Combine differs from Merge")
 
-	folded := must[task.Commit](s.t)(s.branch.Prepare(s.ctx, task.Draft{Parent: ours, Merged: theirs, Since: combined, Tree: head.Tree, Message: "Step\n"}))
+	folded := must[repo.Commit](s.t)(s.branch.Prepare(s.ctx, repo.Draft{Parent: ours, Merged: theirs, Since: combined, Tree: head.Tree, Message: "Step\n"}))
 	expect.Equal(s.t, must[bool](s.t)(s.branch.Contains(s.ctx, folded.ID, theirs)), true, "whether it has the second parent")
 	expect.Equal(s.t, must[bool](s.t)(s.branch.Contains(s.ctx, folded.ID, head.Commit)), false, "whether it has the checkpoint")
 }
@@ -150,9 +151,9 @@ func (s branchSuite) commitsSync() {
 	s.commit(s.project, "dir/theirs", "2\n")
 	ours, theirs := s.commit(s.branch, "shared", "ours\n"), s.commit(s.project, "shared", "theirs\n")
 	s.Write(s.branch.Dir(), "shared", "both\n")
-	tree := must[task.Snapshot](s.t)(s.branch.Snapshot(s.ctx, nil)).Tree
-	draft := task.Draft{Parent: ours, Tree: tree, Message: "Step\n", Sync: &task.SyncDraft{Base: theirs, Message: "Sync\n"}}
-	step := must[task.Commit](s.t)(s.branch.Prepare(s.ctx, draft))
+	tree := must[repo.Snapshot](s.t)(s.branch.Snapshot(s.ctx, nil)).Tree
+	draft := repo.Draft{Parent: ours, Tree: tree, Message: "Step\n", Sync: &repo.SyncDraft{Base: theirs, Message: "Sync\n"}}
+	step := must[repo.Commit](s.t)(s.branch.Prepare(s.ctx, draft))
 
 	history := must[evidence.History](s.t)(s.branch.History())
 	commits := must[[]evidence.Commit](s.t)(history.Commits(s.ctx, ours, step.ID))
@@ -162,7 +163,7 @@ func (s branchSuite) commitsSync() {
 	expect.Equal(s.t, commits[1].Tree, tree, "the step's tree")
 	expect.Equal(s.t, merge.Parents, []string{ours, theirs}, "the merge's parents")
 	expect.Equal(s.t, merge.Message, "Sync\n", "the merge's message")
-	changed := must[[]task.Change](s.t)(s.branch.Diff(s.ctx, theirs, merge.ID))
+	changed := must[[]repo.Change](s.t)(s.branch.Diff(s.ctx, theirs, merge.ID))
 	expect.Equal(s.t, len(changed) == 1 && changed[0].Path == "dir/ours", true, "whether the merge adds only the file with no conflict")
 }
 
@@ -172,7 +173,7 @@ func (s branchSuite) conflicts() {
 	must[[]string](s.t)(s.branch.Checkpoint(s.ctx, "Checkpoint\n", nil))
 	want := []string{"shared"}
 	expect.Equal(s.t, must[[]string](s.t)(s.branch.Merge(s.ctx, theirs, nil)), want, "the conflicts")
-	expect.Equal(s.t, s.survey(), task.Survey{Synced: theirs, Merging: true, Unresolved: want}, "the survey")
+	expect.Equal(s.t, s.survey(), repo.Survey{Synced: theirs, Merging: true, Unresolved: want}, "the survey")
 	expect.Equal(s.t, must[[]string](s.t)(s.branch.Checkpoint(s.ctx, "Checkpoint\n", nil)), want, "what stops a checkpoint")
 
 	s.Write(s.branch.Dir(), "shared", "both\n")
@@ -182,7 +183,7 @@ func (s branchSuite) conflicts() {
 }
 
 func (s branchSuite) movesBase() {
-	landing := must[[]task.Commit](s.t)(s.branch.Log(s.ctx, s.commit(s.branch, "shared", "ours\n"), 1))[0]
+	landing := must[[]repo.Commit](s.t)(s.branch.Log(s.ctx, s.commit(s.branch, "shared", "ours\n"), 1))[0]
 	expect.Equal(s.t, must[string](s.t)(s.branch.BaseCheckout(s.ctx)), s.Dir, "the base's checkout")
 	s.Write(s.Dir, "shared", "a person's\n")
 	_, err := s.branch.MoveBase(s.ctx, landing)
@@ -201,9 +202,9 @@ func (s branchSuite) restarts() {
 	s.commit(s.branch, "ours", "1\n")
 	theirs := s.commit(s.project, "theirs", "2\n")
 	expect.NoError(s.t, s.branch.Restart(s.ctx, suiteBranch+".2", theirs, nil))
-	head := must[task.Head](s.t)(s.branch.Head(s.ctx))
+	head := must[repo.Head](s.t)(s.branch.Head(s.ctx))
 	expect.Equal(s.t, head.Branch+" "+head.Commit, suiteBranch+".2 "+theirs, "HEAD")
-	expect.Equal(s.t, must[task.Snapshot](s.t)(s.branch.Snapshot(s.ctx, nil)).Tree, head.Tree, "the files")
+	expect.Equal(s.t, must[repo.Snapshot](s.t)(s.branch.Snapshot(s.ctx, nil)).Tree, head.Tree, "the files")
 }
 
 func (s branchSuite) locksBase() {

@@ -6,6 +6,7 @@ import (
 
 	"github.com/longhaul/longhaul/internal/pure/expect"
 	"github.com/longhaul/longhaul/task"
+	"github.com/longhaul/longhaul/task/repo"
 )
 
 // A CarrierFixture is one task on two machines that share an empty remote.
@@ -54,26 +55,26 @@ type machineSuite struct {
 	taskID  string
 }
 
-func (m machineSuite) pack(omit ...task.File) task.Parcel {
+func (m machineSuite) pack(omit ...repo.File) repo.Parcel {
 	m.t.Helper()
 	p, err := m.carrier.Pack(m.t.Context(), m.taskID, m.Repo.Dir(), omit)
 	expect.NoError(m.t, err)
 	return p
 }
 
-func (m machineSuite) publish() task.Parcel {
+func (m machineSuite) publish() repo.Parcel {
 	m.t.Helper()
 	p := m.pack()
 	expect.NoError(m.t, m.carrier.Publish(m.t.Context(), m.taskID, m.Repo.Dir(), p))
 	return p
 }
 
-func (m machineSuite) unpack(p task.Parcel) (kept []string, err error) {
+func (m machineSuite) unpack(p repo.Parcel) (kept []string, err error) {
 	return m.carrier.Unpack(m.t.Context(), m.taskID, m.Repo.Dir(), "main", p, nil)
 }
 
 // receive unpacks p, and checks that the machine then has exactly that.
-func (m machineSuite) receive(p task.Parcel) (kept []string) {
+func (m machineSuite) receive(p repo.Parcel) (kept []string) {
 	m.t.Helper()
 	kept, err := m.unpack(p)
 	expect.NoError(m.t, err)
@@ -155,7 +156,7 @@ func leavesWithheldFiles(here, there machineSuite) {
 	key, whole := here.changes()[0].File, here.pack()
 	clean, err := here.Repo.Fold(ctx, whole.Fingerprint, whole.Commit, []string{key.Path})
 	expect.NoError(t, err)
-	p := task.Parcel{Commit: whole.Commit, Uncommitted: clean.ID, Fingerprint: clean.Tree, Withheld: []task.File{key}}
+	p := repo.Parcel{Commit: whole.Commit, Uncommitted: clean.ID, Fingerprint: clean.Tree, Withheld: []repo.File{key}}
 	expect.NoError(t, here.carrier.Publish(ctx, here.taskID, here.Repo.Dir(), p))
 	there.receive(p)
 	err = there.carrier.Fetch(ctx, there.taskID, there.Repo.Dir(), whole)
@@ -174,16 +175,16 @@ func leavesWithheldFiles(here, there machineSuite) {
 
 func withdraws(here, there machineSuite) {
 	t, ctx := here.t, here.t.Context()
-	publish := func(series string, serial int) task.Parcel {
+	publish := func(series string, serial int) repo.Parcel {
 		here.Write("uncommitted", fmt.Sprintln(series, serial))
 		p := here.pack()
 		p.Series, p.Serial = series, serial
 		expect.NoError(t, here.carrier.Publish(ctx, here.taskID, here.Repo.Dir(), p))
 		return p
 	}
-	list := func() map[int]task.Publication {
-		bySerial := map[int]task.Publication{}
-		for _, p := range must[[]task.Publication](t)(here.carrier.Publications(ctx, here.taskID, here.Repo.Dir(), "t-1")) {
+	list := func() map[int]repo.Publication {
+		bySerial := map[int]repo.Publication{}
+		for _, p := range must[[]repo.Publication](t)(here.carrier.Publications(ctx, here.taskID, here.Repo.Dir(), "t-1")) {
 			bySerial[p.Serial] = p
 		}
 		return bySerial
@@ -193,18 +194,18 @@ func withdraws(here, there machineSuite) {
 	expect.Equal(t, len(listed), 3, "Publications has none of another series")
 	expect.Equal(t, listed[0].Commit+listed[1].Commit, unnumbered.Uncommitted+old.Uncommitted, "each publication names its commit")
 	for range 2 {
-		expect.NoError(t, here.carrier.Withdraw(ctx, here.taskID, here.Repo.Dir(), []task.Publication{listed[1]}))
+		expect.NoError(t, here.carrier.Withdraw(ctx, here.taskID, here.Repo.Dir(), []repo.Publication{listed[1]}))
 	}
 	expect.Equal(t, len(list()), 2, "what was withdrawn is not listed")
 	expect.Equal(t, there.carrier.Fetch(ctx, there.taskID, there.Repo.Dir(), old) != nil, true, "what was withdrawn cannot be fetched")
-	for _, p := range []task.Parcel{unnumbered, latest, foreign} {
+	for _, p := range []repo.Parcel{unnumbered, latest, foreign} {
 		expect.NoError(t, there.carrier.Fetch(ctx, there.taskID, there.Repo.Dir(), p))
 	}
 }
 
 func discards(here, _ machineSuite) {
 	t := here.t
-	discard := func(dryRun bool) (task.Removal, error) {
+	discard := func(dryRun bool) (repo.Removal, error) {
 		return here.carrier.Discard(t.Context(), here.taskID, here.Repo.Dir(), "main", dryRun)
 	}
 	here.publish()
@@ -214,7 +215,7 @@ func discards(here, _ machineSuite) {
 
 	p := here.publish()
 	for _, dryRun := range []bool{true, false} {
-		expect.Equal(t, must[task.Removal](t)(discard(dryRun)).Removed, []string{here.Repo.Dir()}, "Discard names the copy")
+		expect.Equal(t, must[repo.Removal](t)(discard(dryRun)).Removed, []string{here.Repo.Dir()}, "Discard names the copy")
 		expect.Equal(t, here.Repo.Exists(), dryRun, "whether the copy is still there")
 	}
 	here.receive(p)

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/longhaul/longhaul/task"
+	"github.com/longhaul/longhaul/task/repo"
 )
 
 // Include puts a file in the work tree as if .worktreeinclude had listed it.
@@ -31,15 +32,15 @@ func (r *Repo) Versions(path string) (versions []string) {
 	return slices.Compact(slices.Sorted(slices.Values(versions)))
 }
 
-func (t tree) files() (files []task.File) {
+func (t tree) files() (files []repo.File) {
 	for _, path := range slices.Sorted(maps.Keys(t)) {
-		files = append(files, task.File{Path: path, ID: hash(t[path])})
+		files = append(files, repo.File{Path: path, ID: hash(t[path])})
 	}
 	return files
 }
 
 // List implements [task.Repo].
-func (r *Repo) List(_ context.Context, id string) ([]task.File, error) {
+func (r *Repo) List(_ context.Context, id string) ([]repo.File, error) {
 	content := r.Content(id)
 	if content == nil {
 		return nil, task.Errorf(task.ErrNotFound, "the repository lacks %s", id)
@@ -48,7 +49,7 @@ func (r *Repo) List(_ context.Context, id string) ([]task.File, error) {
 }
 
 // Introduced implements [task.Repo].
-func (r *Repo) Introduced(_ context.Context, tips, known []string) (files []task.File, err error) {
+func (r *Repo) Introduced(_ context.Context, tips, known []string) (files []repo.File, err error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	old := r.ancestry(known...)
@@ -67,17 +68,17 @@ func (r *Repo) Introduced(_ context.Context, tips, known []string) (files []task
 }
 
 // Read implements [task.Repo].
-func (r *Repo) Read(_ context.Context, files []task.File, limit int64, visit func(task.Content)) error {
+func (r *Repo) Read(_ context.Context, files []repo.File, limit int64, visit func(repo.Content)) error {
 	for _, file := range files {
 		visit(r.read(file, limit))
 	}
 	return nil
 }
 
-func (r *Repo) read(file task.File, limit int64) task.Content {
+func (r *Repo) read(file repo.File, limit int64) repo.Content {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	c := task.Content{File: file}
+	c := repo.Content{File: file}
 	_, c.Included = r.included[file.Path]
 	_, c.WasIgnored = r.wasIgnored[file.Path]
 	content, found := r.files[file.Path]
@@ -91,7 +92,7 @@ func (r *Repo) read(file task.File, limit int64) task.Content {
 	return c
 }
 
-func (o *objects) stored(file task.File) (string, bool) {
+func (o *objects) stored(file repo.File) (string, bool) {
 	for _, t := range o.trees {
 		if content, ok := t[file.Path]; ok && hash(content) == file.ID {
 			return content, true
@@ -110,7 +111,7 @@ func (r *Repo) NoteIgnored(context.Context) error {
 }
 
 // Fold implements [task.Repo].
-func (r *Repo) Fold(_ context.Context, content, onto string, leaveOut []string) (task.Commit, error) {
+func (r *Repo) Fold(_ context.Context, content, onto string, leaveOut []string) (repo.Commit, error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	folded := maps.Clone(r.treeOf(content))
@@ -120,5 +121,5 @@ func (r *Repo) Fold(_ context.Context, content, onto string, leaveOut []string) 
 			folded[path] = old
 		}
 	}
-	return r.store(task.Commit{Parent: onto, Tree: r.storeTree(folded), Message: "Uncommitted work\n"}), nil
+	return r.store(repo.Commit{Parent: onto, Tree: r.storeTree(folded), Message: "Uncommitted work\n"}), nil
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"github.com/longhaul/longhaul/task"
+	"github.com/longhaul/longhaul/task/repo"
 )
 
 // Clone returns the repository at dir, as a clone of one that stands for a server. Branch tasks in it can move to
@@ -15,15 +16,15 @@ func (w *Workspace) Clone(dir string, server *Repo) *Repo {
 }
 
 // Upstream implements [task.Workspace].
-func (w *Workspace) Upstream(_ context.Context, workdir, base string) (task.Upstream, error) {
+func (w *Workspace) Upstream(_ context.Context, workdir, base string) (repo.Upstream, error) {
 	if server := w.at(workdir).server; server != nil {
-		return task.Upstream{Remote: server.dir, Branch: base}, nil
+		return repo.Upstream{Remote: server.dir, Branch: base}, nil
 	}
-	return task.Upstream{}, nil
+	return repo.Upstream{}, nil
 }
 
 // FindClone implements [task.Workspace].
-func (w *Workspace) FindClone(_ context.Context, u task.Upstream) (workdir, base string, err error) {
+func (w *Workspace) FindClone(_ context.Context, u repo.Upstream) (workdir, base string, err error) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	for dir, repo := range w.repos {

@@ -78,7 +78,7 @@ func (h history) Merge(_ context.Context, ours, theirs string) (string, []string
 
 func (h history) Policy(ctx context.Context, commit string) (*evidence.Policy, error) {
 	p, err := h.repo.Policy(ctx, commit)
-	return p.Evidence(), err
+	return evidence.PolicyOf(p), err
 }
 
 func (h history) Run(ctx context.Context, commit string, commands []evidence.Command) (int, error) {

@@ -9,6 +9,7 @@ import (
 	"sync"
 
 	"github.com/longhaul/longhaul/task"
+	"github.com/longhaul/longhaul/task/repo"
 )
 
 // A Remote is a git server in memory, through which the work of tasks moves
@@ -20,7 +21,7 @@ type Remote struct {
 	// repos holds what has been sent, by task.
 	repos Workspace
 	// publications holds the refs that keep parcels, by their names.
-	publications map[string]task.Publication
+	publications map[string]repo.Publication
 }
 
 // For returns one machine's way to the remote, for [task.Options.Remote].
@@ -71,51 +72,51 @@ func (c carrier) Push(ctx context.Context, taskID, dir string, branches []string
 	return nil
 }
 
-func (c carrier) Pack(ctx context.Context, _, dir string, omit []task.File) (task.Parcel, error) {
-	repo := c.machine.at(dir)
-	head, err := repo.Head(ctx)
+func (c carrier) Pack(ctx context.Context, _, dir string, omit []repo.File) (repo.Parcel, error) {
+	checkout := c.machine.at(dir)
+	head, err := checkout.Head(ctx)
 	if err != nil {
-		return task.Parcel{}, err
+		return repo.Parcel{}, err
 	}
-	repo.mu.Lock()
-	defer repo.mu.Unlock()
-	p := task.Parcel{Commit: head.Commit, Fingerprint: repo.snapshot(omit).Tree}
+	checkout.mu.Lock()
+	defer checkout.mu.Unlock()
+	p := repo.Parcel{Commit: head.Commit, Fingerprint: checkout.snapshot(omit).Tree}
 	if p.Fingerprint != head.Tree {
-		p.Uncommitted = repo.store(task.Commit{Parent: head.Commit, Tree: p.Fingerprint, Message: "Uncommitted work\n"}).ID
+		p.Uncommitted = checkout.store(repo.Commit{Parent: head.Commit, Tree: p.Fingerprint, Message: "Uncommitted work\n"}).ID
 	}
 	return p, nil
 }
 
-func (c carrier) Publish(_ context.Context, taskID, dir string, p task.Parcel) error {
+func (c carrier) Publish(_ context.Context, taskID, dir string, p repo.Parcel) error {
 	if err := c.remote.reach(); err != nil {
 		return err
 	}
-	repo := c.machine.at(dir)
+	checkout := c.machine.at(dir)
 	for _, tip := range p.Tips() {
-		c.remote.Repo(taskID).copyHistory(repo, tip)
-		c.remote.keep(task.Publication{Ref: refOf(p, tip), Commit: tip, Serial: p.Serial})
+		c.remote.Repo(taskID).copyHistory(checkout, tip)
+		c.remote.keep(repo.Publication{Ref: refOf(p, tip), Commit: tip, Serial: p.Serial})
 	}
-	repo.mu.Lock()
-	defer repo.mu.Unlock()
-	repo.published = p
+	checkout.mu.Lock()
+	defer checkout.mu.Unlock()
+	checkout.published = p
 	return nil
 }
 
 // refOf starts with a slash for a parcel that is in no series.
-func refOf(p task.Parcel, commit string) string {
+func refOf(p repo.Parcel, commit string) string {
 	return fmt.Sprintf("%s/%d/%s", p.Series, p.Serial, commit)
 }
 
-func (r *Remote) keep(p task.Publication) {
+func (r *Remote) keep(p repo.Publication) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if r.publications == nil {
-		r.publications = map[string]task.Publication{}
+		r.publications = map[string]repo.Publication{}
 	}
 	r.publications[p.Ref] = p
 }
 
-func (c carrier) Publications(_ context.Context, _, _, series string) (found []task.Publication, err error) {
+func (c carrier) Publications(_ context.Context, _, _, series string) (found []repo.Publication, err error) {
 	if err := c.remote.reach(); err != nil {
 		return nil, err
 	}
@@ -129,7 +130,7 @@ func (c carrier) Publications(_ context.Context, _, _, series string) (found []t
 	return found, nil
 }
 
-func (c carrier) Withdraw(_ context.Context, _, _ string, publications []task.Publication) error {
+func (c carrier) Withdraw(_ context.Context, _, _ string, publications []repo.Publication) error {
 	if err := c.remote.reach(); err != nil {
 		return err
 	}
@@ -141,36 +142,36 @@ func (c carrier) Withdraw(_ context.Context, _, _ string, publications []task.Pu
 	return nil
 }
 
-func (c carrier) Discard(_ context.Context, _, dir, branch string, dryRun bool) (task.Removal, error) {
-	repo := c.machine.at(dir)
-	repo.mu.Lock()
-	defer repo.mu.Unlock()
-	head := repo.branches[repo.head]
+func (c carrier) Discard(_ context.Context, _, dir, branch string, dryRun bool) (repo.Removal, error) {
+	checkout := c.machine.at(dir)
+	checkout.mu.Lock()
+	defer checkout.mu.Unlock()
+	head := checkout.branches[checkout.head]
 	if head == "" {
-		return task.Removal{}, nil
+		return repo.Removal{}, nil
 	}
-	if head != repo.published.Commit || repo.snapshot(nil).Tree != repo.published.Fingerprint {
-		return task.Removal{}, task.Errorf(task.ErrConflict, "the old copy in %s has work that was never published", dir)
+	if head != checkout.published.Commit || checkout.snapshot(nil).Tree != checkout.published.Fingerprint {
+		return repo.Removal{}, task.Errorf(task.ErrConflict, "the old copy in %s has work that was never published", dir)
 	}
 	if dryRun {
-		return task.Removal{Removed: []string{dir}}, nil
+		return repo.Removal{Removed: []string{dir}}, nil
 	}
-	repo.files, repo.head = tree{}, ""
+	checkout.files, checkout.head = tree{}, ""
 	if !c.betweenClones { // clones share their branches
-		clear(repo.branches)
-		clear(repo.commits)
-		repo.head = branch
+		clear(checkout.branches)
+		clear(checkout.commits)
+		checkout.head = branch
 	}
-	return task.Removal{Removed: []string{dir}}, nil
+	return repo.Removal{Removed: []string{dir}}, nil
 }
 
-func (c carrier) Fetch(ctx context.Context, taskID, dir string, p task.Parcel) error {
+func (c carrier) Fetch(ctx context.Context, taskID, dir string, p repo.Parcel) error {
 	published, err := c.Publications(ctx, taskID, dir, p.Series)
 	if err != nil || c.betweenClones {
 		return err
 	}
 	for _, tip := range p.Tips() {
-		if !slices.ContainsFunc(published, func(other task.Publication) bool { return other.Ref == refOf(p, tip) }) {
+		if !slices.ContainsFunc(published, func(other repo.Publication) bool { return other.Ref == refOf(p, tip) }) {
 			return task.Errorf(task.ErrFailed, "the remote lacks the work of task %s", taskID)
 		}
 		c.machine.at(dir).copyHistory(c.remote.Repo(taskID), tip)
@@ -178,37 +179,37 @@ func (c carrier) Fetch(ctx context.Context, taskID, dir string, p task.Parcel) e
 	return nil
 }
 
-func (c carrier) Unpack(ctx context.Context, taskID, dir, branch string, p task.Parcel, byProducts []task.File) (kept []string, err error) {
+func (c carrier) Unpack(ctx context.Context, taskID, dir, branch string, p repo.Parcel, byProducts []repo.File) (kept []string, err error) {
 	if err := c.Fetch(ctx, taskID, dir, p); err != nil {
 		return nil, err
 	}
-	repo := c.machine.at(dir)
-	old, _ := repo.Tip(ctx, branch) // a fake has no failures to read
-	contained, _ := repo.Contains(ctx, p.Commit, old)
+	checkout := c.machine.at(dir)
+	old, _ := checkout.Tip(ctx, branch) // a fake has no failures to read
+	contained, _ := checkout.Contains(ctx, p.Commit, old)
 
-	repo.mu.Lock()
-	defer repo.mu.Unlock()
-	arriving := repo.trees[p.Fingerprint]
-	staying := slices.DeleteFunc(slices.Clone(repo.published.Withheld), func(f task.File) bool {
+	checkout.mu.Lock()
+	defer checkout.mu.Unlock()
+	arriving := checkout.trees[p.Fingerprint]
+	staying := slices.DeleteFunc(slices.Clone(checkout.published.Withheld), func(f repo.File) bool {
 		_, taken := arriving[f.Path]
 		return taken
 	})
-	present := repo.trees[repo.snapshot(slices.Concat(byProducts, staying)).Tree]
+	present := checkout.trees[checkout.snapshot(slices.Concat(byProducts, staying)).Tree]
 	for path, content := range present {
 		has := func(t tree) bool { other, ok := t[path]; return ok && other == content }
-		if !slices.ContainsFunc([]tree{arriving, repo.headTree(), repo.trees[repo.published.Fingerprint]}, has) {
+		if !slices.ContainsFunc([]tree{arriving, checkout.headTree(), checkout.trees[checkout.published.Fingerprint]}, has) {
 			return nil, task.Errorf(task.ErrConflict, "%s has changes that were never published (%s), so nothing was replaced", dir, path)
 		}
 	}
 	if old != "" && !contained {
 		kept = []string{fmt.Sprintf("kept/%s-%.7s", branch, old)}
-		repo.branches[kept[0]] = old
+		checkout.branches[kept[0]] = old
 	}
 	for path := range present {
-		delete(repo.files, path)
+		delete(checkout.files, path)
 	}
-	maps.Copy(repo.files, arriving)
-	repo.branches[branch], repo.head, repo.published = p.Commit, branch, p
+	maps.Copy(checkout.files, arriving)
+	checkout.branches[branch], checkout.head, checkout.published = p.Commit, branch, p
 	return kept, nil
 }
 

@@ -14,6 +14,7 @@ import (
 
 	"github.com/longhaul/longhaul/internal/pure/glob"
 	"github.com/longhaul/longhaul/task"
+	"github.com/longhaul/longhaul/task/repo"
 )
 
 // A Repo is a [task.Repo] in memory. Get one from a [Workspace].
@@ -32,7 +33,7 @@ type Repo struct {
 	// generated holds the files that runs under Watch have created, as the last one left them.
 	generated tree
 	// published is the parcel that was last sent to a [Remote], or came from one.
-	published task.Parcel
+	published repo.Parcel
 	// included holds the files that Include has put there, and wasIgnored those that NoteIgnored found.
 	included, wasIgnored tree
 	// server is set for a [Workspace.Clone].
@@ -43,7 +44,7 @@ type Repo struct {
 type objects struct {
 	mu      sync.Mutex
 	trees   map[string]tree
-	commits map[string]task.Commit
+	commits map[string]repo.Commit
 	// merged maps a commit to its second parent.
 	merged   map[string]string
 	branches map[string]string
@@ -56,7 +57,7 @@ func newRepo(dir string) *Repo {
 	return &Repo{
 		dir: dir, lock: make(chan struct{}, 1), head: "main",
 		files: tree{}, writes: map[string]int{},
-		objects: &objects{trees: map[string]tree{}, commits: map[string]task.Commit{}, merged: map[string]string{}, branches: map[string]string{}},
+		objects: &objects{trees: map[string]tree{}, commits: map[string]repo.Commit{}, merged: map[string]string{}, branches: map[string]string{}},
 	}
 }
 
@@ -85,8 +86,8 @@ func (r *Repo) Commit(message string) string {
 	return r.commit(nil, message, "")
 }
 
-func (r *Repo) commit(omit []task.File, message, merged string) string {
-	r.branches[r.head] = r.storeMerge(task.Commit{Parent: r.branches[r.head], Tree: r.snapshot(omit).Tree, Message: message}, merged).ID
+func (r *Repo) commit(omit []repo.File, message, merged string) string {
+	r.branches[r.head] = r.storeMerge(repo.Commit{Parent: r.branches[r.head], Tree: r.snapshot(omit).Tree, Message: message}, merged).ID
 	return r.branches[r.head]
 }
 
@@ -136,7 +137,7 @@ func (r *Repo) Lock(ctx context.Context) (func(), error) {
 }
 
 // Init implements [task.Repo].
-func (r *Repo) Init(_ context.Context, screens ...task.Screen) error {
+func (r *Repo) Init(_ context.Context, screens ...repo.Screen) error {
 	r.mu.Lock()
 	initialised, snapshot := len(r.branches) > 0, r.snapshot(nil)
 	r.mu.Unlock()
@@ -153,19 +154,19 @@ func (r *Repo) Init(_ context.Context, screens ...task.Screen) error {
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.branches[r.head] = r.store(task.Commit{Tree: r.storeTree(content), Message: "Initial commit\n"}).ID
+	r.branches[r.head] = r.store(repo.Commit{Tree: r.storeTree(content), Message: "Initial commit\n"}).ID
 	return nil
 }
 
 // Head implements [task.Repo].
-func (r *Repo) Head(context.Context) (task.Head, error) {
+func (r *Repo) Head(context.Context) (repo.Head, error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	commit, ok := r.commits[r.branches[r.head]]
 	if !ok {
-		return task.Head{}, task.Errorf(task.ErrNotFound, "there is no git repository in %s", r.dir)
+		return repo.Head{}, task.Errorf(task.ErrNotFound, "there is no git repository in %s", r.dir)
 	}
-	return task.Head{Branch: r.head, Commit: commit.ID, Tree: commit.Tree}, nil
+	return repo.Head{Branch: r.head, Commit: commit.ID, Tree: commit.Tree}, nil
 }
 
 // Tip implements [task.Repo].
@@ -176,7 +177,7 @@ func (r *Repo) Tip(_ context.Context, branch string) (string, error) {
 }
 
 // Log implements [task.Repo].
-func (r *Repo) Log(_ context.Context, from string, limit int) ([]task.Commit, error) {
+func (r *Repo) Log(_ context.Context, from string, limit int) ([]repo.Commit, error) {
 	history := r.history(from)
 	if len(history) == 0 {
 		return nil, task.Errorf(task.ErrNotFound, "the repository has no commit %s", from)
@@ -184,10 +185,10 @@ func (r *Repo) Log(_ context.Context, from string, limit int) ([]task.Commit, er
 	return history[:min(limit, len(history))], nil
 }
 
-func (r *Repo) history(from string) []task.Commit {
+func (r *Repo) history(from string) []repo.Commit {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	var history []task.Commit
+	var history []repo.Commit
 	for commit := r.commits[from]; commit.ID != ""; commit = r.commits[commit.Parent] {
 		history = append(history, commit)
 	}
@@ -221,17 +222,17 @@ func (o *objects) ancestry(tips ...string) (ids []string) {
 }
 
 // Snapshot implements [task.Repo].
-func (r *Repo) Snapshot(_ context.Context, omit []task.File) (task.Snapshot, error) {
+func (r *Repo) Snapshot(_ context.Context, omit []repo.File) (repo.Snapshot, error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	return r.snapshot(omit), nil
 }
 
-func (r *Repo) snapshot(omit []task.File) (snapshot task.Snapshot) {
+func (r *Repo) snapshot(omit []repo.File) (snapshot repo.Snapshot) {
 	content := tree{}
 	for _, path := range slices.Sorted(maps.Keys(r.files)) {
 		_, tracked := r.headTree()[path]
-		switch file := (task.File{Path: path, ID: hash(r.files[path])}); {
+		switch file := (repo.File{Path: path, ID: hash(r.files[path])}); {
 		case strings.HasPrefix(path, ".sag_") || !tracked && r.ignores(path):
 		case !tracked && slices.Contains(omit, file):
 			snapshot.Omitted = append(snapshot.Omitted, file)
@@ -260,7 +261,7 @@ func (r *Repo) ignores(path string) bool {
 func (r *Repo) IgnoreRules(context.Context) (string, error) { return "none", nil }
 
 // Diff implements [task.Repo].
-func (r *Repo) Diff(_ context.Context, from, to string) ([]task.Change, error) {
+func (r *Repo) Diff(_ context.Context, from, to string) ([]repo.Change, error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	before, after := r.treeOf(from), r.treeOf(to)
@@ -269,19 +270,19 @@ func (r *Repo) Diff(_ context.Context, from, to string) ([]task.Change, error) {
 	}
 	either := maps.Clone(before)
 	maps.Copy(either, after)
-	var changes []task.Change
+	var changes []repo.Change
 	for _, path := range slices.Sorted(maps.Keys(either)) {
 		was, existed := before[path]
 		now, exists := after[path]
-		change := task.Change{
-			File: task.File{Path: path, ID: hash(now)}, Kind: task.Modified,
+		change := repo.Change{
+			File: repo.File{Path: path, ID: hash(now)}, Kind: repo.Modified,
 			Insertions: linesNotIn(now, was), Deletions: linesNotIn(was, now),
 		}
 		switch {
 		case !existed:
-			change.Kind = task.Added
+			change.Kind = repo.Added
 		case !exists:
-			change.Kind, change.ID = task.Deleted, ""
+			change.Kind, change.ID = repo.Deleted, ""
 		case was == now:
 			continue
 		}
@@ -305,7 +306,7 @@ func linesNotIn(a, b string) (n int) {
 }
 
 // Preview implements [task.Repo].
-func (r *Repo) Preview(ctx context.Context, base string, omit []task.File) (p task.Preview, err error) {
+func (r *Repo) Preview(ctx context.Context, base string, omit []repo.File) (p repo.Preview, err error) {
 	p.Snapshot, err = r.Snapshot(ctx, omit)
 	if err == nil {
 		p.Changes, err = r.Diff(ctx, base, p.Tree)
@@ -314,7 +315,7 @@ func (r *Repo) Preview(ctx context.Context, base string, omit []task.File) (p ta
 }
 
 // Patch implements [task.Repo]. Each file that differs is one hunk, with all its lines.
-func (r *Repo) Patch(ctx context.Context, from, to string, _ []task.File, w io.Writer) error {
+func (r *Repo) Patch(ctx context.Context, from, to string, _ []repo.File, w io.Writer) error {
 	changes, err := r.Diff(ctx, from, to)
 	if err != nil {
 		return err
@@ -368,25 +369,25 @@ func (r *Repo) Policy(_ context.Context, commit string) (policy *task.Policy, er
 }
 
 // Prepare implements [task.Repo].
-func (r *Repo) Prepare(_ context.Context, d task.Draft) (task.Commit, error) {
+func (r *Repo) Prepare(_ context.Context, d repo.Draft) (repo.Commit, error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if d.Sync != nil {
 		d.Parent = r.storeSync(d.Parent, *d.Sync)
 	}
-	return r.storeMerge(task.Commit{Parent: d.Parent, Tree: d.Tree, Message: d.Message}, d.Merged), nil
+	return r.storeMerge(repo.Commit{Parent: d.Parent, Tree: d.Tree, Message: d.Message}, d.Merged), nil
 }
 
-func (o *objects) store(c task.Commit) task.Commit { return o.storeMerge(c, "") }
+func (o *objects) store(c repo.Commit) repo.Commit { return o.storeMerge(c, "") }
 
-func (o *objects) storeMerge(c task.Commit, merged string) task.Commit {
+func (o *objects) storeMerge(c repo.Commit, merged string) repo.Commit {
 	c.ID = hash(c.Parent + merged + c.Tree + c.Message)
 	o.commits[c.ID], o.merged[c.ID] = c, merged
 	return c
 }
 
 // Land implements [task.Repo].
-func (r *Repo) Land(ctx context.Context, branch string, c task.Commit) error {
+func (r *Repo) Land(ctx context.Context, branch string, c repo.Commit) error {
 	if tip, _ := r.Tip(ctx, branch); tip == c.ID {
 		return nil
 	}

@@ -10,6 +10,7 @@ import (
 
 	"github.com/longhaul/longhaul/internal/pure/expect"
 	"github.com/longhaul/longhaul/task"
+	"github.com/longhaul/longhaul/task/repo"
 )
 
 // A RepoFixture is a task's own repository before Init, and a way to edit its
@@ -58,14 +59,14 @@ type repoSuite struct {
 	RepoFixture
 }
 
-func (s repoSuite) head() task.Head {
+func (s repoSuite) head() repo.Head {
 	s.t.Helper()
 	head, err := s.Repo.Head(s.t.Context())
 	expect.NoError(s.t, err)
 	return head
 }
 
-func (s repoSuite) snapshot(omit ...task.File) task.Snapshot {
+func (s repoSuite) snapshot(omit ...repo.File) repo.Snapshot {
 	s.t.Helper()
 	snapshot, err := s.Repo.Snapshot(s.t.Context(), omit)
 	expect.NoError(s.t, err)
@@ -73,14 +74,14 @@ func (s repoSuite) snapshot(omit ...task.File) task.Snapshot {
 }
 
 // changes returns how the work tree differs from HEAD.
-func (s repoSuite) changes(omit ...task.File) []task.Change {
+func (s repoSuite) changes(omit ...repo.File) []repo.Change {
 	s.t.Helper()
 	changes, err := s.Repo.Diff(s.t.Context(), s.head().Commit, s.snapshot(omit...).Tree)
 	expect.NoError(s.t, err)
 	return changes
 }
 
-func (s repoSuite) describe(omit ...task.File) (lines []string) {
+func (s repoSuite) describe(omit ...repo.File) (lines []string) {
 	s.t.Helper()
 	for _, c := range s.changes(omit...) {
 		lines = append(lines, c.Path+": "+c.Describe())
@@ -88,14 +89,14 @@ func (s repoSuite) describe(omit ...task.File) (lines []string) {
 	return lines
 }
 
-func (s repoSuite) prepare(message string) task.Commit {
+func (s repoSuite) prepare(message string) repo.Commit {
 	s.t.Helper()
-	commit, err := s.Repo.Prepare(s.t.Context(), task.Draft{Parent: s.head().Commit, Tree: s.snapshot().Tree, Message: message})
+	commit, err := s.Repo.Prepare(s.t.Context(), repo.Draft{Parent: s.head().Commit, Tree: s.snapshot().Tree, Message: message})
 	expect.NoError(s.t, err)
 	return commit
 }
 
-func (s repoSuite) commit(message string) task.Commit {
+func (s repoSuite) commit(message string) repo.Commit {
 	s.t.Helper()
 	commit := s.prepare(message)
 	expect.NoError(s.t, s.Repo.Land(s.t.Context(), s.head().Branch, commit))
@@ -146,13 +147,13 @@ func (s repoSuite) ignored() {
 func (s repoSuite) omits() {
 	s.Write("out/cover.out", "run 1\n")
 	file := s.changes()[0].File
-	expect.Equal(s.t, s.snapshot(file, task.File{Path: "gone", ID: file.ID}), task.Snapshot{Tree: s.head().Tree, Omitted: []task.File{file}},
+	expect.Equal(s.t, s.snapshot(file, repo.File{Path: "gone", ID: file.ID}), repo.Snapshot{Tree: s.head().Tree, Omitted: []repo.File{file}},
 		"a snapshot omits, and names, the files that are as given")
 	s.Write("out/cover.out", "edited\n")
 	expect.Equal(s.t, s.describe(file), []string{"out/cover.out: added, +1 -0"}, "a file that has changed is not omitted")
 	file = s.changes()[0].File
 	s.commit("keep it\n")
-	expect.Equal(s.t, s.snapshot(file), task.Snapshot{Tree: s.head().Tree}, "a tracked file is not omitted")
+	expect.Equal(s.t, s.snapshot(file), repo.Snapshot{Tree: s.head().Tree}, "a tracked file is not omitted")
 }
 
 func (s repoSuite) diffs() {
@@ -169,7 +170,7 @@ func (s repoSuite) diffs() {
 		"old name: deleted, +0 -1", "新しい [1]*.txt: added, +1 -0",
 	}, "Diff lists each change in byte order of path")
 	for _, c := range s.changes() {
-		expect.Equal(s.t, c.ID == "", c.Kind == task.Deleted, "only a deleted file has no ID")
+		expect.Equal(s.t, c.ID == "", c.Kind == repo.Deleted, "only a deleted file has no ID")
 	}
 }
 
@@ -190,7 +191,7 @@ func (s repoSuite) commits() {
 	log, err := s.Repo.Log(ctx, s.head().Commit, 10)
 	expect.NoError(s.t, err)
 	expect.Equal(s.t, len(log), 2, "Log stops at the first commit")
-	expect.Equal(s.t, log[0], task.Commit{ID: commit.ID, Parent: start.Commit, Tree: commit.Tree, Message: message}, "Log returns what was prepared")
+	expect.Equal(s.t, log[0], repo.Commit{ID: commit.ID, Parent: start.Commit, Tree: commit.Tree, Message: message}, "Log returns what was prepared")
 	log, err = s.Repo.Log(ctx, commit.ID, 1)
 	expect.NoError(s.t, err)
 	expect.Equal(s.t, len(log), 1, "Log keeps to its limit")
@@ -249,7 +250,7 @@ func (s repoSuite) inspects() {
 	first, err := s.Repo.Preview(s.t.Context(), s.head().Commit, nil)
 	expect.NoError(s.t, err)
 	expect.Equal(s.t, len(first.Changes), 2, "a preview has every change")
-	omit := []task.File{first.Changes[1].File}
+	omit := []repo.File{first.Changes[1].File}
 	preview, err := s.Repo.Preview(s.t.Context(), s.head().Commit, omit)
 	expect.NoError(s.t, err)
 	expect.Equal(s.t, preview.Snapshot, s.snapshot(omit...), "a preview has the snapshot that would be stored")

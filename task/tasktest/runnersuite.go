@@ -11,6 +11,7 @@ import (
 	"github.com/longhaul/longhaul/internal/pure/expect"
 	"github.com/longhaul/longhaul/internal/pure/text"
 	"github.com/longhaul/longhaul/task"
+	"github.com/longhaul/longhaul/task/check"
 )
 
 // TestRunner checks the contract of [task.Runner], for one that runs any script
@@ -92,7 +93,7 @@ func (s runnerSuite) confines() {
 	other := runnerSuite{s.t, s.runner, s.t.TempDir()}
 	other.run(task.Command{Script: "echo private >file"})
 	file := text.ShellLine(filepath.Join(other.root, "file"))
-	for _, purpose := range []task.Purpose{task.ForCheck, task.ForSetup, task.ForHook} {
+	for _, purpose := range []check.Purpose{check.ForCheck, check.ForSetup, check.ForHook} {
 		for _, sandbox := range []*task.Sandbox{nil, {}} {
 			c := task.Command{Purpose: purpose, Sandbox: sandbox, Root: s.root, Script: "echo ran; cat " + file + "; echo changed >" + file}
 			if !confiner.Confines(c) {

@@ -6,6 +6,8 @@ import (
 
 	"github.com/longhaul/longhaul/internal/pure/expect"
 	"github.com/longhaul/longhaul/task"
+	"github.com/longhaul/longhaul/task/check"
+	"github.com/longhaul/longhaul/task/repo"
 )
 
 // eachPlacement runs test on each kind of repository that a workspace returns. open returns a new
@@ -59,8 +61,8 @@ func (s branchSuite) confinesHooks() {
 	expect.Equal(s.t, s.Hook != nil, true, "the fixture can install a hook")
 	s.eachPlacement(func(s branchSuite, open func() task.Repo, hooksDir string) {
 		s.Write(open().Dir(), "work", "new\n")
-		head, snapshot := must[task.Head](s.t)(open().Head(s.ctx)), must[task.Snapshot](s.t)(open().Snapshot(s.ctx, nil))
-		draft := task.Draft{Parent: head.Commit, Tree: snapshot.Tree, Message: "Work\n"}
+		head, snapshot := must[repo.Head](s.t)(open().Head(s.ctx)), must[repo.Snapshot](s.t)(open().Snapshot(s.ctx, nil))
+		draft := repo.Draft{Parent: head.Commit, Tree: snapshot.Tree, Message: "Work\n"}
 		commits := func(repo task.Repo) bool {
 			_, err := repo.Prepare(s.ctx, draft)
 			return err == nil
@@ -81,7 +83,7 @@ func (s branchSuite) confinesHooks() {
 		expect.Equal(s.t, len(passing.got), 1, "a confined hook is given to the runner")
 		got := passing.got[0]
 		expect.Equal(s.t, task.Command{Purpose: got.Purpose, TaskID: got.TaskID, Sandbox: got.Sandbox},
-			task.Command{Purpose: task.ForHook, TaskID: like.TaskID, Sandbox: like.Sandbox}, "a hook's command is like the given one")
+			task.Command{Purpose: check.ForHook, TaskID: like.TaskID, Sandbox: like.Sandbox}, "a hook's command is like the given one")
 		expect.Equal(s.t, commits(open()), false, "confining one handle leaves the others as they were")
 		expect.Equal(s.t, commits(confined(&hookRecorder{code: 1})), false, "a hook that fails in the runner refuses the commit")
 	})

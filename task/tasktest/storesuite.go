@@ -12,6 +12,7 @@ import (
 
 	"github.com/longhaul/longhaul/internal/pure/expect"
 	"github.com/longhaul/longhaul/task"
+	"github.com/longhaul/longhaul/task/store"
 )
 
 // TestStore checks the contract of [task.Store], and of each optional interface
@@ -280,7 +281,7 @@ func (s storeSuite) rules() {
 }
 
 func (s storeSuite) seeks() {
-	seeker, ok := s.store.(task.EventSeeker)
+	seeker, ok := s.store.(store.EventSeeker)
 	if !ok {
 		s.t.Skip("the store is no EventSeeker")
 	}
@@ -309,7 +310,7 @@ func (s storeSuite) seeks() {
 }
 
 func (s storeSuite) profiles() {
-	lister, ok := s.store.(task.ProfileLister)
+	lister, ok := s.store.(store.ProfileLister)
 	if !ok {
 		s.t.Skip("the store is no ProfileLister")
 	}

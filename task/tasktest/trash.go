@@ -5,7 +5,7 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/longhaul/longhaul/task"
+	"github.com/longhaul/longhaul/task/repo"
 )
 
 // trackGenerated returns a function that records the files which have appeared since, as generated.
@@ -39,17 +39,17 @@ func (r *Repo) IgnoredWork() []string {
 
 // Discard empties the work tree at dir, and moves its [Repo.IgnoredWork] to a new directory of the workspace.
 // It is for fakes that have work trees of their own.
-func (w *Workspace) Discard(dir string) (trash task.Trash) {
-	repo := w.at(dir)
-	if paths := repo.IgnoredWork(); len(paths) > 0 {
-		trash = task.Trash{From: dir, Dir: fmt.Sprintf("/pool/.longhaul/trash/%d", w.trashed.Add(1)), Paths: paths}
+func (w *Workspace) Discard(dir string) (trash repo.Trash) {
+	checkout := w.at(dir)
+	if paths := checkout.IgnoredWork(); len(paths) > 0 {
+		trash = repo.Trash{From: dir, Dir: fmt.Sprintf("/pool/.longhaul/trash/%d", w.trashed.Add(1)), Paths: paths}
 	}
-	files := repo.Files()
+	files := checkout.Files()
 	for _, path := range trash.Paths {
 		w.at(trash.Dir).Write(path, files[path])
 	}
-	repo.mu.Lock()
-	defer repo.mu.Unlock()
-	repo.files, repo.generated = tree{}, nil
+	checkout.mu.Lock()
+	defer checkout.mu.Unlock()
+	checkout.files, checkout.generated = tree{}, nil
 	return trash
 }

@@ -9,6 +9,7 @@ import (
 	"sync/atomic"
 
 	"github.com/longhaul/longhaul/task"
+	"github.com/longhaul/longhaul/task/repo"
 )
 
 // A Workspace is a [task.Workspace] in memory. The zero Workspace is empty and
@@ -62,7 +63,7 @@ func (w *Workspace) Admit(_ context.Context, dir string) (string, error) {
 }
 
 // Locate implements [task.Workspace]. The work trees are the repositories that have been asked for.
-func (w *Workspace) Locate(_ context.Context, dir string) (at task.Location, err error) {
+func (w *Workspace) Locate(_ context.Context, dir string) (at repo.Location, err error) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	for ; dir != path.Dir(dir); dir = path.Dir(dir) {
@@ -70,7 +71,7 @@ func (w *Workspace) Locate(_ context.Context, dir string) (at task.Location, err
 			continue
 		}
 		if id, ok := strings.CutPrefix(dir, branchesDir); ok {
-			return task.Location{TaskID: id}, nil
+			return repo.Location{TaskID: id}, nil
 		}
 		if inPool, ok := strings.CutPrefix(dir, "/pool/"); ok {
 			at.TaskID, _, _ = strings.Cut(inPool, "/")

@@ -1,4 +1,4 @@
-package task
+package repo
 
 import (
 	"context"
@@ -16,13 +16,13 @@ type BranchRepo interface {
 	Repo
 
 	// BaseTip returns the commit that the base is at. With fetch, it first asks the
-	// remote if the base is one's. The error matches [ErrInvalid] if there is no such branch.
+	// remote if the base is one's. The error matches task.ErrInvalid if there is no such branch.
 	BaseTip(ctx context.Context, fetch bool) (string, error)
 	// RemoteTip is BaseTip for the remote's branch that a pull request would be merged into. It returns "" if there is none.
 	RemoteTip(ctx context.Context, fetch bool) (string, error)
 	// FindWork says whether the commit tip has the changes that lead from one commit to another, by whichever commits
 	// they came. If from is empty, they are all that to has and tip's history lacks. It stores nothing.
-	// If one of the commits is not in the repository, the error matches [ErrNotFound].
+	// If one of the commits is not in the repository, the error matches task.ErrNotFound.
 	FindWork(ctx context.Context, tip, from, to string) (Presence, error)
 	// Survey says how the work tree stands to the base, and changes nothing. start is
 	// a commit that counts as part of the work, whether or not HEAD contains it.
@@ -62,7 +62,7 @@ type BranchRepo interface {
 	BaseCheckout(ctx context.Context) (dir string, err error)
 	// MoveBase moves the base from c's first parent to c, and its checkout with it. If
 	// the base is elsewhere, stale is set and nothing has happened. If anything in the
-	// checkout would be overwritten, the error matches [ErrConflict]. It never forces a push.
+	// checkout would be overwritten, the error matches task.ErrConflict. It never forces a push.
 	MoveBase(ctx context.Context, c Commit) (stale bool, err error)
 	// Push sets a branch of the base's remote to commit, without force. It returns
 	// the name that the base has there.

@@ -1,10 +1,11 @@
-package task
+package spec
 
 import (
 	"cmp"
 	"crypto/sha256"
 	"encoding/hex"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/longhaul/longhaul/methodology"
@@ -76,39 +77,57 @@ func (v Verification) Required() bool {
 	return len(v.Commands) > 0 && (v.MustPass == nil || *v.MustPass)
 }
 
-func (v Verification) empty() bool { return len(v.Commands)+len(v.Protect)+len(v.Setup) == 0 }
+func (v Verification) Empty() bool { return len(v.Commands)+len(v.Protect)+len(v.Setup) == 0 }
 
-func (v Verification) timeout() time.Duration {
+func (v Verification) Timeout() time.Duration {
 	return cmp.Or(time.Duration(v.TimeoutSeconds)*time.Second, defaultTimeout)
 }
 
-// digest covers what decides a run's meaning, so a longer timeout keeps a proof.
-func (v Verification) digest() string {
+// Digest covers what decides a run's meaning, so a longer timeout keeps a proof.
+func (v Verification) Digest() string {
 	sum := sha256.Sum256(fmt.Appendf(nil, "%+q %+q", v.Dir, v.Commands))
 	return hex.EncodeToString(sum[:8])
 }
 
-// A phaseStep is a step with the phase that it belongs to.
-type phaseStep struct {
-	phaseID string
+// A PhaseStep is a step with the phase that it belongs to.
+type PhaseStep struct {
+	PhaseID string
 	Step
 }
 
-func countSteps(phases []Phase) (n int) {
+func CountSteps(phases []Phase) (n int) {
 	for _, phase := range phases {
 		n += len(phase.Steps)
 	}
 	return n
 }
 
-func flatten(phases []Phase) []phaseStep {
-	steps := make([]phaseStep, 0, countSteps(phases))
+func Flatten(phases []Phase) []PhaseStep {
+	steps := make([]PhaseStep, 0, CountSteps(phases))
 	for _, phase := range phases {
 		for _, step := range phase.Steps {
-			steps = append(steps, phaseStep{phase.ID, step})
+			steps = append(steps, PhaseStep{PhaseID: phase.ID, Step: step})
 		}
 	}
 	return steps
 }
 
-func (s phaseStep) branch() string { return "step/" + s.phaseID + "/" + s.ID }
+func LastStep(phases []Phase) Step {
+	for _, phase := range slices.Backward(phases) {
+		if n := len(phase.Steps); n > 0 {
+			return phase.Steps[n-1]
+		}
+	}
+	return Step{}
+}
+
+// A Definition is the part of a task that an amendment can change.
+type Definition struct {
+	Phases       []Phase      `json:"phases"`
+	Verification Verification `json:"verification,omitzero"`
+	Description  string       `json:"-"`
+}
+
+func (d Definition) Equal(other Definition) bool {
+	return len(PhaseEdits(d.Phases, other.Phases))+len(EditsByID(Flatten(d.Phases), Flatten(other.Phases)))+len(TaskEdits(d, other)) == 0
+}

@@ -1,4 +1,4 @@
-package task
+package repo
 
 import (
 	"cmp"
@@ -19,7 +19,7 @@ type Remote interface {
 // share a pool. What it publishes displaces nothing that is there already.
 //
 // dir is the task's own repository on this machine, and its lock is held. If
-// the remote fails, the error matches [ErrUnavailable]. tasktest.TestCarrier
+// the remote fails, the error matches task.ErrUnavailable. tasktest.TestCarrier
 // tests an implementation.
 type Carrier interface {
 	Remote
@@ -41,7 +41,7 @@ type Carrier interface {
 	//
 	// It loses nothing. If a file here has changes that were never published,
 	// and is not among byProducts, it changes nothing and the error matches
-	// [ErrConflict]. Commits that p lacks go to new branches, and the ignored work in the
+	// task.ErrConflict. Commits that p lacks go to new branches, and the ignored work in the
 	// worktrees of subtasks goes to a [Trash]. It returns those branches, and the new paths of those files.
 	// An untracked file that was withheld from the last parcel stays where it is, if p has none in its way.
 	Unpack(ctx context.Context, taskID, dir, branch string, p Parcel, byProducts []File) (kept []string, err error)
@@ -54,7 +54,7 @@ type Carrier interface {
 	Withdraw(ctx context.Context, taskID, dir string, publications []Publication) error
 
 	// Discard deletes this machine's copy of a task that has moved on, and names what there was to delete. With dryRun it
-	// only names that. If the copy has any work that was never published, the error matches [ErrConflict].
+	// only names that. If the copy has any work that was never published, the error matches task.ErrConflict.
 	Discard(ctx context.Context, taskID, dir, branch string, dryRun bool) (Removal, error)
 }
 
@@ -101,6 +101,6 @@ func (p Parcel) Tips() []string {
 	return slices.Compact(slices.Sorted(slices.Values(tips)))
 }
 
-func (p Parcel) equal(q Parcel) bool {
+func (p Parcel) Equal(q Parcel) bool {
 	return p.Commit == q.Commit && p.Uncommitted == q.Uncommitted && maps.Equal(p.Worktrees, q.Worktrees)
 }

@@ -1,4 +1,4 @@
-package task
+package repo
 
 // A Trash is the ignored work of a work tree that was removed. That is whatever no commit holds and no setup command,
 // check, git hook or .worktreeinclude created: an ignored file that someone wrote or edited, or a nested .git.

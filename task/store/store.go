@@ -1,4 +1,4 @@
-package task
+package store
 
 import (
 	"context"
@@ -13,14 +13,14 @@ import (
 // A Store is safe for concurrent use, also by several processes if it outlives
 // them. It keeps no reference to a slice that it is given or returns. Ids and
 // profile names are checked before they reach it. If it is out of reach for now,
-// its error matches [ErrUnavailable]. tasktest.TestStore tests an implementation.
+// its error matches task.ErrUnavailable. tasktest.TestStore tests an implementation.
 type Store interface {
-	// Load returns a task's document, or an error matching [ErrNotFound].
+	// Load returns a task's document, or an error matching task.ErrNotFound.
 	Load(ctx context.Context, id string) (Record, error)
 
 	// Save stores u if the task is still at u.Revision, and returns the new
 	// revision. Otherwise it changes nothing and returns an error matching
-	// [ErrConflict]. The document and its events land together or not at all,
+	// task.ErrConflict. The document and its events land together or not at all,
 	// and are durable on return. After any other error they may have landed.
 	Save(ctx context.Context, u Update) (Revision, error)
 
@@ -45,7 +45,7 @@ type Store interface {
 	LoadRules(ctx context.Context) (Record, error)
 
 	// SaveRules stores the global rules if they are still at rev. Otherwise it
-	// changes nothing and returns an error matching [ErrConflict].
+	// changes nothing and returns an error matching task.ErrConflict.
 	SaveRules(ctx context.Context, doc []byte, rev Revision) error
 }
 
@@ -126,7 +126,7 @@ type ProfileLister interface {
 // A SideFileReader reads the plans and pauses that SagTask keeps in files beside
 // a task's state. They are needed only to take over a task that SagTask has changed.
 type SideFileReader interface {
-	// SideFile returns a file's content, or an error matching [ErrNotFound].
+	// SideFile returns a file's content, or an error matching task.ErrNotFound.
 	SideFile(ctx context.Context, id, name string) ([]byte, error)
 }
 
@@ -136,3 +136,19 @@ type SideFile struct {
 	Name string
 	Data []byte
 }
+
+// A Status is a stage in a task's life.
+type Status string
+
+// Finished reports whether work on the task has ended. A person can reopen one that is completed.
+func (s Status) Finished() bool { return s == Completed || s == Cancelled }
+
+// The statuses. Only an active task accepts work.
+const (
+	Active    Status = "active"
+	Paused    Status = "paused"
+	Completed Status = "completed"
+	Cancelled Status = "cancelled"
+	// Unreadable appears only in a [Summary].
+	Unreadable Status = "unreadable"
+)

@@ -1,4 +1,4 @@
-package task
+package spec
 
 import (
 	"fmt"
@@ -14,17 +14,17 @@ type edit struct {
 	loosens bool
 }
 
-type edits []edit
+type Edits []edit
 
 // add notes an edit if changed is set. People decide on the description, so it
 // quotes in full.
-func (e *edits) add(changed, loosens bool, format string, args ...any) {
+func (e *Edits) add(changed, loosens bool, format string, args ...any) {
 	if changed {
 		*e = append(*e, edit{text.Printable(fmt.Sprintf(format, args...)), loosens})
 	}
 }
 
-func (e edits) descriptions() []string {
+func (e Edits) Descriptions() []string {
 	all := make([]string, len(e))
 	for i, one := range e {
 		all[i] = one.description
@@ -32,27 +32,27 @@ func (e edits) descriptions() []string {
 	return all
 }
 
-func (e edits) loosening() []string {
-	return edits(without(e, func(one edit) bool { return !one.loosens })).descriptions()
+func (e Edits) Loosening() []string {
+	return slices.DeleteFunc(slices.Clone(e), func(one edit) bool { return !one.loosens }).Descriptions()
 }
 
-// taskEdits compares what belongs to no one step.
-func taskEdits(was, now definition) edits {
+// TaskEdits compares what belongs to no one step.
+func TaskEdits(was, now Definition) Edits {
 	e := checkEdits(was.Verification, now.Verification)
 	for i := range e {
 		e[i].description = "the task's verification: " + e[i].description
 	}
-	e.add(was.description != now.description, false, "the task's description changes")
+	e.add(was.Description != now.Description, false, "the task's description changes")
 	// A person who approves the last step takes it for the end of the work.
-	if last, next := lastStepOf(was.Phases), lastStepOf(now.Phases); last.Gate != nil {
-		stays := slices.ContainsFunc(flatten(now.Phases), func(s phaseStep) bool { return s.ID == last.ID })
+	if last, next := LastStep(was.Phases), LastStep(now.Phases); last.Gate != nil {
+		stays := slices.ContainsFunc(Flatten(now.Phases), func(s PhaseStep) bool { return s.ID == last.ID })
 		e.add(stays && next.ID != last.ID && next.Gate == nil, true, "step %s would end the task, after its final gate %s and with no gate of its own", next.ID, last.Gate.ID)
 	}
 	return e
 }
 
-func phaseEdits(before, after []Phase) edits {
-	var e edits
+func PhaseEdits(before, after []Phase) Edits {
+	var e Edits
 	for _, was := range before {
 		i := slices.IndexFunc(after, func(p Phase) bool { return p.ID == was.ID })
 		e.add(i < 0 && len(was.Steps) == 0, false, "empty phase %s is removed", was.ID)
@@ -61,9 +61,9 @@ func phaseEdits(before, after []Phase) edits {
 	return e
 }
 
-// editsByID compares two runs of unfinished steps, the current one first.
-func editsByID(before, after []phaseStep) edits {
-	var e edits
+// EditsByID compares two runs of unfinished steps, the current one first.
+func EditsByID(before, after []PhaseStep) Edits {
+	var e Edits
 	places := make(map[string]int, len(after))
 	for i, s := range after {
 		places[s.ID] = i
@@ -78,9 +78,9 @@ func editsByID(before, after []phaseStep) edits {
 		delete(places, was.ID)
 		e.add(i == 0 && place > 0, true, "step %s is put off until after %s", was.ID, after[0].ID)
 		e.add(place < latest, true, "step %s is moved ahead of others", was.ID)
-		e.add(after[place].phaseID != was.phaseID, true, "step %s is moved to phase %s", was.ID, after[place].phaseID)
+		e.add(after[place].PhaseID != was.PhaseID, true, "step %s is moved to phase %s", was.ID, after[place].PhaseID)
 		latest = max(latest, place)
-		e = append(e, stepEdits(was.Step, after[place].Step)...)
+		e = append(e, StepEdits(was.Step, after[place].Step)...)
 	}
 	for _, s := range after {
 		_, added := places[s.ID]
@@ -89,9 +89,9 @@ func editsByID(before, after []phaseStep) edits {
 	return e
 }
 
-// editsByPlace is editsByID for steps whose ids may be invalid or repeated.
-func editsByPlace(before, after []phaseStep) edits {
-	var e edits
+// EditsByPlace is editsByID for steps whose ids may be invalid or repeated.
+func EditsByPlace(before, after []PhaseStep) Edits {
+	var e Edits
 	for i, was := range before {
 		if i >= len(after) {
 			e.add(true, true, "step %s is removed", was.ID)
@@ -105,7 +105,7 @@ func editsByPlace(before, after []phaseStep) edits {
 		if was.Methodology.Validate() != nil {
 			was.Methodology = after[i].Methodology
 		}
-		e = append(e, stepEdits(was.Step, after[i].Step)...)
+		e = append(e, StepEdits(was.Step, after[i].Step)...)
 	}
 	for _, s := range after[min(len(before), len(after)):] {
 		e.add(true, false, "step %s is added", s.ID)
@@ -113,13 +113,13 @@ func editsByPlace(before, after []phaseStep) edits {
 	return e
 }
 
-func stepEdits(was, now Step) edits {
-	var e edits
+func StepEdits(was, now Step) Edits {
+	var e Edits
 	e.add(was.Name != now.Name, false, "its name changes")
 	e.add(was.Description != now.Description, false, "its description changes")
 
 	switch {
-	case sameGate(was.Gate, now.Gate):
+	case SameGate(was.Gate, now.Gate):
 	case was.Gate == nil:
 		e.add(true, false, "gate %s is added", now.Gate.ID)
 	case now.Gate == nil:
@@ -142,8 +142,8 @@ func stepEdits(was, now Step) edits {
 	return e
 }
 
-func checkEdits(was, now Verification) edits {
-	var e edits
+func checkEdits(was, now Verification) Edits {
+	var e Edits
 	hadChecks := len(was.Commands) > 0
 	onlyAdds := isSubsequence(was.Commands, now.Commands)
 	if len(was.Protect) > 0 {
@@ -153,16 +153,16 @@ func checkEdits(was, now Verification) edits {
 	e.add(!slices.Equal(was.Commands, now.Commands), !onlyAdds, "commands %q become %q", was.Commands, now.Commands)
 	e.add(hadChecks && len(now.Commands) > 0 && was.Required() != now.Required(), was.Required(), "must_pass becomes %t", now.Required())
 	e.add(was.Dir != now.Dir, hadChecks, "cwd %q becomes %q", was.Dir, now.Dir)
-	e.add(was.timeout() != now.timeout(), hadChecks && now.timeout() < was.timeout(), "timeout %s becomes %s", was.timeout(), now.timeout())
+	e.add(was.Timeout() != now.Timeout(), hadChecks && now.Timeout() < was.Timeout(), "timeout %s becomes %s", was.Timeout(), now.Timeout())
 	e.add(!slices.Equal(was.Setup, now.Setup), hadChecks, "setup %q becomes %q", was.Setup, now.Setup)
 	dropsGlob := slices.ContainsFunc(was.Protect, func(glob string) bool { return !slices.Contains(now.Protect, glob) })
 	e.add(!slices.Equal(was.Protect, now.Protect), dropsGlob, "protect %q becomes %q", was.Protect, now.Protect)
 	return e
 }
 
-func sameChecks(a, b Verification) bool { return len(checkEdits(a, b)) == 0 }
+func SameChecks(a, b Verification) bool { return len(checkEdits(a, b)) == 0 }
 
-func sameGate(a, b *Gate) bool {
+func SameGate(a, b *Gate) bool {
 	if a == nil || b == nil {
 		return a == b
 	}

@@ -1,13 +1,17 @@
-package task
+package repo
 
 import (
 	"context"
+	"fmt"
 	"io"
+
+	"github.com/longhaul/longhaul/task/check"
+	"github.com/longhaul/longhaul/task/spec"
 )
 
 // A Workspace holds the repositories of a pool's tasks. It is safe for
 // concurrent use. A method that an adapter cannot offer returns an error
-// matching [ErrUnsupported], and the call that needs it is then refused.
+// matching task.ErrUnsupported, and the call that needs it is then refused.
 //
 // Own, InPlace and Branch return a new handle each time, because [Repo.ConfineHooks] changes the one that it is called on.
 type Workspace interface {
@@ -18,8 +22,8 @@ type Workspace interface {
 	InPlace(workdir string) Repo
 
 	// Admit returns the canonical path of the work tree rooted at dir, if a
-	// new task may work there. The error matches [ErrForbidden] if the host
-	// has not allowed it, and [ErrInvalid] if it is not the root of a work tree.
+	// new task may work there. The error matches task.ErrForbidden if the host
+	// has not allowed it, and task.ErrInvalid if it is not the root of a work tree.
 	Admit(ctx context.Context, dir string) (string, error)
 
 	// Locate says which work trees a directory is in. It returns the zero Location if it is in none.
@@ -34,7 +38,7 @@ type Workspace interface {
 	Upstream(ctx context.Context, workdir, base string) (Upstream, error)
 
 	// FindClone returns a work tree that Admit allows and that has u's remote, with
-	// its name for the branch. If there is none, the error matches [ErrForbidden].
+	// its name for the branch. If there is none, the error matches task.ErrForbidden.
 	FindClone(ctx context.Context, u Upstream) (workdir, base string, err error)
 
 	// Environ returns the environment that programs in its work trees inherit, as os.Environ does.
@@ -58,7 +62,7 @@ type Repo interface {
 	// ConfineHooks makes this handle give each of git's hooks to runner, as a command like the given one,
 	// and run nothing else that the work tree supplies. It is called before any other method. It changes
 	// the handle and returns no new one, so that a wrapper around the handle stays in use.
-	ConfineHooks(runner Runner, like Command)
+	ConfineHooks(runner check.Runner, like check.Command)
 
 	// Lock waits until no other caller, in any process, holds the lock. A
 	// holder that dies lets go of it. It works before Init.
@@ -69,7 +73,7 @@ type Repo interface {
 	// names, which stay uncommitted. Repeating it does no harm.
 	Init(ctx context.Context, screens ...Screen) error
 
-	// Head returns what is checked out. The error matches [ErrNotFound] if
+	// Head returns what is checked out. The error matches task.ErrNotFound if
 	// there is no repository or no commit.
 	Head(ctx context.Context) (Head, error)
 
@@ -77,7 +81,7 @@ type Repo interface {
 	Tip(ctx context.Context, branch string) (string, error)
 
 	// Log returns up to limit commits, from the given one back along first
-	// parents. The error matches [ErrNotFound] if there is no such commit.
+	// parents. The error matches task.ErrNotFound if there is no such commit.
 	Log(ctx context.Context, from string, limit int) ([]Commit, error)
 
 	// Contains reports whether commit is tip or one of its ancestors.
@@ -104,7 +108,7 @@ type Repo interface {
 
 	// Patch writes a unified diff of two commits or trees, and stores nothing. to
 	// may be what Preview gave for omit; if the work tree has changed since, the
-	// error matches [ErrConflict].
+	// error matches task.ErrConflict.
 	Patch(ctx context.Context, from, to string, omit []File, w io.Writer) error
 
 	// Paths returns the path of every file in a commit or tree, in byte order.
@@ -137,24 +141,24 @@ type Repo interface {
 	Fold(ctx context.Context, content, onto string, leaveOut []string) (Commit, error)
 
 	// Policy returns the policy in a commit, never in the work tree, or nil if it
-	// has none. If the policy has a mistake, the error matches [ErrInvalid].
-	Policy(ctx context.Context, commit string) (*Policy, error)
+	// has none. If the policy has a mistake, the error matches task.ErrInvalid.
+	Policy(ctx context.Context, commit string) (*spec.Policy, error)
 
 	// Prepare stores a commit and moves no branch. Commit hooks run, and may
 	// edit the message. If one fails or changes the content, that is an error.
 	Prepare(ctx context.Context, d Draft) (Commit, error)
 
 	// Land moves a branch from c's parent to c. If the branch is elsewhere the
-	// error matches [ErrConflict]. Landing the same commit again does no harm.
+	// error matches task.ErrConflict. Landing the same commit again does no harm.
 	Land(ctx context.Context, branch string, c Commit) error
 
 	// SetBranch moves a branch that is not checked out from one commit to
 	// another, or creates it if from is "". If the branch is elsewhere the
-	// error matches [ErrConflict].
+	// error matches task.ErrConflict.
 	SetBranch(ctx context.Context, branch, from, to string) error
 
 	// Attach checks out a branch that is at the same commit as HEAD. For any
-	// other branch the error matches [ErrConflict].
+	// other branch the error matches task.ErrConflict.
 	Attach(ctx context.Context, branch string) error
 
 	// Scratch checks out a commit in a new directory, which remove deletes.
@@ -263,4 +267,22 @@ type Preview struct {
 	// Surprises explains changes that git status would not show, each in a
 	// sentence that gives the cause and the way forward.
 	Surprises []string
+}
+
+// Describe returns "added, +12 -0".
+func (c Change) Describe() string {
+	if c.Insertions == 0 && c.Deletions == 0 {
+		return string(c.Kind)
+	}
+	return fmt.Sprintf("%s, +%d -%d", c.Kind, c.Insertions, c.Deletions)
+}
+
+// A Location is a place among git's work trees.
+type Location struct {
+	// WorkTrees holds the root of the work tree around it, as [Workspace.Admit]
+	// would spell that. If that is a submodule, its superprojects follow.
+	WorkTrees []string
+	// TaskID is set in a task's own repository, and in the worktrees of its subtasks. In
+	// those of a task with a workdir it is set alone, so that no selection overrules it.
+	TaskID string
 }

@@ -1,9 +1,11 @@
-package task
+package check
 
 import (
 	"context"
 	"io"
 	"time"
+
+	"github.com/longhaul/longhaul/task/spec"
 )
 
 // A Runner runs checks. They are shell commands that a model may have written,
@@ -14,7 +16,7 @@ type Runner interface {
 	// Run runs one command with no input, and returns when it and all that it
 	// started have ended. A command that fails or times out is an [Exit]; an
 	// error means that it was refused or ctx ended. If c.Dir is missing, or
-	// leads out of c.Root, the error matches [ErrInvalid].
+	// leads out of c.Root, the error matches task.ErrInvalid.
 	Run(ctx context.Context, c Command) (Exit, error)
 }
 
@@ -46,7 +48,7 @@ type Command struct {
 	// Project is the task's workdir, or if it has none its own repository.
 	Project string
 	// Sandbox, if set, demands a sandbox, and says what that allows.
-	Sandbox *Sandbox
+	Sandbox *spec.Sandbox
 	// Reads and Writes name the paths outside Root that a hook needs, such as git's temporary index.
 	Reads, Writes []string
 	// Script is shell source.
@@ -68,12 +70,3 @@ type Exit struct {
 	Code     int
 	TimedOut bool
 }
-
-// A Clock tells the time. It is safe for concurrent use.
-type Clock interface {
-	Now() time.Time
-}
-
-type systemClock struct{}
-
-func (systemClock) Now() time.Time { return time.Now() }

@@ -1,0 +1,151 @@
+package check
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/longhaul/longhaul/internal/pure/testoutput"
+	"github.com/longhaul/longhaul/internal/pure/text"
+)
+
+// A Proof is one run of a step's checks. A pass counts only while the step, its
+// commands and the content of the work tree are the ones that it names.
+type Proof struct {
+	StepID string `json:"step"`
+	// Checks is a digest of the commands and their directory.
+	Checks string `json:"checks"`
+	// Fingerprint is the git tree id of the content that was checked.
+	Fingerprint string    `json:"fingerprint"`
+	StartedAt   time.Time `json:"started_at"`
+	// Results has one entry for each command.
+	Results []Result `json:"results"`
+	// Disturbed names files that changed while the commands ran, other than
+	// by-products. With any, the run proves nothing.
+	Disturbed []string `json:"disturbed,omitempty"`
+	// Rewritten names files that a command wrote and then left as they were, so
+	// that the check may have seen other content.
+	Rewritten []string `json:"rewritten,omitempty"`
+	// Unseen names files of that content which were not on the disk, as in a
+	// sparse checkout, protected ones first.
+	Unseen []string `json:"unseen,omitempty"`
+	// IgnoreRules is [Repo.IgnoreRules] during the run, in a step with protected files.
+	IgnoreRules string `json:"ignore_rules,omitempty"`
+	// Sandboxed is set if the commands ran in a sandbox.
+	Sandboxed bool `json:"sandboxed,omitempty"`
+	// Interrupted is set if some command could not be run. Such a run is not recorded.
+	Interrupted bool `json:"interrupted,omitempty"`
+}
+
+// A Result is the outcome of one command.
+type Result struct {
+	Command  string `json:"command"`
+	ExitCode int    `json:"exit_code"`
+	TimedOut bool   `json:"timed_out,omitempty"`
+	// NoTests is set if the output says that the command ran no test.
+	NoTests bool `json:"no_tests,omitempty"`
+	// Advisory is set if must_pass is false for this command, and true for another of the run.
+	Advisory bool `json:"advisory,omitempty"`
+	// Stdout and Stderr keep the start and the end. A stored proof keeps only
+	// the last lines of a command that failed.
+	Stdout string `json:"stdout"`
+	Stderr string `json:"stderr"`
+	// Coverage is the percentage in the command's output, if there was one.
+	Coverage *float64 `json:"coverage_pct,omitempty"`
+	// LowestOf is how many Go packages Coverage is the lowest of, if the
+	// output had no total.
+	LowestOf int `json:"coverage_lowest_of,omitempty"`
+}
+
+// Passed reports whether the command succeeded.
+func (r Result) Passed() bool { return r.ExitCode == 0 && !r.TimedOut }
+
+// WithCoverage takes the figure that a scanner found, if it found one.
+func (r Result) WithCoverage(s *testoutput.Scanner) Result {
+	if reading, found := s.Reading(); found {
+		r.Coverage, r.LowestOf = &reading.Percent, reading.LowestOf
+	}
+	return r
+}
+
+// TestFailed tells a failing test from a command that never got to judge.
+func (r Result) TestFailed() bool {
+	const cannotExecute, notFound = 126, 127
+	return !r.TimedOut && !r.NoTests && r.ExitCode > 0 && r.ExitCode != cannotExecute && r.ExitCode != notFound
+}
+
+// String says in one line how the command ended.
+func (r Result) String() string {
+	command := "`" + text.Brief(r.Command, 100) + "`"
+	switch {
+	case r.TimedOut:
+		return command + " timed out"
+	case r.NoTests && r.Passed():
+		return command + " passed, but ran no tests"
+	case r.NoTests:
+		return fmt.Sprintf("%s ran no tests and exited %d", command, r.ExitCode)
+	case r.Passed():
+		return command + " passed"
+	}
+	return fmt.Sprintf("%s exited %d", command, r.ExitCode)
+}
+
+// Passed reports whether every command succeeded on content that held still.
+func (p Proof) Passed() bool {
+	return !p.Interrupted && len(p.Disturbed) == 0 && p.Failure() == nil
+}
+
+// Failure returns the first command that failed and is not advisory, or nil.
+func (p Proof) Failure() *Result { return FirstFailure(p.Results) }
+
+func FirstFailure(results []Result) *Result {
+	if i := slices.IndexFunc(results, func(r Result) bool { return !r.Passed() && !r.Advisory }); i >= 0 {
+		return &results[i]
+	}
+	return nil
+}
+
+// FirstObjection returns the first result that keeps a run of required checks from proving anything, or nil.
+// That is one which failed, or else one which ran no tests. Steps and landings both judge by it.
+func FirstObjection(results []Result) *Result {
+	if failure := FirstFailure(results); failure != nil {
+		return failure
+	}
+	if i := slices.IndexFunc(results, func(r Result) bool { return r.NoTests && !r.Advisory }); i >= 0 {
+		return &results[i]
+	}
+	return nil
+}
+
+// Coverage returns the result whose figure is enforced: the lowest total, or
+// without one the lowest figure for a package.
+func (p Proof) Coverage() *Result {
+	var best *Result
+	for i, r := range p.Results {
+		if r.Coverage == nil {
+			continue
+		}
+		switch total := r.LowestOf == 0; {
+		case best == nil, total && best.LowestOf > 0:
+			best = &p.Results[i]
+		case total == (best.LowestOf == 0) && *r.Coverage < *best.Coverage:
+			best = &p.Results[i]
+		}
+	}
+	return best
+}
+
+func (p Proof) Cautions() (cautions []string) {
+	for _, r := range p.Results {
+		if r.NoTests && r.Passed() || r.Advisory && !r.Passed() {
+			cautions = append(cautions, r.String())
+		}
+	}
+	if len(p.Rewritten) > 0 {
+		cautions = append(cautions, "a check rewrote "+text.List(p.Rewritten, 5)+" and left the content as it was, so it may have judged other content")
+	}
+	if len(p.Unseen) > 0 {
+		cautions = append(cautions, "the checks did not see files that a sparse checkout leaves out, such as "+p.Unseen[0])
+	}
+	return cautions
+}

@@ -1,0 +1,109 @@
+package spec
+
+import (
+	"cmp"
+	"fmt"
+	"path"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/longhaul/longhaul/internal/pure/text"
+	"github.com/longhaul/longhaul/task/internal/field"
+	"github.com/longhaul/longhaul/task/internal/protect"
+)
+
+// PolicyFile is ".longhaul.yaml", the name of a repository's [Policy] in its root. Package adapters/policyfile has its format.
+const PolicyFile = protect.PolicyFile
+
+// A Policy binds every task that works in a repository. A task adds to it, and
+// nothing that a task does loosens it. Its file is always protected.
+type Policy struct {
+	// Verification applies as [Task.Verification] does.
+	Verification Verification `json:"verification,omitzero"`
+	// CommitSubject is the default subject of a step's commit. In it, {task} and
+	// {step} stand for their ids, and {name} for the step's name.
+	CommitSubject string `json:"commit_subject,omitempty"`
+	// Sandbox, if set, makes every check, setup command and hook run in one.
+	Sandbox *Sandbox `json:"sandbox,omitempty"`
+	// Signers, if set, holds the keys of those who may approve and waive, each as a line of git's
+	// allowed signers file. See [Task.NeedsSignature].
+	Signers []string `json:"signers,omitempty"`
+}
+
+var placeholders = regexp.MustCompile(`\{[^{}]*\}`)
+
+// Validate returns the first mistake in p. The message starts with its key, such as verification.protect[2].
+// It does not read the signers' keys; policyfile.Parse does.
+func (p Policy) Validate() error {
+	for _, name := range placeholders.FindAllString(p.CommitSubject, -1) {
+		if !slices.Contains([]string{"{task}", "{step}", "{name}"}, name) {
+			return fmt.Errorf("commit_subject: %s is not one of {task}, {step} and {name}", text.Brief(name, 80))
+		}
+	}
+	return cmp.Or(ValidateShared(p.Verification, ""), field.Text("commit_subject", p.CommitSubject, field.MaxName), p.Sandbox.validate())
+}
+
+func (p *Policy) DemandedSandbox() *Sandbox {
+	if p == nil {
+		return nil
+	}
+	return p.Sandbox
+}
+
+// A Sandbox says what commands may reach besides their work tree, their caches and the toolchains.
+type Sandbox struct {
+	// Network gives checks and git's hooks the host's network. Setup commands always have it.
+	Network bool `json:"network,omitempty"`
+	// Env names further variables to pass on. A name may end in *.
+	Env []string `json:"env,omitempty"`
+	// Read and Write hold further paths, each absolute or starting with ~/.
+	Read  []string `json:"read,omitempty"`
+	Write []string `json:"write,omitempty"`
+}
+
+var variableName = regexp.MustCompile(`^[A-Za-z_][A-Za-z0-9_]*\*?$`)
+
+func (s *Sandbox) validate() error {
+	if s == nil {
+		return nil
+	}
+	for i, name := range s.Env {
+		if !variableName.MatchString(name) {
+			return fmt.Errorf("sandbox.env[%d]: %q is not a variable's name; give the name alone, and set its value where Longhaul runs", i, text.Head(name, 40))
+		}
+	}
+	return cmp.Or(checkSandboxPaths("sandbox.read", s.Read), checkSandboxPaths("sandbox.write", s.Write))
+}
+
+// checkSandboxPaths refuses a relative path, since a check could put a link there.
+func checkSandboxPaths(key string, paths []string) error {
+	const most = 100
+	if len(paths) > most {
+		return fmt.Errorf("%s: it has more than %d paths; list a directory that holds them", key, most)
+	}
+	for i, p := range paths {
+		at := fmt.Sprintf("%s[%d]", key, i)
+		if !path.IsAbs(p) && !strings.HasPrefix(p, "~/") || strings.ContainsRune(p, 0) {
+			return fmt.Errorf("%s: %q must be absolute or start with ~/; the work tree itself needs no entry", at, text.Head(p, 80))
+		}
+		if err := field.Text(at, p, field.MaxName); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (p *Policy) ProtectGlobs() []string {
+	if p == nil {
+		return nil
+	}
+	return p.Verification.Protect
+}
+
+func (p *Policy) SignerLines() []string {
+	if p == nil {
+		return nil
+	}
+	return p.Signers
+}
