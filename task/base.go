@@ -21,6 +21,12 @@ func (c *call) prepareForWork(ctx context.Context) error {
 // a branch task's work tree again if someone has deleted it.
 func startOrRestore(ctx context.Context, c *call) error {
 	return c.owner.ifHolder(func() error {
+		if waiting := c.task.Waiting(); len(waiting) > 0 { // the base may have got back some work that it had lost
+			c.recheckDependencies(ctx, idsOf(waiting))
+			if err := c.readDependencies(ctx); err != nil {
+				return err
+			}
+		}
 		if t := c.task; t.meta.Unstarted && t.Status == Active && len(t.Waiting()) == 0 {
 			return c.start(ctx)
 		}

@@ -111,7 +111,7 @@ func (t Task) checkBlocker(seen observation) []Blocker {
 		return blocker(BlockStale, ActionVerify, "files changed after the checks passed; verify again")
 	}
 	if idle := check.FirstObjection(p.Results); idle != nil {
-		return blocker(BlockNoTests, ActionVerify, "%s; add a test that it finds and verify again, or have a person waive the step", idle)
+		return blocker(BlockNoTests, ActionVerify, "%s; add a test that it finds and does not skip, and verify again, or have a person waive the step", idle)
 	}
 	return nil
 }

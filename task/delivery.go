@@ -34,7 +34,8 @@ func (t Task) undelivered() *Need {
 	var message string
 	switch bypassed := t.bypassedSteps(); {
 	case t.Status == Completed && t.Landing.Lost:
-		message = t.BaseBranch + " does not have its work, as after a reset or a revert; land it again, or cancel it, or waive it if that is as it should be"
+		message = t.BaseBranch + " does not have its work, as after a reset or a revert; " +
+			"land it again or revert the revert, or else cancel it, or waive it if that is as it should be"
 	case len(bypassed) > 0:
 		message = fmt.Sprintf("it was moved past step %s outside Longhaul, without the checks or the gate; reopen that step, or waive it to accept the task as it is",
 			text.List(bypassed, 5))

@@ -158,3 +158,18 @@ func TestATaskThatWasCompletedPastItsChecksHoldsItsDependants(t *testing.T) {
 		assert.Empty(t, needs(f.get("t")), name)
 	}
 }
+
+func TestWhatIsAdvisedForLostWorkWorksAtOnce(t *testing.T) {
+	s := landedShop(t)
+	s.reset()
+	_, err := s.Cancel(s.ctx, task.CancelRequest{TaskID: "t", Actor: person})
+	require.NoError(t, err)
+
+	s = landedShop(t)
+	s.reset()
+	s.dependant("next")
+	s.onMain("a", "x")
+	res, err := s.Status(s.ctx, "next")
+	require.NoError(t, err)
+	assert.Empty(t, res.Task.Waiting(), "the base has the work again")
+}

@@ -141,6 +141,10 @@ func (b branchCall) beginAgain(ctx context.Context) (func(Task) Task, error) {
 	} else if err != nil {
 		return nil, err
 	}
+	if b.task.Landing.Lost {
+		b.warnf("%s does not have the work of task %s; if it was reverted there, reopening does not bring it back, so have the agent do it again",
+			b.task.BaseBranch, b.id)
+	}
 	if !b.task.Landing.Done() {
 		return func(t Task) Task { return t.resumeFromSync() }, b.refresh(ctx)
 	}

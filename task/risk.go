@@ -245,7 +245,7 @@ func (found risks) cautions() []string {
 // warnOfRisks names those of found that still need a person.
 func warnOfRisks(c *call, found risks) {
 	for _, phrase := range c.task.unapprovedRisks(found).phrases() {
-		c.warnf("the step's work has %s; unless that is meant, take it out or have git ignore it, or else advance asks a person", phrase)
+		c.warnf("the step's work has %s; unless that is meant, take it out, or have git ignore it (after git rm --cached, if it is committed), or else advance asks a person", phrase)
 	}
 }
 

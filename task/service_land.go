@@ -133,11 +133,14 @@ func (b branchCall) readyToLandAgain(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	if _, err := b.history().Log(ctx, t.lastClosure().Commit, 1); errors.Is(err, ErrNotFound) {
+		return Errorf(ErrNotFound, "git has collected the commits of task %s, so it cannot land again; fetch them from a clone that has them, or cancel the task", t.ID)
+	}
 	switch reverted, err := b.history().Contains(ctx, tip, t.lastClosure().Commit); {
 	case err != nil:
 		return err
 	case reverted:
-		return Errorf(ErrConflict, "task %s has landed on %s and was reverted there, so merging it again would change nothing; revert that revert, or reopen the task",
+		return Errorf(ErrConflict, "task %s has landed on %s and was reverted there, so merging it again would change nothing; revert that revert to bring the work back",
 			t.ID, t.BaseBranch)
 	case !b.repo.Exists():
 		return nil
@@ -293,17 +296,40 @@ func (l *landing) Upstream(ctx context.Context) (string, error) {
 	if _, err := policyAt(ctx, l.repo, tip); err != nil {
 		return "", fmt.Errorf("nothing lands on %s while its policy cannot be read: %w", l.task.BaseBranch, err)
 	}
-	return tip, cmp.Or(l.checkOnlyOurs(ctx, tip), l.withVacantCheckout(ctx, func() error { return nil }))
+	if refused := l.checkOnlyOurs(ctx, tip); refused != nil {
+		if picked, err := l.hasWork(ctx, tip); err != nil || !picked {
+			return "", refused
+		}
+		return "", l.update(ctx, withWorkAt(tip, l.task))
+	}
+	return tip, l.withVacantCheckout(ctx, func() error { return nil })
 }
 
 // checkOnlyOurs refuses to bring back commits that the base had when the task took them, and has dropped since.
+// A commit that the base still has in another form, as after git pull --rebase, brings nothing back.
 func (l *landing) checkOnlyOurs(ctx context.Context, tip string) error {
-	for _, commit := range l.task.meta.Taken {
-		if kept, err := l.repo.Contains(ctx, tip, commit); err != nil {
+	history, err := l.branch.History()
+	if err != nil {
+		return err
+	}
+	for _, taken := range l.task.meta.Taken {
+		rewritten, err := history.Commits(ctx, tip, taken)
+		if err != nil {
 			return err
-		} else if !kept {
-			return Errorf(ErrConflict, "%s has been rewritten and no longer has %.12s, which task %s builds on, so landing would bring that back; merge it into %[1]s if it belongs there, or else cherry-pick the commits of %[4]s",
-				l.task.BaseBranch, commit, l.id, l.task.Branch)
+		}
+		for _, commit := range rewritten {
+			found := repo.WorkAbsent
+			if len(commit.Parents) > 0 {
+				found, err = l.branch.FindWork(ctx, tip, commit.Parents[0], commit.ID)
+			}
+			if err != nil {
+				return err
+			}
+			if found != repo.WorkPresent {
+				return Errorf(ErrConflict, "%s has been rewritten and no longer has %.12s, which task %s builds on, so landing would bring that back; "+
+					"merge it into %[1]s if it belongs there, or else cherry-pick the task's own commits, which status lists, and land again",
+					l.task.BaseBranch, commit.ID, l.id)
+			}
 		}
 	}
 	return nil

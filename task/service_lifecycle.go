@@ -101,6 +101,9 @@ func (s *Service) Cancel(ctx context.Context, req CancelRequest) (Result, error)
 		return Result{}, err
 	}
 	return s.asPerson().withRecoveredTask(ctx, req.TaskID, func(c *call) error {
+		if err := c.recordLoss(ctx); err != nil {
+			return err
+		}
 		return c.recordDecision(ctx, func(t Task, now time.Time) (Task, []Event, error) { return t.cancel(req, now) })
 	})
 }

@@ -140,11 +140,25 @@ func (s *workSearch) compare(ctx context.Context, commit string) (task.Presence,
 	case err != nil:
 		return "", err
 	case len(conflicts) > 0:
-		return task.WorkUnclear, nil
+		return s.judgeConflicts(ctx, content, merged, conflicts)
 	case merged != content:
 		return task.WorkAbsent, nil
 	}
 	return task.WorkPresent, nil
+}
+
+// judgeConflicts takes the work for edited if some of its files are there in full, and all the others conflict.
+func (s *workSearch) judgeConflicts(ctx context.Context, content, merged string, conflicts []string) (task.Presence, error) {
+	lacking, err := s.Diff(ctx, content, merged)
+	if err != nil {
+		return "", err
+	}
+	work, err := s.Diff(ctx, s.from, s.to)
+	isClean := func(c task.Change) bool { return !slices.Contains(conflicts, c.Path) }
+	if slices.ContainsFunc(work, isClean) && !slices.ContainsFunc(lacking, isClean) {
+		return task.WorkEdited, err
+	}
+	return task.WorkUnclear, err
 }
 
 // wasEverPresent reports whether some commit before tip has all of the work, as after a rebase that later commits have built on.

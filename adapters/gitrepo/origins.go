@@ -50,8 +50,35 @@ func readEntries(path string) (map[string]bool, error) {
 func (o origins) describe(c task.Content) task.Content {
 	c.Included, c.WasIgnored = o.included[c.Path], o.ignored[c.Path]
 	c.SameAsIncluded = len(o.included) > 0 && c.Data != nil && o.included[contentEntry(c.Data)]
+	c.Included = c.Included || o.quotesIncluded(c.Data)
 	return c
 }
+
+// quotesIncluded reports whether data has, on lines of their own, all that a small included file has.
+func (o origins) quotesIncluded(data []byte) bool {
+	if len(o.included) == 0 || len(data) > maxQuoting {
+		return false
+	}
+	lines := linesOf(data)
+	for i, first := range lines {
+		if !o.included[firstLineEntry(first)] {
+			continue
+		}
+		for end := i + 1; end <= min(len(lines), i+maxQuotedLines); end++ {
+			if o.included[contentEntry(bytes.Join(lines[i:end], []byte("\n")))] {
+				return true
+			}
+		}
+	}
+	return false
+}
+
+// A quotation is looked for in files of up to maxQuoting bytes. Less than minQuoted bytes could be there by chance.
+const maxQuoting, maxQuotedLines, minQuoted = 1 << 20, 200, 16
+
+func linesOf(data []byte) [][]byte { return bytes.Split(bytes.TrimSpace(data), []byte("\n")) }
+
+func firstLineEntry(line []byte) string { return "/first" + contentEntry(line) }
 
 // contentEntry is a digest that outlasts a change of line endings, or of the space around the content. No path starts as it does.
 func contentEntry(data []byte) string {
@@ -72,6 +99,9 @@ func (l layout) noteIncluded(project string, names []string) error {
 		if info, err := os.Stat(filepath.Join(project, name)); err == nil && info.Mode().IsRegular() && info.Size() <= largest {
 			if data, err := os.ReadFile(filepath.Join(project, name)); err == nil { // copying reports one that cannot be read
 				entries = append(entries, contentEntry(data))
+				if lines := linesOf(data); len(lines) <= maxQuotedLines && len(bytes.TrimSpace(data)) >= minQuoted {
+					entries = append(entries, firstLineEntry(lines[0]))
+				}
 			}
 		}
 		for _, entry := range entries {

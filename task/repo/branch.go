@@ -76,7 +76,7 @@ type Presence string
 const (
 	// WorkPresent means that the base has all of it, or had it and has built on it since.
 	WorkPresent Presence = "present"
-	// WorkEdited means that the base had it, and was then squashed together with later edits of the same lines.
+	// WorkEdited means that the base has it with edits to some of the same lines, as after a squash that took in later work.
 	WorkEdited Presence = "edited"
 	// WorkUnclear means that the base has other changes to the same lines, and nothing shows that it ever had the work.
 	WorkUnclear Presence = "unclear"

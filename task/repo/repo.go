@@ -224,7 +224,8 @@ type Content struct {
 	// Data is the whole content. It is nil if that is over the limit or is gone, and for a link or a nested repository.
 	Data []byte
 	// Included is set if .worktreeinclude listed a file at this path when one of the task's work
-	// trees was made. SameAsIncluded is set if such a file, at any path, had this content.
+	// trees was made, or holds all of such a file among other lines.
+	// SameAsIncluded is set if such a file, at any path, had this content.
 	Included, SameAsIncluded bool
 	// WasIgnored is set if [Repo.NoteIgnored] last found an ignored file at this path.
 	WasIgnored bool

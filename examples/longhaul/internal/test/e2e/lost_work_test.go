@@ -11,6 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/longhaul/longhaul/internal/testrig/testenv"
+	"github.com/longhaul/longhaul/task"
 )
 
 // A history is a project on whose main a few tasks have landed, between the commits of a colleague.
@@ -150,13 +151,15 @@ func TestASquashWithLaterEditsOfTheSameLinesRaisesNoAlarm(t *testing.T) {
 	repo := h.repo
 	start := repo.Git("rev-parse", "main")
 	h.land("t")
-	repo.Write("t-a", "edited since")
+	repo.Write("t-a", "something else")
+	repo.Write("t-b", "something else")
 	repo.Git("reset", "--soft", start)
 	repo.Git("commit", "-am", "Unrelated to the landing")
 	assert.Contains(t, h.do("status", "t"), "does not have its work")
 
 	repo.Git("reset", "--hard", h.tasks[0].landing)
 	repo.Write("t-a", "edited later")
+	repo.Write("t-b", "edited later")
 	repo.Git("commit", "-am", "Edit")
 	repo.Git("reset", "--soft", start)
 	repo.Git("commit", "-m", "Squashed")
@@ -178,4 +181,45 @@ func TestATaskLandsAgainAfterAResetEvenOnceItsBranchIsGone(t *testing.T) {
 		h.do("land", "t")
 		assert.Equal(t, "the work of t-b", repo.Read("t-b"))
 	}
+}
+
+func TestASquashWithASmallEditRaisesNoAlarm(t *testing.T) {
+	h := newHistory(t, 3)
+	start := h.repo.Git("rev-parse", "main")
+	h.land("t")
+	h.repo.Git("reset", "--soft", start)
+	h.repo.Write("t-a", "reworded")
+	h.repo.Git("commit", "-am", "Squashed")
+	assert.NotContains(t, h.do("status", "t"), "does not have its work")
+}
+
+func TestATaskLandsOnARebasedBaseButBringsBackNothingThatWasDropped(t *testing.T) {
+	h := newHistory(t, 4)
+	h.repo.Git("switch", "-c", "upstream")
+	h.colleague()
+	h.repo.Git("switch", "main")
+	h.colleague()
+	for _, name := range []string{"t", "u"} {
+		created := h.ok("create", id(name), `"name":"T"`, member("workdir", h.repo.Path), `"base":"main"`, phases(step("a")))
+		testenv.Dir{T: t, Path: created.Root}.Write(name, "work")
+		h.ok("advance", id(name))
+	}
+	h.repo.Git("rebase", "upstream")
+	h.do("land", "t")
+
+	h.repo.Git("reset", "--hard", "upstream")
+	assert.Contains(t, h.fails("land", "u"), "would bring that back")
+	h.repo.Git("cherry-pick", "longhaul/u")
+	assert.Contains(t, h.do("land", "u"), "has landed")
+}
+
+func TestACopiedInFileIsRiskyWithLinesAroundIt(t *testing.T) {
+	repo := testenv.NewRepo(t, ".gitignore", "local.conf\n", ".worktreeinclude", "local.conf\n")
+	repo.Write("local.conf", "user=app\ndbpass=hunter2hunter2\n")
+	p := newPool(t, "--allow-workdir", repo.Path)
+	created := p.ok("create", id("t"), `"name":"T"`, member("workdir", repo.Path), member("base", repo.Git("branch", "--show-current")), phases(step("a")))
+	tree := testenv.Dir{T: t, Path: created.Root}
+	tree.Write("harmless.conf", "user=app\ndbpass=\n")
+	tree.Write("sample.conf", "# A backup\n"+tree.Read("local.conf")+"port=1\n")
+	assert.Contains(t, p.blocked(task.BlockGate).Error, "(sample.conf)")
 }
