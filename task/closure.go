@@ -2,11 +2,16 @@ package task
 
 import (
 	"cmp"
+	"context"
+	"errors"
+	"fmt"
 	"slices"
 	"strings"
 	"time"
 
+	"github.com/longhaul/longhaul/internal/pure/text"
 	"github.com/longhaul/longhaul/task/evidence"
+	"github.com/longhaul/longhaul/task/internal/patchsum"
 	"github.com/longhaul/longhaul/task/repo"
 	"github.com/longhaul/longhaul/task/spec"
 )
@@ -209,4 +214,159 @@ func (t Task) closure(s spec.PhaseStep) *Closure {
 		}
 	}
 	return nil
+}
+
+const trailerPrefix = "Longhaul-"
+
+// defaultSubject is for the current step's commit. gateID is set if a person has approved it.
+func (t Task) defaultSubject(gateID string) string {
+	step := t.Step()
+	subject := fmt.Sprintf("WIP: [%s] %s", step.ID, step.Name)
+	switch {
+	case t.Policy != nil && !text.Blank(t.Policy.CommitSubject):
+		subject = strings.NewReplacer("{task}", t.ID, "{step}", step.ID, "{name}", step.Name).Replace(t.Policy.CommitSubject)
+	case gateID != "":
+		subject = fmt.Sprintf("[Gate %s] Approved: %s", gateID, step.Name)
+	case t.Policy != nil || !t.placement().managed(): // its commits are meant for a branch that others read
+		subject = fmt.Sprintf("[%s] %s", step.ID, step.Name)
+	}
+	return text.Brief(subject, 200)
+}
+
+// plainMessage makes a commit message of a caller's text. It quotes each line
+// that could pass for one of our trailers, or would make git stop looking for them.
+func plainMessage(message string) string {
+	lines := strings.Split(strings.TrimSpace(text.Printable(message)), "\n")
+	for i, line := range lines {
+		key, _, isTrailer := strings.Cut(strings.ToLower(strings.TrimSpace(line)), ":")
+		ours := isTrailer && strings.HasPrefix(key, strings.ToLower(trailerPrefix)) && !strings.Contains(strings.TrimSpace(key), " ")
+		if ours || strings.HasPrefix(line, "---") || strings.Contains(line, "-- >8 --") {
+			lines[i] = "> " + line
+		}
+	}
+	return strings.Join(lines, "\n") + "\n"
+}
+
+func withTrailers(message string, trailers []string) string {
+	return plainMessage(message) + "\n" + strings.Join(trailers, "\n") + "\n"
+}
+
+// record returns as much of a commit's record as the closure holds, which is what every release has written.
+func (c Closure) record(taskID string) evidence.Record {
+	r := evidence.Record{
+		Task: taskID, Step: c.PhaseID + "/" + c.StepID, Visit: c.Visit, Fingerprint: c.Fingerprint,
+		Outcome: string(c.Outcome), ShortDigest: c.Checks, Doubts: c.Doubts, Waiver: c.Reason, Partial: true,
+	}
+	if c.Actor != (Actor{}) {
+		r.By = c.Who()
+	}
+	return r
+}
+
+// stepRecord returns the whole record of the current step, which c closes in the commit d.
+func (t Task) stepRecord(c Closure, d repo.Draft, closing evidence.Signature) evidence.Record {
+	r := c.record(t.ID)
+	r.Partial, r.Checks, r.Protect = false, recordOfChecks(t.checks()), t.protectedGlobs(t.Step())
+	r.Sandboxed = c.Outcome == Proven && t.Work.Proof.Sandboxed
+	r.FailedRuns = t.runsOn(c.Fingerprint).Failed
+	r.Allowed = recordOfFiles(t.meta.Approvals.Allowed)
+	if t.atLastStep() {
+		r.Kind = evidence.LastStep
+	}
+	if cmp.Or(d.Since, d.Parent) != c.Base {
+		r.Base = c.Base
+	}
+	// An amendment may have replaced the step during which it was decided.
+	for _, decision := range t.Decisions {
+		closed := func(other Closure) bool { return other.StepID == decision.StepID && other.Visit == decision.Visit }
+		if decision.StepID != "" && decision.Visit == c.Visit && !slices.ContainsFunc(t.Closures, closed) {
+			r.Decisions = append(r.Decisions, evidence.Decision{Request: decision.GateID, Verdict: string(decision.Verdict), By: decision.Who()})
+			if decision.Signature != "" && strings.HasPrefix(decision.GateID, string(RequestAmend)+":") {
+				r.Signatures = append(r.Signatures, decision.signature())
+			}
+		}
+	}
+	if allowance := t.allowance(); allowance != nil {
+		r.Signatures = append(r.Signatures, allowance.signature())
+	}
+	if closing.Value != "" {
+		r.Signatures = append(r.Signatures, closing)
+	}
+	return r
+}
+
+func recordOfChecks(s spec.CheckSet) (checks []evidence.Check) {
+	for _, v := range s {
+		if len(v.Commands)+len(v.Setup) > 0 {
+			checks = append(checks, evidence.CheckOf(v))
+		}
+	}
+	return checks
+}
+
+// missingTrailer returns one of the trailers that message lacks, or "".
+func missingTrailer(message string, trailers []string) string {
+	present := setOf(strings.Split(message, "\n"))
+	for _, line := range trailers {
+		if !present[line] {
+			return line
+		}
+	}
+	return ""
+}
+
+// draftWithRecord returns the commit that closes a step, and the trailers in which its message ends.
+func (c *call) draftWithRecord(ctx context.Context, pending pendingClosure) (_ repo.Draft, trailers []string, err error) {
+	draft, record := pending.draft, pending.record
+	if pending.Closure.Actor != (Actor{}) || c.task.hasApprovals() {
+		record.Change, err = c.digestChange(ctx, pending)
+	}
+	// There is no diff on a host without the git program, or for a step that is waived because its base is gone.
+	if errors.Is(err, ErrUnsupported) || errors.Is(err, ErrNotFound) {
+		err = nil
+	}
+	trailers = record.Trailers()
+	draft.Message = withTrailers(draft.Message, trailers)
+	return draft, trailers, err
+}
+
+// hasApprovals reports whether a person has approved or waived anything in the task.
+func (t Task) hasApprovals() bool {
+	return slices.ContainsFunc(t.Decisions, func(d Decision) bool { return d.Verdict == Approve }) ||
+		slices.ContainsFunc(t.Closures, func(c Closure) bool { return c.Actor != Actor{} })
+}
+
+// digestChange returns what lets an audit recognise the work after a rebase or a squash.
+func (c *call) digestChange(ctx context.Context, pending pendingClosure) (*evidence.Change, error) {
+	first, from := c.task.startOfWork(pending.Closure)
+	from = cmp.Or(from, pending.draft.Parent) // a task that SagTask began may have no base on record
+	if _, err := c.repo.Log(ctx, from, 1); err != nil {
+		return nil, err
+	}
+	var sums []uint64
+	for _, commit := range slices.Compact([]string{from, cmp.Or(pending.draft.Since, pending.draft.Parent)}) {
+		var patch strings.Builder
+		if err := c.repo.Patch(ctx, commit, pending.draft.Tree, nil, &patch); err != nil {
+			return nil, err
+		}
+		sums = append(sums, patchsum.Of(patch.String()))
+	}
+	return &evidence.Change{
+		Whole: sums[0], From: from, FirstStep: first.record(c.id).Step, FirstVisit: first.Visit, Own: sums[len(sums)-1],
+	}, nil
+}
+
+// startOfWork returns the first closure of the unbroken work that latest continues, and the commit which that work is a change to.
+func (t Task) startOfWork(latest Closure) (first Closure, from string) {
+	if t.isBranchTask() {
+		return with(t.Closures[t.meta.Delivered:], latest)[0], t.meta.Sync.Synced
+	}
+	first = latest
+	for _, earlier := range slices.Backward(t.Closures) {
+		if earlier.Commit != first.Base {
+			break
+		}
+		first = earlier
+	}
+	return first, first.Base
 }

@@ -1,10 +1,15 @@
 package task
 
 import (
+	"cmp"
+	"context"
+	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
+	"github.com/longhaul/longhaul/internal/pure/merge"
 	"github.com/longhaul/longhaul/internal/pure/text"
 	"github.com/longhaul/longhaul/task/check"
 	"github.com/longhaul/longhaul/task/evidence"
@@ -83,13 +88,6 @@ func signedBy(signer string, next transition) transition {
 	}
 }
 
-func withPullRequest(url string, state repo.PullRequestState) transition {
-	return withEvent(Event{Kind: EventPullRequest, Reason: string(state) + " " + url}, func(t Task) (Task, error) {
-		t.Landing = Landing{PullRequest: url, Declined: state == repo.PullRequestClosed, Signer: t.Landing.Signer}
-		return t, nil
-	})
-}
-
 // landingMessage is for the merge whose tree the landing's checks have passed on, with the given results.
 func (t Task) landingMessage(tree string, results []check.Result, sandboxed bool) string {
 	checks, last := t.checks(), t.lastClosure()
@@ -102,4 +100,398 @@ func (t Task) landingMessage(tree string, results []check.Result, sandboxed bool
 	r.Partial, r.Kind, r.Checks, r.Sandboxed = false, evidence.Landing, recordOfChecks(checks), sandboxed && checks.Required()
 	// Tools that lint commit messages pass over a subject of this form.
 	return withTrailers(text.Brief(fmt.Sprintf("Merge %s into %s: %s", t.Branch, t.BaseBranch, t.Name), 200), r.Trailers())
+}
+
+// A LandRequest asks to put a completed branch task on its base.
+type LandRequest struct {
+	TaskID string
+	// PullRequest pushes the task's branch and opens or updates a pull request
+	// instead. That needs [Options.Forge].
+	PullRequest bool
+	// Actor, if set, goes into the log.
+	Actor
+	// Progress, if set, is called before each command.
+	Progress func(Progress)
+}
+
+// landingRounds is how often a landing starts again because the base has moved.
+const landingRounds = 10
+
+// Land merges the base into a completed branch task, and runs the checks of its last
+// step on the result, with the task's and the policy's. It then moves the base
+// to a merge commit with that very tree, if the base is still where it was, and
+// otherwise starts again. [Task.Landing] has the outcome. It is the host's call:
+// never expose it to a model.
+//
+// Landings queue for each base. A checkout of the base is fast-forwarded, unless
+// that would overwrite something there, or a task works in it. After a conflict
+// ([ErrConflict]) or a failed check ([ErrBlocked]), the base is untouched and the
+// task is active again, with a new step to mend that. So it is if the base or the pool
+// has signers, and an audit of the commits does not find that one approved them.
+//
+// It is safe to repeat. That is also how to learn what became of a pull request, and how
+// to land a task again whose work the base has lost.
+func (s *Service) Land(ctx context.Context, req LandRequest) (Result, error) {
+	return s.withBaseLock(ctx, req.TaskID, Task.checkLandable, func(b branchCall) error {
+		if err := b.noticeLanding(ctx); err != nil || b.task.Landing.Done() {
+			return err
+		}
+		if err := b.readyToLandAgain(ctx); err != nil {
+			return err
+		}
+		if req.PullRequest {
+			return b.orMend(ctx, b.propose(ctx))
+		}
+		return (&landing{baseMerge: baseMerge{branchCall: b}, req: req}).run(ctx)
+	})
+}
+
+// NoticeLanding records it if someone else has merged a completed branch task, or
+// decided its pull request. It lands nothing, and leaves any other task alone.
+func (co Coordinator) NoticeLanding(ctx context.Context, taskID string) (Result, error) {
+	res, err := co.tasks.Get(ctx, taskID)
+	if err != nil || !res.Task.awaitsLanding() || !res.isHere() {
+		return res, err
+	}
+	return co.tasks.withBaseLock(ctx, taskID, func(Task) error { return nil }, func(b branchCall) error { return b.noticeLanding(ctx) })
+}
+
+// withBaseLock runs fn under the lock of a branch task's base and then its own, if check admits the task.
+func (s *Service) withBaseLock(ctx context.Context, id string, check func(Task) error, fn func(branchCall) error) (Result, error) {
+	return s.asPerson().withRecoveredTask(ctx, id, func(c *call) error {
+		b, err := c.onBranch()
+		if err := cmp.Or(err, check(c.task), c.owner.requireFiles()); err != nil {
+			return err
+		}
+		unlock, err := b.branch.LockBase(ctx)
+		if err != nil {
+			return err
+		}
+		defer unlock()
+		return c.withLock(ctx, func() error {
+			if err := check(c.task); err != nil {
+				return err
+			}
+			return fn(b)
+		})
+	})
+}
+
+// findLanding asks git and the forge, and not the task's record, what has become of a
+// completed task. So a crash cannot make it land twice, and anyone's merge counts.
+func (b branchCall) findLanding(ctx context.Context) (transition, error) {
+	if b.task.hasLandedBefore() || !b.task.awaitsLanding() {
+		return b.recheckLanding(ctx, true), nil
+	}
+	tip, err := b.branch.BaseTip(ctx, true)
+	if err != nil {
+		return nil, err
+	}
+	if contained, err := b.history().Contains(ctx, tip, b.task.lastClosure().Commit); err != nil || contained {
+		return landed(b.landingCommit(ctx, tip), tip, Actor{}), err
+	}
+	url := b.task.Landing.PullRequest
+	if url == "" || b.opts.Forge == nil {
+		return unchanged, nil
+	}
+	state, err := b.opts.Forge.State(ctx, b.place.workdir(), url)
+	if err == nil && state == repo.PullRequestMerged { // but perhaps with an earlier head, or into another branch
+		return b.findWork(ctx, true)
+	}
+	return withPullRequest(url, state), err
+}
+
+func (b branchCall) noticeLanding(ctx context.Context) error {
+	next, err := b.findLanding(ctx)
+	if err != nil {
+		return err
+	}
+	return b.update(ctx, next)
+}
+
+// readyToLandAgain takes the work tree of a task whose work the base has lost back to its last step, from the merge that once landed.
+func (b branchCall) readyToLandAgain(ctx context.Context) error {
+	t := b.task
+	if !t.Landing.Lost {
+		return nil
+	}
+	tip, err := b.branch.BaseTip(ctx, false)
+	if err != nil {
+		return err
+	}
+	if _, err := b.history().Log(ctx, t.lastClosure().Commit, 1); errors.Is(err, ErrNotFound) {
+		return Errorf(ErrNotFound, "git has collected the commits of task %s, so it cannot land again; fetch them from a clone that has them, or cancel the task", t.ID)
+	}
+	switch reverted, err := b.history().Contains(ctx, tip, t.lastClosure().Commit); {
+	case err != nil:
+		return err
+	case reverted:
+		return Errorf(ErrConflict, "task %s has landed on %s and was reverted there, so merging it again would change nothing; revert that revert to bring the work back",
+			t.ID, t.BaseBranch)
+	case !b.repo.Exists():
+		return nil
+	}
+	seen, err := preview(ctx, b.repo, Task{meta: metadata{ByProducts: t.meta.ByProducts}})
+	if err != nil || seen.head.Commit != t.Landing.Commit || len(seen.changes) > 0 { // the landing refuses any other work
+		return err
+	}
+	return b.branch.Restart(ctx, t.Branch, t.lastClosure().Commit, t.byProductFiles())
+}
+
+// landingCommit looks among the base's latest commits for the one that landed the task.
+func (b branchCall) landingCommit(ctx context.Context, tip string) string {
+	recent, _ := b.history().Log(ctx, tip, 200) // the task has landed all the same
+	for _, c := range recent {
+		if slices.ContainsFunc(evidence.Parse(c.Message), func(r evidence.Record) bool {
+			return r.Kind == evidence.Landing && r.Task == b.id && r.Visit == b.task.meta.Visit
+		}) {
+			return c.ID
+		}
+	}
+	return ""
+}
+
+// A landing is the [merge.Direction] from a task into its base.
+type landing struct {
+	baseMerge
+	req LandRequest
+	// tree is the content that the checks have passed on, with results.
+	tree    string
+	results []check.Result
+}
+
+// A flaw is something in the merged work that keeps it from landing, and that an agent can mend.
+type flaw struct {
+	summary, output string
+	// unsigned is set if what is lacking is a signature.
+	unsigned *unsignedWork
+}
+
+// unsignedWork is what a task must be signed for again.
+type unsignedWork struct {
+	// policy is the base's, and changes are all of the task's.
+	policy  *Policy
+	changes []repo.Change
+}
+
+func (f *flaw) Error() string { return f.summary }
+
+func (l *landing) run(ctx context.Context) error {
+	err := l.checkUntouched(ctx)
+	if err == nil {
+		err = merge.Run(ctx, l, landingRounds)
+	}
+	return l.orMend(ctx, err)
+}
+
+// orMend gives the task a step to put err right, if an agent or a signer can. It returns the refusal.
+func (b branchCall) orMend(ctx context.Context, err error) error {
+	code, found := ErrBlocked, &flaw{}
+	switch conflict, isConflict := errors.AsType[*merge.ConflictError](err); {
+	case isConflict:
+		code, found.summary = ErrConflict, "it conflicts with "+b.task.BaseBranch+" in "+text.List(conflict.Files, 20)
+	case errors.Is(err, merge.ErrUnsettled):
+		return Errorf(ErrConflict, "%s moved during each of %d tries to land; try again", b.task.BaseBranch, landingRounds)
+	case !errors.As(err, &found):
+		return err
+	}
+	ignoreRules, err := b.repo.IgnoreRules(ctx)
+	if err == nil {
+		err = b.update(ctx, func(t Task, now time.Time) (Task, []Event, error) { return t.reopenToMend(*found, ignoreRules, now) })
+	}
+	if err != nil {
+		return fmt.Errorf("task %s has not landed, because %s; and it could not be given a step to mend that: %w", b.id, found.summary, err)
+	}
+	refused := Errorf(code, "task %s has not landed, because %s. %s is untouched, and the task has a new step, %s, to mend that in %s",
+		b.id, found, b.task.BaseBranch, b.task.StepID, b.repo.Dir())
+	if found.output != "" {
+		refused.Message += ". The command said:\n" + found.output + "\n"
+	}
+	return refused.then(ActionStatus)
+}
+
+// observe compares the work tree with the clean merge of the task and the base, as the step to mend it would.
+func (l *landing) observe(ctx context.Context) (Task, observation, error) {
+	next, _, err := l.task.reopenToMend(flaw{}, "", l.now())
+	if err != nil {
+		return next, observation{}, err
+	}
+	seen, err := observeWith(ctx, l.repo, next, false, snapshotAndDiff)
+	if err == nil {
+		seen, err = l.withRisks(ctx, next, seen)
+	}
+	return next, seen, err
+}
+
+// checkUntouched refuses work that was done after the task completed, since no step has proven it.
+func (l *landing) checkUntouched(ctx context.Context) error {
+	if err := l.refresh(ctx); err != nil || len(l.task.meta.Sync.Unresolved) > 0 {
+		return err
+	}
+	_, seen, err := l.observe(ctx)
+	switch {
+	case err != nil || len(seen.changes) == 0:
+		return err
+	case l.task.meta.Sync.Checking:
+		return l.update(ctx, withoutEvents(func(t Task) (Task, error) { return t.withLeftovers(seen.changes), nil }))
+	}
+	return Errorf(ErrConflict, "%s changed in %s after task %s was completed, so nothing has landed; undo that, or reopen the task to have it proven",
+		text.List(paths(seen.changes), 5), l.repo.Dir(), l.id)
+}
+
+func (l *landing) Upstream(ctx context.Context) (string, error) {
+	if err := l.noticeLanding(ctx); err != nil || l.task.Landing.Done() {
+		return "", err
+	}
+	tip, err := l.branch.BaseTip(ctx, false)
+	if err != nil {
+		return "", err
+	}
+	if _, err := policyAt(ctx, l.repo, tip); err != nil {
+		return "", fmt.Errorf("nothing lands on %s while its policy cannot be read: %w", l.task.BaseBranch, err)
+	}
+	if refused := l.checkOnlyOurs(ctx, tip); refused != nil {
+		if picked, err := l.hasWork(ctx, tip); err != nil || !picked {
+			return "", refused
+		}
+		return "", l.update(ctx, withWorkAt(tip, l.task))
+	}
+	return tip, l.withVacantCheckout(ctx, func() error { return nil })
+}
+
+// checkOnlyOurs refuses to bring back commits that the base had when the task took them, and has dropped since.
+// A commit that the base still has in another form, as after git pull --rebase, brings nothing back.
+func (l *landing) checkOnlyOurs(ctx context.Context, tip string) error {
+	history, err := l.branch.History()
+	if err != nil {
+		return err
+	}
+	for _, taken := range l.task.meta.Taken {
+		rewritten, err := history.Commits(ctx, tip, taken)
+		if err != nil {
+			return err
+		}
+		for _, commit := range rewritten {
+			found := repo.WorkAbsent
+			if len(commit.Parents) > 0 {
+				found, err = l.branch.FindWork(ctx, tip, commit.Parents[0], commit.ID)
+			}
+			if err != nil {
+				return err
+			}
+			if found != repo.WorkPresent {
+				return Errorf(ErrConflict, "%s has been rewritten and no longer has %.12s, which task %s builds on, so landing would bring that back; "+
+					"merge it into %[1]s if it belongs there, or else cherry-pick the task's own commits, which status lists, and land again",
+					l.task.BaseBranch, commit.ID, l.id)
+			}
+		}
+	}
+	return nil
+}
+
+func (l *landing) Check(ctx context.Context) (changed bool, err error) {
+	if err := l.setChecking(ctx, true); err != nil {
+		return false, err
+	}
+	err = l.prove(ctx)
+	if _, isFlaw := errors.AsType[*flaw](err); err != nil && !isFlaw {
+		return false, err // what the commands wrote may not be on record, so the sign of them stays, as after a crash
+	}
+	return false, cmp.Or(err, l.setChecking(context.WithoutCancel(ctx), false))
+}
+
+func (l *landing) setChecking(ctx context.Context, on bool) error {
+	return l.update(ctx, withoutEvents(func(t Task) (Task, error) {
+		t.meta.Sync.Checking = on
+		return t, nil
+	}))
+}
+
+func (l *landing) prove(ctx context.Context) (err error) {
+	checks := l.task.checks()
+	failedSetup, err := l.setUp(ctx, checks, l.req.Progress)
+	if err := cmp.Or(err, flawIn(check.FirstFailure(failedSetup), l.task.BaseBranch)); err != nil {
+		return err
+	}
+	next, seen, err := l.observe(ctx)
+	switch protected := next.unapproved(seen); {
+	case err != nil:
+		return err
+	case len(seen.changes) > 0:
+		return &flaw{summary: text.List(paths(seen.changes), 5) + " is not as the merge with " + l.task.BaseBranch + " left it, and no step has proven that"}
+	case len(protected) > 0:
+		return &flaw{summary: "it changes " + text.List(paths(protected), 5) + ", which is protected now, so a person must allow that"}
+	}
+	l.tree = seen.Tree
+	if !checks.Required() { // as in a step, commands that need not pass decide nothing
+		return nil
+	}
+	var changed []string
+	l.results, changed, err = l.branchCall.run(ctx, checks.Commands(), l.req.Progress)
+	if err := cmp.Or(err, flawIn(check.FirstObjection(l.results), l.task.BaseBranch)); err != nil || len(changed) == 0 {
+		return err
+	}
+	return &flaw{summary: text.List(changed, 5) + " changed while its checks ran on the merge with " + l.task.BaseBranch}
+}
+
+func flawIn(failure *check.Result, base string) error {
+	if failure == nil {
+		return nil
+	}
+	return &flaw{summary: fmt.Sprintf("%s on the merge with %s", failure, base), output: text.Tail(strings.TrimSpace(failure.Stdout+failure.Stderr), storedOutput)}
+}
+
+func (l *landing) Deliver(ctx context.Context, tip string) (moved bool, err error) {
+	commit, err := l.repo.Prepare(ctx, repo.Draft{
+		Parent: tip, Merged: l.task.lastClosure().Commit, Tree: l.tree, Message: l.task.landingMessage(l.tree, l.results, l.sandboxed()), SkipHooks: true,
+	})
+	if err != nil {
+		return false, err
+	}
+	signer, err := l.auditSignatures(ctx, tip, commit.ID, true)
+	if err != nil {
+		return false, err
+	}
+	err = l.withVacantCheckout(ctx, func() (err error) {
+		if err := cmp.Or(l.load(ctx), l.task.checkLandable(), l.owner.requireFiles()); err != nil {
+			return err
+		}
+		moved, err = l.branch.MoveBase(ctx, commit)
+		return err
+	})
+	if err != nil || moved {
+		return moved, err
+	}
+	ctx = context.WithoutCancel(ctx)
+	if head, err := l.repo.Head(ctx); err == nil && head.Tree == commit.Tree {
+		_ = l.repo.SetBranch(ctx, l.task.Branch, head.Commit, commit.ID) // it only spares the branch a checkpoint at its tip
+	}
+	if err := l.update(ctx, signedBy(signer, landed(commit.ID, commit.ID, l.req.Actor))); err != nil {
+		return false, fmt.Errorf("task %s has landed as %.12s, but that is not on record; land it again to record it: %w", l.id, commit.ID, err)
+	}
+	return false, nil
+}
+
+// withVacantCheckout runs fn while no task works, or can begin to, in the checkout of the base.
+func (l *landing) withVacantCheckout(ctx context.Context, fn func() error) error {
+	dir, err := l.branch.BaseCheckout(ctx)
+	if err != nil {
+		return err
+	}
+	if dir == "" {
+		return fn()
+	}
+	unlock, err := l.workspace.InPlace(dir).Lock(ctx)
+	if err != nil {
+		return err
+	}
+	defer unlock()
+	other, err := occupant(ctx, l.call, dir)
+	if err != nil {
+		return err
+	}
+	if other != "" {
+		return Errorf(ErrConflict, "task %s works in %s, which has %s checked out, so nothing has landed; finish or cancel that task first", other, dir, l.task.BaseBranch)
+	}
+	return fn()
 }

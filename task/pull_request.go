@@ -91,3 +91,42 @@ func describeRecord(r evidence.Record) string {
 }
 
 func span(s string) string { return prompt.Span(text.Brief(s, 500)) }
+
+// propose pushes the commit that completed the task, and so no checkpoint.
+func (b branchCall) propose(ctx context.Context) error {
+	t := b.task
+	switch {
+	case b.opts.Forge == nil:
+		return Errorf(ErrUnsupported, "this host has no forge to open a pull request on; push branch %s and open one by hand", t.Branch)
+	case t.Landing.Declined:
+		return Errorf(ErrConflict, "task %s is stuck: %s", t.ID, t.landingNeed().Message)
+	}
+	tip, err := b.branch.BaseTip(ctx, false)
+	if err != nil {
+		return err
+	}
+	signer, err := b.auditSignatures(ctx, tip, t.lastClosure().Commit, false)
+	if err != nil {
+		return err
+	}
+	commits, err := b.proposedCommits(ctx)
+	if err != nil {
+		return err
+	}
+	base, err := b.branch.Push(ctx, t.lastClosure().Commit, t.Branch)
+	if err != nil {
+		return err
+	}
+	url, err := b.opts.Forge.Propose(ctx, b.place.workdir(), repo.PullRequest{Branch: t.Branch, Base: base, Title: text.Brief(t.Name, 200), Body: t.pullRequestBody(commits)})
+	if err != nil {
+		return fmt.Errorf("branch %s is pushed, but has no pull request: %w", t.Branch, err)
+	}
+	return b.update(context.WithoutCancel(ctx), signedBy(signer, withPullRequest(url, repo.PullRequestOpen)))
+}
+
+func withPullRequest(url string, state repo.PullRequestState) transition {
+	return withEvent(Event{Kind: EventPullRequest, Reason: string(state) + " " + url}, func(t Task) (Task, error) {
+		t.Landing = Landing{PullRequest: url, Declined: state == repo.PullRequestClosed, Signer: t.Landing.Signer}
+		return t, nil
+	})
+}

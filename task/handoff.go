@@ -1,0 +1,389 @@
+package task
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/longhaul/longhaul/internal/pure/text"
+	"github.com/longhaul/longhaul/task/repo"
+	"github.com/longhaul/longhaul/task/store"
+)
+
+// Publish sends a task's work to the remote as it is now, committed or not, so
+// that another machine could take over from here. A paused task is then free
+// for any machine to resume.
+//
+// Pausing and advancing publish by themselves. This is for a task that came
+// from a file pool, or for a long step.
+func (s *Service) Publish(ctx context.Context, id string) (Result, error) {
+	return s.withRecoveredTask(ctx, id, func(c *call) error {
+		if t := c.task; c.owner.away() && t.Published.Commit != "" && (t.unowned() || t.Status.Finished()) {
+			return nil
+		}
+		if err := c.owner.require(); err != nil {
+			return err
+		}
+		if c.owner.carrier == nil {
+			return Errorf(ErrUnsupported, "task %s stays on this machine: in a shared store, one can be published if its base is a remote's branch, or if it has a repository of its own and the host has a remote", c.id)
+		}
+		return updateAndRelease(ctx, c, "the work is published", unchanged)
+	})
+}
+
+// Publishable returns the ids of the tasks that [Service.Publish] is for: those whose work is on
+// this machine and can leave it, unless they are finished and have been published already.
+func (s *Service) Publishable(ctx context.Context) (ids []string, err error) {
+	all, err := s.List(ctx)
+	for _, summary := range all {
+		if summary.Status.Finished() && summary.Holder != "" {
+			continue
+		}
+		travels := false
+		_, err := s.withTask(ctx, summary.ID, func(c *call) error {
+			// For a repository of the task's own, publishing reports that the host has no remote.
+			travels = !c.owner.away() && (c.place.managed() || c.owner.carrier != nil)
+			return nil
+		})
+		if travels || err != nil { // publishing reports the error
+			ids = append(ids, summary.ID)
+		}
+	}
+	return ids, err
+}
+
+// A TakeOverRequest asks for a task that another machine holds.
+type TakeOverRequest struct {
+	TaskID string
+	Reason string
+	// Actor is required.
+	Actor
+}
+
+// TakeOver makes this machine the holder of a task, with its work as it was
+// last published, and selects it as the caller's active one. Whatever the
+// other machine has done since stays there, and its later calls are refused.
+//
+// It is a person's decision, for a machine that is gone: never expose it to a model.
+func (s *Service) TakeOver(ctx context.Context, req TakeOverRequest) (Result, error) {
+	if err := cmp.Or(req.check(), checkText("reason", req.Reason, maxText)); err != nil {
+		return Result{}, err
+	}
+	return s.withTask(ctx, req.TaskID, func(c *call) error {
+		if err := c.relocate(ctx); err != nil {
+			return err
+		}
+		err := c.withBareLock(ctx, func() error {
+			if err := checkTakeOver(ctx, c); err != nil || !c.owner.away() {
+				return err
+			}
+			err := c.owner.transferHere(ctx, func(t Task, now time.Time) (Task, []Event, error) {
+				t, events := t.takeOver(req, s.opts.Machine, now)
+				return t, events, t.checkUnsettled()
+			})
+			if err != nil {
+				return err
+			}
+			return c.resolveClosing(ctx)
+		})
+		if err != nil {
+			return err
+		}
+		return s.selectTask(ctx, c.task)
+	})
+}
+
+func checkTakeOver(ctx context.Context, c *call) error {
+	switch t := c.task; {
+	case c.owner.machine == "":
+		return Errorf(ErrUnsupported, "only a machine that shares its pool with others can take a task over")
+	case t.settled(), !c.owner.away():
+		return t.checkUnsettled()
+	case t.unowned():
+		return t.errHeldElsewhere()
+	case t.Published.Commit == "" && t.Work.Base != "" && !c.owner.hasBase(ctx):
+		return Errorf(ErrConflict, "the work of task %s was never published, and is not in %s; copy its repository there first, or cancel the task", t.ID, c.repo.Dir())
+	}
+	_, err := c.place.admit(ctx, c.workspace)
+	return err
+}
+
+// These functions update a task in step with its work, which they publish or
+// fetch under the repository's lock. Without a carrier, each is a plain update.
+
+// publishThenUpdate applies a transition that other machines must not see before
+// they can fetch the work, such as one that marks a subtask as done.
+func publishThenUpdate(ctx context.Context, c *call, next transition) error {
+	if c.owner.carrier == nil {
+		return c.update(ctx, next)
+	}
+	return c.withLock(ctx, func() error {
+		// A transition that will be refused should publish nothing.
+		if _, _, err := next(c.task, c.now()); err != nil {
+			return cmp.Or(c.owner.admitChange(&c.task), err)
+		}
+		if err := c.ensureBase(ctx); err != nil {
+			return err
+		}
+		published, err := c.owner.publishWorkTree(ctx, c.task)
+		if err != nil {
+			return err
+		}
+		return c.update(ctx, func(t Task, now time.Time) (Task, []Event, error) {
+			t.Published = published.Published
+			return next(t, now)
+		})
+	})
+}
+
+// publishOrWarn publishes work that stands whether or not it gets out. done says what that is.
+func publishOrWarn(ctx context.Context, c *call, done string) (ok bool) {
+	if c.owner.carrier == nil {
+		return true
+	}
+	err := publishThenUpdate(ctx, c, unchanged)
+	if err != nil {
+		c.warnf("%s here, but other machines cannot get it yet: %v", done, err)
+	}
+	return err == nil
+}
+
+// updateAndRelease is publishThenUpdate that also pushes the branch, and lets go
+// of a task that ends up paused.
+func updateAndRelease(ctx context.Context, c *call, done string, next transition) error {
+	if c.owner.carrier == nil {
+		err := c.update(ctx, next)
+		if err == nil && c.task.Published.Commit != "" {
+			c.warnf("this host has no remote, so it still holds task %s; publish it with one to let go", c.id)
+		}
+		return err
+	}
+	err := publishThenUpdate(ctx, c, func(t Task, now time.Time) (Task, []Event, error) {
+		t, events, err := next(t, now)
+		if t.Status == Paused {
+			t = t.release()
+		}
+		return t, events, err
+	})
+	if err == nil {
+		c.push(ctx, done, c.task.Branch)
+	}
+	return err
+}
+
+// acquireAndUpdate applies next to a task that this machine holds, after
+// fetching it if no machine does.
+func acquireAndUpdate(ctx context.Context, c *call, next transition) error {
+	whileHeld := func(t Task, now time.Time) (Task, []Event, error) {
+		if t.unowned() {
+			return t, nil, Errorf(ErrConflict, "task %s was paused meanwhile; try again", t.ID)
+		}
+		return next(t, now)
+	}
+	if err := c.task.checkUnfinished(); err != nil {
+		return err
+	}
+	if !c.task.unowned() {
+		return c.update(ctx, whileHeld)
+	}
+	if err := c.relocate(ctx); err != nil {
+		return err
+	}
+	if err := c.owner.requireCarrier(); err != nil {
+		return err
+	}
+	return c.withLock(ctx, func() error {
+		if !c.task.unowned() {
+			return c.update(ctx, whileHeld)
+		}
+		return c.owner.transferHere(ctx, func(t Task, now time.Time) (Task, []Event, error) {
+			t.Holder = c.owner.machine
+			return next(t, now)
+		})
+	})
+}
+
+// restoreIfLost fetches a repository that this machine should have, and does not.
+func restoreIfLost(ctx context.Context, c *call) error {
+	if !c.owner.repositoryLost(ctx) {
+		return nil
+	}
+	return c.recover(ctx)
+}
+
+// fetchHistory makes the task's commits readable here. If its work tree is
+// elsewhere it returns the last one that was published.
+func fetchHistory(ctx context.Context, c *call) (published string, err error) {
+	if err := restoreIfLost(ctx, c); err != nil {
+		return "", err
+	}
+	parcel, err := fetchPublished(ctx, c)
+	return parcel.Commit, err
+}
+
+func fetchPublished(ctx context.Context, c *call) (repo.Parcel, error) {
+	if err := c.relocate(ctx); err != nil {
+		return repo.Parcel{}, err
+	}
+	return c.owner.fetchPublished(ctx)
+}
+
+// reservedFor returns the machine that alone may work on t, or "" if all of its
+// work is published and nobody is at it.
+func (t Task) reservedFor() string {
+	if t.Published.Commit != "" && (t.meta.Yielded || !t.meta.Worker && t.untouched()) {
+		return ""
+	}
+	return t.Holder
+}
+
+// Take gives a worker a task from [LaneWork] or [LaneLand]. It fetches the work if that is
+// elsewhere, and starts a new task from its base as that is now. The caller must be the task's only driver on this machine.
+//
+// silent, if set, is a machine that the task may be taken from. Its later calls are then refused.
+// If the task is not there for the taking, or waits for another, it is not taken and there is no error.
+func (co Coordinator) Take(ctx context.Context, taskID, silent string) (res Result, taken bool, err error) {
+	res, err = co.tasks.withTask(ctx, taskID, func(c *call) error {
+		check := func(t Task) error { return t.checkTakable(c.owner.machine, silent) }
+		if err := check(c.task); err != nil {
+			return err
+		}
+		if len(c.task.Waiting()) > 0 {
+			err := c.recordDecision(ctx, withoutEvents(func(t Task) (Task, error) {
+				t.meta.Awaited = t.awaited() // a change, so that the store learns what is awaited now
+				return t, nil
+			}))
+			if err != nil || len(c.task.Waiting()) > 0 {
+				return cmp.Or(err, errNotTakable)
+			}
+		}
+		take := func(before Task, now time.Time) (Task, []Event, error) {
+			t, events := before.takenByWorker(c.owner.machine, silent, now)
+			return t, events, check(before)
+		}
+		switch err := takeFromWhereverItIs(ctx, c, take); {
+		case err != nil:
+			return cmp.Or(check(c.task), err) // losing a race explains any refusal
+		case len(c.task.Waiting()) > 0:
+			return errNotTakable
+		case c.task.Status != Active:
+			return nil
+		}
+		err := c.start(ctx)
+		if len(c.task.Waiting()) > 0 { // the base has lost the work of a dependency
+			return errNotTakable
+		}
+		return err
+	})
+	if errors.Is(err, errNotTakable) {
+		return res, false, nil
+	}
+	return res, err == nil, err
+}
+
+var errNotTakable = errors.New("the task is not there for the taking")
+
+func (t Task) checkTakable(machine, silent string) error {
+	lane, holder := t.lane(), t.reservedFor()
+	if lane != store.LaneWork && lane != store.LaneLand || holder != "" && holder != machine && (holder != silent || t.Published.Commit == "") {
+		return errNotTakable
+	}
+	return nil
+}
+
+func (t Task) takenByWorker(machine, silent string, now time.Time) (_ Task, events []Event) {
+	from, isNew := t.Holder, !t.meta.Worker
+	taking := Event{Kind: EventTake}
+	if silent != "" && t.reservedFor() == silent {
+		taking = Event{Kind: EventTakeOver, Commit: t.latestWork().Commit, Reason: "that machine has gone silent"}
+	}
+	t.Holder, t.meta.Worker, t.meta.Yielded = machine, true, false
+	t.meta.Unstarted = t.meta.Unstarted || isNew
+	if from != machine {
+		taking.FromHolder = from
+	}
+	if isNew || from != machine {
+		events = append(events, t.event(now, taking))
+	}
+	return t, events
+}
+
+func takeFromWhereverItIs(ctx context.Context, c *call, take transition) error {
+	if !c.owner.away() {
+		return c.withLock(ctx, func() error {
+			if err := checkUnedited(ctx, c); err != nil {
+				return err
+			}
+			return c.update(ctx, take)
+		})
+	}
+	if err := c.relocate(ctx); err != nil {
+		return err
+	}
+	return c.withBareLock(ctx, func() error {
+		if _, _, err := take(c.task, c.now()); err != nil {
+			return err
+		}
+		if err := cmp.Or(c.owner.requireCarrier(), c.owner.transferHere(ctx, take)); err != nil {
+			return err
+		}
+		return c.resolveClosing(ctx)
+	})
+}
+
+// checkUnedited leaves a task to whoever has begun on its files, though they have made no call yet.
+func checkUnedited(ctx context.Context, c *call) error {
+	if c.task.meta.Worker || !c.repo.Exists() {
+		return nil
+	}
+	if err := c.place.refresh(ctx, c); err != nil {
+		return err
+	}
+	seen, err := c.preview(ctx)
+	edited := without(paths(seen.changes), func(name string) bool { return slices.Contains(c.task.meta.ChangedBySetup, name) })
+	if err != nil || len(edited) == 0 {
+		return err
+	}
+	err = c.update(ctx, withoutEvents(func(t Task) (Task, error) {
+		t.meta.Edited = true
+		return t, nil
+	}))
+	c.warnf("task %s is left to whoever has changed %s", c.id, text.List(edited, 3))
+	return cmp.Or(err, errNotTakable)
+}
+
+// Yield publishes the work of a task whose worker is stopping, so that one on any
+// machine may take it. If the work cannot leave this machine, it does nothing.
+func (co Coordinator) Yield(ctx context.Context, taskID string) (Result, error) {
+	return co.tasks.withRecoveredTask(ctx, taskID, func(c *call) error {
+		if c.owner.carrier == nil || c.owner.away() || c.task.lane() != store.LaneWork {
+			return nil
+		}
+		return publishThenUpdate(ctx, c, withoutEvents(func(t Task) (Task, error) {
+			t.meta.Yielded = true
+			return t, nil
+		}))
+	})
+}
+
+// reachProject is relocate, and refuses a task whose project is only on another machine.
+func (c *call) reachProject(ctx context.Context) error {
+	if c.task.meta.Upstream == (repo.Upstream{}) {
+		return c.owner.require()
+	}
+	return c.relocate(ctx)
+}
+
+// relocate turns a call on a task that is elsewhere to this machine's clone of its project.
+func (c *call) relocate(ctx context.Context) error {
+	if t := c.task; !c.owner.away() || t.meta.Upstream == (repo.Upstream{}) || t.unowned() && t.meta.LastHolder == c.owner.machine {
+		return nil
+	}
+	workdir, base, err := c.workspace.FindClone(ctx, c.task.meta.Upstream)
+	if err == nil {
+		c.attach(ctx, placementOf(c.id, workdir, base))
+	}
+	return err
+}
