@@ -18,7 +18,9 @@ func startOnBranch(t *testing.T, steps ...task.Step) (*fixture, *tasktest.Repo) 
 	f := withoutTask(t)
 	project := f.workspace.Workdir("/shop")
 	project.Commit("First\n")
-	res, err := f.tasks.Create(t.Context(), task.CreateRequest{ID: "t", Name: "T", Workdir: "/shop", BaseBranch: "main", Phases: []task.Phase{{ID: "p", Name: "P", Steps: steps}}})
+	res, err := f.tasks.Create(t.Context(), task.CreateRequest{
+		ID: "t", Name: "T", Workdir: "/shop", BaseBranch: "main", Phases: []task.Phase{{ID: "p", Name: "P", Steps: steps}},
+	})
 	require.NoError(t, err)
 	f.repo = f.workspace.Workdir(res.Dir)
 	return f, project

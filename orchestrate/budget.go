@@ -9,8 +9,8 @@ import (
 	"github.com/longhaul/longhaul/task/metrics"
 )
 
-// A Budget limits what agents take for one task, over all its runs. No call begins once
-// any part of it is reached, but those in flight go on. A zero field is no limit.
+// A Budget limits what agents may use on one task, over all its runs. Once any limit is reached no new call
+// starts, but calls in flight go on. A zero field means no limit.
 type Budget struct {
 	Tokens int64
 	USD    float64
@@ -18,18 +18,19 @@ type Budget struct {
 	Time time.Duration
 }
 
-// A budgetError says which part of a budget is spent.
+// A budgetError says which limit of a budget has been reached.
 type budgetError string
 
 func (e budgetError) Error() string { return string(e) }
 
-var errUnmetered = task.Errorf(task.ErrUnsupported, "the agent does not report what the budget is in, so that cannot be kept; use a budget of time, or another agent")
+var errUnmetered = task.Errorf(task.ErrUnsupported,
+	"the agent does not report what the budget is in, so that cannot be kept; use a budget of time, or another agent")
 
 func (b Budget) isMeasuredBy(tokens, cost bool) bool {
 	return (b.Tokens == 0 || tokens) && (b.USD == 0 || cost)
 }
 
-// validate refuses a budget that the agent is known not to report on.
+// validate refuses a budget in units that the agent is known not to report.
 func (b Budget) validate(meter bridge.Meter) error {
 	if b.Tokens < 0 || !(b.USD >= 0) || b.Time < 0 {
 		return task.Errorf(task.ErrInvalid, "a budget cannot be negative")
@@ -38,12 +39,13 @@ func (b Budget) validate(meter bridge.Meter) error {
 		return nil
 	}
 	if tokens, _ := meter.Reports(); tokens {
-		return task.Errorf(task.ErrUnsupported, "this agent reports no cost, so a budget of money cannot be kept; use one of tokens or time")
+		return task.Errorf(task.ErrUnsupported,
+			"this agent reports no cost, so a budget of money cannot be kept; use one of tokens or time")
 	}
 	return task.Errorf(task.ErrUnsupported, "this agent reports no usage, so a budget of tokens or money cannot be kept; use one of time")
 }
 
-// check returns a [budgetError] if t has nothing left.
+// check returns a [budgetError] if t has reached any limit.
 func (b Budget) check(t task.Task) error {
 	var spent metrics.Usage
 	if agents := t.Metrics(metrics.Task).Agents; agents != nil {

@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/longhaul/longhaul/orchestrate/internal/brief"
+
 	"github.com/longhaul/longhaul/task"
 )
 
@@ -35,14 +37,12 @@ type DispatchResult struct {
 // work is committed, and is prepared by the step's setup commands. A later
 // attempt inherits it. If it cannot be made, the subtask is handed back.
 func (o *Orchestrator) Dispatch(ctx context.Context, req DispatchRequest) (DispatchResult, error) {
-	return o.dispatch(ctx, req, false, "")
+	return o.dispatch(ctx, req, false, false)
 }
 
-// dispatch adds advice, if there is any, to why the last attempt failed.
-func (o *Orchestrator) dispatch(ctx context.Context, req DispatchRequest, byDriver bool, advice string) (d DispatchResult, err error) {
-	if err := o.checkInitialized(); err != nil {
-		return d, err
-	}
+// dispatch is Dispatch with two facts that only a driver knows: that it holds the claim, and whether the subtask
+// has failed twice in the same way.
+func (o *Orchestrator) dispatch(ctx context.Context, req DispatchRequest, byDriver, repeated bool) (d DispatchResult, err error) {
 	if req.MaxBrief < 0 {
 		return d, task.Errorf(task.ErrInvalid, "max_context_len: must not be negative")
 	}
@@ -55,17 +55,21 @@ func (o *Orchestrator) dispatch(ctx context.Context, req DispatchRequest, byDriv
 	}
 	var earlier []task.Change
 	if d.Subtask.InWorktree {
-		if earlier, err = o.prepare(ctx, &d, req.Progress); err != nil {
+		earlier, err = o.prepare(ctx, &d, req.Progress)
+		if err != nil {
 			return d, o.releaseClaim(ctx, d, err)
 		}
-	} else if st, err := o.tasks.Reader().Status(ctx, d.Task.ID); err == nil { // the brief can do without
+	} else if st, err := o.tasks.Reader().Status(ctx, d.Task.ID); err == nil { // on an error, the brief just omits the earlier work
 		earlier = st.Changes
 	}
 	inForce, err := o.tasks.Rules(ctx, d.Task.ID)
 	if err != nil {
 		return d, err
 	}
-	d.Brief = o.subtaskBrief(d, inForce.Rules, earlier, advice).within(req.MaxBrief)
+	d.Brief = brief.Subtask(brief.SubtaskInput{
+		SubtaskResult: d.SubtaskResult, Worktree: d.Worktree, Rules: inForce.Rules, Earlier: earlier, Repeated: repeated,
+		ReportTool: o.tool(task.ActionPlanUpdate), Limit: req.MaxBrief,
+	})
 	return d, nil
 }
 
@@ -97,7 +101,7 @@ func (o *Orchestrator) prepare(ctx context.Context, d *DispatchResult, progress 
 		}
 		prepared, err = w.Ensure(ctx, content.Commit.ID)
 		if err == nil && (prepared || d.Subtask.Claim.Attempt > 1) {
-			earlier, _ = w.Work(ctx, content.Commit.ID) // the brief can do without
+			earlier, _ = w.Work(ctx, content.Commit.ID) // on an error, the brief just omits the earlier work
 		}
 		return err
 	})
@@ -108,7 +112,7 @@ func (o *Orchestrator) prepare(ctx context.Context, d *DispatchResult, progress 
 	return earlier, w.setUp(ctx, prepared)
 }
 
-// withWarnings adds those that are new.
+// withWarnings appends each warning that is not in the list yet.
 func withWarnings(have []string, more ...string) []string {
 	for _, warning := range more {
 		if !slices.Contains(have, warning) {

@@ -10,7 +10,9 @@ import (
 	"time"
 
 	"github.com/longhaul/longhaul/bridge"
+	"github.com/longhaul/longhaul/internal/pure/pace"
 	"github.com/longhaul/longhaul/internal/pure/text"
+	"github.com/longhaul/longhaul/orchestrate/internal/brief"
 	"github.com/longhaul/longhaul/task"
 )
 
@@ -21,17 +23,16 @@ type DriverOptions struct {
 	Workers int
 	// Attempts is how often a subtask, or one job of a step, may fail in a run. Zero means 3.
 	Attempts int
-	// Patience is how long a run waits for a store or remote that has become
-	// unavailable. Zero means a minute.
-	Patience time.Duration
-	// Budget limits what agents take for each task. If the agent is a [bridge.Meter] that
-	// does not report what it is in, [NewDriver] refuses it. Any other agent that turns
-	// out not to gets no second call.
+	// RetryTimeout is how long a run waits for a store or remote that has become unavailable. Zero means a minute.
+	RetryTimeout time.Duration
+	// Budget limits what agents may use on each task. If the agent is a [bridge.Meter] that does not report the
+	// budget's units, [NewDriver] refuses it. Any other agent is not called again once it has failed to report
+	// them.
 	Budget Budget
 	// Progress, if set, is told what is happening, one call at a time.
 	Progress func(Progress)
-	// Outbox, if set, gets one notice for each stop, however many runs meet it. These cover the
-	// task's own events, so send it only one or the other.
+	// Outbox, if set, gets one notice each time a task stops, however many runs find it stopped. These notices
+	// overlap with the task's events, so do not send those to the same outbox.
 	Outbox *bridge.Outbox
 }
 
@@ -73,7 +74,7 @@ type Driver struct {
 	opts         DriverOptions
 
 	limit rateLimit
-	// unmetered is set once the agent has failed to report what the budget is in.
+	// unmetered is set once the agent has failed to report its usage in the budget's units.
 	unmetered  atomic.Bool
 	progressMu sync.Mutex
 }
@@ -85,7 +86,7 @@ func NewDriver(o *Orchestrator, agent *bridge.Bridge, opts *DriverOptions) (*Dri
 		return nil, task.Errorf(task.ErrInvalid, "a driver needs worktrees and an agent, and workers and attempts cannot be negative")
 	}
 	d.opts.Workers, d.opts.Attempts = cmp.Or(d.opts.Workers, 1), cmp.Or(d.opts.Attempts, 3)
-	d.opts.Patience = cmp.Or(d.opts.Patience, time.Minute)
+	d.opts.RetryTimeout = cmp.Or(d.opts.RetryTimeout, time.Minute)
 	if err := d.opts.Budget.validate(agent.Meter()); err != nil {
 		return nil, err
 	}
@@ -94,24 +95,19 @@ func NewDriver(o *Orchestrator, agent *bridge.Bridge, opts *DriverOptions) (*Dri
 
 // Run works on a task until it is completed, needs a person, or has failed too often.
 //
-// For each step it hands the plan's subtasks to agents in worktrees, or without
-// a plan the whole step to one agent. It then verifies, feeds failures back, and
-// advances. A branch task is synced before its last step, and an agent gets the
-// conflicts. All that it knows is in the task, so it can be killed at any point
-// and run again. Only one driver runs a task at a time, on the machine that holds it.
+// For each step it hands the plan's subtasks to agents in worktrees, or the whole step to one agent if there is no
+// plan. It then verifies, gives failures back to an agent, and advances. Before the last step of a branch task it
+// merges the base, and an agent resolves any conflicts. All of its state is in the task, so it can be killed at
+// any point and run again. Only one driver runs a task at a time, on the machine that holds it.
 //
-// An agent gets a brief as its prompt, edits the files in its Dir, and has LONGHAUL_TASK,
-// LONGHAUL_STEP and LONGHAUL_SUBTASK in its Env. Its answer may end in a JSON object with
-// the key commit_message. An attempt that changes nothing fails,
-// unless that object has the key no_change_reason.
+// An agent gets a brief as its prompt, edits the files in its Dir, and has LONGHAUL_TASK, LONGHAUL_STEP and
+// LONGHAUL_SUBTASK in its Env. Its answer may end in a JSON object with the key commit_message. An attempt that
+// changes nothing fails, unless that object has the key no_change_reason.
 //
-// Each call of an agent is on record with its transcript, and so is why the run stopped.
-// An agent that is rate-limited has not failed: all of the driver's calls wait, until the
-// time that it names or with backoff. A task that waits for another is refused.
+// Each call of an agent is recorded with its transcript, and so is the reason why the run stopped. A rate limit
+// does not count as a failure: all of the driver's calls wait until the time that the agent names, or back off.
+// Run refuses a task that waits for another task.
 func (d *Driver) Run(ctx context.Context, taskID string) (RunResult, error) {
-	if d == nil || d.orchestrator == nil {
-		return RunResult{}, task.Errorf(task.ErrInvalid, "this Driver is empty; make one with orchestrate.NewDriver")
-	}
 	res, err := d.orchestrator.tasks.Get(ctx, taskID)
 	if err != nil {
 		return RunResult{}, err
@@ -124,7 +120,7 @@ func (d *Driver) Run(ctx context.Context, taskID string) (RunResult, error) {
 		return RunResult{}, err
 	}
 	defer release()
-	_, stopCheckingIn := checkInMeanwhile(ctx, d.orchestrator.coordinator.Backlog())
+	_, stopCheckingIn := startCheckingIn(ctx, d.orchestrator.coordinator.Backlog())
 	defer stopCheckingIn()
 	r := d.newRun(res.Task.ID)
 	if len(res.Task.Needs()) > 0 && d.opts.Budget.check(res.Task) == nil && res.Task.Status == task.Active {
@@ -136,10 +132,10 @@ func (d *Driver) Run(ctx context.Context, taskID string) (RunResult, error) {
 	if err != nil && ctx.Err() == nil {
 		outcome = RunResult{GaveUp, err.Error()}
 	}
-	if errors.Is(err, task.ErrUnavailable) { // it has been waited for already
+	if errors.Is(err, task.ErrUnavailable) { // the retries are used up, so the stop cannot be recorded
 		d.notify(r.taskID, outcome)
 	} else if outcome.Stop != "" {
-		r.conclude(ctx, outcome)
+		r.finish(ctx, outcome)
 	}
 	return outcome, err
 }
@@ -157,7 +153,7 @@ func (d *Driver) newRun(taskID string) *run {
 	return &run{Driver: d, Orchestrator: d.orchestrator, taskID: taskID}
 }
 
-// drive runs a task that was found as res. The caller holds its driver's lock.
+// drive runs the task in res until it stops. The caller holds the task's driver lock.
 func (r *run) drive(ctx context.Context, res task.Result) (RunResult, error) {
 	r.canLeave = canLeave(res)
 	if !isElsewhere(res) {
@@ -179,19 +175,19 @@ type run struct {
 	taskID   string
 	stepID   string
 	canLeave bool // other machines could get the task
-	// seats, if set, has a place for each agent that may run, in this run or another.
-	seats chan struct{}
-	// awaitedKind is that of the request which the run has stopped for.
+	// agentSlots, if set, limits how many agents run at once. A worker shares it among its runs.
+	agentSlots chan struct{}
+	// awaitedKind is the kind of the request that stopped the run.
 	awaitedKind task.NeedKind
-	// failures holds those so far of each job in the step.
+	// failures records the failures of each job in the current step.
 	failures map[job]*failureLog
-	// awaited holds the claims of others that the run has said it waits for.
+	// awaited holds the claims of other profiles that the run has already reported waiting for.
 	awaited map[heldClaim]bool
-	// warned holds each warning that was given, as a Progress.
+	// warned holds each warning that has been reported, as a Progress, so that none is repeated.
 	warned sync.Map
 }
 
-func (d *Driver) say(p Progress) {
+func (d *Driver) progress(p Progress) {
 	if d.opts.Progress != nil {
 		d.progressMu.Lock()
 		defer d.progressMu.Unlock()
@@ -201,7 +197,7 @@ func (d *Driver) say(p Progress) {
 }
 
 func (r *run) progressf(subtaskID, format string, args ...any) {
-	r.say(Progress{TaskID: r.taskID, StepID: r.stepID, SubtaskID: subtaskID, Message: fmt.Sprintf(format, args...)})
+	r.progress(Progress{TaskID: r.taskID, StepID: r.stepID, SubtaskID: subtaskID, Message: fmt.Sprintf(format, args...)})
 }
 
 func (r *run) warn(subtaskID string, warnings []string) {
@@ -265,7 +261,10 @@ func (r *run) do(ctx context.Context, st task.StatusResult, j job) (RunResult, e
 	case jobWait:
 		return r.awaiting(st.Task), nil
 	case jobChoose:
-		return RunResult{AwaitsChoice, fmt.Sprintf("step %s has %s to choose from", r.stepID, text.Count(len(st.Task.Work.Method.Brainstorm.Options), "option"))}, nil
+		return RunResult{
+			AwaitsChoice, fmt.Sprintf("step %s has %s to choose from", r.stepID,
+				text.Count(len(st.Task.Work.Method.Brainstorm.Options), "option")),
+		}, nil
 	case jobSubtasks:
 		return r.runPlan(ctx)
 	case jobAdvance:
@@ -315,7 +314,7 @@ func (r *run) advance(ctx context.Context, st task.StatusResult) (RunResult, err
 			return r.awaiting(res.Task), nil
 		}
 	}
-	// A gate that was asked about other content would bring the run back here for ever.
+	// Ignore the pending requests. One that is about older content would otherwise bring the run back here for ever.
 	st, err = r.status(ctx)
 	if err != nil {
 		return RunResult{}, err
@@ -327,14 +326,15 @@ func (r *run) advance(ctx context.Context, st task.StatusResult) (RunResult, err
 	return r.fail(jobAdvance, refusal.Message), nil
 }
 
-// delegateFailedCommit gives an agent a commit that failed, which is nearly always a hook's doing.
+// delegateFailedCommit asks an agent to fix the cause of a failed commit, which is nearly always a hook that
+// rejected it.
 func (r *run) delegateFailedCommit(ctx context.Context, st task.StatusResult, why string) (RunResult, error) {
-	if r.failures[jobWork] == nil {
-		r.failuresOf(jobWork).last = why // the work was not this run's, so no attempt is used up
-	} else if outcome := r.fail(jobWork, why); outcome.Stop != "" {
+	if r.failures[brief.Work] == nil {
+		r.failuresOf(brief.Work).last = why // the work was not this run's, so no attempt is used up
+	} else if outcome := r.fail(brief.Work, why); outcome.Stop != "" {
 		return outcome, nil
 	}
-	return r.delegate(ctx, st, jobWork)
+	return r.delegate(ctx, st, brief.Work)
 }
 
 // verify runs the step's checks, a second time if they changed files themselves.
@@ -351,11 +351,87 @@ func (r *run) verify(ctx context.Context) (res task.VerifyResult, err error) {
 	return res, err
 }
 
-// fail counts a job's failure, and gives up if that was its last chance.
+// fail counts a job's failure, and returns GaveUp if the job has no attempts left.
 func (r *run) fail(j job, why string) RunResult {
 	r.progressf("", "failed: %s", why)
 	if reason := r.failuresOf(j).failed(why, r.opts.Attempts); reason != "" {
 		return RunResult{GaveUp, "step " + r.stepID + " " + reason}
 	}
 	return RunResult{}
+}
+
+// stopFor returns the way that a run ends for a need.
+func stopFor(kind task.NeedKind) Stop {
+	switch kind {
+	case task.NeedChoice:
+		return AwaitsChoice
+	case task.NeedStuck:
+		return GaveUp
+	case task.NeedBudget:
+		return OverBudget
+	default:
+		return AwaitsDecision
+	}
+}
+
+// finish records why a run ended, and sends a notice unless one has already been sent for this stop.
+func (r *run) finish(ctx context.Context, outcome RunResult) (recorded bool) {
+	first, err := retryUnavailable(ctx, r, func() (bool, error) { return r.recordStop(ctx, outcome) })
+	if err != nil && !errors.Is(err, task.ErrConflict) {
+		r.warn("", []string{"why the run stopped is not on record: " + err.Error()})
+		first = true
+	}
+	if first {
+		r.notify(r.taskID, outcome)
+	}
+	return err == nil
+}
+
+func (r *run) recordStop(ctx context.Context, outcome RunResult) (first bool, err error) {
+	kind := map[Stop]task.NeedKind{
+		AwaitsChoice: task.NeedChoice, GaveUp: task.NeedStuck, OverBudget: task.NeedBudget, AwaitsDecision: r.awaitedKind,
+	}[outcome.Stop]
+	switch {
+	case kind != "":
+		return r.coordinator.Stop(ctx, r.taskID, kind, outcome.Reason)
+	case r.opts.Outbox == nil:
+		return false, nil
+	}
+	return r.coordinator.Announce(ctx, r.taskID)
+}
+
+func (d *Driver) notify(taskID string, outcome RunResult) {
+	if d.opts.Outbox != nil {
+		d.opts.Outbox.Post(bridge.Notice{
+			Event: string(outcome.Stop), Detail: text.Brief("Task "+taskID+": "+outcome.Reason, 1000), At: time.Now(),
+		})
+	}
+}
+
+// retryUnavailable calls fn again while the store or the remote is unavailable, for up to
+// [DriverOptions.RetryTimeout], so that an outage wastes no agent's work. fn must be safe to repeat even if it has
+// already had its effect.
+func retryUnavailable[T any](ctx context.Context, r *run, fn func() (T, error)) (T, error) {
+	result, err := fn()
+	if !errors.Is(err, task.ErrUnavailable) || errors.Is(err, errRetriesExhausted) {
+		return result, err
+	}
+	r.progressf("", "waiting up to %s: %v", r.opts.RetryTimeout, err)
+	deadline, cancel := context.WithTimeout(ctx, r.opts.RetryTimeout)
+	defer cancel()
+	for backoff := 100 * time.Millisecond; errors.Is(err, task.ErrUnavailable); backoff = min(2*backoff, 5*time.Second) {
+		if pace.Sleep(deadline, backoff) != nil {
+			return result, task.Errorf(task.ErrFailed, "%w: %w", errRetriesExhausted, err)
+		}
+		result, err = fn()
+	}
+	return result, err
+}
+
+// errRetriesExhausted marks an error that has been retried already, so that an enclosing retryUnavailable does not
+// wait again.
+var errRetriesExhausted = errors.New("waited in vain")
+
+func (r *run) status(ctx context.Context) (task.StatusResult, error) {
+	return retryUnavailable(ctx, r, func() (task.StatusResult, error) { return r.tasks.Status(ctx, r.taskID) })
 }

@@ -9,7 +9,10 @@ import (
 	"time"
 
 	"github.com/longhaul/longhaul/bridge"
+	"github.com/longhaul/longhaul/internal/pure/clip"
 	"github.com/longhaul/longhaul/internal/pure/pace"
+	"github.com/longhaul/longhaul/internal/pure/secret"
+	"github.com/longhaul/longhaul/internal/pure/text"
 	"github.com/longhaul/longhaul/task"
 	"github.com/longhaul/longhaul/task/metrics"
 )
@@ -22,13 +25,13 @@ type assignment struct {
 	brief     string
 }
 
-// ask has an agent do an assignment, and waits out any rate limit. failure is the
-// agent's, and costs an attempt. err is a reason to end the run.
+// ask has an agent do an assignment, and waits out any rate limit. failure says why the agent failed, which costs
+// an attempt. err is a reason to end the run.
 func (r *run) ask(ctx context.Context, a assignment) (answer, failure string, err error) {
-	if r.seats != nil {
+	if r.agentSlots != nil {
 		select {
-		case r.seats <- struct{}{}:
-			defer func() { <-r.seats }()
+		case r.agentSlots <- struct{}{}:
+			defer func() { <-r.agentSlots }()
 		case <-ctx.Done():
 			return "", "", ctx.Err()
 		}
@@ -53,7 +56,8 @@ func (r *run) ask(ctx context.Context, a assignment) (answer, failure string, er
 	}
 }
 
-// checkMayCall looks at the task again, since the wait for an agent may have been long.
+// checkMayCall returns an error if the task has left the step or spent its budget, which can happen during the
+// wait for an agent.
 func (r *run) checkMayCall(ctx context.Context) error {
 	res, err := retryUnavailable(ctx, r, func() (task.Result, error) { return r.tasks.Get(ctx, r.taskID) })
 	switch {
@@ -67,17 +71,17 @@ func (r *run) checkMayCall(ctx context.Context) error {
 	return r.opts.Budget.check(res.Task)
 }
 
-// call is one call of the agent, with its record.
+// call calls the agent once, and records the call with its transcript and usage. failed is the agent's own error.
 func (r *run) call(ctx context.Context, a assignment) (answer string, failed, err error) {
 	begun, err := retryUnavailable(ctx, r, func() (task.Event, error) {
-		return r.coordinator.BeginCall(ctx, r.taskID, a.subtaskID, a.job.String())
+		return r.coordinator.BeginCall(ctx, r.taskID, a.subtaskID, string(a.job))
 	})
 	if err != nil {
 		return "", nil, err
 	}
 	recording := context.WithoutCancel(ctx)
 	transcript := newTranscript(recording, r.coordinator, begun, a.brief)
-	wanted, stopWatching := r.whileWanted(ctx)
+	wanted, stopWatching := r.cancelWhenUnwanted(ctx)
 	start := time.Now()
 	res, failed := r.agent.Call(wanted, bridge.Request{
 		Task: a.brief, Dir: a.dir, Transcript: transcript, HostEnv: r.coordinator.Environ(),
@@ -104,7 +108,8 @@ func (r *run) call(ctx context.Context, a assignment) (answer string, failed, er
 	case errors.Is(interruption, errCancelled):
 		err = errCancelled
 	case errors.Is(interruption, errTaskLeft):
-		r.progressf(a.subtaskID, "stopped the agent, because %v; what it wrote since the work was published stays in %s", errTaskLeft, a.dir)
+		r.progressf(a.subtaskID, "stopped the agent, because %v; what it wrote since the work was published stays in %s",
+			errTaskLeft, a.dir)
 		err = errTaskLeft
 	}
 	return res.Output, failed, err
@@ -112,10 +117,9 @@ func (r *run) call(ctx context.Context, a assignment) (answer string, failed, er
 
 var errCancelled = task.Errorf(task.ErrConflict, "the task was cancelled, so its agent was stopped")
 
-// whileWanted returns a context that ends, with the reason as its cause, once the task is
-// cancelled or leaves this machine. So nobody pays for work that is not wanted, and two
-// machines never go on working on one task.
-func (r *run) whileWanted(ctx context.Context) (_ context.Context, stop func()) {
+// cancelWhenUnwanted returns a context that ends once the task is cancelled or leaves this machine, with that
+// reason as its cause. This keeps anyone from paying for unwanted work, and two machines from working on one task.
+func (r *run) cancelWhenUnwanted(ctx context.Context) (_ context.Context, stop func()) {
 	ctx, cancel := context.WithCancelCause(ctx)
 	interval := 3 * pollInterval
 	if r.canLeave {
@@ -149,35 +153,35 @@ const (
 	maxBackoff   = 15 * time.Minute
 )
 
-// A rateLimit holds up all of a driver's calls once one has met it.
+// A rateLimit makes all of a driver's calls wait once one of them has been rate-limited.
 type rateLimit struct {
 	mu sync.Mutex
-	// met is when it was last met, by a call that could have known of the time before.
+	// met is when the backoff last grew. Calls that began before then do not grow or reset it.
 	met, until time.Time
 	backoff    time.Duration
 	why        string
 }
 
-// note takes in how a call has ended.
+// note updates the limit from the outcome of a call that began at the given time.
 func (l *rateLimit) note(began time.Time, err error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	limit, met := errors.AsType[*bridge.RateLimitError](err)
-	now, isNews := time.Now(), !began.Before(l.met)
+	now, startedAfter := time.Now(), !began.Before(l.met)
 	if !met {
-		if err == nil && isNews {
+		if err == nil && startedAfter {
 			l.backoff = 0
 		}
 		return
 	}
 	until := limit.Until
-	if isNews {
+	if startedAfter {
 		l.met, l.backoff = now, min(max(2*l.backoff, firstBackoff), maxBackoff)
 	}
 	switch {
 	case until.After(now):
 		until = latest(until, now.Add(time.Second))
-	case isNews || !l.until.After(now):
+	case startedAfter || !l.until.After(now):
 		until = now.Add(max(l.backoff, firstBackoff))
 	}
 	l.until, l.why = latest(l.until, until), limit.Error()
@@ -190,8 +194,8 @@ func latest(a, b time.Time) time.Time {
 	return b
 }
 
-// wait returns once calls may be made. It says so each time that it has to wait.
-func (l *rateLimit) wait(ctx context.Context, say func(until time.Time, why string)) error {
+// wait returns once calls may be made. It calls progress each time it has to wait.
+func (l *rateLimit) wait(ctx context.Context, progress func(until time.Time, why string)) error {
 	for {
 		l.mu.Lock()
 		until, why := l.until, l.why
@@ -199,9 +203,78 @@ func (l *rateLimit) wait(ctx context.Context, say func(until time.Time, why stri
 		if !until.After(time.Now()) {
 			return nil
 		}
-		say(until, why)
+		progress(until, why)
 		if err := pace.Sleep(ctx, time.Until(until)); err != nil {
 			return err
 		}
 	}
+}
+
+// A transcript keeps the start of a call as it happens, and its end once it is over.
+const (
+	transcriptHead = 256 << 10
+	transcriptTail = 64 << 10
+	flushInterval  = 500 * time.Millisecond
+)
+
+// A transcript is an [io.Writer] for an agent's output. It stores in the background, so a slow store never blocks
+// the agent.
+type transcript struct {
+	store        func(offset int64, data []byte) error
+	stopFlushing func()
+	// stored counts the bytes that the store has.
+	stored int
+
+	mu   sync.Mutex
+	head []byte
+	rest *clip.Buffer
+}
+
+func newTranscript(ctx context.Context, co task.Coordinator, begun task.Event, prompt string) *transcript {
+	prompt = secret.FromEnv(co.Environ()).Mask(prompt)
+	t := &transcript{
+		store: func(offset int64, data []byte) error { return co.AppendTranscript(ctx, begun, offset, data) },
+		rest:  clip.New(0, transcriptTail),
+		head:  []byte("=== Brief\n" + text.Head(text.Redact(prompt), transcriptHead/4) + "\n\n=== Agent\n"),
+	}
+	t.stopFlushing = pace.Every(ctx, flushInterval, func(context.Context) {
+		_ = t.flush() // the next one sends it again
+	})
+	return t
+}
+
+func (t *transcript) Write(p []byte) (int, error) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	fits := min(len(p), transcriptHead-len(t.head))
+	t.head = append(t.head, p[:fits]...)
+	_, err := t.rest.Write(p[fits:])
+	return len(p), err
+}
+
+func (t *transcript) flush() error {
+	t.mu.Lock()
+	unsent := t.head[t.stored:]
+	t.mu.Unlock()
+	if len(unsent) == 0 {
+		return nil
+	}
+	err := t.store(int64(t.stored), unsent)
+	if err == nil {
+		t.stored += len(unsent)
+	}
+	return err
+}
+
+// close stores what is left, and why the call failed if it did.
+func (t *transcript) close(failure string) (warnings []string) {
+	t.stopFlushing()
+	t.head = append(t.head, t.rest.String()...)
+	if failure != "" {
+		t.head = append(t.head, "\n\n=== Failed\n"+text.Brief(failure, 2000)+"\n"...)
+	}
+	if err := t.flush(); err != nil {
+		return []string{"the transcript is not whole: " + err.Error()}
+	}
+	return nil
 }

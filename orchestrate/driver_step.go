@@ -4,29 +4,82 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 
-	"github.com/longhaul/longhaul/internal/pure/prompt"
 	"github.com/longhaul/longhaul/internal/pure/text"
 	"github.com/longhaul/longhaul/methodology"
+	"github.com/longhaul/longhaul/orchestrate/internal/brief"
 	"github.com/longhaul/longhaul/task"
 )
 
-// asAgent marks what the driver records on an agent's word.
+// A job is what a step needs next: one of the jobs for an agent in package brief, or one of those below.
+type job = brief.Job
+
+const (
+	jobAdvance  job = "advance"  // verify, and close the step if nothing blocks it
+	jobWait     job = "wait"     // wait for a person's decision
+	jobChoose   job = "choose"   // wait for a person to choose a design
+	jobSubtasks job = "subtasks" // hand out the subtasks of the plan
+)
+
+func blocks(st task.StatusResult, kinds ...task.BlockerKind) bool {
+	return slices.ContainsFunc(st.Blockers, func(b task.Blocker) bool { return slices.Contains(kinds, b.Kind) })
+}
+
+func isProtection(b task.Blocker) bool { return b.Request == task.RequestProtect }
+
+// nextJob returns what the step needs next. It depends only on stored state, so a driver can start at any point.
+func nextJob(st task.StatusResult) job {
+	t, step := st.Task, st.Task.Step()
+	work, kind := t.Work, step.Methodology.Kind()
+	sentBack := work.Feedback != nil || work.Review != nil && !work.Review.Passed
+	// A gate that was asked or approved, and a finished plan, also show that the work was done.
+	worked := work.Submission != nil || !sentBack &&
+		(work.Plan != nil || kind == methodology.Review || step.Gate != nil && !blocks(st, task.BlockGate))
+	switch {
+	case slices.ContainsFunc(t.Requests, func(r task.Request) bool { return r.Kind == task.RequestAmend }):
+		return jobWait
+	case blocks(st, task.BlockConflict):
+		return brief.ResolveConflicts
+	case len(t.Requests) > 0:
+		return jobAdvance // which asks again if the content has changed
+	case kind == methodology.Brainstorm && work.Method.Brainstorm.Choice == nil && len(work.Method.Brainstorm.Options) > 0:
+		return jobChoose
+	case kind == methodology.Brainstorm && work.Method.Brainstorm.Choice == nil:
+		return brief.ProposeOptions
+	case blocks(st, task.BlockTestFirst) && len(work.Method.TDD.FailedOn) == 0:
+		return brief.WriteFailingTest
+	case blocks(st, task.BlockSubtasks):
+		return jobSubtasks
+	case !worked:
+		return brief.Work
+	case blocks(st, task.BlockUnverified, task.BlockStale), slices.ContainsFunc(st.Blockers, isProtection):
+		return jobAdvance
+	case blocks(st, task.BlockFailed, task.BlockNoTests, task.BlockCoverage, task.BlockTestFirst, task.BlockMethod):
+		return brief.Work
+	case blocks(st, task.BlockReview):
+		return brief.ReviewWork
+	}
+	return jobAdvance
+}
+
+// asAgent is the actor for what the driver records from an agent's reply.
 func asAgent() task.Actor { return task.Actor{By: "agent", Via: "driver"} }
 
-// delegate gives one job on the whole step to an agent, and judges what comes of it.
+// delegate gives one job on the whole step to an agent, and records the result.
 func (r *run) delegate(ctx context.Context, st task.StatusResult, j job) (RunResult, error) {
 	if err := r.opts.Budget.check(st.Task); err != nil {
 		return RunResult{}, err
 	}
-	brief, err := retryUnavailable(ctx, r, func() (string, error) { return r.briefFor(ctx, st, j) })
+	prompt, err := retryUnavailable(ctx, r, func() (string, error) { return r.briefFor(ctx, st, j) })
 	if err != nil {
 		return RunResult{}, err
 	}
 	r.progressf("", "an agent is %s (attempt %d)", j, r.failuresOf(j).count+1)
-	answer, failure, err := r.ask(ctx, assignment{job: j, dir: st.Dir, brief: brief})
+	answer, failure, err := r.ask(ctx, assignment{job: j, dir: st.Dir, brief: prompt})
 	if err != nil {
 		return RunResult{}, err
 	}
@@ -44,46 +97,38 @@ func (r *run) delegate(ctx context.Context, st task.StatusResult, j job) (RunRes
 	return r.fail(j, failure), nil
 }
 
-// record stores an agent's answer, and returns why it will not do, if it will not.
+// record stores an agent's answer. If the answer is not acceptable, failure says why.
 func (r *run) record(ctx context.Context, st task.StatusResult, j job, answer string) (failure string, err error) {
 	switch j {
-	case jobResolve:
+	case brief.ResolveConflicts:
 		st, err := r.status(ctx)
-		return conflictsIn(st), err
-	case jobOptions:
-		return r.recordOptions(ctx, parseReply(answer))
-	case jobReview:
-		return r.recordVerdict(ctx, parseReply(answer), st.Fingerprint)
-	case jobFailingTest:
+		return brief.Conflicts(st), err
+	case brief.ProposeOptions:
+		return r.recordOptions(ctx, brief.ParseReply(answer))
+	case brief.ReviewWork:
+		return r.recordVerdict(ctx, brief.ParseReply(answer), st.Fingerprint)
+	case brief.WriteFailingTest:
 		return r.recordFailingTest(ctx)
 	default:
 		return r.recordWork(ctx, st.Task, answer)
 	}
 }
 
-// conflictsIn returns what the blocker for conflicts says, or "" if there are none.
-func conflictsIn(st task.StatusResult) string {
-	if i := slices.IndexFunc(st.Blockers, func(b task.Blocker) bool { return b.Kind == task.BlockConflict }); i >= 0 {
-		return st.Blockers[i].Message
-	}
-	return ""
-}
-
 func (r *run) briefFor(ctx context.Context, st task.StatusResult, j job) (string, error) {
 	failures := r.failuresOf(j)
-	if j == jobReview {
+	if j == brief.ReviewWork {
 		review, err := r.Review(ctx, ReviewRequest{TaskID: r.taskID})
-		return review.Brief + "\n\n" + prompt.Section("Your reply", j.replyFormat(st.Task)), err
+		return brief.WithVerdictFormat(review.Brief, st.Task), err
 	}
 	inForce, err := r.tasks.Rules(ctx, r.taskID)
 	failure := failures.last
-	if failure == "" && blocks(st, task.BlockFailed) && j == jobWork {
-		failure = explain(st, st.Task.Work.Proof.Results)
+	if failure == "" && blocks(st, task.BlockFailed) && j == brief.Work {
+		failure = brief.Blockers(st, st.Task.Work.Proof.Results)
 	}
-	return stepBrief(st, inForce.Rules, j, failure, failures.advice()).String(), err
+	return brief.Step(st, inForce.Rules, j, failure, failures.repeated()), err
 }
 
-func (r *run) recordOptions(ctx context.Context, reply reply) (failure string, err error) {
+func (r *run) recordOptions(ctx context.Context, reply brief.Reply) (failure string, err error) {
 	if len(reply.Options) == 0 {
 		return "the reply had no JSON with options", nil
 	}
@@ -91,12 +136,14 @@ func (r *run) recordOptions(ctx context.Context, reply reply) (failure string, e
 	return "", err
 }
 
-func (r *run) recordVerdict(ctx context.Context, reply reply, reviewed string) (failure string, err error) {
+func (r *run) recordVerdict(ctx context.Context, reply brief.Reply, reviewed string) (failure string, err error) {
 	verdict := strings.ToLower(strings.TrimSpace(reply.Verdict))
 	if verdict != "pass" && verdict != "changes" {
 		return "the reply had no JSON with the verdict pass or changes", nil
 	}
-	req := task.RecordReviewRequest{TaskID: r.taskID, Passed: verdict == "pass", Findings: reply.findings(), Fingerprint: reviewed, Actor: asAgent()}
+	req := task.RecordReviewRequest{
+		TaskID: r.taskID, Passed: verdict == "pass", Findings: reply.FindingsText(), Fingerprint: reviewed, Actor: asAgent(),
+	}
 	if _, err := r.tasks.RecordReview(ctx, req); err != nil {
 		return "", err
 	}
@@ -122,11 +169,13 @@ func (r *run) recordFailingTest(ctx context.Context) (failure string, err error)
 }
 
 func (r *run) recordWork(ctx context.Context, t task.Task, answer string) (failure string, err error) {
-	reply := parseReply(answer)
+	reply := brief.ParseReply(answer)
 	submission := task.Submission{Summary: answer, CommitMessage: reply.CommitMessage}
-	if idle, err := r.didNothing(ctx); err != nil {
+	idle, err := r.didNothing(ctx)
+	if err != nil {
 		return "", err
-	} else if idle {
+	}
+	if idle {
 		submission.NoChangeReason = strings.TrimSpace(reply.NoChangeReason)
 		doubt := "the agent changed nothing; its last words: " + cmp.Or(text.Tail(text.Line(answer), 200), "none")
 		if submission.NoChangeReason == "" {
@@ -135,7 +184,9 @@ func (r *run) recordWork(ctx context.Context, t task.Task, answer string) (failu
 		r.warn("", []string{doubt})
 	}
 	if t.Step().Methodology.Type == methodology.Debug {
-		if _, err := r.tasks.Debug(ctx, task.DebugRequest{TaskID: r.taskID, Hypothesis: reply.Hypothesis, Fix: reply.Fix, Actor: asAgent()}); err != nil {
+		if _, err := r.tasks.Debug(ctx, task.DebugRequest{
+			TaskID: r.taskID, Hypothesis: reply.Hypothesis, Fix: reply.Fix, Actor: asAgent(),
+		}); err != nil {
 			return "", err
 		}
 	}
@@ -147,34 +198,48 @@ func (r *run) recordWork(ctx context.Context, t task.Task, answer string) (failu
 		return "", err
 	}
 	st, err := r.status(ctx)
-	if err != nil || nextJob(st) != jobWork {
+	if err != nil || nextJob(st) != brief.Work {
 		return "", err
 	}
-	return explain(st, res.Proof.Results), nil
+	return brief.Blockers(st, res.Proof.Results), nil
 }
 
-// didNothing reports whether the step has no work in it, or only what a person has just sent
-// back. Agents exit as if all were well after a refused edit or a spent quota.
+// didNothing reports whether the step has no changes, or only those that a person has just sent back. This is
+// checked because agents exit successfully even after a refused edit or a spent quota.
 func (r *run) didNothing(ctx context.Context) (bool, error) {
 	st, err := r.status(ctx)
 	sentBack := st.Task.Work.Feedback
 	return err == nil && (len(st.Changes) == 0 || sentBack != nil && sentBack.Fingerprint == st.Fingerprint), err
 }
 
-// explain says what blocks the step and an agent can fix, with the output of a failed check.
-func explain(st task.StatusResult, results []task.CheckResult) string {
-	var lines []string
-	for _, b := range st.Blockers {
-		switch b.Kind {
-		case task.BlockGate, task.BlockReview:
-		case task.BlockMethod:
-			lines = append(lines, "the reply had no JSON with a hypothesis and a fix")
-		default:
-			lines = append(lines, b.Message)
-		}
-	}
-	if i := slices.IndexFunc(results, func(r task.CheckResult) bool { return !r.Passed() }); i >= 0 {
-		lines = append(lines, text.Tail(results[i].Stdout+results[i].Stderr, 4000))
-	}
-	return strings.TrimSpace(strings.Join(lines, "\n"))
+// sameFailureLimit is how many identical failures in a row end the attempts early.
+const sameFailureLimit = 3
+
+// A failureLog counts the failures of one job or subtask in a run.
+type failureLog struct {
+	count int
+	// last is the latest failure, and repeats is how many times in a row it has occurred.
+	last    string
+	repeats int
 }
+
+// incidental matches what differs between two runs of one failure: times and addresses.
+var incidental = regexp.MustCompile(`\d+(\.\d+)? ?[nµm]?s\b|0x[0-9a-f]+|\d\d:\d\d:\d\d(\.\d+)?`)
+
+// failed counts a failure. It returns why to give up, or "" to try again.
+func (l *failureLog) failed(why string, attempts int) string {
+	if incidental.ReplaceAllString(why, "") != incidental.ReplaceAllString(l.last, "") {
+		l.repeats = 0
+	}
+	l.count, l.repeats, l.last = l.count+1, l.repeats+1, why
+	switch {
+	case l.repeats >= sameFailureLimit:
+		return fmt.Sprintf("hit the same failure %d times in a row: %s", l.repeats, why)
+	case l.count >= attempts:
+		return fmt.Sprintf("failed on attempt %d of %d: %s", l.count, attempts, why)
+	}
+	return ""
+}
+
+// repeated reports whether the last two failures were the same.
+func (l *failureLog) repeated() bool { return l.repeats >= 2 }

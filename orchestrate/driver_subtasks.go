@@ -7,18 +7,20 @@ import (
 	"slices"
 	"time"
 
+	"github.com/longhaul/longhaul/orchestrate/internal/brief"
+
 	"github.com/longhaul/longhaul/internal/pure/text"
 	"github.com/longhaul/longhaul/methodology"
 	"github.com/longhaul/longhaul/task"
 )
 
-// pollInterval is how often a driver renews its leases and looks for subtasks that others have freed.
+// pollInterval is how often a driver renews its leases and looks for subtasks that others have released.
 const pollInterval = time.Second
 
 // An attempt is how one try at a subtask ended.
 type attempt struct {
 	subtaskID string
-	// failure is the agent's, and can be tried again. err is not.
+	// failure is the agent's failure, after which the subtask can be tried again. err ends the run.
 	failure string
 	err     error
 }
@@ -36,8 +38,8 @@ func (r *run) runPlan(ctx context.Context) (outcome RunResult, err error) {
 			next, elsewhere, err = r.nextSubtasks(ctx, running)
 			for _, id := range next {
 				running[id], history[id] = true, cmp.Or(history[id], &failureLog{})
-				advice := history[id].advice()
-				go func() { ended <- r.attempt(ctx, id, advice) }()
+				repeated := history[id].repeated()
+				go func() { ended <- r.attempt(ctx, id, repeated) }()
 			}
 		}
 		// Work in flight is always seen to its end, so that none of it is lost.
@@ -47,7 +49,9 @@ func (r *run) runPlan(ctx context.Context) (outcome RunResult, err error) {
 		select {
 		case <-ticker.C:
 			if res, getErr := r.tasks.Get(ctx, r.taskID); getErr == nil {
-				err = cmp.Or(err, ctx.Err(), r.keepOwnLeases(ctx, res.Task, len(running)))
+				// The leases are renewed even after an error, because the agents in flight are still working.
+				leaseErr := r.keepOwnLeases(ctx, res.Task, len(running))
+				err = cmp.Or(err, ctx.Err(), leaseErr)
 			}
 		case a := <-ended:
 			delete(running, a.subtaskID)
@@ -63,8 +67,8 @@ func (r *run) runPlan(ctx context.Context) (outcome RunResult, err error) {
 	}
 }
 
-// keepOwnLeases stays quiet while the driver only waits, or it would keep a dead
-// holder's claim alive, if that is of the same profile.
+// keepOwnLeases renews the leases while the driver has agents running. It must not do so while it only waits,
+// because that would keep alive the claim of a dead holder with the same profile.
 func (r *run) keepOwnLeases(ctx context.Context, t task.Task, running int) error {
 	if running == 0 {
 		return nil
@@ -75,7 +79,7 @@ func (r *run) keepOwnLeases(ctx context.Context, t task.Task, running int) error
 	return nil // the next tick tries again
 }
 
-// nextSubtasks returns those to start now, and whether any is held by someone else.
+// nextSubtasks returns the subtasks to start now, and reports whether someone else holds any.
 func (r *run) nextSubtasks(ctx context.Context, running map[string]bool) (next []string, elsewhere bool, err error) {
 	res, err := retryUnavailable(ctx, r, func() (task.Result, error) { return r.tasks.Get(ctx, r.taskID) })
 	t := res.Task
@@ -111,16 +115,17 @@ type heldClaim struct {
 func (r *run) await(s task.Subtask) {
 	if claim := (heldClaim{s.ID, s.Claim.Attempt}); !r.awaited[claim] {
 		r.awaited[claim] = true
-		r.progressf(s.ID, "held by profile %s; waiting for its report, or until its lease runs out at %s", s.Claim.Profile, s.Claim.Until.Format(time.RFC3339))
+		r.progressf(s.ID, "held by profile %s; waiting for its report, or until its lease runs out at %s", s.Claim.Profile,
+			s.Claim.Until.Format(time.RFC3339))
 	}
 }
 
-func (r *run) attempt(ctx context.Context, id, advice string) attempt {
+func (r *run) attempt(ctx context.Context, id string, repeated bool) attempt {
 	d, err := retryUnavailable(ctx, r, func() (DispatchResult, error) {
 		return r.dispatch(ctx, DispatchRequest{
 			ClaimRequest: task.ClaimRequest{TaskID: r.taskID, SubtaskID: id}, Worktree: true,
 			Progress: r.checking(id),
-		}, true, advice)
+		}, true, repeated)
 	})
 	if errors.Is(err, task.ErrConflict) && d.Subtask.ID == "" {
 		return attempt{subtaskID: id} // someone else got there first
@@ -130,12 +135,13 @@ func (r *run) attempt(ctx context.Context, id, advice string) attempt {
 		return attempt{subtaskID: id, err: err}
 	}
 	req := task.UpdateSubtaskRequest{
-		TaskID: r.taskID, StepID: d.Task.StepID, SubtaskID: id, Attempt: d.Subtask.Claim.Attempt, Status: task.SubtaskDone, Progress: r.checking(id),
+		TaskID: r.taskID, StepID: d.Task.StepID, SubtaskID: id, Attempt: d.Subtask.Claim.Attempt, Status: task.SubtaskDone,
+		Progress: r.checking(id),
 	}
 	// If an earlier driver got as far as the merge, the agent's work is done and must not be done twice.
 	if !d.Subtask.Merging {
 		r.progressf(id, "an agent is working (attempt %d)", req.Attempt)
-		answer, failure, stopped := r.ask(ctx, assignment{jobWork, id, d.Worktree, d.Brief})
+		answer, failure, stopped := r.ask(ctx, assignment{brief.Work, id, d.Worktree, d.Brief})
 		if _, spent := errors.AsType[budgetError](stopped); spent {
 			stopped = r.releaseClaim(ctx, d, stopped)
 		}
@@ -145,7 +151,7 @@ func (r *run) attempt(ctx context.Context, id, advice string) attempt {
 		if failure != "" {
 			err = errors.New(failure)
 		}
-		req.Report, req.NoChangeReason = text.Tail(answer, 2000), parseReply(answer).NoChangeReason
+		req.Report, req.NoChangeReason = text.Tail(answer, 2000), brief.ParseReply(answer).NoChangeReason
 	}
 	if err == nil {
 		var report ReportResult

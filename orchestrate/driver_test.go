@@ -31,7 +31,9 @@ func TestADriverFeedsAFailureBackAndStopsAtAGate(t *testing.T) {
 	require.Len(t, briefs, 2)
 	assert.Contains(t, briefs[1], "off by one")
 
-	_, err := f.tasks.Decide(t.Context(), task.DecideRequest{GateID: "g", Verdict: task.RequestChanges, Comment: "Rename it", Actor: person})
+	_, err := f.tasks.Decide(t.Context(), task.DecideRequest{
+		GateID: "g", Verdict: task.RequestChanges, Comment: "Rename it", Actor: person,
+	})
 	require.NoError(t, err)
 	assert.Equal(t, orchestrate.AwaitsDecision, f.drive(nil, work).Stop)
 	assert.Contains(t, briefs[2], "Rename it")
@@ -45,7 +47,8 @@ func TestADriverGivesUpOnTheSameFailure(t *testing.T) {
 		}
 		f.runner.On("test", tasktest.Reply{ExitCode: 1, Stdout: "took 1s"}, tasktest.Reply{ExitCode: 1, Stdout: "took 2.5s"})
 		var last string
-		res := f.drive(&orchestrate.DriverOptions{Attempts: 10}, func(brief string, _ *tasktest.Repo) string { last = brief; return "Fixed." })
+		res := f.drive(&orchestrate.DriverOptions{Attempts: 10},
+			func(brief string, _ *tasktest.Repo) string { last = brief; return "Fixed." })
 		assert.Equal(t, orchestrate.GaveUp, res.Stop)
 		assert.Contains(t, res.Reason, name+" hit the same failure 3 times")
 		assert.Contains(t, last, "Do not repeat the approach")
@@ -53,7 +56,8 @@ func TestADriverGivesUpOnTheSameFailure(t *testing.T) {
 }
 
 func TestADriverFollowsEachMethod(t *testing.T) {
-	f := start(t, step("idea", methodology.Brainstorm), step("tdd", methodology.TDD), step("bug", methodology.Debug), step("read", methodology.Review))
+	f := start(t, step("idea", methodology.Brainstorm), step("tdd", methodology.TDD), step("bug", methodology.Debug),
+		step("read", methodology.Review))
 	calls, reviews := 0, 0
 	work := func(brief string, files *tasktest.Repo) string {
 		calls++

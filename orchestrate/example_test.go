@@ -47,9 +47,10 @@ func ExampleDriver() {
 	var runner tasktest.Runner
 	runner.On("go test")
 	tasks, _ := task.NewService(memstore.New(), &workspace, &runner, nil)
-	_, _ = tasks.Create(ctx, task.CreateRequest{ID: "parser", Name: "Parser", Phases: []task.Phase{{ID: "build", Name: "Build", Steps: []task.Step{
-		{ID: "lexer", Name: "Lexer", Verification: task.Verification{Commands: []string{"go test"}}},
-	}}}})
+	_, _ = tasks.Create(ctx, task.CreateRequest{ID: "parser", Name: "Parser",
+		Phases: []task.Phase{{ID: "build", Name: "Build", Steps: []task.Step{
+			{ID: "lexer", Name: "Lexer", Verification: task.Verification{Commands: []string{"go test"}}},
+		}}}})
 	_, _ = tasks.Plan(ctx, task.PlanRequest{Subtasks: []task.Subtask{{ID: "numbers", Title: "Numbers"}, {ID: "strings", Title: "Strings"}}})
 
 	agent, _ := bridge.New(&bridgetest.Agent{Do: func(_ context.Context, c bridge.Call) (string, error) {

@@ -49,7 +49,10 @@ func start(t *testing.T, steps ...task.Step) *fixture {
 }
 
 func withoutTask(t *testing.T) *fixture {
-	f := &fixture{t: t, store: &countingStore{Store: memstore.New()}, workspace: &tasktest.Workspace{}, runner: &tasktest.Runner{}, clock: &tasktest.Clock{}}
+	f := &fixture{
+		t: t, store: &countingStore{Store: memstore.New()}, workspace: &tasktest.Workspace{}, runner: &tasktest.Runner{},
+		clock: &tasktest.Clock{},
+	}
 	f.repo = f.workspace.Repo("t")
 	f.runner.On("test")
 	var err error
@@ -62,7 +65,9 @@ func withoutTask(t *testing.T) *fixture {
 
 // step has the check "test".
 func step(id string, method methodology.Type) task.Step {
-	return task.Step{ID: id, Name: id, Methodology: methodology.Method{Type: method}, Verification: task.Verification{Commands: []string{"test"}}}
+	return task.Step{
+		ID: id, Name: id, Methodology: methodology.Method{Type: method}, Verification: task.Verification{Commands: []string{"test"}},
+	}
 }
 
 // plan gives each subtask the check "test".

@@ -2,12 +2,12 @@
 //
 // An [Orchestrator] hands out the subtasks of a step's plan, each with a brief
 // and, if asked, a git worktree of its own. When one is reported done, it
-// merges the work and checks the result before that lands. It also writes the
+// merges the work and checks the result before the task gets it. It also writes the
 // briefs for reviews.
 //
 // A [Driver] uses both to run a whole task with agents behind a bridge, until
 // the task is completed or needs a person. An agent's word never stands in for
-// a check or a gate. A [Worker] has a driver run every task that is ready, and land it.
+// a check or a gate. A [Worker] uses a driver to run and land every task that is ready.
 //
 // A refusal is a [*task.Error]. Any other error is a failure of git, or that
 // of a context which has ended.
@@ -32,7 +32,7 @@ type Orchestrator struct {
 // Options holds an [Orchestrator]'s optional settings.
 type Options struct {
 	// Worktrees is the git behind the tasks' [task.Workspace]. If it is nil,
-	// subtasks are done in the task's own work tree, and reviews name the changed
+	// subtasks are done in the task's own checkout, and reviews name the changed
 	// files but have no diff.
 	Worktrees Worktrees
 	// Tool names the tool for an action, in briefs. Nil means sag_task_ and the action.
@@ -50,14 +50,6 @@ func New(tasks *task.Service, opts *Options) (*Orchestrator, error) {
 		o.tool = func(a task.Action) string { return "sag_task_" + string(a) }
 	}
 	return o, nil
-}
-
-// checkInitialized refuses an Orchestrator that [New] did not make.
-func (o *Orchestrator) checkInitialized() error {
-	if o == nil || o.tasks == nil {
-		return task.Errorf(task.ErrInvalid, "this Orchestrator is empty; make one with orchestrate.New")
-	}
-	return nil
 }
 
 // withMergeLock runs fn with a task's merge lock held.

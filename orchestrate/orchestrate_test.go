@@ -20,7 +20,9 @@ import (
 func open(t *testing.T, store task.Store, opts *orchestrate.Options) *orchestrate.Orchestrator {
 	tasks, err := task.NewService(store, &tasktest.Workspace{}, &tasktest.Runner{}, nil)
 	require.NoError(t, err)
-	_, err = tasks.Create(t.Context(), task.CreateRequest{ID: "t", Name: "T", Phases: []task.Phase{{ID: "p", Name: "P", Steps: []task.Step{{ID: "a", Name: "A"}}}}})
+	_, err = tasks.Create(t.Context(), task.CreateRequest{
+		ID: "t", Name: "T", Phases: []task.Phase{{ID: "p", Name: "P", Steps: []task.Step{{ID: "a", Name: "A"}}}},
+	})
 	require.NoError(t, err)
 	_, err = tasks.Plan(t.Context(), task.PlanRequest{})
 	require.NoError(t, err)
@@ -59,12 +61,13 @@ func (o *outage) Load(ctx context.Context, id string) (task.Record, error) {
 	return o.Store.Load(ctx, id)
 }
 
-func TestADriverWaitsAsLongAsItsPatience(t *testing.T) {
+func TestADriverWaitsAsLongAsItsRetryTimeout(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		store := &outage{Store: memstore.New()}
 		agent, err := bridge.New(&bridgetest.Agent{}, nil)
 		require.NoError(t, err)
-		driver, err := orchestrate.NewDriver(open(t, store, &orchestrate.Options{Worktrees: store}), agent, &orchestrate.DriverOptions{Patience: time.Hour})
+		driver, err := orchestrate.NewDriver(open(t, store, &orchestrate.Options{Worktrees: store}), agent,
+			&orchestrate.DriverOptions{RetryTimeout: time.Hour})
 		require.NoError(t, err)
 
 		start := time.Now()

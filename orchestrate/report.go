@@ -20,20 +20,15 @@ type ReportResult struct {
 	KeptBranch string
 }
 
-// Report sets a subtask's status, as [task.Service.UpdateSubtask] does, and
-// deals with its worktree.
+// Report sets a subtask's status, as [task.Service.UpdateSubtask] does, and merges or removes its worktree.
 //
-// For done, the task's content is merged into the worktree, and the subtask's
-// commands run there. Only then does the result land in the task, one merge at
-// a time, and the worktree goes. A conflict is a [task.ErrConflict] and a
-// failing command a [task.ErrBlocked]; both leave the task's files untouched.
+// For the status done, the task's latest work is merged into the worktree, and the subtask's commands run there.
+// If they pass, the result is merged into the task, one subtask at a time, and the worktree is removed. A conflict
+// is a [task.ErrConflict] and a failing command a [task.ErrBlocked]; both leave the task's files untouched.
 //
-// A failed subtask keeps its worktree. A skipped one's work is kept on a branch.
-// Ignored work never lands: it goes to a [task.Trash], and a warning names it.
+// A failed subtask keeps its worktree, and a skipped subtask's work is kept on a branch. Files that git ignores
+// are never merged: they go to the trash, and a warning names them.
 func (o *Orchestrator) Report(ctx context.Context, req task.UpdateSubtaskRequest) (r ReportResult, err error) {
-	if err := o.checkInitialized(); err != nil {
-		return r, err
-	}
 	if req.Status == task.SubtaskDone {
 		r.SubtaskResult, err = o.coordinator.BeginMerge(ctx, req)
 		if err != nil {
@@ -75,8 +70,8 @@ func (o *Orchestrator) mergeSubtask(ctx context.Context, req task.UpdateSubtaskR
 		if err := merge.Run(ctx, m, mergeRounds); err != nil {
 			return err
 		}
-		// Once the lock is free another caller could retire the worktree, and this agent would not hear what did not land.
-		// If retiring fails here, the tidying that follows tries again and reports it.
+		// Remove the worktree under the same lock. Otherwise another caller could remove it, and this agent would not
+		// hear which files were left out. If the removal fails, the tidying that follows tries again and reports it.
 		retired := o.retire(ctx, w.task, WorktreeID{w.task.StepID, w.subtask.ID})
 		r.KeptBranch, m.warnings = retired.keptBranch, append(m.warnings, retired.trashed()...)
 		return nil
@@ -87,7 +82,8 @@ func (o *Orchestrator) mergeSubtask(ctx context.Context, req task.UpdateSubtaskR
 		return m.refuse(conflict)
 	}
 	if errors.Is(err, merge.ErrUnsettled) {
-		return task.Errorf(task.ErrConflict, "files in the task or in %s changed on each of %d tries to merge; let them settle, and report done again", w.Dir(), mergeRounds)
+		return task.Errorf(task.ErrConflict, "files in the task or in %s changed on each of %d tries to merge; "+
+			"let them settle, and report done again", w.Dir(), mergeRounds)
 	}
 	return err
 }
@@ -143,8 +139,9 @@ func (m *subtaskMerge) Check(ctx context.Context) (changed bool, err error) {
 	if err != nil || !again {
 		return len(run.changed) > 0, err
 	}
-	// What the commands rewrite on every run will never settle. It counts as it does without a worktree.
-	m.warnings = append(m.warnings, text.List(run.changed, 5)+" changed while the subtask's commands ran, so only the step's checks judge that content")
+	// A file that the commands rewrite on every run never settles. Commit it, as would happen without a worktree.
+	m.warnings = append(m.warnings, text.List(run.changed,
+		5)+" changed while the subtask's commands ran, so only the step's checks judge that content")
 	unresolved, err := m.Commit(ctx, m.commitMessage("Subtask"))
 	return len(unresolved) > 0, err
 }
@@ -169,7 +166,8 @@ func (m *subtaskMerge) refuse(conflict *merge.ConflictError) error {
 	if conflict.Earlier {
 		problem = "%s still has conflict markers, or an untouched conflict, in %s"
 	}
-	refusal := task.Errorf(task.ErrConflict, "subtask %s has not landed: %s; resolve that there, keeping the intent of both sides (git add a file that is right as it is), and report done again",
+	refusal := task.Errorf(task.ErrConflict, "subtask %s has not landed: %s; resolve that there, "+
+		"keeping the intent of both sides (git add a file that is right as it is), and report done again",
 		m.subtask.ID, fmt.Sprintf(problem, m.Dir(), text.List(conflict.Files, 20)))
 	refusal.Next = task.ActionPlanUpdate
 	return refusal

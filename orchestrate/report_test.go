@@ -161,7 +161,9 @@ func TestAStrictTaskWantsAReasonForASubtaskWithNoChange(t *testing.T) {
 	f := start(t, step("a", methodology.None))
 	f.workspace.Repo("strict").Write(task.PolicyFile, `{"verification": {"setup": ["install"]}}`)
 	f.runner.On("install")
-	_, err := f.tasks.Create(t.Context(), task.CreateRequest{ID: "strict", Name: "S", Phases: []task.Phase{{ID: "p", Name: "P", Steps: []task.Step{step("a", methodology.None)}}}})
+	_, err := f.tasks.Create(t.Context(), task.CreateRequest{
+		ID: "strict", Name: "S", Phases: []task.Phase{{ID: "p", Name: "P", Steps: []task.Step{step("a", methodology.None)}}},
+	})
 	require.NoError(t, err)
 	f.plan("x")
 	f.dispatch("x")

@@ -3,13 +3,11 @@ package orchestrate
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"slices"
 
+	"github.com/longhaul/longhaul/orchestrate/internal/brief"
+
 	"github.com/longhaul/longhaul/internal/pure/clip"
-	"github.com/longhaul/longhaul/internal/pure/prompt"
-	"github.com/longhaul/longhaul/internal/pure/text"
-	"github.com/longhaul/longhaul/methodology"
 	"github.com/longhaul/longhaul/task"
 )
 
@@ -43,9 +41,6 @@ const maxDiff = 24_000
 // Review writes a brief in two stages, requirements and then quality, with the
 // diff of the scope. [task.Service.RecordReview] takes the verdict.
 func (o *Orchestrator) Review(ctx context.Context, req ReviewRequest) (r ReviewResult, err error) {
-	if err := o.checkInitialized(); err != nil {
-		return r, err
-	}
 	scope := req.Scope
 	if !slices.Contains([]Scope{"", StepScope, PhaseScope, FullScope}, scope) {
 		return r, task.Errorf(task.ErrInvalid, "scope: %q is not one of step, phase, full", scope)
@@ -60,25 +55,8 @@ func (o *Orchestrator) Review(ctx context.Context, req ReviewRequest) (r ReviewR
 		r.Scope = FullScope
 	}
 	steps, base := covered(t, r.Scope)
-	base = withoutSynced(t, len(steps), base)
-	var b brief
-	b.add(rankJob, fmt.Sprintf("Review of task %s, scope %s", t.ID, r.Scope),
-		"The files are in "+text.Line(r.Dir)+". Read them, and change nothing.", prompt.Quote(t.Name+"\n"+t.Description))
-	asked := []string{"Does the work do all of this, and nothing else? If not, stop here and ask for changes."}
-	for _, step := range steps {
-		asked = append(asked, prompt.Quote(step.ID+". "+step.Goal()), prompt.Commands(t.Checks(step).Commands))
-	}
-	b.add(rankJob, "Stage 1: requirements", asked...)
-	b.addNotes(t)
-	b.add(rankJob, "Stage 2: quality", prompt.List(checklist(t.Step().Methodology.Kind())...))
-	b.add(rankJob, "Severities", prompt.List(
-		"CRITICAL (block): wrong results, lost data, a security hole, or a requirement that is not met",
-		"HIGH (warn): a likely fault, or behaviour with no test",
-		"MEDIUM (info): hard to read or to change",
-		"LOW (note): style",
-	), "Give each finding a severity, a file and a line. With any CRITICAL finding the verdict is `changes`; otherwise it is `pass`.")
-	b.add(rankJob, "The changes", o.changes(ctx, &r, base))
-	r.Brief = b.String()
+	base = reviewBase(t, len(steps), base)
+	r.Brief = brief.Review(t, r.Dir, string(r.Scope), steps, o.changes(ctx, &r, base))
 	return r, nil
 }
 
@@ -126,33 +104,9 @@ func (o *Orchestrator) changes(ctx context.Context, r *ReviewResult, base string
 			r.Warnings = withWarnings(r.Warnings, res.Warnings...)
 		}
 		if err == nil {
-			return fmt.Sprintf("From `git diff %.12s %.12s`:\n%s", base, content, cmp.Or(prompt.Code("diff", diff.String()), "Nothing has changed."))
+			return brief.Diff(base, content, diff.String())
 		}
 		r.Warnings = append(r.Warnings, "the brief has no diff: "+err.Error())
 	}
-	var files []string
-	for _, c := range r.Changes[:min(len(r.Changes), 100)] {
-		files = append(files, c.Path+": "+c.Describe())
-	}
-	return "There is no diff to show. The current step has changed " + text.Count(len(r.Changes), "file") + ".\n" + prompt.List(files...)
-}
-
-func checklist(kind methodology.Type) []string {
-	questions := []string{
-		"Is it right for empty, large and bad input, and when something fails?",
-		"Would the tests fail if the logic were wrong?",
-		"Is it as simple as it can be, and in the style of the code around it?",
-	}
-	switch kind {
-	case methodology.TDD:
-		return append(questions, "Do the tests describe behaviour, and not the way that it is built?")
-	case methodology.Debug:
-		return append(questions, "Does the fix remove the cause, and does a test keep the fault from coming back?")
-	case methodology.Brainstorm:
-		return append(questions, "Is it the design that was chosen?")
-	case methodology.PlanExecute, methodology.ParallelAgents:
-		return append(questions, "Do the subtasks' parts fit together, with nothing written twice?")
-	default:
-		return questions
-	}
+	return brief.ChangedFiles(r.Changes)
 }

@@ -123,7 +123,9 @@ func (w *week) attend(day int) {
 	for i, item := range items {
 		switch {
 		case item.Kind == task.NeedGate && (i+day)%4 > 0:
-			_, err = tasks.Decide(ctx, task.DecideRequest{TaskID: item.TaskID, GateID: item.RequestID, Verdict: task.Approve, Actor: person})
+			_, err = tasks.Decide(ctx, task.DecideRequest{
+				TaskID: item.TaskID, GateID: item.RequestID, Verdict: task.Approve, Actor: person,
+			})
 		case w.hopeless[item.TaskID] && day == 3 && i%2 == 0:
 			_, err = tasks.Cancel(ctx, task.CancelRequest{TaskID: item.TaskID, Actor: person})
 		case item.Kind == task.NeedStuck && !w.hopeless[item.TaskID]:
@@ -159,7 +161,8 @@ func (w *week) judge(t task.Task, base map[string]string) string {
 	case lost:
 		assert.Contains(w.t, needs[0].Message, "was cancelled")
 	default:
-		assert.Regexp(w.t, "(attempt 3 of 3|3 times in a row): .*(exited 1|crashed|changed nothing|ran out of time|conflicts)", needs[0].Message, t.ID)
+		assert.Regexp(w.t, "(attempt 3 of 3|3 times in a row): .*(exited 1|crashed|changed nothing|ran out of time|conflicts)",
+			needs[0].Message, t.ID)
 		assert.GreaterOrEqual(w.t, spent.Calls, 3, t.ID)
 	}
 	return string(t.Needs()[0].Kind)

@@ -4,29 +4,31 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 	"sync"
 	"time"
 
+	"github.com/longhaul/longhaul/internal/pure/pace"
 	"github.com/longhaul/longhaul/task"
 )
 
 // WorkerOptions holds a [Worker]'s optional settings.
 type WorkerOptions struct {
-	// Tasks is how many it runs at once. Zero means twice [DriverOptions.Workers], so
-	// that no agent is idle while checks run. A task that is landing does not count.
+	// Tasks is how many tasks run at once. Zero means twice [DriverOptions.Workers], so that no agent is idle
+	// while checks run. A task that is landing does not count.
 	Tasks int
-	// Land puts a worker's branch tasks on their base once they are completed, also by a person's
-	// decision. Their work trees stay until [Orchestrator.Prune].
+	// Land puts the worker's branch tasks on their base once they are completed, even if a person's decision
+	// completed them. Their worktrees stay until [Orchestrator.Prune].
 	Land bool
 	// UntilIdle ends the run once no worker has anything left to do.
 	UntilIdle bool
-	// TakeOverAfter, if set, lets it take the tasks of a machine that has been silent
-	// for so long, by the store's clock. That needs a [task.Queue], and at least 6 seconds.
+	// TakeOverAfter, if set, lets the worker take the tasks of a machine that has been silent for this long, by
+	// the store's clock. It must be at least 6 seconds, and the store must be a [store.Queue].
 	TakeOverAfter time.Duration
 }
 
-// A Worker runs the tasks of a pool that are ready, oldest first, with nobody there.
+// A Worker runs the tasks of a pool that are ready, oldest first, unattended.
 //
 // It never takes a task that works in place, is paused, or that anyone but a worker
 // has begun, by editing its files or by a call such as Verify. Give such a task to [Driver.Run].
@@ -37,12 +39,12 @@ type Worker struct {
 	opts   WorkerOptions
 }
 
-// NewWorker returns a Worker. Its driver's Workers is the limit on agents over all its tasks, and
-// its Budget holds for each. Its Outbox also gets one reminder of a stop that has stood for a day. opts may be nil.
+// NewWorker returns a Worker. The driver's Workers limits the agents over all tasks, and its Budget applies to
+// each task. Its Outbox also gets one reminder when a task has waited for a person for a day. opts may be nil.
 func NewWorker(d *Driver, opts *WorkerOptions) (*Worker, error) {
 	w := &Worker{d, *cmp.Or(opts, &WorkerOptions{})}
 	switch {
-	case d == nil || d.orchestrator == nil || w.opts.Tasks < 0:
+	case d == nil || w.opts.Tasks < 0:
 		return nil, task.Errorf(task.ErrInvalid, "a worker needs a driver, and its number of tasks cannot be negative")
 	case w.opts.TakeOverAfter != 0 && w.opts.TakeOverAfter < presumedAlive:
 		return nil, task.Errorf(task.ErrInvalid, "a machine must be silent for at least %s before its tasks are taken over", presumedAlive)
@@ -54,26 +56,24 @@ func NewWorker(d *Driver, opts *WorkerOptions) (*Worker, error) {
 // A WorkResult is what is left in the pool once the workers are idle.
 type WorkResult struct {
 	Inbox []task.InboxItem
-	// Unfinished holds the ids of the tasks that are neither completed nor cancelled, with those that
-	// no worker takes. One that waits to land is only in Inbox, so all is delivered once both are empty.
+	// Unfinished holds the ids of the tasks that are neither completed nor cancelled, including those that no
+	// worker takes. A task that waits to land is only in Inbox, so all work is delivered once both lists are
+	// empty.
 	Unfinished []string
 }
 
 // Run works until ctx ends, or with [WorkerOptions.UntilIdle] until there is nothing to do. When ctx
 // ends it stops its agents, publishes their work for other machines, and returns ctx's error.
 //
-// It waits out a store or a remote that is unavailable: with UntilIdle for [DriverOptions.Patience], else for ever.
+// It waits out a store or a remote that is unavailable: with UntilIdle for [DriverOptions.RetryTimeout], else for ever.
 func (w *Worker) Run(ctx context.Context) (WorkResult, error) {
-	if w == nil || w.driver == nil {
-		return WorkResult{}, task.Errorf(task.ErrInvalid, "this Worker is empty; make one with orchestrate.NewWorker")
-	}
-	s := &shift{
-		Worker: w, backlog: w.driver.orchestrator.coordinator.Backlog(), seats: make(chan struct{}, w.driver.opts.Workers),
-		reports: make(chan report), busy: map[string]task.Lane{}, setAside: map[string]setback{}, mends: map[string]int{},
+	s := &workerRun{
+		Worker: w, backlog: w.driver.orchestrator.coordinator.Backlog(), agentSlots: make(chan struct{}, w.driver.opts.Workers),
+		reports: make(chan report), busy: map[string]task.Lane{}, deferred: map[string]deferral{}, fixes: map[string]int{},
 	}
 	ctx, stop := context.WithCancel(ctx)
 	var stopCheckingIn func()
-	s.presence, stopCheckingIn = checkInMeanwhile(ctx, s.backlog)
+	s.peers, stopCheckingIn = startCheckingIn(ctx, s.backlog)
 	defer stopCheckingIn()
 	err := s.checkCanTakeOver()
 	if err == nil {
@@ -85,64 +85,67 @@ func (w *Worker) Run(ctx context.Context) (WorkResult, error) {
 	}
 	stop()
 	for len(s.busy) > 0 {
-		_ = s.takeIn(<-s.reports) // the first error is the one that counts
+		_ = s.handle(<-s.reports) // the first error is the one that counts
 	}
 	return WorkResult{}, err
 }
 
-// A shift is one run of a worker. Only its loop uses the fields from busy on.
-type shift struct {
+// A workerRun is one call of [Worker.Run]. The fields from busy on belong to the goroutine of its loop.
+type workerRun struct {
 	*Worker
-	backlog  *task.Backlog
-	presence *presence
-	seats    chan struct{}
-	reports  chan report
+	backlog    *task.Backlog
+	peers      *peers
+	agentSlots chan struct{}
+	reports    chan report
 	// landings maps each base to a channel with one place, so that the task which has waited longest lands first.
 	landings sync.Map
-	// busy says what is being done for each task. The round of those that wait for a person is under "".
+	// busy says what is being done for each task. The key "" stands for a running call of watch.
 	busy map[string]task.Lane
-	// setAside holds the tasks that could not be taken or finished just now. The backlog itself is under "".
-	setAside map[string]setback
-	// mends counts each task's landings in a row that have sent it back to work.
-	mends map[string]int
+	// deferred holds the tasks that could not be taken or finished just now. The key "" stands for reading the
+	// backlog.
+	deferred map[string]deferral
+	// fixes counts, for each task, how many landings in a row have sent it back to work.
+	fixes map[string]int
 }
 
-// A report is what a shift's goroutine tells its loop.
+// A report is what a task's goroutine tells the worker's loop.
 type report struct {
 	taskID string
-	// landing says that it goes on, and has made room for another task.
+	// landing means that the goroutine is still running, but now lands the task and so has made room for another.
 	landing bool
-	// passedOver is set if the task was not there for the taking, and sentBack if its landing gave it a step to mend.
-	passedOver, sentBack bool
-	err                  error
+	// skipped is set if the task could not be taken, and sentBack if its landing gave it a step that fixes the
+	// merge.
+	skipped, sentBack bool
+	err               error
 }
 
-// A setback says when to try again, and since when it has been the same error.
-type setback struct {
+// A deferral says when to try a task again, and since when it has been failing in the same way.
+type deferral struct {
 	err          error
 	since, until time.Time
 }
 
-// A worker looks for work every pollInterval and at those who wait for a person every
-// roundInterval, but spends no more than one part in thrift of its time on either.
+// A worker looks for work every pollInterval. If a look is slow, it waits idleRatio times as long as the look took, up to
+// maxPoll. It visits the tasks that wait for a person every watchInterval.
 const (
-	roundInterval = time.Minute
-	thrift        = 200
+	watchInterval = time.Minute
+	idleRatio     = 200
 	maxPoll       = 15 * time.Second
 )
 
-func (s *shift) loop(ctx context.Context) error {
-	for nextRound := time.Now(); ; {
-		if _, busy := s.busy[""]; !busy && !time.Now().Before(nextRound) {
-			s.busy[""], nextRound = task.LaneWatch, time.Now().Add(roundInterval)
+func (s *workerRun) loop(ctx context.Context) error {
+	for nextWatch := time.Now(); ; {
+		if _, busy := s.busy[""]; !busy && !time.Now().Before(nextWatch) {
+			s.busy[""], nextWatch = task.LaneWatch, time.Now().Add(watchInterval)
 			go func() {
-				s.round(ctx)
+				s.watch(ctx)
 				s.reports <- report{}
 			}()
 		}
 		began := time.Now()
 		expectMore, err := s.fill(ctx)
-		if err := cmp.Or(ctx.Err(), s.noteSetback("", err)); err != nil {
+		fatal := s.deferAfter("", err)
+		if err := cmp.Or(ctx.Err(), fatal); err != nil {
 			return err
 		}
 		if s.opts.UntilIdle && len(s.busy) == 0 && !expectMore && err == nil {
@@ -151,16 +154,16 @@ func (s *shift) loop(ctx context.Context) error {
 		select {
 		case <-ctx.Done():
 			return ctx.Err()
-		case <-time.After(min(max(pollInterval, thrift*time.Since(began)), maxPoll)):
+		case <-time.After(min(max(pollInterval, idleRatio*time.Since(began)), maxPoll)):
 		case r := <-s.reports:
-			if err := s.takeIn(r); err != nil {
+			if err := s.handle(r); err != nil {
 				return err
 			}
 		}
 	}
 }
 
-func (s *shift) count(lane task.Lane) (n int) {
+func (s *workerRun) count(lane task.Lane) (n int) {
 	for _, busy := range s.busy {
 		if busy == lane {
 			n++
@@ -169,8 +172,9 @@ func (s *shift) count(lane task.Lane) (n int) {
 	return n
 }
 
-// fill starts on as many tasks as there is room for. expectMore is set if work that it has left may lead to more.
-func (s *shift) fill(ctx context.Context) (expectMore bool, err error) {
+// fill starts as many tasks as there is room for. expectMore is set if a task that it did not start may yet bring
+// work.
+func (s *workerRun) fill(ctx context.Context) (expectMore bool, err error) {
 	lanes := []task.Lane{task.LaneWork}
 	if s.opts.Land {
 		lanes = []task.Lane{task.LaneLand, task.LaneWork}
@@ -180,15 +184,15 @@ func (s *shift) fill(ctx context.Context) (expectMore bool, err error) {
 		if err != nil {
 			return false, err
 		}
-		aside := s.setAside[e.TaskID]
-		switch mayTake, mayChange := s.judgeHolder(e.Machine); {
+		deferred := s.deferred[e.TaskID]
+		switch mayTake, mayChange := s.canTakeFrom(e.Machine); {
 		case e.Lane == task.LaneWork && full(e.Lane):
 			return true, nil
 		case s.busy[e.TaskID] != "" || full(e.Lane):
 		case !mayTake:
 			expectMore = expectMore || mayChange
-		case time.Now().Before(aside.until):
-			expectMore = expectMore || errors.Is(aside.err, task.ErrUnavailable)
+		case time.Now().Before(deferred.until):
+			expectMore = expectMore || errors.Is(deferred.err, task.ErrUnavailable)
 		default:
 			expectMore = s.begin(ctx, e) || expectMore
 		}
@@ -196,22 +200,23 @@ func (s *shift) fill(ctx context.Context) (expectMore bool, err error) {
 	return expectMore, nil
 }
 
-// begin starts on a task, and reports whether another driver is at it instead.
-func (s *shift) begin(ctx context.Context, e task.QueueEntry) (othersAreAtIt bool) {
+// begin starts work on a task, unless another driver holds the task's lock.
+func (s *workerRun) begin(ctx context.Context, e task.QueueEntry) (lockedByOther bool) {
 	o := s.driver.orchestrator
 	res, err := o.tasks.Get(ctx, e.TaskID)
 	release := func() {}
 	if err == nil {
-		if release, err = o.worktrees.TryLockDriver(ctx, repoOf(res.Task)); errors.Is(err, task.ErrConflict) {
+		release, err = o.worktrees.TryLockDriver(ctx, repoOf(res.Task))
+		if errors.Is(err, task.ErrConflict) {
 			return true
 		}
 	}
 	s.busy[e.TaskID] = e.Lane
-	mends := s.mends[e.TaskID]
+	fixes := s.fixes[e.TaskID]
 	go func() {
 		r := report{err: err}
 		if err == nil {
-			r = s.work(ctx, e, mends)
+			r = s.work(ctx, e, fixes)
 			release()
 		}
 		r.taskID = e.TaskID
@@ -220,8 +225,8 @@ func (s *shift) begin(ctx context.Context, e task.QueueEntry) (othersAreAtIt boo
 	return false
 }
 
-// takeIn returns an error that ends the shift.
-func (s *shift) takeIn(r report) error {
+// handle updates the loop's state from a report. It returns an error if the worker must stop.
+func (s *workerRun) handle(r report) error {
 	if r.landing {
 		s.busy[r.taskID] = task.LaneLand
 		return nil
@@ -232,42 +237,43 @@ func (s *shift) takeIn(r report) error {
 		return nil
 	case errors.Is(r.err, errUnmetered):
 		return r.err
-	case r.passedOver:
-		s.setAside[r.taskID] = setback{until: time.Now().Add(pollInterval)}
+	case r.skipped:
+		s.deferred[r.taskID] = deferral{until: time.Now().Add(pollInterval)}
 		return nil
 	case r.sentBack:
-		s.mends[r.taskID]++
+		s.fixes[r.taskID]++
 	case r.err == nil:
-		delete(s.mends, r.taskID)
+		delete(s.fixes, r.taskID)
 	}
-	for id, aside := range s.setAside {
-		if aside.err == nil { // it may have waited for this one
-			delete(s.setAside, id)
+	for id, deferred := range s.deferred {
+		if deferred.err == nil { // it may have waited for this one
+			delete(s.deferred, id)
 		}
 	}
-	return s.noteSetback(r.taskID, r.err)
+	return s.deferAfter(r.taskID, r.err)
 }
 
-// noteSetback says what has gone wrong, once, and returns it if the shift must end for it.
-func (s *shift) noteSetback(taskID string, err error) error {
+// deferAfter postpones a task after an error, and reports the error the first time. It returns the error if the
+// worker must stop.
+func (s *workerRun) deferAfter(taskID string, err error) error {
 	if err == nil || errors.Is(err, context.Canceled) {
-		delete(s.setAside, taskID)
+		delete(s.deferred, taskID)
 		return nil
 	}
-	now, aside, passing := time.Now(), s.setAside[taskID], errors.Is(err, task.ErrUnavailable)
-	if aside.err == nil || passing != errors.Is(aside.err, task.ErrUnavailable) {
-		aside.since = now
-		s.driver.say(Progress{TaskID: taskID, Message: "set aside for now: " + err.Error(), Ended: true})
+	now, deferred, temporary := time.Now(), s.deferred[taskID], errors.Is(err, task.ErrUnavailable)
+	if deferred.err == nil || temporary != errors.Is(deferred.err, task.ErrUnavailable) {
+		deferred.since = now
+		s.driver.progress(Progress{TaskID: taskID, Message: "set aside for now: " + err.Error(), Ended: true})
 	}
-	aside.err, aside.until = err, now.Add(min(max(now.Sub(aside.since), pollInterval), roundInterval))
-	s.setAside[taskID] = aside
-	if passing && s.opts.UntilIdle && now.Sub(aside.since) >= s.driver.opts.Patience || !passing && taskID == "" {
+	deferred.err, deferred.until = err, now.Add(min(max(now.Sub(deferred.since), pollInterval), watchInterval))
+	s.deferred[taskID] = deferred
+	if temporary && s.opts.UntilIdle && now.Sub(deferred.since) >= s.driver.opts.RetryTimeout || !temporary && taskID == "" {
 		return err
 	}
 	return nil
 }
 
-func (s *shift) result(ctx context.Context) (res WorkResult, err error) {
+func (s *workerRun) result(ctx context.Context) (res WorkResult, err error) {
 	tasks := s.driver.orchestrator.tasks
 	summaries, err := tasks.List(ctx)
 	if err != nil {
@@ -280,4 +286,131 @@ func (s *shift) result(ctx context.Context) (res WorkResult, err error) {
 	}
 	res.Inbox, err = tasks.Reader().Inbox(ctx)
 	return res, err
+}
+
+// maxFixes is how often in a row a landing may send a task back to work.
+const maxFixes = 10
+
+// yieldTimeout limits how long a stopping worker spends on publishing one task's work.
+const yieldTimeout = 20 * time.Second
+
+// work takes one task as far as it can go. The caller holds its driver's lock.
+func (s *workerRun) work(ctx context.Context, e task.QueueEntry, fixes int) (rep report) {
+	r := s.driver.newRun(e.TaskID)
+	r.agentSlots = s.agentSlots
+	res, taken, err := r.coordinator.Take(ctx, e.TaskID, s.ifSilent(e.Machine))
+	r.warn("", res.Warnings)
+	var outcome RunResult
+	switch needs := res.Task.Needs(); {
+	case err != nil && isElsewhere(res):
+		return report{err: err}
+	case err == nil && !taken && len(res.Task.Waiting()) > 0 && len(needs) > 0 && needs[0].Kind == task.NeedStuck:
+		outcome, rep.skipped = RunResult{GaveUp, needs[0].Message}, true
+	case err == nil && !taken:
+		return report{skipped: true}
+	case err == nil:
+		outcome, err = r.drive(ctx, res)
+	}
+	if err == nil && outcome.Stop == Completed && s.opts.Land && canLand(res.Task) {
+		r.finish(ctx, outcome)
+		s.reports <- report{taskID: e.TaskID, landing: true}
+		turn := s.landingTurn(res.Task)
+		turn <- struct{}{} // whoever has it gives up when ctx ends
+		outcome, err = r.land(ctx, fixes)
+		<-turn
+		rep.sentBack = err == nil && outcome.Stop == ""
+	}
+	switch {
+	case ctx.Err() != nil:
+		r.yield(ctx)
+		return report{}
+	case errors.Is(err, task.ErrUnavailable), errors.Is(err, errUnmetered):
+		return report{err: err} // neither is the task's fault
+	case err != nil:
+		outcome = r.explainError(ctx, err)
+	}
+	if outcome.Stop != "" && !r.finish(ctx, outcome) { // or it would be taken again at once
+		rep.err = errors.New(outcome.Reason)
+	}
+	r.progress(Progress{TaskID: r.taskID, Message: describeEnd(outcome), Ended: true})
+	return rep
+}
+
+// explainError turns an error into the run's result. The result has no Stop if someone has cancelled or moved the
+// task.
+func (r *run) explainError(ctx context.Context, err error) RunResult {
+	switch res, _ := r.tasks.Get(ctx, r.taskID); { // if this fails too, the first error says more
+	case isElsewhere(res):
+		return RunResult{Reason: errTaskLeft.Error()}
+	case res.Task.Status == task.Cancelled:
+		return RunResult{Reason: "cancelled"}
+	}
+	return RunResult{GaveUp, err.Error()}
+}
+
+func describeEnd(outcome RunResult) string {
+	if outcome.Stop == GaveUp {
+		return "stuck: " + outcome.Reason
+	}
+	return outcome.Reason
+}
+
+// land puts a completed task on its base. The result has no Stop if the task got a new step that fixes the merge.
+func (r *run) land(ctx context.Context, fixes int) (RunResult, error) {
+	r.stepID = ""
+	r.progressf("", "landing")
+	for attempt := 1; ; attempt++ {
+		res, err := retryUnavailable(ctx, r, func() (task.Result, error) {
+			return r.tasks.Land(ctx, task.LandRequest{
+				TaskID: r.taskID, Actor: task.Actor{By: "worker", Via: "driver"}, Progress: r.checking(""),
+			})
+		})
+		r.warn("", res.Warnings)
+		switch t := res.Task; {
+		case err == nil:
+			return RunResult{Completed, fmt.Sprintf("landed on %s as %.7s", t.BaseBranch, t.Landing.Commit)}, nil
+		case t.Status == task.Active && fixes+1 >= maxFixes:
+			return RunResult{GaveUp, fmt.Sprintf("%d landings in a row have failed; the last: %v", maxFixes, err)}, nil
+		case t.Status == task.Active:
+			return RunResult{Reason: err.Error()}, nil
+		case attempt >= r.opts.Attempts || errors.Is(err, task.ErrUnavailable) || pace.Sleep(ctx, pollInterval) != nil:
+			return RunResult{}, fmt.Errorf("it could not land: %w", err)
+		}
+	}
+}
+
+func (r *run) yield(ctx context.Context) {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), yieldTimeout)
+	defer cancel()
+	message := "stopped"
+	if _, err := r.coordinator.Yield(ctx, r.taskID); err != nil {
+		message += ", and its work stays on this machine: " + err.Error()
+	}
+	r.progress(Progress{TaskID: r.taskID, Message: message, Ended: true})
+}
+
+// watch looks after the tasks that wait for a person: it notices landings, retries tasks whose budget has grown,
+// and sends reminders. It ignores errors, because the next call tries again.
+func (s *workerRun) watch(ctx context.Context) {
+	d, o := s.driver, s.driver.orchestrator
+	lanes := []task.Lane{task.LaneBudget, task.LaneWatch}
+	if !s.opts.Land {
+		lanes = append(lanes, task.LaneLand)
+	}
+	for e, err := range s.backlog.Entries(ctx, lanes...) {
+		if err != nil {
+			return
+		}
+		res, err := o.coordinator.NoticeLanding(ctx, e.TaskID)
+		if mayTake, _ := s.canTakeFrom(e.Machine); err == nil && mayTake && e.Lane == task.LaneBudget &&
+			d.opts.Budget.check(res.Task) == nil {
+			_, _ = o.tasks.Retry(ctx, e.TaskID)
+		}
+		if d.opts.Outbox == nil {
+			continue
+		}
+		if need, _ := o.coordinator.Remind(ctx, e.TaskID); need != nil {
+			d.notify(e.TaskID, RunResult{stopFor(need.Kind), "has waited for a day: " + need.Message})
+		}
+	}
 }

@@ -82,8 +82,9 @@ func (tm *team) machine(name string) *machine {
 // request is for a branch task with one step, which must write the file of the task's name.
 func request(id string, after ...string) task.CreateRequest {
 	return task.CreateRequest{
-		ID: id, Name: "Make " + id, Workdir: "/shop", BaseBranch: "main", After: after, Verification: task.Verification{Commands: []string{"has " + id}},
-		Phases: []task.Phase{{ID: "p", Name: "P", Steps: []task.Step{{ID: "s", Name: "S"}}}},
+		ID: id, Name: "Make " + id, Workdir: "/shop", BaseBranch: "main", After: after,
+		Verification: task.Verification{Commands: []string{"has " + id}},
+		Phases:       []task.Phase{{ID: "p", Name: "P", Steps: []task.Step{{ID: "s", Name: "S"}}}},
 	}
 }
 
@@ -183,7 +184,8 @@ func TestAWorkerTakesWhatIsReadyOldestFirst(t *testing.T) {
 			m, inPlace := tm.machine(""), request("in-place")
 			inPlace.Workdir, inPlace.BaseBranch = "/desk", ""
 			m.workspace.Workdir("/desk").Commit("First\n")
-			m.create(request("z"), request("y"), request("both", "z", "y"), inPlace, request("paused"), request("edited"), request("verified"), request("dropped"), request("orphan", "dropped"))
+			m.create(request("z"), request("y"), request("both", "z", "y"), inPlace, request("paused"), request("edited"),
+				request("verified"), request("dropped"), request("orphan", "dropped"))
 			m.workspace.Workdir("/pool/.worktrees/edited").Write("mine", "by hand")
 			_, pauseErr := m.tasks.Pause(t.Context(), task.PauseRequest{TaskID: "paused"})
 			_, verifyErr := m.tasks.Verify(t.Context(), task.VerifyRequest{TaskID: "verified"})
@@ -229,14 +231,16 @@ func TestAStopIsToldOnceRemindedOnceAndEndedByAPerson(t *testing.T) {
 			return diligent(ctx, j)
 		}
 		for range 3 * 24 {
-			assert.Equal(t, map[string]task.NeedKind{"a": task.NeedGate, "b": task.NeedStuck}, m.untilIdle(orchestrate.DriverOptions{}, work))
+			assert.Equal(t, map[string]task.NeedKind{"a": task.NeedGate, "b": task.NeedStuck},
+				m.untilIdle(orchestrate.DriverOptions{}, work))
 			time.Sleep(time.Hour)
 		}
 		_, err := m.driver(orchestrate.DriverOptions{}, work).Run(t.Context(), "a")
 		require.NoError(t, err)
 		const stuck = "step s hit the same failure 3 times in a row: the door is locked"
 		assert.ElementsMatch(t, []string{
-			"gate_pending Task a: g waits for a person: Ship it?", "gate_pending Task a: has waited for a day: g waits for a person: Ship it?",
+			"gate_pending Task a: g waits for a person: Ship it?",
+			"gate_pending Task a: has waited for a day: g waits for a person: Ship it?",
 			"task_stuck Task b: " + stuck, "task_stuck Task b: has waited for a day: " + stuck,
 		}, tm.noticed())
 
@@ -260,7 +264,8 @@ func TestARateLimitHoldsUpAllCallsAndCostsNoAttempt(t *testing.T) {
 			m.create(request("a"), request("b"))
 			began, said := time.Now(), ""
 			var calls []time.Duration
-			assert.Empty(t, m.untilIdle(orchestrate.DriverOptions{Attempts: 1, Progress: func(p orchestrate.Progress) { said += p.Message }}, func(ctx context.Context, j job) error {
+			assert.Empty(t, m.untilIdle(orchestrate.DriverOptions{Attempts: 1,
+				Progress: func(p orchestrate.Progress) { said += p.Message }}, func(ctx context.Context, j job) error {
 				if calls = append(calls, time.Since(began)); len(calls) <= 3 {
 					return errors.New(message)
 				}
@@ -275,7 +280,9 @@ func TestARateLimitHoldsUpAllCallsAndCostsNoAttempt(t *testing.T) {
 func TestABudgetHoldsOverAllRuns(t *testing.T) {
 	inTeam(t, func(t *testing.T, tm *team) {
 		m, long := tm.machine(""), request("a")
-		long.Phases[0].Steps = []task.Step{{ID: "one", Name: "One"}, {ID: "two", Name: "Two"}, {ID: "three", Name: "Three"}, {ID: "four", Name: "Four"}}
+		long.Phases[0].Steps = []task.Step{
+			{ID: "one", Name: "One"}, {ID: "two", Name: "Two"}, {ID: "three", Name: "Three"}, {ID: "four", Name: "Four"},
+		}
 		m.create(long)
 		work := func(ctx context.Context, j job) error { j.files.Write(j.Env[1], ""); return diligent(ctx, j) }
 		for _, c := range []struct {
@@ -286,8 +293,10 @@ func TestABudgetHoldsOverAllRuns(t *testing.T) {
 			assert.Equal(t, c.calls, m.get("a").Metrics(metrics.Task).Agents.Calls)
 		}
 		assert.Len(t, tm.noticed(), 2)
-		assert.Empty(t, m.untilIdle(orchestrate.DriverOptions{Budget: orchestrate.Budget{Tokens: 400}}, work), "work that is paid for is finished")
-		assert.Equal(t, metrics.StepUsage{StepID: "two", Usage: metrics.Usage{Calls: 1, Seconds: 60, Tokens: 100}}, m.get("a").Metrics(metrics.Task).Agents.Steps[1])
+		assert.Empty(t, m.untilIdle(orchestrate.DriverOptions{Budget: orchestrate.Budget{Tokens: 400}}, work),
+			"work that is paid for is finished")
+		assert.Equal(t, metrics.StepUsage{StepID: "two", Usage: metrics.Usage{Calls: 1, Seconds: 60, Tokens: 100}},
+			m.get("a").Metrics(metrics.Task).Agents.Steps[1])
 	})
 }
 
@@ -305,7 +314,8 @@ func TestABudgetThatCannotBeKeptIsRefused(t *testing.T) {
 
 		m.create(request("a"), request("b"))
 		var calls atomic.Int32
-		w, err := orchestrate.NewWorker(m.driver(inDollars, func(ctx context.Context, j job) error { calls.Add(1); return diligent(ctx, j) }), nil)
+		w, err := orchestrate.NewWorker(m.driver(inDollars,
+			func(ctx context.Context, j job) error { calls.Add(1); return diligent(ctx, j) }), nil)
 		require.NoError(t, err)
 		_, err = w.Run(t.Context())
 		require.ErrorIs(t, err, task.ErrUnsupported)
@@ -323,7 +333,9 @@ func TestAStuckTaskTakesUpWhatTheBaseHasMended(t *testing.T) {
 		m.untilIdle(orchestrate.DriverOptions{}, diligent)
 		_, err := m.tasks.Retry(t.Context(), "a")
 		require.NoError(t, err)
-		assert.Empty(t, m.untilIdle(orchestrate.DriverOptions{}, func(context.Context, job) error { return errors.New("no agent is needed") }))
+		assert.Empty(t, m.untilIdle(orchestrate.DriverOptions{}, func(context.Context, job) error {
+			return errors.New("no agent is needed")
+		}))
 	})
 }
 

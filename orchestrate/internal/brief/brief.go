@@ -1,7 +1,9 @@
-package orchestrate
+// Package brief writes what an agent is told, and parses what it replies. Every function is pure.
+//
+// [Subtask], [Step] and [Review] each write one kind of brief, and [ParseReply] reads the answer.
+package brief
 
 import (
-	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -13,7 +15,7 @@ import (
 	"github.com/longhaul/longhaul/task"
 )
 
-// A brief is its sections in the order of reading.
+// A brief is a list of sections, in the order in which they are read.
 type brief []section
 
 type section struct {
@@ -21,7 +23,7 @@ type section struct {
 	text string
 }
 
-// A rank orders the sections of a brief. The highest is dropped first.
+// A rank says how expendable a section is. When a brief is too long, the sections of the highest rank go first.
 type rank int
 
 const (
@@ -64,15 +66,34 @@ func (b brief) within(limit int) string {
 	return whole
 }
 
-func (o *Orchestrator) subtaskBrief(d DispatchResult, inForce []rules.Rule, earlier []task.Change, advice string) (b brief) {
+// A SubtaskInput is what the brief of a subtask is written from.
+type SubtaskInput struct {
+	// SubtaskResult holds the task, its directory, and the subtask, which must be claimed.
+	task.SubtaskResult
+	// Worktree is the subtask's own directory, or empty if it works in the task's.
+	Worktree string
+	Rules    []rules.Rule
+	// Earlier is the work that is already in the directory.
+	Earlier []task.Change
+	// Repeated is set if the last two attempts failed in the same way.
+	Repeated bool
+	// ReportTool names the tool through which the result is reported when no driver holds the claim.
+	ReportTool string
+	// Limit is the most characters that the brief may have. Zero means no limit.
+	Limit int
+}
+
+// Subtask returns the brief that hands one subtask to an agent.
+func Subtask(d SubtaskInput) string {
+	var b brief
 	t, s := d.Task, d.Subtask
 	place := "Work only in " + text.Line(d.Dir) + ", which other agents may share. Do not commit."
 	if d.Worktree != "" {
 		place = "Work only in " + text.Line(d.Worktree) + ", a git worktree of your own. Your changes are committed and merged for you."
 	}
 	b.add(rankJob, fmt.Sprintf("Subtask %s, attempt %d", s.ID, s.Claim.Attempt), place, prompt.Quote(s.Title+"\n"+s.Context))
-	b.add(rankFailure, "Why the last attempt failed", prompt.Quote(s.Failure), advice)
-	b.addEarlierWork(earlier)
+	b.add(rankFailure, "Why the last attempt failed", prompt.Quote(s.Failure), advice(d.Repeated))
+	b.addEarlierWork(d.Earlier)
 	b.addChecks("Your work must pass", s.Commands, t)
 	wanted, reports, others := map[string]bool{}, []string(nil), []string(nil)
 	for _, id := range s.DependsOn {
@@ -87,16 +108,23 @@ func (o *Orchestrator) subtaskBrief(d DispatchResult, inForce []rules.Rule, earl
 		}
 	}
 	b.add(rankDependencies, "What it builds on", reports...)
-	b.addSetting(t, inForce)
+	b.addBackground(t, d.Rules)
 	b.add(rankBackground, "Other subtasks, which are not yours", prompt.List(others...))
 	if s.Claim.Driver {
 		b.add(rankChecks, "When you finish", "Say in a few lines what you did, for those who build on it.", whyUnchanged)
 	} else {
 		b.add(rankChecks, "When you finish", fmt.Sprintf(
 			"Report what you did. Whoever has %s passes that on for task %s, with subtask_id %s, attempt %d, and status done or failed.",
-			o.tool(task.ActionPlanUpdate), t.ID, s.ID, s.Claim.Attempt))
+			d.ReportTool, t.ID, s.ID, s.Claim.Attempt))
 	}
-	return b
+	return b.within(d.Limit)
+}
+
+func advice(repeated bool) string {
+	if !repeated {
+		return ""
+	}
+	return "That is the same failure as the time before. Do not repeat the approach: find out why it made no difference."
 }
 
 func (b *brief) addEarlierWork(changes []task.Change) {
@@ -109,7 +137,8 @@ func (b *brief) addEarlierWork(changes []task.Change) {
 		files = append(files, fmt.Sprintf("and %d more", len(changes)-shown))
 	}
 	if len(files) > 0 {
-		b.add(rankFailure, "Work that is there already", "Some of it may be committed. Read it, and go on from there.", prompt.List(files...))
+		b.add(rankFailure, "Work that is there already", "Some of it may be committed. Read it, and go on from there.",
+			prompt.List(files...))
 	}
 }
 
@@ -141,8 +170,9 @@ func (b *brief) addNotes(t task.Task) {
 	b.add(rankNotes, "Notes, which hold for the whole task", prompt.List(notes...))
 }
 
-// addSetting adds the notes, the step, the task, the method and the rules.
-func (b *brief) addSetting(t task.Task, inForce []rules.Rule) {
+// addBackground adds what every agent on the task should know: the notes, the step, the task, the method and the
+// rules.
+func (b *brief) addBackground(t task.Task, inForce []rules.Rule) {
 	step := t.Step()
 	b.addNotes(t)
 	b.add(rankStep, "The step: "+step.ID, prompt.Quote(step.Goal()))
@@ -164,24 +194,4 @@ func (b *brief) addSetting(t task.Task, inForce []rules.Rule) {
 		}
 	}
 	b.add(rankRules, "Rules", prompt.List(contents...))
-}
-
-// stepBrief hands a whole step to one agent, for one job.
-func stepBrief(st task.StatusResult, inForce []rules.Rule, j job, failure, advice string) (b brief) {
-	t := st.Task
-	b.add(rankJob, "Your job", "Work only in "+text.Line(st.Dir)+". Do not commit.", j.instruction(t))
-	b.add(rankJob, "The conflicts", prompt.Quote(conflictsIn(st)))
-	if d := t.Work.Feedback; d != nil {
-		b.add(rankFailure, "A person sent the work back", prompt.Quote(cmp.Or(d.Comment, string(d.Verdict))))
-	}
-	if r := t.Work.Review; r != nil && !r.Passed {
-		b.add(rankFailure, "The review asks for changes", prompt.Quote(r.Findings))
-	}
-	b.add(rankFailure, "Why the last attempt failed", prompt.Quote(failure), advice)
-	b.add(rankFailure, "Hypotheses that are ruled out", prompt.List(t.Work.Method.Debug.Rejected...))
-	b.addEarlierWork(st.Changes)
-	b.addChecks("", nil, t)
-	b.addSetting(t, inForce)
-	b.add(rankJob, "Your reply", j.replyFormat(t))
-	return b
 }

@@ -1,0 +1,112 @@
+package brief
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/longhaul/longhaul/internal/pure/prompt"
+	"github.com/longhaul/longhaul/internal/pure/text"
+	"github.com/longhaul/longhaul/methodology"
+	"github.com/longhaul/longhaul/rules"
+	"github.com/longhaul/longhaul/task"
+)
+
+// A Job is something that an agent can be asked to do for a step. Its value is how progress and the record of a call name it.
+type Job string
+
+// The jobs.
+const (
+	ResolveConflicts Job = "resolving conflicts"
+	ProposeOptions   Job = "working out options"
+	WriteFailingTest Job = "writing a failing test"
+	Work             Job = "working"
+	ReviewWork       Job = "reviewing"
+)
+
+// Step returns the brief that hands one job on the whole step to an agent. failure says why the last attempt failed, and
+// repeated is set if the one before it failed in the same way.
+func Step(st task.StatusResult, inForce []rules.Rule, j Job, failure string, repeated bool) string {
+	var b brief
+	t := st.Task
+	b.add(rankJob, "Your job", "Work only in "+text.Line(st.Dir)+". Do not commit.", j.instruction(t))
+	b.add(rankJob, "The conflicts", prompt.Quote(Conflicts(st)))
+	if d := t.Work.Feedback; d != nil {
+		b.add(rankFailure, "A person sent the work back", prompt.Quote(cmp.Or(d.Comment, string(d.Verdict))))
+	}
+	if r := t.Work.Review; r != nil && !r.Passed {
+		b.add(rankFailure, "The review asks for changes", prompt.Quote(r.Findings))
+	}
+	b.add(rankFailure, "Why the last attempt failed", prompt.Quote(failure), advice(repeated))
+	b.add(rankFailure, "Hypotheses that are ruled out", prompt.List(t.Work.Method.Debug.Rejected...))
+	b.addEarlierWork(st.Changes)
+	b.addChecks("", nil, t)
+	b.addBackground(t, inForce)
+	b.add(rankJob, "Your reply", j.replyFormat(t))
+	return b.String()
+}
+
+func (j Job) instruction(t task.Task) string {
+	switch {
+	case j == ResolveConflicts:
+		return "The branch " + t.BaseBranch + " has been merged into the work, with conflicts. Resolve those, " +
+			"keeping the intent of both sides, and do nothing else: the step below comes afterwards."
+	case j == ProposeOptions:
+		return fmt.Sprintf("Work out at least %d designs for the step below that differ in approach. Change no file: "+
+			"a person will choose one.", t.Step().Methodology.MinOptions())
+	case j == WriteFailingTest:
+		return "Write only a failing test for the step below. Do not write the implementation yet: the checks must be seen to fail first."
+	case t.Step().Methodology.Type == methodology.Debug:
+		return "Reproduce the fault in the step below, find its cause, and fix that."
+	}
+	return "Do the step below. Its checks are run for you afterwards, and only they decide whether it is done."
+}
+
+func (j Job) replyFormat(t task.Task) string {
+	var example string
+	switch {
+	case j == ProposeOptions:
+		example = `{"options": [{"title": "...", "description": "..."}]}`
+	case j == ReviewWork:
+		example = `{"verdict": "pass or changes", "findings": "..."}`
+	case j == Work && t.Step().Methodology.Type == methodology.Debug:
+		example = `{"hypothesis": "the cause", "fix": "what you changed"}`
+	case j == Work:
+		return `Say in a few lines what you did. You may end with JSON that has the key commit_message, for the step's commit. ` +
+			whyUnchanged
+	default:
+		return "Say in a few lines what you did."
+	}
+	return "End your reply with JSON in this form:\n" + prompt.Code("json", example)
+}
+
+// whyUnchanged names the key but gives no example. Otherwise an agent that echoes its brief would seem to have
+// given a reason.
+const whyUnchanged = "If no file needs to change, end with JSON that gives the reason under the key no_change_reason."
+
+// Conflicts returns the message about unresolved merge conflicts, or "" if there are none.
+func Conflicts(st task.StatusResult) string {
+	if i := slices.IndexFunc(st.Blockers, func(b task.Blocker) bool { return b.Kind == task.BlockConflict }); i >= 0 {
+		return st.Blockers[i].Message
+	}
+	return ""
+}
+
+// Blockers lists what blocks the step and an agent can fix, followed by the output of the first check that failed.
+func Blockers(st task.StatusResult, results []task.CheckResult) string {
+	var lines []string
+	for _, b := range st.Blockers {
+		switch b.Kind {
+		case task.BlockGate, task.BlockReview:
+		case task.BlockMethod:
+			lines = append(lines, "the reply had no JSON with a hypothesis and a fix")
+		default:
+			lines = append(lines, b.Message)
+		}
+	}
+	if i := slices.IndexFunc(results, func(r task.CheckResult) bool { return !r.Passed() }); i >= 0 {
+		lines = append(lines, text.Tail(results[i].Stdout+results[i].Stderr, 4000))
+	}
+	return strings.TrimSpace(strings.Join(lines, "\n"))
+}
