@@ -100,7 +100,7 @@ func (s *Service) withClosableStep(ctx context.Context, id, from string, fn func
 		if waiting != nil && c.task.request(RequestAmend) == nil {
 			c.warnf("%s was still waiting and no longer fits the task, so it is withdrawn", waiting.ID)
 		}
-		warnOfIdleGlobs(ctx, c)
+		warnOfUnmatchedGlobs(ctx, c)
 		c.push(ctx, "step "+from+" is closed and committed", cmp.Or(branch, c.task.Branch), c.task.Branch)
 		return nil
 	})
@@ -109,8 +109,8 @@ func (s *Service) withClosableStep(ctx context.Context, id, from string, fn func
 
 // A closedStep is what only the call that closed a step knows about it.
 type closedStep struct {
-	// landed is the commit that the call has put on its branch in full.
-	landed  string
+	// applied is the commit that the call has put on its branch in full.
+	applied string
 	changes []repo.Change
 }
 
@@ -159,7 +159,7 @@ func (c *call) closeStep(ctx context.Context, from string, decide closeFunc, see
 	commit.Parent = pending.Parent // where the branch is, which a commit that folds checkpoints does not descend from
 	landErr := c.repo.Land(ctx, c.task.Branch, commit)
 	if landErr == nil {
-		c.closed.landed = commit.ID
+		c.closed.applied = commit.ID
 	}
 	if err := c.resolveClosing(ctx); err != nil {
 		return errors.Join(landErr, err)
@@ -205,7 +205,7 @@ func (c *call) resolveClosing(ctx context.Context) error {
 		return nil
 	}
 	return c.owner.ifHolder(func() error {
-		tip, landed, err := hasLanded(ctx, c.repo, c.task.Branch, *pending)
+		tip, landed, err := isOnBranch(ctx, c.repo, c.task.Branch, *pending)
 		if err != nil {
 			return err
 		}
@@ -224,8 +224,8 @@ func (c *call) resolveClosing(ctx context.Context) error {
 	})
 }
 
-// hasLanded returns a branch's tip, and whether that has the closure's commit.
-func hasLanded(ctx context.Context, repo Repo, branch string, pending pendingClosure) (tip string, landed bool, err error) {
+// isOnBranch returns a branch's tip, and whether that has the closure's commit.
+func isOnBranch(ctx context.Context, repo Repo, branch string, pending pendingClosure) (tip string, landed bool, err error) {
 	tip, err = repo.Tip(ctx, branch)
 	switch {
 	case err != nil && !errors.Is(err, ErrNotFound):
@@ -243,7 +243,7 @@ func hasLanded(ctx context.Context, repo Repo, branch string, pending pendingClo
 func leaveStep(ctx context.Context, c *call, pending pendingClosure, tip string) string {
 	from, to, step := c.task.Branch, c.place.branchAfter(c.task), pending.Closure.StepID
 	switch tip {
-	case c.closed.landed:
+	case c.closed.applied:
 	case pending.Closure.Commit:
 		if err := c.repo.Land(ctx, from, repo.Commit{ID: tip, Parent: pending.Parent, Tree: pending.Closure.Fingerprint}); err != nil {
 			c.warnf("step %s is committed, but git's index is behind: %v", step, err)
@@ -251,7 +251,7 @@ func leaveStep(ctx context.Context, c *call, pending pendingClosure, tip string)
 	default:
 		c.warnf("%s has commits after the one that closed step %s; its checks did not see those", from, step)
 	}
-	if err := c.place.noteOutsiders(ctx, c.repo); err != nil {
+	if err := c.place.noteIgnored(ctx, c.repo); err != nil {
 		c.warnf("step %s is committed, but the ignored files could not be listed, so new ones are not guarded: %v", step, err)
 	}
 	if to == from {

@@ -40,7 +40,7 @@ func (p onBranch) admit(ctx context.Context, w Workspace) (_ placement, err erro
 
 func (p onBranch) workdir() string { return p.dir }
 
-func (onBranch) noteOutsiders(context.Context, Repo) error { return nil }
+func (onBranch) noteIgnored(context.Context, Repo) error { return nil }
 
 func (onBranch) separate() bool { return true }
 
@@ -118,7 +118,7 @@ func (onBranch) start(ctx context.Context, c *call) (func(Task) Task, error) {
 	if _, conflicts := errors.AsType[*merge.ConflictError](err); conflicts {
 		err = nil
 	}
-	return asItIs, err
+	return identity, err
 }
 
 // beginAt starts the task's work on a branch at a commit of the base.
@@ -199,13 +199,13 @@ func (b branchCall) refresh(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	return b.recordSurvey(ctx, survey)
+	return b.recordSync(ctx, survey)
 }
 
-func (b branchCall) recordSurvey(ctx context.Context, survey repo.Survey) (err error) {
+func (b branchCall) recordSync(ctx context.Context, survey repo.Survey) (err error) {
 	state, policy, ignoreRules := b.task.meta.Sync, b.task.Policy, b.task.meta.Approvals.IgnoreRules
 	if survey.Synced != state.Synced {
-		state, policy, err = b.compareWith(ctx, survey.Synced)
+		state, policy, err = b.syncStateFor(ctx, survey.Synced)
 	}
 	if err == nil && ignoreRules == "" && !b.task.Status.Finished() {
 		ignoreRules, err = b.repo.IgnoreRules(ctx)
@@ -225,8 +225,8 @@ func (b branchCall) recordSurvey(ctx context.Context, survey repo.Survey) (err e
 	})
 }
 
-// compareWith works out what the step is to be compared with, once its work contains the base's commit synced.
-func (b branchCall) compareWith(ctx context.Context, synced string) (s syncState, policy *Policy, err error) {
+// syncStateFor works out what the step is to be compared with, once its work contains the base's commit synced.
+func (b branchCall) syncStateFor(ctx context.Context, synced string) (s syncState, policy *Policy, err error) {
 	old := b.task.meta.Sync
 	s = syncState{Start: old.Start, Guarded: old.Guarded, Synced: synced, Parent: old.Start, Reference: old.Start}
 	policy, err = policyAt(ctx, b.repo, synced)
@@ -251,10 +251,10 @@ func (b branchCall) compareWith(ctx context.Context, synced string) (s syncState
 	}
 	ours, oursErr := b.repo.Diff(ctx, synced, s.Reference)
 	theirs, theirsErr := b.repo.Diff(ctx, s.Start, s.Reference)
-	return s.owing(ours, theirs, conflicts, policy), policy, cmp.Or(oursErr, theirsErr)
+	return s.findExtraChanges(ours, theirs, conflicts, policy), policy, cmp.Or(oursErr, theirsErr)
 }
 
-func (onBranch) survey(ctx context.Context, c *call, seen *observation) (behind int, err error) {
+func (onBranch) compareWithBase(ctx context.Context, c *call, seen *observation) (behind int, err error) {
 	b, err := c.onBranch()
 	if err != nil {
 		return 0, err

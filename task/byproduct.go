@@ -39,14 +39,14 @@ type Footprint struct {
 	// files that changed during it.
 	Created, Changed []string
 
-	// before is the content that the run began with.
-	before string
+	// Before is the content that the run began with.
+	Before string
 	// released holds the earlier by-products that someone had edited, removed or added to git.
 	released map[repo.File]bool
-	// changes lead from before to the content after the run.
-	changes []repo.Change
-	// rewritten names the files of before that the run wrote to, even if with the same content.
-	rewritten []string
+	// Changes lead from before to the content after the run.
+	Changes []repo.Change
+	// Rewritten names the files of before that the run wrote to, even if with the same content.
+	Rewritten []string
 	// untracked holds the paths of those that HEAD does not have.
 	untracked map[string]bool
 }
@@ -64,14 +64,14 @@ func trace(ctx context.Context, checkout Repo, byProducts []repo.File, run func(
 		return f, err
 	}
 	intact := setOf(before.Omitted)
-	f.before, f.released = before.Tree, setOf(without(byProducts, func(file repo.File) bool { return intact[file] }))
+	f.Before, f.released = before.Tree, setOf(without(byProducts, func(file repo.File) bool { return intact[file] }))
 	written := checkout.Watch(ctx, before.Tree)
 	run(before)
-	f.rewritten = written()
+	f.Rewritten = written()
 	if err := f.compare(context.WithoutCancel(ctx), checkout, before); err != nil {
 		return Footprint{}, err
 	}
-	f.ByProducts, f.Created, f.Changed = f.classify(byProducts, true)
+	f.ByProducts, f.Created, f.Changed = f.Classify(byProducts, true)
 	return f, nil
 }
 
@@ -84,7 +84,7 @@ func (f *Footprint) compare(ctx context.Context, repo Repo, before repo.Snapshot
 	if err != nil {
 		return err
 	}
-	f.changes, err = repo.Diff(ctx, before.Tree, after.Tree)
+	f.Changes, err = repo.Diff(ctx, before.Tree, after.Tree)
 	if err != nil {
 		return err
 	}
@@ -93,16 +93,16 @@ func (f *Footprint) compare(ctx context.Context, repo Repo, before repo.Snapshot
 	return err
 }
 
-// classify applies the rule for by-products to a run, given those that are on
+// Classify applies the rule for by-products to a run, given those that are on
 // record. An untracked file that the run created is one, if claimNew is set.
-func (f Footprint) classify(known []repo.File, claimNew bool) (byProducts []repo.File, created, changed []string) {
+func (f Footprint) Classify(known []repo.File, claimNew bool) (byProducts []repo.File, created, changed []string) {
 	byPath := map[string]repo.File{}
 	for _, file := range known {
 		if !f.released[file] {
 			byPath[file.Path] = file
 		}
 	}
-	for _, change := range f.changes {
+	for _, change := range f.Changes {
 		_, wasByProduct := byPath[change.Path]
 		isByProduct := f.untracked[change.Path] && (wasByProduct || change.Kind == repo.Added && claimNew)
 		if isByProduct {
@@ -124,11 +124,11 @@ func (t Task) recordByProducts(f Footprint, stepID string) (_ Task, created, cha
 	for _, b := range t.meta.ByProducts {
 		stepOf[b.File] = b.StepID
 	}
-	for _, change := range f.changes {
+	for _, change := range f.Changes {
 		stepOf[change.File] = stepID
 	}
 	// Once the task has moved on, a new file is more likely the next step's work.
-	files, created, changed := f.classify(t.byProductFiles(), stepID == t.StepID)
+	files, created, changed := f.Classify(t.byProductFiles(), stepID == t.StepID)
 	t.meta.ByProducts = convert(files, func(file repo.File) byProduct { return byProduct{file, stepOf[file]} })
 	return t, created, changed
 }

@@ -23,7 +23,7 @@ type call struct {
 }
 
 func (s *Service) newCall(id string) *call {
-	return &call{Service: s, workspace: s.workspace, transaction: &transaction{codec: s.codec(), clock: s.now, vet: s.vet, id: id}}
+	return &call{Service: s, workspace: s.workspace, transaction: &transaction{codec: s.codec(), clock: s.now, vet: s.dropUnsignedApprovals, id: id}}
 }
 
 // attach gives the call the parts that depend on where the task is.

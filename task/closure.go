@@ -102,7 +102,7 @@ func byAdvance(n commitText) closeFunc {
 				n.Message = cmp.Or(n.Message, t.defaultSubject(approval.GateID))
 			}
 		}
-		return t.reserve(c, n, nil, signature, seen, now), nil
+		return t.newPendingClosure(c, n, nil, signature, seen, now), nil
 	}
 }
 
@@ -133,15 +133,15 @@ func byWaiver(req WaiveRequest, s signed) closeFunc {
 				StepID: t.StepID, Visit: t.meta.Visit, Fingerprint: seen.Tree, At: now, Statement: s.Statement, Signature: s.Value,
 			}
 		}
-		r := t.reserve(Closure{Outcome: Waived, Actor: req.Actor, Reason: req.Reason}, commitText{Message: req.CommitMessage}, decision, s.Signature, seen, now)
+		r := t.newPendingClosure(Closure{Outcome: Waived, Actor: req.Actor, Reason: req.Reason}, commitText{Message: req.CommitMessage}, decision, s.Signature, seen, now)
 		r.draft.SkipHooks = req.SkipHooks
 		return r, nil
 	}
 }
 
-// reserve completes c. decision is one that the task does not have on record yet, and
+// newPendingClosure completes c. decision is one that the task does not have on record yet, and
 // signature, if it is not zero, the one that closes the step.
-func (t Task) reserve(c Closure, n commitText, decision *Decision, signature evidence.Signature, seen observation, now time.Time) pendingClosure {
+func (t Task) newPendingClosure(c Closure, n commitText, decision *Decision, signature evidence.Signature, seen observation, now time.Time) pendingClosure {
 	c.PhaseID, c.StepID, c.Visit, c.Base, c.Fingerprint, c.At = t.PhaseID, t.StepID, t.meta.Visit, t.Work.Base, seen.Tree, now
 	c.Doubts = strings.Join(t.cautions(seen), "; ")
 	if decision != nil {

@@ -140,7 +140,7 @@ func (s *Service) Land(ctx context.Context, req LandRequest) (Result, error) {
 			return err
 		}
 		if req.PullRequest {
-			return b.orMend(ctx, b.propose(ctx))
+			return b.reopenIfFixable(ctx, b.propose(ctx))
 		}
 		return (&landing{baseMerge: baseMerge{branchCall: b}, req: req}).run(ctx)
 	})
@@ -260,8 +260,8 @@ type landing struct {
 	results []check.Result
 }
 
-// A flaw is something in the merged work that keeps it from landing, and that an agent can mend.
-type flaw struct {
+// A landingFailure is something in the merged work that keeps it from landing, and that an agent can mend.
+type landingFailure struct {
 	summary, output string
 	// unsigned is set if what is lacking is a signature.
 	unsigned *unsignedWork
@@ -274,19 +274,19 @@ type unsignedWork struct {
 	changes []repo.Change
 }
 
-func (f *flaw) Error() string { return f.summary }
+func (f *landingFailure) Error() string { return f.summary }
 
 func (l *landing) run(ctx context.Context) error {
 	err := l.checkUntouched(ctx)
 	if err == nil {
 		err = merge.Run(ctx, l, landingRounds)
 	}
-	return l.orMend(ctx, err)
+	return l.reopenIfFixable(ctx, err)
 }
 
-// orMend gives the task a step to put err right, if an agent or a signer can. It returns the refusal.
-func (b branchCall) orMend(ctx context.Context, err error) error {
-	code, found := ErrBlocked, &flaw{}
+// reopenIfFixable gives the task a step to put err right, if an agent or a signer can. It returns the refusal.
+func (b branchCall) reopenIfFixable(ctx context.Context, err error) error {
+	code, found := ErrBlocked, &landingFailure{}
 	switch conflict, isConflict := errors.AsType[*merge.ConflictError](err); {
 	case isConflict:
 		code, found.summary = ErrConflict, "it conflicts with "+b.task.BaseBranch+" in "+text.List(conflict.Files, 20)
@@ -297,7 +297,7 @@ func (b branchCall) orMend(ctx context.Context, err error) error {
 	}
 	ignoreRules, err := b.repo.IgnoreRules(ctx)
 	if err == nil {
-		err = b.update(ctx, func(t Task, now time.Time) (Task, []Event, error) { return t.reopenToMend(*found, ignoreRules, now) })
+		err = b.update(ctx, func(t Task, now time.Time) (Task, []Event, error) { return t.reopenToFix(*found, ignoreRules, now) })
 	}
 	if err != nil {
 		return fmt.Errorf("task %s has not landed, because %s; and it could not be given a step to mend that: %w", b.id, found.summary, err)
@@ -312,7 +312,7 @@ func (b branchCall) orMend(ctx context.Context, err error) error {
 
 // observe compares the work tree with the clean merge of the task and the base, as the step to mend it would.
 func (l *landing) observe(ctx context.Context) (Task, observation, error) {
-	next, _, err := l.task.reopenToMend(flaw{}, "", l.now())
+	next, _, err := l.task.reopenToFix(landingFailure{}, "", l.now())
 	if err != nil {
 		return next, observation{}, err
 	}
@@ -394,7 +394,7 @@ func (l *landing) Check(ctx context.Context) (changed bool, err error) {
 		return false, err
 	}
 	err = l.prove(ctx)
-	if _, isFlaw := errors.AsType[*flaw](err); err != nil && !isFlaw {
+	if _, isFlaw := errors.AsType[*landingFailure](err); err != nil && !isFlaw {
 		return false, err // what the commands wrote may not be on record, so the sign of them stays, as after a crash
 	}
 	return false, cmp.Or(err, l.setChecking(context.WithoutCancel(ctx), false))
@@ -410,7 +410,7 @@ func (l *landing) setChecking(ctx context.Context, on bool) error {
 func (l *landing) prove(ctx context.Context) (err error) {
 	checks := l.task.checks()
 	failedSetup, err := l.setUp(ctx, checks, l.req.Progress)
-	if err := cmp.Or(err, flawIn(check.FirstFailure(failedSetup), l.task.BaseBranch)); err != nil {
+	if err := cmp.Or(err, failureOfCheck(check.FirstFailure(failedSetup), l.task.BaseBranch)); err != nil {
 		return err
 	}
 	next, seen, err := l.observe(ctx)
@@ -418,9 +418,9 @@ func (l *landing) prove(ctx context.Context) (err error) {
 	case err != nil:
 		return err
 	case len(seen.changes) > 0:
-		return &flaw{summary: text.List(paths(seen.changes), 5) + " is not as the merge with " + l.task.BaseBranch + " left it, and no step has proven that"}
+		return &landingFailure{summary: text.List(paths(seen.changes), 5) + " is not as the merge with " + l.task.BaseBranch + " left it, and no step has proven that"}
 	case len(protected) > 0:
-		return &flaw{summary: "it changes " + text.List(paths(protected), 5) + ", which is protected now, so a person must allow that"}
+		return &landingFailure{summary: "it changes " + text.List(paths(protected), 5) + ", which is protected now, so a person must allow that"}
 	}
 	l.tree = seen.Tree
 	if !checks.Required() { // as in a step, commands that need not pass decide nothing
@@ -428,17 +428,17 @@ func (l *landing) prove(ctx context.Context) (err error) {
 	}
 	var changed []string
 	l.results, changed, err = l.branchCall.run(ctx, checks.Commands(), l.req.Progress)
-	if err := cmp.Or(err, flawIn(check.FirstObjection(l.results), l.task.BaseBranch)); err != nil || len(changed) == 0 {
+	if err := cmp.Or(err, failureOfCheck(check.FirstObjection(l.results), l.task.BaseBranch)); err != nil || len(changed) == 0 {
 		return err
 	}
-	return &flaw{summary: text.List(changed, 5) + " changed while its checks ran on the merge with " + l.task.BaseBranch}
+	return &landingFailure{summary: text.List(changed, 5) + " changed while its checks ran on the merge with " + l.task.BaseBranch}
 }
 
-func flawIn(failure *check.Result, base string) error {
+func failureOfCheck(failure *check.Result, base string) error {
 	if failure == nil {
 		return nil
 	}
-	return &flaw{summary: fmt.Sprintf("%s on the merge with %s", failure, base), output: text.Tail(strings.TrimSpace(failure.Stdout+failure.Stderr), storedOutput)}
+	return &landingFailure{summary: fmt.Sprintf("%s on the merge with %s", failure, base), output: text.Tail(strings.TrimSpace(failure.Stdout+failure.Stderr), storedOutput)}
 }
 
 func (l *landing) Deliver(ctx context.Context, tip string) (moved bool, err error) {
@@ -486,7 +486,7 @@ func (l *landing) withVacantCheckout(ctx context.Context, fn func() error) error
 		return err
 	}
 	defer unlock()
-	other, err := occupant(ctx, l.call, dir)
+	other, err := taskWorkingIn(ctx, l.call, dir)
 	if err != nil {
 		return err
 	}

@@ -146,8 +146,8 @@ func (o *ownership) observeFor(request Request, observe func() (observation, err
 	return observe()
 }
 
-// warnIfUnclaimed tells of a task from a pool of files that no machine has taken up.
-func (o *ownership) warnIfUnclaimed() {
+// warnIfNoHolder tells of a task from a pool of files that no machine has taken up.
+func (o *ownership) warnIfNoHolder() {
 	if t := o.tx.task; o.away() && t.Holder == "" && !t.unowned() {
 		o.tx.warnf("%v", t.errHeldElsewhere())
 	}
@@ -165,12 +165,12 @@ func (o *ownership) requireCarrier() error {
 // pool and its base is a remote's. The task begins at commit, which that remote has already.
 func (o *ownership) beginOnRemote(ctx context.Context, w Workspace, commit string) (func(Task) Task, error) {
 	if o.machine == "" {
-		return asItIs, nil
+		return identity, nil
 	}
 	at := Task{}.placedAt(o.place)
 	upstream, err := w.Upstream(ctx, at.Workdir, at.BaseBranch)
 	if err != nil || upstream == (repo.Upstream{}) {
-		return asItIs, err
+		return identity, err
 	}
 	log, err := o.checkout.Log(ctx, commit, 1)
 	return func(t Task) Task {

@@ -30,13 +30,13 @@ type placement interface {
 	refresh(context.Context, *call) error
 	// setUp runs the setup commands if the work tree needs them, and returns the results if one fails.
 	setUp(context.Context, *call) (failed []check.Result, err error)
-	// survey corrects what a reader has seen for merges that are not on record yet.
+	// compareWithBase corrects what a reader has seen for merges that are not on record yet.
 	// It returns how many commits the base is ahead.
-	survey(context.Context, *call, *observation) (behind int, err error)
+	compareWithBase(context.Context, *call, *observation) (behind int, err error)
 	// draft returns the parents of the commit that closes t's step.
 	draft(t Task, head repo.Head) repo.Draft
-	// noteOutsiders has repo remember which files are not the task's work, as a step begins.
-	noteOutsiders(ctx context.Context, repo Repo) error
+	// noteIgnored has repo remember which files are not the task's work, as a step begins.
+	noteIgnored(ctx context.Context, repo Repo) error
 	// workdir is [Task.Workdir], and so the project that the task belongs to, if any.
 	workdir() string
 
@@ -95,7 +95,7 @@ func (atHead) refresh(context.Context, *call) error { return nil }
 
 func (atHead) setUp(context.Context, *call) ([]check.Result, error) { return nil, nil }
 
-func (atHead) survey(context.Context, *call, *observation) (int, error) { return 0, nil }
+func (atHead) compareWithBase(context.Context, *call, *observation) (int, error) { return 0, nil }
 
 func (atHead) draft(_ Task, head repo.Head) repo.Draft { return repo.Draft{Parent: head.Commit} }
 
@@ -134,11 +134,11 @@ func (ownRepository) begin(ctx context.Context, c *call, _ bool) (func(Task) Tas
 	return beginAtHead(ctx, c.repo)
 }
 
-func (ownRepository) start(context.Context, *call) (func(Task) Task, error) { return asItIs, nil }
+func (ownRepository) start(context.Context, *call) (func(Task) Task, error) { return identity, nil }
 
-func asItIs(t Task) Task { return t }
+func identity(t Task) Task { return t }
 
-func (ownRepository) noteOutsiders(context.Context, Repo) error { return nil }
+func (ownRepository) noteIgnored(context.Context, Repo) error { return nil }
 
 func (ownRepository) separate() bool { return true }
 
@@ -180,7 +180,7 @@ func (p inPlace) begin(ctx context.Context, c *call, waits bool) (func(Task) Tas
 		if err := p.checkVacant(ctx, c); err != nil {
 			return nil, err
 		}
-		if err := p.noteOutsiders(ctx, c.repo); err != nil {
+		if err := p.noteIgnored(ctx, c.repo); err != nil {
 			return nil, err
 		}
 	}
@@ -195,14 +195,14 @@ func (p inPlace) start(ctx context.Context, c *call) (func(Task) Task, error) {
 	}, err
 }
 
-func (inPlace) noteOutsiders(ctx context.Context, repo Repo) error { return repo.NoteIgnored(ctx) }
+func (inPlace) noteIgnored(ctx context.Context, repo Repo) error { return repo.NoteIgnored(ctx) }
 
 func (inPlace) separate() bool { return false }
 
 func (inPlace) carrier(Workspace, Remote, Task) Carrier { return nil }
 
-// occupant returns the id of the unfinished task that works in place in dir, or "".
-func occupant(ctx context.Context, c *call, dir string) (string, error) {
+// taskWorkingIn returns the id of the unfinished task that works in place in dir, or "".
+func taskWorkingIn(ctx context.Context, c *call, dir string) (string, error) {
 	tasks, err := c.store.List(ctx)
 	for _, other := range tasks {
 		if other.Workdir != dir || !c.owner.couldHold(other) || other.Status.Finished() {
@@ -218,7 +218,7 @@ func occupant(ctx context.Context, c *call, dir string) (string, error) {
 
 // checkVacant refuses a checkout in which the task would commit someone else's work.
 func (p inPlace) checkVacant(ctx context.Context, c *call) error {
-	other, err := occupant(ctx, c, p.dir)
+	other, err := taskWorkingIn(ctx, c, p.dir)
 	if err != nil {
 		return err
 	}

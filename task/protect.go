@@ -29,7 +29,7 @@ func (t Task) unapproved(seen observation) []repo.Change {
 	if seen.Tree == "" {
 		return nil
 	}
-	changes := t.meta.Sync.withOwed(seen.changes)
+	changes := t.meta.Sync.withExtraChanges(seen.changes)
 	// A by-product is not committed, but it was there when the checks ran.
 	omitted := setOf(seen.Omitted)
 	for _, b := range t.meta.ByProducts {
@@ -54,9 +54,9 @@ func (t Task) unapproved(seen observation) []repo.Change {
 	return slices.DeleteFunc(changes, func(c repo.Change) bool { return allowed[c.File] })
 }
 
-// warnOfIdleGlobs names the current step's own globs that match no file of its
+// warnOfUnmatchedGlobs names the current step's own globs that match no file of its
 // base, since a slip in one protects nothing. The task's are named on the first step.
-func warnOfIdleGlobs(ctx context.Context, c *call) {
+func warnOfUnmatchedGlobs(ctx context.Context, c *call) {
 	t := c.task
 	globs := t.Step().Verification.Protect
 	if len(t.Closures) == 0 {
@@ -100,12 +100,12 @@ func (t Task) allowProtected(request Request, seen observation) (Task, error) {
 	if seen.Tree != "" && !sameFiles(request.Changes, t.unapproved(seen)) {
 		return t, staleRequest(request.ID)
 	}
-	t.meta.Approvals.Allowed = t.allowing(request)
+	t.meta.Approvals.Allowed = t.allowedAfter(request)
 	return t, nil
 }
 
-// allowing returns all the protected files that the step may change once request is approved.
-func (t Task) allowing(request Request) []repo.File {
+// allowedAfter returns all the protected files that the step may change once request is approved.
+func (t Task) allowedAfter(request Request) []repo.File {
 	return with(t.meta.Approvals.Allowed, convert(request.Changes, func(c repo.Change) repo.File { return c.File })...)
 }
 

@@ -90,7 +90,7 @@ func readStatus(ctx context.Context, c *call, res *StatusResult) error {
 		c.warnf("task %s needs a person: %s", t.ID, need.Message)
 	}
 	if t.awaitsLanding() {
-		res.Behind, _ = c.place.survey(ctx, c, &observation{}) // landing reports a work tree that cannot be read
+		res.Behind, _ = c.place.compareWithBase(ctx, c, &observation{}) // landing reports a work tree that cannot be read
 	}
 	if t.Status.Finished() {
 		return nil
@@ -111,7 +111,7 @@ func readStatus(ctx context.Context, c *call, res *StatusResult) error {
 		}
 		res.Uncommitted = uncommitted(ctx, c, seen)
 		c.warnIfRewound(ctx, seen.head)
-		res.Behind, err = c.place.survey(ctx, c, &seen)
+		res.Behind, err = c.place.compareWithBase(ctx, c, &seen)
 		return cmp.Or(t.checkOnBranch(seen.head), err)
 	})
 	t = c.task

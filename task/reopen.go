@@ -39,7 +39,7 @@ func (s *Service) Reopen(ctx context.Context, req ReopenRequest) (Result, error)
 			return err
 		}
 		if c.task.Status != Completed {
-			return c.recordDecision(ctx, reopening(req, false, asItIs))
+			return c.recordDecision(ctx, reopening(req, false, identity))
 		}
 		if err := c.owner.requireFiles(); err != nil {
 			return err
@@ -56,7 +56,7 @@ func (s *Service) Reopen(ctx context.Context, req ReopenRequest) (Result, error)
 
 func reopenCompleted(ctx context.Context, c *call, req ReopenRequest) error {
 	if c.task.Status != Completed {
-		return c.update(ctx, reopening(req, false, asItIs))
+		return c.update(ctx, reopening(req, false, identity))
 	}
 	withBase, err := c.place.begin(ctx, c, false)
 	if err != nil {
@@ -117,8 +117,8 @@ func (t Task) justReopened(req ReopenRequest) bool {
 		reflect.DeepEqual(t.Work, Work{Base: t.Work.Base, Feedback: d}) && t.Decisions[len(t.Decisions)-1].GateID == d.GateID
 }
 
-// reopenToMend gives a task that could not land a step to put that right.
-func (t Task) reopenToMend(f flaw, ignoreRules string, now time.Time) (Task, []Event, error) {
+// reopenToFix gives a task that could not land a step to put that right.
+func (t Task) reopenToFix(f landingFailure, ignoreRules string, now time.Time) (Task, []Event, error) {
 	if err := t.checkLandable(); err != nil {
 		return t, nil, err
 	}
@@ -132,7 +132,7 @@ func (t Task) reopenToMend(f flaw, ignoreRules string, now time.Time) (Task, []E
 		// Earlier approvals of protected files may be unsigned too, so this step answers for all of them.
 		protected := protect.New(u.policy.ProtectGlobs(), true)
 		t.Policy, t.meta.Sync.Guarded = u.policy, nil
-		t.meta.Sync.Owed = t.meta.Sync.withOwed(without(u.changes, func(c repo.Change) bool { return !protected.Covers(c.Path) }))
+		t.meta.Sync.ExtraChanges = t.meta.Sync.withExtraChanges(without(u.changes, func(c repo.Change) bool { return !protected.Covers(c.Path) }))
 	}
 	t = t.withClosingStep("mend", name, goal)
 	steps := spec.Flatten(t.Phases)

@@ -70,7 +70,7 @@ func create(ctx context.Context, c *call, req CreateRequest) error {
 		c.warnf("task %s is created, but %v; verify tries again", req.ID, err)
 	}
 	c.warnings = append(c.warnings, c.task.lint()...)
-	warnOfIdleGlobs(ctx, c)
+	warnOfUnmatchedGlobs(ctx, c)
 	if err := c.selectTask(ctx, c.task); err != nil {
 		c.warnf("task %s is created, but is not the active task: %v", req.ID, err)
 	}

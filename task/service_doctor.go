@@ -63,7 +63,7 @@ func diagnose(ctx context.Context, c *call) error {
 	if err := t.checkValid(); err != nil {
 		return err
 	}
-	c.owner.warnIfUnclaimed()
+	c.owner.warnIfNoHolder()
 	return c.owner.ifHolder(func() error {
 		if err := restoreIfLost(ctx, c); err != nil {
 			return err

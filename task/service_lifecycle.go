@@ -155,7 +155,7 @@ func (s *Service) Amend(ctx context.Context, req AmendRequest) (res AmendResult,
 			amended.Phases, amended.Verification = c.task.amendment().Phases, c.task.amendment().Verification
 		}
 		c.warnings = append(c.warnings, amended.lint()...)
-		warnOfIdleGlobs(ctx, c)
+		warnOfUnmatchedGlobs(ctx, c)
 		return nil
 	})
 	return res, err

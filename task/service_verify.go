@@ -115,7 +115,7 @@ func runForProof(ctx context.Context, c *call, progress func(Progress), proof *c
 		unprotected := func(name string) bool { return !protected.Covers(name) }
 		proof.Unseen = slices.Concat(without(content.Absent, unprotected), without(content.Absent, protected.Covers))
 	}}.inWorkTree(ctx, c.task.checks().Commands())
-	proof.Fingerprint, proof.Results, proof.Rewritten = run.footprint.before, run.results, run.footprint.rewritten
+	proof.Fingerprint, proof.Results, proof.Rewritten = run.footprint.Before, run.results, run.footprint.Rewritten
 	proof.Interrupted = err != nil || run.err != nil
 	return run, err
 }

@@ -97,8 +97,8 @@ func (t Task) signing(s statement.Statement, meaning string) Signing {
 	return Signing{Statement: s.String(), Meaning: meaning, Base: s.Base, Tree: s.Tree, Commands: t.Checks(t.Step()).Commands}
 }
 
-// closes says in words what a decision on the current step is about.
-func (t Task) closes() string {
+// describeClosing says in words what a decision on the current step is about.
+func (t Task) describeClosing() string {
 	if t.atLastStep() {
 		return fmt.Sprintf("step %s, and with it the whole result of task %s", t.StepID, t.ID)
 	}
@@ -109,7 +109,7 @@ func (t Task) closes() string {
 func (t Task) waiverSigning(reason, tree string) Signing {
 	s := t.closingStatement(statement.WaiverRequest, tree)
 	s.Verdict, s.About = statement.Waive, statement.OfText(text.Line(reason))
-	return t.signing(s, "Accept "+t.closes()+", whatever blocks it")
+	return t.signing(s, "Accept "+t.describeClosing()+", whatever blocks it")
 }
 
 // Statement returns the text that a [Signer] would sign to approve one of the task's requests.
@@ -120,7 +120,7 @@ func (t Task) approvalSigning(r Request) Signing {
 	s := t.statementOn(r.ID)
 	switch r.Kind {
 	case RequestProtect:
-		s.Base, s.About = t.Work.Base, statement.OfFiles(recordOfFiles(t.allowing(r)))
+		s.Base, s.About = t.Work.Base, statement.OfFiles(recordOfFiles(t.allowedAfter(r)))
 		s.Tree, _ = t.contentAsked(r.ID) // the files are what counts
 		signing := t.signing(s, fmt.Sprintf("Allow step %s of task %s to change these protected files", t.StepID, t.ID))
 		earlier := convert(t.meta.Approvals.Allowed, func(f repo.File) repo.Change { return repo.Change{File: f, Kind: repo.Modified} })
@@ -135,7 +135,7 @@ func (t Task) approvalSigning(r Request) Signing {
 		signing.Edits = a.edits.Descriptions()
 		return signing
 	default:
-		return t.signing(t.closingStatement(r.ID, r.Fingerprint), "Approve "+t.closes())
+		return t.signing(t.closingStatement(r.ID, r.Fingerprint), "Approve "+t.describeClosing())
 	}
 }
 
@@ -196,8 +196,8 @@ func (t Task) withSignedOnly(verify func(evidence.Signature) error) (_ Task, war
 // ErrUnsigned is the cause of an [ErrForbidden] when a decision needs a signature and has no [Signer].
 var ErrUnsigned = errors.New("it needs a signature")
 
-// vet is applied to a task whenever it is read, so that an approval which was only written into the store opens nothing.
-func (s *Service) vet(ctx context.Context, t Task) (Task, []string) {
+// dropUnsignedApprovals is applied to a task whenever it is read, so that an approval which was only written into the store opens nothing.
+func (s *Service) dropUnsignedApprovals(ctx context.Context, t Task) (Task, []string) {
 	if len(s.opts.Signers) > 0 {
 		t.meta.Signers = s.opts.Signers
 	}
@@ -294,7 +294,7 @@ func (b branchCall) auditSignatures(ctx context.Context, tip, ours string, whole
 		signer = report.Findings[len(report.Findings)-1].Signer
 		if signer == "" || whole && !report.Sound() {
 			changes, err := b.history().Diff(ctx, t.meta.Sync.Synced, t.meta.Sync.Reference)
-			return "", cmp.Or[error](err, &flaw{summary: firstFault(report.Findings), unsigned: &unsignedWork{policy, changes}})
+			return "", cmp.Or[error](err, &landingFailure{summary: firstFault(report.Findings), unsigned: &unsignedWork{policy, changes}})
 		}
 	}
 	return signer, nil

@@ -108,9 +108,9 @@ type syncState struct {
 	Reference string `json:"reference"`
 	// Guarded holds the policy's globs as they were at Start.
 	Guarded []string `json:"guarded,omitempty"`
-	// Owed holds files that count as changed by the step even if it leaves them as in
+	// ExtraChanges holds files that count as changed by the step even if it leaves them as in
 	// Reference: conflicts, and earlier work on what the policy has come to protect since.
-	Owed []repo.Change `json:"owed,omitempty"`
+	ExtraChanges []repo.Change `json:"owed,omitempty"`
 	// Unresolved names the files that still had conflicts at the last look.
 	Unresolved []string `json:"unresolved,omitempty"`
 	// Checking is set while a landing's commands run, so that a crash leaves a sign of whose their files are.
@@ -136,21 +136,21 @@ func (t Task) resumeFromSync() Task {
 	return t
 }
 
-// owing fills in Owed. ours leads from Synced to Reference, and theirs from Start to it.
-func (s syncState) owing(ours, theirs []repo.Change, conflicts []string, policy *Policy) syncState {
+// findExtraChanges fills in Owed. ours leads from Synced to Reference, and theirs from Start to it.
+func (s syncState) findExtraChanges(ours, theirs []repo.Change, conflicts []string, policy *Policy) syncState {
 	before, now := protect.New(s.Guarded, true), protect.New(policy.ProtectGlobs(), true)
-	s.Owed = without(ours, func(c repo.Change) bool {
+	s.ExtraChanges = without(ours, func(c repo.Change) bool {
 		return !slices.Contains(conflicts, c.Path) && (before.Covers(c.Path) || !now.Covers(c.Path))
 	})
-	s.Owed = with(s.Owed, without(theirs, func(c repo.Change) bool {
-		return !slices.Contains(conflicts, c.Path) || slices.Contains(paths(s.Owed), c.Path)
+	s.ExtraChanges = with(s.ExtraChanges, without(theirs, func(c repo.Change) bool {
+		return !slices.Contains(conflicts, c.Path) || slices.Contains(paths(s.ExtraChanges), c.Path)
 	})...)
 	return s
 }
 
-// withOwed returns a new list of the step's changes, and of what it owes besides.
-func (s syncState) withOwed(changes []repo.Change) []repo.Change {
-	return slices.Concat(changes, without(s.Owed, func(owed repo.Change) bool {
+// withExtraChanges returns a new list of the step's changes, and of what it owes besides.
+func (s syncState) withExtraChanges(changes []repo.Change) []repo.Change {
+	return slices.Concat(changes, without(s.ExtraChanges, func(owed repo.Change) bool {
 		return slices.ContainsFunc(changes, func(c repo.Change) bool { return c.Path == owed.Path })
 	}))
 }
