@@ -1,17 +1,15 @@
 // Package longhaul lets an AI agent carry work over days: phased tasks in git,
 // checks that must really pass, and gates that only a person opens.
 //
-// It is a library to embed in an agent framework. It has no server, no daemon
-// and no model of its own. This package holds only the map.
+// It is a library to embed in an agent framework. It has no server, no daemon and no model of its own.
+// This package has no code, only this guide to the others.
 //
-// To begin, call [github.com/longhaul/longhaul/adapters/local.Open] and
-// give its tools to your model. For a task that lands on a branch of your
-// repository, see Create and Land of task.Service. To have agents work a backlog
-// with nobody there, give an agent from adapters/codingagent or adapters/command to
-// bridge.New, that to orchestrate.NewDriver, and that to orchestrate.NewWorker.
+// To begin, call [github.com/longhaul/longhaul/adapters/local.Open] and give its tools to your model.
+// For a task that lands on a branch of your repository, see Create and Land of task.Service. To have
+// agents work through a backlog unattended, make an agent with adapters/codingagent or adapters/command.
+// Then wrap it with bridge.New, orchestrate.NewDriver and orchestrate.NewWorker, in that order.
 //
-// The domain packages are pure. They declare ports, do no I/O and import only
-// the standard library:
+// The domain packages are pure. They declare ports, do no I/O, and import only the standard library and golang.org/x/text:
 //
 //   - task: steps, proofs, gates, and the service that runs them
 //   - task/evidence: the record in each commit, and its audit from a clone
@@ -22,10 +20,9 @@
 //   - bridge: calls to other agents, and a monitor for those that stall
 //   - workflow: a project's TODO.md and ROADMAP.md
 //
-// The packages under adapters implement the ports, on files, PostgreSQL, git
-// and other agents' programs. Package adapters/plugin offers the whole to a
-// model as tools, and adapters/board to a person as web pages. Packages
-// adapters/sandbox and adapters/signatures hold against an agent that tries to
-// cheat. Those whose names end in "test" have fakes for your unit tests, and
-// conformance suites for your own adapters.
+// The packages under adapters implement the ports on files, PostgreSQL, git and other agents' programs.
+// Package adapters/plugin offers Longhaul to a model as tools, and adapters/board offers it to a person as
+// web pages. Packages adapters/sandbox and adapters/signatures protect against an agent that tries to
+// cheat. The packages whose names end in "test" have fakes for your unit tests, and conformance suites for
+// your own adapters.
 package longhaul

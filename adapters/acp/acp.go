@@ -1,9 +1,9 @@
 // Package acp calls any agent that speaks the Agent Client Protocol over its
 // standard input and output.
 //
-// Each call starts the agent's program, and ends it afterwards. Named sessions
-// need an agent that can load or resume one. The agent is offered no files and
-// no terminal of ours, and by default is denied every permission that it asks for.
+// Start with [New]. Each call starts the agent's program and ends it afterwards, so named sessions work
+// only with an agent that can load or resume a session. The client offers the agent no files and no
+// terminal, and by default denies every permission that it asks for.
 package acp
 
 import (
@@ -33,11 +33,10 @@ import (
 
 // Options holds an [Agent]'s optional settings.
 type Options struct {
-	// Allow decides what the agent asks permission for, one action at a time.
-	// Nil denies everything.
+	// Allow is called each time the agent asks for permission, and reports whether to grant it. Nil denies everything.
 	Allow func(context.Context, Permission) bool
-	// AuthMethod is the id of the one to use, if the agent asks to be authenticated. Without
-	// it the call fails, and names those on offer.
+	// AuthMethod is the id of the method to use if the agent asks to be authenticated. If it is empty, such a
+	// call fails with an error that lists the agent's methods.
 	AuthMethod string
 	// Logger is told of each call. Nil is silent.
 	Logger *zap.Logger
@@ -46,7 +45,7 @@ type Options struct {
 // A Permission is an action that the agent asks to take, in its own words.
 type Permission struct {
 	Title string
-	// Kind is the protocol's, such as "read", "edit" or "execute". It may be empty.
+	// Kind is the protocol's name for the kind of action, such as "read", "edit" or "execute". It may be empty.
 	Kind string
 	// Paths lists the files that it affects.
 	Paths []string
@@ -71,8 +70,7 @@ func New(argv []string, opts *Options) (*Agent, error) {
 	return a, nil
 }
 
-// shutdownGrace is the time that an agent has to leave by itself, once it has been
-// told to cancel or its input has ended.
+// shutdownGrace is how long an agent may take to exit by itself after it has been told to cancel or its input has ended.
 const shutdownGrace = time.Second
 
 // Call implements [bridge.AgentCaller].
@@ -105,7 +103,8 @@ func (a *Agent) Call(ctx context.Context, c bridge.Call) (reply bridge.Reply, er
 	defer answer.Close()
 	c.Output = answer
 	client := &client{call: c, allow: a.opts.Allow, authMethod: a.opts.AuthMethod, toolCalls: map[sdk.ToolCallId]Permission{}}
-	// The SDK reads from the start, and would log to the host's default logger.
+	// The SDK starts reading as soon as the connection exists, and would log to the host's default logger. So
+	// its first read waits until the logger has been replaced.
 	logging := make(chan struct{})
 	conn := sdk.NewClientSideConnection(client, toAgent, gatedReader{lines.Filter(fromAgent, client.takeUpdate), logging})
 	conn.SetLogger(slog.New(slog.DiscardHandler))
@@ -167,11 +166,11 @@ func (c *client) converse(ctx context.Context, conn *sdk.ClientSideConnection) (
 		return reply, err
 	}
 	reply.SessionID = string(session)
-	c.listenTo(session) // not before now, because loading replays the history
+	c.listenTo(session) // only now, because loading a session replays its history
 
 	prompt := sdk.PromptRequest{SessionId: session, Prompt: []sdk.ContentBlock{sdk.TextBlock(agentcmd.AsTask(c.call.Task))}}
 	response, err := conn.Prompt(ctx, prompt)
-	if needsAuth(err) { // some find out only now
+	if needsAuth(err) { // some agents notice only at the first prompt
 		if err := c.authenticate(ctx, conn, hello.AuthMethods); err != nil {
 			return reply, err
 		}
@@ -193,7 +192,8 @@ func (c *client) converse(ctx context.Context, conn *sdk.ClientSideConnection) (
 
 const authRequired = -32000
 
-// needsAuth goes by the message too, since agents use that code for other failures as well.
+// needsAuth reports whether the agent asks to be authenticated. It checks the message as well as the code,
+// because agents use that code for other failures too.
 func needsAuth(err error) bool {
 	refusal, ok := errors.AsType[*sdk.RequestError](err)
 	return ok && refusal.Code == authRequired && aboutAuth().MatchString(refusal.Error())
@@ -207,7 +207,8 @@ func (c *client) authenticate(ctx context.Context, conn *sdk.ClientSideConnectio
 		ids = append(ids, method.ID)
 	}
 	if !slices.Contains(ids, c.authMethod) {
-		return fmt.Errorf("it must be authenticated; log in with the agent itself, or set one of its methods (%s), as longhaul does with --acp-auth", cmp.Or(text.List(ids, 10), "it offers none"))
+		return fmt.Errorf("it must be authenticated; log in with the agent itself, or set one of its methods (%s), "+
+			"as longhaul does with --acp-auth", cmp.Or(text.List(ids, 10), "it offers none"))
 	}
 	if _, err := conn.Authenticate(ctx, sdk.AuthenticateRequest{MethodId: sdk.AuthMethodId(c.authMethod)}); err != nil {
 		return fmt.Errorf("it could not be authenticated by %s: %w", c.authMethod, err)
@@ -215,7 +216,7 @@ func (c *client) authenticate(ctx context.Context, conn *sdk.ClientSideConnectio
 	return nil
 }
 
-// How agents say that they do not know a session.
+// resourceNotFound and unknownSession are the two ways in which agents say that they do not know a session.
 const resourceNotFound = -32002
 
 var unknownSession = lazy.Regexp(`(?i)session.{0,60}not found|(unknown|no such) session`)
@@ -233,7 +234,8 @@ func (c *client) openSession(ctx context.Context, conn *sdk.ClientSideConnection
 	default:
 		_, err = conn.LoadSession(ctx, sdk.LoadSessionRequest{SessionId: id, Cwd: c.call.Dir, McpServers: []sdk.McpServer{}})
 	}
-	if refusal, ok := errors.AsType[*sdk.RequestError](err); ok && (refusal.Code == resourceNotFound || unknownSession().MatchString(refusal.Error())) {
+	refusal, refused := errors.AsType[*sdk.RequestError](err)
+	if refused && (refusal.Code == resourceNotFound || unknownSession().MatchString(refusal.Error())) {
 		err = bridge.ErrSessionLost
 	}
 	return id, err

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"slices"
+	"strings"
 	"sync"
 
 	sdk "github.com/coder/acp-go-sdk"
@@ -24,14 +25,14 @@ type client struct {
 	authMethod string
 
 	mu sync.Mutex
-	// session is the one whose messages are the answer. It is empty before and after the prompt.
+	// session is the session whose messages make up the answer. It is empty before and after the prompt.
 	session sdk.SessionId
-	// spoke is set once there is an answer, and paused once a tool call has interrupted it.
+	// spoke is set once the answer has begun. paused is set when a tool call has interrupted it.
 	spoke, paused        bool
 	denied, unanswerable []string
-	// toolCalls holds what is known of each so far, since a later message need only say what is new.
+	// toolCalls holds what is known about each tool call so far, because a later message may carry only what is new.
 	toolCalls map[sdk.ToolCallId]Permission
-	// cost is the prompt's, and costBefore what the session had cost until then.
+	// cost is what this prompt has cost, and costBefore is what the session had cost before it.
 	cost, costBefore float64
 }
 
@@ -55,8 +56,9 @@ func (c *client) finish() (warnings []string) {
 	return warnings
 }
 
-// takeUpdate handles a line if it is an update, and reports whether it is left for the SDK.
-// That would queue updates, and hang up on an agent which gets a thousand ahead.
+// takeUpdate handles a line if it is a session update, and otherwise reports that the SDK should get it.
+// Updates bypass the SDK because it queues them, and disconnects from an agent that gets a thousand
+// updates ahead.
 func (c *client) takeUpdate(line []byte) (forSDK bool) {
 	var message struct {
 		Method string
@@ -67,19 +69,19 @@ func (c *client) takeUpdate(line []byte) (forSDK bool) {
 	}
 	var n sdk.SessionNotification
 	if json.Unmarshal(message.Params, &n) == nil {
-		_ = c.SessionUpdate(context.Background(), n) // nobody is told how a notification went
+		_ = c.SessionUpdate(context.Background(), n) // a notification gets no reply, so its error goes nowhere
 	}
 	return false
 }
 
-// A toolCall is what one message says of a call. It may leave out any part but the id.
+// A toolCall is what one message says about a tool call. Any field but the id may be missing.
 type toolCall struct {
 	ToolCallID  sdk.ToolCallId
 	Title, Kind string
 	Locations   []struct{ Path string }
 }
 
-// learn returns all that is now known of a call. The caller holds the lock.
+// learn records a message about a tool call, and returns all that is now known about that call. The caller holds the lock.
 func (c *client) learn(call toolCall) Permission {
 	p := c.toolCalls[call.ToolCallID]
 	p.Title, p.Kind, p.Dir = cmp.Or(call.Title, p.Title), cmp.Or(call.Kind, p.Kind), c.call.Dir
@@ -132,7 +134,7 @@ func (c *client) SessionUpdate(_ context.Context, n sdk.SessionNotification) (er
 	return err
 }
 
-// RequestPermission never picks an "always" option, which would outlast the policy.
+// RequestPermission asks [Options.Allow]. It never picks an "always" option, because the agent would then stop asking.
 func (c *client) RequestPermission(ctx context.Context, req sdk.RequestPermissionRequest) (sdk.RequestPermissionResponse, error) {
 	c.mu.Lock()
 	p := c.learn(reencode[toolCall](req.ToolCall))
@@ -200,4 +202,45 @@ func (notOffered) ReleaseTerminal(context.Context, sdk.ReleaseTerminalRequest) (
 
 func (notOffered) WaitForTerminalExit(context.Context, sdk.WaitForTerminalExitRequest) (sdk.WaitForTerminalExitResponse, error) {
 	return sdk.WaitForTerminalExitResponse{}, unavailable()
+}
+
+// reencode converts a value of the SDK through JSON, which is easier to read than the SDK's unions and maps.
+func reencode[To, From any](from From) (to To) {
+	data, _ := json.Marshal(from) // what does not fit stays empty
+	_ = json.Unmarshal(data, &to)
+	return to
+}
+
+// usage collects the token counts and the cost, which each agent reports in a different place. It returns
+// nil if there are none.
+func (c *client) usage(hello sdk.InitializeResponse, response sdk.PromptResponse) (_ *bridge.Usage, warnings []string) {
+	said := reencode[struct {
+		Usage struct{ InputTokens, OutputTokens, TotalTokens, CachedReadTokens, CachedWriteTokens int64 }
+		// Meta is where Gemini CLI reports its tokens.
+		Meta struct {
+			Quota struct {
+				Count struct {
+					Input  int64 `json:"input_tokens"`
+					Output int64 `json:"output_tokens"`
+				} `json:"token_count"`
+			}
+		} `json:"_meta"`
+	}](response)
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	n := said.Usage
+	u := bridge.Usage{Input: n.InputTokens + said.Meta.Quota.Count.Input, Output: n.OutputTokens + said.Meta.Quota.Count.Output, USD: c.cost}
+	// Some agents include cached tokens in the input and some do not. The total shows which is the case.
+	u.Input += min(n.CachedReadTokens+n.CachedWriteTokens, max(0, n.TotalTokens-n.InputTokens-n.OutputTokens))
+	u.Total = max(n.TotalTokens, u.Input+u.Output)
+	if u == (bridge.Usage{}) {
+		if !c.spoke {
+			warnings = []string{"the agent ended its turn with no answer and no usage, as some do when their model fails"}
+		}
+		return nil, warnings
+	}
+	if hello.AgentInfo != nil && strings.EqualFold(hello.AgentInfo.Name, "opencode") && len(c.toolCalls) > 0 {
+		warnings = []string{"over ACP, OpenCode counts the tokens of its last request only; its cost is that of them all"}
+	}
+	return &u, warnings
 }

@@ -9,15 +9,18 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"sync/atomic"
 
 	"github.com/longhaul/longhaul/internal/pure/text"
 	"github.com/longhaul/longhaul/methodology"
 	"github.com/longhaul/longhaul/task"
 )
 
-var errChanged = task.Errorf(task.ErrConflict, "files or the question changed after this page was loaded, so nothing was recorded; read what is here now, and decide again")
+var errChanged = task.Errorf(task.ErrConflict, "files or the question changed after this page was loaded, so nothing was recorded; "+
+	"read what is here now, and decide again")
 
-// decide answers a request or picks an option, if that is still as the page showed it.
+// decide records a decision on a request, or the choice of an option. It refuses if the question has
+// changed since the page showed it.
 func (b *board) decide(r *http.Request, by task.Actor) (outcome, error) {
 	id, requestID := r.URL.Query().Get("task"), r.URL.Query().Get("request")
 	out := outcome{Typed: comment(r), Drafts: decisionDrafts(id, requestID), next: "./?"}
@@ -55,7 +58,7 @@ func (b *board) decide(r *http.Request, by task.Actor) (outcome, error) {
 	}
 }
 
-// signerOf returns the person's signer, held to what the page has shown them, or nil.
+// signerOf returns the person's signer, or nil if they have none. The signer refuses anything for which wasShown is false.
 func (b *board) signerOf(r *http.Request, wasShown func(task.Signing) bool) task.Signer {
 	if signer := b.signer(r); signer != nil {
 		return shownSigner{signer, wasShown}
@@ -75,15 +78,17 @@ func (s shownSigner) Sign(ctx context.Context, signing task.Signing) (string, er
 	return s.Signer.Sign(ctx, signing)
 }
 
-// howToSign adds to a refusal for want of a signature the command that gives one.
+// howToSign extends an error about a missing signature with the command that signs.
 func howToSign(err error, args ...string) error {
 	if !errors.Is(err, task.ErrUnsigned) {
 		return err
 	}
-	return task.Errorf(task.ErrForbidden, "%w, and this board has no key; start it with one, or run: %s --key YOUR_SSH_KEY", err, text.ShellLine("longhaul", args...))
+	return task.Errorf(task.ErrForbidden, "%w, and this board has no key; start it with one, or run: %s --key YOUR_SSH_KEY",
+		err, text.ShellLine("longhaul", args...))
 }
 
-// comment joins the form's comment with those on lines, each after its place.
+// comment joins the form's main comment and its comments on lines of the diff. Each of those starts with
+// its file and line.
 func comment(r *http.Request) string {
 	parts, remarks := []string{field(r, "comment")}, r.PostForm["remark"]
 	for i, place := range r.PostForm["place"] {
@@ -114,7 +119,8 @@ func describeClosure(res task.AdvanceResult) string {
 	return fmt.Sprintf("Step %s of %s closed as %s, in commit %.7s.", c.StepID, res.Task.ID, c.Outcome, c.Commit)
 }
 
-// choose keeps a comment as a note. It does that first, so that no agent starts on the choice without it.
+// choose records the option that the person picked. A comment is saved as a note first, so that no agent
+// starts on the choice without it.
 func (b *board) choose(r *http.Request, by task.Actor, out outcome) (outcome, error) {
 	id := r.URL.Query().Get("task")
 	n, err := strconv.Atoi(field(r, "option"))
@@ -132,7 +138,8 @@ func (b *board) choose(r *http.Request, by task.Actor, out outcome) (outcome, er
 		}
 	}
 	res, err := b.tasks.Brainstorm(r.Context(), task.BrainstormRequest{TaskID: id, Choice: &choice, Actor: by})
-	if out.Warnings = res.Warnings; err == nil {
+	out.Warnings = res.Warnings
+	if err == nil {
 		out.Message = fmt.Sprintf("Chose %s.", res.Task.Work.Method.Brainstorm.Choice)
 	}
 	return out, err
@@ -173,7 +180,8 @@ func (b *board) actOnTask(r *http.Request, by task.Actor) (outcome, error) {
 		out.Message = "Reopened at step " + res.Task.StepID + "."
 	case "land":
 		res, err = b.land(r, by)
-		if out.Message = "Landed on " + res.Task.BaseBranch + "."; !res.Task.Landing.Done() {
+		out.Message = "Landed on " + res.Task.BaseBranch + "."
+		if !res.Task.Landing.Done() {
 			out.Message = "Its pull request is " + res.Task.Landing.PullRequest
 		}
 	case "cancel":
@@ -186,7 +194,8 @@ func (b *board) actOnTask(r *http.Request, by task.Actor) (outcome, error) {
 	return out, err
 }
 
-// waive commits the work tree, so that must be as the page showed it.
+// waive waives the current step. That commits the task's files, so it refuses if they have changed since
+// the page showed them.
 func (b *board) waive(r *http.Request, by task.Actor) (task.AdvanceResult, error) {
 	status, err := b.getStatus(r)
 	if err == nil && (status.Fingerprint != field(r, "shown") || status.Task.StepID != field(r, "step")) {
@@ -214,3 +223,88 @@ func (b *board) land(r *http.Request, by task.Actor) (task.Result, error) {
 	}
 	return b.tasks.Land(r.Context(), task.LandRequest{TaskID: t.ID, PullRequest: field(r, "how") == "pr", Actor: by})
 }
+
+const (
+	maxForm = 1 << 20
+	// remembered is how many posts can be recognised as repeats.
+	remembered = 256
+)
+
+// A post is one submission of a form, however often the browser sends it.
+type post struct {
+	once sync.Once
+	done atomic.Bool
+	outcome
+	err error
+}
+
+// An outcome is what an action tells the person, and where it takes them.
+type outcome struct {
+	Message  string
+	Warnings []string
+	// Typed is the text that the person entered. It is shown again if the action is refused.
+	Typed string
+	// Drafts is the key of the browser's unsent text, which can be discarded once the action is done.
+	Drafts string
+	// next is a relative URL that ends in ? or &.
+	next string
+}
+
+// Refusal says why the action was refused. It is empty if the action was done.
+func (p *post) Refusal() string {
+	if p.err == nil {
+		return ""
+	}
+	return explain(p.err)
+}
+
+type action func(r *http.Request, by task.Actor) (outcome, error)
+
+// acting returns a handler that performs an action and redirects to the next page. If the action is
+// refused, it shows the form's own page again.
+func (b *board) acting(act action, from pageFunc) http.HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) {
+		by := b.actor(r)
+		if by.By == "" {
+			b.show(w, r, from, &post{err: task.Errorf(task.ErrForbidden, "this board is read-only for you")})
+			return
+		}
+		r.Body = http.MaxBytesReader(w, r.Body, maxForm)
+		if err := r.ParseForm(); err != nil {
+			b.show(w, r, from, &post{err: task.Errorf(task.ErrInvalid, "the form cannot be read, or is over 1 MiB: %w", err)})
+			return
+		}
+		// Every form includes the version of the page that it was on, so two posts with the same fields are the same click.
+		key := digest(by.By, r.URL.Path, r.Form.Encode())
+		var p *post
+		b.posts.Update(key, func(slot **post) {
+			if *slot == nil || (*slot).done.Load() && (*slot).err != nil { // what was refused may be tried again
+				*slot = &post{}
+			}
+			p = *slot
+		})
+		p.once.Do(func() {
+			defer p.done.Store(true)
+			// A second click or a closed tab cancels the request, but must not interrupt a landing.
+			p.outcome, p.err = act(r.WithContext(context.WithoutCancel(r.Context())), by)
+		})
+		if p.err != nil {
+			b.show(w, r, from, p)
+			return
+		}
+		redirect(w, p.next+"done="+key)
+	}
+}
+
+// finishedPost returns the post that a redirect names, or nil.
+func (b *board) finishedPost(key string) *post {
+	if p := b.posts.Get(key); p != nil && p.done.Load() && p.err == nil {
+		return p
+	}
+	return nil
+}
+
+// field returns the text of a form's field, trimmed and with the browser's CRLF turned back into LF.
+func field(r *http.Request, name string) string { return typed(r.PostForm.Get(name)) }
+
+func typed(s string) string { return strings.TrimSpace(strings.ReplaceAll(s, "\r\n", "\n")) }

@@ -5,9 +5,9 @@
 //
 //	mux.Handle("/tasks/", http.StripPrefix("/tasks", handler))
 //
-// It shows the whole pool to whoever reaches it. Put it behind your own login, or
-// behind [Private]. It loads nothing from another origin, and refuses posts from one.
-// Looking changes no task and renews no lease.
+// Start with [New]. The board shows the whole pool to whoever reaches it, so put it behind your own login
+// or behind [Private]. It loads nothing from another origin, and refuses posts from one. Viewing a page
+// changes no task and renews no lease.
 package board
 
 import (
@@ -49,7 +49,8 @@ type board struct {
 	routes    http.Handler
 
 	posts *lru.Cache[*post]
-	// deciding holds a mutex for each task, from the comparison with what was shown to the decision.
+	// deciding holds a mutex for each task. It is locked from the moment a question is compared with what the
+	// page showed until the decision is stored.
 	deciding *lru.Cache[*sync.Mutex]
 }
 
@@ -71,7 +72,7 @@ func New(tasks *task.Service, opts *Options) (http.Handler, error) {
 		tasks: tasks, identify: opts.Identify, signers: opts.Signer, log: cmp.Or(opts.Logger, zap.NewNop()), templates: templates,
 		posts: lru.New[*post](remembered), deciding: lru.New[*sync.Mutex](remembered),
 	}
-	// No page lies below another, and ids are only ever in the query. So no link depends on where it stands.
+	// All pages are at the same depth, and ids appear only in the query, so a relative link means the same on every page.
 	mux := http.NewServeMux()
 	mux.Handle("GET /static/{file}", http.StripPrefix("/static", http.FileServerFS(static)))
 	mux.HandleFunc("GET /{$}", b.showing(b.inboxPage))
@@ -110,13 +111,14 @@ func setHeaders(h http.Header) {
 	h.Set("Cache-Control", "no-store")
 }
 
-// redirect keeps a location relative. [http.Redirect] would resolve it against a path that has lost its prefix.
+// redirect sends the browser to a relative location. [http.Redirect] would resolve it against the
+// request's path, from which the host may have stripped a prefix.
 func redirect(w http.ResponseWriter, location string) {
 	w.Header().Set("Location", location)
 	w.WriteHeader(http.StatusSeeOther)
 }
 
-// actor is zero for a request that may only read.
+// actor returns who a request comes from, or the zero Actor if the request may only read.
 func (b *board) actor(r *http.Request) task.Actor {
 	if b.identify != nil {
 		if name := b.identify(r); name != "" {
@@ -126,7 +128,7 @@ func (b *board) actor(r *http.Request) task.Actor {
 	return task.Actor{}
 }
 
-// signer is nil for a request whose decisions are not signed.
+// signer returns the signer for a request, or nil if its decisions are not signed.
 func (b *board) signer(r *http.Request) task.Signer {
 	if b.signers == nil {
 		return nil

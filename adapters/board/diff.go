@@ -18,7 +18,7 @@ import (
 
 const (
 	maxPatch = 32 << 20
-	// linesPerPage bounds a page of a diff, on which a file's heading counts as headingLines.
+	// linesPerPage is the most lines on one page of a diff. A file's heading counts as headingLines lines.
 	linesPerPage = 2000
 	headingLines = 10
 	maxLine      = 2000 // bytes
@@ -30,7 +30,7 @@ type diff struct {
 	Pager pager
 	// Changed, Added and Deleted count the files and lines on all pages.
 	Changed, Added, Deleted int
-	// To is the content at its end.
+	// To identifies the content that the diff leads to.
 	To string
 	// Problem says why lines, or all files, are missing.
 	Problem      string
@@ -43,7 +43,7 @@ func (d diff) Missing() bool { return d.Problem != "" && d.Changed == 0 }
 // A fileDiff is the part of a file's changes that is on one page.
 type fileDiff struct {
 	Path, oldPath string
-	// Caution completes "this file", for one that is protected or risky.
+	// Caution is set for a protected or risky file. It completes a sentence that starts with "this file".
 	Caution string
 	// Facts holds what the lines do not show, such as a new name or mode.
 	Facts          []string
@@ -94,7 +94,7 @@ func (b *board) readDiff(ctx context.Context, query url.Values, req task.DiffReq
 	return d
 }
 
-// A boundedBuffer fails a write that does not fit, which ends the git that makes it.
+// A boundedBuffer fails a write that does not fit. That stops the git process that is writing to it.
 type boundedBuffer struct {
 	data       bytes.Buffer
 	room       int
@@ -102,13 +102,15 @@ type boundedBuffer struct {
 }
 
 func (b *boundedBuffer) Write(p []byte) (int, error) {
-	if b.overflowed = b.overflowed || b.data.Len()+len(p) > b.room; b.overflowed {
+	b.overflowed = b.overflowed || b.data.Len()+len(p) > b.room
+	if b.overflowed {
 		return 0, io.ErrShortWrite
 	}
 	return b.data.Write(p)
 }
 
-// missingFrom returns the changed files that a patch does not show, which may be all.
+// missingFrom returns the changed files that the patch does not show. If the patch could not be read,
+// those are all of them.
 func missingFrom(patched []fileDiff, res task.DiffResult) (files []fileDiff) {
 	shown := map[string]bool{}
 	for _, f := range patched {
@@ -116,7 +118,9 @@ func missingFrom(patched []fileDiff, res task.DiffResult) (files []fileDiff) {
 	}
 	for _, c := range res.Changes {
 		if !shown[c.Path] {
-			files = append(files, fileDiff{Path: c.Path, Caution: res.Cautions[c.Path], Facts: []string{string(c.Kind)}, Added: c.Insertions, Deleted: c.Deletions})
+			files = append(files, fileDiff{
+				Path: c.Path, Caution: res.Cautions[c.Path], Facts: []string{string(c.Kind)}, Added: c.Insertions, Deleted: c.Deletions,
+			})
 		}
 	}
 	return files
@@ -128,7 +132,9 @@ func parsePatch(patch io.Reader, cautions map[string]string) (files []fileDiff, 
 		return nil, fmt.Errorf("the diff cannot be read (%w); read it with longhaul diff", err)
 	}
 	for _, p := range parsed {
-		f := fileDiff{Path: cmp.Or(p.NewName, p.OldName), oldPath: p.OldName, Caution: cmp.Or(cautions[p.NewName], cautions[p.OldName]), Facts: factsOf(p)}
+		f := fileDiff{
+			Path: cmp.Or(p.NewName, p.OldName), oldPath: p.OldName, Caution: cmp.Or(cautions[p.NewName], cautions[p.OldName]), Facts: factsOf(p),
+		}
 		for _, hunk := range p.TextFragments {
 			f.Added, f.Deleted = f.Added+int(hunk.LinesAdded), f.Deleted+int(hunk.LinesDeleted)
 			f.Lines = appendLines(f.Lines, hunk)
@@ -184,7 +190,7 @@ func appendLines(lines []diffLine, hunk *gitdiff.TextFragment) []diffLine {
 	return lines
 }
 
-// paginate returns at least one page. A long file goes on over several.
+// paginate divides files into pages, and returns at least one. A long file continues over several pages.
 func paginate(files []fileDiff) [][]fileDiff {
 	pages, room := [][]fileDiff{nil}, linesPerPage
 	for _, f := range files {

@@ -13,7 +13,7 @@ import (
 	"github.com/longhaul/longhaul/task"
 )
 
-// How often a stream looks at the pool.
+// These are the intervals at which the streams poll the pool.
 const (
 	versionInterval    = time.Second
 	transcriptInterval = 500 * time.Millisecond
@@ -35,8 +35,8 @@ func taskVersion(t task.Task) string {
 	return digest(string(encoded), fmt.Sprint(calls, open, len(t.Needs())))
 }
 
-// streamVersions sends the version of a task, or of the pool, at once and after each change.
-// So a browser that connects again has missed nothing.
+// streamVersions sends the version of a task or of the pool, once at the start and again after each
+// change. A browser that reconnects therefore misses nothing.
 func (b *board) streamVersions(w http.ResponseWriter, r *http.Request) {
 	read := func() (string, error) {
 		if r.URL.Query().Has("task") {
@@ -60,7 +60,8 @@ func (b *board) streamVersions(w http.ResponseWriter, r *http.Request) {
 	})
 }
 
-// streamTranscript sends the text of a call as JSON strings, and then the event end. Their ids are offsets.
+// streamTranscript sends the transcript of a call in pieces, each as a JSON string, followed by an event
+// named "end". The id of each piece is the offset at which it ends.
 func (b *board) streamTranscript(w http.ResponseWriter, r *http.Request) {
 	resumed, _ := strconv.Atoi(r.Header.Get("Last-Event-ID"))
 	from := max(number(r.URL.Query(), "from"), resumed)
@@ -77,14 +78,16 @@ func (b *board) streamTranscript(w http.ResponseWriter, r *http.Request) {
 			quoted, _ := json.Marshal(part.text) // a string always encodes
 			fmt.Fprintf(w, "id: %d\ndata: %s\n\n", part.end, quoted)
 		}
-		if from = part.end; !part.goesOn {
+		from = part.end
+		if !part.goesOn {
 			fmt.Fprint(w, "event: end\ndata:\n\n")
 		}
 		return part.goesOn
 	})
 }
 
-// stream answers with server-sent events, which poll writes, until that returns false or the browser goes.
+// stream answers with server-sent events. It calls poll, which writes them, until poll returns false or
+// the browser disconnects.
 func stream(w http.ResponseWriter, r *http.Request, interval time.Duration, poll func() bool) {
 	w.Header().Set("Content-Type", "text/event-stream")
 	w.Header().Set("X-Accel-Buffering", "no") // or nginx holds the events back

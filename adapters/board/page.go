@@ -24,17 +24,17 @@ type frame struct {
 	Title string
 	// Section is the part of the navigation that the page belongs to.
 	Section string
-	// Live is the stream that says when the page is out of date, and Version what that would say now.
+	// Live is the URL of the stream that announces new versions. Version is the version that this page shows.
 	Live, Version string
-	// Refresh is the query that fetches the page's live part, if the page's own would not do.
+	// Refresh is the query that fetches the part of the page that updates. If it is empty, the page's own query is used.
 	Refresh string
-	// Drafts names the page in the browser's store of half-typed text.
+	// Drafts is the key under which the browser keeps unsent text for this page.
 	Drafts string
 	// Person is empty on a board that is read-only.
 	Person string
 	// Signs is set if that person's approvals and waivers are signed.
 	Signs bool
-	// Post is the one that led here, if any.
+	// Post is the form submission that led to this page, or nil.
 	Post *post
 }
 
@@ -82,8 +82,8 @@ func (b *board) show(w http.ResponseWriter, r *http.Request, build pageFunc, aft
 	}
 	w.Header().Set("Content-Type", "text/html; charset=utf-8")
 	w.WriteHeader(status)
-	// Escaping leaves the characters that reorder text, with which code could look like other code.
-	_, _ = io.WriteString(w, text.Printable(html.String())) // the browser has gone
+	// HTML escaping lets through the characters that reorder text, which can disguise code. Printable deals with those.
+	_, _ = io.WriteString(w, text.Printable(html.String())) // a write fails only if the browser has gone
 }
 
 // explain returns an error as a sentence.
@@ -126,7 +126,8 @@ func titleOf(err error) string {
 	}
 }
 
-// taskID refuses a link without one, which the service would take to mean the active task.
+// taskID returns the task that a request names. An empty id is an error, because the service would take it
+// to mean the active task.
 func taskID(r *http.Request) (string, error) {
 	if id := r.URL.Query().Get("task"); id != "" {
 		return id, nil
@@ -144,7 +145,7 @@ func (b *board) getTask(r *http.Request) (task.Task, error) {
 	return res.Task, err
 }
 
-// getStatus is getTask with a look at the work tree.
+// getStatus is like getTask, but also inspects the task's files.
 func (b *board) getStatus(r *http.Request) (task.StatusResult, error) {
 	id, err := taskID(r)
 	if err != nil {
@@ -153,7 +154,7 @@ func (b *board) getStatus(r *http.Request) (task.StatusResult, error) {
 	return b.tasks.Reader().Status(r.Context(), id)
 }
 
-// number returns a parameter of the query, or zero for one that is missing or no count.
+// number returns a query parameter as a number. It returns zero if the parameter is missing, negative or not a number.
 func number(query url.Values, name string) int {
 	n, _ := strconv.Atoi(query.Get(name))
 	return max(0, n)
@@ -174,7 +175,7 @@ type pager struct {
 	Previous, Next string
 }
 
-// newPager goes to the nearest page there is.
+// newPager returns the pager for the page that query asks for, or for the nearest page that exists.
 func newPager(query url.Values, pages int) pager {
 	p := pager{Page: max(1, min(number(query, "page"), pages)), Pages: pages}
 	to := func(n int) string {

@@ -19,22 +19,24 @@ const maxFailedRuns = 10
 type question struct {
 	task.Need
 	Options []methodology.Option
-	// Stale is set if files have changed since it was asked.
+	// Stale is set if files have changed since the question was asked.
 	Stale bool
 	// Statement is what an approval would sign.
 	Statement string
-	// Shown differs once the question, or the content that it is about, does.
+	// Shown is a digest of the question and of the content that it is about.
 	Shown string
 }
 
-// Choices leaves out those that only name a verdict, as SagTask's do, since each of those has its button.
+// Choices returns the gate's choices, except those that only name a verdict, as SagTask's do. The page has
+// a button for each verdict.
 func (q question) Choices() []string {
 	return slices.DeleteFunc(slices.Clone(cmp.Or(q.Request, &task.Request{}).Choices), func(choice string) bool {
 		return slices.ContainsFunc(task.Verdicts(), func(v task.Verdict) bool { return strings.EqualFold(choice, string(v)) })
 	})
 }
 
-// findQuestion returns nil if the task does not wait for that. An empty id means its options.
+// findQuestion returns the request with the given id, or the brainstorm's options if the id is empty. It
+// returns nil if the task is not waiting for that.
 func findQuestion(status task.StatusResult, requestID string) *question {
 	for _, need := range status.Task.Needs() {
 		q := &question{Need: need}
@@ -56,7 +58,8 @@ func findQuestion(status task.StatusResult, requestID string) *question {
 	return nil
 }
 
-// content returns the tree that a gate is about. One that SagTask asked is about whatever is there.
+// content returns the tree that a gate is about. A gate that SagTask asked has no recorded tree, so it is
+// about the current one.
 func content(status task.StatusResult, r task.Request) string {
 	if r.Kind != task.RequestGate {
 		return ""
@@ -69,11 +72,11 @@ type decisionPage struct {
 	task.StatusResult
 	// Question is nil if nothing waits under that id.
 	Question *question
-	// Last is then the latest decision on it, if there is one.
+	// Last is the latest decision on that id, if there is one.
 	Last *task.Decision
-	// Outdated is set if the page that asks for a refresh shows another question.
+	// Outdated is set if the browser asks for a refresh of a question that has since changed.
 	Outdated bool
-	// Restarted is set if it has changed since an earlier page of the diff was read.
+	// Restarted is set if the question has changed since an earlier page of its diff was read.
 	Restarted bool
 	Checks    []check
 	// Failures holds the step's latest runs that failed, newest first.
@@ -110,7 +113,7 @@ func (b *board) decisionPage(r *http.Request) (page, error) {
 			p.Last = &t.Decisions[i]
 		}
 	}
-	// Evidence is never changed under a reader's eyes, so a refresh only learns whether it still holds.
+	// The evidence must not change while a person reads it, so a refresh only reports whether it is still current.
 	if shown := r.URL.Query().Get("shown"); shown != "" {
 		p.Outdated = p.Question == nil || p.Question.Shown != shown
 		return p, nil
@@ -122,9 +125,11 @@ func (b *board) decisionPage(r *http.Request) (page, error) {
 	if !p.IsAboutFiles() {
 		return p, nil
 	}
-	// The pages of a diff link to each other with what they are pages of, so that none is approved unseen.
+	// The links between the pages of a diff carry the question's digest. If that has changed, the reader
+	// starts again at the first page, and so approves nothing unseen.
 	query := r.URL.Query()
-	if p.Restarted = query.Has("reading") && query.Get("reading") != p.Question.Shown; p.Restarted {
+	p.Restarted = query.Has("reading") && query.Get("reading") != p.Question.Shown
+	if p.Restarted {
 		query.Del("page")
 	}
 	query.Set("reading", p.Question.Shown)
@@ -152,7 +157,8 @@ func (p *decisionPage) Account() string {
 	return cmp.Or(p.Question.Request.Account, cmp.Or(p.Task.Work.Submission, &task.Submission{}).Summary)
 }
 
-// checksOf returns how the current step's checks stand on some content. events is oldest first.
+// checksOf returns the current step's checks and its latest failed runs, as they apply to the content with
+// the given fingerprint. events must be oldest first.
 func checksOf(t task.Task, events []task.Event, fingerprint string) (checks []check, failures []failure) {
 	proof := cmp.Or(t.Work.Proof, &task.Proof{})
 	outputs := map[string]string{}
@@ -197,7 +203,8 @@ func (b *board) changesPage(r *http.Request) (page, error) {
 	id := r.URL.Query().Get("step")
 	for _, step := range t.Steps() {
 		if step.ID == id {
-			return &changesPage{frame{Title: "Changes in " + step.Name, Section: "tasks"}, t, step, b.readDiff(r.Context(), r.URL.Query(), task.DiffRequest{TaskID: t.ID, StepID: id})}, nil
+			changes := b.readDiff(r.Context(), r.URL.Query(), task.DiffRequest{TaskID: t.ID, StepID: id})
+			return &changesPage{frame{Title: "Changes in " + step.Name, Section: "tasks"}, t, step, changes}, nil
 		}
 	}
 	return nil, task.Errorf(task.ErrNotFound, "task %s has no step %q", t.ID, text.Head(id, 80))

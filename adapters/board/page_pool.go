@@ -14,7 +14,7 @@ const rowsPerPage = 50
 // A row is a task in a list.
 type row struct{ task.Listing }
 
-// State is the one word that says most about the task.
+// State returns the word that the list shows for the task's state.
 func (r row) State() string {
 	switch {
 	case r.Landed:
@@ -30,10 +30,10 @@ func (r row) State() string {
 	}
 }
 
-// WaitsFor reports whether a task that it comes after has still to deliver.
+// WaitsFor reports whether this task is still waiting for the task with the given id.
 func (r row) WaitsFor(id string) bool { return slices.Contains(r.Waiting, id) }
 
-// readPool returns every task, the one that has moved last first.
+// readPool returns every task, with the most recently updated first.
 func (b *board) readPool(r *http.Request) (frame, []row, error) {
 	listings, err := b.tasks.Reader().List(r.Context())
 	rows := make([]row, len(listings))
@@ -101,7 +101,7 @@ type tasksPage struct {
 // A filter picks the tasks in some state.
 type filter struct {
 	Key, Label string
-	// Count is how many of the tasks that the search has found it picks.
+	// Count is how many of the tasks that match the search also pass this filter.
 	Count int
 	picks func(row) bool
 }

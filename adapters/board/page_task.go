@@ -15,7 +15,7 @@ import (
 const (
 	// recentEvents is how far back a page looks for runs of checks.
 	recentEvents = 500
-	// eventsOnTask is how many the task's own page lists, and eventsPerPage how many its timeline does.
+	// eventsOnTask is how many events a task's page lists, and eventsPerPage is how many a page of its timeline lists.
 	eventsOnTask  = 15
 	eventsPerPage = 200
 	maxSubtasks   = 200
@@ -35,7 +35,7 @@ type taskPage struct {
 	MoreSubtasks int
 	// Events is newest first.
 	Events []task.Event
-	// Calls is the number of the latest call, and OpenCalls holds those that go on.
+	// Calls is the number of the latest call of an agent. OpenCalls holds the numbers of the calls that are still running.
 	Calls     int
 	OpenCalls []int
 	Plots     plots
@@ -77,7 +77,7 @@ func (b *board) taskPage(r *http.Request) (page, error) {
 
 func taskDrafts(id string) string { return "task/" + id + "/" }
 
-// State is as in a list.
+// State returns the same word that the list of tasks shows.
 func (p *taskPage) State() string {
 	l := task.Listing{Summary: p.Task.Summary(), Needs: p.Needs, Landed: p.Task.Landing.Done()}
 	for _, d := range p.Task.Waiting() {
@@ -101,7 +101,7 @@ func lastCommit(t task.Task) string {
 	return t.Closures[len(t.Closures)-1].Commit
 }
 
-// PhaseName returns the name of the phase that a step is the first of, or "".
+// PhaseName returns the name of step's phase if step is the first in it, and otherwise "".
 func (p *taskPage) PhaseName(step task.StepStatus) string {
 	for _, phase := range p.Task.Phases {
 		if phase.ID == step.PhaseID && len(phase.Steps) > 0 && phase.Steps[0].ID == step.ID {
@@ -149,7 +149,7 @@ type transcriptPage struct {
 
 func (*transcriptPage) template() string { return "transcript" }
 
-// transcriptPage has a page for each call.
+// transcriptPage shows the transcripts of a task, with one call on each page.
 func (b *board) transcriptPage(r *http.Request) (page, error) {
 	t, err := b.getTask(r)
 	if err != nil {
@@ -162,7 +162,8 @@ func (b *board) transcriptPage(r *http.Request) (page, error) {
 	p := &transcriptPage{frame: frame{Section: "tasks"}, Task: t, Pager: newPager(r.URL.Query(), calls)}
 	p.Title = fmt.Sprintf("Call %d of %s", p.Pager.Page, t.Name)
 	part, err := b.readTranscript(r.Context(), t, p.Pager.Page, 0)
-	if p.Text = part.text; part.goesOn {
+	p.Text = part.text
+	if part.goesOn {
 		p.Follow = link("live-transcript", "task", t.ID, "call", strconv.Itoa(p.Pager.Page), "from", strconv.Itoa(part.end))
 	}
 	return p, err
@@ -175,7 +176,8 @@ type transcriptPart struct {
 	goesOn bool
 }
 
-// readTranscript needs t to have been read first, so that nothing is missed of a call that it shows as ended.
+// readTranscript returns a call's transcript from the given offset. t must have been loaded before this is
+// called, so that the transcript is complete if t shows the call as ended.
 func (b *board) readTranscript(ctx context.Context, t task.Task, call, from int) (transcriptPart, error) {
 	data, err := b.tasks.Reader().Transcript(ctx, t.ID, call, int64(from))
 	_, open := t.Calls()

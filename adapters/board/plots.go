@@ -10,7 +10,7 @@ import (
 	"github.com/longhaul/longhaul/task/metrics"
 )
 
-// A plot's picture is plotWidth by plotHeight units, which its template repeats.
+// A plot is plotWidth by plotHeight units. The template has the same numbers.
 const (
 	plotWidth, plotHeight = 300, 60
 	plottedRuns           = 30
@@ -35,7 +35,7 @@ type plottedRun struct {
 
 type plottedCost struct {
 	metrics.StepUsage
-	// Share is in percent of the dearest step.
+	// Share is the step's cost as a percentage of the most expensive step's.
 	Share float64
 }
 
@@ -54,7 +54,8 @@ func newPlots(report metrics.Report, events []task.Event) plots {
 	return p
 }
 
-// polyline spans at least ten points of coverage, so that noise does not look like a trend.
+// polyline returns the points of the coverage line. Its vertical axis spans at least ten percentage
+// points, so that noise does not look like a trend.
 func polyline(values []float64) string {
 	const margin, leastSpan = 4, 10
 	low, high := slices.Min(values), slices.Max(values)
@@ -68,7 +69,8 @@ func polyline(values []float64) string {
 	return strings.Join(points, " ")
 }
 
-// costs compares steps by money, or else by tokens, or else by time.
+// costs returns a bar for each step. It compares steps by money if that is known, otherwise by tokens, and
+// otherwise by time.
 func costs(agents metrics.Agents) (bars []plottedCost) {
 	measure := func(u metrics.Usage) float64 {
 		switch {

@@ -11,16 +11,17 @@ import (
 	"github.com/longhaul/longhaul/task"
 )
 
-// Private guards a handler that is served at the root of a loopback address, and returns
-// the URL to open. That holds a random token, which a browser trades for a secret path and a cookie.
-// A request that lacks either is refused, as is one for another host name. The handler
-// is given requests without that path, so its links must be relative, as the board's are.
+// Private guards a handler that is served at the root of a loopback address, and returns the URL to open.
+// The URL holds a random token, which the browser exchanges for a secret path and a cookie. A request is
+// refused if it lacks either of those, or if it is for another host name. The secret path is stripped
+// before h gets the request, so h must use relative links, as the board does.
 //
-// Browsers send a cookie to every port of its host. This one is sent only for the secret path, which
-// no other server is told, and opens nothing by itself. Nor does the address of a page.
+// Browsers send a cookie to every port of its host. To keep it from other local servers, the cookie is
+// limited to the secret path. Neither the cookie nor a page's address gives access by itself.
 func Private(h http.Handler, addr net.Addr) (guarded http.Handler, link string, err error) {
 	if tcp, ok := addr.(*net.TCPAddr); !ok || !tcp.IP.IsLoopback() {
-		return nil, "", task.Errorf(task.ErrInvalid, "%v is not a loopback address; use 127.0.0.1, and reach it from elsewhere through an SSH tunnel", addr)
+		return nil, "", task.Errorf(task.ErrInvalid, "%v is not a loopback address; "+
+			"use 127.0.0.1, and reach it from elsewhere through an SSH tunnel", addr)
 	}
 	ip, port, _ := net.SplitHostPort(addr.String()) // a TCP address has both
 	dir := "/private-" + rand.Text()
@@ -40,7 +41,7 @@ type private struct {
 
 func (p private) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	setHeaders(w.Header())
-	// The port may be a tunnel's. It is the name that a rebinding of DNS cannot fake.
+	// Only the host name is checked, which is enough to stop DNS rebinding. The port may be that of a tunnel.
 	switch host := (&url.URL{Host: r.Host}).Hostname(); {
 	case !slices.Contains(p.hosts, host):
 		http.Error(w, "The board does not answer to this host name. Open the URL that it printed when it started.", http.StatusForbidden)

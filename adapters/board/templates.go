@@ -21,7 +21,8 @@ func parseTemplates() (map[string]*template.Template, error) {
 	}
 	templates := map[string]*template.Template{}
 	for _, name := range []string{"inbox", "tasks", "task", "decision", "changes", "timeline", "transcript", "error"} {
-		t, err := template.New("layout.html").Funcs(funcs).ParseFS(files, "templates/layout.html", "templates/parts.html", "templates/"+name+".html")
+		t, err := template.New("layout.html").Funcs(funcs).ParseFS(files, "templates/layout.html",
+			"templates/parts.html", "templates/"+name+".html")
 		if err != nil {
 			return nil, err
 		}

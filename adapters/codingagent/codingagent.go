@@ -1,12 +1,12 @@
-// Package codingagent calls Codex, Claude Code, Gemini CLI and OpenCode through
-// their command lines, with no shell and with nobody to ask.
+// Package codingagent calls Codex, Claude Code, Gemini CLI and OpenCode through their command lines,
+// without a shell and without interaction. Start with [New].
 //
-// Each gets the flags that it needs to edit files in the call's directory, and no
-// more: all else stays as the user has configured it. So Codex runs commands in its
-// sandbox and OpenCode runs them freely, while Claude Code and Gemini CLI run none
-// that the user has not allowed. What an agent was refused becomes a warning.
+// Each agent gets only the flags that it needs to edit files in the call's directory. Everything else
+// stays as the user has configured it. So Codex runs commands in its sandbox and OpenCode runs them
+// freely, while Claude Code and Gemini CLI run only those that the user has allowed. An action that an
+// agent was not allowed to take is reported as a warning.
 //
-// All four keep named sessions and report tokens. Claude Code and OpenCode report cost too.
+// All four keep named sessions and report tokens. Claude Code and OpenCode also report cost.
 package codingagent
 
 import (
@@ -59,9 +59,10 @@ type Agent struct {
 
 // A dialect is how one agent is started, and how it reports. Each prints JSON, one event to a line.
 type dialect struct {
-	// args returns the arguments for a task on standard input, in the session with that id if there is one.
+	// args returns the arguments that make the agent read a task from standard input. If sessionID is not
+	// empty, they resume that session.
 	args func(sessionID string) []string
-	// read adds an event to the turn. It passes over what it does not know.
+	// read adds an event to the turn. It ignores events that it does not know.
 	read func(t *turn, line []byte)
 	// cumulative is set if the usage that it reports is that of the whole session so far.
 	cumulative bool
@@ -75,7 +76,8 @@ var dialects = map[Kind]dialect{
 	OpenCode: {args: openCodeArgs, read: readOpenCode, hasCost: true},
 }
 
-// A session is what a [bridge.Reply.SessionID] holds: the agent's id and, if its usage is cumulative, the last figures.
+// A session is what a [bridge.Reply.SessionID] encodes: the agent's own id for the session and, if the
+// agent reports cumulative usage, the usage so far.
 type session struct {
 	id    string
 	spent bridge.Usage
@@ -88,14 +90,15 @@ func parseSession(encoded string) (s session) {
 	return s
 }
 
-// reply returns the turn's own share of the usage, and the session to go on with.
+// reply returns the usage of this turn alone, and the session id for the next call.
 func (d dialect) reply(t *turn, before session) bridge.Reply {
 	if !d.cumulative || t.sessionID == "" {
 		return bridge.Reply{SessionID: t.sessionID, Usage: t.usage}
 	}
 	now, share := before.spent, &turn{}
 	if t.usage != nil {
-		if now = *t.usage; now.Input < before.spent.Input { // it has begun to count again
+		now = *t.usage
+		if now.Input < before.spent.Input { // the agent has restarted its count
 			before = session{}
 		}
 		share.count(now.Input-before.spent.Input, now.Output-before.spent.Output, now.USD-before.spent.USD)
@@ -111,13 +114,14 @@ type turn struct {
 	// failure is set if the turn failed, and refused names the actions that were not allowed.
 	failure string
 	refused []string
-	// tools maps the id of each call of a tool to its description, for an agent that reports the outcome apart.
+	// tools maps the id of each tool call to its description, for agents that report a call's outcome in a separate event.
 	tools map[string]string
 	// activity is told what the agent does.
 	activity io.Writer
 }
 
-// used notes the call of a tool, and what the agent said ahead of it, which was then not its answer.
+// used reports a tool call as activity. Any text before the call was commentary and not the answer, so it
+// is reported too and then dropped.
 func (t *turn) used(description string) {
 	fmt.Fprintln(t.activity, strings.TrimSpace(t.answer+"\n> "+description))
 	t.answer = ""
@@ -146,8 +150,9 @@ func New(kind Kind, opts *Options) (*Agent, error) {
 // Reports implements [bridge.Meter].
 func (a *Agent) Reports() (tokens, cost bool) { return true, a.dialect.hasCost }
 
-// sessionMissing is how the four say that they do not know a session.
-var sessionMissing = regexp.MustCompile(`(?i)no rollout found|no conversation found|invalid session identifier|no previous sessions found|session not found`)
+// sessionMissing matches the messages with which the agents say that they do not know a session.
+var sessionMissing = regexp.MustCompile(`(?i)no rollout found|no conversation found|invalid session identifier|` +
+	`no previous sessions found|session not found`)
 
 // Call implements [bridge.AgentCaller].
 func (a *Agent) Call(ctx context.Context, c bridge.Call) (bridge.Reply, error) {
@@ -187,7 +192,7 @@ func (a *Agent) Call(ctx context.Context, c bridge.Call) (bridge.Reply, error) {
 	return reply, cmp.Or(err, writeErr)
 }
 
-// refusal is how Codex, which has no event for it, says so on standard error.
+// refusal matches the line on standard error with which Codex reports a refused action. It has no event for that.
 var refusal = regexp.MustCompile(`(?m)\b(?:patch|command) rejected: .*|rejected by user approval settings.*`)
 
 func refusedIn(stderr string) (refused []string) {

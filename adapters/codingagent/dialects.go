@@ -8,13 +8,13 @@ import (
 	"github.com/longhaul/longhaul/internal/pure/text"
 )
 
-// decode leaves empty the fields that do not fit.
+// decode parses an event. Fields that are missing or have another type stay empty.
 func decode[T any](line []byte) (event T) {
 	_ = json.Unmarshal(line, &event)
 	return event
 }
 
-// A toolInput has what the agents' tools act on.
+// A toolInput holds the command or the file that a tool call is about, under each name that the agents use.
 type toolInput struct {
 	Command  string `json:"command"`
 	Path     string `json:"file_path"`
@@ -87,7 +87,7 @@ func readClaude(t *turn, line []byte) {
 			}
 		}
 		Cost float64 `json:"total_cost_usd"`
-		// ModelUsage, unlike usage, also has what subagents and summaries took.
+		// ModelUsage, unlike the event's usage field, includes the tokens of subagents and summaries.
 		ModelUsage map[string]struct{ InputTokens, OutputTokens, CacheReadInputTokens, CacheCreationInputTokens int64 }
 		Denials    []struct {
 			Tool  string    `json:"tool_name"`
@@ -101,7 +101,7 @@ func readClaude(t *turn, line []byte) {
 		case part.Name != "":
 			t.used(part.Input.describe(part.Name))
 		default:
-			t.answer = cmp.Or(part.Text, t.answer) // all that there is of an answer, if the run is stopped
+			t.answer = cmp.Or(part.Text, t.answer) // if the run is stopped, this is the only answer there is
 		}
 	}
 	if e.Type != "result" {
@@ -148,8 +148,9 @@ func readGemini(t *turn, line []byte) {
 		t.tools[e.ToolID] = e.Parameters.describe(e.Tool)
 		t.used(t.tools[e.ToolID])
 	case "tool_result":
-		// With nobody to ask, it withholds a tool that would need approval.
-		if why := e.Error.Type + " " + e.Error.Message; strings.Contains(why, "not_registered") || strings.Contains(why, "policy") || strings.Contains(why, "not in workspace") {
+		// Without interaction, Gemini CLI hides any tool that would need approval.
+		why := e.Error.Type + " " + e.Error.Message
+		if strings.Contains(why, "not_registered") || strings.Contains(why, "policy") || strings.Contains(why, "not in workspace") {
 			t.refused = append(t.refused, t.tools[e.ToolID])
 		}
 	case "result":

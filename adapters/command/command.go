@@ -44,17 +44,18 @@ func New(argv []string, opts *Options) (*Agent, error) {
 // Call implements [bridge.AgentCaller].
 func (a *Agent) Call(ctx context.Context, c bridge.Call) (bridge.Reply, error) {
 	if c.Session != "" {
-		return bridge.Reply{}, fmt.Errorf("session: named sessions are %w by this agent; leave it out, and put all context in the task", bridge.ErrUnsupported)
+		return bridge.Reply{}, fmt.Errorf("session: named sessions are %w by this agent; leave it out, and put all context in the task",
+			bridge.ErrUnsupported)
 	}
 	cmd, stdout, stderr := a.program.Command(c), clip.New(0, 500), clip.New(0, 500)
 	cmd.Stdin, cmd.Stdout, cmd.Stderr = strings.NewReader(c.Task), io.MultiWriter(c.Output, stdout), agentcmd.Activity(c, stderr)
 	err := proc.Run(ctx, cmd, agentcmd.Grace)
 	a.log.Debug("ran an agent", zap.String("program", cmd.Path), zap.Error(err))
 	if err != nil {
-		err = a.program.Failed(err, stdout.String()+"\n"+stderr.String()) // many give their reason where the answer would be
+		err = a.program.Failed(err, stdout.String()+"\n"+stderr.String()) // many programs print their errors on standard output
 	}
 	return bridge.Reply{}, err
 }
 
-// Reports implements [bridge.Meter]. A program has no way to report anything.
+// Reports implements [bridge.Meter]. A plain program has no way to report tokens or cost.
 func (*Agent) Reports() (tokens, cost bool) { return false, false }

@@ -14,9 +14,9 @@ import (
 	"github.com/longhaul/longhaul/internal/system/pooldir"
 )
 
-// Clone copies the pool's records, without work trees, into dir, and returns
-// the Store there. Unlike other reads it repairs nothing, so it leaves no trace.
-// It takes no lock either: nobody should be writing.
+// Clone copies the pool's records into dir, without the tasks' checkouts, and returns the Store there.
+// Unlike other reads it repairs nothing, so the pool stays unchanged. It takes no lock, so nothing should
+// write to the pool meanwhile.
 func (s *Store) Clone(dir string) (*Store, error) {
 	err := s.inPool(func(root *os.Root) error {
 		return fs.WalkDir(root.FS(), ".", func(name string, entry fs.DirEntry, err error) error {
@@ -60,8 +60,8 @@ func isRecord(name string, entry fs.DirEntry) bool {
 	return slices.Contains([]string{stateName, logName, sagfile.PlansDir, sagfile.SnapshotsDir, sagfile.TranscriptsDir}, parts[1])
 }
 
-// Profiles returns the profiles that have ever selected a task, in order. The
-// names that stand for sessions and projects follow them.
+// Profiles returns the profiles that have ever selected a task, sorted by name, followed by the names that
+// stand for sessions and projects.
 func (s *Store) Profiles(ctx context.Context) ([]string, error) {
 	active, err := s.pointers(ctx)
 	scopes, scopesErr := s.scopes()

@@ -4,17 +4,20 @@ import (
 	"bufio"
 	"bytes"
 	"context"
+	"encoding/json"
 	"errors"
 	"io"
 	"io/fs"
 	"iter"
 	"os"
+	"strings"
 
 	"github.com/longhaul/longhaul/internal/system/durable"
 	"github.com/longhaul/longhaul/internal/system/pooldir"
 )
 
-// The log has two names, normally for one file: SagTask's, and one out of git's reach.
+// The event log has two names, which are normally hard links to one file. sharedLog is the name that
+// SagTask uses. keptLog is outside the task's checkout, where git cannot delete it.
 func (f taskFiles) sharedLog() string { return f.id + "/" + logName }
 func (f taskFiles) keptLog() string   { return f.kept() + "/events.jsonl" }
 
@@ -44,7 +47,7 @@ func (s *Store) Events(ctx context.Context, id string) iter.Seq2[[]byte, error] 
 	}
 }
 
-// openLog returns a task's log and the size up to which it holds whole updates.
+// openLog opens a task's log. The size is the point up to which the log holds only complete updates.
 func (s *Store) openLog(ctx context.Context, id string) (log *os.File, size int64, err error) {
 	if err := checkID(id); err != nil {
 		return nil, 0, err
@@ -60,7 +63,7 @@ func (s *Store) openLog(ctx context.Context, id string) (log *os.File, size int6
 	}
 	var ours bool
 	err = s.inPool(func(root *os.Root) error {
-		// Reading a pool that only SagTask has written leaves no trace in it.
+		// A pool that only SagTask has written is read without a lock, so that reading creates no files in it.
 		f := taskFiles{root, id, s.log}
 		ours = f.hasKept() && f.exists(id)
 		if ours {
@@ -82,8 +85,8 @@ func (s *Store) openLog(ctx context.Context, id string) (log *os.File, size int6
 	return log, size, err
 }
 
-// joinLogs gives both names the same content, and returns its size. They come
-// apart when git cleans the work tree or the pool is copied.
+// joinLogs gives both names of the log the same content, and returns its size. The two can differ after
+// git has cleaned the checkout, or after the pool has been copied.
 func (f taskFiles) joinLogs() (int64, error) {
 	shared, sharedErr := f.root.Lstat(f.sharedLog())
 	kept, keptErr := f.root.Lstat(f.keptLog())
@@ -106,8 +109,8 @@ func (f taskFiles) joinLogs() (int64, error) {
 	return f.reconcileLogs()
 }
 
-// reconcileLogs keeps the longer of two logs, and sets the other aside unless
-// it is the start of that one.
+// reconcileLogs keeps the longer of the two logs. It saves a backup of the shorter one, unless that is a
+// prefix of the longer.
 func (f taskFiles) reconcileLogs() (int64, error) {
 	long, short := f.keptLog(), f.sharedLog()
 	longData, err1 := f.root.ReadFile(long)
@@ -126,10 +129,10 @@ func (f taskFiles) reconcileLogs() (int64, error) {
 	return int64(len(longData)), f.link(long, short)
 }
 
-// link makes to a second name for from, or a copy where there are no hard links.
+// link makes to a hard link to from. On a file system without hard links it makes a copy.
 func (f taskFiles) link(from, to string) error {
 	temp := f.kept() + "/linking"
-	_ = f.root.Remove(temp) // if it is there and stays, the next lines say so
+	_ = f.root.Remove(temp) // if a leftover cannot be removed, the next lines report it
 	if f.root.Link(from, temp) == nil {
 		return durable.Rename(f.root, temp, to)
 	}
@@ -150,7 +153,7 @@ func (f taskFiles) appendEvents(e entry) error {
 		return err
 	}
 	_ = log.Chmod(pooldir.FileMode) // SagTask or an earlier release may have made it, and some file systems have no modes
-	// Read from one byte early, to see whether the line before was ever ended.
+	// Start one byte early, to see whether the previous line ends in a newline.
 	from := max(0, e.LogSize-1)
 	tail, err := io.ReadAll(io.NewSectionReader(log, from, 1<<62))
 	if err != nil {
@@ -171,4 +174,95 @@ func (f taskFiles) appendEvents(e entry) error {
 	}
 	_, err = f.joinLogs()
 	return err
+}
+
+// EventsAfter implements [task.EventSeeker]. Unlike [Store.Events] it takes no
+// lock and repairs nothing, so it works on a pool that the caller cannot write.
+func (s *Store) EventsAfter(_ context.Context, id string, n int64) iter.Seq2[[]byte, error] {
+	return func(yield func([]byte, error) bool) {
+		err := checkID(id)
+		if err == nil {
+			err = s.inPool(func(root *os.Root) error { return taskFiles{root, id, s.log}.follow(n, yield) })
+		}
+		if err != nil && !errors.Is(err, fs.ErrNotExist) {
+			yield(nil, err)
+		}
+	}
+}
+
+// follow yields the committed events, after skipping the given number of them.
+func (f taskFiles) follow(skip int64, yield func([]byte, error) bool) error {
+	if _, err := f.root.Lstat(f.id); err != nil {
+		return err
+	}
+	// The journal must be read before the log. If the journal is already gone, its events are in the log.
+	pending := f.committedEntry()
+	log, size, err := f.openLongerLog()
+	if err != nil {
+		return err
+	}
+	defer log.Close()
+	for lines := bufio.NewReader(withPending(log, size, pending)); ; {
+		line, err := lines.ReadBytes('\n')
+		if err != nil && !errors.Is(err, io.EOF) {
+			return err
+		}
+		line = bytes.TrimSpace(line)
+		switch {
+		case len(line) == 0:
+		case err != nil && !json.Valid(line): // it is still being written
+		case skip > 0:
+			skip--
+		case !yield(line, nil):
+			return nil
+		}
+		if err != nil {
+			return nil
+		}
+	}
+}
+
+// committedEntry returns the journal's entry if that update has happened, and otherwise the zero entry.
+func (f taskFiles) committedEntry() entry {
+	e, err := f.readEntry(f.journal())
+	if err != nil || f.exists(f.staged()) {
+		return entry{}
+	}
+	// The update may have been discarded since the entry was read, which also removes the staged file. So
+	// compare the state itself.
+	if state, err := f.root.ReadFile(f.state()); err != nil || !bytes.Equal(state, e.doc) {
+		return entry{}
+	}
+	return e
+}
+
+// openLongerLog opens the longer of the two logs, which is the one that joinLogs would keep.
+func (f taskFiles) openLongerLog() (*os.File, int64, error) {
+	name := f.keptLog()
+	kept, keptErr := f.root.Stat(name)
+	shared, err := f.root.Lstat(f.sharedLog())
+	if keptErr != nil || err == nil && shared.Mode().IsRegular() && shared.Size() > kept.Size() {
+		name = f.sharedLog()
+	}
+	log, err := f.root.Open(name)
+	if err != nil {
+		return nil, 0, err
+	}
+	info, err := log.Stat()
+	if err != nil {
+		return nil, 0, errors.Join(err, log.Close())
+	}
+	return log, info.Size(), nil
+}
+
+// withPending returns a log as it will be once a committed entry has been appended in full.
+func withPending(log *os.File, size int64, e entry) io.Reader {
+	if appended := size - e.LogSize; e.Events != "" && appended >= 0 && appended <= int64(len(e.Events)) {
+		written := make([]byte, appended)
+		_, err := log.ReadAt(written, e.LogSize)
+		if err == nil && bytes.HasPrefix([]byte(e.Events), bytes.TrimPrefix(written, []byte("\n"))) {
+			return io.MultiReader(io.NewSectionReader(log, 0, e.LogSize), strings.NewReader("\n"+e.Events))
+		}
+	}
+	return io.NewSectionReader(log, 0, size)
 }

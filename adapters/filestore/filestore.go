@@ -1,13 +1,11 @@
 // Package filestore keeps a pool of tasks in a directory, in SagTask's layout.
 //
-// It opens a SagTask pool in place, and SagTask can read what it writes. Any
-// number of processes may share a pool. Reading never rewrites a healthy file,
-// and a valid edit by hand is honoured.
+// Start with [New]. It opens a SagTask pool in place, and SagTask can read what it writes. Any number of
+// processes may share a pool. Reading never rewrites a healthy file, and a valid edit by hand is honoured.
 //
-// A task's state lies in its work tree, where git clean can delete it. So the
-// last state saved and the event log are also kept under <pool>/.longhaul, and
-// a state that is missing, cut short or older is restored from there, with a warning.
-// To delete a task, delete its directory.
+// A task's state file lies in its checkout, where git clean can delete it. So the last saved state and the
+// event log are also kept under <pool>/.longhaul. A state file that is missing, truncated or out of date
+// is restored from there, with a warning. To delete a task, delete its directory.
 package filestore
 
 import (
@@ -51,14 +49,14 @@ type Store struct {
 	log *zap.Logger
 	// watched maps each profile to its watch.
 	watched *lru.Cache[watch]
-	// listed holds what the last listing found, by id. The map is never changed.
+	// listed holds the result of the last listing, by task id. The map is replaced as a whole and never modified.
 	listed atomic.Pointer[map[string]listed]
 }
 
-// New returns the Store in dir, which is created by the first write, for its owner alone. opts may be nil.
+// New returns the Store in dir. The first write creates dir, accessible only to its owner. opts may be nil.
 func New(dir string, opts *Options) (*Store, error) {
 	if dir == "" {
-		return nil, errNoDirectory()
+		return nil, task.Errorf(task.ErrInvalid, "the pool needs a directory")
 	}
 	dir, err := filepath.Abs(dir)
 	if err != nil {
@@ -71,14 +69,9 @@ func New(dir string, opts *Options) (*Store, error) {
 	return &Store{dir: dir, log: cmp.Or(cmp.Or(opts, &Options{}).Logger, zap.NewNop()), watched: lru.New[watch](maxWatches)}, nil
 }
 
-func errNoDirectory() error { return task.Errorf(task.ErrInvalid, "the pool needs a directory") }
-
-// inPool runs fn on the pool's directory, out of which no link can lead. If the
-// pool does not exist the error matches [fs.ErrNotExist].
+// inPool calls fn with the pool's directory as a root, which no symbolic link can escape. If the pool does
+// not exist, the error matches [fs.ErrNotExist].
 func (s *Store) inPool(fn func(*os.Root) error) error {
-	if s.dir == "" {
-		return errNoDirectory()
-	}
 	root, err := os.OpenRoot(s.dir)
 	if err != nil {
 		return err
@@ -90,11 +83,8 @@ func (s *Store) inPool(fn func(*os.Root) error) error {
 // lockTimeout is far longer than any write holds a lock.
 const lockTimeout = time.Minute
 
-// locked is inPool with the lock of the given name held. It creates the pool.
+// locked is like inPool, but holds the named lock while fn runs. It creates the pool if necessary.
 func (s *Store) locked(ctx context.Context, name string, fn func(*os.Root) error) error {
-	if s.dir == "" {
-		return errNoDirectory()
-	}
 	if err := pooldir.Make(s.dir); err != nil {
 		return err
 	}
@@ -177,8 +167,8 @@ func checkID(id string) error {
 	return nil
 }
 
-// recordOf takes the revision from the content, so that it also changes when
-// SagTask or an editor writes the file.
+// recordOf returns the record for a document. The revision is a hash of the content, so it also changes
+// when SagTask or an editor writes the file.
 func recordOf(doc []byte) task.Record {
 	sum := sha256.Sum256(doc)
 	return task.Record{Doc: doc, Revision: task.Revision(hex.EncodeToString(sum[:16]))}

@@ -1,7 +1,6 @@
 package filestore
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"errors"
@@ -20,14 +19,15 @@ import (
 	"github.com/longhaul/longhaul/task"
 )
 
-// A listed is a summary with the state file that it was made from. That is nil if the summary must not be used again.
+// A listed is a task's summary, with the file info of the state that it was made from. state is nil if the
+// summary must not be reused.
 type listed struct {
 	task.Summary
 	state fs.FileInfo
 }
 
-// List implements [task.Store]. It passes over directories that never held a state,
-// and reads only the states that have changed since it was last called.
+// List implements [task.Store]. It skips directories that never held a state, and reads only the states
+// that have changed since the last call.
 func (s *Store) List(ctx context.Context) ([]task.Summary, error) {
 	known := *cmp.Or(s.listed.Load(), &map[string]listed{})
 	var found []listed
@@ -39,9 +39,8 @@ func (s *Store) List(ctx context.Context) ([]task.Summary, error) {
 		stride := min(runtime.GOMAXPROCS(0), len(entries))
 		for first := range stride {
 			readers.Go(func() {
-				var buf bytes.Buffer
 				for i := first; i < len(entries) && ctx.Err() == nil; i += stride {
-					found[i] = s.summarize(ctx, root, entries[i], known[entries[i].Name()], &buf)
+					found[i] = s.summarize(ctx, root, entries[i], known[entries[i].Name()])
 				}
 			})
 		}
@@ -61,8 +60,8 @@ func (s *Store) List(ctx context.Context) ([]task.Summary, error) {
 	return summaries, nil
 }
 
-// summarize returns the zero value for an entry that is no task.
-func (s *Store) summarize(ctx context.Context, root *os.Root, entry fs.DirEntry, known listed, buf *bytes.Buffer) listed {
+// summarize returns the summary for an entry of the pool, or the zero value if the entry is not a task.
+func (s *Store) summarize(ctx context.Context, root *os.Root, entry fs.DirEntry, known listed) listed {
 	id := entry.Name()
 	path := filepath.Join(s.dir, id, stateName)
 	if !entry.IsDir() || !ident.Task(id) {
@@ -71,7 +70,7 @@ func (s *Store) summarize(ctx context.Context, root *os.Root, entry fs.DirEntry,
 		}
 	} else if known.isCurrent(path) {
 		return known
-	} else if healthy, err := readSummary(root, id, buf); err == nil { // it needs none of Load's care
+	} else if healthy, err := readSummary(root, id); err == nil { // a healthy state needs none of Load's repairs
 		return healthy
 	}
 	return listed{Summary: s.loadSummary(ctx, id)}
@@ -85,8 +84,8 @@ func (l listed) isCurrent(path string) bool {
 	return err == nil && os.SameFile(l.state, now) && l.state.ModTime().Equal(now.ModTime()) && l.state.Size() == now.Size()
 }
 
-// readSummary borrows buf, since the documents would be most of a listing's garbage.
-func readSummary(root *os.Root, id string, buf *bytes.Buffer) (l listed, err error) {
+// readSummary summarizes a state file as it is, without locking or repairing it.
+func readSummary(root *os.Root, id string) (l listed, err error) {
 	file, err := root.Open(id + "/" + stateName)
 	if err != nil {
 		return l, err
@@ -99,8 +98,7 @@ func readSummary(root *os.Root, id string, buf *bytes.Buffer) (l listed, err err
 	if !isFresh(state, time.Now()) {
 		l.state = state
 	}
-	buf.Grow(int(state.Size()))
-	doc := buf.AvailableBuffer()[:state.Size()]
+	doc := make([]byte, state.Size())
 	if _, err := io.ReadFull(file, doc); err != nil {
 		return l, err
 	}

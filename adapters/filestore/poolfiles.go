@@ -6,6 +6,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"time"
 
@@ -15,6 +16,7 @@ import (
 	"github.com/longhaul/longhaul/internal/pure/ident"
 	"github.com/longhaul/longhaul/internal/pure/text"
 	"github.com/longhaul/longhaul/internal/system/durable"
+	"github.com/longhaul/longhaul/internal/system/pooldir"
 	"github.com/longhaul/longhaul/task"
 )
 
@@ -46,7 +48,8 @@ func (s *Store) pointers(ctx context.Context) (pointers, error) {
 	}
 	active, err := s.decodePointers(record)
 	if err != nil {
-		return nil, task.Errorf(task.ErrCorrupt, "%s cannot be read: %w; select a task with resume to start it afresh", filepath.Join(s.dir, activeName), err)
+		return nil, task.Errorf(task.ErrCorrupt, "%s cannot be read: %w; select a task with resume to start it afresh",
+			filepath.Join(s.dir, activeName), err)
 	}
 	return active, nil
 }
@@ -115,8 +118,8 @@ func (s *Store) SaveRules(ctx context.Context, doc []byte, rev task.Revision) er
 
 func lastGoodOf(name string) string { return ownDir + "/last-good" + name }
 
-// loadPoolFile returns the zero Record for a file that does not exist. Git
-// cannot reach these files, so one that is gone was deleted on purpose.
+// loadPoolFile reads one of the pool's own files, and returns the zero Record if it does not exist. These
+// files are outside every checkout, so a missing one was deleted on purpose and is not restored.
 func (s *Store) loadPoolFile(ctx context.Context, name string) (record task.Record, err error) {
 	doc, err := os.ReadFile(filepath.Join(s.dir, name))
 	if errors.Is(err, fs.ErrNotExist) {
@@ -132,7 +135,7 @@ func (s *Store) loadPoolFile(ctx context.Context, name string) (record task.Reco
 	return record, err
 }
 
-// damaged allows "{}", which is a pool file with nothing in it.
+// damaged reports whether a pool file cannot be decoded. Unlike a task's state, it may be an empty object.
 func damaged(doc []byte) bool {
 	_, err := sagfile.Decode[struct{}](doc)
 	return err != nil
@@ -158,7 +161,7 @@ func (s *Store) readOrRestorePoolFile(root *os.Root, name string) (task.Record, 
 	return recordOf(doc), nil
 }
 
-// poolTemp belongs to whoever holds the pool's lock.
+// poolTemp is a temporary file that only the holder of the pool's lock may use.
 const poolTemp = ownDir + "/writing"
 
 func writePoolFile(root *os.Root, name string, doc []byte) error {
@@ -174,4 +177,39 @@ func writeStamped(root *os.Root, name string, data []byte) error {
 		return err
 	}
 	return durable.Rename(root, poolTemp, name)
+}
+
+// scopesDir holds a file for each session and project, containing the id of its active task. There are too
+// many of them to keep in the file of profiles, which SagTask also reads.
+const scopesDir = ownDir + "/selected"
+
+func (s *Store) scopeFile(scope string) string { return filepath.Join(s.dir, scopesDir, scope) }
+
+func (s *Store) activeInScope(scope string) (string, error) {
+	id, err := os.ReadFile(s.scopeFile(scope))
+	if errors.Is(err, fs.ErrNotExist) {
+		return "", nil
+	}
+	return strings.TrimSpace(string(id)), err
+}
+
+func (s *Store) setActiveInScope(ctx context.Context, scope, id string) error {
+	return s.locked(ctx, poolLock, func(root *os.Root) error {
+		if err := root.MkdirAll(scopesDir, pooldir.DirMode); err != nil {
+			return err
+		}
+		return writeStamped(root, scopesDir+"/"+scope, []byte(id+"\n"))
+	})
+}
+
+// scopes returns the names of the sessions and projects that have an active task.
+func (s *Store) scopes() (names []string, err error) {
+	entries, err := os.ReadDir(filepath.Join(s.dir, scopesDir))
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, nil
+	}
+	for _, entry := range entries {
+		names = append(names, entry.Name())
+	}
+	return slices.DeleteFunc(names, func(name string) bool { return !ident.IsScope(name) }), err
 }

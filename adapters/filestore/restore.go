@@ -19,8 +19,8 @@ import (
 	"github.com/longhaul/longhaul/task"
 )
 
-// writerGrace is the time given to SagTask or an editor, which empty a file
-// before they write it.
+// writerGrace is how long to wait before treating a file as damaged. SagTask and some editors truncate a
+// file before they write it.
 const writerGrace = 50 * time.Millisecond
 
 func needsRestoring(record task.Record, err error) bool {
@@ -29,8 +29,8 @@ func needsRestoring(record task.Record, err error) bool {
 
 func (f taskFiles) hasKept() bool { return f.exists(f.lastGood()) || f.exists(f.journal()) }
 
-// rolledBack reports whether a state is older than the last one saved, as after
-// git checkout in a work tree where someone has committed it.
+// rolledBack reports whether a state is older than the last one saved. That happens when someone has
+// committed the state file and git checks out an earlier version of it.
 func (f taskFiles) rolledBack(record task.Record) bool {
 	data, _ := f.root.ReadFile(f.lastGood()) // without one, nothing is newer
 	_, newest, _ := bytes.Cut(data, []byte("\n"))
@@ -59,14 +59,15 @@ func (f taskFiles) readOrRestore() (task.Record, error) {
 		return record, err
 	}
 	if rolledBack {
-		restored.Warnings[0] = strings.Replace(restored.Warnings[0], "could not be read", "had gone back to an older state, perhaps by git checkout", 1)
+		restored.Warnings[0] = strings.Replace(restored.Warnings[0], "could not be read",
+			"had gone back to an older state, perhaps by git checkout", 1)
 	}
 	f.log.Warn("restored a task's state", zap.String("task", f.id))
 	_, err = f.joinLogs()
 	return restored, err
 }
 
-// restore puts good at name, keeping in dir any damaged bytes that were there.
+// restore writes good to the file name. If that file had damaged content, a backup of it is kept in dir.
 func restore(root *os.Root, name, dir string, damaged, good []byte) (task.Record, error) {
 	warning := name + " was missing or empty, and was restored as Longhaul last saved it"
 	if len(damaged) > 0 {
@@ -74,7 +75,8 @@ func restore(root *os.Root, name, dir string, damaged, good []byte) (task.Record
 		if err := durable.Write(root, aside, damaged); err != nil {
 			return task.Record{}, err
 		}
-		warning = fmt.Sprintf("%s could not be read, and was restored as Longhaul last saved it; the damaged file is kept as %s", name, filepath.Join(root.Name(), aside))
+		warning = fmt.Sprintf("%s could not be read, and was restored as Longhaul last saved it; the damaged file is kept as %s",
+			name, filepath.Join(root.Name(), aside))
 	}
 	record := recordOf(good)
 	record.Warnings = []string{warning}
@@ -86,8 +88,8 @@ func backupName(dir, name string) string {
 	return dir + "/" + time.Now().UTC().Format("20060102-150405.000000000-") + name
 }
 
-// retireIfDeleted stops a task whose directory is gone from coming back, or
-// from passing its history to a new task with its id.
+// retireIfDeleted moves aside the copies of a task whose directory has been deleted. Otherwise the task
+// would be restored, or a new task with the same id would inherit its history.
 func (f taskFiles) retireIfDeleted() error {
 	if f.exists(f.id) || !f.exists(f.kept()) {
 		return nil

@@ -19,7 +19,8 @@ import (
 	"github.com/longhaul/longhaul/task"
 )
 
-// taskFiles is the files of one task. Only read, hasKept, rolledBack and follow work without its lock.
+// taskFiles gives access to the files of one task. Every method but read, hasKept, rolledBack and follow
+// needs the task's lock.
 //
 // An update takes four steps:
 //
@@ -70,7 +71,8 @@ func (f taskFiles) readEntry(name string) (entry, error) {
 
 func (f taskFiles) read() (task.Record, error) {
 	if info, err := f.root.Lstat(f.id); err == nil && !info.IsDir() {
-		return task.Record{}, task.Errorf(task.ErrInvalid, "%s in the pool is a link or a file, not a directory; move the task's directory into the pool", f.id)
+		return task.Record{}, task.Errorf(task.ErrInvalid, "%s in the pool is a link or a file, not a directory; "+
+			"move the task's directory into the pool", f.id)
 	}
 	doc, err := f.root.ReadFile(f.state())
 	if err != nil {
@@ -100,25 +102,26 @@ func (f taskFiles) save(u task.Update) error {
 		return errors.Join(err, f.discard())
 	}
 	if err := f.commit(u.Doc); err != nil {
-		return errors.Join(err, f.recover()) // which looks whether it happened all the same
+		return errors.Join(err, f.recover()) // the commit may have happened despite the error
 	}
 	if err := durable.SyncDir(f.root, f.id); err != nil {
 		return err
 	}
-	// The update has happened. What fails now is done by the next call, or is only a copy.
+	// The update is committed. If appending the events fails, the next call retries it. The side files are only copies.
 	if err := errors.Join(f.complete(e), f.writeSideFiles(u.SideFiles)); err != nil {
 		f.log.Warn("saved a task, but not yet its log or copies", zap.String("task", f.id), zap.Error(err))
 	}
 	return nil
 }
 
-// commit is step 3. While a sandbox has the state mounted, that file must stay, so it is written in
-// place. A reader who finds it half written waits for the lock, and after a crash the journal restores it.
+// commit is step 3 of an update. While a sandbox has the state file mounted, that file cannot be replaced,
+// so it is rewritten in place. A reader that finds it half written waits for the lock, and after a crash
+// it is restored from the journal.
 func (f taskFiles) commit(doc []byte) error {
 	return filelock.UnlessPinned(filepath.Join(f.root.Name(), f.state()),
 		func() error { return durable.Move(f.root, f.staged(), f.state()) },
 		func() error {
-			// It is emptied first, so that the old state is never read beside a journal that counts.
+			// The file is truncated first, so that no reader finds the old state beside a committed journal.
 			state, err := f.root.OpenFile(f.state(), os.O_WRONLY|os.O_TRUNC, 0)
 			if err != nil {
 				return err
@@ -157,11 +160,12 @@ func (f taskFiles) stage(u task.Update) (e entry, err error) {
 	return e, durable.SyncDir(f.root, f.kept())
 }
 
-// touch stamps a file more finely than the kernel does, whose clock can give
-// two quick updates the same time.
+// touch sets a file's modification time from the precise clock. The kernel uses a coarse clock, which can
+// give two quick updates the same time.
 func touch(root *os.Root, name string) error { return root.Chtimes(name, time.Time{}, time.Now()) }
 
-// discard removes an update that was not committed. The order matters.
+// discard removes an update that was not committed. The journal must go first, because a journal without a
+// staged file counts as committed.
 func (f taskFiles) discard() error {
 	for _, name := range []string{f.journal(), f.staged()} {
 		if err := f.root.Remove(name); err != nil && !errors.Is(err, fs.ErrNotExist) {
@@ -178,7 +182,7 @@ func (f taskFiles) complete(e entry) error {
 	return durable.Move(f.root, f.journal(), f.lastGood())
 }
 
-// recover deals with an update that was interrupted.
+// recover finishes an interrupted update if it was committed, and discards it otherwise.
 func (f taskFiles) recover() error {
 	if f.exists(f.staged()) {
 		return f.discard()

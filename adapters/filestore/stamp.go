@@ -11,21 +11,18 @@ import (
 	"github.com/longhaul/longhaul/internal/pure/ident"
 )
 
-// maxWatches bounds how many profiles have a cheap stamp at a time.
+// maxWatches is the most profiles whose watch is cached.
 const maxWatches = 10_000
 
-// A watch is the files that one profile's context depends on.
+// A watch lists the files that one profile's context depends on.
 type watch struct {
 	active, rules string
-	// state is the active task's state file, as of the version pointers of active.
+	// state is the active task's state file. pointers is the stamp that the file active had when state was looked up.
 	state, pointers string
 }
 
 // Stamp implements [task.Stamper] with three calls of stat.
 func (s *Store) Stamp(ctx context.Context, profile string) (string, error) {
-	if s.dir == "" {
-		return "", errNoDirectory()
-	}
 	w, scoped := s.watched.Get(profile), ident.IsScope(profile)
 	if w == (watch{}) {
 		w = watch{active: filepath.Join(s.dir, activeName), rules: filepath.Join(s.dir, rulesName)}
@@ -79,8 +76,8 @@ func (s *stamper) add(path string) bool {
 	return true
 }
 
-// isFresh reports whether the file system's clock may not have ticked since a file was
-// written, so that another write could leave the same time.
+// isFresh reports whether a file was written so recently that the file system's clock may not have ticked
+// since. Another write could then leave the same modification time.
 func isFresh(info fs.FileInfo, now time.Time) bool {
 	tick := 20 * time.Millisecond
 	if info.ModTime().Nanosecond() == 0 {

@@ -47,9 +47,10 @@ func (s *Store) Transcript(_ context.Context, id string, call int, offset int64)
 			return err
 		}
 		defer f.Close()
-		if _, err = f.Seek(offset, io.SeekStart); err == nil {
-			data, err = io.ReadAll(f)
+		if _, err := f.Seek(offset, io.SeekStart); err != nil {
+			return err
 		}
+		data, err = io.ReadAll(f)
 		return err
 	})
 	if errors.Is(err, fs.ErrNotExist) {

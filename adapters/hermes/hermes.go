@@ -1,8 +1,8 @@
 // Package hermes calls Hermes Agent through its command line, with no shell.
 //
-// It asks the installed release which flags it has. A newer one gets the task
-// on standard input; v0.20 gets it as an argument, which
-// limits its length. Approvals and hooks stay as the user has configured them.
+// Start with [New]. The adapter asks the installed release which flags it has. A newer release gets the
+// task on standard input. Release v0.20 gets it as an argument, which limits its length. Approvals and
+// hooks stay as the user has configured them.
 //
 // Hermes stores every call as a session, and its memory applies to all of them.
 // One-shot calls are tagged "tool", which keeps them out of its listing.
@@ -35,10 +35,10 @@ import (
 type Options struct {
 	// Bin is the executable. Empty means $HERMES_BIN, or else hermes on PATH.
 	Bin string
-	// Home is given to Hermes as HERMES_HOME. Empty leaves the host's.
+	// Home is passed to Hermes as HERMES_HOME. If it is empty, Hermes inherits the host's value.
 	Home string
-	// Profile is the one to use. Empty lets Hermes choose, by HERMES_HOME and
-	// then by its active profile, which a person can change under a running host.
+	// Profile is the Hermes profile to use. If it is empty, Hermes chooses by HERMES_HOME and then by its
+	// active profile, which a person can change while the host is running.
 	Profile string
 	// Logger is told of each command. Nil is silent.
 	Logger *zap.Logger
@@ -50,7 +50,7 @@ type Agent struct {
 	home    string
 	limit   time.Duration
 	log     *zap.Logger
-	// help is the output of chat --help, once that has been asked.
+	// help caches the output of chat --help.
 	help atomic.Pointer[string]
 }
 
@@ -83,10 +83,10 @@ func New(opts *Options) (*Agent, error) {
 // A run is what one command printed.
 type run struct{ stdout, stderr string }
 
-// maxCaptured bounds each end of what is kept of a command's output.
+// maxCaptured is how many bytes are kept from the start of a command's output, and how many from its end.
 const maxCaptured = 32 << 20
 
-// runAside runs a command that is not the turn itself, and so is no part of the call's activity.
+// runAside runs a command other than the turn itself. Its output is not reported as the call's activity.
 func (a *Agent) runAside(ctx context.Context, c bridge.Call, args ...string) (run, error) {
 	c.Activity = nil
 	return a.run(ctx, c, "", args...)
@@ -108,7 +108,7 @@ func (a *Agent) run(ctx context.Context, c bridge.Call, stdin string, args ...st
 	return run{stdout.String(), stderr.String()}, err
 }
 
-// flags is the help of hermes chat.
+// flags is the output of hermes chat --help, which shows what the release supports.
 type flags string
 
 func (f flags) has(flag string) bool { return strings.Contains(string(f), flag) }
@@ -134,7 +134,7 @@ func (a *Agent) Call(ctx context.Context, c bridge.Call) (bridge.Reply, error) {
 	if err != nil {
 		return bridge.Reply{}, err
 	}
-	// Every value is joined to its flag, or one that starts with - would be a flag itself.
+	// Every value is joined to its flag with "=", because a separate value that starts with "-" would be read as a flag.
 	switch {
 	case c.SessionID != "":
 		return a.chat(ctx, c, f, "--resume="+c.SessionID, "--no-restore-cwd")
@@ -143,7 +143,7 @@ func (a *Agent) Call(ctx context.Context, c bridge.Call) (bridge.Reply, error) {
 	case !c.MayJoin || !f.has("--create-if-missing") || !fitAsTitle(c.Session):
 		return a.chat(ctx, c, f)
 	}
-	// Trying without --create-if-missing first is the only way to learn who made the session.
+	// Try without --create-if-missing first. That is the only way to learn whether the session already existed.
 	reply, err := a.chat(ctx, c, f, "--continue="+c.Session, "--no-restore-cwd")
 	if !errors.Is(err, bridge.ErrSessionLost) {
 		reply.Joined = true
@@ -155,11 +155,11 @@ func (a *Agent) Call(ctx context.Context, c bridge.Call) (bridge.Reply, error) {
 	return a.chat(ctx, c, f, "--continue="+c.Session, "--create-if-missing")
 }
 
-// fitAsTitle rules out a title that Hermes reserves, and "bug #12", which it
-// would take for a continuation of "bug".
+// fitAsTitle reports whether name can be a session's title. Hermes reserves "Bot Chat", and would take a
+// title like "bug #12" for a continuation of "bug".
 func fitAsTitle(name string) bool { return name != "Bot Chat" && !strings.Contains(name, " #") }
 
-// maxArgument is a little under what the system allows.
+// maxArgument returns the longest task to pass as an argument, which is a little under the system's limit.
 func maxArgument() int {
 	if runtime.GOOS == "windows" {
 		return 30_000
@@ -169,7 +169,8 @@ func maxArgument() int {
 
 var sessionLine = regexp.MustCompile(`(?m)^session_id: *(\S+)\s*$`)
 
-// sessionMissing is strict, because a task that has run must not be run again.
+// sessionMissing reports whether Hermes did not know the session. The match is strict because the caller
+// then retries, and a task that has run must not run again.
 func sessionMissing(c bridge.Call, r run, err error) bool {
 	exit, _ := errors.AsType[*exec.ExitError](err)
 	said := regexp.MustCompile(`(?m)^\W*(Error: )?(Session not found|No session found).*` + regexp.QuoteMeta(cmp.Or(c.SessionID, c.Session)))
@@ -180,7 +181,8 @@ func (a *Agent) chat(ctx context.Context, c bridge.Call, f flags, sessionArgs ..
 	args, stdin := []string{"chat", "-Q", "--query-file", "-"}, c.Task
 	if !f.has("--query-file") {
 		if len(c.Task) > maxArgument() || strings.ContainsRune(c.Task, 0) {
-			return bridge.Reply{}, fmt.Errorf("%w: task: this Hermes takes at most %d bytes, and no NUL; put the text in a file and name that, or update Hermes", bridge.ErrInvalid, maxArgument())
+			return bridge.Reply{}, fmt.Errorf("%w: task: this Hermes takes at most %d bytes, and no NUL; "+
+				"put the text in a file and name that, or update Hermes", bridge.ErrInvalid, maxArgument())
 		}
 		args, stdin = []string{"chat", "-Q", "--query=" + c.Task}, ""
 	}
@@ -220,13 +222,13 @@ func (a *Agent) chat(ctx context.Context, c bridge.Call, f flags, sessionArgs ..
 	return bridge.Reply{SessionID: t.sessionID, Usage: t.usage, Warnings: warnings(r.stdout)}, cmp.Or(err, writeErr)
 }
 
-// export returns a session as Hermes stored it, or nothing if it cannot be had. On
-// standard output nothing marks where the diffs end and the answer starts.
+// export returns a session as Hermes stored it, or the zero value if it cannot be read. The export is
+// needed because Hermes's plain output does not mark where the diffs end and the answer starts.
 func (a *Agent) export(ctx context.Context, c bridge.Call, id string) export {
 	if id == "" {
 		return export{}
 	}
-	r, _ := a.runAside(ctx, c, "sessions", "export", "-", "--session-id="+id) // then there is no export to read
+	r, _ := a.runAside(ctx, c, "sessions", "export", "-", "--session-id="+id) // a failure leaves the export empty
 	return readExport(id, r.stdout)
 }
 

@@ -18,7 +18,7 @@ type turn struct {
 	usage     *bridge.Usage
 }
 
-// readStream reads --format stream-json, among which Hermes also prints notices.
+// readStream parses the output of --format stream-json. It skips the notices that Hermes prints between the records.
 func readStream(stdout string) (t turn) {
 	var partial strings.Builder
 	for line := range strings.Lines(stdout) {
@@ -52,7 +52,7 @@ func readStream(stdout string) (t turn) {
 // An export is what is stored of a session.
 type export struct {
 	id string
-	// answer is its last message, if that is the agent's.
+	// answer is the session's last message, if that came from the agent.
 	answer string
 	// input and output count the tokens of all its turns.
 	input, output int64
@@ -75,7 +75,7 @@ func readExport(id, stdout string) (e export) {
 	return e
 }
 
-// usageSince returns that of the latest turn, or nil if the export has none.
+// usageSince returns the tokens used since the earlier export, or nil if there are none.
 func (e export) usageSince(before export) *bridge.Usage {
 	if e.id == before.id { // a compression starts a new session, with a new count
 		e.input, e.output = e.input-before.input, e.output-before.output
@@ -94,8 +94,7 @@ var (
 	hunkHeader      = regexp.MustCompile(`^@@ -\d+(?:,(\d+))? \+\d+(?:,(\d+))? @@`)
 )
 
-// withoutNotices removes the diffs and notices that Hermes prints before its
-// answer, as far as they can be told from it.
+// withoutNotices removes the diffs and notices that Hermes prints before its answer, as far as they can be recognised.
 func withoutNotices(stdout string) string {
 	inDiff, oldLines, newLines := false, 0, 0
 	for line := range strings.Lines(stdout) {
@@ -121,7 +120,7 @@ func withoutNotices(stdout string) string {
 	return ""
 }
 
-// warnings passes on the notices that mean the task may not be done, although Hermes exits 0.
+// warnings returns a warning for each notice which means that the task may be unfinished, although Hermes exits with 0.
 func warnings(stdout string) (found []string) {
 	if turnLimit.MatchString(stdout) {
 		found = append(found, "Hermes reached its limit of tool calls, so the answer may describe unfinished work")

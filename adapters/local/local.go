@@ -1,8 +1,8 @@
 // Package local wires Longhaul's default adapters together in one call: a pool
 // of files, real git repositories, and checks in the system's shell.
 //
-// [Options] replaces the store, the runner of checks or the clock. A host with
-// its own git builds a [task.Service] and a [plugin.Plugin] the way [Open] does.
+// Start with [Open]. [Options] can replace the store, the runner of checks or the clock. A host with its
+// own implementation of git builds a [task.Service] and a [plugin.Plugin] in the way that Open does.
 package local
 
 import (
@@ -26,18 +26,18 @@ import (
 type Options struct {
 	// Profile selects one of the pool's active tasks. Empty means "default".
 	Profile string
-	// Dir, if set, is the directory that the host works in. Each git work tree
-	// then has an active task of its own: see [task.Caller].
+	// Dir, if set, is the directory that the host works in. Each git checkout then has an active task of its
+	// own: see [task.Caller].
 	Dir string
 	// AllowWorkdirs lists the directories in and below which a task may work, in place
 	// or on a branch. If it is empty, every task has a repository of its own.
 	AllowWorkdirs []string
-	// Remote, if set, is pushed to. See [gitrepo.NewRemote]. With any other type, such as a wrapper,
-	// new repositories use SHA-1, and a push to a remote that uses SHA-256 is refused.
+	// Remote, if set, is where tasks are pushed. See [gitrepo.NewRemote]. If it has any other type, such as a
+	// wrapper, new repositories use SHA-1, and a push to a remote that uses SHA-256 is refused.
 	Remote task.Remote
 	// Forge, if set, keeps the pull requests of branch tasks. Nil is [gitrepo.GitHub].
 	Forge task.Forge
-	// Store, if set, keeps the tasks, and the directory only their repositories.
+	// Store, if set, keeps the tasks. The pool's directory then holds only their repositories.
 	Store task.Store
 	// Machine is [task.Options.Machine], for a Store that several hosts share.
 	Machine string
@@ -51,8 +51,8 @@ type Options struct {
 	Clock task.Clock
 	// OnEvent, if set, is told of each event once it is stored.
 	OnEvent func(context.Context, task.Event)
-	// OnWarnings, if set, is given the warnings that no call returns: where the unmerged work and
-	// the ignored files of subtasks went, when their step was waived or their task cancelled.
+	// OnWarnings, if set, receives the warnings that no call can return. They say where the unmerged work and
+	// the ignored files of subtasks were put when their step was waived or their task was cancelled.
 	OnWarnings func([]string)
 	// OnOutput is [task.Options.OnOutput]: it gets what checks print, as they run.
 	OnOutput func(ctx context.Context, from task.Command, output []byte)
@@ -65,9 +65,9 @@ type Options struct {
 
 // A Host is Longhaul on one pool. It holds nothing that needs closing.
 type Host struct {
-	// Plugin is the model's side.
+	// Plugin has the tools and the context for the model.
 	*plugin.Plugin
-	// Tasks is the host's side, with the decisions that only a person may make.
+	// Tasks is for the host's own calls, including the decisions that only a person may make.
 	Tasks *task.Service
 	// Orchestrator is for [orchestrate.NewDriver].
 	Orchestrator *orchestrate.Orchestrator

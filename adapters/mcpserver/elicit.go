@@ -16,9 +16,9 @@ import (
 	"github.com/longhaul/longhaul/task"
 )
 
-// A call that needs an answer runs twice: once to ask, and again with the answer.
-// The SDK passes on any answer that a client sends, so each question is stored
-// under a random token, which counts once and only for that question.
+// questions holds the questions that are waiting for an answer. A call that needs one runs twice: once to
+// ask, and again with the answer. The SDK passes on any answer that a client sends, so each question is
+// stored under a random token, which is valid once and only for that question.
 type questions struct{ open *lru.Cache[*plugin.Question] }
 
 const (
@@ -92,8 +92,8 @@ func (q questions) resume(req *mcp.CallToolRequest) *dialog {
 	return d
 }
 
-// canAsk reports whether a client may be trusted to show its user a form.
-// One that names no kind of elicitation has forms.
+// canAsk reports whether the client can show its user a form. A client that supports elicitation without
+// naming a kind supports forms.
 func (s *server) canAsk(can *mcp.ClientCapabilities) bool {
 	return !s.opts.NoElicitation && can != nil && can.Elicitation != nil && (can.Elicitation.Form != nil || can.Elicitation.URL == nil)
 }
@@ -110,7 +110,8 @@ func (d *dialog) approver(req *mcp.CallToolRequest) plugin.Approver {
 		case was.TaskID != q.TaskID || was.ID != q.ID || was.Fingerprint != q.Fingerprint:
 			return plugin.Answer{}, errors.New("the answer was about another question, or about files that have changed since")
 		case response.Action != "accept" || response.Content["decision"] == nil:
-			return plugin.Answer{}, errors.New("the form came back without a decision, which says nothing of the user: a client that cannot show it does the same")
+			return plugin.Answer{}, errors.New("the form came back without a decision, which says nothing of the user: " +
+				"a client that cannot show it does the same")
 		}
 		verdict, _ := response.Content["decision"].(string)
 		comment, _ := response.Content["comment"].(string)

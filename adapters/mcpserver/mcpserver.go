@@ -1,7 +1,7 @@
 // Package mcpserver serves a [plugin.Plugin] over the Model Context Protocol.
 //
-// A client with no hooks stays oriented through the server's instructions, the
-// context that follows each tool result, and the resource longhaul://context.
+// Start with [Serve]. A client that has no hooks learns where the task stands from the server's
+// instructions, from the context that follows each tool result, and from the resource longhaul://context.
 // If the client can ask its user, sag_task_approve does so by elicitation.
 package mcpserver
 
@@ -41,20 +41,21 @@ type Options struct {
 	NoElicitation bool
 	// Project, if set, is the repository that the client works in. The instructions then tell the model to give it as workdir.
 	Project string
-	// CallLimit, if set, is how long sag_task_verify waits for its checks. They then go on,
-	// and the next verify collects them. Set it a little under the client's limit on a call.
+	// CallLimit, if set, is how long sag_task_verify waits for its checks. After that the checks keep running,
+	// and the next verify collects their results. Set it a little under the client's timeout for a call.
 	CallLimit time.Duration
 	// PlainResults gives each result as text alone, and never marks a refusal as an error. It is
 	// for a client that takes refusals for failures of the server, as Hermes does.
 	PlainResults bool
-	// Logger is told of failures that the client is not. Nil is silent.
+	// Logger is told of failures that are not reported to the client. Nil is silent.
 	Logger *zap.Logger
 }
 
 const (
 	contextURI   = "longhaul://context"
 	instructions = "Longhaul keeps long work on track, as a task of steps in git. Call sag_task_status when you start, " +
-		"after the conversation has been compacted or summarised, and whenever you are unsure where the work stands. Do the current step in its task_root, then verify, then advance. " +
+		"after the conversation has been compacted or summarised, and whenever you are unsure where the work stands. " +
+		"Do the current step in its task_root, then verify, then advance. " +
 		"Only the user decides a gate. A refusal says what blocks and what to call next."
 )
 
@@ -64,10 +65,10 @@ type server struct {
 	asked  questions
 	// session names this connection to the plugin.
 	session string
-	// life ends with the connection.
+	// life is cancelled when the connection ends.
 	life context.Context
 	runs runs
-	// sinceWhole counts the results since one had the whole context.
+	// sinceWhole counts the results sent since the last one that carried the whole context.
 	sinceWhole atomic.Int64
 }
 
@@ -77,7 +78,10 @@ func Serve(ctx context.Context, p *plugin.Plugin, in io.Reader, out io.Writer, o
 	if p == nil {
 		return errors.New("there is no plugin to serve")
 	}
-	s := &server{plugin: p, asked: questions{lru.New[*plugin.Question](maxOpenQuestions)}, session: "mcp-" + rand.Text(), opts: *cmp.Or(opts, &Options{})}
+	s := &server{
+		plugin: p, asked: questions{lru.New[*plugin.Question](maxOpenQuestions)},
+		session: "mcp-" + rand.Text(), opts: *cmp.Or(opts, &Options{}),
+	}
 	s.opts.Logger = cmp.Or(s.opts.Logger, zap.NewNop())
 	var end context.CancelFunc
 	s.life, end = context.WithCancel(ctx)
@@ -96,7 +100,9 @@ func Serve(ctx context.Context, p *plugin.Plugin, in io.Reader, out io.Writer, o
 	for _, t := range tools {
 		srv.AddTool(&mcp.Tool{
 			Name: t.Name, Description: t.Description, InputSchema: t.Schema,
-			Annotations: &mcp.ToolAnnotations{ReadOnlyHint: t.ReadOnly, DestructiveHint: new(!t.ReadOnly && !t.Additive), OpenWorldHint: &t.Destructive},
+			Annotations: &mcp.ToolAnnotations{
+				ReadOnlyHint: t.ReadOnly, DestructiveHint: new(!t.ReadOnly && !t.Additive), OpenWorldHint: &t.Destructive,
+			},
 		}, endingWith(ctx, s.call))
 	}
 	srv.AddResource(&mcp.Resource{
@@ -118,7 +124,8 @@ func (s *server) instructions() string {
 		return instructions
 	}
 	return instructions + " For a task that changes this project, give sag_task_create the workdir " + text.Line(s.opts.Project) +
-		", and a base such as main if it should have a branch of its own. Without workdir, a task gets a new repository that you may not be allowed to edit."
+		", and a base such as main if it should have a branch of its own. " +
+		"Without workdir, a task gets a new repository that you may not be allowed to edit."
 }
 
 type keepOpen struct{ io.Writer }
@@ -137,12 +144,14 @@ func (s *server) call(ctx context.Context, req *mcp.CallToolRequest) (*mcp.CallT
 	if dialog.needed != nil {
 		return s.asked.ask(*dialog.needed), nil
 	}
-	out := &mcp.CallToolResult{Content: []mcp.Content{&mcp.TextContent{Text: result.String()}}, StructuredContent: result.JSON, IsError: !result.OK}
+	out := &mcp.CallToolResult{
+		Content: []mcp.Content{&mcp.TextContent{Text: result.String()}}, StructuredContent: result.JSON, IsError: !result.OK,
+	}
 	if note != "" {
 		out.Content = append(out.Content, &mcp.TextContent{Text: note})
 	}
-	// Nobody reads the result of a cancelled call, so its news must wait for the next.
-	// A store that is out of reach would only be waited for a second time.
+	// A cancelled call gets no context: nobody reads its result, so the news must wait for the next call. Nor
+	// does a call that could not reach the store, which would only wait for it a second time.
 	if !s.opts.NoContext && ctx.Err() == nil && !errors.Is(result.Err, task.ErrUnavailable) {
 		s.addContext(ctx, out, result, plugin.Turn{Session: s.session, Continued: true, Reset: s.wholeIsDue(req.Params.Name), CanAsk: canAsk})
 	}
@@ -152,11 +161,12 @@ func (s *server) call(ctx context.Context, req *mcp.CallToolRequest) (*mcp.CallT
 	return out, nil
 }
 
-// refreshEvery bounds how many results a model goes without the whole context after a compaction.
+// refreshEvery is the most results that a model goes without the whole context after a compaction.
 const refreshEvery = 10
 
-// wholeIsDue allows for what a server cannot see: a compaction, or a new conversation on the
-// same connection. Those tend to begin with one of three calls.
+// wholeIsDue reports whether this result should carry the whole context. A server cannot see a compaction,
+// or a new conversation on the same connection. So it sends the whole context at intervals, and after the
+// three tools that a conversation usually starts with.
 func (s *server) wholeIsDue(tool string) bool {
 	due := s.sinceWhole.Add(1) >= refreshEvery || slices.Contains([]string{"sag_task_status", "sag_task_resume", "sag_task_create"}, tool)
 	if due {
@@ -176,13 +186,13 @@ func (s *server) addContext(ctx context.Context, out *mcp.CallToolResult, result
 	}
 }
 
-// withContext adds a key to an object that has some already.
+// withContext adds the key task_context to a JSON object, which must not be empty.
 func withContext(object json.RawMessage, block string) json.RawMessage {
 	quoted, _ := json.Marshal(block) // a string always encodes
 	return slices.Concat(object[:len(object)-1], []byte(`,"task_context":`), quoted, []byte("}"))
 }
 
-// endingWith cancels a handler's calls when life ends. The SDK would wait for them.
+// endingWith cancels a handler's calls when life ends. Otherwise the SDK would wait for them to finish.
 func endingWith(life context.Context, handle mcp.ToolHandler) mcp.ToolHandler {
 	return func(ctx context.Context, req *mcp.CallToolRequest) (*mcp.CallToolResult, error) {
 		ctx, cancel := context.WithCancel(ctx)
@@ -192,7 +202,7 @@ func endingWith(life context.Context, handle mcp.ToolHandler) mcp.ToolHandler {
 	}
 }
 
-// heartbeat keeps a client that waits on progress from giving up on a long command.
+// heartbeat is the longest gap between progress notifications. It keeps a client from timing out during a long command.
 const heartbeat = 10 * time.Second
 
 func (s *server) reporter(ctx context.Context, req *mcp.CallToolRequest) (report func(plugin.Progress), stop func()) {

@@ -22,9 +22,9 @@ type runs struct {
 	running sync.WaitGroup
 
 	mu sync.Mutex
-	// latest is the run that no call has had the result of, if there is one.
+	// latest is the run whose result no call has collected yet, or nil.
 	latest *run
-	// active is the task that a call with no id was last seen to mean.
+	// active is the last known active task, which is the task that a call without an id refers to.
 	active string
 }
 
@@ -32,7 +32,7 @@ type runs struct {
 type run struct {
 	taskID string
 	stop   context.CancelFunc
-	// timedOut is set once the client has given up waiting, which does not mean that it wants the checks ended.
+	// timedOut is set once the client has timed out waiting. Unlike a cancellation, that leaves the checks running.
 	timedOut atomic.Bool
 	// progress holds the reports that no call has passed on.
 	progress chan plugin.Progress
@@ -43,7 +43,8 @@ type run struct {
 
 var timeoutReason = regexp.MustCompile(`(?i)time(d)?[ _-]?out|deadline`)
 
-// noticeTimeout reads why a call is cancelled, which the SDK does not pass on. It keeps every line.
+// noticeTimeout inspects each incoming line for the reason of a cancellation, which the SDK does not pass
+// on. It always returns true, so that the SDK gets the line too.
 func (r *runs) noticeTimeout(line []byte) bool {
 	var message struct {
 		Method string
@@ -60,12 +61,15 @@ func (r *runs) noticeTimeout(line []byte) bool {
 }
 
 // callTool returns a tool's result, and perhaps a sentence to go with it.
-func (s *server) callTool(ctx context.Context, name string, arguments json.RawMessage, opts *plugin.CallOptions) (_ plugin.Result, note string) {
+func (s *server) callTool(
+	ctx context.Context, name string, arguments json.RawMessage, opts *plugin.CallOptions,
+) (_ plugin.Result, note string) {
 	if name != verifyTool {
 		result := s.plugin.Call(ctx, name, arguments, opts)
 		s.runs.noteActive(name, arguments, result.JSON)
-		// These can change which step, or which task, a verify means.
-		if result.OK && slices.Contains([]string{"create", "resume", "advance", "approve", "amend", "sync"}, strings.TrimPrefix(name, "sag_task_")) {
+		// These tools can change which step or task a verify refers to.
+		moving := []string{"create", "resume", "advance", "approve", "amend", "sync"}
+		if result.OK && slices.Contains(moving, strings.TrimPrefix(name, "sag_task_")) {
 			s.runs.forget(nil)
 		}
 		return result, ""
@@ -150,7 +154,7 @@ func taskOf(object json.RawMessage) string {
 	return about.ID
 }
 
-// forget drops a run, or with nil any, so that no later call takes its result.
+// forget drops the given run, or the latest if which is nil, so that no later call collects its result.
 func (r *runs) forget(which *run) {
 	r.mu.Lock()
 	defer r.mu.Unlock()

@@ -31,11 +31,12 @@ func sqlState(err error) string {
 	return ""
 }
 
-// poolerRefusal recognises errors that no retry will cure. PgBouncer gives one SQLSTATE to all its errors.
+// poolerRefusal matches the errors of PgBouncer that a retry cannot fix. It goes by the text because
+// PgBouncer gives all its errors the same SQLSTATE.
 var poolerRefusal = regexp.MustCompile(`authentication failed|no such (database|user)|unsupported startup parameter`)
 
-// explain classifies a driver's error by its SQLSTATE. One that has none did
-// not come from the server, so the server is out of reach.
+// explain classifies a driver's error by its SQLSTATE. An error without one did not come from the server,
+// which means that the server is unreachable.
 func (s *Store) explain(ctx context.Context, err error) error {
 	if _, ours := errors.AsType[*task.Error](err); ours || err == nil {
 		return err
@@ -43,7 +44,7 @@ func (s *Store) explain(ctx context.Context, err error) error {
 	cause, state := text.Brief(text.Redact(err.Error()), 400), sqlState(err)
 	switch {
 	case state == protocolViolation && poolerRefusal.MatchString(cause):
-	// The classes are those of connections, rollbacks, resources and an operator's acts.
+	// These classes are connection exception, transaction rollback, insufficient resources and operator intervention.
 	case len(state) < 2 || slices.Contains([]string{"08", "40", "53", "57"}, state[:2]):
 		return task.Errorf(task.ErrFailed, "the PostgreSQL store is %w (%s); check that it is running, and try again", task.ErrUnavailable, cause)
 	case state == insufficientPrivilege || state == invalidSchemaName:
@@ -54,7 +55,7 @@ func (s *Store) explain(ctx context.Context, err error) error {
 	return task.Errorf(task.ErrFailed, "the PostgreSQL store refused: %s", cause)
 }
 
-// missingGrant returns the statement that would let this user in, as the end of a sentence.
+// missingGrant returns a clause to append to an error, with the SQL statement that would give this user access.
 func (s *Store) missingGrant(ctx context.Context) string {
 	var user, schema, tables string
 	err := s.db.QueryRowContext(ctx, `
@@ -68,7 +69,8 @@ func (s *Store) missingGrant(ctx context.Context) string {
 	case tables != "":
 		return fmt.Sprintf(lead+"GRANT SELECT, INSERT, UPDATE ON %s TO %s", tables, user)
 	case schema == "":
-		return fmt.Sprintf("; no schema in search_path exists and is open to this user"+lead+"CREATE SCHEMA AUTHORIZATION %s, or GRANT USAGE, CREATE ON SCHEMA the one you mean TO %[1]s", user)
+		return fmt.Sprintf("; no schema in search_path exists and is open to this user"+lead+"CREATE SCHEMA AUTHORIZATION %s, "+
+			"or GRANT USAGE, CREATE ON SCHEMA the one you mean TO %[1]s", user)
 	}
 	return fmt.Sprintf(lead+"GRANT CREATE ON SCHEMA %s TO %s", schema, user)
 }

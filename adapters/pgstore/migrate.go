@@ -9,8 +9,8 @@ import (
 	"github.com/longhaul/longhaul/task"
 )
 
-// migrations holds the statements of each version of the tables. A released
-// version never changes: append another.
+// migrations holds the statements of each version of the tables. Never change a version that has been
+// released; append a new one.
 var migrations = [][]string{{
 	`CREATE TABLE longhaul_tasks (
 		id       text COLLATE "C" PRIMARY KEY,
@@ -18,7 +18,7 @@ var migrations = [][]string{{
 		summary  bytea NOT NULL,
 		doc      bytea NOT NULL
 	)`,
-	// A listing should find the summary in the row, and an update room on the page.
+	// Keep the summary in the row so that listings are fast, and leave room on each page so that updates are.
 	`ALTER TABLE longhaul_tasks ALTER summary SET STORAGE MAIN, SET (fillfactor = 70)`,
 	`CREATE TABLE longhaul_events (
 		task_id text COLLATE "C" NOT NULL REFERENCES longhaul_tasks ON DELETE CASCADE,
@@ -39,8 +39,8 @@ var migrations = [][]string{{
 		doc      bytea NOT NULL
 	)`,
 }, {
-	// unsettled is the id until the task settles. The server then clears awaits in
-	// every row that names it, also in one that is being saved at that moment.
+	// unsettled holds the task's id until the task settles. The foreign key then clears awaits in every row
+	// that refers to it, even in a row that is being saved at that moment.
 	`ALTER TABLE longhaul_tasks
 		ADD lane       text NOT NULL DEFAULT '',
 		ADD created_at timestamptz NOT NULL DEFAULT now(),
@@ -57,26 +57,29 @@ var migrations = [][]string{{
 		data    bytea NOT NULL,
 		PRIMARY KEY (task_id, call, start)
 	)`,
-	// The default compression is a good part of what a save costs. A server before 14, or built without lz4, keeps it.
+	// The default compression accounts for much of the time that a save takes. A server older than 14, or
+	// built without lz4, keeps the default.
 	`DO $$ BEGIN
 		EXECUTE 'ALTER TABLE longhaul_tasks ALTER doc SET COMPRESSION lz4';
 	EXCEPTION WHEN syntax_error OR feature_not_supported THEN NULL;
 	END $$`,
-	// Whoever could use the old tables can use the new.
+	// Grant the new tables to every role that could use the old ones.
 	`DO $$ DECLARE g record; BEGIN
-		FOR g IN SELECT grantee, privilege_type FROM pg_class, aclexplode(relacl) WHERE oid = 'longhaul_tasks'::regclass AND privilege_type IN ('SELECT', 'INSERT', 'UPDATE') LOOP
-			EXECUTE format('GRANT %s ON longhaul_machines, longhaul_transcripts TO %s', g.privilege_type, CASE g.grantee WHEN 0 THEN 'PUBLIC' ELSE g.grantee::regrole::text END);
+		FOR g IN SELECT grantee, privilege_type FROM pg_class, aclexplode(relacl)
+			WHERE oid = 'longhaul_tasks'::regclass AND privilege_type IN ('SELECT', 'INSERT', 'UPDATE') LOOP
+			EXECUTE format('GRANT %s ON longhaul_machines, longhaul_transcripts TO %s',
+				g.privilege_type, CASE g.grantee WHEN 0 THEN 'PUBLIC' ELSE g.grantee::regrole::text END);
 		END LOOP;
 	END $$`,
 }}
 
-// workersVersion is the first with a queue, machines and transcripts.
+// workersVersion is the first version that has the queue, machines and transcripts.
 const workersVersion = 2
 
 const currentVersion = `SELECT coalesce(max(version), 0) FROM longhaul_migrations`
 
-// prepare returns the version of the tables, after making them if there are none.
-// Otherwise it only reads, so it needs no right to create anything.
+// prepare returns the version of the tables, and creates them if there are none. If they exist it only
+// reads, so it needs no right to create anything.
 func prepare(ctx context.Context, db *sql.DB) (version int, err error) {
 	err = db.QueryRowContext(ctx, currentVersion).Scan(&version)
 	switch {
@@ -90,8 +93,8 @@ func prepare(ctx context.Context, db *sql.DB) (version int, err error) {
 	return len(migrations), migrate(ctx, db, migrations)
 }
 
-// requireCurrent refuses tables that an earlier release made. It asks the server until it has once found them up to date,
-// so a host that is running needs no restart after an upgrade.
+// requireCurrent refuses tables that an earlier release made. It asks the server on every call until it
+// finds them up to date, so a running host needs no restart after an upgrade.
 func (s *Store) requireCurrent(ctx context.Context) error {
 	if s.current.Load() {
 		return nil
@@ -111,19 +114,20 @@ func (s *Store) requireCurrent(ctx context.Context) error {
 
 var errOldTables = errors.New("the database's tables are those of an earlier release")
 
-// Upgrade brings tables that an earlier release made up to date, all at once or not at all, and
-// reports whether it had to. That release refuses them from then on, so stop its processes first.
-// Until then every other method returns an error matching [task.ErrUnsupported].
+// Upgrade brings tables that an earlier release made up to date in one transaction, and reports whether
+// there was anything to do. The earlier release refuses the tables from then on, so stop its processes
+// first. Until the upgrade, every other method returns an error matching [task.ErrUnsupported].
 func (s *Store) Upgrade(ctx context.Context) (upgraded bool, err error) {
 	err = s.do(ctx, func(context.Context) error { return nil })
 	if !errors.Is(err, errOldTables) {
 		return false, err
 	}
-	err = migrate(ctx, s.db, migrations) // it takes as long as the pool is large, so it has no timeout
+	err = migrate(ctx, s.db, migrations) // the time depends on the size of the pool, so there is no timeout
 	return err == nil, s.explain(ctx, err)
 }
 
-// fillQueue gives each task its entry. One that cannot be read gets no lane, and still holds up those after it.
+// fillQueue gives each task its entry in the queue. A task that cannot be read gets no lane, but still
+// holds up the tasks that come after it.
 func fillQueue(ctx context.Context, tx *sql.Tx) error {
 	if _, err := tx.ExecContext(ctx, `UPDATE longhaul_tasks SET unsettled = id`); err != nil {
 		return err
@@ -137,8 +141,9 @@ func fillQueue(ctx context.Context, tx *sql.Tx) error {
 		if err != nil {
 			return err
 		}
-		e, _ := task.QueueEntryOf(id, doc) // see above
-		_, err = tx.ExecContext(ctx, `UPDATE longhaul_tasks SET (`+entryColumns+`) = (`+entryValues(2)+`) WHERE id = $1`, append([]any{id}, entryArgs(e)...)...)
+		e, _ := task.QueueEntryOf(id, doc) // an unreadable task gets an entry without a lane
+		_, err = tx.ExecContext(ctx, `UPDATE longhaul_tasks SET (`+entryColumns+`) = (`+entryValues(2)+`) WHERE id = $1`,
+			append([]any{id}, entryArgs(e)...)...)
 		if err != nil {
 			return err
 		}
@@ -150,7 +155,8 @@ const migrationLock = 0x6c6f6e676861756c
 
 // migrate brings the tables up to date, all at once or not at all.
 func migrate(ctx context.Context, db *sql.DB, versions [][]string) error {
-	// At a stricter level, the host that waited would not see what the first has done.
+	// At a stricter isolation level, a host that waited for the lock would not see the migration that another
+	// host has just made.
 	tx, err := db.BeginTx(ctx, &sql.TxOptions{Isolation: sql.LevelReadCommitted})
 	if err != nil {
 		return err
@@ -190,5 +196,6 @@ func migrate(ctx context.Context, db *sql.DB, versions [][]string) error {
 }
 
 func tooNew(version, known int) error {
-	return task.Errorf(task.ErrUnsupported, "the database's tables are at version %d, and this release knows up to %d; update Longhaul", version, known)
+	return task.Errorf(task.ErrUnsupported, "the database's tables are at version %d, and this release knows up to %d; update Longhaul",
+		version, known)
 }

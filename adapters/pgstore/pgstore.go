@@ -1,18 +1,16 @@
 // Package pgstore keeps a pool of tasks in PostgreSQL, for machines to share.
 //
-// It works on a [sql.DB] that the host opens, and links no driver itself. Its
-// tables have the prefix longhaul_ and lie in the first schema of the
-// connection's search_path. The first call creates them; any number of hosts
-// may start at once. Tables of an earlier release are refused until a person
-// calls [Store.Upgrade].
+// Start with [New]. It works on a [sql.DB] that the host opens, and links no driver itself. Its tables
+// have the prefix longhaul_ and lie in the first schema of the connection's search_path. The first call
+// creates them, and any number of hosts may start at once. The tables of an earlier release are refused
+// until a person calls [Store.Upgrade].
 //
 // Documents and events are stored as bytes, so any text survives as it does in
 // a pool of files. Each call is one statement, which is repeated only if the
 // server has rolled it back for clashing with another.
 //
-// It keeps nothing in a session, so it works through a pooler such as PgBouncer
-// in transaction mode, if the driver does. For pgx, add
-// default_query_exec_mode=exec to the URL.
+// It keeps no state in a database session, so it works through a pooler such as PgBouncer in transaction
+// mode, provided that the driver does. For pgx, add default_query_exec_mode=exec to the URL.
 package pgstore
 
 import (
@@ -31,12 +29,11 @@ import (
 
 // Options holds a [Store]'s optional settings.
 type Options struct {
-	// Machine, if set, gives this host active tasks of its own, so that hosts
-	// with the same profile do not change each other's. Until a profile has
-	// selected a task here, it has the one last selected anywhere.
+	// Machine, if set, gives this host active tasks of its own, so that hosts with the same profile do not
+	// change each other's. Until a profile has selected a task on this machine, its active task is the one
+	// that it last selected on any machine.
 	Machine string
-	// Timeout limits each statement, with the wait for a connection. Zero means
-	// five seconds.
+	// Timeout limits each statement, including the wait for a connection. Zero means five seconds.
 	Timeout time.Duration
 }
 
@@ -62,9 +59,6 @@ func New(db *sql.DB, opts *Options) (*Store, error) {
 // do runs one statement on tables that are up to date. statement must be safe
 // to call again after an error.
 func (s *Store) do(ctx context.Context, statement func(context.Context) error) error {
-	if s.db == nil {
-		return task.Errorf(task.ErrInvalid, "this Store has no database; make one with pgstore.New")
-	}
 	limited, cancel := context.WithTimeout(ctx, s.timeout)
 	defer cancel()
 	err := s.requireCurrent(limited)
@@ -77,7 +71,8 @@ func (s *Store) do(ctx context.Context, statement func(context.Context) error) e
 	return s.explain(limited, err)
 }
 
-// retryClashes allows for a server whose transactions are serializable by default.
+// retryClashes retries a statement after a serialization failure or a deadlock. Those occur on a server
+// whose transactions are serializable by default.
 func retryClashes(ctx context.Context, statement func(context.Context) error) error {
 	for pause := time.Millisecond; ; pause = min(2*pause, 50*time.Millisecond) {
 		err := statement(ctx)
@@ -90,10 +85,10 @@ func retryClashes(ctx context.Context, statement func(context.Context) error) er
 	}
 }
 
-// newRevision is random, so that none comes up again after a restore from a backup.
+// newRevision returns a random revision. A counter would repeat its values after a restore from a backup.
 func newRevision() string { return rand.Text() }
 
-// conflictUnlessChanged reads the outcome of a statement that writes one row or none.
+// conflictUnlessChanged returns a conflict if a statement that should have written one row wrote none.
 func conflictUnlessChanged(row *sql.Row, what string) error {
 	var one int
 	err := row.Scan(&one)

@@ -8,7 +8,7 @@ import (
 	"github.com/longhaul/longhaul/task"
 )
 
-// pointer selects the profile's row for this machine, or else the one for any.
+// pointer selects the profile's active task on this machine, or else the one that it last selected on any machine.
 const pointer = `SELECT task_id, revision FROM longhaul_active WHERE profile = $1 AND machine IN ($2, '') ORDER BY machine = '' LIMIT 1`
 
 // Active implements [task.Store].
@@ -63,7 +63,8 @@ func (s *Store) LoadRules(ctx context.Context) (record task.Record, err error) {
 
 // SaveRules implements [task.Store].
 func (s *Store) SaveRules(ctx context.Context, doc []byte, rev task.Revision) error {
-	statement, args := `INSERT INTO longhaul_rules (revision, doc) VALUES ($1, $2) ON CONFLICT DO NOTHING RETURNING 1`, []any{newRevision(), doc}
+	statement := `INSERT INTO longhaul_rules (revision, doc) VALUES ($1, $2) ON CONFLICT DO NOTHING RETURNING 1`
+	args := []any{newRevision(), doc}
 	if rev != "" {
 		statement, args = `UPDATE longhaul_rules SET revision = $1, doc = $2 WHERE revision = $3 RETURNING 1`, append(args, string(rev))
 	}

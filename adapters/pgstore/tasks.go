@@ -8,7 +8,6 @@ import (
 	"errors"
 	"fmt"
 	"iter"
-	"slices"
 	"time"
 
 	"github.com/longhaul/longhaul/task"
@@ -26,7 +25,8 @@ func (s *Store) Load(ctx context.Context, id string) (record task.Record, err er
 	return record, err
 }
 
-// The events depend on the row that was saved, so they are numbered while it is locked.
+// appendEvents ends a statement that saves a task. The insert reads from the saved row, so the events are
+// numbered while that row is locked.
 const appendEvents = ` RETURNING id), logged AS (
 	INSERT INTO longhaul_events (task_id, event)
 	SELECT id, decode(hex, 'hex') FROM saved, unnest(string_to_array($5, ',')) WITH ORDINALITY AS events (hex, n) ORDER BY n
@@ -34,9 +34,11 @@ const appendEvents = ` RETURNING id), logged AS (
 
 const entryColumns = `lane, created_at, machine, unsettled, awaits`
 
-// entryValues takes [entryArgs] from the given parameter on. The lock keeps the awaited task from settling unseen.
+// entryValues returns the values for entryColumns, from [entryArgs] starting at the parameter with the
+// given number. The row lock keeps the awaited task from settling before this statement commits.
 func entryValues(first int) string {
-	return fmt.Sprintf(`$%d, $%d::timestamptz, $%d, CASE WHEN NOT $%d::boolean THEN $1::text END, (SELECT unsettled FROM longhaul_tasks WHERE unsettled = $%d FOR KEY SHARE)`,
+	return fmt.Sprintf(`$%d, $%d::timestamptz, $%d, CASE WHEN NOT $%d::boolean THEN $1::text END, `+
+		`(SELECT unsettled FROM longhaul_tasks WHERE unsettled = $%d FOR KEY SHARE)`,
 		first, first+1, first+2, first+3, first+4)
 }
 
@@ -58,7 +60,7 @@ func (s *Store) Save(ctx context.Context, u task.Update) (task.Revision, error) 
 	if err != nil {
 		return "", err
 	}
-	// database/sql has no arrays.
+	// database/sql cannot pass an array, so the events travel as one string of hex values.
 	var events []byte
 	for i, event := range u.Events {
 		if i > 0 {
@@ -120,12 +122,13 @@ func (s *Store) Events(ctx context.Context, id string) iter.Seq2[[]byte, error] 
 // EventsAfter implements [task.EventSeeker]. It sends none of the first n events over the network.
 func (s *Store) EventsAfter(ctx context.Context, id string, n int64) iter.Seq2[[]byte, error] {
 	return func(yield func([]byte, error) bool) {
-		// The column seq counts the events of all tasks, and has gaps, so it is no cursor for callers.
+		// The column seq is shared by all tasks and has gaps, so the caller's count is applied as an offset.
 		for last, skip := int64(0), max(n, 0); ; skip = 0 {
 			page, err := queryAll(ctx, s, func(rows *sql.Rows) (event []byte, err error) {
 				err = rows.Scan(&last, &event)
 				return event, err
-			}, `SELECT seq, event FROM longhaul_events WHERE task_id = $1 AND seq > $2 ORDER BY seq LIMIT $3 OFFSET $4`, id, last, eventsPerPage, skip)
+			}, `SELECT seq, event FROM longhaul_events WHERE task_id = $1 AND seq > $2 ORDER BY seq LIMIT $3 OFFSET $4`,
+				id, last, eventsPerPage, skip)
 			if err != nil {
 				yield(nil, err)
 				return
@@ -153,9 +156,6 @@ func queryAll[T any](ctx context.Context, s *Store, scan func(*sql.Rows) (T, err
 			one, err := scan(rows)
 			if err != nil {
 				return err
-			}
-			if len(all) == cap(all) {
-				all = slices.Grow(all, len(all)) // append would add only a quarter, and copy a long listing many times
 			}
 			all = append(all, one)
 		}

@@ -19,7 +19,8 @@ func (s *Store) Queued(ctx context.Context, q task.QueueQuery) ([]task.QueueEntr
 		string(q.Lane), q.After.CreatedAt, q.After.TaskID, q.Limit)
 }
 
-// CheckIn implements [task.Queue]. Silence counts from the server's start at the earliest.
+// CheckIn implements [task.Queue]. Time before the server last started does not count as silence, because
+// no machine could check in while it was down.
 func (s *Store) CheckIn(ctx context.Context, machine string) (map[string]time.Duration, error) {
 	silence := map[string]time.Duration{}
 	_, err := queryAll(ctx, s, func(rows *sql.Rows) (name string, err error) {

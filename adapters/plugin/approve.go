@@ -31,14 +31,14 @@ type Answer struct {
 	By string
 	// Via names the route. Empty means "approver".
 	Via string
-	// Signer signs an approval. It is required if the question NeedsSignature. An
-	// Approver that has none should return [task.ErrUnsigned], and not trouble the person.
+	// Signer signs an approval. It is required if the question's NeedsSignature is set. An Approver that has
+	// no signer should then return [task.ErrUnsigned] without asking the person.
 	Signer task.Signer
 }
 
 func (p *Plugin) canAsk() bool { return p.opts.Relay || p.opts.Approver != nil }
 
-// howToDecide returns a sentence for the model.
+// howToDecide returns a sentence that tells the model how to get a decision on r.
 func (p *Plugin) howToDecide(taskID string, r task.Request) string {
 	gateID := r.ID
 	switch {
@@ -51,7 +51,7 @@ func (p *Plugin) howToDecide(taskID string, r task.Request) string {
 	return p.howToDecideOutside(taskID, r)
 }
 
-// howToDecideOutside names the way that needs no tool.
+// howToDecideOutside returns a sentence that tells the model how a person can decide r without a tool.
 func (p *Plugin) howToDecideOutside(taskID string, r task.Request) string {
 	if p.opts.HowToDecide != nil {
 		return fmt.Sprintf("Stop and tell the user that %s waits for them: they can %s.", r.ID, p.opts.HowToDecide(Question{taskID, r}))
@@ -99,7 +99,8 @@ func approve(ctx context.Context, x *exchange, in approveInput) (approveResult, 
 	return out, nil
 }
 
-// request returns the one that waits under an id, or else as much as is known of it.
+// request returns the waiting request with the given id. If there is none, it returns one with only the
+// fields that can be inferred.
 func (x *exchange) request(id string) task.Request {
 	if i := slices.Index(requestIDs(x.task), id); i >= 0 {
 		return x.task.Requests[i]
@@ -108,10 +109,12 @@ func (x *exchange) request(id string) task.Request {
 }
 
 func (x *exchange) cannotSign(id string) error {
-	return task.Errorf(task.ErrForbidden, "%s is still open: %w, which a tool cannot give. %s", id, task.ErrUnsigned, x.howToDecideOutside(x.task.ID, x.request(id)))
+	return task.Errorf(task.ErrForbidden, "%s is still open: %w, which a tool cannot give. %s",
+		id, task.ErrUnsigned, x.howToDecideOutside(x.task.ID, x.request(id)))
 }
 
-// obtainDecision takes the verdict from the model only if the host relays.
+// obtainDecision asks the host's Approver for the verdict. It takes the model's word for it only if
+// [Options.Relay] is set.
 func (x *exchange) obtainDecision(ctx context.Context, in approveInput) (task.DecideRequest, error) {
 	if x.opts.Relay {
 		return task.DecideRequest{
@@ -135,10 +138,12 @@ func (x *exchange) obtainDecision(ctx context.Context, in approveInput) (task.De
 		return task.DecideRequest{}, x.cannotSign(in.GateID)
 	}
 	if err != nil {
-		return task.DecideRequest{}, task.Errorf(task.ErrBlocked, "%s got no answer and is still open: %w. %s", in.GateID, err, x.howToDecideOutside(x.task.ID, asked.Request))
+		return task.DecideRequest{}, task.Errorf(task.ErrBlocked, "%s got no answer and is still open: %w. %s",
+			in.GateID, err, x.howToDecideOutside(x.task.ID, asked.Request))
 	}
 	return task.DecideRequest{
-		TaskID: x.task.ID, GateID: in.GateID, Verdict: answer.Verdict, Comment: answer.Comment, Choice: answer.Choice, Fingerprint: asked.Request.Fingerprint,
+		TaskID: x.task.ID, GateID: in.GateID, Verdict: answer.Verdict, Comment: answer.Comment,
+		Choice: answer.Choice, Fingerprint: asked.Request.Fingerprint,
 		Actor: task.Actor{By: cmp.Or(answer.By, "user"), Via: cmp.Or(answer.Via, "approver")}, Signer: answer.Signer,
 	}, nil
 }

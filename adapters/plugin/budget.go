@@ -42,10 +42,11 @@ func within(object json.RawMessage, limit int) json.RawMessage {
 	}
 }
 
-// The keys of the one paged result, [listResult]: its list, the id of an item, and where the next page starts.
+// These are keys of [listResult], the only result that has pages: its list, the id of an item, and the
+// cursor of the next page.
 const pageKey, itemKey, cursorKey = "tasks", "sag_task_id", "next_cursor"
 
-// moveCursor makes the next page start after the last item that is left of a page that was cut.
+// moveCursor adjusts the cursor of a page that was cut, so that the next page starts after the last item that remains.
 func moveCursor(result *hujson.Value) {
 	object, isObject := result.Value.(*hujson.Object)
 	page := result.Find("/" + pageKey)
@@ -66,17 +67,17 @@ func moveCursor(result *hujson.Value) {
 	}
 }
 
-// A part is a list of several items, or a long text.
+// A part is a value that can be cut: a list of several items, or a long text.
 type part struct {
 	value *hujson.Value
 	key   string
 	size  int
 }
 
-// shortText is long enough for an id, a path or a sentence, which are never cut.
+// shortText is the length up to which a text is never cut. It is enough for an id, a path or a sentence.
 const shortText = 300
 
-// fewItems is as many as a list keeps for as long as something in them can be cut instead.
+// fewItems is the length at which a list stops losing items for as long as something inside them can be cut instead.
 const fewItems = 5
 
 func longestPart(v *hujson.Value, key string) (longest part) {
@@ -106,8 +107,8 @@ func longestPart(v *hujson.Value, key string) (longest part) {
 	return longest
 }
 
-// cut takes about excess bytes from a part, but no more than half. It returns a
-// name for what it took, and how much that was.
+// cut removes about excess bytes from a part, but no more than half of it. It returns the key under which
+// to report the omission, and the number of items or bytes removed.
 func (p part) cut(excess int) (key string, n int) {
 	share := min(0.5, float64(excess)/float64(p.size))
 	if list, ok := p.value.Value.(*hujson.Array); ok {
@@ -118,7 +119,7 @@ func (p part) cut(excess int) (key string, n int) {
 	literal, _ := p.value.Value.(hujson.Literal)
 	whole := literal.String()
 	keep := len(whole) - max(shortText/4, int(share*float64(len(whole))))
-	// A failure is mostly at the end of a text, and its subject at the start.
+	// Keep both ends. A text usually starts with its subject, and a failure is usually at its end.
 	short := text.Head(whole, keep/3) + text.Tail(whole, keep-keep/3)
 	encoded, _ := sagfile.Marshal(short) // a string always encodes
 	p.value.Value = hujson.Literal(encoded)

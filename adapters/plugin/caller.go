@@ -13,18 +13,17 @@ import (
 	"github.com/longhaul/longhaul/task"
 )
 
-// For returns the plugin as one caller has it: its calls and turns are about
-// that caller's active task, and what it remembers of a session is the profile's
-// alone. All else is shared with p, and it costs next to nothing, so a server
-// makes one for each call and turn. A field that c leaves empty stays as it is in p.
+// For returns the plugin for one caller. Its calls and turns are about that caller's active task, and its
+// sessions are separate from those of other profiles. Everything else is shared with p. For is cheap, so a
+// server can call it for each tool call and turn. A field that is empty in c keeps the value that it has
+// in p.
 //
 // Any caller can still name any task. To keep them apart, set [Options.Authorize].
 func (p *Plugin) For(c task.Caller) (*Plugin, error) {
-	if err := p.checkInitialized(); err != nil {
-		return nil, err
-	}
 	other := *p
-	other.caller = task.Caller{Profile: cmp.Or(c.Profile, p.caller.Profile), Session: cmp.Or(c.Session, p.caller.Session), Dir: cmp.Or(c.Dir, p.caller.Dir)}
+	other.caller = task.Caller{
+		Profile: cmp.Or(c.Profile, p.caller.Profile), Session: cmp.Or(c.Session, p.caller.Session), Dir: cmp.Or(c.Dir, p.caller.Dir),
+	}
 	if p.opts.Tasks == nil {
 		return &other, nil
 	}
@@ -52,7 +51,8 @@ func (p *Plugin) sessionKey(id string) string {
 	return p.caller.Profile + "\x00" + id
 }
 
-// agentSession keeps one profile out of another's sessions with an agent.
+// agentSession returns the name to use for a session with an agent. It differs by profile, so that
+// profiles do not share sessions.
 func (p *Plugin) agentSession(name string) string {
 	if text.Blank(name) || p.caller.Profile == p.ownProfile {
 		return name
@@ -65,9 +65,8 @@ type Access struct {
 	task.Caller
 	// Tool is the tool's name, or empty for a turn's context.
 	Tool string
-	// TaskID is the task, also if the model has left its id out or is creating it.
-	// It is empty for what is about no one task: the list of tasks, the global
-	// rules, and other agents.
+	// TaskID is the task concerned, even if the model has left its id out or is creating it. It is empty for
+	// an access that concerns no single task: the list of tasks, the global rules, or another agent.
 	TaskID string
 	// ReadOnly is set if it changes nothing.
 	ReadOnly bool
@@ -84,14 +83,14 @@ func (p *Plugin) authorize(ctx context.Context, a Access) error {
 	return nil
 }
 
-// canRead reports whether a tool, or for "" a turn, may show a task.
+// canRead reports whether a tool may show a task. An empty tool means a turn's context.
 func (p *Plugin) canRead(ctx context.Context, tool, taskID string) bool {
 	return p.authorize(ctx, Access{Tool: tool, TaskID: taskID, ReadOnly: true}) == nil
 }
 
-// aboutTasks is a tool's input that can name tasks. Its method fills in the rest
-// of a and authorizes it. It sets an id that was left out, so that the call
-// goes to the very task that was allowed.
+// aboutTasks is implemented by the inputs that can name tasks. Its method completes a and authorizes it.
+// If the input has no task id, the method fills in the active task's, so that the call goes to the same
+// task that was authorized.
 type aboutTasks interface {
 	authorize(ctx context.Context, x *exchange, a Access) error
 }

@@ -9,14 +9,15 @@ import (
 	"strings"
 
 	"github.com/longhaul/longhaul/inject"
+	"github.com/longhaul/longhaul/internal/pure/text"
 	"github.com/longhaul/longhaul/task"
 	"github.com/longhaul/longhaul/workflow"
 )
 
 // A Turn asks for the context of one model call.
 type Turn struct {
-	// Session names the conversation. Empty means the caller's, as given to
-	// [Plugin.For], and without that everything is sent.
+	// Session names the conversation. Empty means the session given to [Plugin.For]. If there is none either,
+	// everything is sent on every turn.
 	Session string
 	// Message is what the user said.
 	Message string
@@ -36,9 +37,9 @@ type Turn struct {
 	// set, the policy and trackers follow the block whenever everything is sent,
 	// shortened to keep the whole within this many bytes.
 	ProjectWithin int
-	// Retains is for a host that drops history without saying so. If it is set,
-	// each block with news ends in a line of under 80 bytes that holds a mark.
-	// Everything is sent again unless Retains finds every such mark in the history.
+	// Retains is for a host that drops history without saying so. If it is set, each block that has news ends
+	// with a line of under 80 bytes that holds a mark. Retains reports whether a mark is still in the history.
+	// If any is missing, everything is sent again.
 	Retains func(mark string) bool
 }
 
@@ -46,16 +47,14 @@ type Turn struct {
 // the workflow's reminder if it is due. It is empty if there is nothing to say.
 // With an error it still returns what it could, so a host may carry on.
 func (p *Plugin) Context(ctx context.Context, turn Turn) (text string, err error) {
-	if err := p.checkInitialized(); err != nil {
-		return "", err
-	}
 	turn.Budget = cmp.Or(turn.Budget, inject.DefaultBudget)
 	injector := p.injector
 	if turn.CanAsk {
 		injector = p.asking
 	}
 	sessionErr := p.sessions.update(ctx, p.sessionKey(turn.Session), func(s *session) {
-		lost := turn.Retains != nil && (len(s.Marks) >= maxMarks || slices.ContainsFunc(s.Marks, func(mark string) bool { return !turn.Retains(mark) }))
+		isLost := func(mark string) bool { return !turn.Retains(mark) }
+		lost := turn.Retains != nil && (len(s.Marks) >= maxMarks || slices.ContainsFunc(s.Marks, isLost))
 		if turn.Reset || lost {
 			s.forget()
 		}
@@ -76,7 +75,7 @@ func (p *Plugin) Context(ctx context.Context, turn Turn) (text string, err error
 	return text, cmp.Or(err, sessionErr)
 }
 
-// maxMarks bounds how many blocks a model must piece together.
+// maxMarks is the most blocks that a model must piece together. After that many, everything is sent again.
 const maxMarks = 50
 
 func (s *session) forget() { s.Seen, s.KnowsProject, s.Marks = inject.Seen{}, false, nil }
@@ -84,9 +83,6 @@ func (s *session) forget() { s.Seen, s.KnowsProject, s.Marks = inject.Seen{}, fa
 // Forget makes a session's next turn send everything, for a host that learns of
 // a compaction at a time when it cannot add context.
 func (p *Plugin) Forget(ctx context.Context, sessionID string) error {
-	if err := p.checkInitialized(); err != nil {
-		return err
-	}
 	return p.sessions.update(ctx, p.sessionKey(sessionID), (*session).forget)
 }
 
@@ -100,7 +96,7 @@ func (p *Plugin) withReminder(text string, turn Turn, s *session) string {
 	if whole := strings.Trim(text+"\n"+s.Reminder, "\n"); len(whole) <= turn.Budget {
 		return whole
 	}
-	s.Workflow.Reminded = s.Workflow.Reminded && s.Reminder == "" // a later turn may earn it again
+	s.Workflow.Reminded = s.Workflow.Reminded && s.Reminder == "" // the reminder did not fit, so a later turn may send it
 	return text
 }
 
@@ -133,9 +129,6 @@ func (s SystemPrompt) String() string { return strings.Trim(s.Policy.Text+"\n\n"
 
 // SystemPrompt returns the project's policy and trackers. It is empty without a workflow.
 func (p *Plugin) SystemPrompt(ctx context.Context) (SystemPrompt, error) {
-	if err := p.checkInitialized(); err != nil {
-		return SystemPrompt{}, err
-	}
 	if p.opts.Workflow == nil {
 		return SystemPrompt{}, nil
 	}
@@ -149,19 +142,16 @@ type ToolUse struct {
 	Wrote []string
 	// UsedTodoTool is set for the host's own to-do list.
 	UsedTodoTool bool
-	// WorkedOnTask is set if it was a tool of the task's that is not read-only, or wrote a file
-	// where the active task works. See [Plugin.Unfinished].
+	// WorkedOnTask is set if the tool was one of the sag_task_ tools that can change something, or if it wrote
+	// a file in the active task's directory. See [Plugin.Unfinished].
 	WorkedOnTask bool
 }
 
 // Observe tells the workflow what a session has just done.
 func (p *Plugin) Observe(ctx context.Context, sessionID string, use ToolUse) error {
-	if err := p.checkInitialized(); err != nil {
-		return err
-	}
 	var active string
 	if use.WorkedOnTask && p.opts.Tasks != nil {
-		active, _ = p.opts.Tasks.ActiveID(ctx) // a task that cannot be found is nothing to go on with
+		active, _ = p.opts.Tasks.ActiveID(ctx) // without an active task there is nothing to record
 	}
 	return p.sessions.update(ctx, p.sessionKey(sessionID), func(s *session) {
 		s.WorkedOn = cmp.Or(active, s.WorkedOn)
@@ -177,9 +167,6 @@ func (p *Plugin) Observe(ctx context.Context, sessionID string, use ToolUse) err
 // WorkflowStatus describes the project, with the reminders sent to one session,
 // or to all that are remembered if sessionID is empty.
 func (p *Plugin) WorkflowStatus(ctx context.Context, sessionID string) (workflow.Status, error) {
-	if err := p.checkInitialized(); err != nil {
-		return workflow.Status{}, err
-	}
 	if p.opts.Workflow == nil {
 		return workflow.Status{}, task.Errorf(task.ErrUnsupported, "this plugin was made without a workflow")
 	}
@@ -191,3 +178,50 @@ func (p *Plugin) WorkflowStatus(ctx context.Context, sessionID string) (workflow
 type viewer func(taskID string) bool
 
 func (v viewer) MaySee(taskID string) bool { return v(taskID) }
+
+// Unfinished is for a host that can give its model another round when the model stops. It returns the
+// message for that round, or "" if the model may stop.
+//
+// It asks for a round only if the session has worked on a task (see [ToolUse.WorkedOnTask]) whose step is
+// open and is not waiting for a person. After that, it asks again only if the task has made progress.
+func (p *Plugin) Unfinished(ctx context.Context, sessionID string) (message string, err error) {
+	if p.opts.Tasks == nil || p.sessionKey(sessionID) == "" {
+		return "", nil
+	}
+	known := p.sessions.read(p.sessionKey(sessionID))
+	if len(known) == 0 || known[0].WorkedOn == "" || !p.canRead(ctx, "", known[0].WorkedOn) {
+		return "", nil
+	}
+	st, err := p.opts.Tasks.Reader().Status(ctx, known[0].WorkedOn)
+	if err != nil || st.Task.Status != task.Active || st.Away || len(st.Task.Needs())+len(st.Task.Waiting()) > 0 {
+		return "", err
+	}
+	progress := progressOf(st)
+	err = p.sessions.update(ctx, p.sessionKey(sessionID), func(s *session) {
+		if s.Prompted != progress {
+			s.Prompted, message = progress, p.goOn(st)
+		}
+	})
+	if err != nil { // a round that was not recorded could be asked for again and again
+		return "", err
+	}
+	return message, nil
+}
+
+// progressOf returns a digest of the step, its content and what blocks it. Running the same checks again
+// does not change it.
+func progressOf(st task.StatusResult) string {
+	plan := st.Task.Work.Plan
+	kinds := each(st.Blockers, func(b task.Blocker) task.BlockerKind { return b.Kind })
+	return fmt.Sprintf("%.8x", sha256.Sum256(fmt.Appendln(nil, st.Task.ID, st.Task.StepID, len(st.Task.Decisions), st.Fingerprint, kinds,
+		plan.Count(task.SubtaskDone), plan.Count(task.SubtaskSkipped))))
+}
+
+func (p *Plugin) goOn(st task.StatusResult) string {
+	left := strings.Join(each(st.Blockers, func(b task.Blocker) string { return b.Message }), "; ")
+	if left == "" {
+		left = "nothing blocks it, so finish its work and call " + taskPrefix + string(task.ActionAdvance)
+	}
+	return text.Brief(fmt.Sprintf("Step %s of task %s is still open: %s", st.Task.StepID, st.Task.ID, left), 1000) +
+		". Go on with it. If you cannot, say why and stop."
+}

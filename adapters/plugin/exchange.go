@@ -11,7 +11,7 @@ import (
 	"github.com/longhaul/longhaul/task"
 )
 
-// An exchange is one tool call on its way to a result.
+// An exchange holds the state of one tool call while it runs.
 type exchange struct {
 	*Plugin
 	tasks    *task.Service
@@ -21,8 +21,8 @@ type exchange struct {
 	task         task.Task // as last seen
 	warnings     []string
 	partial      *agentResult // what an agent said before it failed
-	aboutSubtask bool         // and not about the step
-	globalOnly   bool         // the caller was allowed the global rules, and no task's
+	aboutSubtask bool         // the call is about a subtask and not about the step
+	globalOnly   bool         // the caller may see the global rules, but those of no task
 	conflicts    []string     // the files that stopped a merge
 }
 
@@ -49,7 +49,7 @@ func (x *exchange) reportCheck(p task.Progress) {
 	x.report(Progress{Message: text.Brief(p.Command, 200), Done: p.Done, Total: p.Total})
 }
 
-// result puts ok before the keys of body, and the warnings after them.
+// result builds a tool's JSON object from the key ok, the keys of body and the warnings, in that order.
 func (x *exchange) result(ok bool, body json.RawMessage) Result {
 	head, _ := sagfile.Marshal(struct { // plain values always encode
 		OK bool `json:"ok"`
@@ -92,7 +92,10 @@ func (x *exchange) refuse(err error) Result {
 
 func (x *exchange) refusal(err error) json.RawMessage {
 	refused := classify(err)
-	r := refusalResult{Error: refused.Message, Code: refused.Code, Blockers: refused.Blockers, Next: x.toolFor(refused.Next), Conflicts: x.conflicts, agentResult: x.partial}
+	r := refusalResult{
+		Error: refused.Message, Code: refused.Code, Blockers: refused.Blockers, Next: x.toolFor(refused.Next),
+		Conflicts: x.conflicts, agentResult: x.partial,
+	}
 	if len(refused.Blockers) > 0 && !x.aboutSubtask {
 		r.PendingGates = requestIDs(x.task)
 		r.Error = strings.TrimSuffix(r.Error, ".") + ". " + x.waysForward()
@@ -136,7 +139,7 @@ func requestIDs(t task.Task) []string {
 	return each(t.Requests, func(r task.Request) string { return r.ID })
 }
 
-// each returns f of every element, as a list even if there are none.
+// each returns the result of f for every element. The slice is never nil, so it encodes as a JSON list.
 func each[From, To any](from []From, f func(From) To) []To {
 	to := make([]To, len(from))
 	for i, v := range from {

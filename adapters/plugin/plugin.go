@@ -1,10 +1,9 @@
 // Package plugin offers Longhaul to a model in a form that suits any host:
 // tools with a name, a schema, and JSON in and out.
 //
-// A host lists [Plugin.Tools] to its model and passes each tool call to
-// [Plugin.Call]. A refusal is a result for the model to read, never a Go
-// error, which would end the run in most frameworks. Before each turn it adds
-// [Plugin.Context] to the conversation.
+// Start with [New]. A host lists [Plugin.Tools] to its model and passes each tool call to [Plugin.Call]. A
+// refusal is a result for the model to read. It is never a Go error, which would end the run in most
+// frameworks. Before each turn, the host adds [Plugin.Context] to the conversation.
 //
 // No tool opens a gate by default. sag_task_approve only puts the question to
 // the host's [Approver].
@@ -50,9 +49,9 @@ type Options struct {
 	// amend of the task's tools, and refuses methods that need the others.
 	Lean bool
 
-	// MaxResult, if set, is the most bytes that a tool's result should have, at
-	// least 2,000. Its longest lists and texts are then cut, and its key omitted
-	// counts what is left out of each.
+	// MaxResult, if set, is the most bytes that a tool's result should have. It must be at least 2,000. The
+	// longest lists and texts of a larger result are cut, and the result gets a key "omitted" that counts what
+	// was left out of each.
 	MaxResult int
 
 	// SessionDir, if set, is where to remember what each session has been told,
@@ -63,22 +62,22 @@ type Options struct {
 	// Approver is whom sag_task_approve asks. If it is nil the tool refuses,
 	// and people decide through the host's own use of [task.Service.Decide].
 	Approver Approver
-	// Relay makes sag_task_approve record the model's word for a person's, as
-	// SagTask does, marked as relayed. Gates then hold only as far as the model
-	// is honest. It excludes Approver.
+	// Relay makes sag_task_approve accept the model's report of a person's decision, as SagTask does. The
+	// decision is marked as relayed. Gates then depend on the model's honesty. Relay cannot be combined with
+	// Approver.
 	Relay bool
 	// HowToDecide, if set, tells the model how a person decides in this host,
 	// such as "type /approve "+q.ID.
 	HowToDecide func(q Question) string
 
-	// Project, if set, is the repository that the host lets its model edit. A task that
-	// is created without a workdir then comes with word of what the host must allow.
+	// Project, if set, is the repository that the host lets its model edit. When a task is created without a
+	// workdir, the result then says which directory the host must also allow.
 	Project string
 
-	// Authorize, if set, is asked before each tool runs. An error refuses the call
-	// as forbidden, and the model reads its text. It is also asked, with ReadOnly,
-	// about each task that a list, a link or a turn's context would show; nothing
-	// but its id is shown of one that it refuses. It must be safe for concurrent use.
+	// Authorize, if set, is called before each tool runs. An error refuses the call as forbidden, and the
+	// model reads the error's text. It is also called, with ReadOnly set, for each task that a list, a link or
+	// a turn's context would show. If it refuses such a task, at most the task's id is shown. It must be safe
+	// for concurrent use.
 	Authorize func(context.Context, Access) error
 
 	// Logger is told of each call. Nil is silent.
@@ -89,12 +88,12 @@ type Options struct {
 type Plugin struct {
 	opts         Options
 	tools        []tool
-	orchestrator *orchestrate.Orchestrator // nil without tasks, as the injectors are
+	orchestrator *orchestrate.Orchestrator // this and the injectors are nil without Options.Tasks
 	injector     *inject.Injector
 	asking       *inject.Injector // for a [Turn] with CanAsk
 	sessions     sessions
 	caller       task.Caller
-	// ownProfile is the caller's as [New] found it, before any [Plugin.For].
+	// ownProfile is the profile that the plugin was made with, before any [Plugin.For].
 	ownProfile string
 }
 
@@ -130,11 +129,17 @@ func (p *Plugin) serveTasks() error {
 	if p.opts.Lean {
 		p.tools = leanTools(p.tools)
 	}
-	var errs [3]error
-	p.orchestrator, errs[0] = orchestrate.New(p.opts.Tasks, &orchestrate.Options{Worktrees: p.opts.Worktrees})
-	p.injector, errs[1] = inject.New(p.opts.Tasks, &inject.Options{Tool: p.toolFor})
-	p.asking, errs[2] = inject.New(p.opts.Tasks, &inject.Options{Tool: p.offered})
-	return cmp.Or(errs[:]...)
+	var err error
+	p.orchestrator, err = orchestrate.New(p.opts.Tasks, &orchestrate.Options{Worktrees: p.opts.Worktrees})
+	if err != nil {
+		return err
+	}
+	p.injector, err = inject.New(p.opts.Tasks, &inject.Options{Tool: p.toolFor})
+	if err != nil {
+		return err
+	}
+	p.asking, err = inject.New(p.opts.Tasks, &inject.Options{Tool: p.offered})
+	return err
 }
 
 // CallOptions holds the optional settings of one [Plugin.Call].
@@ -172,9 +177,6 @@ func (r Result) String() string { return string(r.JSON) }
 
 // Call runs a tool on the arguments that a model sent. opts may be nil.
 func (p *Plugin) Call(ctx context.Context, name string, arguments json.RawMessage, opts *CallOptions) Result {
-	if err := p.checkInitialized(); err != nil {
-		return (&exchange{Plugin: &Plugin{}}).refuse(err)
-	}
 	opts = cmp.Or(opts, &CallOptions{})
 	if opts.Approver != nil {
 		forThisCall := *p
@@ -187,14 +189,6 @@ func (p *Plugin) Call(ctx context.Context, name string, arguments json.RawMessag
 		return x.result(true, body)
 	}
 	return x.refuse(err)
-}
-
-// checkInitialized refuses a Plugin that [New] did not make.
-func (p *Plugin) checkInitialized() error {
-	if p == nil || p.opts.Logger == nil {
-		return task.Errorf(task.ErrInvalid, "this Plugin is empty; make one with plugin.New or local.Open")
-	}
-	return nil
 }
 
 func (x *exchange) run(ctx context.Context, name string, arguments json.RawMessage) (json.RawMessage, error) {
@@ -216,7 +210,7 @@ func (p *Plugin) offers(name string) bool {
 	return slices.ContainsFunc(p.tools, func(t tool) bool { return t.name == name })
 }
 
-// classify makes a refusal of any error.
+// classify returns err as a [task.Error]. An error of any other type gets the code [task.ErrFailed].
 func classify(err error) *task.Error {
 	if refusal, ok := errors.AsType[*task.Error](err); ok {
 		return refusal

@@ -18,19 +18,19 @@ import (
 	"github.com/longhaul/longhaul/workflow"
 )
 
-// maxSessions bounds how many are remembered. One that is forgotten only gets
-// its context again.
+// maxSessions is the most sessions that are remembered. A forgotten session merely gets its whole context again.
 const maxSessions = 1000
 
 // A session is what is remembered of one conversation.
 type session struct {
 	Seen     inject.Seen      `json:"seen"`
 	Workflow workflow.Session `json:"workflow"`
-	// Reminder is this turn's, which a transient host needs on every model call.
+	// Reminder is the reminder of the current turn. A transient host needs it again on every model call.
 	Reminder string `json:"reminder,omitempty"`
 	// KnowsProject is set once the policy and trackers have been sent as context.
 	KnowsProject bool `json:"knows_project,omitempty"`
-	// WorkedOn is the task that it last worked on, and Prompted how that stood when it was last told to go on.
+	// WorkedOn is the task that the session last worked on. Prompted is that task's progress when the session
+	// was last told to continue.
 	WorkedOn string `json:"worked_on,omitempty"`
 	Prompted string `json:"prompted,omitempty"`
 	// Marks holds the mark of each block that later ones build on.
@@ -48,8 +48,8 @@ type liveSession struct {
 	session
 }
 
-// update lets change alter a session, one caller at a time. The session with
-// no id is always new.
+// update calls change on a session, with other callers locked out. An empty id stands for a new session
+// that is not remembered.
 func (s sessions) update(ctx context.Context, id string, change func(*session)) error {
 	switch {
 	case id == "":
@@ -108,7 +108,7 @@ func (s sessions) files() (files []string) {
 	return files
 }
 
-// readSession takes a file that is missing or damaged for a new session.
+// readSession returns a session and the bytes that it was read from. A missing or damaged file gives a new session.
 func readSession(file string) (s session, saved []byte) {
 	saved, err := os.ReadFile(file)
 	if err != nil || json.Unmarshal(saved, &s) != nil {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"slices"
+	"strings"
 	"sync"
 
 	"github.com/longhaul/longhaul/internal/format/sagfile"
@@ -51,9 +52,6 @@ type Tool struct {
 // Tools returns the tools on offer, with their schemas in a dialect. Encoded
 // as JSON, each takes the form that the dialect's provider expects.
 func (p *Plugin) Tools(dialect Dialect) ([]Tool, error) {
-	if err := p.checkInitialized(); err != nil {
-		return nil, err
-	}
 	if all := []Dialect{MCP, Anthropic, OpenAI, Gemini, OpenAIResponses}; !slices.Contains(all, dialect) {
 		return nil, task.Errorf(task.ErrInvalid, "dialect: %q is not one of %s", dialect, text.List(all, len(all)))
 	}
@@ -67,7 +65,10 @@ func (p *Plugin) Tools(dialect Dialect) ([]Tool, error) {
 		if dialect == OpenAI || dialect == OpenAIResponses {
 			written = schema.Strict()
 		}
-		tools[i] = Tool{Name: t.name, Description: t.description, ReadOnly: t.effect == reads, Destructive: t.effect == executes, Additive: t.effect == adds, dialect: dialect}
+		tools[i] = Tool{
+			Name: t.name, Description: t.description, ReadOnly: t.effect == reads, Destructive: t.effect == executes,
+			Additive: t.effect == adds, dialect: dialect,
+		}
 		tools[i].Schema, err = sagfile.Marshal(written)
 		if err != nil {
 			return nil, err
@@ -109,14 +110,14 @@ func (t Tool) MarshalJSON() ([]byte, error) {
 		}{"function", d})
 	default:
 		d.MCPSchema, d.Annotations = t.Schema, &hints{ReadOnly: t.ReadOnly, Destructive: !t.ReadOnly && !t.Additive}
-		if !t.Destructive { // without the hint, the world is open
+		if !t.Destructive { // clients assume true if the hint is missing
 			d.Annotations.OpenWorld = new(false)
 		}
 	}
 	return sagfile.Marshal(d)
 }
 
-// An effect is the most that a tool does.
+// An effect says how much a tool can do. Each level includes those before it.
 type effect int
 
 const (
@@ -137,7 +138,7 @@ type tool struct {
 // define makes a tool of a handler. In gives its schema, and Out is a struct
 // with the keys of its result.
 func define[In, Out any](name string, e effect, description string, handle func(context.Context, *exchange, In) (Out, error)) tool {
-	// A one-shot process should pay for only the schema that it uses.
+	// The schema is built on first use, so that a short-lived process builds only the one that it needs.
 	schema := sync.OnceValues(func() (toolschema.Schema, error) { return toolschema.For[In](enums()) })
 	return tool{
 		name: name, description: description, effect: e, schema: schema,
@@ -169,7 +170,8 @@ func enums() []toolschema.Enum {
 		toolschema.EnumOf(methodology.Granularities()...),
 		toolschema.EnumOf(task.Verdicts()...),
 		toolschema.EnumOf(task.SubtaskStatuses()...),
-		toolschema.EnumOf(allStatuses, statusFilter(task.Active), statusFilter(task.Paused), statusFilter(task.Completed), statusFilter(task.Cancelled), statusFilter(task.Unreadable)),
+		toolschema.EnumOf(allStatuses, statusFilter(task.Active), statusFilter(task.Paused), statusFilter(task.Completed),
+			statusFilter(task.Cancelled), statusFilter(task.Unreadable)),
 		toolschema.EnumOf(relationKind(sagfile.CrossPollination)),
 		toolschema.EnumOf(relateAdd, relateRemove, relateList),
 		toolschema.EnumOf(metrics.Step, metrics.Phase, metrics.Task),
@@ -189,4 +191,41 @@ type target struct {
 // about starts every result that concerns one task.
 type about struct {
 	TaskID string `json:"sag_task_id"`
+}
+
+func leanTools(all []tool) (lean []tool) {
+	for _, t := range all {
+		switch strings.TrimPrefix(t.name, taskPrefix) {
+		case "create":
+			t.description += " Methods: only tdd and none."
+			lean = append(lean, t)
+		case "status", "resume", "verify", "advance", "approve", "amend":
+			lean = append(lean, t)
+		}
+	}
+	return lean
+}
+
+// supports reports whether the tools on offer are enough for a method.
+func (p *Plugin) supports(kind methodology.Type) bool {
+	return !p.opts.Lean || kind == methodology.TDD || kind == methodology.None
+}
+
+// checkMethods refuses a step whose method needs tools that the lean set lacks, unless the step already had that method.
+func (p *Plugin) checkMethods(phases, before []task.Phase) error {
+	had := map[string]methodology.Type{}
+	for _, phase := range before {
+		for _, step := range phase.Steps {
+			had[step.ID] = step.Methodology.Type
+		}
+	}
+	for i, phase := range phases {
+		for j, step := range phase.Steps {
+			if kind := step.Methodology.Kind(); !p.supports(kind) && kind != had[step.ID] {
+				return task.Errorf(task.ErrUnsupported, "phases[%d].steps[%d].methodology.type: %s needs tools that this host does not offer; "+
+					"use tdd or none", i, j, kind)
+			}
+		}
+	}
+	return nil
 }

@@ -26,7 +26,7 @@ func agentTool(name string, b *bridge.Bridge) tool {
 		"do small things yourself, ask the user before a large job, and name a session only for long work."
 	return define("call_"+name, executes, description, func(ctx context.Context, x *exchange, in agentInput) (agentResult, error) {
 		x.report(Progress{Message: "Waiting for " + name, Total: 1})
-		dir, _ := os.Getwd() // naming it lets the bridge notice a session from elsewhere
+		dir, _ := os.Getwd() // the bridge uses it to notice a session that began in another directory
 		res, err := b.Call(ctx, bridge.Request{
 			Task: in.Task, Session: x.agentSession(in.Session), Reset: in.Reset, Dir: dir, HostEnv: os.Environ(),
 		})

@@ -20,7 +20,8 @@ func lifecycleTools() []tool {
 		define(taskPrefix+"list", reads, "List the tasks in the pool.", list),
 		define(taskPrefix+"pause", adds, "Pause a task, with notes for whoever resumes it.", pause),
 		define(taskPrefix+"resume", adds, "Make a task the active one, ending any pause.", resume),
-		define(taskPrefix+"note", changes, "Keep a constraint or finding for the whole task. Notes come back after compaction and reach subagents.", note),
+		define(taskPrefix+"note", changes, "Keep a constraint or finding for the whole task. "+
+			"Notes come back after compaction and reach subagents.", note),
 		define(taskPrefix+"relate", changes, "Link a task to another whose results it can reuse.", relate),
 	}
 }
@@ -36,7 +37,7 @@ type createInput struct {
 	After        []string     `json:"after,omitempty" jsonschema:"Prerequisite tasks"`
 }
 
-// ownChecks is the verification of a task, which may do no more than protect files.
+// ownChecks is the verification of a whole task. Unlike a step's, it may have no commands and only protect files.
 type ownChecks struct {
 	Commands       []string `json:"commands,omitempty"`
 	MustPass       *bool    `json:"must_pass,omitempty"`
@@ -68,7 +69,8 @@ func create(ctx context.Context, x *exchange, in createInput) (createResult, err
 		return createResult{}, err
 	}
 	res, err := x.tasks.Create(ctx, task.CreateRequest{
-		ID: in.TaskID, Name: in.Name, Description: in.Description, Phases: in.Phases, Verification: task.Verification(in.Verification), Workdir: in.Workdir, BaseBranch: in.Base, After: in.After,
+		ID: in.TaskID, Name: in.Name, Description: in.Description, Phases: in.Phases, Verification: task.Verification(in.Verification),
+		Workdir: in.Workdir, BaseBranch: in.Base, After: in.After,
 	})
 	if err := x.track(res, err); err != nil {
 		return createResult{}, err
@@ -79,7 +81,9 @@ func create(ctx context.Context, x *exchange, in createInput) (createResult, err
 	}
 	message := fmt.Sprintf("Created task %s%s. Work in %s. %s", x.task.ID, bound, res.Dir, introduce(x.task))
 	if x.opts.Project != "" && in.Workdir == "" {
-		message += fmt.Sprintf(" That is a new repository outside this project, and the host must allow edits there: the user can add %s to the directories that it may write. To change the project itself, create a task with workdir %s.", res.Dir, x.opts.Project)
+		message += fmt.Sprintf(" That is a new repository outside this project, and the host must allow edits there: "+
+			"the user can add %s to the directories that it may write. To change the project itself, create a task with workdir %s.",
+			res.Dir, x.opts.Project)
 	}
 	return createResult{x.about(), x.task.Name, x.task.Status, x.position(), res.Dir, message}, nil
 }
@@ -94,7 +98,8 @@ func introduce(t task.Task) string {
 	if len(t.Checks(step).Commands) > 0 {
 		end = "verify, then advance"
 	}
-	return text.Line(fmt.Sprintf("Step %s is %q. %s When it is done, %s.", step.ID, text.Head(step.Goal(), 1000), step.Methodology.Guidance(t.Work.Method), end))
+	return text.Line(fmt.Sprintf("Step %s is %q. %s When it is done, %s.",
+		step.ID, text.Head(step.Goal(), 1000), step.Methodology.Guidance(t.Work.Method), end))
 }
 
 type statusInput struct {
@@ -155,7 +160,7 @@ type statusDetail struct {
 	Policy           *task.Policy      `json:"policy,omitempty"`
 }
 
-// An artifact and a decision give their times in SagTask's form.
+// artifact and decision encode their times in SagTask's format.
 type (
 	artifact struct {
 		task.Artifact
@@ -194,7 +199,7 @@ func status(ctx context.Context, x *exchange, in statusInput) (statusResult, err
 	if t.BaseBranch != "" {
 		out.baseStatus = &baseStatus{t.BaseBranch, t.Branch, res.Behind, t.Landing.Done(), t.Landing.Commit, t.Landing.PullRequest}
 	}
-	if x.opts.MaxResult > 0 { // a list that is cut loses its end
+	if x.opts.MaxResult > 0 { // a list is cut from its end, so the open subtasks go first
 		slices.SortStableFunc(out.Subtasks, func(a, b subtaskStatus) int { return settledLast(a.Status) - settledLast(b.Status) })
 	}
 	if recommended := step.Recommended(); recommended != methodology.None && x.supports(recommended) {
@@ -207,7 +212,10 @@ func status(ctx context.Context, x *exchange, in statusInput) (statusResult, err
 	if err != nil {
 		x.warnings = append(x.warnings, err.Error())
 	}
-	out.statusDetail = &statusDetail{sagfile.Listed(t.Phases), each(t.Decisions, newDecision), sagfile.Listed(t.Closures), sagfile.Listed(log.Commits), []string{}, t.Verification, t.Policy}
+	out.statusDetail = &statusDetail{
+		sagfile.Listed(t.Phases), each(t.Decisions, newDecision), sagfile.Listed(t.Closures),
+		sagfile.Listed(log.Commits), []string{}, t.Verification, t.Policy,
+	}
 	if t.Pause != nil {
 		out.PausedExecutions = []string{t.Pause.ExecutionID}
 	}
@@ -259,7 +267,7 @@ func list(ctx context.Context, x *exchange, in listInput) (listResult, error) {
 			continue
 		}
 		x.warnings = append(x.warnings, l.Warnings...)
-		// Nobody knows whether an unreadable task would have matched.
+		// An unreadable task is always listed, because its status is unknown and might match.
 		if cmp.Or(in.Filter, allStatuses) != allStatuses && task.Status(in.Filter) != l.Status && l.Status != task.Unreadable {
 			continue
 		}

@@ -25,7 +25,8 @@ type brainstormInput struct {
 	Description string               `json:"design_description,omitempty"`
 }
 
-// choice ignores a bare 0, which some models send for "none yet".
+// choice returns the option that the input selects, or nil. It ignores a 0 without a design, which some
+// models send to mean "none yet".
 func (in brainstormInput) choice() *methodology.Choice {
 	c := methodology.Choice{Option: methodology.Option{Title: in.Title, Description: in.Description}}
 	if in.Selected != nil {
@@ -78,7 +79,8 @@ func brainstormBrief(t task.Task) string {
 	b.Section("Brainstorm", prompt.Quote(step.Goal()))
 	b.Section("What to do",
 		fmt.Sprintf("Work out at least %d designs that differ in approach, not in detail. Weigh each on:", step.Methodology.MinOptions()),
-		prompt.List("how fully it meets the goal", "how simple it is to build and to read", "what can go wrong with it", "how easily it can be changed later"),
+		prompt.List("how fully it meets the goal", "how simple it is to build and to read",
+			"what can go wrong with it", "how easily it can be changed later"),
 		"Record them as `options`, show them to the user with your recommendation, and record their pick as `selected_option`.")
 	b.Section("The result must pass", prompt.Commands(t.Checks(step).Commands))
 	b.Section("Notes", prompt.List(noteLines(t)...))

@@ -38,7 +38,8 @@ func notesOf(t task.Task) []noteEntry {
 	return each(t.NotesByRank(), func(n task.Note) noteEntry { return noteEntry{n.ID, n.Text, n.By} })
 }
 
-// noteLines is for a host that adds no context to a turn, whose model has only what tools tell it.
+// noteLines returns the notes as lines for a tool's result. If a host adds no context to a turn, that is
+// the only way for its model to see them.
 func noteLines(t task.Task) []string {
 	return each(t.NotesByRank(), func(n task.Note) string {
 		if n.FromPerson() {

@@ -99,7 +99,9 @@ func planUpdate(ctx context.Context, x *exchange, in planUpdateInput) (planUpdat
 	})
 	err, x.conflicts = x.track(res.Result, err), res.Conflicts
 	p := x.task.Work.Plan
-	progress := planProgress{len(p.All()), p.Count(task.SubtaskDone), p.Count(task.SubtaskInProgress), p.Count(task.SubtaskFailed), p.Count(task.SubtaskSkipped)}
+	progress := planProgress{
+		len(p.All()), p.Count(task.SubtaskDone), p.Count(task.SubtaskInProgress), p.Count(task.SubtaskFailed), p.Count(task.SubtaskSkipped),
+	}
 	return planUpdateResult{x.about(), in.SubtaskID, in.Status, progress, res.KeptBranch,
 		fmt.Sprintf("Subtask %s is %s; %d of %d are done.", in.SubtaskID, in.Status, progress.Completed, progress.Total)}, err
 }
@@ -168,7 +170,9 @@ func review(ctx context.Context, x *exchange, in reviewInput) (reviewResult, err
 	if in.Verdict == "" {
 		r, err := x.orchestrator.Review(ctx, orchestrate.ReviewRequest{TaskID: in.TaskID, Scope: in.Scope})
 		err = x.track(r.Result, err)
-		return reviewResult{x.about(), r.Scope, x.task.StepID, "", r.Brief, "Give the context to a fresh reviewer, then record the verdict and findings."}, err
+		return reviewResult{
+			x.about(), r.Scope, x.task.StepID, "", r.Brief, "Give the context to a fresh reviewer, then record the verdict and findings.",
+		}, err
 	}
 	err := x.track(x.tasks.RecordReview(ctx, task.RecordReviewRequest{
 		TaskID: in.TaskID, Passed: in.Verdict == reviewPass, Findings: in.Findings, Actor: task.Actor{By: "model", Via: "tool"},

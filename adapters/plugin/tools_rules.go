@@ -41,7 +41,8 @@ func (x *exchange) warnIfOverridden(ctx context.Context, ruleID string) {
 	active, _ := x.tasks.Get(ctx, "") // without one there is nothing to warn of
 	for _, o := range active.Task.Rules {
 		if o.ID == ruleID && o != (rules.Override{ID: ruleID}) {
-			x.warnings = append(x.warnings, "task "+active.Task.ID+" has its own version of "+ruleID+", which still applies there; change that with task_id")
+			x.warnings = append(x.warnings,
+				"task "+active.Task.ID+" has its own version of "+ruleID+", which still applies there; change that with task_id")
 		}
 	}
 }

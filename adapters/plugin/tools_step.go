@@ -14,7 +14,8 @@ import (
 func stepTools() []tool {
 	return []tool{
 		define(taskPrefix+"verify", executes, "Run the step's checks. A pass counts until a file changes.", verify),
-		define(taskPrefix+"advance", executes, "Commit the verified work and move to the next step. If blocked, lists why and asks any gate.", advance),
+		define(taskPrefix+"advance", executes, "Commit the verified work and move to the next step. "+
+			"If blocked, lists why and asks any gate.", advance),
 		define(taskPrefix+"approve", adds, "Put a pending gate to the user. Only they can decide it.", approve),
 		define(taskPrefix+"amend", changes, "Change a task's definition. Additions apply at once; the rest waits for a person.", amend),
 	}
@@ -64,7 +65,8 @@ func describeRun(res task.VerifyResult) string {
 		}
 	}
 	if len(p.Disturbed) > 0 {
-		addf("This run proves nothing, because %s changed during it. Verify again. If a check rewrites a file differently every time, first delete that file and commit.", text.List(p.Disturbed, 5))
+		addf("This run proves nothing, because %s changed during it. Verify again. "+
+			"If a check rewrites a file differently every time, first delete that file and commit.", text.List(p.Disturbed, 5))
 	}
 	if p.Passed() {
 		addf("%s passed.", text.Count(len(p.Results), "check"))
@@ -126,10 +128,10 @@ func (x *exchange) advanced(res task.AdvanceResult) advanceResult {
 	if more := len(res.Added) - len(firstFew(res.Added)); more > 0 {
 		then = fmt.Sprintf("It added %d more files than added_files names. %s", more, then)
 	}
-	return advanceResult{
-		x.about(), &closing{x.task.Status, c.PhaseID, c.StepID, x.position(), c.Outcome, c.Commit, firstFew(res.Added), firstFew(x.task.ByProducts())},
-		fmt.Sprintf("Step %s closed as %s. %s", c.StepID, c.Outcome, then),
+	closed := &closing{
+		x.task.Status, c.PhaseID, c.StepID, x.position(), c.Outcome, c.Commit, firstFew(res.Added), firstFew(x.task.ByProducts()),
 	}
+	return advanceResult{x.about(), closed, fmt.Sprintf("Step %s closed as %s. %s", c.StepID, c.Outcome, then)}
 }
 
 type amendInput struct {
@@ -157,7 +159,9 @@ func amend(ctx context.Context, x *exchange, in amendInput) (amendResult, error)
 			return amendResult{}, err
 		}
 	}
-	res, err := x.tasks.Amend(ctx, task.AmendRequest{TaskID: in.TaskID, Phases: in.Phases, Verification: (*task.Verification)(in.Verification), Description: in.Description})
+	res, err := x.tasks.Amend(ctx, task.AmendRequest{
+		TaskID: in.TaskID, Phases: in.Phases, Verification: (*task.Verification)(in.Verification), Description: in.Description,
+	})
 	if err := x.track(res.Result, err); err != nil {
 		return amendResult{}, err
 	}

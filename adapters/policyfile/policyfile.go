@@ -12,9 +12,9 @@
 // Every key is optional, and can be appended to what [Init] wrote. The JSON of a
 // [task.Policy] is a valid file too. It binds tasks once it is committed.
 //
-// Package gitrepo reads it for the tasks by itself. A host needs this package
-// to offer [Init], to take the workflow's settings from the file, or to implement
-// [task.Repo.Policy] for repositories of its own.
+// Package gitrepo reads the file by itself when a task is created. A host needs this package only to offer
+// [Init], to take the workflow's settings from the file, or to implement [task.Repo.Policy] for
+// repositories of its own.
 package policyfile
 
 import (
@@ -63,9 +63,8 @@ type document struct {
 	Signers       []string        `json:"signers,omitempty"`
 }
 
-// Parse reads a policy file. One with only comments is a policy that asks for
-// nothing more than strictness. Any key that would have no effect is refused,
-// lest someone rely on it. The error matches [task.ErrInvalid], and has the line.
+// Parse reads a policy file. A file with only comments is an empty policy. A key that would have no effect
+// is refused, so that nobody relies on it. An error matches [task.ErrInvalid] and names the line.
 func Parse(data []byte) (File, error) {
 	if len(data) > MaxSize {
 		return File{}, mistake("it is over the limit of %d KiB; put long commands in scripts", MaxSize>>10)
@@ -102,7 +101,9 @@ func decode(asJSON []byte) (File, error) {
 	if err != nil {
 		return File{}, err
 	}
-	f := File{task.Policy{Verification: task.Verification(doc.Verification), CommitSubject: doc.CommitSubject, Sandbox: doc.Sandbox}, doc.Workflow}
+	f := File{
+		task.Policy{Verification: task.Verification(doc.Verification), CommitSubject: doc.CommitSubject, Sandbox: doc.Sandbox}, doc.Workflow,
+	}
 	var present struct {
 		Sandbox json.RawMessage `json:"sandbox"`
 	}
@@ -125,14 +126,15 @@ func decode(asJSON []byte) (File, error) {
 	return f, nil
 }
 
-// checkKeys refuses what a tool's arguments are forgiven: keys that are unknown or misspelt.
+// checkKeys refuses unknown and misspelt keys. The decoder would let them pass, as it does in a tool's arguments.
 func checkKeys(at string, value json.RawMessage, schema *jsonschema.Schema) error {
 	var members map[string]json.RawMessage
 	if len(schema.Properties) == 0 {
 		return nil
 	}
 	if json.Unmarshal(value, &members) != nil {
-		return fmt.Errorf("%s: must hold keys with values, such as %s", cmp.Or(strings.TrimSuffix(at, "."), "the file"), schema.PropertyOrder[0]+": ...")
+		return fmt.Errorf("%s: must hold keys with values, such as %s",
+			cmp.Or(strings.TrimSuffix(at, "."), "the file"), schema.PropertyOrder[0]+": ...")
 	}
 	for _, key := range slices.Sorted(maps.Keys(members)) {
 		property := schema.Properties[key]

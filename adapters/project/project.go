@@ -8,8 +8,8 @@ import (
 	"github.com/longhaul/longhaul/internal/system/gitenv"
 )
 
-// Find returns the root of the git work tree around dir, which may be a linked
-// worktree, and its files. No link leads out of them, and they need no closing.
+// Find returns the root of the git checkout around dir, which may be a linked worktree, and the files in
+// it. Symbolic links cannot lead out of those files, and nothing needs closing.
 //
 // Outside any repository, root is empty and there are no files.
 func Find(dir string) (root string, files fs.FS) {

@@ -26,7 +26,7 @@ type box struct {
 	view    view
 	env     []string
 	network bool
-	// preamble is shell source that completes the view from within.
+	// preamble holds the shell commands that run first inside the sandbox, to finish setting up its files.
 	preamble []string
 	release  func()
 }
@@ -36,9 +36,12 @@ var (
 		"PATH", "USER", "LOGNAME", "LANG", "LC_*", "TERM", "TZ", "NO_COLOR",
 		"GOFLAGS", "GOTOOLCHAIN", "GOEXPERIMENT", "GOPRIVATE", "GONOSUMDB", "GOSUMDB", "CGO_ENABLED", "PYENV_VERSION", "RUSTUP_TOOLCHAIN",
 	}
-	// certificateVariables name files, which are shown too.
-	certificateVariables = []string{"SSL_CERT_FILE", "SSL_CERT_DIR", "NODE_EXTRA_CA_CERTS", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "PIP_CERT", "GIT_SSL_CAINFO", "CARGO_HTTP_CAINFO"}
-	networkVariables     = []string{
+	// certificateVariables name files, which the sandbox makes readable too.
+	certificateVariables = []string{
+		"SSL_CERT_FILE", "SSL_CERT_DIR", "NODE_EXTRA_CA_CERTS", "REQUESTS_CA_BUNDLE",
+		"CURL_CA_BUNDLE", "PIP_CERT", "GIT_SSL_CAINFO", "CARGO_HTTP_CAINFO",
+	}
+	networkVariables = []string{
 		"HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY", "http_proxy", "https_proxy", "no_proxy",
 		"GONOPROXY", "PIP_INDEX_URL", "UV_DEFAULT_INDEX", "npm_config_registry", "NPM_CONFIG_REGISTRY", "COREPACK_NPM_REGISTRY",
 	}
@@ -47,7 +50,10 @@ var (
 func (r *Runner) newBox(ctx context.Context, c task.Command, root string) (*box, error) {
 	ours, theirs := r.opts.Allow, *cmp.Or(c.Sandbox, &task.Sandbox{})
 	theirs.Read, theirs.Write = slices.Concat(theirs.Read, c.Reads), slices.Concat(theirs.Write, c.Writes)
-	b := &box{host: r.host, view: slices.Clone(r.host.view), network: ours.Network || theirs.Network || c.Purpose == task.ForSetup, release: func() {}}
+	b := &box{
+		host: r.host, view: slices.Clone(r.host.view),
+		network: ours.Network || theirs.Network || c.Purpose == task.ForSetup, release: func() {},
+	}
 	b.env = append(checkcmd.About(c), "HOME="+b.host.home)
 	b.pass(usualVariables, managerVariables)
 	if b.network {
@@ -69,7 +75,7 @@ func (r *Runner) newBox(ctx context.Context, c task.Command, root string) (*box,
 			b.view.put(hidden, "", fspath.Resolve(dir))
 		}
 	}
-	// A write beside the work tree should fail, and not vanish.
+	// Make the checkout's parent read-only, so that a write there fails instead of being silently lost.
 	if parent := filepath.Dir(root); !b.view.shows(parent) && !fspath.Within(parent, b.host.home) && parent != "/tmp" {
 		b.view.put(hidden, "", parent)
 	}
@@ -89,7 +95,7 @@ func (b *box) pass(patterns ...[]string) {
 	}
 }
 
-// allow shows listed paths. One that is to be written is made, as a directory, if it is missing.
+// allow adds the listed paths to the view. A writable path that does not exist is created as a directory.
 func (b *box) allow(k kind, lists ...[]string) error {
 	for _, path := range slices.Concat(lists...) {
 		if name, ok := strings.CutPrefix(path, "~/"); ok {
@@ -112,9 +118,9 @@ func (b *box) allow(k kind, lists ...[]string) error {
 // cachePath is where a sandbox has its project's caches.
 const cachePath = "/var/cache/longhaul"
 
-// addCaches gives a project caches of its own. Until a setup command has downloaded
-// anything, Go and Cargo read the user's downloads. No directory that is mounted lies within
-// another that is writable, or one command could turn it into a link for the next.
+// addCaches gives a project caches of its own. Until a setup command has downloaded something, Go and
+// Cargo read the user's downloads instead. No mounted directory may lie within another that is writable,
+// because one command could then replace it with a link for the next command to follow.
 func (b *box) addCaches(caches, project string) error {
 	if caches == "" {
 		dir, err := os.UserCacheDir()
@@ -127,14 +133,15 @@ func (b *box) addCaches(caches, project string) error {
 	if err != nil {
 		return err
 	}
+	// The directories are made once all the mounts are known.
+	var needed []string
 	mount := func(name, path string) {
-		err = cmp.Or(err, os.MkdirAll(filepath.Join(dir, name), 0o700))
+		needed = append(needed, filepath.Join(dir, name))
 		b.view.put(writable, filepath.Join(dir, name), path)
 	}
 	mount("general", cachePath)
 	b.env = append(b.env, "XDG_CACHE_HOME="+cachePath, "npm_config_cache="+cachePath+"/npm")
-
-	// Go would make its modules read-only, and so hard to delete.
+	// The flag -modcacherw keeps Go from making its modules read-only, which would make the cache hard to delete.
 	modules, proxy := cachePath+"/go-modules", "file://"+filepath.Join(b.host.goModules, "cache", "download")
 	switch {
 	case b.network:
@@ -148,10 +155,10 @@ func (b *box) addCaches(caches, project string) error {
 
 	if !exists(b.host.cargoHome) {
 		b.env = append(b.env, "CARGO_HOME="+cachePath+"/cargo")
-		return err
+		return makeDirs(needed)
 	}
 	b.env = append(b.env, "CARGO_HOME="+b.host.cargoHome)
-	b.view.put(scratch, "", b.host.cargoHome) // for its lock files, and without its credentials
+	b.view.put(scratch, "", b.host.cargoHome) // Cargo can write its lock files, but sees no credentials
 	b.view.showOnce(filepath.Join(b.host.cargoHome, "bin"), filepath.Join(b.host.cargoHome, "config.toml"))
 	for _, name := range []string{"registry", "git"} {
 		if fetched, _ := os.ReadDir(filepath.Join(dir, "cargo-"+name)); b.network || len(fetched) > 0 {
@@ -160,10 +167,20 @@ func (b *box) addCaches(caches, project string) error {
 			b.view.show(readable, filepath.Join(b.host.cargoHome, name))
 		}
 	}
-	return err
+	return makeDirs(needed)
 }
 
-// protectRecord is for a task with a repository of its own, whose record lies in its work tree.
+func makeDirs(dirs []string) error {
+	for _, dir := range dirs {
+		if err := os.MkdirAll(dir, 0o700); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// protectRecord keeps a command from changing the task's record. A task with a repository of its own
+// has that record in its checkout.
 func (b *box) protectRecord(ctx context.Context, root string) (err error) {
 	isFile := func(name string) bool {
 		info, err := os.Lstat(filepath.Join(root, name))
@@ -181,15 +198,16 @@ func (b *box) protectRecord(ctx context.Context, root string) (err error) {
 	if isFile(sagfile.LogName) {
 		b.view.show(readable, filepath.Join(root, sagfile.LogName))
 	}
-	// A mount is lost when its file is replaced, so the store must not do that meanwhile.
+	// Replacing a file would undo its mount, so the file is pinned to make the store write it in place.
 	state := filepath.Join(root, sagfile.StateName)
 	b.view.show(readable, state)
 	b.release, err = filelock.Pin(ctx, state)
 	return err
 }
 
-// command returns the arguments that run script in the box. The outer shell is its first process, which
-// reaps orphans. Bubblewrap's own would outlive bubblewrap, and stay as a zombie in a container without an init.
+// command returns the arguments that run script in the box. The outer shell is process 1 and reaps
+// orphans. Bubblewrap's own init is not used, because it would outlive bubblewrap and stay as a zombie in
+// a container that has no init.
 func (b *box) command(script string) []string {
 	return []string{"/bin/sh", "-ec", strings.Join(append(b.preamble, `/bin/sh -c -- "$0"`, "exit"), "\n"), script}
 }

@@ -14,15 +14,15 @@ import (
 )
 
 var (
-	networkTrouble = lazy.Regexp(`(?i)network is unreachable|name resolution|could not resolve|couldn't (resolve|connect)|failed to connect|connection refused|` +
-		`no such host|GOPROXY=off|\b(ENOTFOUND|EAI_AGAIN|ENETUNREACH|ECONNREFUSED)\b`)
+	networkTrouble = lazy.Regexp(`(?i)network is unreachable|name resolution|could not resolve|couldn't (resolve|connect)|` +
+		`failed to connect|connection refused|no such host|GOPROXY=off|\b(ENOTFOUND|EAI_AGAIN|ENETUNREACH|ECONNREFUSED)\b`)
 	writeTrouble = lazy.Regexp(`(?i)read-only file system|\bEROFS\b`)
 	pathsInText  = lazy.Regexp(`(?:^|[^\w./~$}-])((?:~|\$HOME|\$\{HOME\})?(?:/[\w.@+-]+)+)`)
 	namesInText  = lazy.Regexp(`\b[A-Z][A-Z0-9_]+\b`)
 )
 
-// explain returns a line for each limit that a command seems to have run into. It
-// goes by what the command and its output say, so an ordinary failure gets none.
+// explain returns a line for each limit of the sandbox that a command seems to have run into. It judges by
+// the text of the command and its output, so an ordinary failure gets no line.
 func (b *box) explain(script, output string) string {
 	var lines strings.Builder
 	add := func(format string, args ...any) {
@@ -46,7 +46,8 @@ func (b *box) explain(script, output string) string {
 	return lines.String() + "\n"
 }
 
-// hiddenPaths returns the paths in said that the host has, or has the directory of, and the sandbox lacks.
+// hiddenPaths returns the paths mentioned in said that exist on the host but not in the sandbox. For a
+// path that does not exist, it considers the parent directory.
 func (b *box) hiddenPaths(said string) (paths []string) {
 	inHome := strings.NewReplacer("~", b.host.home, "$HOME", b.host.home, "${HOME}", b.host.home)
 	for _, match := range pathsInText().FindAllStringSubmatch(said, -1) {

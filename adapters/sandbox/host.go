@@ -16,15 +16,17 @@ type host struct {
 	home string
 	// view has the system and the toolchains.
 	view view
-	// env is the whole environment, with the settings of "go env -w" beneath it.
+	// env is the host's whole environment. The settings of "go env -w" serve as its defaults.
 	env map[string]string
 	// goModules and cargoHome hold the user's own downloads.
 	goModules, cargoHome string
 }
 
 var (
-	systemDirs = []string{"/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/etc", "/opt", "/sys/devices/system/cpu", "/nix/store", "/snap"}
-	// rootsSecrets are open to root by ownership, even without capabilities.
+	systemDirs = []string{
+		"/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/etc", "/opt", "/sys/devices/system/cpu", "/nix/store", "/snap",
+	}
+	// rootsSecrets must be hidden from root, which owns them and so can read them even without capabilities.
 	rootsSecrets = []string{"/etc/shadow", "/etc/shadow-", "/etc/gshadow", "/etc/gshadow-", "/etc/ssh", "/etc/ssl/private"}
 
 	// managers are where version managers keep toolchains, within the home directory.
@@ -32,9 +34,11 @@ var (
 		".asdf", ".tool-versions", ".goenv", ".pyenv", ".rustup", ".volta", ".nodenv", ".config/mise", ".local/lib", ".local/pipx",
 		".local/share/fnm", ".local/share/mise", ".local/share/pipx", ".local/share/pypoetry", ".local/share/uv/python", ".local/share/uv/tools",
 	}
-	// managerVariables say that one is elsewhere.
-	managerVariables = []string{"GOROOT", "PYENV_ROOT", "RUSTUP_HOME", "VOLTA_HOME", "ASDF_DATA_DIR", "MISE_DATA_DIR", "VIRTUAL_ENV", "CONDA_PREFIX"}
-	// tools are followed through links, to where they are installed.
+	// managerVariables name toolchains that are installed in other places.
+	managerVariables = []string{
+		"GOROOT", "PYENV_ROOT", "RUSTUP_HOME", "VOLTA_HOME", "ASDF_DATA_DIR", "MISE_DATA_DIR", "VIRTUAL_ENV", "CONDA_PREFIX",
+	}
+	// tools are the programs whose symbolic links are followed to find where they are installed.
 	tools = []string{"git", "go", "node", "npm", "python3", "pytest", "cargo"}
 )
 
@@ -43,14 +47,16 @@ func inspectHost() host {
 	if !filepath.IsAbs(h.home) || h.home == "/" {
 		h.home = "/home/sandbox"
 	}
-	goSettings, _ := os.ReadFile(cmp.Or(os.Getenv("GOENV"), filepath.Join(cmp.Or(os.Getenv("XDG_CONFIG_HOME"), h.inHome(".config")), "go", "env"))) // most have none
+	configHome := cmp.Or(os.Getenv("XDG_CONFIG_HOME"), h.inHome(".config"))
+	goSettings, _ := os.ReadFile(cmp.Or(os.Getenv("GOENV"), filepath.Join(configHome, "go", "env"))) // most users have no such file
 	for _, entry := range append(strings.Split(string(goSettings), "\n"), os.Environ()...) {
 		if name, value, ok := strings.Cut(entry, "="); ok {
 			h.env[name] = value
 		}
 	}
 	goPath, _, _ := strings.Cut(cmp.Or(h.env["GOPATH"], h.inHome("go")), ":")
-	h.goModules, h.cargoHome = cmp.Or(h.env["GOMODCACHE"], filepath.Join(goPath, "pkg", "mod")), cmp.Or(h.env["CARGO_HOME"], h.inHome(".cargo"))
+	h.goModules = cmp.Or(h.env["GOMODCACHE"], filepath.Join(goPath, "pkg", "mod"))
+	h.cargoHome = cmp.Or(h.env["CARGO_HOME"], h.inHome(".cargo"))
 
 	h.showSystem()
 	h.view.put(scratch, "", "/tmp")
@@ -103,12 +109,14 @@ func (h *host) showToolchains() {
 	}
 }
 
-// installation returns the directory that the programs in bin need: the one above, if that looks like a prefix.
+// installation returns the directory that the programs in bin need. That is bin's parent if the parent
+// looks like an installation prefix, and otherwise bin itself.
 func (h host) installation(bin string) string {
 	prefix := filepath.Dir(bin)
 	has := func(name string) bool { return exists(filepath.Join(prefix, name)) }
 	shared := fspath.Within(prefix, h.home) || prefix == h.inHome(".local") || prefix == "/tmp"
-	if filepath.Base(bin) != "bin" || shared || h.view.shows(bin) || has(".git") || !slices.ContainsFunc([]string{"lib", "libexec", "VERSION"}, has) {
+	isPrefix := slices.ContainsFunc([]string{"lib", "libexec", "VERSION"}, has)
+	if filepath.Base(bin) != "bin" || shared || h.view.shows(bin) || has(".git") || !isPrefix {
 		return bin
 	}
 	return prefix

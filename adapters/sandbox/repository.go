@@ -11,8 +11,8 @@ import (
 	"github.com/longhaul/longhaul/internal/system/gitenv"
 )
 
-// protectRepository lets a command read git's files. With asCopy it may write them too, as hooks that
-// stash and setup commands that install hooks do, but only in a copy that ends with it.
+// protectRepository makes git's files readable but not writable. With asCopy, the command gets a writable
+// copy that is discarded when it ends. Hooks that stash, and setup commands that install hooks, need that.
 func (b *box) protectRepository(root string, asCopy bool) {
 	dotGit := filepath.Join(root, ".git")
 	gitDir, commonDir := gitenv.Dirs(root)
@@ -46,12 +46,13 @@ func (b *box) showAlternates(objects string) {
 	}
 }
 
-// copyGitDir puts a copy of dir in its place, and the original at aside. What may be large is borrowed.
+// copyGitDir mounts a temporary copy of the git directory dir in its place, and the original read-only at
+// aside. Objects and submodules can be large, so they are shared and not copied.
 func (b *box) copyGitDir(dir, aside string) {
 	b.view.put(readable, dir, aside)
 	b.view.put(scratch, "", dir)
 	copied := []string{"-R"}
-	entries, _ := os.ReadDir(dir) // git itself says so if it lacks them
+	entries, _ := os.ReadDir(dir) // if they cannot be read, git reports that itself
 	for _, entry := range entries {
 		switch name := entry.Name(); {
 		case name == "objects":
@@ -64,6 +65,6 @@ func (b *box) copyGitDir(dir, aside string) {
 			copied = append(copied, filepath.Join(aside, name))
 		}
 	}
-	// Git may be replacing one of them, such as a lock among the refs.
+	// A failure to copy is ignored, because git may be replacing a file at that moment, such as a lock among the refs.
 	b.preamble = append(b.preamble, text.ShellLine("cp", append(copied, dir)...)+" || :")
 }

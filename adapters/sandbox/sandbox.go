@@ -1,9 +1,10 @@
 // Package sandbox runs checks, setup commands and git's hooks under bubblewrap, on Linux.
 //
-// A command can write its work tree, a temporary directory and its project's caches. It can
-// read the system's files, the toolchains on PATH and its repository. It sees nothing else of
-// the home directory or the pool, no socket or process of the host, and only listed variables.
-// Setup commands have the network, and others a loopback of their own. A [task.Sandbox] allows more.
+// Start with [New]. A command can write to its checkout, a temporary directory and its project's caches.
+// It can read the system's files, the toolchains on PATH and its repository. It sees nothing else of the
+// home directory or the pool, none of the host's sockets or processes, and only listed environment
+// variables. Setup commands can use the network, while other commands get only a loopback interface of
+// their own. A [task.Sandbox] allows more.
 //
 // Where bubblewrap cannot work, a command is refused. It never runs unconfined instead.
 package sandbox
@@ -66,7 +67,9 @@ func Probe(ctx context.Context) error {
 		return err
 	}
 	defer os.RemoveAll(dir)
-	exit, err := New(&Options{Caches: dir}).Run(ctx, task.Command{Script: "true", Root: dir, Timeout: time.Minute, Stdout: io.Discard, Stderr: io.Discard})
+	exit, err := New(&Options{Caches: dir}).Run(ctx, task.Command{
+		Script: "true", Root: dir, Timeout: time.Minute, Stdout: io.Discard, Stderr: io.Discard,
+	})
 	if err == nil && exit != (task.Exit{}) {
 		return task.Errorf(task.ErrUnsupported, "the sandbox cannot run /bin/sh, which exits with %d there", exit.Code)
 	}
@@ -96,12 +99,14 @@ func (r *Runner) Run(ctx context.Context, c task.Command) (task.Exit, error) {
 
 	const kept = 4000
 	stdout, stderr := clip.New(kept, kept), clip.New(kept, kept)
-	cmd := exec.Command(program, slices.Concat(isolation(box.network), box.view.args(), []string{"--chdir", dir, "--"}, box.command(c.Script))...)
+	cmd := exec.Command(program,
+		slices.Concat(isolation(box.network), box.view.args(), []string{"--chdir", dir, "--"}, box.command(c.Script))...)
 	cmd.Dir, cmd.Env = "/", box.env
 	cmd.Stdout, cmd.Stderr = io.MultiWriter(stdout, c.Stdout), io.MultiWriter(stderr, c.Stderr)
 	start := time.Now()
 	exit, started, err := runBubblewrap(ctx, cmd, c.Timeout)
-	cmp.Or(r.opts.Logger, zap.NewNop()).Debug("ran in the sandbox", zap.String("command", c.Script), zap.Duration("took", time.Since(start)), zap.Error(err))
+	cmp.Or(r.opts.Logger, zap.NewNop()).Debug("ran in the sandbox", zap.String("command", c.Script),
+		zap.Duration("took", time.Since(start)), zap.Error(err))
 	switch {
 	case err != nil || exit == task.Exit{}:
 	case !started && exit.Code > 0:
@@ -132,7 +137,8 @@ func isolation(network bool) []string {
 	return args
 }
 
-// runBubblewrap tells the command's own failure from one to set up its sandbox, since both exit with 1.
+// runBubblewrap runs cmd, and reports whether the command inside the sandbox started. The exit status
+// cannot show that, because bubblewrap also exits with 1 when it fails to set up the sandbox.
 func runBubblewrap(ctx context.Context, cmd *exec.Cmd, timeout time.Duration) (exit task.Exit, started bool, err error) {
 	status, w, err := os.Pipe()
 	if err != nil {
@@ -142,6 +148,6 @@ func runBubblewrap(ctx context.Context, cmd *exec.Cmd, timeout time.Duration) (e
 	cmd.ExtraFiles = []*os.File{w}
 	exit, err = checkcmd.Run(ctx, proc.RunContained, cmd, timeout)
 	_ = w.Close()                 // nothing of ours was written
-	said, _ := io.ReadAll(status) // with nothing read, it has not started
+	said, _ := io.ReadAll(status) // no status means that the command did not start
 	return exit, bytes.Contains(said, []byte(`"exit-code"`)), err
 }

@@ -30,11 +30,11 @@ type mount struct {
 	source, path string
 }
 
-// A view is the file system of a sandbox. Only what it lists is there. Of two
-// mounts the deeper one holds, and of two at one path the later.
+// A view is the file system of a sandbox, which contains only the listed mounts. A deeper mount overrides
+// a shallower one, and of two mounts at the same path the later one wins.
 type view []mount
 
-// show puts the host's files at their own paths, and passes over those that are not there.
+// show mounts the host's files at the same paths in the sandbox. It skips those that do not exist.
 func (v *view) show(k kind, paths ...string) {
 	for _, path := range paths {
 		if filepath.IsAbs(path) && exists(path) {
@@ -47,7 +47,7 @@ func (v *view) put(k kind, source, path string) {
 	*v = append(*v, mount{k, source, filepath.Clean(path)})
 }
 
-// showOnce makes readable what the view does not have yet.
+// showOnce makes each path readable, unless the view already has it.
 func (v *view) showOnce(paths ...string) {
 	for _, path := range paths {
 		if !v.shows(path) {
@@ -99,8 +99,9 @@ func (v view) args() (args []string) {
 	return append(args, last...)
 }
 
-// hideSockets covers those that the host listens on, since a socket works through a read-only mount. The
-// kernel lists each by the name that it was given. If that does not lead to one of them, the work tree is searched.
+// hideSockets covers the Unix sockets that the host listens on, because a socket works even through a
+// read-only mount. The kernel lists each socket by the name that it was created with. If any such name no
+// longer leads to a socket, the checkout is searched for sockets too.
 func (v *view) hideSockets(root string) {
 	table, _ := os.ReadFile("/proc/net/unix") // bubblewrap itself fails without /proc
 	seen, lost := map[string]bool{}, false

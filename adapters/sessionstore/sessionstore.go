@@ -31,7 +31,7 @@ func New(dir string) (*Store, error) {
 	return &Store{dir}, err
 }
 
-// record names its session for whoever looks at the file.
+// record is the stored form of a session. It includes the name for people who read the file, whose own name is a hash.
 type record struct {
 	Name string `json:"name"`
 	bridge.Session

@@ -15,14 +15,15 @@ import (
 	"github.com/longhaul/longhaul/bridge"
 )
 
-// How much of a log's end is read: the least first, and more until it tells.
+// A log is read from its end. The window starts at firstWindow, and grows until it shows the session's
+// state or reaches lastWindow.
 const (
 	firstWindow = 64 << 10
 	lastWindow  = 16 << 20
 	maxDecoded  = 256 << 20
 )
 
-// readState judges a DeepSeek Harness log by its last records.
+// readState returns the state of a session from the last records of its DeepSeek Harness log.
 func readState(path string, size int64) (bridge.State, error) {
 	if size == 0 {
 		return bridge.Finished, nil // not yet begun
@@ -49,7 +50,7 @@ func readState(path string, size int64) (bridge.State, error) {
 	}
 }
 
-// A replay follows records forwards, from anywhere in a log.
+// A replay works out a session's state from consecutive records, starting anywhere in a log.
 type replay struct {
 	state bridge.State
 	// certain is set once the start or end of a turn or step has been seen.
@@ -66,7 +67,7 @@ func (r *replay) readFrames(tail []byte) error {
 	}
 	defer decoder.Close()
 	for start := bytes.Index(tail, []byte(frameMagic)); start >= 0; start = bytes.Index(tail, []byte(frameMagic)) {
-		// Each frame is read alone, so that one which a crash cut short hides none after it.
+		// Each frame is decoded separately, so that a frame truncated by a crash does not hide those after it.
 		end := len(tail)
 		if next := bytes.Index(tail[start+1:], []byte(frameMagic)); next >= 0 {
 			end = start + 1 + next

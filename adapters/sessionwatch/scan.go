@@ -61,7 +61,7 @@ func unchanged(was, is fs.FileInfo) bool {
 	return was != nil && os.SameFile(was, is) && was.ModTime().Equal(is.ModTime()) && was.Size() == is.Size()
 }
 
-// settled returns nil for a time so recent that another write could still share it.
+// settled returns info, or nil if the file changed so recently that another write could leave the same modification time.
 func (s *scan) settled(info fs.FileInfo) fs.FileInfo {
 	if s.now.Sub(info.ModTime()).Abs() < 2*time.Second {
 		return nil
@@ -77,7 +77,10 @@ func (s *scan) visit(ctx context.Context, d *directory) error {
 			d.listedAt = s.settled(info)
 		}
 	}
-	if err := cmp.Or(err, ctx.Err()); err != nil {
+	if err != nil {
+		return err
+	}
+	if err := ctx.Err(); err != nil {
 		return err
 	}
 	for _, l := range d.logs {
@@ -111,7 +114,8 @@ func (s *scan) observe(l *sessionLog) {
 	*found = append(*found, bridge.Observation{Session: l.session, State: l.state, LastWrite: info.ModTime()})
 }
 
-// harnessLog matches a session's log. Generations sit side by side, and the highest is live.
+// harnessLog matches the name of a session's log. A session may have several generations of it, of which
+// the highest is in use.
 var harnessLog = regexp.MustCompile(`^session(?:\.v(\d+))?\.jsonl(?:\.zstd?)?$`)
 
 func (d *directory) list() error {
@@ -146,7 +150,7 @@ func (d *directory) list() error {
 	if live != nil {
 		d.logs = []*sessionLog{live}
 		if d.name != "." {
-			d.children = nil // what else a session keeps is not a session
+			d.children = nil // the subdirectories of a session are not sessions
 		}
 	}
 	return nil
@@ -158,7 +162,7 @@ func newer(a, b string) bool {
 	return errA == nil && (errB != nil || infoA.ModTime().After(infoB.ModTime()))
 }
 
-// sessionOf names the session that a file, given from the folder, belongs to.
+// sessionOf returns the session that a file belongs to. name is relative to the watched folder.
 func sessionOf(name string) string {
 	if dir := path.Dir(name); dir != "." && harnessLog.MatchString(path.Base(name)) {
 		return dir

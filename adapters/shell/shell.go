@@ -2,8 +2,8 @@
 //
 // Commands run with the host's rights and environment, plus LONGHAUL_CHILD=1, and
 // LONGHAUL_PROJECT, LONGHAUL_TASK, LONGHAUL_STEP and LONGHAUL_SUBTASK from the [task.Command].
-// They get no input and no terminal. When one exits or times out, everything
-// that it started is ended too, short of a daemon that has left its session.
+// They get no input and no terminal. When a command exits or times out, every process that it started is
+// ended too, except a daemon that has left its session.
 //
 // In their output, the value of any variable that is named like a secret, and
 // the password of any URL in a variable, is replaced by the variable's name.
@@ -64,11 +64,12 @@ func (r *Runner) Run(ctx context.Context, c task.Command) (task.Exit, error) {
 
 	start := time.Now()
 	exit, err := checkcmd.Run(ctx, proc.Run, cmd, c.Timeout)
-	cmp.Or(r.log, zap.NewNop()).Debug("ran check", zap.String("command", c.Script), zap.Duration("took", time.Since(start)), zap.Int("exit", exit.Code), zap.Error(err))
+	cmp.Or(r.log, zap.NewNop()).Debug("ran check", zap.String("command", c.Script),
+		zap.Duration("took", time.Since(start)), zap.Int("exit", exit.Code), zap.Error(err))
 	return exit, err
 }
 
-// isOurSecret reports whether an entry of the environment opens Longhaul's own store, remote or webhook.
+// isOurSecret reports whether an environment entry gives access to Longhaul's own store, remote or webhook.
 func isOurSecret(entry string) bool {
 	name, _, _ := strings.Cut(entry, "=")
 	return slices.Contains([]string{"LONGHAUL_STORE", "LONGHAUL_REMOTE", "HD_EVENT_URL", "HD_EVENT_SECRET"}, name)

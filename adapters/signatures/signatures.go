@@ -24,15 +24,16 @@ import (
 	"github.com/longhaul/longhaul/task/evidence"
 )
 
-// namespace keeps a signature that was made for anything else, such as a commit, from counting here.
+// namespace is the SSH signature namespace. It keeps a signature that was made for another purpose, such
+// as a commit, from counting as a decision.
 const namespace = "longhaul"
 
 // A Verifier is an [evidence.Verifier] for SSH signatures. The zero Verifier is ready to use.
 //
-// A security key's signature counts only if the key was touched. A key's dates are
-// compared with the present, since whoever holds an expired key can write any date.
+// The signature of a security key counts only if the key was touched. A key's validity is checked against
+// the current time and not the time of signing, because whoever holds an expired key could write any date.
 type Verifier struct {
-	// Clock tells the present. Nil means the system's.
+	// Clock gives the current time. Nil means the system's clock.
 	Clock task.Clock
 }
 

@@ -21,7 +21,7 @@ import (
 	"github.com/longhaul/longhaul/task"
 )
 
-// NewSigner returns a Signer that signs with key, and asks nobody.
+// NewSigner returns a Signer that signs with key without asking for confirmation.
 func NewSigner(key ssh.Signer) task.Signer { return keySigner{key} }
 
 type keySigner struct{ key ssh.Signer }
@@ -60,7 +60,8 @@ func OpenKey(ctx context.Context, file string, opts *KeyOptions) (task.Signer, e
 		held.key = locked.PublicKey
 	}
 	if held.key == nil && !isLocked {
-		return nil, task.Errorf(task.ErrInvalid, "%s is not an SSH key; give a file such as ~/.ssh/id_ed25519, or its .pub file to use ssh-agent", file)
+		return nil, task.Errorf(task.ErrInvalid, "%s is not an SSH key; "+
+			"give a file such as ~/.ssh/id_ed25519, or its .pub file to use ssh-agent", file)
 	}
 	err = held.use(ctx, func(ssh.Signer) error { return nil })
 	switch {

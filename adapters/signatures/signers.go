@@ -29,7 +29,8 @@ func ParseSigners(data []byte) (signers []string, err error) {
 	}
 	lines := strings.Split(strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(string(text.Decode(data))), "\n")
 	for i, line := range lines {
-		if line = strings.TrimSpace(line); line == "" || line[0] == '#' {
+		line = strings.TrimSpace(line)
+		if line == "" || line[0] == '#' {
 			continue
 		}
 		if _, err := parseEntry(line); err != nil && len(lines) > 1 {
@@ -92,7 +93,8 @@ func parseEntry(line string) (e entry, err error) {
 	return e, err
 }
 
-// parseKey returns the key at the start of s, or nil unless that is a key after the name of its type.
+// parseKey parses a key type followed by a key of that type at the start of s. It returns nil if s starts
+// with anything else.
 func parseKey(s string) ssh.PublicKey {
 	fields := strings.FieldsFunc(s, func(r rune) bool { return r == ' ' || r == '\t' })
 	if len(fields) < 2 {
@@ -145,7 +147,8 @@ func (e *entry) setOptions(options string) error {
 	return nil
 }
 
-// timePattern has the ranges that ssh-keygen allows. A day or a second past the last one counts into the next month or minute.
+// timePattern accepts the same ranges as ssh-keygen. A day or a second that is out of range rolls over
+// into the next month or minute.
 var timePattern = lazy.Regexp(`^(\d{4})(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])(?:([01]\d|2[0-3])([0-5]\d)([0-5]\d|6[01])?)?((?i)Z|UTC)?$`)
 
 func parseTime(value string) (time.Time, error) {
@@ -165,7 +168,7 @@ func parseTime(value string) (time.Time, error) {
 	return time.Time{}, errors.New(`give a date as "YYYYMMDD", "YYYYMMDDHHMM" or "YYYYMMDDHHMMSS", with Z or UTC at the end for UTC`)
 }
 
-// vouchesFor reports whether the entry is about key, whatever its options allow.
+// vouchesFor reports whether the entry lists key, or the authority that certified it. It ignores the entry's restrictions.
 func (e entry) vouchesFor(key ssh.PublicKey) bool {
 	if cert, ok := key.(*ssh.Certificate); ok && e.isAuthority {
 		key = cert.SignatureKey
@@ -175,7 +178,8 @@ func (e entry) vouchesFor(key ssh.PublicKey) bool {
 	return bytes.Equal(key.Marshal(), e.key.Marshal())
 }
 
-// admit returns the name under which a key that the entry vouches for may sign now.
+// admit checks the entry's restrictions for a key that it vouches for, and returns the name under which
+// that key may sign now.
 func (e entry) admit(key ssh.PublicKey, now time.Time) (string, error) {
 	name := e.name()
 	now = now.Truncate(time.Second)
@@ -208,7 +212,7 @@ func (e entry) name() string {
 		if pattern == "" || pattern[0] == '!' {
 			continue
 		}
-		// A name that escapes the negated patterns is found by filling the stars with nothing, a little or a lot.
+		// Look for a name that matches the pattern and none of the negated ones, by trying short and long values for its stars.
 		for _, filling := range []string{"", "*", "**", strings.Repeat("*", 64)} {
 			if name := strings.ReplaceAll(pattern, "*", filling); name != "" && matches(e.principals, name) {
 				return pattern
@@ -233,7 +237,8 @@ func matches(patterns, name string) (found bool) {
 	return found
 }
 
-// matchesPattern knows only * for any bytes and ? for one. Brackets, slashes and backslashes stand for themselves.
+// matchesPattern matches name against one pattern, in which * stands for any bytes and ? for one byte. All
+// other characters stand for themselves.
 func matchesPattern(pattern, name string) bool {
 	// After a mismatch, the last star takes one more byte.
 	p, n, star, taken := 0, 0, -1, 0

@@ -24,11 +24,11 @@ import (
 	"github.com/longhaul/longhaul/internal/system/hermeshome"
 )
 
-// Discover is [New] with the URL and the secret found for it.
+// Discover is like [New], but looks up the URL and the secret.
 //
-// An empty endpoint means $HD_EVENT_URL, and the secret is $HD_EVENT_SECRET.
-// Whichever is missing comes from Hermes's subscriptions: the route that the
-// URL names, or else one that takes hd_stall, by preference hd-events.
+// An empty endpoint means $HD_EVENT_URL, and the secret is $HD_EVENT_SECRET. Whichever of them is missing
+// comes from Hermes's subscriptions. Discover uses the route that the URL names, or else a route that
+// accepts hd_stall, preferably the one named hd-events.
 func Discover(endpoint string, opts *Options) (*Notifier, error) {
 	endpoint, secret := cmp.Or(endpoint, os.Getenv("HD_EVENT_URL")), os.Getenv("HD_EVENT_SECRET")
 	if endpoint != "" && secret != "" {
@@ -42,7 +42,8 @@ func Discover(endpoint string, opts *Options) (*Notifier, error) {
 	if parsed, err := url.Parse(endpoint); err == nil && endpoint != "" {
 		name = path.Base(parsed.Path)
 	} else if endpoint == "" && name == "" {
-		return nil, fmt.Errorf("no webhook is set up: set HD_EVENT_URL and HD_EVENT_SECRET, or subscribe to %s with hermes webhook subscribe", bridge.EventStall)
+		return nil, fmt.Errorf("no webhook is set up: set HD_EVENT_URL and HD_EVENT_SECRET, "+
+			"or subscribe to %s with hermes webhook subscribe", bridge.EventStall)
 	}
 	return New(cmp.Or(endpoint, g.url(name)), cmp.Or(secret, g.secret(name)), opts)
 }
@@ -69,7 +70,7 @@ func readGateway(home string) (gateway, error) {
 	}
 	var subscribed map[string]route
 	var env map[string]string
-	// A line that only Hermes can read is no reason to give up on the usual port.
+	// Errors are ignored, because the file may have lines that only Hermes can parse, and the default port may still work.
 	_ = readFile(filepath.Join(home, ".env"), func(data []byte) (err error) {
 		env, err = godotenv.UnmarshalBytes(data)
 		return err
@@ -79,7 +80,7 @@ func readGateway(home string) (gateway, error) {
 		readFile(filepath.Join(home, "webhook_subscriptions.json"), func(data []byte) error { return json.Unmarshal(data, &subscribed) }),
 	)
 	g, routes := config.Platforms.Webhook.Extra, map[string]route{}
-	g.Port = cmp.Or(env["WEBHOOK_PORT"], os.Getenv("WEBHOOK_PORT"), g.Port) // its setup writes the first
+	g.Port = cmp.Or(env["WEBHOOK_PORT"], os.Getenv("WEBHOOK_PORT"), g.Port) // Hermes's setup writes the port to .env
 	maps.Copy(routes, subscribed)
 	maps.Copy(routes, g.Routes) // as in Hermes, the configuration wins
 	maps.DeleteFunc(routes, func(_ string, r route) bool {
@@ -101,7 +102,8 @@ func readFile(file string, parse func([]byte) error) error {
 	return err
 }
 
-// stallRoute takes a route for all events only as a last resort, and only if it runs no model.
+// stallRoute returns the route for stall notices. It picks a route that accepts all events only as a last
+// resort, and only if that route runs no model.
 func (g gateway) stallRoute() string {
 	const usual = "hd-events"
 	fallback := ""

@@ -28,6 +28,7 @@ import (
 	"github.com/longhaul/longhaul/internal/format/sagfile"
 	"github.com/longhaul/longhaul/internal/pure/pace"
 	"github.com/longhaul/longhaul/internal/pure/text"
+	"github.com/longhaul/longhaul/task"
 )
 
 // Options holds a [Notifier]'s optional settings.
@@ -63,7 +64,8 @@ func New(endpoint, secret string, opts *Options) (*Notifier, error) {
 		return nil, errors.New("the webhook's URL must start with http:// or https:// and a host")
 	}
 	if secret == "" {
-		return nil, errors.New("the webhook has no secret, and the receiver would refuse every notice; set HD_EVENT_SECRET, or subscribe in Hermes")
+		return nil, errors.New("the webhook has no secret, and the receiver would refuse every notice; " +
+			"set HD_EVENT_SECRET, or subscribe in Hermes")
 	}
 	o := *cmp.Or(opts, &Options{})
 	o.Attempts, o.Backoff, o.Logger = cmp.Or(o.Attempts, 7), cmp.Or(o.Backoff, time.Second), cmp.Or(o.Logger, zap.NewNop())
@@ -99,14 +101,15 @@ func (n *Notifier) Notify(ctx context.Context, notice bridge.Notice) error {
 		}
 		err = fmt.Errorf("webhook at %s: %w", n.host, err)
 		n.opts.Logger.Warn("a notice was not delivered", zap.String("event", notice.Event), zap.Int("attempt", attempt), zap.Error(err))
-		// With no status, the request may have arrived. Its id then keeps a retry from doubling it.
+		// Without a status, the request may still have arrived. The retry has the same id, so the receiver can drop a duplicate.
 		if retry := status == 0 || status == http.StatusTooManyRequests || status >= 500; !retry {
 			return fmt.Errorf("%w: %w", bridge.ErrRejected, err)
 		}
 		if attempt >= n.opts.Attempts {
 			return err
 		}
-		// Hermes remembers an id even though it failed to deliver, and would take a retry for a duplicate.
+		// After a 502, Hermes remembers the id although it did not deliver the notice. The retry needs a new id,
+		// or it would be dropped as a duplicate.
 		if status == http.StatusBadGateway {
 			id = rand.Text()
 		}
@@ -152,4 +155,27 @@ func withoutURL(err error) error {
 		return wrapped.Err
 	}
 	return err
+}
+
+// The events that [TaskEvents] sends.
+const (
+	EventGatePending   = "gate_pending"
+	EventTaskCompleted = "task_completed"
+)
+
+// TaskEvents returns a function for [task.Options.OnEvent] that posts a notice
+// when a request waits for a person, and when a task is completed.
+func TaskEvents(outbox *bridge.Outbox) func(context.Context, task.Event) {
+	return func(_ context.Context, e task.Event) {
+		switch e.Kind {
+		case task.EventRequest:
+			outbox.Post(bridge.Notice{
+				Event: EventGatePending, At: e.At,
+				Detail: text.Line(fmt.Sprintf("Task %s waits for you at %s: %s", e.TaskID, e.GateID, e.Question)),
+			})
+		case task.EventComplete:
+			outbox.Post(bridge.Notice{Event: EventTaskCompleted, At: e.At, Detail: "Task " + e.TaskID + " is completed."})
+		default:
+		}
+	}
 }

@@ -10,7 +10,7 @@ import (
 	"github.com/longhaul/longhaul/workflow"
 )
 
-// An environment holds all that touches the system, so that a test can replace it.
+// A world holds everything that touches the system, so that a test can replace it.
 type world struct {
 	Store     task.Store      // such as a filestore.Store
 	Workspace task.Workspace  // such as a gitrepo.Workspace
@@ -19,7 +19,7 @@ type world struct {
 	Ask       plugin.Approver // the host's dialog
 }
 
-// compose returns a plugin with the lean tools that runs no check but those allowed.
+// compose returns a plugin that has the lean tools and runs only the allowed checks.
 func compose(w world, allowed ...string) (*plugin.Plugin, error) {
 	tasks, err := task.NewService(w.Store, w.Workspace, allowlist{allowed, w.Shell}, nil)
 	if err != nil {

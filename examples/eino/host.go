@@ -104,7 +104,9 @@ func (m orientedModel) Generate(ctx context.Context, history []*schema.Message, 
 	return m.next.Generate(ctx, prompt, opts...)
 }
 
-func (m orientedModel) Stream(ctx context.Context, history []*schema.Message, opts ...model.Option) (*schema.StreamReader[*schema.Message], error) {
+func (m orientedModel) Stream(
+	ctx context.Context, history []*schema.Message, opts ...model.Option,
+) (*schema.StreamReader[*schema.Message], error) {
 	prompt, err := m.host.withContext(ctx, history)
 	if err != nil {
 		return nil, err

@@ -64,7 +64,9 @@ func run(ctx context.Context, out io.Writer) error {
 		return err
 	}
 	fmt.Fprintf(out, "\nThe driver stops: %s\nperson: approves gate ship\n", outcome.Reason)
-	done, err := host.Tasks.Decide(ctx, task.DecideRequest{GateID: "ship", Verdict: task.Approve, Actor: task.Actor{By: "scripted person", Via: "demo"}})
+	done, err := host.Tasks.Decide(ctx, task.DecideRequest{
+		GateID: "ship", Verdict: task.Approve, Actor: task.Actor{By: "scripted person", Via: "demo"},
+	})
 	if err != nil {
 		return err
 	}
@@ -88,10 +90,10 @@ func createTask(ctx context.Context, tasks *task.Service) error {
 	if err := write(created.Dir, map[string]string{"go.mod": "module calc\n\ngo 1.22\n", "main.go": mainGo, "ops.go": opsGo()}); err != nil {
 		return err
 	}
-	vet := []string{"go vet ."}
+	checks := []string{"go vet ."}
 	_, err = tasks.Plan(ctx, task.PlanRequest{Subtasks: []task.Subtask{
-		{ID: "add", Title: "Add addition", Commands: vet},
-		{ID: "mul", Title: "Add multiplication", Commands: vet},
+		{ID: "add", Title: "Add addition", Commands: checks},
+		{ID: "mul", Title: "Add multiplication", Commands: checks},
 		{ID: "docs", Title: "Write a README"},
 	}})
 	return err
@@ -115,7 +117,7 @@ func opsGo(names ...string) string {
 	return "package main\n\nvar ops = map[string]func(a, b int) int{\n" + entries.String() + "}\n"
 }
 
-// scriptedAgents stands where a bridge to Hermes or an ACP agent would.
+// scriptedAgents stands in for real agents, such as Hermes or an ACP agent.
 type scriptedAgents struct{ started sync.WaitGroup }
 
 func (a *scriptedAgents) Call(_ context.Context, c bridge.Call) (bridge.Reply, error) {

@@ -94,7 +94,7 @@ func run(ctx context.Context, out io.Writer) error {
 	return nil
 }
 
-// A scriptedAgent stands where a model would: it edits files and calls tools.
+// A scriptedAgent stands in for a model: it edits files and calls tools.
 type scriptedAgent struct {
 	host *local.Host
 	dir  string

@@ -60,7 +60,9 @@ func run(ctx context.Context, out io.Writer) error {
 			return fmt.Errorf("task %s: %s", item.TaskID, item.Message)
 		}
 		fmt.Fprintf(out, "\nInbox: %s needs a %s: %s\nThe person approves.\n\n", item.TaskID, item.Kind, item.Message)
-		approval := task.DecideRequest{TaskID: item.TaskID, GateID: item.RequestID, Verdict: task.Approve, Actor: task.Actor{By: "scripted person", Via: "demo"}}
+		approval := task.DecideRequest{
+			TaskID: item.TaskID, GateID: item.RequestID, Verdict: task.Approve, Actor: task.Actor{By: "scripted person", Via: "demo"},
+		}
 		if _, err := host.Tasks.Decide(ctx, approval); err != nil {
 			return err
 		}
@@ -80,11 +82,15 @@ func createTasks(ctx context.Context, tasks *task.Service, project string) error
 		{id: "tea", name: "Put tea on the menu", check: "grep -q tea menu.txt"},
 		{id: "cake", name: "Put cake on the menu", check: "grep -q cake menu.txt"},
 		{id: "hours", name: "Write the opening hours", check: "test -s hours.txt"},
-		{id: "prices", name: "Price the menu", check: "grep -q cake prices.txt", after: []string{"tea", "cake"}, gate: &task.Gate{ID: "owner", Question: "Are these prices right?"}},
+		{
+			id: "prices", name: "Price the menu", check: "grep -q cake prices.txt", after: []string{"tea", "cake"},
+			gate: &task.Gate{ID: "owner", Question: "Are these prices right?"},
+		},
 	} {
 		_, err := tasks.Create(ctx, task.CreateRequest{
-			ID: t.id, Name: t.name, Workdir: project, BaseBranch: "main", After: t.after, Verification: task.Verification{Commands: []string{t.check}},
-			Phases: []task.Phase{{ID: "work", Name: "Work", Steps: []task.Step{{ID: "write", Name: t.name, Gate: t.gate}}}},
+			ID: t.id, Name: t.name, Workdir: project, BaseBranch: "main", After: t.after,
+			Verification: task.Verification{Commands: []string{t.check}},
+			Phases:       []task.Phase{{ID: "work", Name: "Work", Steps: []task.Step{{ID: "write", Name: t.name, Gate: t.gate}}}},
 		})
 		if err != nil {
 			return err

@@ -25,7 +25,9 @@ func newProject(dir string) error {
 }
 
 func git(dir string, args ...string) error {
-	settings := []string{"-C", dir, "-c", "user.name=Demo", "-c", "user.email=demo@example.com", "-c", "commit.gpgSign=false", "-c", "tag.gpgSign=false"}
+	settings := []string{
+		"-C", dir, "-c", "user.name=Demo", "-c", "user.email=demo@example.com", "-c", "commit.gpgSign=false", "-c", "tag.gpgSign=false",
+	}
 	if out, err := exec.Command("git", append(settings, args...)...).CombinedOutput(); err != nil {
 		return fmt.Errorf("git %s: %w: %s", args[0], err, out)
 	}
@@ -36,7 +38,7 @@ func write(dir, name, content string) error {
 	return os.WriteFile(filepath.Join(dir, name), []byte(content), 0o644)
 }
 
-// scriptedAgents stands where a coding agent would.
+// scriptedAgents stands in for a coding agent.
 type scriptedAgents struct {
 	bothOnTheMenu sync.WaitGroup
 	wasLimited    atomic.Bool

@@ -39,7 +39,8 @@ func missing(lines, from []string) string {
 	return strings.Join(slices.DeleteFunc(slices.Clone(lines), func(line string) bool { return slices.Contains(from, line) }), "\n")
 }
 
-// stillMet returns the recorded lines of the form "x requires [...]" for which x now requires less, which breaks no caller.
+// stillMet returns the recorded lines of the form "x requires [...]" for which x now requires fewer
+// arguments. Such a change breaks no caller.
 func stillMet(recorded, features []string) (lines []string) {
 	split := func(line string) (string, []string) {
 		name, list, _ := strings.Cut(strings.ReplaceAll(line, "argument ", "argument"), " requires [")

@@ -1,4 +1,4 @@
-// Package agentcmd holds what the adapters share that run an agent as a program.
+// Package agentcmd holds the code shared by the adapters that run an agent as a program.
 package agentcmd
 
 import (
@@ -40,7 +40,7 @@ func Find(argv []string) (Program, error) {
 	return slices.Concat([]string{path}, argv[1:]), nil
 }
 
-// Command returns the program in a call's directory and environment, with no shell.
+// Command returns a command that runs the program in the call's directory and environment, without a shell.
 func (p Program) Command(c bridge.Call, args ...string) *exec.Cmd {
 	cmd := exec.Command(p[0], slices.Concat(p[1:], args)...)
 	cmd.Dir = c.Dir
@@ -48,7 +48,7 @@ func (p Program) Command(c bridge.Call, args ...string) *exec.Cmd {
 	return cmd
 }
 
-// Failed adds the end of what the program said to the way that it ended.
+// Failed returns an error that says how the program ended, followed by the end of its output.
 func (p Program) Failed(err error, said string) error {
 	if notStarted, ok := errors.AsType[*fs.PathError](err); ok {
 		return fmt.Errorf("%s could not be started (%w); check that it and its working directory exist", p[0], notStarted.Err)
@@ -56,7 +56,7 @@ func (p Program) Failed(err error, said string) error {
 	return fmt.Errorf("%s failed (%w): %s", filepath.Base(p[0]), err, cmp.Or(text.Tail(text.Line(said), 1000), "it gave no reason"))
 }
 
-// AsTask keeps an agent from taking a task for one of its slash commands.
+// AsTask adds a prefix to a task that starts with "/", so that the agent does not take it for a slash command.
 func AsTask(task string) string {
 	if strings.HasPrefix(strings.TrimSpace(task), "/") {
 		return "Task: " + task
@@ -64,7 +64,7 @@ func AsTask(task string) string {
 	return task
 }
 
-// Activity returns where to write what the agent does, besides each of also.
+// Activity returns a writer to the call's Activity, if it has one, and to each of also.
 func Activity(c bridge.Call, also ...io.Writer) io.Writer {
 	if c.Activity != nil {
 		also = append(also, c.Activity)

@@ -1,4 +1,4 @@
-// Package checkcmd holds what every [task.Runner] on processes has in common.
+// Package checkcmd holds the code shared by the implementations of [task.Runner] that start processes.
 package checkcmd
 
 import (
@@ -13,7 +13,8 @@ import (
 	"github.com/longhaul/longhaul/task"
 )
 
-// Resolve follows links to the work tree and the directory that a command would really run in.
+// Resolve returns the root of the checkout and the directory that the command runs in, with symbolic links
+// resolved. It refuses a directory outside the checkout.
 func Resolve(c task.Command) (root, dir string, err error) {
 	root, err = filepath.EvalSymlinks(c.Root)
 	if err != nil {
@@ -29,16 +30,20 @@ func Resolve(c task.Command) (root, dir string, err error) {
 	return root, dir, nil
 }
 
-// About returns the variables that tell a command what it is run for.
+// About returns the environment variables that tell a command which project, task, step and subtask it runs for.
 func About(c task.Command) []string {
-	return []string{"LONGHAUL_PROJECT=" + c.Project, "LONGHAUL_TASK=" + c.TaskID, "LONGHAUL_STEP=" + c.StepID, "LONGHAUL_SUBTASK=" + c.SubtaskID}
+	return []string{
+		"LONGHAUL_PROJECT=" + c.Project, "LONGHAUL_TASK=" + c.TaskID, "LONGHAUL_STEP=" + c.StepID, "LONGHAUL_SUBTASK=" + c.SubtaskID,
+	}
 }
 
 // grace is the time between asking a command to stop and killing it.
 const grace = time.Second
 
 // Run runs cmd to its end, or for at most timeout if that is not zero. run is proc.Run or proc.RunContained.
-func Run(ctx context.Context, run func(context.Context, *exec.Cmd, time.Duration) error, cmd *exec.Cmd, timeout time.Duration) (task.Exit, error) {
+func Run(
+	ctx context.Context, run func(context.Context, *exec.Cmd, time.Duration) error, cmd *exec.Cmd, timeout time.Duration,
+) (task.Exit, error) {
 	limited := ctx
 	if timeout > 0 {
 		var cancel context.CancelFunc

@@ -1,7 +1,7 @@
 // Package sagfile reads and writes SagTask's file formats.
 //
-// Reading forgives what old releases and people wrote. Writing starts from
-// the file as it was read, so keys that are unknown here survive.
+// Reading tolerates what old releases and people have written. Writing starts from the file as it was
+// read, so keys that this package does not know are kept.
 package sagfile
 
 import (
@@ -96,8 +96,8 @@ func explain(data []byte, err error) error {
 	return err
 }
 
-// Text is a string that SagTask stored unchecked. Null reads as "", and any
-// other value that is not a string as its JSON.
+// Text is a string that SagTask stored without checking its type. Null reads as "", and any other value
+// that is not a string reads as its JSON.
 type Text string
 
 // UnmarshalJSON implements [json.Unmarshaler].

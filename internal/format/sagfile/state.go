@@ -1,6 +1,7 @@
 package sagfile
 
 import (
+	"bytes"
 	"cmp"
 	"encoding/json"
 	"errors"
@@ -15,8 +16,8 @@ const (
 	Format        = 3 // longhaul.format
 )
 
-// State is a task's state file. The caller gives its types for a phase, for a
-// rule, and in Ext for what Longhaul adds.
+// State is a task's state file. Its type parameters are the caller's types for a phase, for a rule, and
+// for the fields that Longhaul adds in Ext.
 type State[Phase, Rule, Ext any] struct {
 	ID                Text           `json:"sag_task_id"`
 	Name              Text           `json:"name"`
@@ -140,7 +141,7 @@ func DecodeState[Phase, Rule any, Ext interface{ Version() int }](data []byte) (
 	var s State[Phase, Rule, Ext]
 	err := json.Unmarshal(data, &s)
 	if _, mismatch := errors.AsType[*json.UnmarshalTypeError](err); mismatch {
-		// Decoding goes on past a mismatch, so the versions are known.
+		// The decoder continues after a type mismatch, so the version numbers are known even if it failed.
 		if err := s.checkVersions(); err != nil {
 			return s, err
 		}
@@ -166,10 +167,28 @@ func (s State[Phase, Rule, Ext]) checkVersions() error {
 	return nil
 }
 
-// EncodeState writes after over original, the file that decoded to before.
-// For a new task original is nil.
+// EncodeState returns the file original with the changes from before to after applied to it. before is
+// what original decoded to. For a new task, original is nil.
 func EncodeState[Phase, Rule, Ext any](original []byte, before, after State[Phase, Rule, Ext]) ([]byte, error) {
 	after.SchemaVersion = json.Number(fmt.Sprint(SchemaVersion))
 	after.HandPhase = before.HandPhase
 	return rewrite(original, before, after)
+}
+
+// Older reports whether a state is an earlier version of newest that Longhaul stored for the same task. A
+// copy of newest that SagTask or a person has edited does not count as older.
+func Older(state, newest []byte) bool {
+	type version struct {
+		CreatedAt Time `json:"created_at"`
+		Longhaul  *struct {
+			Serial int `json:"serial"`
+		} `json:"longhaul"`
+	}
+	if bytes.Equal(state, newest) {
+		return false
+	}
+	a, aErr := Decode[version](state)
+	b, bErr := Decode[version](newest)
+	return aErr == nil && bErr == nil && a.Longhaul != nil && b.Longhaul != nil &&
+		a.CreatedAt.Equal(b.CreatedAt.Time) && a.Longhaul.Serial < b.Longhaul.Serial
 }

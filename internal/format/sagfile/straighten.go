@@ -12,9 +12,9 @@ import (
 // The functions here work on untyped JSON for that reason.
 type object = map[string]any
 
-// normalize gives the values of a state file the types that they should have
-// had. A check or gate that makes no sense stays in a form that fails
-// validation: it must not vanish.
+// normalize converts the values of a state file to the types that they should have had. A check or a gate
+// that makes no sense is kept in a form that fails validation, because dropping it would let the step
+// pass.
 func normalize(data []byte) []byte {
 	dec := json.NewDecoder(bytes.NewReader(data))
 	dec.UseNumber()
@@ -72,7 +72,7 @@ func normalizeStep(step object) {
 	}
 }
 
-// child returns o[key] as an object. A bare value becomes the field mainKey of one.
+// child returns o[key] as an object. Any other value is wrapped in an object, as its field mainKey.
 func child(o object, key, mainKey string) object {
 	if o[key] == nil || o[key] == "" {
 		delete(o, key)
@@ -159,7 +159,7 @@ func setNumbers(o object, keys ...string) {
 	}
 }
 
-// setBool takes any word but a plain no for true, which is the stricter reading of each key.
+// setBool treats any word but a plain no as true. For every key that it is used on, true is the stricter setting.
 func setBool(o object, key string) {
 	switch strings.ToLower(strings.TrimSpace(asString(o[key]))) {
 	case "":

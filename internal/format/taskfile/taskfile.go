@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io"
 	"regexp"
+	"strconv"
 	"strings"
 	"unicode/utf8"
 
@@ -25,8 +26,9 @@ const (
 	maxText  = 8 << 20
 )
 
-// maxSeparators bounds the parser's memory, which is some 200 bytes for each
-// value, before it runs. Nearly every value follows a separator.
+// maxSeparators limits the size of a file before it is parsed, because the parser needs about 200 bytes
+// for each value. Nearly every value follows a separator, so counting those estimates the number of
+// values.
 const maxSeparators = 600_000
 
 func countSeparators(data []byte) (n int) {
@@ -36,8 +38,8 @@ func countSeparators(data []byte) (n int) {
 	return n - bytes.Count(data, []byte("\r\n"))
 }
 
-// The parser ends a plain value at any ? between braces or brackets, as in
-// {question: Ready?}, which YAML allows. So it sees a placeholder in that place.
+// The parser ends a plain value at any ? between braces or brackets, as in {question: Ready?}, although
+// YAML allows that. So such a ? is replaced by a placeholder before parsing.
 const placeholder = "\uF8FE"
 
 var innerQuestionMarks = regexp.MustCompile(`[^\s,\[{?-] *\?+`)
@@ -54,12 +56,15 @@ func ToJSON(data []byte) (json.RawMessage, error) {
 		return data, nil
 	}
 	if n := countSeparators(data); n > maxSeparators {
-		return nil, fmt.Errorf("the file is too large: it has %d lines, commas and brackets, and the limit is %d; put long material in other files", n, maxSeparators)
+		return nil, fmt.Errorf("the file is too large: it has %d lines, commas and brackets, and the limit is %d; "+
+			"put long material in other files", n, maxSeparators)
 	}
 	c := &converter{marks: exclamationMarks(data)}
 	c.escaped = !bytes.Contains(data, []byte(placeholder))
 	if c.escaped {
-		data = innerQuestionMarks.ReplaceAllFunc(data, func(match []byte) []byte { return bytes.ReplaceAll(match, []byte("?"), []byte(placeholder)) })
+		data = innerQuestionMarks.ReplaceAllFunc(data, func(match []byte) []byte {
+			return bytes.ReplaceAll(match, []byte("?"), []byte(placeholder))
+		})
 	}
 	var document, second yaml.Node
 	dec := yaml.NewDecoder(bytes.NewReader(data))
@@ -78,10 +83,10 @@ func ToJSON(data []byte) (json.RawMessage, error) {
 	return json.Marshal(value)
 }
 
-// bareGlob matches a value that YAML takes for an alias, and that is no alias's name.
+// bareGlob matches an unquoted glob, which YAML takes for an alias although it cannot be an alias's name.
 var bareGlob = regexp.MustCompile(`^[^"'#]*(?:[\[,]|[:-] ) *\*[\w-]*[.*/?]`)
 
-// explain names the usual causes, which the parser's messages do not.
+// explain adds the likely cause to a parser's error, because the parser's own messages do not give it.
 func explain(data []byte, err error) error {
 	n := 0
 	for line := range bytes.Lines(data) {
@@ -124,7 +129,7 @@ type converter struct {
 // A position is a line and a column, which count from 1 and in characters.
 type position struct{ line, column int }
 
-// exclamationMarks finds each "!" that could start a value, since the parser keeps no trace of a lone one.
+// exclamationMarks finds each "!" that could start a value. The parser drops a lone "!" without a trace.
 func exclamationMarks(data []byte) map[position]bool {
 	marks, at, previous := map[position]bool{}, position{1, 1}, ' '
 	for _, r := range string(data) {
@@ -146,7 +151,7 @@ func (c *converter) tagged(n *yaml.Node) bool {
 	return n.Kind == yaml.ScalarNode && c.marks[position{n.Line, n.Column}]
 }
 
-// count charges a node, each time that it is used, against the limits.
+// count counts a node against the limits. It is called for each use of the node, so aliases count every time.
 func (c *converter) count(n *yaml.Node, depth int) error {
 	const maxDepth = 50
 	c.nodes, c.size = c.nodes+1, c.size+len(n.Value)
@@ -154,7 +159,8 @@ func (c *converter) count(n *yaml.Node, depth int) error {
 		c.size += len(n.Content[i].Value)
 	}
 	if c.nodes > maxNodes || c.size > maxText || depth > maxDepth {
-		return fmt.Errorf("line %d: the file is too large or too deeply nested once its aliases are expanded; it may have %d values, %d MiB of text and %d levels", n.Line, maxNodes, maxText>>20, maxDepth)
+		return fmt.Errorf("line %d: the file is too large or too deeply nested once its aliases are expanded; "+
+			"it may have %d values, %d MiB of text and %d levels", n.Line, maxNodes, maxText>>20, maxDepth)
 	}
 	return nil
 }
@@ -225,4 +231,41 @@ func (c *converter) mapping(n *yaml.Node, depth int) (map[string]any, error) {
 		}
 	}
 	return object, nil
+}
+
+// LineOf returns the line of a value in a file that [ToJSON] has read, given the value's path, such as
+// verification.protect[2]. If the path does not exist, it returns the line of the longest prefix that
+// does, or 1.
+func LineOf(data []byte, path string) int {
+	var document yaml.Node
+	data = innerQuestionMarks.ReplaceAllFunc(text.Decode(data), func(match []byte) []byte {
+		return bytes.ReplaceAll(match, []byte("?"), []byte("_"))
+	})
+	if yaml.Unmarshal(data, &document) != nil || len(document.Content) == 0 {
+		return 1
+	}
+	node, line := document.Content[0], 1
+	for _, part := range strings.FieldsFunc(path, func(r rune) bool { return strings.ContainsRune(".[]", r) }) {
+		var at *yaml.Node
+		at, node = child(node, part)
+		if at == nil {
+			break
+		}
+		line = at.Line
+	}
+	return line
+}
+
+// child returns the key and the value of a mapping's member. For an item of a list it returns that item as
+// both, and for a missing child it returns nil.
+func child(n *yaml.Node, name string) (at, value *yaml.Node) {
+	if i, err := strconv.Atoi(name); err == nil && n.Kind == yaml.SequenceNode && i >= 0 && i < len(n.Content) {
+		return n.Content[i], n.Content[i]
+	}
+	for i := 0; n.Kind == yaml.MappingNode && i < len(n.Content); i += 2 {
+		if n.Content[i].Value == name {
+			return n.Content[i], n.Content[i+1]
+		}
+	}
+	return nil, nil
 }

@@ -23,9 +23,9 @@ const MaxInput = 8 << 20
 
 const maxWarnings = 10
 
-// Decode reads arguments into the type that s was made for, forgiving what
-// models really send. It returns a warning for each argument that it ignored.
-// An error starts with the name of the field.
+// Decode reads arguments into the type that s was made for, and tolerates the mistakes that models
+// commonly make. It returns a warning for each argument that it ignored. An error starts with the name of
+// the field.
 func Decode[In any](s Schema, data []byte) (in In, warnings []string, err error) {
 	if len(data) > MaxInput {
 		return in, nil, fmt.Errorf("arguments: %d bytes is over the limit of %d", len(data), MaxInput)
@@ -53,7 +53,7 @@ func Decode[In any](s Schema, data []byte) (in In, warnings []string, err error)
 	return in, d.warnings, err
 }
 
-// Arguments have no shape until they have been through coerce.
+// Arguments are handled as untyped JSON until coerce has fitted them to the schema.
 type object = map[string]any
 
 // parse keeps numbers as they were written, so that the id 1.10 stays that.
@@ -153,7 +153,7 @@ func (d *decoder) coerceObject(at string, s *jsonschema.Schema, given object) (a
 	return out, nil
 }
 
-// absent recognises how models leave out an argument while still naming it.
+// absent reports whether a value is one that models send for an argument that they mean to leave out.
 func absent(s *jsonschema.Schema, name string, value any) bool {
 	property := s.Properties[name]
 	return value == nil || value == "" && property != nil && (property.Type != "string" || property.Enum != nil)
@@ -226,5 +226,5 @@ func describe(value any) string {
 	return strconv.Quote(text.Head(fmt.Sprint(value), 60))
 }
 
-// geminiArgument is one that Gemini CLI adds to every schema for its own use, and passes on.
+// geminiArgument is an argument that Gemini CLI adds to every schema for its own use, and then passes on to the tool.
 const geminiArgument = "wait_for_previous"

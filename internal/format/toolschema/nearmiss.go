@@ -38,7 +38,7 @@ func nearMiss(name string, s *jsonschema.Schema, given object) string {
 	return ""
 }
 
-// Misspelt returns the known name that is a slip or two away from name, or "".
+// Misspelt returns the known name that is one or two typing mistakes away from name, or "".
 func Misspelt(name string, known []string) string {
 	name = fold(name)
 	best, fewest := "", 3
@@ -47,7 +47,7 @@ func Misspelt(name string, known []string) string {
 		if len(name) > len(folded)+2 {
 			continue
 		}
-		// Short words differ by one letter without being slips of each other.
+		// Two short words can differ by one letter without either being a misspelling of the other.
 		if slips := distance(name, folded); slips < fewest && slips <= len(folded)/4 {
 			best, fewest = candidate, slips
 		}

@@ -1,4 +1,4 @@
-// Package standin plays the programs that Longhaul calls, for tests.
+// Package standin has stand-ins for the programs that Longhaul calls, for use in tests.
 package standin
 
 import (
@@ -191,7 +191,10 @@ func (h hermes) turn(s Session, task string, stream bool) (status int) {
 	s.Messages = append(s.Messages, message{"user", task}, message{"assistant", answer})
 	s.Save(h.home)
 	if stream {
-		emit(record{"type": "result", "session_id": s.ID, "exit_code": status, "text": answer, "tokens": record{"input": 100, "output": 20, "total": 120}})
+		emit(record{
+			"type": "result", "session_id": s.ID, "exit_code": status, "text": answer,
+			"tokens": record{"input": 100, "output": 20, "total": 120},
+		})
 	} else {
 		fmt.Println("a leak that no list of notices knows\n" + answer)
 	}

@@ -43,7 +43,8 @@ func ShadowPrograms(dir string) {
 	}
 }
 
-// GoFlags returns GOFLAGS with one more flag, for a child's environment. The others stay, since the build cache depends on them.
+// GoFlags returns the environment entry GOFLAGS with one more flag, for a child process. It keeps the
+// other flags, because the build cache depends on them.
 func GoFlags(flag string) string {
 	return "GOFLAGS=" + strings.TrimSpace(os.Getenv("GOFLAGS")+" "+flag)
 }
@@ -123,7 +124,8 @@ func (d Dir) Script(name, body string) {
 // Program creates an executable file.
 func (d Dir) Program(name, content string) {
 	d.T.Helper()
-	// A child that another test forked now would hold the file open, and make it too busy to run.
+	// If another test forked now, its child would hold the file open for writing, and running the file would
+	// fail with "text file busy".
 	syscall.ForkLock.RLock()
 	defer syscall.ForkLock.RUnlock()
 	d.Write(name, content)
@@ -274,7 +276,7 @@ func NeedsSandbox(t testing.TB, probe func(context.Context) error) {
 	}
 }
 
-// Scale returns how far a test should go: in a plain run, under .ci/run, and in a long run.
+// Scale returns the size that a test should use: plain for go test, ci under .ci/run, and thorough when THOROUGH is set.
 func Scale(plain, ci, thorough int) int {
 	switch {
 	case os.Getenv("THOROUGH") != "":

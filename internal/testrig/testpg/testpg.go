@@ -90,7 +90,8 @@ func start() (s *Server, err error) {
 	if err := giveToServer(s.dir); err != nil {
 		return nil, err
 	}
-	s.keeper = exec.Command("sh", "-c", `read -r _; [ ! -f pooler.pid ] || kill -9 "$(cat pooler.pid)"; "$0" stop -D data -m immediate; rm -rf "$PWD"`, program("pg_ctl"))
+	const cleanUp = `read -r _; [ ! -f pooler.pid ] || kill -9 "$(cat pooler.pid)"; "$0" stop -D data -m immediate; rm -rf "$PWD"`
+	s.keeper = exec.Command("sh", "-c", cleanUp, program("pg_ctl"))
 	s.keeper.Dir, s.keeper.SysProcAttr = s.dir, asServer()
 	s.lifeline, err = s.keeper.StdinPipe()
 	if err != nil {
@@ -99,7 +100,8 @@ func start() (s *Server, err error) {
 	if err := s.keeper.Start(); err != nil {
 		return nil, err
 	}
-	if err := s.run("initdb", "-D", "data", "-U", "tester", "--pwfile", "password", "-A", "password", "-E", "UTF8", "--locale=C", "--no-sync"); err != nil {
+	initArgs := []string{"-D", "data", "-U", "tester", "--pwfile", "password", "-A", "password", "-E", "UTF8", "--locale=C", "--no-sync"}
+	if err := s.run("initdb", initArgs...); err != nil {
 		return nil, err
 	}
 	s.port, err = freePort()
@@ -161,7 +163,7 @@ func (s *Server) Database(t testing.TB) string {
 	return s.url(name)
 }
 
-// Connect is Open for a process that is no test.
+// Connect is like Open, for a process that has no [testing.TB].
 func Connect(url string) (*sql.DB, error) {
 	if Pooled() && !strings.Contains(url, "default_query_exec_mode") {
 		url += "&default_query_exec_mode=exec"

@@ -10,7 +10,8 @@ import (
 // PostgreSQL refuses to run as root.
 const nobody = 65534
 
-// asServer also keeps an interrupt of the test from reaching the process that cleans up.
+// asServer also puts the command in its own process group, so that interrupting the test does not stop the
+// process that cleans up.
 func asServer() *syscall.SysProcAttr {
 	attr := &syscall.SysProcAttr{Setpgid: true}
 	if os.Geteuid() == 0 {

@@ -5,12 +5,17 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
 	"slices"
 	"strings"
 
+	"github.com/longhaul/longhaul/adapters/gitrepo"
 	"github.com/longhaul/longhaul/adapters/sandbox"
+	"github.com/longhaul/longhaul/adapters/shell"
+	"github.com/longhaul/longhaul/adapters/signatures"
 	"github.com/longhaul/longhaul/internal/pure/text"
 	"github.com/longhaul/longhaul/task"
+	"github.com/longhaul/longhaul/task/evidence"
 )
 
 type auditCmd struct {
@@ -48,7 +53,7 @@ func (c auditCmd) Run(ctx context.Context, a *app) error {
 			Steps []task.StepAudit `json:"steps"`
 		}{res.Sound(), append([]task.StepAudit{}, res.Steps...)})
 	} else {
-		a.drawAudit(res)
+		a.drawAudit(stepEntries(res), "finished step")
 	}
 	if err == nil && !res.Sound() {
 		return failure
@@ -56,89 +61,149 @@ func (c auditCmd) Run(ctx context.Context, a *app) error {
 	return err
 }
 
-func (a *app) drawAudit(res task.AuditResult) {
-	faults, closures := 0, map[string]*task.Closure{}
+// An auditEntry is what either audit prints about one step or one commit.
+type auditEntry struct {
+	headline      string
+	passedAgain   bool
+	notes, faults []string
+	// output is that of a check that failed when it was run again.
+	output string
+}
+
+// drawAudit prints the entries, and then a line that counts them as the given noun.
+func (a *app) drawAudit(entries []auditEntry, noun string) {
+	faults := 0
+	for _, e := range entries {
+		mark, ending := "✓", ""
+		if len(e.faults) > 0 {
+			mark = "✗"
+		}
+		if e.passedAgain {
+			ending = "; passed again"
+		}
+		fmt.Fprintln(a.stdout, mark, e.headline+ending)
+		for _, note := range e.notes {
+			a.printf("    note: %s", note)
+		}
+		for _, fault := range e.faults {
+			a.printf("    %s", fault)
+		}
+		for line := range strings.Lines(text.Printable(text.Tail(e.output, 1000))) {
+			fmt.Fprintln(a.stdout, "    | "+strings.TrimSuffix(line, "\n"))
+		}
+		faults += len(e.faults)
+	}
+	a.printf("%s, %s.", text.Count(len(entries), noun), text.Count(faults, "fault"))
+}
+
+func stepEntries(res task.AuditResult) (entries []auditEntry) {
+	closures := map[string]*task.Closure{}
 	for _, c := range res.Task.Closures {
 		closures[c.StepID] = &c
 	}
 	for _, step := range res.Steps {
-		mark, detail := "✓", describeClosure(closures[step.StepID])
-		if len(step.Faults) > 0 {
-			mark = "✗"
-		} else if len(step.Rerun) > 0 {
-			detail += "; passed again"
-		}
-		a.printf("%s %s  %s", mark, step.StepID, detail)
-		for _, note := range step.Notes {
-			a.printf("    note: %s", note)
-		}
-		for _, fault := range step.Faults {
-			a.printf("    %s", fault)
-			faults++
+		e := auditEntry{
+			headline:    text.Line(step.StepID) + "  " + text.Line(describeClosure(closures[step.StepID])),
+			passedAgain: len(step.Faults) == 0 && len(step.Rerun) > 0, notes: step.Notes, faults: step.Faults,
 		}
 		if i := slices.IndexFunc(step.Rerun, func(r task.CheckResult) bool { return !r.Passed() }); i >= 0 {
-			a.drawOutput(step.Rerun[i].Stdout + step.Rerun[i].Stderr)
+			e.output = step.Rerun[i].Stdout + step.Rerun[i].Stderr
 		}
+		entries = append(entries, e)
 	}
-	a.printf("%s, %s.", text.Count(len(res.Steps), "finished step"), text.Count(faults, "fault"))
+	return entries
 }
 
-func (a *app) drawOutput(output string) {
-	for line := range strings.Lines(text.Printable(text.Tail(output, 1000))) {
-		fmt.Fprintln(a.stdout, "    | "+strings.TrimSuffix(line, "\n"))
+func (c auditCmd) auditRange(ctx context.Context, a *app) error {
+	base, tip, ok := strings.Cut(c.Range, "..")
+	if !ok || base == "" || strings.HasPrefix(tip, ".") {
+		return fmt.Errorf("--range: %q is not BASE..TIP, such as origin/main..HEAD", c.Range)
 	}
-}
-
-type doctorCmd struct {
-	JSON bool `help:"Print JSON."`
-}
-
-func (c doctorCmd) Run(ctx context.Context, a *app) error {
-	host, err := a.open()
+	// The audit gets empty caches, because earlier checks could have tampered with the usual ones.
+	caches, err := os.MkdirTemp("", "longhaul-caches-")
 	if err != nil {
 		return err
 	}
-	findings, err := host.Tasks.Doctor(ctx)
+	defer os.RemoveAll(caches)
+	box := &sandbox.Options{Caches: caches}
+	if !a.Sandbox {
+		box.Otherwise = shell.New(nil)
+	}
+	history, err := gitrepo.OpenHistory(".", sandbox.New(box))
 	if err != nil {
 		return err
 	}
-	if all, err := host.Tasks.List(ctx); err == nil && len(all) == 0 {
-		findings = append(findings, task.Finding{Message: "it has no tasks; if you expected some, check --root and --store"})
+	signers, err := a.signers()
+	if err != nil {
+		return err
 	}
-	unconfined := sandbox.Probe(ctx)
-	if unconfined != nil && a.Sandbox {
-		findings = append(findings, task.Finding{Fault: true, Message: "--sandbox is set, so no check can run: " + unconfined.Error()})
+	show, stop := a.progress()
+	report, err := evidence.Audit(ctx, history, base, cmp.Or(tip, "HEAD"), &evidence.Options{
+		Rerun: c.Rerun, AllowForeign: c.AllowForeign, Signers: signers, Verifier: signatures.Verifier{},
+		Progress: func(f evidence.Finding) { show(fmt.Sprintf("%.7s %s", f.Commit, f.Subject), 0, 1) },
+	})
+	stop()
+	if err == nil && len(report.Findings) == 0 {
+		a.warn([]string{"the range " + c.Range + " has no commits, so nothing was checked; has the work been pushed and fetched?"})
 	}
-	healthy := !slices.ContainsFunc(findings, func(f task.Finding) bool { return f.Fault })
-	if c.JSON {
-		err = printJSON(a.console, struct {
-			OK       bool           `json:"ok"`
-			Findings []task.Finding `json:"findings"`
-			Sandbox  bool           `json:"sandbox_works"`
-		}{healthy, append([]task.Finding{}, findings...), unconfined == nil})
-	} else {
-		if unconfined == nil {
-			a.printf("The sandbox works on this machine.")
-		} else if !a.Sandbox {
-			a.printf("The sandbox cannot work on this machine: %v.", unconfined)
-		}
-		a.drawFindings(findings, healthy)
+	switch {
+	case err != nil:
+	case c.JSON:
+		err = printJSON(a.console, newRangeReport(report))
+	default:
+		a.drawAudit(commitEntries(report), "commit")
 	}
-	if err == nil && !healthy {
+	if err == nil && !report.Sound() {
 		return failure
 	}
 	return err
 }
 
-func (a *app) drawFindings(findings []task.Finding, healthy bool) {
-	for _, f := range findings {
-		severity := "note"
-		if f.Fault {
-			severity = "fault"
+type rangeReport struct {
+	OK      bool          `json:"ok"`
+	Base    string        `json:"base"`
+	Tip     string        `json:"tip"`
+	Commits []rangeCommit `json:"commits"`
+}
+
+type rangeCommit struct {
+	Commit      string         `json:"commit"`
+	Subject     string         `json:"subject"`
+	Class       evidence.Class `json:"class"`
+	Task        string         `json:"sag_task_id,omitempty"`
+	Step        string         `json:"step,omitempty"`
+	Outcome     string         `json:"outcome,omitempty"`
+	MergedBy    string         `json:"merged_by,omitempty"`
+	Signer      string         `json:"signer,omitempty"`
+	PassedAgain bool           `json:"passed_again,omitempty"`
+	Faults      []string       `json:"faults,omitempty"`
+	Notes       []string       `json:"notes,omitempty"`
+	Output      string         `json:"output,omitempty"`
+}
+
+func newRangeReport(report evidence.Report) rangeReport {
+	out := rangeReport{report.Sound(), report.Base, report.Tip, []rangeCommit{}}
+	for _, f := range report.Findings {
+		r := cmp.Or(f.Record, &evidence.Record{})
+		out.Commits = append(out.Commits, rangeCommit{
+			f.Commit, f.Subject, f.Class, r.Task, r.Step, r.Outcome, f.MergedBy, f.Signer, f.PassedAgain, f.Faults, f.Notes, f.Output,
+		})
+	}
+	return out
+}
+
+func commitEntries(report evidence.Report) (entries []auditEntry) {
+	for _, f := range report.Findings {
+		detail := text.Brief(f.Subject, 100)
+		if f.Signer != "" {
+			detail += "; signed by " + f.Signer
+		} else if f.Record != nil && f.Record.By != "" && f.Record.Waiver == "" && len(f.Faults) == 0 {
+			detail += "; approved by " + f.Record.By
 		}
-		a.printf("%s: %s: %s", severity, cmp.Or(f.TaskID, "pool"), f.Message)
+		entries = append(entries, auditEntry{
+			headline:    fmt.Sprintf("%.7s %-7s  %s", f.Commit, f.Class, text.Line(detail)),
+			passedAgain: f.PassedAgain, notes: f.Notes, faults: f.Faults, output: f.Output,
+		})
 	}
-	if root, _ := a.root(); healthy { // the pool has been opened, so it has a root
-		a.printf("No fault in %s.", root)
-	}
+	return entries
 }

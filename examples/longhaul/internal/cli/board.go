@@ -24,7 +24,8 @@ type boardCmd struct {
 
 func (c boardCmd) Run(ctx context.Context, a *app) error {
 	if isChild() && !c.ReadOnly {
-		return fmt.Errorf("the board takes a person's decisions, and %s shows that a check or an agent is asking; add --read-only, or run it from your own terminal", proc.ChildVar)
+		return fmt.Errorf("the board takes a person's decisions, and %s shows that a check or an agent is asking; "+
+			"add --read-only, or run it from your own terminal", proc.ChildVar)
 	}
 	addr, err := loopbackAddress(c.Addr)
 	if err != nil {
@@ -105,9 +106,11 @@ func (c boardCmd) pool(ctx context.Context, a *app) (tasks *task.Service, releas
 	}, nil
 }
 
-// serve returns once ctx has ended, and any decision that is under way.
+// serve runs the board until ctx ends, and then waits for any decision that is under way.
 func serve(ctx context.Context, listener net.Listener, handler http.Handler) error {
-	server := &http.Server{Handler: handler, ReadHeaderTimeout: 10 * time.Second, BaseContext: func(net.Listener) context.Context { return ctx }}
+	server := &http.Server{
+		Handler: handler, ReadHeaderTimeout: 10 * time.Second, BaseContext: func(net.Listener) context.Context { return ctx },
+	}
 	failed := make(chan error, 1)
 	go func() { failed <- server.Serve(listener) }()
 	select {

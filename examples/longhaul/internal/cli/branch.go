@@ -52,7 +52,7 @@ func (c landCmd) Run(ctx context.Context, a *app) error {
 	return err
 }
 
-// describeLanding completes a sentence about a branch task that is completed.
+// describeLanding says where a completed branch task's work is. The words follow the task's name in a sentence.
 func describeLanding(t task.Task) (words string) {
 	switch l := t.Landing; {
 	case l.Waived:
@@ -70,7 +70,7 @@ func describeLanding(t task.Task) (words string) {
 	return words
 }
 
-// drawBase is the line of a branch task's status that says where it stands.
+// drawBase prints the line of a branch task's status that compares it with its base.
 func (a *app) drawBase(res task.StatusResult) {
 	switch t := res.Task; {
 	case t.Landing.Done():

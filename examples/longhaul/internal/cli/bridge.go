@@ -23,8 +23,8 @@ import (
 	"github.com/longhaul/longhaul/task"
 )
 
-// agents returns a bridge to Hermes if that is installed, and to each agent that was asked
-// for. A fault in their settings is a warning, because most commands do not need them.
+// agents returns a bridge to Hermes if it is installed, and one to each agent named by --call-agent. A
+// mistake in an agent's settings is only a warning, because most commands do not need agents.
 func (a *app) agents(root string) map[string]*bridge.Bridge {
 	bridges := map[string]*bridge.Bridge{}
 	for _, name := range append([]string{"hermes"}, a.CallAgent...) {
@@ -63,10 +63,10 @@ func newBridge(agent bridge.AgentCaller, dir string, width int) (*bridge.Bridge,
 	return bridge.New(agent, &bridge.Options{Sessions: sessions, Log: sessions.Log(), Width: width})
 }
 
-// deliveryTimeout is how long a command that is done waits for its notices.
+// deliveryTimeout is how long a finished command waits for its notices to be delivered.
 const deliveryTimeout = 3 * time.Second
 
-// onEvent returns what sends task events to the webhook, if that was asked for.
+// onEvent returns the handler for task events. With --notify it sends them to the webhook, and otherwise it does nothing.
 func (a *app) onEvent() (func(context.Context, task.Event), error) {
 	if !a.Notify {
 		return func(context.Context, task.Event) {}, nil
@@ -117,12 +117,12 @@ func (c watchCmd) Run(ctx context.Context, a *app) error {
 	return monitor.Run(ctx)
 }
 
-// watchMeanwhile runs the stall monitor until the returned function is called. While
-// another server has the sessions, it stands by.
+// watchMeanwhile runs the stall monitor until the returned function is called. If another server is
+// watching the same sessions, it waits and takes over when that server stops.
 func (a *app) watchMeanwhile(ctx context.Context, dir string) (stop func()) {
 	ctx, cancel := context.WithCancel(ctx)
 	var watching sync.WaitGroup
-	aside := &app{settings: a.settings, console: &console{stdout: a.stderr, stderr: a.stderr}} // standard output is the protocol's
+	aside := &app{settings: a.settings, console: &console{stdout: a.stderr, stderr: a.stderr}} // standard output carries the protocol
 	watching.Go(func() {
 		const scan = 30 * time.Second
 		err := watchCmd{Dir: dir, Scan: scan}.Run(ctx, aside)
@@ -142,7 +142,7 @@ func (a *app) watchMeanwhile(ctx context.Context, dir string) (stop func()) {
 	}
 }
 
-// announced says so once it has the folder to itself.
+// announced is a Folder that prints a message once it has got the folder's lock.
 type announced struct {
 	*sessionwatch.Folder
 	app *app

@@ -1,4 +1,6 @@
-// Package cli is the reference host.
+// Package cli implements the longhaul command, which is the reference host. It parses the command line,
+// wires the adapters together and prints results. Start with [Main], and with commandLine for the list of
+// commands.
 package cli
 
 import (
@@ -67,15 +69,15 @@ type commandLine struct {
 	Hook     hookCmd     `cmd:"" group:"agent" example:"hook claude < event.json" help:"Answer one hook of a coding agent."`
 }
 
-// An exitStatus ends a command that has already said all there is to say.
+// An exitStatus is an error that ends a command with that status and prints nothing more.
 type exitStatus int
 
 func (s exitStatus) Error() string { return fmt.Sprint("exit status ", int(s)) }
 
 const failure exitStatus = 1
 
-// Main runs the command line and returns its exit status. That is never 2,
-// which coding agents take from a hook as an order to block.
+// Main runs the command line and returns its exit status. The status is never 2, because coding agents
+// treat a hook that exits with 2 as an order to block.
 func Main(args []string, stdin io.Reader, stdout, stderr io.Writer) int {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
@@ -132,7 +134,7 @@ func run(ctx context.Context, args []string, out *console) error {
 		a.outbox.Close(deadline)
 	}
 	for _, db := range a.databases {
-		_ = db.Close() // every statement has had its answer
+		_ = db.Close() // every statement has already finished
 	}
 	return err
 }
@@ -143,4 +145,57 @@ type app struct {
 	*console
 	outbox    *bridge.Outbox // nil until it is needed
 	databases []*sql.DB
+}
+
+// decidingGroup is the group of commands that the hook does not let an agent run.
+const decidingGroup = "decide"
+
+// users lists the groups of commands by who uses them, in the order of the help.
+var users = []kong.Group{
+	{Key: "start", Title: "If you set up a repository or a coding agent:"},
+	{Key: "work", Title: "If you hand out work:"},
+	{Key: "watch", Title: "If you watch it:"},
+	{Key: decidingGroup, Title: "If you decide (an agent must not):"},
+	{Key: "operate", Title: "If you look after a pool:"},
+	{Key: "agent", Title: "For agents and their hosts:"},
+}
+
+// addExamples puts each command's example tag into its own help.
+func addExamples(k *kong.Kong) error {
+	for _, command := range k.Model.Children {
+		command.Detail = "Example:\n\n  " + example(command)
+	}
+	return nil
+}
+
+func example(command *kong.Node) string { return "longhaul " + command.Tag.Get("example") }
+
+// printHelp lists the commands before the flags, each with its example.
+func printHelp(options kong.HelpOptions, ctx *kong.Context) error {
+	if ctx.Selected() != nil {
+		for _, flag := range ctx.Model.Flags {
+			flag.Hidden = true // the global flags would bury the command's own
+		}
+		err := kong.DefaultHelpPrinter(options, ctx)
+		fmt.Fprintln(ctx.Stdout, "\nFor the flags of every command, such as --root, run: longhaul --help")
+		return err
+	}
+	app := ctx.Model
+	fmt.Fprintf(ctx.Stdout, "Usage: longhaul <command> [flags]\n\n%s\n", app.Help)
+	for _, group := range users {
+		fmt.Fprintf(ctx.Stdout, "\n%s\n", group.Title)
+		for _, command := range app.Children {
+			if command.Group.Key == group.Key {
+				fmt.Fprintf(ctx.Stdout, "  %-11s %s\n  %11s   $ %s\n", command.Name, command.Help, "", example(command))
+			}
+		}
+	}
+	fmt.Fprintln(ctx.Stdout, "\nFlags of every command, each also read from LONGHAUL_<NAME>:")
+	for _, flag := range app.Flags {
+		if flag.Name != "help" {
+			fmt.Fprintf(ctx.Stdout, "  %s\n      %s\n", flag, flag.Help)
+		}
+	}
+	_, err := fmt.Fprintln(ctx.Stdout, "\nFor a command's own flags, run: longhaul <command> --help")
+	return err
 }

@@ -22,7 +22,7 @@ type console struct {
 	stdout, stderr io.Writer
 }
 
-// printf prints a line, in which every argument stays on that line.
+// printf prints one line. Line breaks and control characters in the arguments are removed.
 func (c *console) printf(format string, args ...any) {
 	for i, arg := range args {
 		if _, isNumber := arg.(int); !isNumber {
@@ -38,7 +38,7 @@ func (c *console) warn(warnings []string) {
 	}
 }
 
-// table prints rows in aligned columns, each row after its prefix.
+// table prints rows in aligned columns, with each row indented.
 func (c *console) table(indent string, rows [][]string) {
 	var aligned strings.Builder
 	w := tabwriter.NewWriter(&aligned, 0, 0, 2, ' ', 0)
@@ -85,8 +85,8 @@ func terminalWidth(w io.Writer) (int, bool) {
 	return width, err == nil
 }
 
-// progress returns a function that shows what is running and for how long, on
-// one line of a terminal, and one that clears the line. Elsewhere they do nothing.
+// progress returns two functions. show displays what is running and for how long, on one line of the
+// terminal, and stop clears that line. Without a terminal, they do nothing.
 func (c *console) progress() (show func(what string, done, total int), stop func()) {
 	width, onTerminal := terminalWidth(c.stderr)
 	if !onTerminal {

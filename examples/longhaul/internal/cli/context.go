@@ -29,7 +29,9 @@ func (c contextCmd) Run(ctx context.Context, a *app) error {
 		return err
 	}
 	// The final newline counts too.
-	block, err := host.Context(ctx, plugin.Turn{Session: c.Session, Message: c.Message, Reset: c.Reset, Transient: c.Transient, Budget: c.Budget - 1})
+	block, err := host.Context(ctx, plugin.Turn{
+		Session: c.Session, Message: c.Message, Reset: c.Reset, Transient: c.Transient, Budget: c.Budget - 1,
+	})
 	if block != "" {
 		fmt.Fprintln(a.stdout, block)
 	}

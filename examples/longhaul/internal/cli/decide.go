@@ -18,11 +18,13 @@ import (
 
 func isChild() bool { return os.Getenv(proc.ChildVar) != "" }
 
-// asPerson opens the pool for a decision. It stops accidents only: whoever has
-// a shell can unset the variable. Signers stop the rest.
+// asPerson opens the pool for a person's decision, and refuses if a check or an agent started this
+// process. That only prevents accidents, because whoever has a shell can unset the variable. Signers
+// protect against deliberate attempts.
 func (a *app) asPerson() (*task.Service, task.Actor, error) {
 	if isChild() {
-		return nil, task.Actor{}, fmt.Errorf("this is a person's decision, and %s shows that a check or an agent is asking; run it from your own terminal", proc.ChildVar)
+		return nil, task.Actor{}, fmt.Errorf("this is a person's decision, and %s shows that a check or an agent is asking; "+
+			"run it from your own terminal", proc.ChildVar)
 	}
 	host, err := a.open()
 	if err != nil {
@@ -77,17 +79,20 @@ func (c approveCmd) Run(ctx context.Context, a *app) error {
 		}
 	}
 	if !slices.Contains(task.Verdicts(), verdict) {
-		return fmt.Errorf("--decision: %q is not one of %s; to pick one of the gate's choices, use --choice", c.Decision, text.List(task.Verdicts(), 3))
+		return fmt.Errorf("--decision: %q is not one of %s; to pick one of the gate's choices, use --choice",
+			c.Decision, text.List(task.Verdicts(), 3))
 	}
 	if c.Key != "" && c.Via != "cli" {
-		return a.howToSign(fmt.Errorf("%w, and a key that the agent's own process can use protects nothing", task.ErrUnsigned), "approve", c.ID, c.Gate)
+		return a.howToSign(fmt.Errorf("%w, and a key that the agent's own process can use protects nothing", task.ErrUnsigned),
+			"approve", c.ID, c.Gate)
 	}
 	signer, err := c.signer(ctx, a.console)
 	if err != nil {
 		return err
 	}
 	res, err := tasks.Decide(ctx, task.DecideRequest{
-		TaskID: c.ID, GateID: c.Gate, Verdict: verdict, Comment: c.Comment, Choice: c.Choice, Actor: actor, Fingerprint: c.Fingerprint, CommitMessage: c.Message,
+		TaskID: c.ID, GateID: c.Gate, Verdict: verdict, Comment: c.Comment, Choice: c.Choice,
+		Actor: actor, Fingerprint: c.Fingerprint, CommitMessage: c.Message,
 		Signer: signer,
 	})
 	a.warn(res.Warnings)
@@ -105,7 +110,7 @@ func (c approveCmd) Run(ctx context.Context, a *app) error {
 	return nil
 }
 
-// withKinds adds to a refusal the kinds of its blockers, which scripts look for.
+// withKinds appends the kinds of a refusal's blockers to its message, because scripts look for them.
 func withKinds(err error) error {
 	refusal, ok := errors.AsType[*task.Error](err)
 	if !ok || len(refusal.Blockers) == 0 {

@@ -1,9 +1,9 @@
 package cli
 
 import (
-	"cmp"
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -45,7 +45,7 @@ func (c hookCmd) Run(ctx context.Context, a *app) error {
 	return nil
 }
 
-// readHookInput gives up on a host that never closes the pipe.
+// readHookInput reads all of stdin. It gives up when ctx ends, because a host may never close the pipe.
 func readHookInput(ctx context.Context, stdin io.Reader) ([]byte, error) {
 	var data []byte
 	done := make(chan error, 1)
@@ -75,7 +75,7 @@ func (c hookCmd) answer(ctx context.Context, a *app) error {
 		return fmt.Errorf("its input: %w", err)
 	}
 	var in hookInput
-	// A field of another type is passed over, and the rest is still read.
+	// A field of an unexpected type is skipped and the rest is still read, so an error matters only if there is no event.
 	if err := json.Unmarshal(data, &in); in.Event == "" {
 		return err
 	}
@@ -124,18 +124,20 @@ func (c hookCmd) answer(ctx context.Context, a *app) error {
 	if c.Host == "dsh" && in.Event == "UserPromptSubmit" {
 		block = statusLine.FindString(block)
 	}
-	return cmp.Or(c.addContext(a, in.Event, block), err)
+	return errors.Join(c.addContext(a, in.Event, block), err)
 }
 
 var statusLine = regexp.MustCompile(`^\[SagTask\].*`)
 
-// afterTool brings the news of one of our own tools to the model within its turn.
+// afterTool records what a tool did. If it was one of Longhaul's tools, it also sends the model any news
+// about the task without waiting for the next turn.
 func (c hookCmd) afterTool(ctx context.Context, a *app, host *local.Host, in hookInput, session string) error {
 	use, tool := in.toolUse(), in.ourTool()
 	use.WorkedOnTask = tool != "" && !slices.Contains([]string{"status", "list", "git_log", "metrics", "rules"}, tool)
 	if files := in.writtenFiles(); len(files) > 0 {
-		res, _ := host.Tasks.Get(ctx, "") // with no task, there is no work on one
-		use.WorkedOnTask = res.Dir != "" && slices.ContainsFunc(files, func(file string) bool { return fspath.Within(fspath.Resolve(res.Dir), file) })
+		res, _ := host.Tasks.Get(ctx, "") // without an active task, Dir is empty
+		inTask := func(file string) bool { return fspath.Within(fspath.Resolve(res.Dir), file) }
+		use.WorkedOnTask = res.Dir != "" && slices.ContainsFunc(files, inTask)
 	}
 	if err := host.Observe(ctx, session, use); err != nil || tool == "" {
 		return err
@@ -144,7 +146,7 @@ func (c hookCmd) afterTool(ctx context.Context, a *app, host *local.Host, in hoo
 	if !strings.Contains(block, "\n") {
 		return err
 	}
-	return cmp.Or(c.addContext(a, in.Event, block), err)
+	return errors.Join(c.addContext(a, in.Event, block), err)
 }
 
 func (c hookCmd) beforeStop(ctx context.Context, a *app, host *local.Host, session string) error {

@@ -10,8 +10,8 @@ import (
 	"mvdan.cc/sh/v3/syntax"
 )
 
-// guard refuses a shell command that would make a person's decision. It stops
-// accidents: a script, an alias or a copy of the binary gets past it.
+// guard refuses a shell command that would make a person's decision. It only prevents accidents: a script,
+// an alias or a copy of the binary gets past it.
 func (c hookCmd) guard(a *app, in hookInput) error {
 	script := string(in.Input.Command)
 	if !slices.Contains([]string{"bash", "pwsh", "run_shell_command", "terminal"}, strings.ToLower(in.Tool)) {
@@ -35,7 +35,7 @@ func decisionIn(script string, depth int) (found string) {
 		return ""
 	}
 	file, err := syntax.NewParser().Parse(strings.NewReader(script), "")
-	if err != nil { // as in another shell's language, whose simple commands still look alike
+	if err != nil { // it may be for another shell, whose simple commands look the same
 		return decisionOf(strings.Fields(script), depth)
 	}
 	syntax.Walk(file, func(node syntax.Node) bool {
@@ -78,6 +78,9 @@ func programName(word string) string {
 	return strings.TrimSuffix(name, ".exe")
 }
 
+// wrappers are the programs that run a command given in their arguments.
+var wrappers = []string{"env", "sudo", "command", "exec", "nohup", "nice", "time", "timeout", "xargs", "setsid", "stdbuf", "go"}
+
 func decisionOf(words []string, depth int) string {
 	if len(words) == 0 {
 		return ""
@@ -88,10 +91,11 @@ func decisionOf(words []string, depth int) string {
 	case program == "eval":
 		return decisionIn(strings.Join(words[1:], " "), depth+1)
 	case slices.Contains([]string{"sh", "bash", "zsh", "dash"}, program):
-		if i := slices.IndexFunc(words, func(w string) bool { return strings.HasPrefix(w, "-") && strings.HasSuffix(w, "c") }); i >= 0 && i+1 < len(words) {
+		takesScript := func(w string) bool { return strings.HasPrefix(w, "-") && strings.HasSuffix(w, "c") }
+		if i := slices.IndexFunc(words, takesScript); i >= 0 && i+1 < len(words) {
 			return decisionIn(words[i+1], depth+1)
 		}
-	case slices.Contains([]string{"env", "sudo", "command", "exec", "nohup", "nice", "time", "timeout", "xargs", "setsid", "stdbuf", "go"}, program):
+	case slices.Contains(wrappers, program):
 		runs := func(w string) bool { return slices.Contains(append(ourNames(), "sh", "bash"), programName(w)) }
 		if i := slices.IndexFunc(words, runs); i > 0 {
 			return decisionOf(words[i:], depth)
@@ -100,7 +104,7 @@ func decisionOf(words []string, depth int) string {
 	return ""
 }
 
-// decisionWith reads our own arguments as the command would.
+// decisionWith returns the deciding command that longhaul would run with these arguments, or "".
 func decisionWith(args []string) string {
 	if slices.Contains(args, "--help") || slices.Contains(args, "-h") {
 		return ""
@@ -109,11 +113,12 @@ func decisionWith(args []string) string {
 	if err != nil {
 		return ""
 	}
-	traced, _ := kong.Trace(parser, args) // it has what it read before any mistake
+	traced, _ := kong.Trace(parser, args) // after a mistake, it still holds what was parsed before it
 	command := traced.Selected()
 	switch {
 	case command == nil:
-	case command.Name == "note" && traced.Command() == "note <id>" && !strings.Contains(strings.Join(args, " "), "--remove"): // it only lists them
+	case command.Name == "note" && traced.Command() == "note <id>" && !strings.Contains(strings.Join(args, " "), "--remove"):
+	// Without a text or --remove, the command only lists the notes.
 	case command.Tag.Group == decidingGroup, command.Name == "takeover":
 		return command.Name
 	case command.Name == "board" && !switchedOn(args, "--read-only"):
@@ -126,8 +131,8 @@ func decisionWith(args []string) string {
 	return ""
 }
 
-// switchedOn reports whether args turn a boolean flag on. The parser cannot
-// tell: it stops at a value that the shell has yet to expand, as in --tasks $n.
+// switchedOn reports whether args turn a boolean flag on. The parser cannot be used for this, because it
+// stops at a value that the shell has yet to expand, as in --tasks $n.
 func switchedOn(args []string, flag string) (on bool) {
 	for _, arg := range args {
 		if name, value, _ := strings.Cut(arg, "="); name == flag {

@@ -42,7 +42,8 @@ func (c mcpCmd) Run(ctx context.Context, a *app) error {
 		defer a.watchMeanwhile(ctx, c.Watch)()
 	}
 	err = mcpserver.Serve(ctx, host.Plugin, a.stdin, a.stdout, &mcpserver.Options{
-		Version: version(), NoContext: c.NoContext, NoElicitation: isChild(), Project: a.editedProject(), CallLimit: c.CallLimit, PlainResults: c.PlainResults,
+		Version: version(), NoContext: c.NoContext, NoElicitation: isChild(), Project: a.editedProject(),
+		CallLimit: c.CallLimit, PlainResults: c.PlainResults,
 	})
 	if ctx.Err() == nil && !errors.Is(err, io.EOF) {
 		return err
@@ -59,7 +60,8 @@ type installCmd struct {
 	Watch      bool   `help:"Run the stall monitor while DeepSeek Harness runs."`
 }
 
-// choiceFlags returns the flags that the last install of a host had, which follow the binary in its record.
+// choiceFlags returns the flags of the last install for a host. Its record has the binary's path on the
+// first line, and then one flag on each line.
 func choiceFlags(root, host string) []string {
 	record, _ := os.ReadFile(filepath.Join(installedDir(root), host)) // there may have been none
 	_, flags, _ := strings.Cut(string(record), "\n")
@@ -135,11 +137,12 @@ func (c installCmd) Run(ctx context.Context, a *app) error {
 	if err := pooldir.Make(target.Root); err != nil {
 		return err
 	}
-	// Hosts pass over a directory that is not there when they start.
+	// Create the directory of worktrees now, because hosts ignore a writable directory that does not exist when they start.
 	return errors.Join(record.Apply(), os.MkdirAll(gitrepo.WorkTreeRoot(target.Root), pooldir.DirMode))
 }
 
-// chooseSandbox sets --sandbox for a host that nobody watches, if it works here. It returns what to tell the person.
+// chooseSandbox turns on --sandbox for an unattended host, if the sandbox works on this machine. It
+// returns a note for the person.
 func (c installCmd) chooseSandbox(ctx context.Context, a *app) (note string, err error) {
 	switch {
 	case c.NoSandbox && a.Sandbox:
@@ -162,8 +165,8 @@ func (a *app) installTarget() (t install.Target, err error) {
 	if err != nil {
 		return t, err
 	}
-	t.Tools, err = host.Tools(plugin.Gemini)
-	if err != nil { // which is also the form that Hermes takes
+	t.Tools, err = host.Tools(plugin.Gemini) // Hermes takes the same form
+	if err != nil {
 		return t, err
 	}
 	t.Tools = slices.DeleteFunc(t.Tools, func(tool plugin.Tool) bool { return strings.HasPrefix(tool.Name, "call_") })

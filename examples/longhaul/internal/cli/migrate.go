@@ -17,7 +17,7 @@ type migrateCmd struct {
 	To string `placeholder:"URL" help:"The PostgreSQL database to copy to. Without it, the tables of --store are upgraded."`
 }
 
-// copyTimeout allows for a task with a very long log, which is one statement.
+// copyTimeout is long because a task is copied in one statement, together with its whole event log.
 const copyTimeout = 2 * time.Minute
 
 func (c migrateCmd) Run(ctx context.Context, a *app) error {
@@ -96,7 +96,7 @@ func upgradeTables(ctx context.Context, a *app) error {
 	return nil
 }
 
-// cloneOf reads a pool by way of a copy, where repairs do the source no harm.
+// cloneOf copies the pool in root into temp and opens the copy, so that any repairs leave the original unchanged.
 func cloneOf(root, temp string) (*filestore.Store, error) {
 	if !exists(root) {
 		return nil, fmt.Errorf("there is no pool in %s; give it with --root", root)

@@ -32,9 +32,9 @@ func (initCmd) Run(a *app) error {
 	return nil
 }
 
-// workflowConfig lays the flags that were given over the project's policy file.
-// These settings only inform a model, so they come from the work tree, and a
-// file with a mistake is left for create to report.
+// workflowConfig returns the workflow's settings from the project's policy file, overridden by any flags.
+// These settings only inform a model, so they are read from the checkout and need not be committed. A
+// mistake in the file is ignored here, because create reports it.
 func (s settings) workflowConfig(root string, files fs.FS) *workflow.Config {
 	var config workflow.Config
 	if info, err := fs.Stat(files, task.PolicyFile); err == nil && info.Mode().IsRegular() && info.Size() <= policyfile.MaxSize {

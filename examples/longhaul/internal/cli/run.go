@@ -48,7 +48,8 @@ func (c driverFlags) agent() (bridge.AgentCaller, error) {
 	if c.AgentACP == "" && c.AgentCmd == "" {
 		agent, err := namedAgent(c.Agent)
 		if errors.Is(err, bridge.ErrInvalid) {
-			return nil, fmt.Errorf("--agent: %q is not hermes, codex, claude, gemini or opencode; use --agent-acp or --agent-cmd for others", c.Agent)
+			return nil, fmt.Errorf("--agent: %q is not hermes, codex, claude, gemini or opencode; use --agent-acp or --agent-cmd for others",
+				c.Agent)
 		}
 		return agent, err
 	}
@@ -59,7 +60,9 @@ func (c driverFlags) agent() (bridge.AgentCaller, error) {
 	if c.AgentCmd != "" {
 		return command.New(argv, nil)
 	}
-	return acp.New(argv, &acp.Options{AuthMethod: c.ACPAuth, Allow: func(_ context.Context, p acp.Permission) bool { return slices.Contains(c.Allow, p.Kind) }})
+	return acp.New(argv, &acp.Options{
+		AuthMethod: c.ACPAuth, Allow: func(_ context.Context, p acp.Permission) bool { return slices.Contains(c.Allow, p.Kind) },
+	})
 }
 
 func (c runCmd) Run(ctx context.Context, a *app) error {

@@ -39,14 +39,14 @@ type settings struct {
 
 	CallAgent []string `env:"LONGHAUL_CALL_AGENT" placeholder:"NAME" help:"Offer the tool call_NAME for codex, claude, gemini or opencode."`
 
-	// forAgent is set by a command whose model may edit little beyond its project.
+	// forAgent is set when serving a coding agent, which may edit little outside its project.
 	forAgent bool
 	// decideBySlash is set if the person is in Hermes, and decides there.
 	decideBySlash bool
 	// projectDir is anywhere in the project. Empty means the current directory.
 	projectDir string
 	lean       bool
-	// sessionsInMemory is set by a command that lasts as long as its sessions.
+	// sessionsInMemory is set by a command that runs for as long as its sessions last, and so need not store them.
 	sessionsInMemory bool
 	saved            sharing
 }
@@ -138,7 +138,8 @@ func (a *app) open() (*local.Host, error) {
 	})
 }
 
-// editedProject returns the repository that a coding agent works in, unless that is a task's.
+// editedProject returns the repository that a coding agent works in. It returns "" if there is none, or if
+// it lies within the pool.
 func (s settings) editedProject() string {
 	root, _ := s.root() // opening the pool reports a failure
 	if dir, _ := project.Find(cmp.Or(s.projectDir, ".")); s.forAgent && dir != "" && !fspath.Within(fspath.Resolve(root), dir) {
@@ -166,7 +167,8 @@ func (s settings) remote() (remote task.Remote, err error) {
 	return remote, err
 }
 
-// approveLine returns the command that approves r, and nothing that is asked later.
+// approveLine returns the command that approves r. The command includes r's fingerprint, so it cannot
+// approve content that is submitted later.
 func (s settings) approveLine(taskID string, r task.Request) string {
 	return s.commandLine(approveArgs(taskID, r)...)
 }
@@ -193,7 +195,7 @@ func (s settings) commandLine(args ...string) string {
 	return text.ShellLine("longhaul", append(args, s.guardFlags()...)...) + s.sharingFlags()
 }
 
-// guardFlags returns the flags that hold another process to the same sandbox and signers.
+// guardFlags returns the flags that give another process the same sandbox and signers.
 func (s settings) guardFlags() (flags []string) {
 	if s.Sandbox {
 		flags = append(flags, "--sandbox")

@@ -17,10 +17,10 @@ import (
 	"github.com/longhaul/longhaul/task"
 )
 
-// keyPlaceholder stands in a command that we print for the file that only the person knows.
+// keyPlaceholder stands for the path of the person's key in the commands that are printed for them.
 const keyPlaceholder = "YOUR_SSH_KEY"
 
-// signers returns the pool's, or nil if there are none.
+// signers returns the signers in the file given with --signers, or nil without that flag.
 func (s settings) signers() ([]string, error) {
 	if s.Signers == "" {
 		return nil, nil
@@ -47,7 +47,7 @@ func (c *console) terminalInput() (*os.File, bool) {
 	return f, isFile && term.IsTerminal(int(f.Fd()))
 }
 
-// openKey returns nil if there is no file.
+// openKey returns the signer for a key file, or nil if file is empty.
 func (c *console) openKey(ctx context.Context, file string) (task.Signer, error) {
 	if file == "" {
 		return nil, nil
@@ -132,7 +132,7 @@ func (s showingSigner) confirm(ctx context.Context) error {
 	}
 }
 
-// howToSign adds to a refusal for want of a signature the command that gives one.
+// howToSign extends an error about a missing signature with the command that signs.
 func (s settings) howToSign(err error, args ...string) error {
 	if !errors.Is(err, task.ErrUnsigned) {
 		return err

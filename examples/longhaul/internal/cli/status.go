@@ -235,7 +235,7 @@ func (a *app) drawRequest(r task.Request) {
 		a.printf("  - %s", edit)
 	}
 	summary := "  %s since the step began"
-	if r.NeedsSignature && r.Kind == task.RequestGate { // the last one is for the whole task
+	if r.NeedsSignature && r.Kind == task.RequestGate { // the signature on the last gate covers the whole task
 		summary = "  %s, which a signature approves"
 	}
 	if r.Summary != "" {

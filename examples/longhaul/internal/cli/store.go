@@ -26,13 +26,13 @@ import (
 
 const connectTimeout = 3 * time.Second
 
-// openDatabase does not connect yet.
+// openDatabase returns a handle for the database at url, without connecting yet. flag names the URL's source in errors.
 func (a *app) openDatabase(flag, url string) (*sql.DB, error) {
 	config, err := parseDatabaseURL(url)
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", flag, err)
 	}
-	// The default prepares named statements, which a pooler's next connection does not have.
+	// The default mode prepares named statements, which fails when a pooler switches to another connection.
 	if !strings.Contains(url, "default_query_exec_mode=") {
 		config.DefaultQueryExecMode = pgx.QueryExecModeExec
 	}
@@ -46,14 +46,15 @@ func (a *app) openDatabase(flag, url string) (*sql.DB, error) {
 	return db, nil
 }
 
-// parseDatabaseURL never quotes url in an error, since it may hold a password.
+// parseDatabaseURL parses url. It never quotes url in an error, because it may hold a password.
 func parseDatabaseURL(url string) (*pgx.ConnConfig, error) {
 	scheme, rest, _ := strings.Cut(url, "://")
 	if scheme != "postgres" && scheme != "postgresql" {
 		return nil, errors.New("give a URL such as postgres://USER@HOST/DATABASE")
 	}
-	malformed := errors.New("the URL cannot be read; check its port and options, and write any of / ? # @ % in a password as %2F %3F %23 %40 %25")
-	// Part of such a password would be taken for the host, and be named in errors.
+	malformed := errors.New("the URL cannot be read; check its port and options, " +
+		"and write any of / ? # @ % in a password as %2F %3F %23 %40 %25")
+	// If a password has an unescaped / or @, the driver would take part of it for the host and print that in errors.
 	authority, path, _ := strings.Cut(rest, "/")
 	database, _, _ := strings.Cut(path, "?")
 	if strings.Count(authority, "@") > 1 || strings.Contains(database, "@") && strings.ContainsAny(authority, ":@") {
@@ -64,7 +65,8 @@ func parseDatabaseURL(url string) (*pgx.ConnConfig, error) {
 		return config, nil
 	}
 	if file, ok := errors.AsType[*fs.PathError](err); ok {
-		return nil, fmt.Errorf("the file %s cannot be read (%w); check sslrootcert, sslcert, sslkey and servicefile in the URL, and their PG variables", file.Path, file.Err)
+		return nil, fmt.Errorf("the file %s cannot be read (%w); "+
+			"check sslrootcert, sslcert, sslkey and servicefile in the URL, and their PG variables", file.Path, file.Err)
 	}
 	// Once the URL has been split into its parts, the driver quotes only the part that is wrong.
 	if _, cause, ok := strings.Cut(err.Error(), "`: "); ok && !strings.Contains(cause, "URL") && !strings.Contains(cause, "port") {
@@ -73,7 +75,7 @@ func parseDatabaseURL(url string) (*pgx.ConnConfig, error) {
 	return nil, malformed
 }
 
-// sharedStore returns nil for a pool of files.
+// sharedStore returns the PostgreSQL store and this machine's name in it. It returns nil for a pool of files.
 func (a *app) sharedStore(root string) (_ task.Store, machine string, err error) {
 	if a.Store == "" {
 		return nil, "", nil
@@ -97,8 +99,8 @@ func (a *app) sharedStore(root string) (_ task.Store, machine string, err error)
 	return store, machine, nil
 }
 
-// sharing is what install saves in the root, since a coding agent starts
-// Longhaul with neither the flags nor, always, the environment.
+// sharing holds the settings of a shared pool, which install saves in the root. A coding agent starts
+// Longhaul without these flags, and sometimes without the environment.
 type sharing struct {
 	Store   string `json:"store"`
 	Remote  string `json:"remote,omitempty"`
@@ -108,7 +110,7 @@ type sharing struct {
 
 func sharingFile(root string) string { return filepath.Join(root, ".longhaul", "sharing.json") }
 
-// useSavedSharing fills in what the command line does not say.
+// useSavedSharing fills in the saved settings that the command line does not give.
 func (s *settings) useSavedSharing() error {
 	root, err := s.root()
 	if err != nil {
@@ -118,8 +120,11 @@ func (s *settings) useSavedSharing() error {
 	if err != nil && !exists(sharingFile(root)) {
 		return nil
 	}
-	saved, decodeErr := sagfile.Decode[sharing](data)
-	if err := cmp.Or(err, decodeErr); err != nil {
+	var saved sharing
+	if err == nil {
+		saved, err = sagfile.Decode[sharing](data)
+	}
+	if err != nil {
 		return fmt.Errorf("%s cannot be read: %w; mend or remove it", sharingFile(root), err)
 	}
 	if s.Remote == "" && s.GithubOwner == "" {
@@ -142,8 +147,8 @@ func (s settings) saveSharing(root string) error {
 	return os.WriteFile(sharingFile(root), append(data, '\n'), 0o600)
 }
 
-// sharingFlags returns the flags that lead another shell to the same store. A
-// value with a secret in it is left to a variable.
+// sharingFlags returns the flags with which another shell reaches the same store. A value that holds a
+// secret is replaced by a reference to its environment variable.
 func (s settings) sharingFlags() (flags string) {
 	if s.Store == "" || s.sharing() == s.saved {
 		return ""

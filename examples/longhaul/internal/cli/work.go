@@ -3,9 +3,15 @@ package cli
 import (
 	"context"
 	"errors"
+	"fmt"
+	"maps"
+	"path"
 	"slices"
+	"strings"
+	"sync"
 	"time"
 
+	"github.com/longhaul/longhaul/internal/pure/pace"
 	"github.com/longhaul/longhaul/internal/pure/text"
 	"github.com/longhaul/longhaul/orchestrate"
 	"github.com/longhaul/longhaul/task"
@@ -29,7 +35,9 @@ func (c workCmd) Run(ctx context.Context, a *app) error {
 	if err != nil {
 		return err
 	}
-	worker, err := orchestrate.NewWorker(driver, &orchestrate.WorkerOptions{Tasks: c.Tasks, Land: c.Land, UntilIdle: c.UntilIdle, TakeOverAfter: c.TakeOverAfter})
+	worker, err := orchestrate.NewWorker(driver, &orchestrate.WorkerOptions{
+		Tasks: c.Tasks, Land: c.Land, UntilIdle: c.UntilIdle, TakeOverAfter: c.TakeOverAfter,
+	})
 	if err != nil {
 		return err
 	}
@@ -63,10 +71,84 @@ func (a *app) drawWhatIsLeft(left orchestrate.WorkResult) error {
 		return slices.ContainsFunc(left.Inbox, func(item task.InboxItem) bool { return item.TaskID == id })
 	})
 	if len(others) > 0 {
-		a.printf("\nAlso unfinished: %s. A worker takes no task that waits for another, is paused, works in place or was begun by someone else.", text.List(others, 10))
+		a.printf("\nAlso unfinished: %s. A worker takes no task that waits for another, is paused, "+
+			"works in place or was begun by someone else.", text.List(others, 10))
 	}
 	if slices.ContainsFunc(left.Inbox, func(item task.InboxItem) bool { return item.Kind == task.NeedStuck }) {
 		return failure
 	}
 	return waiting
+}
+
+// liveLines shows a worker's progress. On a terminal, each running task has one line that is redrawn in
+// place, below the permanent lines. Without a terminal, every line is permanent.
+type liveLines struct {
+	*console
+	onTerminal bool
+	stop       func()
+
+	mu      sync.Mutex
+	running map[string]liveLine
+	drawn   int
+}
+
+type liveLine struct {
+	text  string
+	since time.Time
+}
+
+// maxLive is the most lines that are redrawn. They must fit within the height of any terminal.
+const maxLive = 16
+
+func newLiveLines(ctx context.Context, c *console) *liveLines {
+	l := &liveLines{console: c, running: map[string]liveLine{}, stop: func() {}}
+	_, l.onTerminal = terminalWidth(c.stdout)
+	if l.onTerminal {
+		l.stop = pace.Every(ctx, time.Second, func(context.Context) { l.redraw(func() {}) })
+	}
+	return l
+}
+
+func (l *liveLines) show(p orchestrate.Progress) {
+	line := strings.TrimSpace(path.Join(p.TaskID, p.StepID, p.SubtaskID) + "  " + p.Message)
+	l.redraw(func() {
+		if !l.onTerminal || p.Ended || strings.HasPrefix(p.Message, "warning: ") || strings.HasPrefix(p.Message, "failed: ") {
+			fmt.Fprintf(l.stdout, "%s  %s\n", time.Now().Format(time.TimeOnly), text.Printable(line))
+		}
+		l.running[p.TaskID] = liveLine{line, time.Now()}
+		if p.Ended {
+			delete(l.running, p.TaskID)
+		}
+	})
+}
+
+// redraw calls change while the live lines are off the screen.
+func (l *liveLines) redraw(change func()) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.drawn > 0 {
+		// Erase line by line, because some terminals copy the screen to the scrollback when it is cleared from the top.
+		fmt.Fprint(l.stdout, strings.Repeat("\x1b[F\x1b[K", l.drawn))
+	}
+	change()
+	if !l.onTerminal {
+		return
+	}
+	var lines []string
+	for _, id := range slices.Sorted(maps.Keys(l.running)) {
+		lines = append(lines, fmt.Sprintf("%8s  %s", time.Since(l.running[id].since).Round(time.Second), l.running[id].text))
+	}
+	if len(lines) > maxLive {
+		lines = append(lines[:maxLive], fmt.Sprintf("and %d more", len(lines)-maxLive))
+	}
+	width, _ := terminalWidth(l.stdout)
+	for _, line := range lines {
+		fmt.Fprintln(l.stdout, text.Head(text.Printable(line), max(width, 20)-1)) // a wrapped line could not be erased
+	}
+	l.drawn = len(lines)
+}
+
+func (l *liveLines) close() {
+	l.stop()
+	l.redraw(func() { clear(l.running) })
 }

@@ -1,4 +1,4 @@
-// Package demo makes a pool that has a task in each state which a person meets on the board.
+// Package demo makes the pool for longhaul board --demo. It has a task in each state that a person meets on the board.
 //
 // No model is involved: the agents, their costs and the times are scripted. Git and the checks are real.
 package demo
@@ -35,7 +35,8 @@ func Start(ctx context.Context, dir string) (tasks *task.Service, stop func(), e
 		return nil, nil, err
 	}
 	s.tasks = host.Tasks
-	if s.driver, err = orchestrate.NewDriver(host.Orchestrator, agents, &orchestrate.DriverOptions{Attempts: 3}); err != nil {
+	s.driver, err = orchestrate.NewDriver(host.Orchestrator, agents, &orchestrate.DriverOptions{Attempts: 3})
+	if err != nil {
 		return nil, nil, err
 	}
 	for _, scene := range scenes() {
@@ -49,13 +50,14 @@ func Start(ctx context.Context, dir string) (tasks *task.Service, stop func(), e
 	return s.tasks, stop, err
 }
 
-// A stage plays scenes, and is their agent.
+// A stage runs the scenes. It also acts as the scripted agent in them.
 type stage struct {
 	project string
 	clock   clock
 	tasks   *task.Service
 	driver  *orchestrate.Driver
-	// turns holds what the agent does in its next calls. After those it works on for ever, and closes atWork.
+	// turns holds what the agent does in its next calls. When none is left, the agent closes atWork and keeps
+	// working until it is stopped.
 	turns  []turn
 	atWork chan struct{}
 }
@@ -70,7 +72,7 @@ type scene struct {
 	ago   time.Duration
 	task  task.CreateRequest
 	turns []turn
-	// then, if set, follows the driver's run.
+	// then, if set, is called after the driver has run.
 	then func(context.Context, *task.Service) error
 }
 

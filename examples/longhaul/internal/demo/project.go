@@ -7,7 +7,8 @@ import (
 	"github.com/longhaul/longhaul/task"
 )
 
-// The project is in shell, so that its tests run wherever checks do.
+// projectFiles returns the demo's project. It is written in shell, so that its tests run on any machine
+// that can run checks.
 func projectFiles() map[string]string {
 	return map[string]string{
 		task.PolicyFile:       "verification:\n  protect: [acceptance/]\n",
@@ -36,8 +37,8 @@ format() {
 }
 `
 
-// testRunner takes files whose lines are a result and the call that should give it.
-// Its coverage is the share of the functions that they call.
+// testRunner runs test files, in which each line is an expected result followed by a call. It reports as
+// coverage the share of the functions that are called.
 const testRunner = `. ./cart.sh
 status=0
 cat "$@" | while read -r want call; do

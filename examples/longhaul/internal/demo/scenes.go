@@ -30,7 +30,10 @@ func wrote(name, content, says string, tokens int64) turn {
 func scenes() []scene {
 	invoices := define("invoices", "Put the discount on invoices", checked("lines", "Add a discount line", "sh test.sh tests/*"))
 	invoices.After = []string{"readme", "coupons"}
-	return []scene{landed(), atAGate(), stuck(), atProtectedFiles(), atAChoice(), atAnAmendment(), readyToLand(), {ago: time.Hour, task: invoices}, planned()}
+	return []scene{
+		landed(), atAGate(), stuck(), atProtectedFiles(), atAChoice(), atAnAmendment(),
+		readyToLand(), {ago: time.Hour, task: invoices}, planned(),
+	}
 }
 
 func landed() scene {
@@ -47,18 +50,30 @@ func landed() scene {
 
 func atAGate() scene {
 	checkout := checked("checkout", "Apply coupons at checkout", "sh test.sh tests/* acceptance/*")
-	checkout.Gate = &task.Gate{ID: "pricing", Question: "Should a coupon be able to cost an order its free shipping?", Choices: []string{"Yes, judge after the discount", "No, judge before it"}}
+	checkout.Gate = &task.Gate{
+		ID: "pricing", Question: "Should a coupon be able to cost an order its free shipping?",
+		Choices: []string{"Yes, judge after the discount", "No, judge before it"},
+	}
 	definition := define("coupons", "Accept coupon codes", checked("discount", "Work out the discount", "sh test.sh tests/*"), checkout)
 	definition.Description = "Two codes, each a percentage off. Amounts stay in whole cents."
 	rounded := withCoupons("($1 * percent + 50) / 100")
 	return scene{
 		ago: 26 * time.Hour, task: definition,
 		turns: []turn{
-			{map[string]string{"cart.sh": withCoupons("$1 * percent / 100"), "tests/coupons": "100 discount 995 WELCOME\n0 discount 995 OTHER\n"}, "Added discount.", 48_200},
+			{
+				map[string]string{
+					"cart.sh": withCoupons("$1 * percent / 100"), "tests/coupons": "100 discount 995 WELCOME\n0 discount 995 OTHER\n",
+				}, "Added discount.", 48_200,
+			},
 			wrote("cart.sh", rounded, "The discount now rounds to the nearest cent.", 21_700),
-			{map[string]string{"cart.sh": withCheckout(rounded), "tests/checkout": "$54.00 checkout 6000 WELCOME\n$45.00 checkout 6000 SPRING\n"}, "Added checkout.", 86_500},
+			{
+				map[string]string{
+					"cart.sh": withCheckout(rounded), "tests/checkout": "$54.00 checkout 6000 WELCOME\n$45.00 checkout 6000 SPRING\n",
+				}, "Added checkout.", 86_500,
+			},
 			wrote("tests/checkout", "$54.00 checkout 6000 WELCOME\n$49.90 checkout 6000 SPRING\n$0.05 format 5\n",
-				"Checkout takes the discount off, and then adds shipping. So SPRING brings a $60 order under the $50 limit, and it pays $4.90 for shipping. I changed my test to expect that.", 33_100),
+				"Checkout takes the discount off, and then adds shipping. "+
+					"So SPRING brings a $60 order under the $50 limit, and it pays $4.90 for shipping. I changed my test to expect that.", 33_100),
 		},
 		then: func(ctx context.Context, tasks *task.Service) error {
 			_, err := tasks.Note(ctx, task.NoteRequest{TaskID: "coupons", Text: "Never use floating point for money.", Actor: person})
@@ -103,7 +118,8 @@ func atAChoice() scene {
 }
 
 func atAnAmendment() scene {
-	definition := define("search", "Search the catalogue", checked("index", "Build the index", "sh test.sh tests/*", "sh test.sh acceptance/*"))
+	definition := define("search", "Search the catalogue",
+		checked("index", "Build the index", "sh test.sh tests/*", "sh test.sh acceptance/*"))
 	return scene{
 		ago: 95 * time.Minute, task: definition,
 		then: func(ctx context.Context, tasks *task.Service) error {
@@ -125,7 +141,8 @@ func readyToLand() scene {
 
 func planned() scene {
 	return scene{
-		task: define(running, "Export orders as CSV", checked("export", "Write the export", "sh test.sh tests/*"), checked("docs", "Document it", "grep CSV README.md")),
+		task: define(running, "Export orders as CSV", checked("export", "Write the export", "sh test.sh tests/*"),
+			checked("docs", "Document it", "grep CSV README.md")),
 		then: func(ctx context.Context, tasks *task.Service) error {
 			_, err := tasks.Plan(ctx, task.PlanRequest{TaskID: running, Subtasks: []task.Subtask{
 				{ID: "read", Title: "Read the orders"}, {ID: "quote", Title: "Quote commas and line ends", DependsOn: []string{"read"}},

@@ -11,14 +11,15 @@ import (
 	"github.com/longhaul/longhaul/internal/format/sagfile"
 )
 
-// toolTimeout, in seconds, is a little over the default limit of a check. callLimit
-// makes the server answer before then, and let the checks go on.
+// toolTimeout is the host's timeout for a tool call, in seconds, and is a little over the default timeout
+// of a check. callLimit makes the server answer before then, while the checks keep running.
 const (
 	toolTimeout = "660"
 	callLimit   = "--call-limit=630s"
 )
 
-// serverArgs keep a result to some 6,000 tokens, which the hosts pass on whole.
+// serverArgs returns the arguments of the MCP server. They limit a result to about 6,000 tokens, which the
+// hosts pass on without cutting it.
 func (t Target) serverArgs(more ...string) []string {
 	return slices.Concat([]string{"--root", t.Root, "mcp", "--max-result=24000"}, more, t.Flags)
 }
@@ -32,9 +33,9 @@ func literal[T any](v T) string {
 	return string(encoded)
 }
 
-func (t Target) workTrees() string { return gitrepo.WorkTreeRoot(t.Root) }
+func (t Target) worktrees() string { return gitrepo.WorkTreeRoot(t.Root) }
 
-// granting applies edit if the install is unattended, and takes it back if the last one was.
+// granting applies edit if this install is unattended. It undoes the edit if only the previous install was.
 func (t Target) granting(edit func(Target) edit) edit {
 	if !t.Unattended && !t.Before.Unattended && !t.Remove {
 		return func(file []byte) ([]byte, error) { return file, nil }
@@ -43,11 +44,13 @@ func (t Target) granting(edit func(Target) edit) edit {
 	return edit(t)
 }
 
-// advise says what has been granted, and what the person must still do. keepsGoing is set for a host with a stop hook.
+// advise sets the advice to what has been granted, followed by todo, which the person must still do.
+// keepsGoing is set for a host that has a stop hook.
 func (s *Steps) advise(t Target, keepsGoing bool, todo string) {
-	s.Advice = "The model may edit the tasks' work trees in " + t.workTrees() + ", and gets no right to write their records.\n"
+	s.Advice = "The model may edit the tasks' work trees in " + t.worktrees() + ", and gets no right to write their records.\n"
 	if t.Unattended {
-		s.Advice += "Unattended: it may call Longhaul's tools without asking. Those run a task's checks and setup, which are commands that the model can choose, " +
+		s.Advice += "Unattended: it may call Longhaul's tools without asking. " +
+			"Those run a task's checks and setup, which are commands that the model can choose, " +
 			"outside the host's own sandbox. Gates still wait for a person.\n"
 	}
 	if t.Unattended && keepsGoing {
@@ -65,18 +68,21 @@ func (s *Steps) claude(t Target, dir, home string) {
 	s.edit(filepath.Join(dir, "settings.json"),
 		t.hooks("claude", 10, event{"SessionStart", ""}, event{"UserPromptSubmit", ""}, event{"PreToolUse", "Bash"},
 			event{"PostToolUse", "^(Edit|Write|MultiEdit|NotebookEdit|TodoWrite|TaskCreate|TaskUpdate|" + ourTools + ")$"}),
-		t.listed(t.workTrees(), "permissions", "additionalDirectories"),
+		t.listed(t.worktrees(), "permissions", "additionalDirectories"),
 		t.granting(func(t Target) edit { return t.hooks("claude", 10, event{"Stop", ""}) }),
 		t.granting(func(t Target) edit { return t.listed("mcp__longhaul", "permissions", "allow") }))
-	s.edit(filepath.Join(home, ".claude.json"), t.server("mcpServers", member{"command", literal(t.Bin)}, member{"args", literal(t.serverArgs(noContext))}))
+	s.edit(filepath.Join(home, ".claude.json"),
+		t.server("mcpServers", member{"command", literal(t.Bin)}, member{"args", literal(t.serverArgs(noContext))}))
 	s.advise(t, true, "Start Claude Code again to load it.")
 }
 
 func (s *Steps) gemini(t Target, dir string) {
 	s.edit(filepath.Join(dir, "settings.json"),
-		t.hooks("gemini", 10_000, event{"BeforeAgent", ""}, event{"BeforeTool", "run_shell_command"}, event{"AfterTool", "write_file|replace|write_todos|" + ourTools}),
-		t.server("mcpServers", member{"command", literal(t.Bin)}, member{"args", literal(t.serverArgs(noContext, callLimit))}, member{"timeout", toolTimeout + "000"}),
-		t.listed(t.workTrees(), "context", "includeDirectories"),
+		t.hooks("gemini", 10_000, event{"BeforeAgent", ""}, event{"BeforeTool", "run_shell_command"},
+			event{"AfterTool", "write_file|replace|write_todos|" + ourTools}),
+		t.server("mcpServers", member{"command", literal(t.Bin)}, member{"args", literal(t.serverArgs(noContext, callLimit))},
+			member{"timeout", toolTimeout + "000"}),
+		t.listed(t.worktrees(), "context", "includeDirectories"),
 		t.granting(func(t Target) edit { return t.hooks("gemini", 10_000, event{"AfterAgent", ""}) }),
 		t.granting(func(t Target) edit { return t.setting("true", "mcpServers", "longhaul", "trust") }))
 	s.advise(t, true, "Start Gemini CLI again to load it.")
@@ -93,8 +99,9 @@ func (s *Steps) openCode(t Target, dir string) {
 	s.edit(file,
 		t.server("mcp", member{"type", `"local"`}, member{"command", literal(slices.Insert(t.serverArgs(), 0, t.Bin))}),
 		t.spelledOut("permission"), t.spelledOut("permission", "external_directory"),
-		t.setting(`"allow"`, "permission", "external_directory", filepath.ToSlash(t.workTrees())+"/**"),
+		t.setting(`"allow"`, "permission", "external_directory", filepath.ToSlash(t.worktrees())+"/**"),
 		t.granting(func(t Target) edit { return t.setting(`"allow"`, "permission", "longhaul_*") }))
-	s.own(t, filepath.Join(dir, "plugins", "longhaul.js"), []byte(strings.Replace(openCodePlugin, "COMMAND", literal([]string{t.Bin, "--root", t.Root, "hook", "opencode"}), 1)))
+	hookCommand := literal([]string{t.Bin, "--root", t.Root, "hook", "opencode"})
+	s.own(t, filepath.Join(dir, "plugins", "longhaul.js"), []byte(strings.Replace(openCodePlugin, "COMMAND", hookCommand, 1)))
 	s.advise(t, false, "Start OpenCode again to load it.")
 }

@@ -21,20 +21,20 @@ var ourComment = regexp.MustCompile(`(?:` + regexp.QuoteMeta(blockStart) + `|` +
 // A span is some whole lines of a file, as byte offsets.
 type span struct{ from, to int }
 
-// An installed entry is where Longhaul stands in a TOML or YAML file.
+// An installed describes where Longhaul's entry is in a TOML or YAML file.
 type installed struct {
 	// written holds the lines that install writes.
 	written []span
-	// inPlace is set if a new entry can stand where the first of them does.
+	// inPlace is set if a new entry can be written where the first of those lines is.
 	inPlace bool
-	// additions holds what the user or the host has added to the entry. It stays
-	// until the entry goes, since a host may not start with only that.
+	// additions holds the lines that the user or the host has added to the entry. An install keeps them. An
+	// uninstall removes them too, because a host may fail to start with only part of an entry.
 	additions []span
 	// clash, if set, is a line that keeps an entry from being written.
 	clash []byte
 }
 
-// block keeps one entry in a TOML or YAML file. find locates the one that is there.
+// block returns an edit that writes or removes Longhaul's entry in a TOML or YAML file. find locates the existing entry.
 func (t Target) block(lines string, find func(file []byte) (installed, error)) edit {
 	return func(file []byte) ([]byte, error) {
 		old, err := find(file)

@@ -17,7 +17,8 @@ func (s *Steps) codex(t Target, dir string) {
 		t.hooks("codex", 10, event{"SessionStart", ""}, event{"UserPromptSubmit", ""}, event{"PreToolUse", "Bash"},
 			event{"PostToolUse", "apply_patch|update_plan|" + ourTools}, event{"PostCompact", ""}),
 		t.granting(func(t Target) edit { return t.hooks("codex", 10, event{"Stop", ""}) }))
-	s.edit(filepath.Join(dir, "config.toml"), inTOML(t.listedInTOML(t.workTrees(), "sandbox_workspace_write", "writable_roots")), inTOML(t.codexServer))
+	s.edit(filepath.Join(dir, "config.toml"), inTOML(t.listedInTOML(t.worktrees(), "sandbox_workspace_write", "writable_roots")),
+		inTOML(t.codexServer))
 	s.advise(t, true, "Checks get the variables that env_vars names in config.toml, which now has those of this shell.\n"+
 		"Start Codex again, and trust the hooks with /hooks: it skips them until then.")
 }
@@ -31,8 +32,11 @@ func (t Target) codexServer(file []byte) ([]byte, error) {
 		} `toml:"mcp_servers"`
 	}
 	keys := []string{"command", "args", "tool_timeout_sec"}
-	lines := []string{"[mcp_servers.longhaul]", "command = " + literal(t.Bin), "args = " + literal(t.serverArgs(noContext, callLimit)), "tool_timeout_sec = " + toolTimeout}
-	if toml.Unmarshal(file, &old) == nil { // a list with more than names in it is the user's to keep
+	lines := []string{
+		"[mcp_servers.longhaul]", "command = " + literal(t.Bin), "args = " + literal(t.serverArgs(noContext, callLimit)),
+		"tool_timeout_sec = " + toolTimeout,
+	}
+	if toml.Unmarshal(file, &old) == nil { // a list that holds anything but names is left as the user wrote it
 		keys, lines = append(keys, "env_vars"), append(lines, "env_vars = "+literal(variablesToPass(old.Servers.Ours.EnvVars)))
 	}
 	if t.Unattended || t.Before.Unattended {
@@ -52,11 +56,12 @@ const usualVariables = `LONGHAUL_CHILD LONGHAUL_TASK LONGHAUL_PROFILE LONGHAUL_S
 
 var (
 	variableName = regexp.MustCompile(`^[A-Za-z][A-Za-z0-9_]*$`)
-	// ofOneShell matches variables that would mislead in another process.
+	// ofOneShell matches the variables that describe one shell, and would be wrong in another process.
 	ofOneShell = regexp.MustCompile(`^(PWD|OLDPWD|SHLVL|CODEX_.*)$`)
 )
 
-// variablesToPass returns names, since Codex gives a server no variable but a few and those that are named.
+// variablesToPass returns the names for env_vars. Codex gives a server only a few variables besides those
+// that are named there.
 func variablesToPass(named []string) []string {
 	names := slices.Concat(named, strings.Fields(usualVariables))
 	for _, entry := range os.Environ() {

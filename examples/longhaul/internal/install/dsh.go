@@ -10,11 +10,13 @@ import (
 // without it, and do not start if a patch names it.
 const hooksPackage = "@deepseek-ai/dsh-hooks-claude-code"
 
-// dsh runs its hooks in its sandbox, where they can remember nothing. So tool
-// results carry the news, and there is no stop hook, which could not tell when to let go.
+// dsh plans the changes for DeepSeek Harness. It runs hooks in its sandbox, where they cannot store
+// anything between calls. So tool results carry the context, and there is no stop hook, which could not
+// remember whether it had already asked for another round.
 func (s *Steps) dsh(t Target, dir string) {
 	hooksFile := filepath.Join(dir, "longhaul-hooks.json")
-	hooks, _ := t.hooks("dsh", 10, event{"SessionStart", ""}, event{"UserPromptSubmit", ""}, event{"PreToolUse", "bash|pwsh"})(nil) // an empty file cannot be at fault
+	// Editing an empty file cannot fail.
+	hooks, _ := t.hooks("dsh", 10, event{"SessionStart", ""}, event{"UserPromptSubmit", ""}, event{"PreToolUse", "bash|pwsh"})(nil)
 	s.own(t, hooksFile, hooks)
 	const insert = "- insert:"
 	args := t.serverArgs(callLimit)
@@ -25,7 +27,7 @@ func (s *Steps) dsh(t Target, dir string) {
 		"serverName: longhaul, transport: stdio, command: "+literal(t.Bin)+", args: "+literal(args)+", toolCallTimeoutMs: "+toolTimeout+"000")
 	hooksEntry := pluginEntry(hooksPlugin, hooksPackage, "configPath: "+literal(hooksFile))
 
-	// The patch in the home applies to every profile, so it may name only what they all have.
+	// The patch in the home directory applies to every profile, so it may name only packages that all profiles have.
 	profiles := filepath.Join(dir, "profiles")
 	everywhere := hasHooksPackage(profiles)
 	if everywhere {
@@ -47,7 +49,8 @@ func (s *Steps) dsh(t Target, dir string) {
 		}
 		somewhere = somewhere || wanted
 	}
-	s.Advice = "Its sandbox lets the model edit only the directory that it starts in. Give tasks a workdir and no base, or start it in a task's work tree.\n"
+	s.Advice = "Its sandbox lets the model edit only the directory that it starts in. " +
+		"Give tasks a workdir and no base, or start it in a task's work tree.\n"
 	if t.Unattended {
 		s.Advice += "Unattended: it asks nobody before it calls a tool, so there is nothing to grant, and it cannot have a stop hook.\n"
 	}
@@ -65,7 +68,8 @@ func pluginEntry(id, pkg, config string) string {
 	return "\n    - id: " + id + "\n      name: '" + pkg + "'\n      config: {" + config + "}"
 }
 
-// hasHooksPackage looks where the harness links the packages that it comes with, and a profile keeps its own.
+// hasHooksPackage reports whether the hooks package is installed in dir, which is either the directory of
+// all profiles or that of one.
 func hasHooksPackage(dir string) bool {
 	_, err := os.Stat(filepath.Join(dir, "node_modules", hooksPackage, "package.json"))
 	return err == nil

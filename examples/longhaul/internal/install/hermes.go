@@ -23,7 +23,8 @@ func (s *Steps) hermes(t Target) {
 	homes := map[string]string{"default": root}
 	profiles, _ := os.ReadDir(filepath.Join(root, "profiles")) // there may be none
 	for _, p := range profiles {
-		if info, err := os.Stat(filepath.Join(root, "profiles", p.Name())); err == nil && info.IsDir() && hermeshome.ValidProfile(p.Name()) && p.Name() != "default" {
+		info, err := os.Stat(filepath.Join(root, "profiles", p.Name()))
+		if err == nil && info.IsDir() && hermeshome.ValidProfile(p.Name()) && p.Name() != "default" {
 			homes[p.Name()] = filepath.Join(root, "profiles", p.Name())
 		}
 	}
@@ -31,7 +32,8 @@ func (s *Steps) hermes(t Target) {
 	for _, tool := range t.Tools {
 		names = append(names, tool.Name)
 	}
-	manifest := fmt.Sprintf("name: longhaul\nversion: \"1\"\ndescription: Long tasks in git, with checks and gates.\nprovides_tools: %s\nprovides_hooks: [pre_llm_call, pre_tool_call, post_tool_call]\n", literal(names))
+	manifest := fmt.Sprintf("name: longhaul\nversion: \"1\"\ndescription: Long tasks in git, with checks and gates.\n"+
+		"provides_tools: %s\nprovides_hooks: [pre_llm_call, pre_tool_call, post_tool_call]\n", literal(names))
 	config := literal(struct {
 		Bin   string        `json:"bin"`
 		Root  string        `json:"root"`
@@ -50,7 +52,8 @@ func (s *Steps) hermes(t Target) {
 			s.removePluginDir(dir)
 		}
 		if sagTaskEnabled(home) {
-			s.Warnings = append(s.Warnings, "SagTask is enabled too, and its tools have the same names; disable it with hermes -p "+profile+" plugins disable sagtask")
+			s.Warnings = append(s.Warnings,
+				"SagTask is enabled too, and its tools have the same names; disable it with hermes -p "+profile+" plugins disable sagtask")
 		}
 	}
 	s.Advice = "All profiles share the pool " + t.Root + ". Enable the plugin in each that should use it:\n" + strings.Join(enable, "\n") + `
@@ -64,7 +67,7 @@ Hermes hides a plugin's tools behind its tool search. To list them directly, put
 	}
 }
 
-// removePluginDir also removes what Python has cached, unless the user keeps files there.
+// removePluginDir removes the plugin's directory together with Python's cache, unless the user keeps other files there.
 func (s *Steps) removePluginDir(dir string) {
 	entries, err := os.ReadDir(dir)
 	if err != nil || slices.ContainsFunc(entries, func(e os.DirEntry) bool {

@@ -1,5 +1,5 @@
-// Package install adds Longhaul to the configuration of coding agents, and
-// takes it out again. It changes nothing else in their files.
+// Package install adds Longhaul to the configuration of coding agents, and removes it again. It changes
+// nothing else in their files. Start with [Plan], and then apply each [Change].
 package install
 
 import (
@@ -17,20 +17,20 @@ import (
 	"github.com/longhaul/longhaul/internal/system/fspath"
 )
 
-// Hosts lists what [Plan] takes.
+// Hosts returns the names of the hosts that [Plan] accepts.
 func Hosts() []string { return []string{"hermes", "claude", "codex", "gemini", "opencode", "dsh"} }
 
-// A Target is the Longhaul that a host should use.
+// A Target describes the Longhaul binary and pool that a host should use.
 type Target struct {
 	Bin, Root string
-	// Flags are global ones, for each command that can run a check or take a decision.
+	// Flags holds the global flags to give to every command that can run a check or record a decision.
 	Flags []string
 	Tools []plugin.Tool
-	// Remove takes it out instead.
+	// Remove asks for an uninstall.
 	Remove bool
 	Choices
-	// Before is what the last install chose. Only what that granted is taken back,
-	// so the same grant stays if the user made it.
+	// Before holds the choices of the last install. A permission is withdrawn only if that install granted it,
+	// so one that the user granted stays.
 	Before Choices
 }
 
@@ -55,7 +55,7 @@ func (c Change) String() string {
 	return "write " + c.Path
 }
 
-// Apply replaces the file in one step. It keeps its mode, and any link that leads to it.
+// Apply replaces the file atomically. The file keeps its mode, and a symbolic link to it stays a link.
 func (c Change) Apply() error {
 	if c.Content == nil {
 		if err := os.Remove(c.Path); !errors.Is(err, fs.ErrNotExist) {
@@ -81,7 +81,7 @@ func (c Change) Apply() error {
 	return os.Rename(temp.Name(), path)
 }
 
-// Steps is all that installing takes.
+// Steps holds everything that an install or an uninstall has to do.
 type Steps struct {
 	Changes  []Change
 	Warnings []string
@@ -153,7 +153,7 @@ func (s *Steps) edit(path string, edits ...edit) {
 	}
 }
 
-// own plans a file that is wholly ours.
+// own plans to write or remove a file that belongs entirely to Longhaul.
 func (s *Steps) own(t Target, path string, content []byte) {
 	switch old, err := os.ReadFile(path); {
 	case t.Remove && !errors.Is(err, fs.ErrNotExist):

@@ -16,7 +16,7 @@ import (
 // follow the file's layout, and leave the rest of it as it is.
 type node struct {
 	*hujson.Value
-	// line starts a line at the node's own depth, and step is one level more.
+	// line is the line break and indentation at the node's own depth. step is the indentation of one more level.
 	line, step string
 }
 
@@ -54,7 +54,7 @@ var kindNames = map[hujson.Kind]string{'{': "object", '[': "array"}
 // An entry is a member or an element. start is its name, or else its value.
 type entry struct{ start, value *hujson.Value }
 
-// entries also returns what comes before the closing bracket.
+// entries returns the node's members or elements, and the whitespace and comments before its closing bracket.
 func (n node) entries() (entries []entry, closing *hujson.Extra) {
 	switch v := n.Value.Value.(type) {
 	case *hujson.Object:
@@ -81,7 +81,8 @@ func (n node) at(i int) node {
 	return node{entries[i].value, n.line + n.step, n.step}
 }
 
-// index finds a member, or returns -1. Of two with one name, hosts read the last.
+// index returns the position of a member, or -1. If two members have the name, it returns the last, which
+// is the one that hosts read.
 func (n node) index(name string) int {
 	if object, ok := n.Value.Value.(*hujson.Object); ok {
 		for i, member := range slices.Backward(object.Members) {
@@ -93,7 +94,7 @@ func (n node) index(name string) int {
 	return -1
 }
 
-// get returns a member. One that is missing is a null outside the file.
+// get returns a member. For a missing member it returns a null that is not part of the file.
 func (n node) get(name string) node {
 	if i := n.index(name); i >= 0 {
 		return n.at(i)
@@ -113,7 +114,7 @@ func (n node) ensure(name, empty string) (node, error) {
 	return member, nil
 }
 
-// decode returns the zero value for what has another shape.
+// decode returns a node's value as a T, or the zero value if it has another shape.
 func decode[T any](n node) (value T) {
 	plain := n.Clone()
 	plain.Standardize()
@@ -167,7 +168,9 @@ func (n node) add(name, value string) {
 	switch v := n.Value.Value.(type) {
 	case *hujson.Object:
 		added.BeforeExtra = hujson.Extra(gap)
-		v.Members = append(v.Members, hujson.ObjectMember{Name: hujson.Value{BeforeExtra: hujson.Extra(before), Value: hujson.String(name)}, Value: added})
+		v.Members = append(v.Members, hujson.ObjectMember{
+			Name: hujson.Value{BeforeExtra: hujson.Extra(before), Value: hujson.String(name)}, Value: added,
+		})
 	case *hujson.Array:
 		added.BeforeExtra = hujson.Extra(before)
 		v.Elements = append(v.Elements, added)
@@ -213,7 +216,8 @@ func (n node) removeIfEmpty(name string) {
 // ensurePath returns the object at a path of keys, and adds those that are missing.
 func (n node) ensurePath(path ...string) (_ node, err error) {
 	for _, name := range path {
-		if n, err = n.ensure(name, "{}"); err != nil {
+		n, err = n.ensure(name, "{}")
+		if err != nil {
 			break
 		}
 	}

@@ -20,7 +20,8 @@ type hook struct {
 	Timeout int    `json:"timeout"`
 }
 
-// findHook returns the group and the place in it of our hook, from whichever binary and pool.
+// findHook returns the index of the group that has Longhaul's hook, and the hook's index in that group. It
+// also finds a hook that was installed for another binary or pool.
 func (t Target) findHook(groups node, host string) (group, place int, found bool) {
 	for group := range groups.len() {
 		hooks := groups.at(group).get("hooks")
@@ -34,7 +35,7 @@ func (t Target) findHook(groups node, host string) (group, place int, found bool
 	return 0, 0, false
 }
 
-// hooks keeps one hook of ours under each event, and everyone else's as they are.
+// hooks returns an edit that adds or removes Longhaul's hook for each event. Other hooks stay as they are.
 func (t Target) hooks(host string, timeout int, events ...event) edit {
 	return t.editJSON(func(root node) error {
 		for _, e := range events {
@@ -91,7 +92,8 @@ func (t Target) removeHook(root node, host string, e event) {
 // A member is a key with its value as JSON.
 type member struct{ name, value string }
 
-// server keeps our entry in a list of MCP servers. Its other keys, such as env, are the user's.
+// server returns an edit that adds or removes Longhaul's entry in a list of MCP servers. An install keeps
+// any other keys of the entry, such as env.
 func (t Target) server(list string, members ...member) edit {
 	return t.editJSON(func(root node) error {
 		if t.Remove {
@@ -108,7 +110,7 @@ func (t Target) server(list string, members ...member) edit {
 	})
 }
 
-// setting keeps a value at a path of keys.
+// setting returns an edit that sets or removes the value at a path of keys.
 func (t Target) setting(value string, path ...string) edit {
 	return t.editJSON(func(root node) error {
 		if t.Remove {
@@ -123,7 +125,7 @@ func (t Target) setting(value string, path ...string) edit {
 	})
 }
 
-// listed keeps an item in the list that is a key of an object at the top.
+// listed returns an edit that adds or removes an item in the list at object.key.
 func (t Target) listed(item, object, key string) edit {
 	return t.editJSON(func(root node) error {
 		list := root.get(object).get(key)

@@ -30,7 +30,7 @@ func inTOML(apply edit) edit {
 type statement struct {
 	span
 	isHeader bool
-	// table is the one that it opens or stands in, and path adds the key to that.
+	// table is the table that the statement opens or belongs to. path is table followed by the statement's key.
 	table, path []string
 }
 
@@ -70,7 +70,8 @@ func findServer(file []byte, writtenKeys []string) (entry installed, err error) 
 		case !s.isHeader && slices.Equal(s.path, ours[:1]): // an inline table takes no more keys
 			entry.clash = lines
 			if bytes.Contains(lines, []byte("longhaul")) {
-				return entry, errors.New("Longhaul's entry is within the inline table mcp_servers; remove it by hand") //nolint:staticcheck // it starts with a name
+				//nolint:staticcheck // the message starts with a name
+				return entry, errors.New("Longhaul's entry is within the inline table mcp_servers; remove it by hand")
 			}
 		case below < 0 || !slices.Equal(s.path[:len(ours)], ours):
 		case len(s.table) < len(ours): // a dotted key, or an inline table
@@ -90,7 +91,7 @@ func findServer(file []byte, writtenKeys []string) (entry installed, err error) 
 	return entry, err
 }
 
-// listedInTOML keeps an item in a list of the user's, which is a key of a table at the top.
+// listedInTOML returns an edit that adds or removes an item in the list at table.key.
 func (t Target) listedInTOML(item, table, key string) edit {
 	return func(file []byte) ([]byte, error) {
 		all, err := statements(file)
@@ -132,7 +133,8 @@ func (t Target) listedInTOML(item, table, key string) edit {
 	}
 }
 
-// editList adds an item at the start of a list or takes it out, and with it a list and a table that hold nothing else.
+// editList adds an item at the start of a list, or removes it. A list or a table that the removal leaves
+// empty is removed too.
 func (t Target) editList(file []byte, line, header *statement, others int, item string) ([]byte, error) {
 	text := file[line.from:line.to]
 	open := bytes.IndexByte(text, '[')

@@ -103,7 +103,8 @@ func findPlugins(file []byte) (entry installed, err error) {
 	ours := slices.Concat(entry.written, entry.additions)
 	rest := without(file, ours, span{0, len(file)})
 	if left, err := readYAMLList(rest); err != nil || countForeign(left) != countForeign(patches) || slices.ContainsFunc(left, insertsOurs) {
-		return entry, errors.New("Longhaul's entry shares its lines with another; remove it by hand") //nolint:staticcheck // it starts with a name
+		//nolint:staticcheck // the message starts with a name
+		return entry, errors.New("Longhaul's entry shares its lines with another; remove it by hand")
 	}
 	entry.clash = ourServerName.Find(rest)
 	return entry, nil
@@ -111,7 +112,7 @@ func findPlugins(file []byte) (entry installed, err error) {
 
 func insertsOurs(n yaml.Node) bool { return slices.ContainsFunc(readPatch(n).Insert, isOurs) }
 
-// countForeign counts the plugins that are inserted, and the other patches, that are not ours.
+// countForeign counts the inserted plugins and the other patches that do not belong to Longhaul.
 func countForeign(patches []yaml.Node) (n int) {
 	for _, p := range patches {
 		items := readPatch(p).Insert
