@@ -42,15 +42,11 @@ func (t Task) queueEntry() store.QueueEntry {
 	return store.QueueEntry{TaskID: t.ID, CreatedAt: t.CreatedAt, Lane: t.lane(), Machine: t.reservedFor(), Awaits: t.awaited(), Settled: t.settled()}
 }
 
-// QueueEntryOf returns the [Update.Entry] that goes with a stored document, for a [Queue] that builds its index.
-func QueueEntryOf(id string, doc []byte) (store.QueueEntry, error) {
-	d, err := decode(id, Record{Doc: doc})
-	return d.task.queueEntry(), err
-}
-
-// A Backlog is a part of a worker: it finds the tasks that there is something to do for. To run
-// a backlog, use orchestrate.NewWorker; to list one, [Reader.List]. It is safe for concurrent use.
-type Backlog struct {
+// Runs keeps the books of unattended work. It finds the tasks that wait for a worker, hands each to one worker,
+// and records the calls of agents and why a run stopped. It is safe for concurrent use.
+//
+// Package orchestrate is built on it, and most hosts should use that instead. None of these calls is for a model.
+type Runs struct {
 	tasks *Service
 
 	mu sync.Mutex
@@ -64,20 +60,16 @@ type knownEntry struct {
 	updatedAt time.Time
 }
 
-// Backlog returns a new view of the pool's waiting work.
-func (co Coordinator) Backlog() *Backlog { return &Backlog{tasks: co.tasks} }
+// Runs returns the bookkeeping for a driver or a worker. Keep the value, because it caches what [Runs.Entries] has read.
+func (s *Service) Runs() *Runs { return &Runs{tasks: s} }
 
 const queuePage = 16
 
 // Entries yields the tasks in each of the lanes in turn, oldest first, less those that wait for another. An error ends the sequence.
-func (b *Backlog) Entries(ctx context.Context, lanes ...store.Lane) iter.Seq2[store.QueueEntry, error] {
+func (r *Runs) Entries(ctx context.Context, lanes ...store.Lane) iter.Seq2[store.QueueEntry, error] {
 	return func(yield func(store.QueueEntry, error) bool) {
-		if err := b.tasks.checkInitialized(); err != nil {
-			yield(store.QueueEntry{}, err)
-			return
-		}
-		queue, indexed := b.tasks.store.(store.Queue)
-		listAll := sync.OnceValues(func() ([]store.QueueEntry, error) { return b.listAll(ctx) })
+		queue, indexed := r.tasks.store.(store.Queue)
+		listAll := sync.OnceValues(func() ([]store.QueueEntry, error) { return r.listAll(ctx) })
 		nextPage := func(q store.QueueQuery) (page []store.QueueEntry, more bool, err error) {
 			if !indexed {
 				page, err = listAll()
@@ -104,25 +96,25 @@ func (b *Backlog) Entries(ctx context.Context, lanes ...store.Lane) iter.Seq2[st
 	}
 }
 
-func (b *Backlog) listAll(ctx context.Context) (entries []store.QueueEntry, err error) {
-	summaries, err := b.tasks.store.List(ctx)
+func (r *Runs) listAll(ctx context.Context) (entries []store.QueueEntry, err error) {
+	summaries, err := r.tasks.store.List(ctx)
 	if err != nil {
 		return nil, err
 	}
-	b.mu.Lock()
-	defer b.mu.Unlock()
+	r.mu.Lock()
+	defer r.mu.Unlock()
 	known := make(map[string]knownEntry, len(summaries))
 	for _, s := range summaries {
-		e := b.known[s.ID]
+		e := r.known[s.ID]
 		if !e.Settled || !s.Status.Finished() || !s.UpdatedAt.Equal(e.updatedAt) {
-			e, err = b.reread(ctx, s, e)
+			e, err = r.reread(ctx, s, e)
 			if err != nil {
 				return nil, err
 			}
 		}
 		known[s.ID] = e
 	}
-	b.known = known
+	r.known = known
 	for _, e := range known {
 		if awaited, exists := known[e.Awaits]; e.Lane != "" && (!exists || awaited.Settled) {
 			entries = append(entries, e.QueueEntry)
@@ -135,34 +127,32 @@ func (b *Backlog) listAll(ctx context.Context) (entries []store.QueueEntry, err 
 }
 
 // reread gives a task that cannot be read no lane.
-func (b *Backlog) reread(ctx context.Context, s Summary, old knownEntry) (knownEntry, error) {
-	record, err := b.tasks.store.Load(ctx, s.ID)
+func (r *Runs) reread(ctx context.Context, s Summary, old knownEntry) (knownEntry, error) {
+	record, err := r.tasks.store.Load(ctx, s.ID)
 	switch {
 	case errors.Is(err, ErrUnavailable):
 		return old, err
 	case err != nil:
 		return knownEntry{}, ctx.Err()
 	case record.Revision != old.revision:
-		old.QueueEntry, _ = QueueEntryOf(s.ID, record.Doc) // see above
+		doc, _ := decode(s.ID, Record{Doc: record.Doc}) // an unreadable task decodes as the zero Task, which has no lane
+		old.QueueEntry = doc.task.queueEntry()
 	}
 	return knownEntry{old.QueueEntry, record.Revision, s.UpdatedAt}, nil
 }
 
 // Machine returns [Options.Machine].
-func (b *Backlog) Machine() string { return b.tasks.opts.Machine }
+func (r *Runs) Machine() string { return r.tasks.opts.Machine }
 
 // CheckIn is [Queue.CheckIn] for this machine. In a pool that machines do not share, the error matches [ErrUnsupported].
-func (b *Backlog) CheckIn(ctx context.Context) (silence map[string]time.Duration, err error) {
-	if err := b.tasks.checkInitialized(); err != nil {
-		return nil, err
-	}
-	queue, ok := b.tasks.store.(store.Queue)
+func (r *Runs) CheckIn(ctx context.Context) (silence map[string]time.Duration, err error) {
+	queue, ok := r.tasks.store.(store.Queue)
 	if !ok {
 		return nil, Errorf(ErrUnsupported, "this pool's store does not keep track of machines, because it is no task.Queue")
 	}
-	if b.Machine() == "" {
+	if r.Machine() == "" {
 		return nil, Errorf(ErrUnsupported, "no other machine shares this pool")
 	}
-	silence, err = queue.CheckIn(ctx, b.Machine())
+	silence, err = queue.CheckIn(ctx, r.Machine())
 	return silence, refusal(err)
 }

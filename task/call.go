@@ -56,9 +56,6 @@ func (c *call) finish(ctx context.Context) Result {
 
 // withTask loads a task and runs fn on it. It takes no lock and changes nothing itself.
 func (s *Service) withTask(ctx context.Context, id string, fn func(*call) error) (Result, error) {
-	if err := s.checkInitialized(); err != nil {
-		return Result{}, err
-	}
 	c := s.newCall(id)
 	err := s.loadTask(ctx, c.transaction)
 	if err == nil {

@@ -37,9 +37,6 @@ type Caller struct {
 // s. It costs next to nothing, so a server can make one for each request. A
 // field that c leaves empty stays as it is in s.
 func (s *Service) For(c Caller) (*Service, error) {
-	if err := s.checkInitialized(); err != nil {
-		return nil, err
-	}
 	if c == s.caller && c.Profile != "" { // as on every turn of a host with one user
 		return s, nil
 	}
@@ -183,9 +180,6 @@ func (s *Service) projectsToSelectFor(ctx context.Context) (roots []string, err 
 
 // ActiveID returns the id of the [Caller]'s active task, or "" if it has none.
 func (s *Service) ActiveID(ctx context.Context) (string, error) {
-	if err := s.checkInitialized(); err != nil {
-		return "", err
-	}
 	if s.caller.Session == "" && s.caller.Dir == "" {
 		id, err := s.store.Active(ctx, s.caller.Profile)
 		return id, refusal(err)
@@ -202,9 +196,6 @@ func (s *Service) ActiveID(ctx context.Context) (string, error) {
 // rules, or "" if the store is no [Stamper] or cannot tell. What is read after a
 // stamp is current for as long as the stamp is.
 func (s *Service) Stamp(ctx context.Context) (string, error) {
-	if err := s.checkInitialized(); err != nil {
-		return "", err
-	}
 	store, ok := s.store.(Stamper)
 	if !ok {
 		return "", nil

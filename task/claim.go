@@ -37,7 +37,7 @@ func (t Task) updateLeases(profile string, now time.Time) (_ Task, events []Even
 }
 
 // claim hands out a subtask. It returns its index, and what the claimant should know.
-func (t Task) claim(req ClaimRequest, how ClaimOptions, profile string, now time.Time) (_ Task, _ []Event, i int, warnings []string, err error) {
+func (t Task) claim(req ClaimRequest, profile string, now time.Time) (_ Task, _ []Event, i int, warnings []string, err error) {
 	if err := t.checkWorkable(); err != nil {
 		return t, nil, 0, nil, err
 	}
@@ -51,19 +51,19 @@ func (t Task) claim(req ClaimRequest, how ClaimOptions, profile string, now time
 	if waiting := p.Unsettled(s.DependsOn); len(waiting) > 0 {
 		warnings = append(warnings, fmt.Sprintf("%s depends on unfinished subtasks: %s", s.ID, text.List(waiting, 5)))
 	}
-	s.InWorktree = s.InWorktree || how.InWorktree
+	s.InWorktree = s.InWorktree || req.InWorktree
 	switch {
 	case s.Status.Settled():
 		return t, nil, 0, nil, Errorf(ErrConflict, "subtask %s is %s; set it to pending to do it again", s.ID, s.Status).then(ActionPlanUpdate)
-	case !s.Held() || how.Driver && s.Claim.Driver:
-	case s.Claim.Profile != profile || s.Claim.Driver != how.Driver:
+	case !s.Held() || req.Driver && s.Claim.Driver:
+	case s.Claim.Profile != profile || s.Claim.Driver != req.Driver:
 		return t, nil, 0, nil, errHeldByAnother(*s)
 	default:
 		warnings = append(warnings, fmt.Sprintf("%s was already dispatched; this is the same attempt, %d", s.ID, s.Claim.Attempt))
 		return t.withPlan(p), events, i, warnings, nil
 	}
 	s.Status = SubtaskInProgress
-	s.Claim = plan.Claim{Attempt: s.Claim.Attempt + 1, Profile: profile, Driver: how.Driver, LeaseSeconds: cmp.Or(req.LeaseSeconds, defaultLeaseSeconds)}
+	s.Claim = plan.Claim{Attempt: s.Claim.Attempt + 1, Profile: profile, Driver: req.Driver, LeaseSeconds: cmp.Or(req.LeaseSeconds, defaultLeaseSeconds)}
 	s.Claim.Until = now.Add(s.Claim.Lease())
 	event := Event{Kind: EventDispatch, SubtaskID: s.ID, Attempt: s.Claim.Attempt, InWorktree: &s.InWorktree}
 	return t.withPlan(p), append(events, t.event(now, event)), i, warnings, nil

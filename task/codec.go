@@ -106,11 +106,26 @@ func (c codec) updateTotals(ctx context.Context, doc *document) error {
 	return nil
 }
 
+// storeUpdate returns an [Update] of doc, with all that a store indexes about the task.
+func (t Task) storeUpdate(doc []byte) Update {
+	return Update{Summary: t.Summary(), Entry: t.queueEntry(), Doc: doc}
+}
+
+// UpdateOf returns the [Update] that would create a task from its stored document. A [Store] uses it to rebuild an index.
+func UpdateOf(id string, doc []byte) (Update, error) {
+	d, err := decode(id, Record{Doc: doc})
+	if err != nil {
+		return Update{}, err
+	}
+	return d.task.storeUpdate(doc), nil
+}
+
 // save replaces old with t, and logs events.
 func (c codec) save(ctx context.Context, old document, t Task, events []Event) (_ document, err error) {
 	file := t.stateFile()
 	file.Longhaul.Seal, file.Longhaul.Serial = reseal(old, t), cmp.Or(old.file.Longhaul, &extension{}).Serial+1
-	u := Update{Summary: t.Summary(), Entry: t.queueEntry(), Revision: old.revision}
+	u := t.storeUpdate(nil)
+	u.Revision = old.revision
 	u.Doc, err = sagfile.EncodeState(old.raw, old.file, file)
 	if err != nil {
 		return document{}, err

@@ -12,17 +12,10 @@ import (
 	"github.com/longhaul/longhaul/task/store"
 )
 
-// Copy stores one task of src in dst, with its events and transcripts, and reads it back to
-// check it. What SagTask keeps in side files becomes part of the document; any
-// other document is copied byte for byte. Repositories are not touched.
-//
-// It never overwrites. Copying the same task again does nothing, and if dst has
-// another with that id the error matches [ErrExists]. If all is copied but the
-// transcripts, because a store is no [TranscriptStore], it matches [ErrUnsupported].
-func Copy(ctx context.Context, dst, src Store, id string) error {
-	if dst == nil || src == nil {
-		return errNeedsStores()
-	}
+// copyTask copies one task with its events and transcripts, and reads it back to check it.
+// If dst has a different task with that id, the error matches [ErrExists]. If only the transcripts
+// are left behind, because a store is no [TranscriptStore], the error matches [ErrUnsupported].
+func copyTask(ctx context.Context, dst, src Store, id string) error {
 	u, err := codec{src}.export(ctx, id)
 	if err != nil {
 		return refusal(err)
@@ -77,15 +70,13 @@ func copyTranscripts(ctx context.Context, dst, src Store, id string, doc []byte)
 	return nil
 }
 
-func errNeedsStores() error { return invalidf("a copy needs a store to read and one to write") }
-
 // export returns the update that creates a task in a store without side files.
 func (c codec) export(ctx context.Context, id string) (u Update, err error) {
 	doc, _, err := c.load(ctx, id, document{})
 	if err != nil {
 		return u, err
 	}
-	u = Update{Summary: doc.task.Summary(), Entry: doc.task.queueEntry(), Doc: doc.raw}
+	u = doc.task.storeUpdate(doc.raw)
 	if doc.hasSideFiles {
 		if err := c.updateTotals(ctx, &doc); err != nil {
 			return u, err
@@ -121,13 +112,15 @@ type CopyResult struct {
 	Missed []error
 }
 
-// CopyPool does [Copy] for every task, and then copies the global rules and the
-// active tasks, for which src must be a [ProfileLister]. It overwrites nothing, and goes on
-// past whatever it cannot copy. It stops with an error only if a store cannot be
-// used at all, and can then be called again.
+// CopyPool copies every task of src to dst with its events and transcripts, and then the global rules and the
+// active tasks. It does not touch repositories. What SagTask keeps in side files becomes part of the task's
+// document, and any other document is copied byte for byte.
+//
+// It overwrites nothing, and goes on past whatever it cannot copy. It returns an error only if a store
+// cannot be used at all, and it is safe to call again.
 func CopyPool(ctx context.Context, dst, src Store) (res CopyResult, err error) {
 	if dst == nil || src == nil {
-		return res, errNeedsStores()
+		return res, invalidf("a copy needs a store to read and one to write")
 	}
 	rulesThere, err := dst.LoadRules(ctx) // which also shows that dst can be used
 	if err != nil {
@@ -143,7 +136,7 @@ func CopyPool(ctx context.Context, dst, src Store) (res CopyResult, err error) {
 		}
 	}
 	for _, t := range tasks {
-		err := Copy(ctx, dst, src, t.ID)
+		err := copyTask(ctx, dst, src, t.ID)
 		if errors.Is(err, ErrUnavailable) || ctx.Err() != nil {
 			return res, refusal(cmp.Or(err, ctx.Err()))
 		}

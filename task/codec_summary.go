@@ -67,7 +67,9 @@ func Summarize(id string, doc []byte) (Summary, error) {
 	}
 	whole, err := decode(id, Record{Doc: doc})
 	if err != nil {
-		return t.summaryWith(""), nil //nolint:nilerr // without an outlook, a listing reads the task again and reports why
+		summary := t.Summary()
+		summary.Outlook = ""
+		return summary, nil //nolint:nilerr // without an Outlook, Reader.List reads the task itself and reports the error
 	}
 	return whole.task.Summary(), nil
 }

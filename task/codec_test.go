@@ -60,7 +60,8 @@ func TestCopyPoolOverwritesNothing(t *testing.T) {
 	require.Len(t, res.Missed, 1)
 	require.ErrorIs(t, res.Missed[0], task.ErrExists)
 
-	require.ErrorIs(t, task.Copy(f.ctx, nil, f.store, "t"), task.ErrInvalid)
+	_, nilErr := task.CopyPool(f.ctx, nil, f.store)
+	require.ErrorIs(t, nilErr, task.ErrInvalid)
 	_, err = task.CopyPool(f.ctx, dst, nil)
 	require.ErrorIs(t, err, task.ErrInvalid)
 }

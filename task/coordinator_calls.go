@@ -12,8 +12,8 @@ import (
 )
 
 // BeginCall records that an agent is given a job, and returns the event, whose Call is the call's number.
-func (co Coordinator) BeginCall(ctx context.Context, taskID, subtaskID, job string) (begun Event, err error) {
-	_, err = co.tasks.updateTask(ctx, taskID, func(t Task, now time.Time) (Task, []Event, error) {
+func (r *Runs) BeginCall(ctx context.Context, taskID, subtaskID, job string) (begun Event, err error) {
+	_, err = r.tasks.updateTask(ctx, taskID, func(t Task, now time.Time) (Task, []Event, error) {
 		t.meta.Calls++
 		t.meta.OpenCalls, t.meta.Yielded = with(t.meta.OpenCalls, t.meta.Calls), false
 		begun = t.event(now, Event{Kind: EventCallBegin, Call: t.meta.Calls, SubtaskID: subtaskID, Reason: text.Brief(job, maxName)})
@@ -24,9 +24,9 @@ func (co Coordinator) BeginCall(ctx context.Context, taskID, subtaskID, job stri
 
 // EndCall adds what a call took to its step's totals, once however often it is repeated.
 // failure is empty if the agent answered. It works even if the task has moved on, or away.
-func (co Coordinator) EndCall(ctx context.Context, begun Event, took metrics.Usage, failure string) (Result, error) {
+func (r *Runs) EndCall(ctx context.Context, begun Event, took metrics.Usage, failure string) (Result, error) {
 	took.Calls = 1
-	return co.tasks.withTask(ctx, begun.TaskID, func(c *call) error {
+	return r.tasks.withTask(ctx, begun.TaskID, func(c *call) error {
 		return c.recordDecision(ctx, func(t Task, now time.Time) (Task, []Event, error) {
 			if !slices.Contains(t.meta.OpenCalls, begun.Call) {
 				return t, nil, nil
@@ -41,11 +41,11 @@ func (co Coordinator) EndCall(ctx context.Context, begun Event, took metrics.Usa
 }
 
 // EndLostCalls records the end of the calls that a driver which died has left open. The caller must be the task's only driver.
-func (co Coordinator) EndLostCalls(ctx context.Context, t Task) error {
+func (r *Runs) EndLostCalls(ctx context.Context, t Task) error {
 	if len(t.meta.OpenCalls) == 0 {
 		return nil
 	}
-	_, err := co.tasks.updateTask(ctx, t.ID, func(t Task, now time.Time) (_ Task, events []Event, _ error) {
+	_, err := r.tasks.updateTask(ctx, t.ID, func(t Task, now time.Time) (_ Task, events []Event, _ error) {
 		for _, n := range t.meta.OpenCalls {
 			events = append(events, t.event(now, Event{Kind: EventCallEnd, Call: n, Reason: "its driver was cut off, so what it took is not known"}))
 		}
@@ -59,9 +59,6 @@ func (co Coordinator) EndLostCalls(ctx context.Context, t Task) error {
 func (t Task) Calls() (begun int, open []int) { return t.meta.Calls, t.meta.OpenCalls }
 
 func (s *Service) transcripts() (TranscriptStore, error) {
-	if err := s.checkInitialized(); err != nil {
-		return nil, err
-	}
 	store, ok := s.store.(TranscriptStore)
 	if !ok {
 		return nil, Errorf(ErrUnsupported, "this pool's store keeps no transcripts, because it is no task.TranscriptStore")
@@ -70,8 +67,8 @@ func (s *Service) transcripts() (TranscriptStore, error) {
 }
 
 // AppendTranscript is [TranscriptStore.AppendTranscript], for a call that has begun.
-func (co Coordinator) AppendTranscript(ctx context.Context, begun Event, offset int64, data []byte) error {
-	store, err := co.tasks.transcripts()
+func (r *Runs) AppendTranscript(ctx context.Context, begun Event, offset int64, data []byte) error {
+	store, err := r.tasks.transcripts()
 	if err := cmp.Or(err, checkTaskID("sag_task_id", begun.TaskID)); err != nil {
 		return err
 	}

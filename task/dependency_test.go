@@ -31,7 +31,7 @@ func (f *fixture) inbox() (items []string) {
 }
 
 func (f *fixture) readyForWorkers() (ids []string) {
-	for e, err := range f.Coordinator().Backlog().Entries(f.ctx, store.LaneWork) {
+	for e, err := range f.Runs().Entries(f.ctx, store.LaneWork) {
 		require.NoError(f.t, err)
 		ids = append(ids, e.TaskID)
 	}
@@ -120,12 +120,12 @@ func TestUnknownIDsAndCyclesAreRefused(t *testing.T) {
 
 func TestAStopStandsUntilAPersonActs(t *testing.T) {
 	f := start(t, gated("a"), plain("b"))
-	co := f.Coordinator()
-	_, taken, err := co.Take(f.ctx, "t", "")
+	runs := f.Runs()
+	_, taken, err := runs.Take(f.ctx, "t", "")
 	require.NoError(t, err)
 	require.True(t, taken)
 	stop := func(kind task.NeedKind) bool {
-		news, err := co.Stop(f.ctx, "t", kind, "why")
+		news, err := runs.Stop(f.ctx, "t", kind, "why")
 		require.NoError(t, err)
 		return news
 	}
@@ -145,7 +145,7 @@ func TestAStopStandsUntilAPersonActs(t *testing.T) {
 	var reminders []bool
 	for range 3 {
 		f.clock.Advance(13 * time.Hour)
-		due, err := co.Remind(f.ctx, "t")
+		due, err := runs.Remind(f.ctx, "t")
 		require.NoError(t, err)
 		reminders = append(reminders, due != nil)
 	}
@@ -157,29 +157,31 @@ func TestAStopStandsUntilAPersonActs(t *testing.T) {
 
 func TestACallCountsOnceAndForItsOwnStep(t *testing.T) {
 	f := start(t, plain("a"), plain("b"))
-	co := f.Coordinator()
-	begun, err := co.BeginCall(f.ctx, "t", "", "working")
+	runs := f.Runs()
+	begun, err := runs.BeginCall(f.ctx, "t", "", "working")
 	require.NoError(t, err)
 	assert.Empty(t, f.readyForWorkers(), "someone other than a worker has begun it")
-	require.NoError(t, co.AppendTranscript(f.ctx, begun, 0, []byte("hello")))
+	require.NoError(t, runs.AppendTranscript(f.ctx, begun, 0, []byte("hello")))
 	_, err = f.Advance(f.ctx, task.AdvanceRequest{})
 	require.NoError(t, err)
-	_, err = co.BeginCall(f.ctx, "t", "", "working")
+	_, err = runs.BeginCall(f.ctx, "t", "", "working")
 	require.NoError(t, err)
 	for range 2 {
-		_, err = co.EndCall(f.ctx, begun, metrics.Usage{Tokens: 7}, "")
+		_, err = runs.EndCall(f.ctx, begun, metrics.Usage{Tokens: 7}, "")
 		require.NoError(t, err)
 	}
-	require.NoError(t, co.EndLostCalls(f.ctx, f.status().Task))
+	require.NoError(t, runs.EndLostCalls(f.ctx, f.status().Task))
 	assert.Equal(t, "2 []", fmt.Sprint(f.status().Task.Calls()))
 	assert.Equal(t, []metrics.StepUsage{{StepID: "a", Usage: metrics.Usage{Calls: 1, Tokens: 7}}}, f.status().Task.Metrics(metrics.Task).Agents.Steps)
 
 	other := start(t, plain("a"))
 	require.NoError(t, f.createAfter(task.CreateRequest{ID: "u"}))
-	begun, err = co.BeginCall(f.ctx, "u", "", "working")
+	begun, err = runs.BeginCall(f.ctx, "u", "", "working")
 	require.NoError(t, err)
-	require.NoError(t, co.AppendTranscript(f.ctx, begun, 0, []byte("hello")))
-	require.NoError(t, task.Copy(f.ctx, other.store, f.store, "u"))
+	require.NoError(t, runs.AppendTranscript(f.ctx, begun, 0, []byte("hello")))
+	pool, err := task.CopyPool(f.ctx, other.store, f.store)
+	require.NoError(t, err)
+	require.Contains(t, pool.Copied, "u")
 	copied, err := other.Reader().Transcript(f.ctx, "u", 1, 1)
 	require.NoError(t, err)
 	assert.Equal(t, "ello", string(copied))

@@ -244,8 +244,8 @@ func (t Task) reservedFor() string {
 //
 // silent, if set, is a machine that the task may be taken from. Its later calls are then refused.
 // If the task is not there for the taking, or waits for another, it is not taken and there is no error.
-func (co Coordinator) Take(ctx context.Context, taskID, silent string) (res Result, taken bool, err error) {
-	res, err = co.tasks.withTask(ctx, taskID, func(c *call) error {
+func (r *Runs) Take(ctx context.Context, taskID, silent string) (res Result, taken bool, err error) {
+	res, err = r.tasks.withTask(ctx, taskID, func(c *call) error {
 		check := func(t Task) error { return t.checkTakable(c.owner.machine, silent) }
 		if err := check(c.task); err != nil {
 			return err
@@ -356,8 +356,8 @@ func checkUnedited(ctx context.Context, c *call) error {
 
 // Yield publishes the work of a task whose worker is stopping, so that one on any
 // machine may take it. If the work cannot leave this machine, it does nothing.
-func (co Coordinator) Yield(ctx context.Context, taskID string) (Result, error) {
-	return co.tasks.withRecoveredTask(ctx, taskID, func(c *call) error {
+func (r *Runs) Yield(ctx context.Context, taskID string) (Result, error) {
+	return r.tasks.withRecoveredTask(ctx, taskID, func(c *call) error {
 		if c.owner.carrier == nil || c.owner.away() || c.task.lane() != store.LaneWork {
 			return nil
 		}

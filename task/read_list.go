@@ -1,160 +1,152 @@
 package task
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
 	"slices"
 	"strings"
-	"time"
 )
 
-// A Listing is a task's line for someone who watches the whole pool.
+// A Listing is a task's line in a view of the whole pool.
+//
+// A store keeps its [Summary] field by field, and the rest as JSON in Summary.Outlook.
 type Listing struct {
-	Summary
-	// Needs is what it waits for a person to do, oldest first.
-	Needs []InboxItem
-	// After holds the ids of the tasks that it comes after, and Waiting those that have still to deliver.
-	After, Waiting []string
-	// StepsClosed of its Steps are done.
-	StepsClosed, Steps int
+	Summary `json:"summary,omitzero"`
+	// Needs is what the task waits for a person to do, oldest first.
+	Needs []Need `json:"needs,omitempty"`
+	// After holds the ids of the tasks that it comes after, and Waiting those of them that have not delivered yet.
+	After   []string `json:"after,omitempty"`
+	Waiting []string `json:"waiting,omitempty"`
+	// Unstarted is set until the task begins work from what those tasks have delivered.
+	Unstarted bool `json:"unstarted,omitempty"`
+	// Undelivered is set if the task is completed, but the tasks that come after it cannot start yet.
+	Undelivered bool `json:"unlanded,omitempty"`
+	Landed      bool `json:"landed,omitempty"`
+	// StepsClosed counts the steps that are done, out of Steps.
+	StepsClosed int `json:"closed,omitempty"`
+	Steps       int `json:"steps,omitempty"`
 	// Agents counts the calls of agents that have begun and not ended.
-	Agents int
-	Landed bool
+	Agents int `json:"agents,omitempty"`
 }
 
-// An InboxItem is as much of a [Need] as can be listed without reading its task. [Task.Needs] has the rest.
-type InboxItem struct {
-	TaskID  string
-	Kind    NeedKind
-	Since   time.Time
-	Message string
-	// RequestID is set if [Service.Decide] would answer it. It is that call's GateID.
-	RequestID string
-}
-
-// An outlook is the stored form of what a [Listing] adds to a [Summary].
-type outlook struct {
-	Needs       []storedNeed `json:"needs,omitempty"`
-	After       []string     `json:"after,omitempty"`
-	Unstarted   bool         `json:"unstarted,omitempty"`
-	Undelivered bool         `json:"unlanded,omitempty"`
-	Landed      bool         `json:"landed,omitempty"`
-	Closed      int          `json:"closed,omitempty"`
-	Steps       int          `json:"steps,omitempty"`
-	Agents      int          `json:"agents,omitempty"`
-}
-
-type storedNeed struct {
-	TaskID    string    `json:"-"`
-	Kind      NeedKind  `json:"kind"`
-	Since     time.Time `json:"since"`
-	Message   string    `json:"message"`
-	RequestID string    `json:"request,omitempty"`
-}
-
-func (t Task) outlook() outlook {
-	o := outlook{
-		After: idsOf(t.After), Unstarted: t.meta.Unstarted && !t.Status.Finished(),
+// listing returns the part of the task's [Listing] that is stored in Summary.Outlook.
+// It leaves out Waiting, which depends on other tasks.
+func (t Task) listing() Listing {
+	l := Listing{
+		Needs: t.openNeeds(), After: idsOf(t.After), Unstarted: t.meta.Unstarted && !t.Status.Finished(),
 		Undelivered: t.Status == Completed && !t.settled(), Landed: t.Landing.Done(), Agents: len(t.meta.OpenCalls),
+	}
+	for i := range l.Needs {
+		l.Needs[i].Request = nil
 	}
 	for _, phase := range t.Phases {
 		if i := slices.IndexFunc(phase.Steps, func(s Step) bool { return s.ID == t.StepID }); i >= 0 && phase.ID == t.PhaseID {
-			o.Closed = o.Steps + i
+			l.StepsClosed = l.Steps + i
 		}
-		o.Steps += len(phase.Steps)
+		l.Steps += len(phase.Steps)
 	}
 	if t.Status == Completed {
-		o.Closed = o.Steps
+		l.StepsClosed = l.Steps
 	}
-	for _, need := range t.Needs() {
-		stored := storedNeed{Kind: need.Kind, Since: need.Since, Message: need.Message}
-		if need.Request != nil {
-			stored.RequestID = need.Request.ID
-		}
-		o.Needs = append(o.Needs, stored)
-	}
-	return o
+	return l
 }
 
-func (o outlook) encode() string {
-	encoded, _ := json.Marshal(o) // if it fails, as for a year past 9999, a listing reads the task
-	return string(encoded)
+// noName stands for the name of a phase or step that cannot be found.
+const noName = "—"
+
+// Summary returns what a [Store] lists for the task.
+func (t Task) Summary() Summary {
+	step := t.Step()
+	if steps := t.Phase().Steps; step.ID == "" && len(steps) > 0 {
+		step = steps[0] // SagTask shows the first step if the position is invalid
+	}
+	encoded, _ := json.Marshal(t.listing()) // if this fails, as for a year past 9999, Reader.List reads the task instead
+	return Summary{
+		ID: t.ID, Name: t.Name, Status: t.Status, Workdir: t.Workdir, Holder: t.Holder, UpdatedAt: t.UpdatedAt,
+		Phase: cmp.Or(t.Phase().Name, t.PhaseID, noName), Step: cmp.Or(step.Name, noName), Outlook: string(encoded),
+	}
 }
 
-// List returns every task in the pool, in order of id, with what it needs. One that cannot be read is stuck.
+// summaries returns the store's summary of every task, in order of id.
+func (s *Service) summaries(ctx context.Context) ([]Summary, error) {
+	summaries, err := s.store.List(ctx)
+	return summaries, refusal(err)
+}
+
+// List returns every task in the pool, in order of id. A task that cannot be read is listed with a need of the kind [NeedStuck].
 func (r Reader) List(ctx context.Context) ([]Listing, error) {
-	summaries, err := r.tasks.List(ctx)
+	summaries, err := r.tasks.summaries(ctx)
 	if err != nil {
 		return nil, err
 	}
-	outlooks := make([]outlook, len(summaries))
-	for i, s := range summaries {
-		if json.Unmarshal([]byte(s.Outlook), &outlooks[i]) != nil {
-			if outlooks[i], err = r.readOutlook(ctx, s); err != nil {
-				return nil, err
-			}
-		}
-	}
 	listings := make([]Listing, len(summaries))
 	for i, s := range summaries {
-		o := outlooks[i]
-		waiting, anyLost := o.waitingAmong(summaries, outlooks)
-		// What a task needs before it starts depends on others, which may have changed since it was saved.
-		if anyLost || o.Unstarted && len(o.Needs) > 0 {
-			if o, err = r.readOutlook(ctx, s); err != nil {
+		if json.Unmarshal([]byte(s.Outlook), &listings[i]) != nil {
+			listings[i], err = r.readListing(ctx, s)
+			if err != nil {
 				return nil, err
 			}
 		}
-		listings[i] = Listing{Summary: s, After: o.After, Waiting: waiting, StepsClosed: o.Closed, Steps: o.Steps, Agents: o.Agents, Landed: o.Landed}
-		for _, need := range o.Needs {
-			need.TaskID = s.ID
-			listings[i].Needs = append(listings[i].Needs, InboxItem(need))
+		listings[i].Summary = s
+	}
+	for i, l := range listings {
+		waiting, anyLost := l.waitingAmong(listings)
+		// What an unstarted task needs depends on other tasks, which may have changed since it was saved.
+		if anyLost || l.Unstarted && len(l.Needs) > 0 {
+			l, err = r.readListing(ctx, summaries[i])
+			if err != nil {
+				return nil, err
+			}
 		}
+		l.Summary, l.Waiting, l.Needs = summaries[i], waiting, ofTask(summaries[i].ID, l.Needs)
+		listings[i] = l
 	}
 	return listings, nil
 }
 
-// waitingAmong is [Task.Waiting] from a listing of the pool, which is in order of id.
-func (o outlook) waitingAmong(summaries []Summary, outlooks []outlook) (ids []string, anyLost bool) {
-	if !o.Unstarted {
+// waitingAmong works out [Task.Waiting] from the listings of the whole pool, which must be in order of id.
+func (l Listing) waitingAmong(pool []Listing) (ids []string, anyLost bool) {
+	if !l.Unstarted {
 		return nil, false
 	}
-	for _, id := range o.After {
-		i, exists := slices.BinarySearchFunc(summaries, id, func(s Summary, id string) int { return strings.Compare(s.ID, id) })
-		anyLost = anyLost || !exists || summaries[i].Status == Cancelled
-		if !exists || summaries[i].Status != Completed || outlooks[i].Undelivered {
+	for _, id := range l.After {
+		i, exists := slices.BinarySearchFunc(pool, id, func(other Listing, id string) int { return strings.Compare(other.ID, id) })
+		anyLost = anyLost || !exists || pool[i].Status == Cancelled
+		if !exists || pool[i].Status != Completed || pool[i].Undelivered {
 			ids = append(ids, id)
 		}
 	}
 	return ids, anyLost
 }
 
-func (r Reader) readOutlook(ctx context.Context, s Summary) (outlook, error) {
-	stuck := func(why string) outlook {
-		return outlook{Needs: []storedNeed{{Kind: NeedStuck, Since: s.UpdatedAt, Message: why}}}
+// readListing is [Task.listing] for a task whose stored listing is missing or may be out of date.
+func (r Reader) readListing(ctx context.Context, s Summary) (Listing, error) {
+	stuck := func(why string) Listing {
+		return Listing{Needs: []Need{{Kind: NeedStuck, Since: s.UpdatedAt, Message: why}}}
 	}
 	if s.Status == Unreadable {
 		return stuck(s.Problem), nil
 	}
 	switch res, err := r.tasks.Get(ctx, s.ID); {
 	case err == nil:
-		return res.Task.outlook(), nil
+		return res.Task.listing(), nil
 	case errors.Is(err, ErrNotFound):
-		return outlook{}, nil
+		return Listing{}, nil
 	case errors.Is(err, ErrUnavailable), ctx.Err() != nil:
-		return outlook{}, err
+		return Listing{}, err
 	default:
 		return stuck(err.Error()), nil
 	}
 }
 
 // Inbox returns what all the tasks in the pool need from a person, oldest first.
-func (r Reader) Inbox(ctx context.Context) (items []InboxItem, err error) {
+func (r Reader) Inbox(ctx context.Context) (needs []Need, err error) {
 	listings, err := r.List(ctx)
 	for _, l := range listings {
-		items = append(items, l.Needs...)
+		needs = append(needs, l.Needs...)
 	}
-	slices.SortStableFunc(items, func(a, b InboxItem) int { return a.Since.Compare(b.Since) })
-	return items, err
+	slices.SortStableFunc(needs, func(a, b Need) int { return a.Since.Compare(b.Since) })
+	return needs, err
 }

@@ -71,17 +71,30 @@ const (
 
 // A Need is something that a task waits for a person to do.
 type Need struct {
-	Kind NeedKind
-	// Since is when the wait began, or if that is not on record the task's last change.
-	Since time.Time
+	TaskID string   `json:"sag_task_id,omitempty"`
+	Kind   NeedKind `json:"kind"`
+	// Since is when the wait began. If that is not on record, it is the time of the task's last change.
+	Since time.Time `json:"since"`
 	// Message is one line for the person.
-	Message string
-	// Request is what [Service.Decide] would answer. It is nil if there is nothing to decide that way.
-	Request *Request
+	Message string `json:"message"`
+	// RequestID is set if [Service.Decide] answers the need. Pass it as that call's GateID.
+	RequestID string `json:"request,omitempty"`
+	// Request is the whole request. [Task.Needs] sets it, but a [Listing] has only the id.
+	Request *Request `json:"-"`
 }
 
 // Needs returns what the task waits for a person to do, oldest first.
-func (t Task) Needs() (needs []Need) {
+func (t Task) Needs() []Need { return ofTask(t.ID, t.openNeeds()) }
+
+// ofTask sets the TaskID of each need, in place.
+func ofTask(id string, needs []Need) []Need {
+	for i := range needs {
+		needs[i].TaskID = id
+	}
+	return needs
+}
+
+func (t Task) openNeeds() (needs []Need) {
 	if need := t.undelivered(); need != nil {
 		return []Need{*need}
 	}
@@ -96,7 +109,7 @@ func (t Task) Needs() (needs []Need) {
 	}
 	for _, r := range t.Requests {
 		message := text.Line(cmp.Or(r.Question, "Approve "+r.ID+"?"))
-		needs = append(needs, Need{NeedKind(r.Kind), cmp.Or(r.AskedAt, t.UpdatedAt), message, &r})
+		needs = append(needs, Need{Kind: NeedKind(r.Kind), Since: cmp.Or(r.AskedAt, t.UpdatedAt), Message: message, RequestID: r.ID, Request: &r})
 	}
 	if t.awaitsChoice() {
 		message := fmt.Sprintf("step %s has %s to choose from", t.StepID, text.Count(len(t.Work.Method.Brainstorm.Options), "option"))

@@ -161,7 +161,7 @@ func TestStepsAndNeeds(t *testing.T) {
 	asked := f.clock.Now()
 	res, err := f.Brainstorm(f.ctx, task.BrainstormRequest{Options: []methodology.Option{{Title: "One"}, {Title: "Two"}, {Title: "Three"}}})
 	require.NoError(t, err)
-	assert.Equal(t, []task.Need{{Kind: task.NeedChoice, Since: asked, Message: "step b has 3 options to choose from"}}, res.Task.Needs())
+	assert.Equal(t, []task.Need{{TaskID: "t", Kind: task.NeedChoice, Since: asked, Message: "step b has 3 options to choose from"}}, res.Task.Needs())
 
 	f.clock.Advance(time.Hour)
 	_, err = f.Brainstorm(f.ctx, task.BrainstormRequest{Choice: &methodology.Choice{Number: 2}, Actor: person})
@@ -170,7 +170,7 @@ func TestStepsAndNeeds(t *testing.T) {
 	require.ErrorIs(t, err, task.ErrBlocked)
 	needs := f.status().Task.Needs()
 	require.Len(t, needs, 1)
-	assert.Equal(t, task.Need{Kind: task.NeedGate, Since: f.clock.Now(), Message: "Go ahead?", Request: needs[0].Request}, needs[0])
+	assert.Equal(t, task.Need{TaskID: "t", RequestID: "g-b", Kind: task.NeedGate, Since: f.clock.Now(), Message: "Go ahead?", Request: needs[0].Request}, needs[0])
 
 	cancelled, err := f.Cancel(f.ctx, task.CancelRequest{Actor: person})
 	require.NoError(t, err)

@@ -101,21 +101,10 @@ type Result struct {
 	Warnings []string
 }
 
-// checkInitialized refuses a Service that did not come from [NewService].
-func (s *Service) checkInitialized() error {
-	if s == nil || s.store == nil {
-		return invalidf("the task service is not set up; get one from task.NewService")
-	}
-	return nil
-}
-
 func (s *Service) codec() codec { return codec{s.store} }
 
 // asPerson returns the service for a call that a person makes.
 func (s *Service) asPerson() *Service {
-	if s == nil {
-		return nil
-	}
 	other := *s
 	other.forPerson = true
 	return &other
@@ -127,15 +116,6 @@ func (s *Service) now() time.Time { return s.opts.Clock.Now().UTC().Truncate(tim
 // Get returns a task as it is stored. It does not run git.
 func (s *Service) Get(ctx context.Context, id string) (Result, error) {
 	return s.withTask(ctx, id, func(*call) error { return nil })
-}
-
-// List returns a summary of every task in the pool, in order of id.
-func (s *Service) List(ctx context.Context) ([]Summary, error) {
-	if err := s.checkInitialized(); err != nil {
-		return nil, err
-	}
-	summaries, err := s.store.List(ctx)
-	return summaries, refusal(err)
 }
 
 // exists reports whether the pool holds a task, readable or not.

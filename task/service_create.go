@@ -38,9 +38,6 @@ type CreateRequest struct {
 // overwrites: if the id is taken the error matches [ErrExists]. The task is bound
 // by the [Policy] in the commit that it begins from, if there is one.
 func (s *Service) Create(ctx context.Context, req CreateRequest) (Result, error) {
-	if err := s.checkInitialized(); err != nil {
-		return Result{}, err
-	}
 	c := s.newCall(req.ID)
 	err := create(ctx, c, req)
 	return c.finish(ctx), refusal(err)

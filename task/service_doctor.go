@@ -27,7 +27,7 @@ func (s *Service) Doctor(ctx context.Context) ([]Finding, error) {
 			findings = append(findings, Finding{TaskID: id, Message: fault.Error(), Fault: true})
 		}
 	}
-	tasks, err := s.List(ctx)
+	tasks, err := s.summaries(ctx)
 	if err != nil {
 		return nil, err
 	}

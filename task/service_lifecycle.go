@@ -68,7 +68,13 @@ type ResumeResult struct {
 
 // Resume makes a task the caller's active one, and ends its pause if it has one.
 // If no machine holds the task, this one fetches its work and holds it from then on.
-func (s *Service) Resume(ctx context.Context, id string) (res ResumeResult, err error) {
+func (s *Service) Resume(ctx context.Context, id string) (ResumeResult, error) {
+	return s.Activate(ctx, id)
+}
+
+// Activate is the form of [Service.Resume] to give to a model, which also uses it just to switch tasks.
+// If a task that is not paused has stopped as stuck or over its budget, it stays stopped.
+func (s *Service) Activate(ctx context.Context, id string) (res ResumeResult, err error) {
 	res.Result, err = s.withRecoveredTask(ctx, id, func(c *call) error {
 		err := acquireAndUpdate(ctx, c, func(t Task, now time.Time) (Task, []Event, error) {
 			res.Ended = t.Pause

@@ -38,6 +38,10 @@ type ClaimRequest struct {
 	SubtaskID string
 	// LeaseSeconds is how long the claim outlasts its holder. Zero means 30 minutes.
 	LeaseSeconds int
+	// InWorktree is for an orchestrator that gives the subtask a worktree. Only [Coordinator.FinishMerge] then makes it done.
+	InWorktree bool
+	// Driver says that the caller is the task's only driver, which takes over an earlier driver's claims at once.
+	Driver bool
 }
 
 // A SubtaskResult is a subtask as a call left it.
@@ -54,11 +58,7 @@ type SubtaskResult struct {
 // Another profile's claim is an [ErrConflict], and the same profile gets its own
 // back. The holder's later calls renew the lease; anyone's frees it once it has
 // run out.
-func (s *Service) Claim(ctx context.Context, req ClaimRequest) (SubtaskResult, error) {
-	return s.claim(ctx, req, ClaimOptions{})
-}
-
-func (s *Service) claim(ctx context.Context, req ClaimRequest, how ClaimOptions) (res SubtaskResult, err error) {
+func (s *Service) Claim(ctx context.Context, req ClaimRequest) (res SubtaskResult, err error) {
 	if req.LeaseSeconds < 0 || req.LeaseSeconds > spec.MaxTimeoutSeconds {
 		return res, invalidf("lease_seconds: must be from 1 to %d", spec.MaxTimeoutSeconds)
 	}
@@ -66,7 +66,7 @@ func (s *Service) claim(ctx context.Context, req ClaimRequest, how ClaimOptions)
 		var i int
 		var warnings []string
 		err := c.update(ctx, func(t Task, now time.Time) (_ Task, events []Event, err error) {
-			t, events, i, warnings, err = t.claim(req, how, s.caller.Profile, now)
+			t, events, i, warnings, err = t.claim(req, s.caller.Profile, now)
 			return t, events, err
 		})
 		if err == nil {
@@ -81,9 +81,6 @@ func (s *Service) claim(ctx context.Context, req ClaimRequest, how ClaimOptions)
 // signs of life that are no calls, such as turns, and does no I/O unless a lease
 // is half gone.
 func (s *Service) KeepLeases(ctx context.Context, t Task) error {
-	if err := s.checkInitialized(); err != nil {
-		return err
-	}
 	if !t.leasesDue(s.caller.Profile, s.now()) {
 		return nil
 	}

@@ -22,9 +22,6 @@ type RulesResult struct {
 // GlobalRules returns the rules of the pool. If they cannot be read, it returns
 // the built-ins with a warning.
 func (s *Service) GlobalRules(ctx context.Context) (RulesResult, error) {
-	if err := s.checkInitialized(); err != nil {
-		return RulesResult{}, err
-	}
 	global, err := s.codec().loadRules(ctx)
 	if errors.Is(err, ErrCorrupt) || errors.Is(err, sagfile.ErrNewer) {
 		global.warnings, err = append(global.warnings, err.Error()), nil
@@ -70,9 +67,6 @@ func (s *Service) withRules(
 
 // EditGlobalRules changes the rules of every task in the pool.
 func (s *Service) EditGlobalRules(ctx context.Context, edit rules.Edit) (res RulesResult, err error) {
-	if err := s.checkInitialized(); err != nil {
-		return res, err
-	}
 	for range maxAttempts {
 		err = s.editGlobalRules(ctx, edit, &res)
 		if !errors.Is(err, ErrConflict) {

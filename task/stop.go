@@ -66,7 +66,7 @@ func (t Task) withoutEndedStop(events []Event) Task {
 
 // Stop records why a run has ended, and reports whether that is news. The task then
 // needs a person, and no worker takes it until they have acted: see [Service.Retry].
-func (co Coordinator) Stop(ctx context.Context, taskID string, kind NeedKind, reason string) (news bool, err error) {
+func (r *Runs) Stop(ctx context.Context, taskID string, kind NeedKind, reason string) (news bool, err error) {
 	next := func(t Task, now time.Time) (Task, []Event, error) {
 		if !slices.Contains([]NeedKind{NeedGate, NeedProtect, NeedAmend, NeedChoice, NeedStuck, NeedBudget}, kind) {
 			return t, nil, Errorf(ErrInvalid, "a run does not stop for %q; give the kind of request that waits, or choice, stuck or budget", kind)
@@ -84,7 +84,7 @@ func (co Coordinator) Stop(ctx context.Context, taskID string, kind NeedKind, re
 		t.meta.Stop = &s
 		return t, []Event{t.event(now, Event{Kind: EventStop, Need: kind, Reason: s.Reason})}, nil
 	}
-	_, err = co.tasks.withRecoveredTask(ctx, taskID, func(c *call) error {
+	_, err = r.tasks.withRecoveredTask(ctx, taskID, func(c *call) error {
 		if c.task.meta.Unstarted { // it has no work for any machine to hold
 			return c.recordDecision(ctx, next)
 		}
@@ -94,8 +94,8 @@ func (co Coordinator) Stop(ctx context.Context, taskID string, kind NeedKind, re
 }
 
 // Announce reports whether it is news that a task is completed or paused. It is for one caller, each time that happens.
-func (co Coordinator) Announce(ctx context.Context, taskID string) (news bool, err error) {
-	_, err = co.tasks.withTask(ctx, taskID, func(c *call) error {
+func (r *Runs) Announce(ctx context.Context, taskID string) (news bool, err error) {
+	_, err = r.tasks.withTask(ctx, taskID, func(c *call) error {
 		return c.recordDecision(ctx, withoutEvents(func(t Task) (Task, error) {
 			occasion := fmt.Sprint("pause ", len(t.executions))
 			if t.Status != Paused {
@@ -110,14 +110,15 @@ func (co Coordinator) Announce(ctx context.Context, taskID string) (news bool, e
 
 // Remind returns the need that a task stopped for, if that was a day ago, and
 // records the reminder. For each stop, one caller gets it and all others nil.
-func (co Coordinator) Remind(ctx context.Context, taskID string) (due *Need, err error) {
-	_, err = co.tasks.withTask(ctx, taskID, func(c *call) error {
+func (r *Runs) Remind(ctx context.Context, taskID string) (due *Need, err error) {
+	_, err = r.tasks.withTask(ctx, taskID, func(c *call) error {
 		return c.recordDecision(ctx, func(t Task, now time.Time) (Task, []Event, error) {
 			s := t.meta.Stop
-			if due = nil; s == nil || s.Reminded || now.Sub(s.At) < remindAfter {
+			due = nil // an earlier attempt may have lost a race
+			if s == nil || s.Reminded || now.Sub(s.At) < remindAfter {
 				return t, nil, nil
 			}
-			due, t.meta.Stop = &Need{Kind: s.Kind, Since: s.At, Message: s.Reason}, new(*s)
+			due, t.meta.Stop = &Need{TaskID: t.ID, Kind: s.Kind, Since: s.At, Message: s.Reason}, new(*s)
 			t.meta.Stop.Reminded = true
 			return t, []Event{t.event(now, Event{Kind: EventRemind, Need: s.Kind, Reason: s.Reason})}, nil
 		})

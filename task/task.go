@@ -209,23 +209,6 @@ func (t Task) Step() Step {
 	return Step{}
 }
 
-// noName stands for the name of a phase or step that cannot be found.
-const noName = "—"
-
-// Summary returns the task's line in a listing.
-func (t Task) Summary() Summary { return t.summaryWith(t.outlook().encode()) }
-
-func (t Task) summaryWith(outlook string) Summary {
-	step := t.Step()
-	if steps := t.Phase().Steps; step.ID == "" && len(steps) > 0 {
-		step = steps[0] // as SagTask shows a position that is invalid
-	}
-	return Summary{
-		ID: t.ID, Name: t.Name, Status: t.Status, Workdir: t.Workdir, Holder: t.Holder, UpdatedAt: t.UpdatedAt,
-		Phase: cmp.Or(t.Phase().Name, t.PhaseID, noName), Step: cmp.Or(step.Name, noName), Outlook: outlook,
-	}
-}
-
 // Metrics returns the figures for the current step, its phase or the whole task.
 func (t Task) Metrics(scope metrics.Scope) metrics.Report {
 	return t.meta.Totals.Report(scope, t.key())
