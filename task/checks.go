@@ -3,23 +3,12 @@ package task
 import (
 	"cmp"
 	"context"
-	"io"
 	"strings"
-	"sync"
 
-	"github.com/longhaul/longhaul/internal/pure/clip"
-	"github.com/longhaul/longhaul/internal/pure/secret"
-	"github.com/longhaul/longhaul/internal/pure/testoutput"
 	"github.com/longhaul/longhaul/internal/pure/text"
 	"github.com/longhaul/longhaul/task/check"
 	"github.com/longhaul/longhaul/task/repo"
 	"github.com/longhaul/longhaul/task/spec"
-)
-
-// How much of each output stream a run returns. Failures are mostly at the end.
-const (
-	outputHead = 2000
-	outputTail = 6000
 )
 
 // A checkRun runs commands for a step.
@@ -75,43 +64,22 @@ func (r checkRun) command(s spec.Script) (Command, error) {
 }
 
 func (r checkRun) one(ctx context.Context, command Command) (check.Result, error) {
-	stdout, stderr := clip.New(outputHead, outputTail), clip.New(outputHead, outputTail)
-	var outScan, errScan testoutput.Scanner
-	live := r.liveOutput(ctx, command)
-	secrets := secret.FromEnv(r.workspace.Environ())
-	maskedOut, maskedErr := secrets.Writer(io.MultiWriter(stdout, &outScan, live)), secrets.Writer(io.MultiWriter(stderr, &errScan, live))
-	command.Stdout, command.Stderr = maskedOut, maskedErr
-	exit, err := sandboxGuard{r.runner}.Run(ctx, command)
-	_, _ = maskedOut.Close(), maskedErr.Close() // the writers behind them never fail
-	result := check.Result{
-		Command: command.Script, ExitCode: exit.Code, TimedOut: exit.TimedOut, NoTests: testoutput.RanNoTests(&outScan, &errScan),
-		Stdout: text.StripEscapes(stdout.String()), Stderr: text.StripEscapes(stderr.String()),
+	if r.opts.OnOutput != nil {
+		described := command
+		command.Stdout = outputFunc(func(p []byte) { r.opts.OnOutput(ctx, described, p) })
 	}
-	if outScan.OnlyShares() {
-		r.warnf("with -coverpkg each package's figure is only its share; for the total, add -coverprofile=c.out && go tool cover -func=c.out")
+	result, warning, err := check.Capture(ctx, sandboxGuard{r.runner}, command, r.workspace.Environ())
+	if warning != "" {
+		r.warnf("%s", warning)
 	}
-	return result.WithCoverage(&errScan).WithCoverage(&outScan), secrets.MaskError(err)
+	return result, err
 }
 
-// liveOutput returns the writer that feeds [Options.OnOutput] from both of a command's streams.
-func (r checkRun) liveOutput(ctx context.Context, command Command) io.Writer {
-	if r.opts.OnOutput == nil {
-		return io.Discard
-	}
-	return &serialWriter{write: func(p []byte) { r.opts.OnOutput(ctx, command, p) }}
-}
+// An outputFunc is a writer that feeds [Options.OnOutput].
+type outputFunc func([]byte)
 
-type serialWriter struct {
-	mu    sync.Mutex
-	write func([]byte)
-}
-
-func (w *serialWriter) Write(p []byte) (int, error) {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	if len(p) > 0 {
-		w.write(p)
-	}
+func (f outputFunc) Write(p []byte) (int, error) {
+	f(p)
 	return len(p), nil
 }
 

@@ -31,7 +31,7 @@ func TestRiskyFiles(t *testing.T) {
 		{"cert.pem", "-----BEGIN CERTIFICATE-----\n" + key, ""},
 		{"parse.go", `const heading = "` + heading + `"`, ""},
 	} {
-		assert.Equal(t, c.want, riskOf(repo.Content{File: repo.File{c.path, "new"}, Size: 1, Data: []byte(c.content)}), c.path)
+		assert.Equal(t, c.want, riskOf(repo.Content{File: repo.File{Path: c.path, ID: "new"}, Size: 1, Data: []byte(c.content)}), c.path)
 	}
 	assert.Empty(t, riskOf(repo.Content{File: repo.File{Path: "tracked/.env", ID: "new"}, Size: maxForgeSize}))
 	assert.Equal(t, riskSize, riskOf(repo.Content{File: repo.File{Path: "tracked/.env", ID: "new"}, Size: maxForgeSize + 1}))

@@ -6,12 +6,11 @@ import (
 	"io"
 	"slices"
 	"strings"
-	"sync"
 
-	"github.com/longhaul/longhaul/internal/pure/secret"
 	"github.com/longhaul/longhaul/internal/pure/text"
 	"github.com/longhaul/longhaul/internal/system/gitenv"
 	"github.com/longhaul/longhaul/task"
+	"github.com/longhaul/longhaul/task/check"
 	"github.com/longhaul/longhaul/task/evidence"
 )
 
@@ -89,72 +88,36 @@ func (h history) Merge(ctx context.Context, ours, theirs string) (string, []stri
 	return h.cli.mergeTree(ctx, ours, theirs)
 }
 
-func (h history) Policy(ctx context.Context, commit string) (*evidence.Policy, error) {
-	p, err := h.repo.Policy(ctx, commit)
-	return evidence.PolicyOf(p), err
+func (h history) Policy(ctx context.Context, commit string) (*task.Policy, error) {
+	return h.repo.Policy(ctx, commit)
 }
 
-func (h history) Run(ctx context.Context, commit string, commands []evidence.Command) (passed int, err error) {
+func (h history) Run(ctx context.Context, commit string, commands []check.Command) (results []check.Result, err error) {
 	if h.runner == nil {
-		return 0, task.Errorf(task.ErrInvalid, "running checks again needs a runner; give one to gitrepo.OpenHistory")
+		return nil, task.Errorf(task.ErrInvalid, "running checks again needs a runner; give one to gitrepo.OpenHistory")
 	}
 	dir, remove, err := h.repo.Scratch(ctx, commit)
 	if err != nil {
-		return 0, err
+		return nil, err
 	}
 	defer remove()
-	secrets := secret.FromEnv(h.repo.workspace.Environ())
-	for i, c := range commands {
-		out := &lockedWriter{w: c.Output}
-		command, err := h.command(ctx, c)
-		if err != nil {
-			return i, err
+	for _, c := range commands {
+		c.Project, c.Root = h.repo.dir, dir
+		if confiner, ok := h.runner.(task.Confiner); c.Sandbox != nil && (!ok || !confiner.Confines(c)) {
+			return results, task.Errorf(task.ErrUnsupported,
+				"%s demands a sandbox; give gitrepo.OpenHistory a task.Confiner, such as the one in adapters/sandbox", task.PolicyFile)
 		}
-		stdout, stderr := secrets.Writer(out), secrets.Writer(out)
-		command.Root, command.Stdout, command.Stderr = dir, stdout, stderr
-		exit, err := h.runner.Run(ctx, command)
-		err = errors.Join(secrets.MaskError(err), stdout.Close(), stderr.Close())
-		if errors.Is(err, task.ErrInvalid) { // such as a directory that the commit lacks
-			_, err = io.WriteString(out, err.Error())
-			return i, err
+		result, _, err := check.Capture(ctx, h.runner, c, h.repo.workspace.Environ())
+		if errors.Is(err, task.ErrInvalid) { // The commit may lack the command's directory, which is a failure of the check.
+			result.ExitCode = -1
+			_, err = io.WriteString(c.Stdout, err.Error())
 		}
-		if err != nil || exit != (task.Exit{}) {
-			return i, err
+		results = append(results, result)
+		if err != nil || !result.Passed() {
+			return results, err
 		}
 	}
-	return len(commands), nil
-}
-
-// command returns all of a [task.Command] but its root and its output.
-func (h history) command(ctx context.Context, c evidence.Command) (task.Command, error) {
-	command := task.Command{TaskID: c.Task, StepID: c.Step, Project: h.repo.dir, Script: c.Script, Dir: c.Dir, Timeout: c.Timeout}
-	if c.Setup {
-		command.Purpose = task.ForSetup
-	}
-	if c.Base == "" {
-		return command, nil
-	}
-	policy, err := h.repo.Policy(ctx, c.Base)
-	if err != nil || policy == nil || policy.Sandbox == nil {
-		return command, err
-	}
-	command.Sandbox = policy.Sandbox
-	if confiner, ok := h.runner.(task.Confiner); !ok || !confiner.Confines(command) {
-		return command, task.Errorf(task.ErrUnsupported,
-			"%s demands a sandbox; give gitrepo.OpenHistory a task.Confiner, such as the one in adapters/sandbox", task.PolicyFile)
-	}
-	return command, nil
-}
-
-type lockedWriter struct {
-	mu sync.Mutex
-	w  io.Writer
-}
-
-func (l *lockedWriter) Write(p []byte) (int, error) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return l.w.Write(p)
+	return results, nil
 }
 
 // commits returns those that git rev-list finds.

@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/longhaul/longhaul/internal/pure/text"
+	"github.com/longhaul/longhaul/task/spec"
 )
 
 // Options holds the optional settings of an [Audit].
@@ -103,9 +104,9 @@ func Audit(ctx context.Context, history History, base, tip string, opts *Options
 	if err != nil {
 		return Report{}, err
 	}
-	a.base, a.signers = base, a.opts.Signers
+	a.base, a.sandbox, a.signers = base, a.policy.DemandedSandbox(), a.opts.Signers
 	if len(a.signers) == 0 {
-		a.signers = a.policy.signers()
+		a.signers = a.policy.SignerLines()
 	}
 	commits, err := a.Commits(ctx, base, tip)
 	if err != nil {
@@ -129,8 +130,10 @@ type auditor struct {
 	History
 	opts Options
 	base string
+	// sandbox comes from the policy in base, since a commit under audit must not choose what its own checks may reach.
+	sandbox *spec.Sandbox
 	// policy is the one in force at the commit that is being judged.
-	policy *Policy
+	policy *spec.Policy
 	// signers lag behind that policy, from when the task policyChangedBy changes it until it has delivered.
 	signers         []string
 	policyChangedBy string
@@ -147,7 +150,7 @@ type entry struct {
 	// from is the commit that its step began from.
 	from string
 	// policy is the one that was in force before it.
-	policy *Policy
+	policy *spec.Policy
 	// unapproved names the files of that policy which it changed, and no person has allowed since.
 	unapproved []string
 	// ends is set if the range has no later commit of its task.

@@ -136,7 +136,7 @@ func (a *auditor) judgeUpdate(ctx context.Context, e, work *entry) error {
 	if err != nil || len(extra) == 0 {
 		return err
 	}
-	e.unapproved = covered(extra, e.policy.protected())
+	e.unapproved = covered(extra, e.protectedByPolicy())
 	edited := slices.DeleteFunc(paths(extra), func(name string) bool { return slices.Contains(conflicts, name) })
 	switch own := covered(extra, protect.New(e.Record.Protect, false)); {
 	case e.Record.By != "" || e.needsSigner:
@@ -166,7 +166,7 @@ func (a *auditor) judgeLanding(ctx context.Context, e *entry, steps []*entry) er
 	if len(extra) > 0 && (e.Record.Kind == Landing || e.Record.By != "" || e.needsSigner) {
 		e.faultf("it is not the clean merge of its task: %s differs", text.List(paths(extra), 5))
 	}
-	e.unapproved = covered(extra, e.policy.protected())
+	e.unapproved = covered(extra, e.protectedByPolicy())
 	// What a task changed and then put back has not reached the base.
 	delivered, err := a.Changed(ctx, base, e.commit.Tree)
 	for _, step := range steps {

@@ -1,17 +1,16 @@
 package evidence
 
 import (
-	"cmp"
 	"context"
-	"io"
 	"path"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/longhaul/longhaul/internal/pure/clip"
-	"github.com/longhaul/longhaul/internal/pure/testoutput"
 	"github.com/longhaul/longhaul/internal/pure/text"
+	"github.com/longhaul/longhaul/task/check"
+	"github.com/longhaul/longhaul/task/spec"
 )
 
 // checkProof decides whether the record shows enough, and runs the checks again if that is asked for.
@@ -22,14 +21,14 @@ func (a *auditor) checkProof(ctx context.Context, e *entry) error {
 		checks = r.Checks
 	}
 	var unproven string // why it is a fault unless the checks pass now
-	if missing := e.policy.missingFrom(checks); e.ends && len(missing) > 0 {
-		lacks := "the task ended without the policy's checks (" + text.Brief(text.List(missing, 3), 300) + ")"
+	if missing := missingChecks(e.policy, checks); e.ends && len(missing.Commands) > 0 {
+		lacks := "the task ended without the policy's checks (" + text.Brief(text.List(missing.Commands, 3), 300) + ")"
 		if r.Kind != Step && r.Outcome != outcomeWaived {
 			e.faultf("%s", lacks)
 		} else { // it was waived, is unfinished, or is of a release that did not say
 			unproven = "as far as its record shows, " + lacks
 		}
-		checks = slices.Concat([]Check{{Dir: e.policy.Check.Dir, Setup: e.policy.Check.Setup, Commands: missing, Timeout: e.policy.Check.Timeout}}, checks)
+		checks = slices.Concat([]Check{missing}, checks)
 	}
 	if e.Class == Moved {
 		unproven = "its record is for another tree"
@@ -47,64 +46,61 @@ func (a *auditor) checkProof(ctx context.Context, e *entry) error {
 	return nil
 }
 
-// missingFrom returns the policy's commands that are not among those which had to pass.
-func (p *Policy) missingFrom(checks []Check) []string {
-	if p == nil || p.Check.Advisory {
-		return nil
+// missingChecks returns the policy's check, with only those of its commands that are not among the required ones in checks.
+func missingChecks(policy *spec.Policy, checks []Check) Check {
+	if policy == nil || !policy.Verification.Required() {
+		return Check{}
 	}
-	return slices.DeleteFunc(slices.Clone(p.Check.Commands), func(command string) bool {
+	missing := CheckOf(policy.Verification)
+	missing.Commands = slices.DeleteFunc(slices.Clone(missing.Commands), func(command string) bool {
 		return slices.ContainsFunc(checks, func(c Check) bool {
-			return !c.Advisory && path.Clean(c.Dir) == path.Clean(p.Check.Dir) && slices.Contains(c.Commands, command)
+			return !c.Advisory && path.Clean(c.Dir) == path.Clean(missing.Dir) && slices.Contains(c.Commands, command)
 		})
 	})
+	return missing
 }
 
-const (
-	defaultTimeout = 10 * time.Minute
-	keptOutput     = 2000
-)
+// keptOutput is how many bytes of a failed command's output a [Finding] keeps.
+const keptOutput = 2000
 
-type rerunOutput struct {
-	tail    *clip.Buffer
-	scanner testoutput.Scanner
-}
-
+// rerun runs the setup and the required commands of checks on a clean copy of e, in the order that a step runs them.
 func (a *auditor) rerun(ctx context.Context, e *entry, checks []Check) error {
-	var commands []Command
-	var outputs []*rerunOutput
-	add := func(c Check, scripts []string, setup bool) {
-		for _, script := range scripts {
-			out := &rerunOutput{tail: clip.New(0, keptOutput)}
-			outputs, commands = append(outputs, out), append(commands, Command{
-				Task: e.Record.Task, Step: path.Base(e.Record.Step), Base: a.base, Setup: setup, Script: script, Dir: c.Dir,
-				Timeout: cmp.Or(c.Timeout, defaultTimeout), Output: io.MultiWriter(out.tail, &out.scanner),
-			})
-		}
-	}
-	for _, c := range slices.Backward(checks) { // the policy's is last on record, and the others may build on it
-		add(c, c.Setup, true)
-	}
-	setup := len(commands)
+	var set spec.CheckSet
 	for _, c := range checks {
+		v := spec.Verification{Dir: c.Dir, Setup: c.Setup, TimeoutSeconds: int(c.Timeout / time.Second)}
 		if !c.Advisory {
-			add(c, c.Commands, false)
+			v.Commands = c.Commands
 		}
+		set = append(set, v)
+	}
+	var commands []check.Command
+	var outputs []*clip.Buffer
+	for _, script := range slices.Concat(set.Setup(), set.Commands()) {
+		output := clip.New(0, keptOutput)
+		command := check.Command{
+			TaskID: e.Record.Task, StepID: path.Base(e.Record.Step), Sandbox: a.sandbox,
+			Script: script.Source, Dir: script.Of.Dir, Timeout: script.Of.Timeout(), Stdout: output,
+		}
+		if script.Setup {
+			command.Purpose = check.ForSetup
+		}
+		commands, outputs = append(commands, command), append(outputs, output)
 	}
 	if a.opts.Progress != nil {
 		a.opts.Progress(e.Finding)
 	}
-	passed, err := a.Run(ctx, e.Commit, commands)
+	results, err := a.Run(ctx, e.Commit, commands)
 	if err != nil {
 		return err
 	}
-	e.PassedAgain = passed == len(commands)
-	if !e.PassedAgain {
-		e.faultf("on a clean copy, `%s` fails", text.Brief(commands[passed].Script, 100))
-		e.Output = strings.TrimSpace(text.StripEscapes(outputs[passed].tail.String()))
-	}
-	for i := setup; i < passed; i++ {
-		if testoutput.RanNoTests(&outputs[i].scanner) {
-			e.notef("on a clean copy, `%s` passes, but runs no tests", text.Brief(commands[i].Script, 100))
+	e.PassedAgain = len(results) == len(commands) && check.FirstFailure(results) == nil
+	for i, result := range results {
+		switch {
+		case !result.Passed():
+			e.faultf("on a clean copy, `%s` fails", text.Brief(result.Command, 100))
+			e.Output = strings.TrimSpace(text.StripEscapes(outputs[i].String()))
+		case result.NoTests && commands[i].Purpose == check.ForCheck:
+			e.notef("on a clean copy, `%s` passes, but runs no tests", text.Brief(result.Command, 100))
 		}
 	}
 	return nil

@@ -8,11 +8,9 @@ import (
 	"github.com/longhaul/longhaul/task/internal/protect"
 )
 
-func (p *Policy) protected() protect.Set {
-	if p == nil {
-		return protect.Set{}
-	}
-	return protect.New(p.Protect, true)
+// protectedByPolicy returns the files that the policy in force before e protects.
+func (e *entry) protectedByPolicy() protect.Set {
+	return protect.New(e.policy.ProtectGlobs(), e.policy != nil)
 }
 
 func covered(files []File, set protect.Set) []string {
@@ -35,7 +33,7 @@ func (a *auditor) judgeStep(ctx context.Context, e *entry, upstream string) erro
 	if len(own) > 0 {
 		e.faultf("it changes %s, which its step protects, and no approval of that is on record", text.List(own, 5))
 	}
-	e.unapproved = slices.DeleteFunc(covered(unapproved, e.policy.protected()), func(name string) bool { return slices.Contains(own, name) })
+	e.unapproved = slices.DeleteFunc(covered(unapproved, e.protectedByPolicy()), func(name string) bool { return slices.Contains(own, name) })
 	a.excuseEarlier(e, paths(unapproved))
 
 	changesPolicy := func(f File) bool { return f.Path == protect.PolicyFile }

@@ -34,13 +34,6 @@ type attestation struct {
 	record *Record
 }
 
-func (p *Policy) signers() []string {
-	if p == nil {
-		return nil
-	}
-	return p.Signers
-}
-
 // updateSigners takes up the signers of a changed policy, once the task that
 // changed it has delivered under the old ones. e is about to be judged.
 func (a *auditor) updateSigners(ctx context.Context, e *entry) error {
@@ -57,7 +50,7 @@ func (a *auditor) updateSigners(ctx context.Context, e *entry) error {
 		return nil
 	}
 	policy, err := a.Policy(ctx, last.Commit)
-	a.signers, a.policyChangedBy = policy.signers(), ""
+	a.signers, a.policyChangedBy = policy.SignerLines(), ""
 	return err
 }
 

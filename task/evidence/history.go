@@ -3,7 +3,9 @@ package evidence
 import (
 	"context"
 	"io"
-	"time"
+
+	"github.com/longhaul/longhaul/task/check"
+	"github.com/longhaul/longhaul/task/spec"
 )
 
 // A History is the commits of a repository, for an [Audit] to read. It moves no
@@ -26,11 +28,12 @@ type History interface {
 	// Merge returns the tree that git's own merge of two commits gives, and the files that conflict in it.
 	Merge(ctx context.Context, ours, theirs string) (tree string, conflicts []string, err error)
 	// Policy returns the policy in a commit, or nil if it has none.
-	Policy(ctx context.Context, commit string) (*Policy, error)
+	Policy(ctx context.Context, commit string) (*spec.Policy, error)
 
-	// Run runs commands in turn on one clean copy of a commit, and returns how
-	// many of them passed before the first that did not.
-	Run(ctx context.Context, commit string, commands []Command) (passed int, err error)
+	// Run runs commands in turn on one clean copy of a commit, each through [check.Capture], and stops after the first
+	// that fails. It fills in their Root and Project. Each has a Stdout. If one demands a sandbox that the history's
+	// runner lacks, Run returns an error.
+	Run(ctx context.Context, commit string, commands []check.Command) ([]check.Result, error)
 }
 
 // A Commit is a git commit.
@@ -39,28 +42,4 @@ type Commit struct {
 	Parents []string
 	Tree    string
 	Message string
-}
-
-// A Policy is what a repository demands of every task.
-type Policy struct {
-	Check   Check
-	Protect []string
-	// Signers holds lines of git's allowed signers file.
-	Signers []string
-}
-
-// A Command is one check or setup command to run again.
-type Command struct {
-	// Task and Step are the ids from its record.
-	Task, Step string
-	// Base is the start of the range. Its policy says what a sandbox allows, since a commit under audit must not.
-	Base string
-	// Setup is set if it prepares the copy, and so may download.
-	Setup bool
-	// Script is shell source, and Dir is relative to the root of the copy.
-	Script  string
-	Dir     string
-	Timeout time.Duration
-	// Output receives both of its streams, one write at a time.
-	Output io.Writer
 }

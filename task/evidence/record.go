@@ -9,7 +9,11 @@
 // all that each task delivered. Only [Options.Rerun] shows that the checks really pass.
 package evidence
 
-import "time"
+import (
+	"time"
+
+	"github.com/longhaul/longhaul/task/spec"
+)
 
 // A Record is what a commit says about how it was proven.
 type Record struct {
@@ -109,4 +113,12 @@ type File struct {
 	Path string
 	// ID changes with the file's content and mode. It is empty if the file is gone.
 	ID string
+}
+
+// CheckOf returns a verification in the form in which a record holds it.
+func CheckOf(v spec.Verification) Check {
+	return Check{
+		Dir: v.Dir, Setup: v.Setup, Commands: v.Commands,
+		Timeout: time.Duration(v.TimeoutSeconds) * time.Second, Advisory: len(v.Commands) > 0 && !v.Required(),
+	}
 }

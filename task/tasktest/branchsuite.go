@@ -9,6 +9,7 @@ import (
 
 	"github.com/longhaul/longhaul/internal/pure/expect"
 	"github.com/longhaul/longhaul/task"
+	"github.com/longhaul/longhaul/task/check"
 	"github.com/longhaul/longhaul/task/evidence"
 	"github.com/longhaul/longhaul/task/repo"
 )
@@ -246,9 +247,14 @@ func TestHistory(t *testing.T, f ProjectFixture, history evidence.History) {
 	expect.NoError(t, err)
 	expect.Equal(t, conflicts, []string{"shared"}, "the conflicts")
 	expect.Equal(t, len(must[[]evidence.File](t)(history.Changed(s.ctx, ours, tree))), 2, "how many files the merge changes")
-	expect.Equal(t, must[*evidence.Policy](t)(history.Policy(s.ctx, theirs)), nil, "the policy before")
-	expect.Equal(t, must[*evidence.Policy](t)(history.Policy(s.ctx, policy)), &evidence.Policy{Check: evidence.Check{Commands: []string{"true"}}, Protect: []string{"a"}}, "the policy")
+	expect.Equal(t, must[*task.Policy](t)(history.Policy(s.ctx, theirs)), nil, "the policy before")
+	expect.Equal(t, must[*task.Policy](t)(history.Policy(s.ctx, policy)),
+		&task.Policy{Verification: task.Verification{Commands: []string{"true"}, Protect: []string{"a"}}}, "the policy")
 
-	commands := []evidence.Command{{Script: "true", Output: io.Discard}, {Script: "false", Output: io.Discard}, {Script: "true", Output: io.Discard}}
-	expect.Equal(t, must[int](t)(history.Run(s.ctx, ours, commands)), 1, "how many commands pass")
+	commands := []check.Command{{Script: "true", Stdout: io.Discard}, {Script: "false", Stdout: io.Discard}, {Script: "true", Stdout: io.Discard}}
+	var passed []bool
+	for _, result := range must[[]check.Result](t)(history.Run(s.ctx, ours, commands)) {
+		passed = append(passed, result.Passed())
+	}
+	expect.Equal(t, passed, []bool{true, false}, "which commands pass, up to the first failure")
 }

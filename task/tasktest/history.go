@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/longhaul/longhaul/task"
+	"github.com/longhaul/longhaul/task/check"
 	"github.com/longhaul/longhaul/task/evidence"
 )
 
@@ -76,19 +77,18 @@ func (h history) Merge(_ context.Context, ours, theirs string) (string, []string
 	return h.repo.storeTree(merged), conflicts, nil
 }
 
-func (h history) Policy(ctx context.Context, commit string) (*evidence.Policy, error) {
-	p, err := h.repo.Policy(ctx, commit)
-	return evidence.PolicyOf(p), err
+func (h history) Policy(ctx context.Context, commit string) (*task.Policy, error) {
+	return h.repo.Policy(ctx, commit)
 }
 
-func (h history) Run(ctx context.Context, commit string, commands []evidence.Command) (int, error) {
-	for i, c := range commands {
-		exit, err := h.runner.Run(ctx, task.Command{
-			TaskID: c.Task, StepID: c.Step, Script: c.Script, Root: "/scratch/" + commit, Dir: c.Dir, Timeout: c.Timeout, Stdout: c.Output, Stderr: c.Output,
-		})
-		if err != nil || exit != (task.Exit{}) {
-			return i, err
+func (h history) Run(ctx context.Context, commit string, commands []check.Command) (results []check.Result, err error) {
+	for _, c := range commands {
+		c.Root = "/scratch/" + commit
+		result, _, err := check.Capture(ctx, h.runner, c, nil)
+		results = append(results, result)
+		if err != nil || !result.Passed() {
+			return results, err
 		}
 	}
-	return len(commands), nil
+	return results, nil
 }

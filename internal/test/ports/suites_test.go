@@ -34,7 +34,7 @@ func (b branchWithoutSigners) Policy(ctx context.Context, commit string) (*task.
 
 type historyWithoutPolicy struct{ evidence.History }
 
-func (historyWithoutPolicy) Policy(context.Context, string) (*evidence.Policy, error) {
+func (historyWithoutPolicy) Policy(context.Context, string) (*task.Policy, error) {
 	return nil, nil
 }
 
