@@ -19,8 +19,8 @@ var (
 	ErrSessionLost = errors.New("the agent no longer has the session")
 )
 
-// A RateLimitError says that the agent's provider wants it to wait, for a rate limit or a spent quota.
-// An [AgentCaller] may return one. For any that does not, a [Bridge] goes by the error's message.
+// A RateLimitError means that the agent's provider wants it to wait, because of a rate limit or a spent quota. An
+// [AgentCaller] may return one. Otherwise a [Bridge] recognises a rate limit from the error's message.
 type RateLimitError struct {
 	// Until is when to try again, or zero if the agent did not say.
 	Until time.Time
@@ -38,12 +38,11 @@ func (e *RateLimitError) Unwrap() error { return e.Err }
 // is never given two calls in one session at once. bridgetest.TestAgent tests
 // an implementation.
 type AgentCaller interface {
-	// Call writes the agent's answer, and nothing else, to c.Output. A turn
-	// that failed is an error.
+	// Call writes the agent's answer, and nothing else, to c.Output. A turn that failed is an error.
 	//
-	// When ctx ends, Call asks the agent to stop, kills it if it must, writes
-	// what there is of an answer, and returns ctx's error. It leaves no
-	// process running that it can reach. The reply counts even if there is an error.
+	// When ctx ends, Call asks the agent to stop, kills it if it must, writes as much of the answer as arrived,
+	// and returns ctx's error. It leaves no process running that it can reach. The bridge uses the reply even if
+	// there is an error.
 	Call(ctx context.Context, c Call) (Reply, error)
 }
 
@@ -65,13 +64,13 @@ type Call struct {
 	// continue a session of its own which has that name.
 	MayJoin bool
 
-	// SetTimeout lets an agent that has a time limit of its own use that in place of the
-	// bridge's default. It is nil if the host has set [Options.Timeout].
+	// SetTimeout lets an agent with a time limit of its own use that instead of the bridge's default. It is nil if
+	// the host has set [Options.Timeout].
 	SetTimeout func(time.Duration)
 
 	Output io.Writer
-	// Activity, if set, takes what else the agent prints or does, as text and
-	// as it happens. It is safe for concurrent use, and never fails.
+	// Activity, if set, receives as text whatever else the agent prints or does, as it happens. It is safe for
+	// concurrent use, and never fails.
 	Activity io.Writer
 }
 
@@ -97,7 +96,7 @@ type Usage struct {
 	USD float64 `json:"cost_usd,omitempty"`
 }
 
-// A SessionDeleter is an [AgentCaller] that can delete what a reset leaves behind.
+// A SessionDeleter is an [AgentCaller] that can delete the agent's copy of a session after a reset.
 type SessionDeleter interface {
 	AgentCaller
 	// DeleteSession deletes exactly the session c.SessionID, as seen from
@@ -105,7 +104,7 @@ type SessionDeleter interface {
 	DeleteSession(ctx context.Context, c Call) error
 }
 
-// A Meter is an [AgentCaller] that knows beforehand what its replies will have in [Reply.Usage].
+// A Meter is an [AgentCaller] that can say in advance whether its [Reply.Usage] will report tokens and cost.
 type Meter interface {
 	AgentCaller
 	Reports() (tokens, cost bool)

@@ -3,6 +3,7 @@ package bridge
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -71,11 +72,12 @@ type Request struct {
 	Dir string
 	// Env holds variables beyond the host's, each as "KEY=value".
 	Env []string
-	// HostEnv is the host's own environment, as os.Environ returns it. The secrets in it and in Env are masked in the
-	// answer, the transcript, the warnings, the error and the log, whatever the [AgentCaller]. A driver and the plugin set it.
+	// HostEnv is the host's own environment, as os.Environ returns it. The bridge masks the secrets in HostEnv and
+	// Env in the answer, the transcript, the warnings, the error and the log, for every [AgentCaller]. A driver
+	// and the plugin set it.
 	HostEnv []string
-	// Transcript, if set, gets the answer and all else that the agent prints, as that
-	// happens and one write at a time. Its failures are ignored.
+	// Transcript, if set, gets the answer and everything else that the agent prints, as it arrives. Writes to it
+	// never overlap, and their errors are ignored.
 	Transcript io.Writer
 }
 
@@ -85,7 +87,7 @@ func (b *Bridge) Meter() Meter {
 	return meter
 }
 
-// A Result is the agent's answer. After an error it holds whatever there is of one.
+// A Result is the agent's answer. After an error it holds as much of the answer as arrived.
 type Result struct {
 	Output string
 	// Omitted counts the characters left out of the middle of Output.
@@ -106,7 +108,8 @@ func (b *Bridge) Call(ctx context.Context, req Request) (Result, error) {
 	case text.Blank(req.Task):
 		return Result{}, fmt.Errorf("%w: task: must not be empty", ErrInvalid)
 	case name == "" && req.Session != "" || utf8.RuneCountInString(name) > maxName:
-		return Result{}, fmt.Errorf("%w: session: a name has from 1 to %d characters; leave it out for a one-shot call", ErrInvalid, maxName)
+		return Result{}, fmt.Errorf("%w: session: a name has from 1 to %d characters; leave it out for a one-shot call",
+			ErrInvalid, maxName)
 	case name == "" && req.Reset:
 		return Result{}, fmt.Errorf("%w: reset_session: give the session to reset; a call without one always starts clean", ErrInvalid)
 	}
@@ -136,7 +139,8 @@ func (x *exchange) warnf(format string, args ...any) {
 	x.warnings = append(x.warnings, x.secrets.Mask(fmt.Sprintf(format, args...)))
 }
 
-// maskError also masks a [RateLimitError] inside err, since callers take that out and show it.
+// maskError removes secrets from err. It also masks a [RateLimitError] inside err, because callers unwrap that and
+// show it.
 func (x *exchange) maskError(err error) error {
 	masked := x.secrets.MaskError(err)
 	if limit, ok := errors.AsType[*RateLimitError](err); ok && x.secrets.Mask(limit.Error()) != limit.Error() {
@@ -185,16 +189,16 @@ func (x *exchange) setTimeout(timeout time.Duration) {
 	x.timer.Reset(time.Until(x.started.Add(timeout)))
 }
 
-// A transcript lets both of an agent's streams write to one place.
-type transcript struct {
+// A lockedWriter lets both of an agent's streams write to one transcript.
+type lockedWriter struct {
 	mu sync.Mutex
 	to io.Writer
 }
 
-func (t *transcript) Write(p []byte) (int, error) {
+func (t *lockedWriter) Write(p []byte) (int, error) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	_, _ = t.to.Write(p) // the work goes on without its record
+	_, _ = t.to.Write(p) // a broken transcript must not fail the call
 	return len(p), nil
 }
 
@@ -206,9 +210,10 @@ func (x *exchange) ask(ctx context.Context, s Session) (Reply, error) {
 	if x.opts.Timeout == 0 {
 		call.SetTimeout = x.setTimeout
 	}
-	// Each stream is masked by itself, so that the other cannot split a secret, and before it is cut.
+	// Each stream is masked separately, so that a write to the other cannot split a secret. Masking comes before the
+	// output is shortened, for the same reason.
 	if x.req.Transcript != nil {
-		both := &transcript{to: x.req.Transcript}
+		both := &lockedWriter{to: x.req.Transcript}
 		activity := x.secrets.Writer(both)
 		defer activity.Close()
 		call.Activity, call.Output = activity, io.MultiWriter(x.output, both)
@@ -267,7 +272,8 @@ func (s Session) continuedAs(reply Reply, dir string) Session {
 	return s
 }
 
-// reset forgets the session first, so that it starts clean even if nothing can be deleted.
+// reset starts a session afresh. It saves the clean state before it deletes the agent's old sessions, so that the
+// reset holds even if they cannot be deleted.
 func (x *exchange) reset(ctx context.Context, old Session) (Session, error) {
 	clean := Session{Used: true}
 	if err := x.opts.Sessions.Save(ctx, x.req.Session, clean); err != nil {
@@ -281,4 +287,111 @@ func (x *exchange) reset(ctx context.Context, old Session) (Session, error) {
 		}
 	}
 	return clean, nil
+}
+
+type logLine struct {
+	At         time.Time `json:"ts"`
+	Session    string    `json:"session"`
+	Reset      bool      `json:"reset,omitempty"`
+	Task       string    `json:"task"`
+	WaitedMS   int64     `json:"waited_ms"`
+	DurationMS int64     `json:"duration_ms"`
+	Chars      int       `json:"output_chars"`
+	Outcome    string    `json:"outcome"`
+	Usage      *Usage    `json:"usage,omitempty"`
+}
+
+func (b *Bridge) log(x *exchange, err error) {
+	if b.opts.Log == nil {
+		return
+	}
+	now := time.Now()
+	if x.started.IsZero() {
+		x.started = now
+	}
+	line, _ := json.Marshal(logLine{ // plain values always encode
+		At: x.queued.UTC(), Session: x.req.Session, Reset: x.req.Reset, Task: text.Head(x.secrets.Mask(x.req.Task), 200),
+		WaitedMS: x.started.Sub(x.queued).Milliseconds(), DurationMS: now.Sub(x.started).Milliseconds(),
+		Chars: x.output.Count(), Outcome: outcome(err), Usage: x.usage,
+	})
+	b.logMu.Lock()
+	defer b.logMu.Unlock()
+	_, _ = b.opts.Log.Write(append(line, '\n')) // a failure to log never fails a call
+}
+
+func outcome(err error) string {
+	switch {
+	case err == nil:
+		return "ok"
+	case errors.Is(err, ErrTimeout):
+		return "timeout"
+	case errors.Is(err, ErrQueueFull):
+		return "refused"
+	case errors.Is(err, context.Canceled), errors.Is(err, context.DeadlineExceeded):
+		return "cancelled"
+	}
+	return "error"
+}
+
+// A queue admits callers in order of arrival, a limited number at a time. A caller whose session is busy keeps its
+// place, but does not hold up those behind it.
+type queue struct {
+	width, length int
+
+	mu      sync.Mutex
+	running []*ticket
+	waiting []*ticket
+}
+
+type ticket struct {
+	session  string
+	admitted chan struct{}
+}
+
+// enter waits for the caller's turn.
+func (q *queue) enter(ctx context.Context, session string) (leave func(), err error) {
+	t := &ticket{session: session, admitted: make(chan struct{})}
+	leave = func() {
+		q.mu.Lock()
+		defer q.mu.Unlock()
+		same := func(other *ticket) bool { return other == t }
+		q.running, q.waiting = slices.DeleteFunc(q.running, same), slices.DeleteFunc(q.waiting, same)
+		q.admit()
+	}
+	if !q.join(t) {
+		return nil, fmt.Errorf("%w (%d); try again when one has finished", ErrQueueFull, q.length)
+	}
+	select {
+	case <-t.admitted:
+	case <-ctx.Done():
+	}
+	if err := ctx.Err(); err != nil {
+		leave()
+		return nil, err
+	}
+	return leave, nil
+}
+
+func (q *queue) join(t *ticket) bool {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	q.waiting = append(q.waiting, t)
+	q.admit()
+	if len(q.waiting) > q.length {
+		q.waiting = q.waiting[:q.length]
+		return false
+	}
+	return true
+}
+
+func (q *queue) admit() {
+	q.waiting = slices.DeleteFunc(q.waiting, func(t *ticket) bool {
+		busy := t.session != "" && slices.ContainsFunc(q.running, func(r *ticket) bool { return r.session == t.session })
+		if busy || len(q.running) >= q.width {
+			return false
+		}
+		q.running = append(q.running, t)
+		close(t.admitted)
+		return true
+	})
 }

@@ -68,7 +68,9 @@ func schedule(t *testing.T, opts bridge.Options, calls ...string) (outcomes []st
 			wg.Go(func() {
 				res, err := b.Call(ctx, bridge.Request{Task: task, Session: session, Reset: task == "reset"})
 				outcomes[i] = res.Output
-				for name, kind := range map[string]error{"full": bridge.ErrQueueFull, "left": context.DeadlineExceeded, "timeout": bridge.ErrTimeout} {
+				for name, kind := range map[string]error{
+					"full": bridge.ErrQueueFull, "left": context.DeadlineExceeded, "timeout": bridge.ErrTimeout,
+				} {
 					if errors.Is(err, kind) {
 						outcomes[i] = name
 					}
@@ -99,7 +101,8 @@ func TestTimeoutKeepsThePartialAnswerAndTheSession(t *testing.T) {
 		require.ErrorIs(t, err, bridge.ErrTimeout)
 		assert.Equal(t, "partial", res.Output)
 		assert.Equal(t, 10*time.Minute, time.Since(start))
-		assert.JSONEq(t, `{"ts":"2000-01-01T00:00:00Z","session":"s","task":"hang","waited_ms":0,"duration_ms":600000,"output_chars":7,"outcome":"timeout"}`, log.String())
+		assert.JSONEq(t, `{"ts":"2000-01-01T00:00:00Z","session":"s","task":"hang","waited_ms":0,`+
+			`"duration_ms":600000,"output_chars":7,"outcome":"timeout"}`, log.String())
 
 		_, err = b.Call(t.Context(), bridge.Request{Task: "again", Session: "s"})
 		require.NoError(t, err)
@@ -115,7 +118,9 @@ func TestLongAnswerKeepsBothEnds(t *testing.T) {
 	b := open(t, &bridgetest.Agent{}, bridge.Options{Log: brokenDisk{}})
 	for _, char := range []string{"x", "é", "账", "🧾"} {
 		head, tail := "<"+strings.Repeat(char, 3999), strings.Repeat(char, 3999)+">"
-		for omitted, gap := range map[int]string{0: "", 1: "\n[… 1 characters left out …]\n", 50_000: "\n[… 50000 characters left out …]\n"} {
+		for omitted, gap := range map[int]string{
+			0: "", 1: "\n[… 1 characters left out …]\n", 50_000: "\n[… 50000 characters left out …]\n",
+		} {
 			res, err := b.Call(t.Context(), bridge.Request{Task: head + strings.Repeat(char, omitted) + tail})
 			require.NoError(t, err)
 			assert.Equal(t, bridge.Result{Output: head + gap + tail, Omitted: omitted}, res)

@@ -19,7 +19,7 @@ const (
 	EventWatchError = "hd_watch_error" // changes are now found only by scanning
 )
 
-// ErrWatched says that another monitor has the same sessions.
+// ErrWatched means that another monitor is watching the same sessions.
 var ErrWatched = errors.New("another monitor is already watching")
 
 // Activity tells what agents' sessions are doing. Watch runs at the same time
@@ -41,9 +41,9 @@ type State int
 // The states.
 const (
 	Unknown  State = iota // its log cannot be read, so it is taken to be working
-	Working               // in the middle of a turn
-	Waiting               // for a person
-	Finished              // or not yet begun
+	Working               // it is in the middle of a turn
+	Waiting               // it waits for a person
+	Finished              // its turn has ended, or it has not begun one
 )
 
 // An Observation is one session at one moment.
@@ -66,8 +66,8 @@ type MonitorOptions struct {
 	OnError func(error)
 }
 
-// A Monitor judges each session alone, and sends one notice when it stalls and
-// one when it moves again.
+// A Monitor watches each session separately. It sends one notice when a session stalls, and one when it moves
+// again.
 type Monitor struct {
 	activity Activity
 	notifier Notifier
@@ -98,21 +98,24 @@ func (m *Monitor) Run(ctx context.Context) error {
 		return err
 	}
 	defer release()
-	w := &watch{Monitor: m, outbox: NewOutbox(persistent{m}, &OutboxOptions{OnError: m.opts.OnError}), since: time.Now().Add(-abandonedAfter - m.opts.StallAfter)}
+	w := &watch{
+		Monitor: m, outbox: NewOutbox(retryingNotifier{m}, &OutboxOptions{OnError: m.opts.OnError}),
+		since: time.Now().Add(-abandonedAfter - m.opts.StallAfter),
+	}
 	defer func() {
 		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), shutdownTimeout)
 		defer cancel()
 		w.outbox.Close(ctx)
 	}()
 
-	stirred, broken := make(chan struct{}, 1), make(chan error, 1)
+	moved, broken := make(chan struct{}, 1), make(chan error, 1)
 	var watching sync.WaitGroup
 	defer watching.Wait()
 	watching.Go(func() {
 		broken <- m.activity.Watch(ctx, func(session string) {
 			if _, isStalled := w.stalled.Load(session); isStalled {
 				select {
-				case stirred <- struct{}{}:
+				case moved <- struct{}{}:
 				default:
 				}
 			}
@@ -125,21 +128,22 @@ func (m *Monitor) Run(ctx context.Context) error {
 		select {
 		case <-ctx.Done():
 		case <-ticker.C:
-		case <-stirred:
+		case <-moved:
 		case err := <-broken:
 			if ctx.Err() == nil {
-				w.post(EventWatchError, fmt.Sprintf("Watching for changes failed (%v). Sessions are still scanned every %s.", err, m.opts.ScanEvery))
+				w.post(EventWatchError, fmt.Sprintf("Watching for changes failed (%v). Sessions are still scanned every %s.", err,
+					m.opts.ScanEvery))
 			}
 		}
 	}
 	return nil
 }
 
-// persistent tries again after each scan period, so that a receiver which was
-// down for long still gets every notice, in order.
-type persistent struct{ *Monitor }
+// A retryingNotifier tries a delivery again after each scan period, so that a receiver that was down for a long
+// time still gets every notice, in order.
+type retryingNotifier struct{ *Monitor }
 
-func (p persistent) Notify(ctx context.Context, n Notice) error {
+func (p retryingNotifier) Notify(ctx context.Context, n Notice) error {
 	for {
 		err := p.notifier.Notify(ctx, n)
 		if err == nil || errors.Is(err, ErrRejected) || ctx.Err() != nil {
@@ -159,8 +163,8 @@ type watch struct {
 	*Monitor
 	outbox *Outbox
 	since  time.Time
-	// stalled maps each session that was reported to the time of its last write.
-	// One that vanishes stays, lest it be reported twice when it is back.
+	// stalled maps each session that was reported as stalled to the time of its last write. A session that
+	// disappears keeps its entry, so that it is not reported again when it comes back.
 	stalled sync.Map
 }
 
@@ -174,12 +178,12 @@ func (w *watch) scan(ctx context.Context) {
 	}
 	now := time.Now()
 	for _, o := range observations {
-		w.judge(o, now)
+		w.check(o, now)
 	}
 }
 
-// judge sends what is due for one session.
-func (w *watch) judge(o Observation, now time.Time) {
+// check sends a notice if a session has stalled, or has moved since it stalled.
+func (w *watch) check(o Observation, now time.Time) {
 	if stored, reported := w.stalled.Load(o.Session); reported {
 		stalledAt, _ := stored.(time.Time)
 		if !o.LastWrite.After(stalledAt) {
@@ -187,7 +191,8 @@ func (w *watch) judge(o Observation, now time.Time) {
 		}
 		w.stalled.Delete(o.Session)
 		how := map[State]string{Finished: "has ended its turn", Waiting: "now waits for a person"}[o.State]
-		w.post(EventResumed, fmt.Sprintf("Session %s %s, after %s.", o.Session, cmp.Or(how, "is moving again"), minutes(o.LastWrite.Sub(stalledAt))))
+		w.post(EventResumed, fmt.Sprintf("Session %s %s, after %s.", o.Session, cmp.Or(how, "is moving again"),
+			minutes(o.LastWrite.Sub(stalledAt))))
 	}
 	silence := now.Sub(o.LastWrite)
 	if o.State == Waiting || o.State == Finished || silence < w.opts.StallAfter || o.LastWrite.Before(w.since) {

@@ -93,7 +93,8 @@ func TestOneAlertForTheStuckSessionAndOneWhenItMoves(t *testing.T) {
 		a.moves <- "stuck"
 		assert.Equal(t, []string{"hd_stall stuck", "hd_resumed stuck"}, heard(notifier), "without waiting for a scan")
 		time.Sleep(48 * time.Hour)
-		assert.Equal(t, []string{"hd_stall stuck", "hd_resumed stuck", "hd_stall stuck"}, heard(notifier), "a second stall is a second alert")
+		assert.Equal(t, []string{"hd_stall stuck", "hd_resumed stuck", "hd_stall stuck"}, heard(notifier),
+			"a second stall is a second alert")
 	})
 }
 

@@ -9,7 +9,7 @@ import (
 	"time"
 )
 
-// A Notice is something that a person should hear of.
+// A Notice is a message for a person.
 type Notice struct {
 	// Event is its kind, such as [EventStall].
 	Event string
@@ -18,7 +18,7 @@ type Notice struct {
 	At     time.Time
 }
 
-// ErrRejected says that a receiver does not want a notice, so that sending it again is of no use.
+// ErrRejected means that the receiver refused a notice, so that sending it again would not help.
 var ErrRejected = errors.New("the receiver rejected it")
 
 // A Notifier delivers notices. It is safe for concurrent use.
@@ -28,12 +28,11 @@ type Notifier interface {
 	Notify(ctx context.Context, n Notice) error
 }
 
-// maxUndelivered bounds what a dead receiver can make an [Outbox] hold.
+// maxUndelivered limits how many notices an [Outbox] holds while its receiver is down.
 const maxUndelivered = 1000
 
-// An Outbox delivers notices in order and in the background, so that a dead
-// receiver holds nobody up. It runs a goroutine only while it has work, and is
-// safe for concurrent use.
+// An Outbox delivers notices in order and in the background, so that a receiver that is down blocks nobody. It
+// runs a goroutine only while it has work, and is safe for concurrent use.
 type Outbox struct {
 	to      Notifier
 	onError func(error)
@@ -109,7 +108,7 @@ func (o *Outbox) report(n Notice, err error) {
 	}
 }
 
-// Close waits for what is queued to be delivered. When ctx ends it gives up the rest.
+// Close waits until the queued notices are delivered. If ctx ends first, it drops the rest.
 func (o *Outbox) Close(ctx context.Context) {
 	defer o.abort()
 	o.mu.Lock()

@@ -18,14 +18,14 @@ type Sessions interface {
 	Save(ctx context.Context, name string, s Session) error
 }
 
-// A Session is what is known about one name.
+// A Session is what the bridge remembers about one named session.
 type Session struct {
 	// ID is the agent's id for it, or empty after a reset.
 	ID string `json:"id,omitempty"`
 	// Dir is where it began.
 	Dir string `json:"dir,omitempty"`
-	// Made lists the agent's sessions that we made under the name. A reset
-	// deletes these and no others.
+	// Made lists the agent's sessions that the bridge created under this name. A reset deletes these and no
+	// others.
 	Made []string `json:"made,omitempty"`
 	// Joined is set while ID continues a session that someone else made.
 	Joined bool `json:"joined,omitempty"`
@@ -33,7 +33,8 @@ type Session struct {
 	Used bool `json:"used,omitempty"`
 }
 
-// memorySessions serves one Bridge, whose queue already keeps a name to one call at a time.
+// memorySessions keeps the sessions of one Bridge. It needs no lock, because the queue admits one call for each
+// name at a time.
 type memorySessions struct{ byName sync.Map }
 
 func (*memorySessions) Lock(context.Context, string) (func(), error) { return func() {}, nil }

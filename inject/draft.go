@@ -2,6 +2,8 @@ package inject
 
 import (
 	"cmp"
+	"encoding/json"
+	"hash/fnv"
 	"maps"
 	"slices"
 	"strconv"
@@ -10,7 +12,7 @@ import (
 	"github.com/longhaul/longhaul/internal/pure/text"
 )
 
-// A draft is what is due in one block.
+// A draft holds the lines that should go into one block, before they are fitted to its budget.
 type draft struct {
 	head     string
 	blockers []string
@@ -31,14 +33,14 @@ func (d draft) onlyBlockers() bool {
 	return len(d.lines)+len(d.rules)+len(d.revoked) == 0 && d.tooLong == ""
 }
 
-// due returns what a session has not seen. A transient block has all but the
-// rules that are not selected.
+// due returns the lines and rules that a session has not seen. A transient block gets every line, but only the
+// selected rules.
 func (p *page) due(seen Seen, transient bool) draft {
 	d := draft{head: p.head, blockers: p.blockers, tooLong: seen.lines[tooLongKey]}
 	current := 0
 	for _, l := range p.lines {
-		h, told := seen.lines[l.key]
-		if told {
+		h, wasSent := seen.lines[l.key]
+		if wasSent {
 			current++
 		}
 		if h != l.hash {
@@ -50,8 +52,8 @@ func (p *page) due(seen Seen, transient bool) draft {
 	}
 	known := 0
 	for _, r := range p.rules {
-		h, told := seen.rules[r.key]
-		if told {
+		h, wasSent := seen.rules[r.key]
+		if wasSent {
 			known++
 		}
 		if r.weight >= selected && seen.selection != p.selection || h != r.hash && !transient {
@@ -71,7 +73,7 @@ func (p *page) due(seen Seen, transient bool) draft {
 	return d
 }
 
-// removedNotes has a line for each note that a session was told, and that has gone since.
+// removedNotes returns a line for each note that the session was sent and that has since been removed.
 func (p *page) removedNotes(seen Seen) (lines []line) {
 	for _, key := range slices.Sorted(maps.Keys(seen.lines)) {
 		if id, wasNote := strings.CutPrefix(key, notePrefix); wasNote && !p.has(key) {
@@ -88,7 +90,7 @@ const (
 	omissionRoom = len("\n- Omitted for space: 999 lines, 9999 rules")
 )
 
-// fit returns the block, and the part of the draft that went into it.
+// fit returns the block in at most budget bytes, and the part of the draft that went into it.
 func (d draft) fit(budget int) (string, draft) {
 	announced := d.tooLong
 	d.tooLong = ""
@@ -98,7 +100,7 @@ func (d draft) fit(budget int) (string, draft) {
 	sent := draft{head: d.head}
 	whole := budget - omissionRoom - len(d.head)
 	room, lines, rules := whole, 0, 0
-	var hopeless []string
+	var neverFit []string
 	take := func(size int, count *int, hash string) bool {
 		if size <= room {
 			room -= size
@@ -106,7 +108,7 @@ func (d draft) fit(budget int) (string, draft) {
 		}
 		*count++
 		if size > whole && hash != "" {
-			hopeless = append(hopeless, hash)
+			neverFit = append(neverFit, hash)
 		}
 		return false
 	}
@@ -139,9 +141,9 @@ func (d draft) fit(budget int) (string, draft) {
 	takeLines(backgroundTier)
 
 	block := sent.String()
-	// What can never fit is owned up to once, not on every turn.
-	if len(hopeless) == lines+rules {
-		sent.tooLong = hash(strconv.Itoa(budget) + strings.Join(hopeless, ""))
+	// Lines that can never fit are reported once, not on every turn.
+	if len(neverFit) == lines+rules {
+		sent.tooLong = hash(strconv.Itoa(budget) + strings.Join(neverFit, ""))
 		if sent.tooLong == announced {
 			return text.Head(block, budget), sent
 		}
@@ -191,4 +193,86 @@ func (d draft) String() string {
 	}
 	add(backgroundTier)
 	return strings.Join(out, "\n")
+}
+
+// Seen is what one session has been sent. The zero Seen has been sent nothing. It is a small value that can be
+// copied, and saved as JSON.
+type Seen struct {
+	task string
+	// lines and rules map a line's key and a rule's id to a hash of what was
+	// sent. A rule's hash is empty while it is due to be repeated.
+	lines map[string]string
+	rules map[string]string
+	// selection identifies the situation for which rules were last selected.
+	selection string
+}
+
+type savedSeen struct {
+	Task      string            `json:"task,omitempty"`
+	Lines     map[string]string `json:"lines,omitempty"`
+	Rules     map[string]string `json:"rules,omitempty"`
+	Selection string            `json:"selection,omitempty"`
+}
+
+// MarshalJSON implements [json.Marshaler].
+func (s Seen) MarshalJSON() ([]byte, error) {
+	return json.Marshal(savedSeen{s.task, s.lines, s.rules, s.selection})
+}
+
+// UnmarshalJSON implements [json.Unmarshaler].
+func (s *Seen) UnmarshalJSON(data []byte) error {
+	var saved savedSeen
+	err := json.Unmarshal(data, &saved)
+	*s = Seen{saved.Task, saved.Lines, saved.Rules, saved.Selection}
+	return err
+}
+
+func hash(s string) string {
+	h := fnv.New64a()
+	_, _ = h.Write([]byte(s)) // it never fails
+	return strconv.FormatUint(h.Sum64(), 36)
+}
+
+// after returns the new Seen once the part of p that is in sent has gone to the session.
+func (s Seen) after(p *page, sent draft) Seen {
+	if sent.onlyBlockers() && s.selection == p.selection && !s.hasRemovedLines(p) {
+		return s
+	}
+	next := Seen{task: s.task, selection: p.selection, lines: map[string]string{}, rules: map[string]string{}}
+	// A line that has gone is forgotten, so that it is sent if it comes back.
+	for key, h := range s.lines {
+		if p.has(key) {
+			next.lines[key] = h
+		}
+	}
+	for _, l := range sent.lines {
+		if p.has(l.key) { // a notice that a line was removed is not remembered
+			next.lines[l.key] = l.hash
+		}
+	}
+	maps.Copy(next.rules, s.rules)
+	for _, r := range p.rules {
+		if _, wasSent := next.rules[r.key]; wasSent && r.weight >= selected && s.selection != p.selection {
+			next.rules[r.key] = ""
+		}
+	}
+	for _, r := range sent.rules {
+		next.rules[r.key] = r.hash
+	}
+	for _, id := range sent.revoked {
+		delete(next.rules, id)
+	}
+	if sent.tooLong != "" {
+		next.lines[tooLongKey] = sent.tooLong
+	}
+	return next
+}
+
+func (s Seen) hasRemovedLines(p *page) bool {
+	for key := range s.lines {
+		if !p.has(key) {
+			return true
+		}
+	}
+	return false
 }

@@ -10,7 +10,10 @@
 // rebuilds its prompt for each model call asks for a transient block instead.
 //
 // A block keeps to a budget of bytes, blockers first. Building one never runs
-// git or reads the event log, so it cannot see that a pass has gone stale.
+// git or reads the event log, so it cannot see that files have changed since
+// the checks passed.
+//
+// Start with [New] and [Injector.Block].
 package inject
 
 import (
@@ -74,25 +77,22 @@ type Turn struct {
 	Message string
 	// Reset says that the model has lost earlier blocks, as after a compaction.
 	Reset bool
-	// Transient asks for a compact block that stands alone, and is the same to
-	// the byte while nothing changes. It neither uses nor updates the session.
+	// Transient asks for a compact block that stands alone. It is identical from call to call while nothing
+	// changes, and it neither uses nor updates the session.
 	Transient bool
 	// Budget is the most bytes in the block. Zero means [DefaultBudget].
 	Budget int
 	// Caller, if set, is whose turn this is, as for [task.Service.For].
 	Caller task.Caller
-	// Viewer, if set, says whether the caller may be told about a task.
-	Viewer interface{ MaySee(taskID string) bool }
+	// Viewer, if set, reports whether the caller may be told about a task.
+	Viewer func(taskID string) bool
 }
 
-func (t Turn) shows(taskID string) bool { return t.Viewer == nil || t.Viewer.MaySee(taskID) }
+func (t Turn) shows(taskID string) bool { return t.Viewer == nil || t.Viewer(taskID) }
 
 // Block returns this turn's block, or "" if there is no active task. A task
 // that cannot be read gives a block that says so.
 func (i *Injector) Block(ctx context.Context, turn Turn) (string, error) {
-	if i.sessions == nil {
-		return "", task.Errorf(task.ErrInvalid, "this Injector is empty; make one with inject.New")
-	}
 	session := turn.Caller.Profile + "/" + turn.Session // two profiles may use one name
 	block, seen, err := i.BlockAfter(ctx, turn, i.sessions.Get(session))
 	if err == nil && turn.Session != "" && !turn.Transient {
@@ -119,7 +119,7 @@ func (i *Injector) BlockAfter(ctx context.Context, turn Turn, seen Seen) (string
 		return "", Seen{}, nil
 	}
 	if p.state.Work.Plan != nil {
-		_ = tasks.KeepLeases(ctx, p.state) // a turn is a sign of life, and the next is another
+		_ = tasks.KeepLeases(ctx, p.state) // a turn shows that the holder is alive; the next turn tries again
 	}
 	before := seen
 	if turn.Reset || turn.Transient || seen.task != p.task {
@@ -143,8 +143,7 @@ func (i *Injector) BlockAfter(ctx context.Context, turn Turn, seen Seen) (string
 	return block, before.after(p, sent), nil
 }
 
-// page returns all that could be said now. While the store's stamp stays the
-// same, that costs nothing more.
+// page returns the page of the caller's active task. It reuses the last one while the store's stamp is unchanged.
 func (i *Injector) page(ctx context.Context, tasks *task.Service) (*page, error) {
 	stamp, err := tasks.Stamp(ctx)
 	if errors.Is(err, task.ErrUnavailable) { // reading the task reports any other fault better
@@ -164,11 +163,11 @@ func (i *Injector) page(ctx context.Context, tasks *task.Service) (*page, error)
 	case errors.Is(err, task.ErrFailed):
 		return nil, err
 	case !errors.Is(err, task.ErrNotFound):
-		id, _ := tasks.ActiveID(ctx) // if that is what cannot be read, err says so
+		id, _ := tasks.ActiveID(ctx) // if the selection itself cannot be read, err already says so
 		p = unreadable(id, err)
 		p.id = id
 	}
-	if len(res.Task.Waiting()) == 0 { // or it would not see another task end the wait
+	if len(res.Task.Waiting()) == 0 { // a waiting task is not cached, since another task can end the wait
 		p.stamp = stamp
 	}
 	i.pages.Update(key, func(slot **page) { *slot = p })

@@ -28,7 +28,9 @@ type fixture struct {
 func create(t testing.TB, store task.Store, workspace task.Workspace, step task.Step) *task.Service {
 	tasks, err := task.NewService(store, workspace, &tasktest.Runner{}, nil)
 	require.NoError(t, err)
-	_, err = tasks.Create(t.Context(), task.CreateRequest{ID: "t", Name: step.Name, Phases: []task.Phase{{ID: "p", Name: step.Name, Steps: []task.Step{step}}}})
+	_, err = tasks.Create(t.Context(), task.CreateRequest{
+		ID: "t", Name: step.Name, Phases: []task.Phase{{ID: "p", Name: step.Name, Steps: []task.Step{step}}},
+	})
 	require.NoError(t, err)
 	return tasks
 }
@@ -56,7 +58,9 @@ var plain = task.Step{ID: "a", Name: "A"}
 
 // crowded is a paused task with two blockers, 200 rules and 100 KB of notes.
 func crowded(t *testing.T) fixture {
-	step := task.Step{ID: "a", Name: "A", Description: strings.Repeat("目标", 5000), Verification: task.Verification{Commands: []string{"typo"}}}
+	step := task.Step{
+		ID: "a", Name: "A", Description: strings.Repeat("目标", 5000), Verification: task.Verification{Commands: []string{"typo"}},
+	}
 	f := start(t, step, nil)
 	for i := range 200 {
 		f.addRule(fmt.Sprint("r", i), fmt.Sprintf("规则 %d holds, unless its end is cut off.", i))
@@ -163,7 +167,9 @@ func TestAnotherTasksRulesAreWithdrawn(t *testing.T) {
 	f := start(t, plain, nil)
 	f.addRule("only-t", "Never touch the database.")
 	f.block(inject.Turn{Session: "s"})
-	_, err := f.tasks.Create(t.Context(), task.CreateRequest{ID: "u", Name: "U", Phases: []task.Phase{{ID: "p", Name: "P", Steps: []task.Step{plain}}}})
+	_, err := f.tasks.Create(t.Context(), task.CreateRequest{
+		ID: "u", Name: "U", Phases: []task.Phase{{ID: "p", Name: "P", Steps: []task.Step{plain}}},
+	})
 	require.NoError(t, err)
 	assert.Contains(t, f.block(inject.Turn{Session: "s"}), "\n- No longer in force: only-t\n- Rules: [rule-1]")
 }

@@ -12,12 +12,11 @@ import (
 	"github.com/longhaul/longhaul/task"
 )
 
-// A page is all that could be said about one state of a task. It is not
-// changed once it is composed.
+// A page holds everything that could be said about one state of a task. It is not changed once it is composed.
 type page struct {
 	id    string // of the task
 	stamp string
-	// task tells this task from any other, also an earlier one with its id.
+	// task identifies the task, and differs even from an earlier task with the same id.
 	task     string
 	finished bool
 	// state is the task that the page was composed from.
@@ -27,7 +26,7 @@ type page struct {
 	blockers []string // sent on every turn
 	lines    []line   // sent on change, the most needed first
 	rules    []line
-	// selection changes when other built-in rules come to the fore.
+	// selection identifies the built-in rules that are selected for the current situation.
 	selection string
 
 	// step is part of the hash of each line that a new step should repeat.
@@ -45,7 +44,8 @@ type line struct {
 	weight          weight
 }
 
-// A tier says which lines go first when space is short. The rules come after the notes.
+// A tier orders the lines by importance, and the last tier is dropped first when space is short. The rules rank
+// between the notes and the background.
 type tier int
 
 const (
@@ -54,18 +54,20 @@ const (
 	backgroundTier
 )
 
-// A weight says which rules are repeated, and which go first when space is short.
+// A weight says whether a rule is repeated when the situation changes. When space is short, the heavier rules are
+// kept.
 type weight int
 
 const (
-	selected weight = iota + 1 // it bears on the moment
-	tasksOwn                   // it was written for this task
+	selected     weight = iota + 1 // a rule that is relevant to the current situation
+	taskSpecific                   // a rule that was written for this task
 )
 
 const relatedKey = "related details"
 
 func (p *page) has(key string) bool {
-	return key == tooLongKey || key == relatedKey && p.related != nil || slices.ContainsFunc(p.lines, func(l line) bool { return l.key == key })
+	return key == tooLongKey || key == relatedKey && p.related != nil ||
+		slices.ContainsFunc(p.lines, func(l line) bool { return l.key == key })
 }
 
 // addf adds a line about the current step.
@@ -79,19 +81,23 @@ func (p *page) addOptional(key, basis, content string) {
 	p.lines = append(p.lines, line{key: key, text: "- " + content, hash: hash(basis), tier: backgroundTier})
 }
 
-// quote makes anyone's text a part of one line, of at most limit bytes.
+// quote turns untrusted text into part of one line, of at most limit bytes, that cannot pass for the start of a
+// block.
 func quote(s string, limit int) string {
 	s = strings.ReplaceAll(text.Line(s), "[SagTask]", "(SagTask)")
 	return text.Head(strings.ReplaceAll(s, "[Related]", "(Related)"), limit)
 }
 
-// word makes an id, which SagTask did not check, a value in the first line.
+// word turns an id into a single word that is safe in the first line. Ids from SagTask may hold any character.
 func word(id string) string {
 	return strings.ReplaceAll(strings.ReplaceAll(quote(id, 200), " ", "_"), "=", "_")
 }
 
 func unreadable(id string, err error) *page {
-	p := &page{task: "unreadable " + id, finished: true, head: fmt.Sprintf("[SagTask] task=%s status=%s", word(cmp.Or(id, "unknown")), task.Unreadable)}
+	p := &page{
+		task: "unreadable " + id, finished: true,
+		head: fmt.Sprintf("[SagTask] task=%s status=%s", word(cmp.Or(id, "unknown")), task.Unreadable),
+	}
 	p.addf("problem", "Problem: %s", quote(err.Error(), 400))
 	return p
 }
@@ -136,7 +142,7 @@ func (p *page) composeRules(all []rules.Rule, overrides []rules.Override, s rule
 	}
 	for _, o := range overrides {
 		if o.Content != "" {
-			weights[o.ID] = tasksOwn
+			weights[o.ID] = taskSpecific
 		}
 	}
 	p.selection = hash(fmt.Sprint(rules.Select(rules.Builtin(), s)))
@@ -148,7 +154,7 @@ func (p *page) composeRules(all []rules.Rule, overrides []rules.Override, s rule
 	}
 }
 
-// relatedDue reports whether the details of related tasks are worth sending unasked.
+// relatedDue reports whether to send the details of related tasks although the user has not asked for them.
 func (p *page) relatedDue(seen Seen, transient bool) bool {
 	if transient {
 		return p.explores()

@@ -55,7 +55,7 @@ func (s BrainstormState) Phase() BrainstormPhase {
 	return Select
 }
 
-// Offer replaces the options. A choice among other options lapses.
+// Offer replaces the options. If they differ from the earlier ones, any choice is discarded.
 func (s BrainstormState) Offer(options []Option, m Method) (BrainstormState, error) {
 	if len(options) < m.MinOptions() || len(options) > maxOptions {
 		return s, fmt.Errorf("options: got %d, but this step needs from %d to %d", len(options), m.MinOptions(), maxOptions)

@@ -18,7 +18,7 @@ const (
 	Fix       DebugPhase = "fix"
 )
 
-// maxRejected bounds a task's size when an agent goes round in circles.
+// maxRejected limits how many rejected hypotheses a task stores.
 const maxRejected = 50
 
 // DebugState holds the current explanation of a fault, and those given up.
@@ -40,9 +40,9 @@ func (s DebugState) Phase() DebugPhase {
 	return Reproduce
 }
 
-// Suppose records a new hypothesis and returns to [Diagnose]. The hypothesis that
-// it replaces is remembered as rejected, and any fix is withdrawn. One that
-// differs only in case, spacing or its full stop is no new one.
+// Suppose records a new hypothesis and returns to [Diagnose]. The hypothesis that it replaces is remembered as
+// rejected, and any fix is withdrawn. A hypothesis that differs only in case, spacing or its full stop does not
+// count as new.
 func (s DebugState) Suppose(hypothesis string) (DebugState, error) {
 	if text.Blank(hypothesis) {
 		return s, errors.New("hypothesis: must not be empty")

@@ -30,7 +30,8 @@ func Recommend(name, description string) Type {
 	return best
 }
 
-// mentions counts the cues in a text, as whole words so that "fixture" is no "fix".
+// mentions counts the cues that occur in a text. It matches whole words, so that "fixture" does not count as
+// "fix".
 func mentions(text string, cues []string) int {
 	text = strings.ToLower(text)
 	words := strings.FieldsFunc(text, func(r rune) bool { return r < 'a' || r > 'z' })

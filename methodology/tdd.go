@@ -12,17 +12,17 @@ const (
 	Refactor TDDPhase = "refactor"
 )
 
-// TDDState follows a step's checks. Content is named by any string that
-// changes when the files do.
+// TDDState records how a step's checks have gone. It identifies content by any string that changes when the files
+// do.
 type TDDState struct {
-	// FailedOn holds content on which a test really failed. Two are kept,
-	// which is enough for one to differ from whatever comes later.
+	// FailedOn holds content on which a test failed. Two entries are enough, because at least one of them differs
+	// from any later content.
 	FailedOn []string `json:"failed_on,omitempty"`
 	// GreenOn is the content that first passed since the last failure.
 	GreenOn string `json:"green_on,omitempty"`
 	// Reworked is set once other content has passed too.
 	Reworked bool `json:"reworked,omitempty"`
-	// Excused lifts TestFirst from a step whose start nobody saw.
+	// Excused waives TestFirst for a step that began before Longhaul could observe it.
 	Excused bool `json:"excused,omitempty"`
 }
 
@@ -38,7 +38,7 @@ func (s TDDState) Phase(content string) TDDPhase {
 	return Green
 }
 
-// SawRed reports whether a test has failed on something other than content.
+// SawRed reports whether a test has failed on content other than the given one.
 func (s TDDState) SawRed(content string) bool {
 	return s.Excused || slices.ContainsFunc(s.FailedOn, func(failed string) bool { return failed != content })
 }
@@ -51,8 +51,8 @@ func (s TDDState) Failed(content string) TDDState {
 	return s.Broke()
 }
 
-// Broke records checks that timed out or could not start. That ends green, but
-// shows nothing about a test.
+// Broke records checks that timed out or could not start. The step is no longer green, but this does not count as
+// a failing test.
 func (s TDDState) Broke() TDDState {
 	s.GreenOn, s.Reworked = "", false
 	return s

@@ -8,6 +8,7 @@ import (
 	"github.com/longhaul/longhaul/orchestrate/internal/brief"
 
 	"github.com/longhaul/longhaul/task"
+	"github.com/longhaul/longhaul/task/repo"
 )
 
 // A DispatchRequest asks for a subtask to hand to an agent.
@@ -53,7 +54,7 @@ func (o *Orchestrator) dispatch(ctx context.Context, req DispatchRequest, byDriv
 	if err != nil {
 		return d, err
 	}
-	var earlier []task.Change
+	var earlier []repo.Change
 	if d.Subtask.InWorktree {
 		earlier, err = o.prepare(ctx, &d, req.Progress)
 		if err != nil {
@@ -83,7 +84,7 @@ func (o *Orchestrator) releaseClaim(ctx context.Context, d DispatchResult, cause
 
 // prepare makes and sets up the worktree of a subtask that has been claimed, and returns
 // the work that is there already. It sets d.Worktree once that exists, even with an error.
-func (o *Orchestrator) prepare(ctx context.Context, d *DispatchResult, progress func(task.Progress)) (earlier []task.Change, err error) {
+func (o *Orchestrator) prepare(ctx context.Context, d *DispatchResult, progress func(task.Progress)) (earlier []repo.Change, err error) {
 	if o.worktrees == nil {
 		return nil, errNoWorktrees()
 	}

@@ -9,6 +9,7 @@ import (
 
 	"github.com/longhaul/longhaul/internal/pure/text"
 	"github.com/longhaul/longhaul/task"
+	"github.com/longhaul/longhaul/task/repo"
 )
 
 // A PruneResult is the outcome of [Orchestrator.Prune] for one task.
@@ -17,7 +18,7 @@ type PruneResult struct {
 	// Removed names directories and refs.
 	Removed []string
 	// Trashed lists the ignored files that were moved to the trash, for each worktree that had any.
-	Trashed []task.Trash
+	Trashed []repo.Trash
 	// Kept says what could not be removed, and why.
 	Kept []string
 }
@@ -67,7 +68,7 @@ func (o *Orchestrator) prune(ctx context.Context, res *PruneResult, dryRun bool)
 	return err
 }
 
-func (res *PruneResult) addTrash(trash task.Trash) {
+func (res *PruneResult) addTrash(trash repo.Trash) {
 	if len(trash.Paths) > 0 {
 		res.Trashed = append(res.Trashed, trash)
 	}
@@ -103,7 +104,7 @@ func (o *Orchestrator) pruneWorktrees(ctx context.Context, t task.Task, res *Pru
 			if err != nil {
 				return err
 			}
-			res.addTrash(task.Trash{From: w.Dir(), Paths: paths})
+			res.addTrash(repo.Trash{From: w.Dir(), Paths: paths})
 		}
 		res.Removed = append(res.Removed, w.Dir())
 	}
@@ -190,7 +191,7 @@ type retirement struct {
 	name WorktreeID
 	// keptBranch holds its unmerged work, if it has any.
 	keptBranch string
-	trash      task.Trash
+	trash      repo.Trash
 	err        error
 }
 

@@ -9,6 +9,7 @@ import (
 	"github.com/longhaul/longhaul/internal/pure/merge"
 	"github.com/longhaul/longhaul/internal/pure/text"
 	"github.com/longhaul/longhaul/task"
+	"github.com/longhaul/longhaul/task/repo"
 )
 
 // A ReportResult is the outcome of [Orchestrator.Report].
@@ -147,7 +148,7 @@ func (m *subtaskMerge) Check(ctx context.Context) (changed bool, err error) {
 }
 
 func (m *subtaskMerge) Deliver(ctx context.Context, onto string) (moved bool, err error) {
-	res, moved, err := m.coordinator.FinishMerge(ctx, m.req, onto, func(head task.Head, byProducts []task.File) error {
+	res, moved, err := m.coordinator.FinishMerge(ctx, m.req, onto, func(head repo.Head, byProducts []repo.File) error {
 		return m.Land(ctx, head, byProducts, m.commitMessage("Merge subtask"))
 	})
 	if err == nil && moved {

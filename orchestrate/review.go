@@ -9,6 +9,7 @@ import (
 
 	"github.com/longhaul/longhaul/internal/pure/clip"
 	"github.com/longhaul/longhaul/task"
+	"github.com/longhaul/longhaul/task/repo"
 )
 
 // A Scope says how much work a review covers.
@@ -93,7 +94,7 @@ func (o *Orchestrator) changes(ctx context.Context, r *ReviewResult, base string
 		var err error
 		if content == r.Fingerprint {
 			// The verdict must be about the content that the diff shows.
-			var stored task.Snapshot
+			var stored repo.Snapshot
 			stored, err = o.coordinator.Snapshot(ctx, r.Task.ID)
 			content = cmp.Or(stored.Tree, content)
 			r.Fingerprint = content

@@ -11,6 +11,7 @@ import (
 
 	"github.com/longhaul/longhaul/internal/pure/pace"
 	"github.com/longhaul/longhaul/task"
+	"github.com/longhaul/longhaul/task/store"
 )
 
 // WorkerOptions holds a [Worker]'s optional settings.
@@ -69,7 +70,7 @@ type WorkResult struct {
 func (w *Worker) Run(ctx context.Context) (WorkResult, error) {
 	s := &workerRun{
 		Worker: w, backlog: w.driver.orchestrator.coordinator.Backlog(), agentSlots: make(chan struct{}, w.driver.opts.Workers),
-		reports: make(chan report), busy: map[string]task.Lane{}, deferred: map[string]deferral{}, fixes: map[string]int{},
+		reports: make(chan report), busy: map[string]store.Lane{}, deferred: map[string]deferral{}, fixes: map[string]int{},
 	}
 	ctx, stop := context.WithCancel(ctx)
 	var stopCheckingIn func()
@@ -100,7 +101,7 @@ type workerRun struct {
 	// landings maps each base to a channel with one place, so that the task which has waited longest lands first.
 	landings sync.Map
 	// busy says what is being done for each task. The key "" stands for a running call of watch.
-	busy map[string]task.Lane
+	busy map[string]store.Lane
 	// deferred holds the tasks that could not be taken or finished just now. The key "" stands for reading the
 	// backlog.
 	deferred map[string]deferral
@@ -136,7 +137,7 @@ const (
 func (s *workerRun) loop(ctx context.Context) error {
 	for nextWatch := time.Now(); ; {
 		if _, busy := s.busy[""]; !busy && !time.Now().Before(nextWatch) {
-			s.busy[""], nextWatch = task.LaneWatch, time.Now().Add(watchInterval)
+			s.busy[""], nextWatch = store.LaneWatch, time.Now().Add(watchInterval)
 			go func() {
 				s.watch(ctx)
 				s.reports <- report{}
@@ -163,7 +164,7 @@ func (s *workerRun) loop(ctx context.Context) error {
 	}
 }
 
-func (s *workerRun) count(lane task.Lane) (n int) {
+func (s *workerRun) count(lane store.Lane) (n int) {
 	for _, busy := range s.busy {
 		if busy == lane {
 			n++
@@ -175,18 +176,18 @@ func (s *workerRun) count(lane task.Lane) (n int) {
 // fill starts as many tasks as there is room for. expectMore is set if a task that it did not start may yet bring
 // work.
 func (s *workerRun) fill(ctx context.Context) (expectMore bool, err error) {
-	lanes := []task.Lane{task.LaneWork}
+	lanes := []store.Lane{store.LaneWork}
 	if s.opts.Land {
-		lanes = []task.Lane{task.LaneLand, task.LaneWork}
+		lanes = []store.Lane{store.LaneLand, store.LaneWork}
 	}
-	full := func(lane task.Lane) bool { return s.count(lane) >= s.opts.Tasks }
+	full := func(lane store.Lane) bool { return s.count(lane) >= s.opts.Tasks }
 	for e, err := range s.backlog.Entries(ctx, slices.DeleteFunc(lanes, full)...) {
 		if err != nil {
 			return false, err
 		}
 		deferred := s.deferred[e.TaskID]
 		switch mayTake, mayChange := s.canTakeFrom(e.Machine); {
-		case e.Lane == task.LaneWork && full(e.Lane):
+		case e.Lane == store.LaneWork && full(e.Lane):
 			return true, nil
 		case s.busy[e.TaskID] != "" || full(e.Lane):
 		case !mayTake:
@@ -201,7 +202,7 @@ func (s *workerRun) fill(ctx context.Context) (expectMore bool, err error) {
 }
 
 // begin starts work on a task, unless another driver holds the task's lock.
-func (s *workerRun) begin(ctx context.Context, e task.QueueEntry) (lockedByOther bool) {
+func (s *workerRun) begin(ctx context.Context, e store.QueueEntry) (lockedByOther bool) {
 	o := s.driver.orchestrator
 	res, err := o.tasks.Get(ctx, e.TaskID)
 	release := func() {}
@@ -228,7 +229,7 @@ func (s *workerRun) begin(ctx context.Context, e task.QueueEntry) (lockedByOther
 // handle updates the loop's state from a report. It returns an error if the worker must stop.
 func (s *workerRun) handle(r report) error {
 	if r.landing {
-		s.busy[r.taskID] = task.LaneLand
+		s.busy[r.taskID] = store.LaneLand
 		return nil
 	}
 	delete(s.busy, r.taskID)
@@ -295,7 +296,7 @@ const maxFixes = 10
 const yieldTimeout = 20 * time.Second
 
 // work takes one task as far as it can go. The caller holds its driver's lock.
-func (s *workerRun) work(ctx context.Context, e task.QueueEntry, fixes int) (rep report) {
+func (s *workerRun) work(ctx context.Context, e store.QueueEntry, fixes int) (rep report) {
 	r := s.driver.newRun(e.TaskID)
 	r.agentSlots = s.agentSlots
 	res, taken, err := r.coordinator.Take(ctx, e.TaskID, s.ifSilent(e.Machine))
@@ -393,16 +394,16 @@ func (r *run) yield(ctx context.Context) {
 // and sends reminders. It ignores errors, because the next call tries again.
 func (s *workerRun) watch(ctx context.Context) {
 	d, o := s.driver, s.driver.orchestrator
-	lanes := []task.Lane{task.LaneBudget, task.LaneWatch}
+	lanes := []store.Lane{store.LaneBudget, store.LaneWatch}
 	if !s.opts.Land {
-		lanes = append(lanes, task.LaneLand)
+		lanes = append(lanes, store.LaneLand)
 	}
 	for e, err := range s.backlog.Entries(ctx, lanes...) {
 		if err != nil {
 			return
 		}
 		res, err := o.coordinator.NoticeLanding(ctx, e.TaskID)
-		if mayTake, _ := s.canTakeFrom(e.Machine); err == nil && mayTake && e.Lane == task.LaneBudget &&
+		if mayTake, _ := s.canTakeFrom(e.Machine); err == nil && mayTake && e.Lane == store.LaneBudget &&
 			d.opts.Budget.check(res.Task) == nil {
 			_, _ = o.tasks.Retry(ctx, e.TaskID)
 		}

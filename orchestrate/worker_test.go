@@ -22,6 +22,7 @@ import (
 	"github.com/longhaul/longhaul/orchestrate/orchestratetest"
 	"github.com/longhaul/longhaul/task"
 	"github.com/longhaul/longhaul/task/metrics"
+	"github.com/longhaul/longhaul/task/store"
 	"github.com/longhaul/longhaul/task/tasktest"
 )
 
@@ -380,7 +381,7 @@ func TestATranscriptIsLiveAndBounded(t *testing.T) {
 
 // An unreachable store fails for one machine alone.
 type unreachable struct {
-	task.Queue
+	store.Queue
 	down atomic.Bool
 }
 
@@ -393,7 +394,7 @@ func (u *unreachable) CheckIn(ctx context.Context, machine string) (map[string]t
 
 func TestWorkMovesBetweenMachines(t *testing.T) {
 	inTeam(t, func(t *testing.T, tm *team) {
-		b, link := tm.machine("b"), &unreachable{Queue: tm.store.(task.Queue)}
+		b, link := tm.machine("b"), &unreachable{Queue: tm.store.(store.Queue)}
 		tm.store = link
 		a := tm.machine("a")
 		b.create(request("t"))

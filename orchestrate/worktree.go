@@ -9,6 +9,8 @@ import (
 
 	"github.com/longhaul/longhaul/internal/pure/text"
 	"github.com/longhaul/longhaul/task"
+	"github.com/longhaul/longhaul/task/check"
+	"github.com/longhaul/longhaul/task/repo"
 )
 
 // Worktrees is the git behind parallel work. It is safe for concurrent use.
@@ -65,7 +67,7 @@ type Worktree interface {
 	Observe(ctx context.Context, run func() error) (created, changed []string, err error)
 
 	// Work returns what has changed here, committed or not, since the last commit that it shares with the given one.
-	Work(ctx context.Context, commit string) ([]task.Change, error)
+	Work(ctx context.Context, commit string) ([]repo.Change, error)
 
 	// Commit commits all the work, which concludes a merge that stopped. While
 	// any of that merge's conflicts are unresolved, it only returns their files.
@@ -75,12 +77,12 @@ type Worktree interface {
 	// Land gives the task's branch and work tree, which are both at onto, the
 	// content of this branch, which contains onto. Of the untracked files there,
 	// it may replace only byProducts.
-	Land(ctx context.Context, onto task.Head, byProducts []task.File, message string) error
+	Land(ctx context.Context, onto repo.Head, byProducts []repo.File, message string) error
 
 	// Retire commits any work and removes the worktree. It keeps the branch, and
 	// says so, if the task's HEAD does not contain it. It moves IgnoredWork to the trash first.
-	Retire(ctx context.Context, message string) (kept bool, trash task.Trash, err error)
-	// IgnoredWork returns the Paths of the [task.Trash] that Retire would return, and changes nothing.
+	Retire(ctx context.Context, message string) (kept bool, trash repo.Trash, err error)
+	// IgnoredWork returns the Paths of the [repo.Trash] that Retire would return, and changes nothing.
 	// That is each file that Commit leaves out, unless Ensure or a run under Observe created it and
 	// only such runs have changed it since. A file whose origin is unknown is among them.
 	IgnoredWork(ctx context.Context) ([]string, error)
@@ -120,7 +122,7 @@ func (w *subtaskWorktree) setUp(ctx context.Context, prepared bool) error {
 
 // A worktreeRun is how commands went in a worktree, and what they did to its files.
 type worktreeRun struct {
-	results          []task.CheckResult
+	results          []check.Result
 	created, changed []string
 }
 

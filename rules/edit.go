@@ -38,7 +38,7 @@ const (
 	maxContent = 2000
 )
 
-// ApplyGlobal returns the global rules after the edit, and the rule that it was about.
+// ApplyGlobal returns the global rules after the edit, and the rule that was edited.
 func (e Edit) ApplyGlobal(global []Rule) ([]Rule, Rule, error) {
 	change, was, err := e.resolve(global)
 	if err != nil {
@@ -51,8 +51,8 @@ func (e Edit) ApplyGlobal(global []Rule) ([]Rule, Rule, error) {
 	return global, global[find(global, change.ID)], nil
 }
 
-// ApplyToTask returns a task's overrides after the edit, and the rule that it
-// was about. Removing a global rule turns it off for the task.
+// ApplyToTask returns a task's overrides after the edit, and the rule that was edited. Removing a global rule
+// turns it off for the task.
 func (e Edit) ApplyToTask(global []Rule, overrides []Override) ([]Override, Rule, error) {
 	change, was, err := e.resolve(Merge(global, overrides))
 	if err != nil {

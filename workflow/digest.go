@@ -32,24 +32,24 @@ type piece struct {
 	isBox bool
 }
 
-// A digest reads a tracker of any size in bounded memory.
+// A digest summarises a tracker of any size in bounded memory.
 type digest struct {
 	Tracker
 	limit int
-	// whole is the file for as long as it is within the limit.
+	// whole holds the entire file, as long as that is within the limit.
 	whole strings.Builder
 	size  int
-	// kept holds, for each rank, as much as could be shown.
+	// kept holds, for each rank, as many pieces as could fit the limit, and taken is their size.
 	kept  [ranks][]piece
 	taken [ranks]int
 
-	// headings holds the heading of each level that has had no open item yet.
+	// headings holds the current heading of each level, until an open item below it causes it to be kept.
 	headings [6]piece
 	previous piece // a line of prose, which an underline makes a heading
-	// closer ends the code fence or comment that block is collecting.
+	// closer is the text that ends the code fence or comment which is being collected in block.
 	closer string
 	block  piece
-	// indent is that of the line which opened it.
+	// indent is the indentation of the line that opened the fence.
 	indent int
 	// contained is set within a list item or a quote.
 	contained bool
@@ -57,9 +57,10 @@ type digest struct {
 	continues rank
 	// bullets and prose are the ranks of items with no box, and of text, under the latest heading.
 	bullets, prose rank
-	// doneLevel is that of the heading of the finished job that is being read, or zero.
+	// doneLevel is the level of the heading that marks the current section as done, or zero.
 	doneLevel int
-	// held is a line with an open <!-- in its middle, and those since, until it is clear whether that began a comment.
+	// held is a line with an unclosed <!-- in its middle, and the lines after it. They wait here until it is clear
+	// whether that began a comment.
 	held []string
 }
 
@@ -73,7 +74,7 @@ var (
 	finished = regexp.MustCompile(`(?i)\b(done|completed?|finished|shipped|released|archived?)\b|已完成`)
 	heading  = regexp.MustCompile(`^ {0,3}(#{1,6})(?:\s|$)`)
 	fence    = regexp.MustCompile("^[\\s>]*(?:(?:[-*+]|\\d{1,9}[.)])\\s+)?(?:(`{3,})[^`]*$|(~{3,}))")
-	// forgery is what could pass for the end of a tracker, or for a task's context.
+	// forgery matches text that could pass for the end of a tracker, or for a task's context block.
 	forgery = regexp.MustCompile(`(?i)</\s*tracker|\[SagTask\]`)
 )
 
@@ -215,7 +216,8 @@ func (d *digest) excerpt() string {
 		return d.whole.String()
 	}
 	note := func(lines, open int) string {
-		return fmt.Sprintf("(%d of %d lines left out, with %s; read the file for the rest)\n", lines, d.Lines, text.Count(open, "open item"))
+		return fmt.Sprintf("(%d of %d lines left out, with %s; read the file for the rest)\n", lines, d.Lines,
+			text.Count(open, "open item"))
 	}
 	room, lines, open := d.limit-len(note(d.Lines, max(2, d.Open))), d.Lines, d.Open
 	var shown []piece
@@ -229,7 +231,7 @@ func (d *digest) excerpt() string {
 				open--
 			}
 		}
-		// Scraps of room go unused while open items are being left out.
+		// If open items had to be left out, do not fill the remaining room with less important lines.
 		if rank(r) == rankHeading && d.taken[rankOpen] >= d.limit {
 			break
 		}
@@ -240,4 +242,47 @@ func (d *digest) excerpt() string {
 		out.WriteString(p.text)
 	}
 	return out.String() + note(lines, open)
+}
+
+// maxHeld is how many lines are searched for the end of a comment that begins in the middle of a line.
+const maxHeld = 200
+
+// read takes the next line. A <!-- in the middle of a line begins a comment only if something closes it. Otherwise
+// the line merely mentions one.
+func (d *digest) read(line string) {
+	if d.held == nil {
+		open := -1
+		if strings.Contains(line, "<!--") { // Contains is much faster than LastIndex
+			open = strings.LastIndex(line, " <!--")
+		}
+		if open < 0 || d.closer != "" || strings.Contains(line[open:], "-->") || strings.Contains(line[open:], "`") {
+			d.add(line, false)
+			return
+		}
+	}
+	d.held = append(d.held, line)
+	isArrow := bullet.MatchString(strings.TrimSpace(line)) && !strings.HasSuffix(strings.TrimSpace(line), "-->")
+	switch {
+	case len(d.held) == 1:
+	case strings.Contains(line, "<!--") || len(d.held) > maxHeld:
+		d.release(false)
+	case strings.Contains(line, "-->") && !isArrow:
+		d.release(true)
+	}
+}
+
+func (d *digest) release(isComment bool) {
+	held := d.held
+	d.held = nil
+	d.add(held[0], isComment)
+	for _, line := range held[1:] {
+		d.read(line)
+	}
+}
+
+// finish processes the lines that are still held at the end of the file.
+func (d *digest) finish() {
+	for d.held != nil {
+		d.release(false)
+	}
 }

@@ -13,7 +13,8 @@ import (
 
 func FuzzTrackers(f *testing.F) {
 	for _, seed := range []string{
-		"# Now\n- [ ] open\n  more\n- [x] done\n```\n- [ ] code\n```\n<!-- - [ ] -->", "\xFF\xFE-\x00 \x00[\x00 \x00]\x00", "caf\xE9\r</tracker>\r\x1b[2J",
+		"# Now\n- [ ] open\n  more\n- [x] done\n```\n- [ ] code\n```\n<!-- - [ ] -->", "\xFF\xFE-\x00 \x00[\x00 \x00]\x00",
+		"caf\xE9\r</tracker>\r\x1b[2J",
 	} {
 		f.Add([]byte(seed), uint16(500))
 	}

@@ -18,12 +18,12 @@ type Session struct {
 	// WroteFiles and KeptTodo describe the current turn.
 	WroteFiles bool `json:"wrote_files,omitempty"`
 	KeptTodo   bool `json:"kept_todo,omitempty"`
-	// TodoVersion is TODO.md as the turn began, which shows an edit made by any means.
+	// TodoVersion identifies TODO.md as it was when the turn began, so that any edit of it is noticed.
 	TodoVersion string `json:"todo_version,omitempty"`
 }
 
-// Wrote notes that the current turn wrote a file of the project. A path that is
-// not from the root will do too, because an edit of TODO.md shows in the file.
+// Wrote records that the current turn wrote a file of the project. The path need not be relative to the root,
+// because an edit of TODO.md is also noticed from the file itself.
 func (s *Session) Wrote(file string) {
 	s.WroteFiles = true
 	s.KeptTodo = s.KeptTodo || strings.EqualFold(path.Clean(file), todoName)
@@ -32,8 +32,7 @@ func (s *Session) Wrote(file string) {
 // UsedTodoTool notes that the current turn used the host's own to-do list.
 func (s *Session) UsedTodoTool() { s.KeptTodo = true }
 
-// BeginTurn starts a user's turn. It returns the reminder if the turn before
-// earned it, and otherwise "".
+// BeginTurn starts a user's turn. It returns the reminder if the previous turn called for one, and otherwise "".
 func (w *Workflow) BeginTurn(s *Session) (reminder string) {
 	reminder = w.Reminder(s)
 	*s = Session{Turns: s.Turns + 1, Reminded: s.Reminded}
@@ -59,7 +58,7 @@ func (w *Workflow) Reminder(s *Session) string {
 	return "Reminder: files have changed, but " + todo + " has not. If that work finished or revealed an item, update it."
 }
 
-// todoVersion changes with either TODO.md, since keeping one is enough.
+// todoVersion changes when the project's or the package's TODO.md does, since updating either is enough.
 func (w *Workflow) todoVersion() string {
 	return w.version(w.find(w.todo)) + w.version(w.nearestTodo())
 }

@@ -41,17 +41,17 @@ type Docs struct {
 const maxEntries = 50_000
 
 var (
-	testFile = regexp.MustCompile(`_test\.(go|py|rs)$|(^|/)test_[^/]*\.py$|(^|/)tests/.*\.rs$|(\.test|\.spec|(^|/)__tests__/.*)\.[cm]?[jt]sx?$`)
+	testFile = regexp.MustCompile(`_test\.(go|py|rs)$|(^|/)test_[^/]*\.py$|(^|/)tests/.*\.rs$|` +
+		`(\.test|\.spec|(^|/)__tests__/.*)\.[cm]?[jt]sx?$`)
 	// dependencies lists folders of code that is not the project's own.
-	dependencies = []string{"node_modules", "bower_components", "vendor", "third_party", "target", "dist", "venv", "site-packages", "__pycache__"}
+	dependencies = []string{
+		"node_modules", "bower_components", "vendor", "third_party", "target", "dist", "venv", "site-packages", "__pycache__",
+	}
 )
 
-// Status reads the project, also if the workflow is disabled. Nudges counts
-// those of the given sessions.
+// Status describes the project, even if the workflow is disabled. [Status.Nudges] counts the reminders of the
+// given sessions.
 func (w *Workflow) Status(ctx context.Context, sessions ...Session) (Status, error) {
-	if w.fsys == nil {
-		return Status{}, errUninitialized
-	}
 	todo, err := w.digest(ctx, w.find(w.todo))
 	if err != nil {
 		return Status{}, err
@@ -81,7 +81,7 @@ func (w *Workflow) Status(ctx context.Context, sessions ...Session) (Status, err
 	return s, ctx.Err()
 }
 
-// count passes over what it cannot read, and follows no link.
+// count returns how many files below root match. It skips what it cannot read, and follows no link.
 func (w *Workflow) count(ctx context.Context, root string, matches func(name string) bool) (n int, partial bool) {
 	visited := 0
 	_ = fs.WalkDir(w.fsys, root, func(name string, entry fs.DirEntry, _ error) error { // this function returns no error

@@ -37,7 +37,8 @@ func TestWhatOnlyLooksLikeACommentOrABox(t *testing.T) {
 }
 
 func TestAnOpenJobKeepsItsTextAmongFinishedOnes(t *testing.T) {
-	todo := strings.Repeat("## A job [done]\n\n### Why\n\n"+strings.Repeat("It was needed. ", 40)+"\n\n", 14) + "## Last job\n\n" + strings.Repeat("Still to do. ", 60) + "\n"
+	todo := strings.Repeat("## A job [done]\n\n### Why\n\n"+strings.Repeat("It was needed. ", 40)+"\n\n", 14) +
+		"## Last job\n\n" + strings.Repeat("Still to do. ", 60) + "\n"
 	trackers, err := project(t, workflow.Config{}, "TODO.md", todo).Trackers(t.Context())
 	require.NoError(t, err)
 	assert.Contains(t, trackers, "Still to do.")
@@ -46,7 +47,8 @@ func TestAnOpenJobKeepsItsTextAmongFinishedOnes(t *testing.T) {
 
 func TestThePackagesOwnTrackerAndOnesThatAreNamed(t *testing.T) {
 	w := project(t, workflow.Config{Dir: "packages/api/src", Roadmap: ".planning/ROADMAP.md"},
-		"TODO.md", "- [ ] of the root\n", "packages/api/todo.md", "- [ ] of the api\n", "packages/web/TODO.md", "- [ ] of the web\n", ".planning/ROADMAP.md", "Far off\n")
+		"TODO.md", "- [ ] of the root\n", "packages/api/todo.md", "- [ ] of the api\n",
+		"packages/web/TODO.md", "- [ ] of the web\n", ".planning/ROADMAP.md", "Far off\n")
 	trackers, err := w.Trackers(t.Context())
 	require.NoError(t, err)
 	assert.Regexp(t, `(?s)of the api.*of the root.*Far off`, trackers)

@@ -62,8 +62,6 @@ type Workflow struct {
 	todo, roadmap, dir string
 }
 
-var errUninitialized = errors.New("this Workflow is empty; make one with workflow.New")
-
 // New returns the Workflow of the project in fsys. cfg may be nil.
 func New(fsys fs.FS, cfg *Config) (*Workflow, error) {
 	c := Config{Enabled: new(true), DocsDir: "docs", MaxChars: 6000, Todo: todoName, Roadmap: roadmapName}.Merge(*cmp.Or(cfg, &Config{}))
@@ -108,7 +106,8 @@ func (w *Workflow) Policy() Policy {
 	}
 	lines := []string{
 		"## Project workflow",
-		"- Read " + cmp.Or(todo, w.todo+", if there is one,") + " first. Keep it current: mark the item that you start as in progress, tick what you finish, and add what you find.",
+		"- Read " + cmp.Or(todo, w.todo+", if there is one,") +
+			" first. Keep it current: mark the item that you start as in progress, tick what you finish, and add what you find.",
 		"- Plan before any work that is not trivial.",
 		"- Write the tests together with the code.",
 		"- Update " + cmp.Or(roadmap, w.roadmap+", if there is one,") + " when you reach a milestone.",
@@ -125,7 +124,7 @@ func (w *Workflow) hasDocs() bool {
 	return err == nil && info.IsDir()
 }
 
-// find returns the path of a readable file, whose own name may be in any letter case, or "".
+// find returns the path of a regular file with the given name, in any letter case, or "" if there is none.
 func (w *Workflow) find(file string) (found string) {
 	dir, name := path.Dir(file), path.Base(file)
 	entries, _ := fs.ReadDir(w.fsys, dir) // a folder that cannot be read has no trackers
@@ -147,7 +146,8 @@ func (w *Workflow) nearestTodo() string {
 	return ""
 }
 
-// isFileInside follows links itself, so that none leads out even under os.DirFS.
+// isFileInside reports whether name is a regular file inside the project. It resolves links itself, because
+// os.DirFS would follow one that leads outside.
 func (w *Workflow) isFileInside(name string) bool {
 	const maxLinks = 16
 	resolved, rest := ".", strings.Split(name, "/")

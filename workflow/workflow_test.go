@@ -44,7 +44,8 @@ func read(t *testing.T, fsys fs.FS, maxChars int) (workflow.Tracker, string) {
 const tracker = "# To do 🧾\n" +
 	"- [ ] dash\n* [ ] star\n+ [x] plus\n\t- [X] nested\n1. [ ] numbered\n2) [x] paren\n> - [ ] quoted\n- [] hasty\n-[x] cramped\n- [ ]\n" +
 	"- [x](https://example.com) a link\n- [1] a footnote\n- no box\n\n" +
-	"````md\n# no heading\n```\n- [ ] fenced\n````\n  ~~~\n- [x] fenced\n  ~~~\n<!--\n- [ ] a template\n-->\n```inline``` is no fence\n- [ ] café\n"
+	"````md\n# no heading\n```\n- [ ] fenced\n````\n" +
+	"  ~~~\n- [x] fenced\n  ~~~\n<!--\n- [ ] a template\n-->\n```inline``` is no fence\n- [ ] café\n"
 
 func inUTF16(order binary.AppendByteOrder, s string) string {
 	var encoded []byte
@@ -65,7 +66,9 @@ func TestTrackersAsPeopleSaveThem(t *testing.T) {
 		"no final newline": files("TODO.md", strings.TrimSuffix(tracker, "\n")),
 		"UTF-16LE":         files("TODO.md", inUTF16(binary.LittleEndian, "\uFEFF"+crlf)),
 		"UTF-16BE, no BOM": files("TODO.md", inUTF16(binary.BigEndian, tracker)),
-		"a link inside":    {"TODO.md": {Mode: fs.ModeSymlink, Data: []byte("docs/../docs/list.md")}, "docs/list.md": {Data: []byte(tracker)}},
+		"a link inside": {
+			"TODO.md": {Mode: fs.ModeSymlink, Data: []byte("docs/../docs/list.md")}, "docs/list.md": {Data: []byte(tracker)},
+		},
 	} {
 		counts, shown := read(t, fsys, 0)
 		assert.Equal(t, workflow.Tracker{Present: true, Lines: 28, Open: 7, Done: 4}, counts, name)
@@ -121,7 +124,8 @@ func TestUntidyMarkdown(t *testing.T) {
 func TestFiftyMegabyteTracker(t *testing.T) {
 	section := "## Old\n" + strings.Repeat("- [x] "+strings.Repeat("done ", 200)+"\n", 10)
 	sections := 49 << 20 / len(section)
-	content := strings.Repeat(section, sections) + strings.Repeat("x", 1<<20) + "\n## Now\n" + strings.Repeat("- [ ] the one that matters\n", 500)
+	content := strings.Repeat(section, sections) + strings.Repeat("x", 1<<20) + "\n## Now\n" +
+		strings.Repeat("- [ ] the one that matters\n", 500)
 	counts, shown := read(t, files("TODO.md", content), 0)
 	assert.Equal(t, workflow.Tracker{Present: true, Lines: 11*sections + 502, Open: 500, Done: 10 * sections}, counts)
 	assert.LessOrEqual(t, utf8.RuneCountInString(shown), 6000)

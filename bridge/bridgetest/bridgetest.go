@@ -107,7 +107,7 @@ func Play(task string, memory *string, dir, probe string) (answer string, err er
 	return task, nil
 }
 
-// A Notifier is a [bridge.Notifier] that remembers. The zero Notifier is ready to use.
+// A Notifier is a [bridge.Notifier] that records its notices. The zero Notifier is ready to use.
 type Notifier struct {
 	mu      sync.Mutex
 	notices []bridge.Notice

@@ -71,15 +71,17 @@ func (s agentSuite) textStaysText() {
 func (s agentSuite) dirAndEnv() {
 	dir, err := filepath.EvalSymlinks(s.t.TempDir())
 	expect.NoError(s.t, err)
-	expect.Equal(s.t, s.answer(bridge.Request{Task: "where", Dir: dir, Env: []string{"PROBE=set"}}), dir+" set", "a call carries its directory and environment")
+	expect.Equal(s.t, s.answer(bridge.Request{Task: "where", Dir: dir, Env: []string{"PROBE=set"}}), dir+" set",
+		"a call carries its directory and environment")
 }
 
 func (s agentSuite) failure() {
 	_, err := s.bridge.Call(s.t.Context(), bridge.Request{Task: "fail"})
-	expect.Equal(s.t, err != nil && strings.Contains(err.Error(), "the model is down"), true, "a failed turn is an error that gives the agent's reason")
+	expect.Equal(s.t, err != nil && strings.Contains(err.Error(), "the model is down"), true,
+		"a failed turn is an error that gives the agent's reason")
 }
 
-// stop allows more and more time, until the agent has got as far as answering.
+// stop repeats the call with a longer timeout until the agent has had time to start its answer.
 func (s agentSuite) stop() {
 	var output strings.Builder
 	for limit := 200 * time.Millisecond; output.Len() == 0 && limit < time.Minute; limit *= 2 {
@@ -124,7 +126,9 @@ func TestSessions(t *testing.T, open func(*testing.T) bridge.Sessions) {
 	for _, name := range names {
 		s, err := sessions.Load(ctx, name)
 		expect.NoError(t, err)
-		expect.Equal(t, s, bridge.Session{ID: name, Dir: "/d", Made: []string{"1", "2"}, Joined: true, Used: true}, "Load returns what was saved")
+		expect.Equal(t, s, bridge.Session{
+			ID: name, Dir: "/d", Made: []string{"1", "2"}, Joined: true, Used: true,
+		}, "Load returns what was saved")
 	}
 	brief, cancel := context.WithTimeout(ctx, 20*time.Millisecond)
 	defer cancel()

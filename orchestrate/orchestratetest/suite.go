@@ -10,6 +10,7 @@ import (
 	"github.com/longhaul/longhaul/internal/pure/expect"
 	"github.com/longhaul/longhaul/orchestrate"
 	"github.com/longhaul/longhaul/task"
+	"github.com/longhaul/longhaul/task/repo"
 )
 
 // A Fixture is a task's own repository before Init, its worktrees, and a way to
@@ -56,7 +57,7 @@ type suite struct {
 	Fixture
 }
 
-func (s suite) head() task.Head {
+func (s suite) head() repo.Head {
 	s.t.Helper()
 	head, err := s.Repo.Head(s.t.Context())
 	expect.NoError(s.t, err)

@@ -6,38 +6,39 @@ import (
 	"github.com/longhaul/longhaul/task/evidence"
 )
 
-// A BranchRepo is the work tree of a branch task, and that task's way to its base.
+// A BranchRepo is the checkout of a branch task, and that task's way to its base.
 // It shares commits and branches with its project. Its Prepare heeds all of a [Draft].
 //
 // Checkout, Checkpoint, Merge, Restart and Remove are called with the lock held.
-// They write only to this work tree, and replace no untracked or ignored file there
+// They write only to this checkout, and replace no untracked or ignored file there
 // but byProducts. After a crash in any of them, Checkout puts things right.
 type BranchRepo interface {
 	Repo
 
-	// BaseTip returns the commit that the base is at. With fetch, it first asks the
-	// remote if the base is one's. The error matches task.ErrInvalid if there is no such branch.
+	// BaseTip returns the commit that the base is at. If fetch is set and the base is a remote's branch, it
+	// fetches that first. The error matches task.ErrInvalid if there is no such branch.
 	BaseTip(ctx context.Context, fetch bool) (string, error)
 	// RemoteTip is BaseTip for the remote's branch that a pull request would be merged into. It returns "" if there is none.
 	RemoteTip(ctx context.Context, fetch bool) (string, error)
-	// FindWork says whether the commit tip has the changes that lead from one commit to another, by whichever commits
-	// they came. If from is empty, they are all that to has and tip's history lacks. It stores nothing.
-	// If one of the commits is not in the repository, the error matches task.ErrNotFound.
+	// FindWork says whether the commit tip contains the changes between from and to, whichever commits brought
+	// them. If from is empty, the changes are everything in to that tip's history lacks. It stores nothing. If one
+	// of the commits is not in the repository, the error matches task.ErrNotFound.
 	FindWork(ctx context.Context, tip, from, to string) (Presence, error)
-	// Survey says how the work tree stands to the base, and changes nothing. start is
+	// Survey says how the checkout stands to the base, and changes nothing. start is
 	// a commit that counts as part of the work, whether or not HEAD contains it.
 	Survey(ctx context.Context, start string) (Survey, error)
 	// Combine stores git's own merge of two commits, conflict markers and all, as a
 	// commit that is kept until Remove. It changes no file and no branch.
 	Combine(ctx context.Context, ours, theirs string) (commit string, conflicts []string, err error)
 
-	// History returns the project's commits, to check their signatures. It need not run commands.
+	// History returns the project's commits, so that their signatures can be checked. It need not be able to run
+	// commands.
 	History() (evidence.History, error)
-	// Carrier returns the way by which the task moves between machines, through the remote that the base
-	// is on. The dir of its methods is this work tree, which only Unpack makes. tasktest.TestCourier tests it.
+	// Carrier returns the carrier that moves the task between machines, through the remote that the base is on.
+	// Its methods take this worktree as their dir, and only Unpack creates that. tasktest.TestCourier tests it.
 	Carrier() Carrier
 
-	// Checkout makes the work tree if it is not there: on branch, which it creates at
+	// Checkout makes the checkout if it is not there: on branch, which it creates at
 	// from if that is missing too. It returns the key that MarkPrepared was last given
 	// since then, and warnings about what it could not fill in, such as a submodule.
 	Checkout(ctx context.Context, branch, from string) (preparedFor string, warnings []string, err error)
@@ -47,22 +48,22 @@ type BranchRepo interface {
 	Checkpoint(ctx context.Context, message string, byProducts []File) (unresolved []string, err error)
 	// Merge merges a commit after a Checkpoint. Conflicts are left in the files that it names.
 	Merge(ctx context.Context, commit string, byProducts []File) (conflicts []string, err error)
-	// Restart takes a work tree with no changes to a commit, and to a branch that it sets there.
+	// Restart takes a checkout with no changes to a commit, and to a branch that it sets there.
 	Restart(ctx context.Context, branch, commit string, byProducts []File) error
-	// Remove deletes the work tree, the branch and all that Combine and Prepare have kept.
+	// Remove deletes the checkout, the branch and all that Combine and Prepare have kept.
 	// It first moves to a [Trash] each file that no commit holds, unless Checkout, a hook or a run
 	// under Watch created it and only such runs have changed it since. In doubt it keeps the file.
 	// It names what there was to delete and to keep, and with dryRun does no more.
 	Remove(ctx context.Context, branch string, dryRun bool) (Removal, error)
 
-	// LockBase waits until no other caller, in any process, is landing on the base.
-	// A holder that dies lets go, and the next one repairs what MoveBase left.
+	// LockBase waits until no other caller, in any process, is landing on the base. If a holder dies, the lock is
+	// released, and the next holder repairs any MoveBase that was cut off.
 	LockBase(ctx context.Context) (unlock func(), err error)
-	// BaseCheckout returns the work tree that has the base checked out, or "".
+	// BaseCheckout returns the root of the checkout that has the base checked out, or "" if none has.
 	BaseCheckout(ctx context.Context) (dir string, err error)
-	// MoveBase moves the base from c's first parent to c, and its checkout with it. If
-	// the base is elsewhere, stale is set and nothing has happened. If anything in the
-	// checkout would be overwritten, the error matches task.ErrConflict. It never forces a push.
+	// MoveBase moves the base from c's first parent to c, and updates its checkout. If the base is at another
+	// commit, MoveBase changes nothing and sets stale. If anything in the checkout would be overwritten, the error
+	// matches task.ErrConflict. It never forces a push.
 	MoveBase(ctx context.Context, c Commit) (stale bool, err error)
 	// Push sets a branch of the base's remote to commit, without force. It returns
 	// the name that the base has there.
@@ -96,11 +97,11 @@ type Survey struct {
 	Unresolved []string
 }
 
-// A Forge keeps the pull requests of projects. It is safe for concurrent use.
-// dir is the project's work tree. tasktest.TestForge tests an implementation.
+// A Forge hosts pull requests. It is safe for concurrent use. dir is the root of the project's checkout.
+// tasktest.TestForge tests an implementation.
 type Forge interface {
-	// Propose opens a pull request for a branch that has been pushed, or gives the
-	// one that is open this title and body. It returns its URL.
+	// Propose opens a pull request for a branch that has been pushed, and returns its URL. If one is open already,
+	// Propose updates its title and body.
 	Propose(ctx context.Context, dir string, pr PullRequest) (url string, err error)
 	// State returns what has become of a pull request.
 	State(ctx context.Context, dir, url string) (PullRequestState, error)

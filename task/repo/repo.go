@@ -21,56 +21,55 @@ type Workspace interface {
 	// InPlace returns the existing repository at a path that Admit returned.
 	InPlace(workdir string) Repo
 
-	// Admit returns the canonical path of the work tree rooted at dir, if a
-	// new task may work there. The error matches task.ErrForbidden if the host
-	// has not allowed it, and task.ErrInvalid if it is not the root of a work tree.
+	// Admit returns the canonical path of the checkout whose root is dir, if a new task may work there. The error
+	// matches task.ErrForbidden if the host has not allowed that, and task.ErrInvalid if dir is not the root of a
+	// checkout.
 	Admit(ctx context.Context, dir string) (string, error)
 
-	// Locate says which work trees a directory is in. It returns the zero Location if it is in none.
+	// Locate returns the checkouts that a directory is in, or the zero Location if it is in none.
 	Locate(ctx context.Context, dir string) (Location, error)
 
-	// Branch returns the work tree of a branch task, which need not exist yet. workdir is a path that Admit
-	// returned, and base a branch there, such as main or origin/main. tasktest.TestBrancher tests it.
+	// Branch returns the worktree of a branch task, which need not exist yet. workdir is a path that Admit
+	// returned, and base is a branch there, such as main or origin/main. tasktest.TestBrancher tests it.
 	Branch(workdir, taskID, base string) BranchRepo
 
 	// Upstream returns the remote's branch that base stands for. For a local branch it returns the
 	// zero Upstream, and the task then stays on this machine. tasktest.TestCourier tests this method and the next.
 	Upstream(ctx context.Context, workdir, base string) (Upstream, error)
 
-	// FindClone returns a work tree that Admit allows and that has u's remote, with
-	// its name for the branch. If there is none, the error matches task.ErrForbidden.
+	// FindClone returns a checkout that Admit allows and that has u's remote, with the name that u's branch has
+	// there. If there is none, the error matches task.ErrForbidden.
 	FindClone(ctx context.Context, u Upstream) (workdir, base string, err error)
 
-	// Environ returns the environment that programs in its work trees inherit, as os.Environ does.
-	// The secrets in it are masked in all that checks and agents print, whatever runs them.
+	// Environ returns the environment that programs in the workspace inherit, in the form of os.Environ. The
+	// secrets in it are masked in everything that checks and agents print, whichever adapter runs them.
 	Environ() []string
 }
 
-// A Repo is one git repository with its work tree.
+// A Repo is one git repository with its checkout.
 //
-// No method but Init changes a file in the work tree, so none can lose
+// No method but Init changes a file in the checkout, so none can lose
 // anyone's work. Commits and trees are named by their full ids. Init, Prepare,
 // Land, SetBranch and Attach are called with the lock held; the others may be
 // called at any time. tasktest.TestRepo tests an implementation.
 type Repo interface {
-	// Dir returns the root of the work tree.
+	// Dir returns the root of the checkout.
 	Dir() string
 
-	// Exists reports whether there is a work tree, with or without a repository.
+	// Exists reports whether there is a checkout, with or without a repository.
 	Exists() bool
 
-	// ConfineHooks makes this handle give each of git's hooks to runner, as a command like the given one,
-	// and run nothing else that the work tree supplies. It is called before any other method. It changes
-	// the handle and returns no new one, so that a wrapper around the handle stays in use.
+	// ConfineHooks makes this handle run each of git's hooks through runner, in a command modelled on like, and
+	// run no other program that the checkout supplies. It is called before any other method. It changes the handle
+	// instead of returning a new one, so that a wrapper around the handle stays in use.
 	ConfineHooks(runner check.Runner, like check.Command)
 
 	// Lock waits until no other caller, in any process, holds the lock. A
 	// holder that dies lets go of it. It works before Init.
 	Lock(ctx context.Context) (unlock func(), err error)
 
-	// Init readies a task's own repository. If there is no commit yet, it
-	// makes one of whatever is in the work tree, less the files that a screen
-	// names, which stay uncommitted. Repeating it does no harm.
+	// Init creates a task's own repository. If there is no commit yet, it commits the files that are there, except
+	// those that a filter names. Calling it again does no harm.
 	Init(ctx context.Context, screens ...Screen) error
 
 	// Head returns what is checked out. The error matches task.ErrNotFound if
@@ -87,61 +86,60 @@ type Repo interface {
 	// Contains reports whether commit is tip or one of its ancestors.
 	Contains(ctx context.Context, tip, commit string) (bool, error)
 
-	// Snapshot stores the files of the work tree as a tree, and sees an edit even if that
-	// kept the size and the modification time. It leaves out the pool's own files, and unless git tracks them,
-	// ignored files and each file of omit that still has the given ID.
+	// Snapshot stores the files of the checkout as a tree. It notices an edit even if the file kept its size and
+	// its modification time. It leaves out the pool's own files. Unless git tracks them, it also leaves out
+	// ignored files, and each file of omit that still has the given ID.
 	Snapshot(ctx context.Context, omit []File) (Snapshot, error)
 
-	// IgnoreRules returns a digest of the ignore rules that no snapshot
-	// shows, such as .git/info/exclude, and of any other setting that makes a
-	// snapshot differ from the files, such as a filter. It is never empty.
+	// IgnoreRules returns a digest of the settings that affect a snapshot without being part of it, such as
+	// .git/info/exclude and filters. It is never empty.
 	IgnoreRules(ctx context.Context) (string, error)
 
 	// Diff returns how two commits or trees differ, in byte order of path. A
 	// renamed file is one deletion and one addition.
 	Diff(ctx context.Context, from, to string) ([]Change, error)
 
-	// Preview is Snapshot, and then Diff from base, except that it stores
-	// nothing. So no other method need know the tree that it names. If only the
-	// Diff fails, the snapshot is returned with the error.
+	// Preview is Snapshot followed by Diff from base, except that it stores nothing, so other methods need not
+	// know the tree that it names. If only the Diff fails, the snapshot is returned with the error.
 	Preview(ctx context.Context, base string, omit []File) (Preview, error)
 
-	// Patch writes a unified diff of two commits or trees, and stores nothing. to
-	// may be what Preview gave for omit; if the work tree has changed since, the
-	// error matches task.ErrConflict.
+	// Patch writes a unified diff of two commits or trees, and stores nothing. to may be the tree that Preview
+	// returned for the same omit. If the files have changed since that Preview, the error matches
+	// task.ErrConflict.
 	Patch(ctx context.Context, from, to string, omit []File, w io.Writer) error
 
 	// Paths returns the path of every file in a commit or tree, in byte order.
 	Paths(ctx context.Context, id string) ([]string, error)
 
-	// Watch notes the state of the files of the snapshot that has just been taken. The function
-	// that it returns names those that have been written since, even if with the same content.
-	// The two calls surround every run of commands, so a work tree that will be removed learns
-	// from them which files the commands created, and which must go to a [Trash].
+	// Watch notes the state of the files in the snapshot that has just been taken. The function that it returns
+	// names those that have been written since, even if with the same content.
+	//
+	// The two calls surround every run of commands. A worktree learns from them which files the commands created,
+	// so that its removal can delete those and move the others to a [Trash].
 	Watch(ctx context.Context, tree string) (written func() []string)
 
 	// List returns every file in a commit or tree, in byte order of path.
 	List(ctx context.Context, id string) ([]File, error)
 
-	// Introduced returns each file version that is added by a commit which tips contain and known do not,
-	// even if a later commit removes it. A merge adds only what none of its parents has. It passes over
-	// any of known that is not here, and may pass over commits that were fetched from a remote's branch.
+	// Introduced returns each file version that was added by a commit which is reachable from tips but not from
+	// known, even if a later commit removes it. A merge adds only what none of its parents has. Introduced ignores
+	// commits of known that the repository lacks, and may skip commits that were fetched from a remote's branch.
 	Introduced(ctx context.Context, tips, known []string) ([]File, error)
 
-	// Read calls visit once for each of files, in any order, with the content that its ID names. The ID may
-	// be one that only Preview has given. A file with no ID is read as the work tree has it.
+	// Read calls visit once for each of files, in any order, with the content that its ID names. The ID may come
+	// from Preview. A file with no ID is read from the checkout.
 	Read(ctx context.Context, files []File, limit int64, visit func(Content)) error
 
-	// NoteIgnored remembers which files of the work tree are ignored now, in place
-	// of those that it remembered before. Read reports them as [Content.WasIgnored].
+	// NoteIgnored records which files of the checkout are ignored now, replacing the previous record. Read reports
+	// them as [Content.WasIgnored].
 	NoteIgnored(ctx context.Context) error
 
 	// Fold stores a commit whose only parent is the commit onto. It has the files of content, a commit or
 	// tree, except that each of the paths in leaveOut is as onto has it. No hook runs and no branch moves.
 	Fold(ctx context.Context, content, onto string, leaveOut []string) (Commit, error)
 
-	// Policy returns the policy in a commit, never in the work tree, or nil if it
-	// has none. If the policy has a mistake, the error matches task.ErrInvalid.
+	// Policy returns the policy that is committed in commit, or nil if there is none. It never reads the checkout.
+	// If the policy has a mistake, the error matches task.ErrInvalid.
 	Policy(ctx context.Context, commit string) (*spec.Policy, error)
 
 	// Prepare stores a commit and moves no branch. Commit hooks run, and may
@@ -190,15 +188,16 @@ type Draft struct {
 	// SkipHooks is git's --no-verify.
 	SkipHooks bool
 
-	// Merged and Since are set only for a [BranchRepo], where Parent need not be HEAD.
-	// Merged is a second parent. Since is the commit that hooks are to take for HEAD.
+	// Merged and Since are set only for a [BranchRepo], where Parent need not be HEAD. Merged is a second parent,
+	// and Since is the commit that hooks should see as HEAD.
 	Merged, Since string
-	// Sync, if set, asks a BranchRepo for a merge of the base into Parent, which then is the commit's only parent.
+	// Sync, if set, makes a BranchRepo first merge the base into Parent. That merge is then the commit's only
+	// parent.
 	Sync *SyncDraft
 }
 
-// A SyncDraft is a merge that holds no work of its own, so nothing is lost when git rebase drops it.
-// Its content is git's own merge, except that each file with a conflict is as Base has it. No hook runs for it.
+// A SyncDraft describes a merge that holds no work of its own, so that nothing is lost when git rebase drops it.
+// Its content is git's own merge, except that each file with a conflict is taken from Base. No hook runs for it.
 type SyncDraft struct {
 	// Base is the commit of the base that becomes the second parent.
 	Base    string
@@ -207,7 +206,7 @@ type SyncDraft struct {
 
 // A File is a path in one particular state.
 type File struct {
-	// Path is slash-separated and relative to the root of the work tree.
+	// Path is slash-separated and relative to the root of the checkout.
 	Path string `json:"path"`
 	// ID changes with the file's content and mode. It is empty if the file is gone.
 	ID string `json:"id,omitempty"`
@@ -219,19 +218,19 @@ type Screen func(files []File) (leaveOut []string, err error)
 // Content is what a repository knows about one version of a file.
 type Content struct {
 	File
-	// Size is how many bytes a commit would hold, which for a file in Git LFS is next to none.
+	// Size is how many bytes a commit would hold. For a file in Git LFS that is only the size of the pointer.
 	Size int64
-	// Data is the whole content. It is nil if that is over the limit or is gone, and for a link or a nested repository.
+	// Data is the whole content. It is nil for a file that is over the limit or deleted, a link, or a nested
+	// repository.
 	Data []byte
-	// Included is set if .worktreeinclude listed a file at this path when one of the task's work
-	// trees was made, or holds all of such a file among other lines.
+	// Included is set if .worktreeinclude listed a file at this path when one of the task's worktrees was made.
 	// SameAsIncluded is set if such a file, at any path, had this content.
 	Included, SameAsIncluded bool
 	// WasIgnored is set if [Repo.NoteIgnored] last found an ignored file at this path.
 	WasIgnored bool
 }
 
-// A Snapshot is the content of a work tree at one moment.
+// A Snapshot is the content of a checkout at one moment.
 type Snapshot struct {
 	// Tree is the content's fingerprint.
 	Tree string
@@ -261,7 +260,7 @@ type Change struct {
 	Deletions  int `json:"deletions,omitempty"`
 }
 
-// A Preview is how a work tree differs from a commit.
+// A Preview is how a checkout differs from a commit.
 type Preview struct {
 	Snapshot
 	Changes []Change
@@ -278,12 +277,13 @@ func (c Change) Describe() string {
 	return fmt.Sprintf("%s, +%d -%d", c.Kind, c.Insertions, c.Deletions)
 }
 
-// A Location is a place among git's work trees.
+// A Location says which checkouts a directory is in.
 type Location struct {
-	// WorkTrees holds the root of the work tree around it, as [Workspace.Admit]
-	// would spell that. If that is a submodule, its superprojects follow.
+	// WorkTrees holds the root of the enclosing checkout, as [Workspace.Admit] would return it. If that is a
+	// submodule, its superprojects follow.
 	WorkTrees []string
-	// TaskID is set in a task's own repository, and in the worktrees of its subtasks. In
-	// those of a task with a workdir it is set alone, so that no selection overrules it.
+	// TaskID is set in a task's own repository, and in the worktrees of its subtasks. In the worktrees of a task
+	// with a workdir, only TaskID is set, so that a task which was selected for the project does not take
+	// precedence.
 	TaskID string
 }

@@ -1,10 +1,10 @@
 package repo
 
-// A Trash is the ignored work of a work tree that was removed. That is whatever no commit holds and no setup command,
-// check, git hook or .worktreeinclude created: an ignored file that someone wrote or edited, or a nested .git.
-// Longhaul never deletes it.
+// A Trash holds the files that would have been lost when a worktree was removed. Those are the files that no
+// commit holds and that no setup command, check, git hook or .worktreeinclude created, such as an ignored file
+// that someone edited, or a nested .git. Longhaul never deletes a trash.
 type Trash struct {
-	// From is the root that the work tree had.
+	// From is the root that the worktree had.
 	From string
 	// Dir is the folder that holds the files now, under the same paths. It is empty after a dry run.
 	Dir string

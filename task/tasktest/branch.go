@@ -5,6 +5,7 @@ import (
 	"context"
 	"maps"
 	"slices"
+	"strings"
 
 	"github.com/longhaul/longhaul/internal/pure/fakemerge"
 	"github.com/longhaul/longhaul/task"
@@ -158,7 +159,8 @@ func (b *branchRepo) Merge(_ context.Context, commit string, byProducts []repo.F
 	return nil, nil
 }
 
-// switchTo takes the files from HEAD's content to another, unless that would replace anything else but byProducts.
+// switchTo changes the files from HEAD's content to the given content. It refuses to replace an edited or
+// untracked file, unless that is among byProducts.
 func (r *Repo) switchTo(to tree, byProducts []repo.File) error {
 	from, either := r.headTree(), maps.Clone(to)
 	maps.Copy(either, from)
@@ -246,4 +248,39 @@ func (b *branchRepo) Push(_ context.Context, commit, branch string) (string, err
 	}
 	b.branches["origin/"+branch] = commit
 	return b.base, nil
+}
+
+// RemoteTip returns the tip of the project's branch origin/<base> if a test has made one, and otherwise that of
+// the base.
+func (b *branchRepo) RemoteTip(context.Context, bool) (string, error) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return cmp.Or(b.branches["origin/"+b.base], b.branches[b.base]), nil
+}
+
+func (b *branchRepo) FindWork(_ context.Context, tip, from, to string) (repo.Presence, error) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if b.treeOf(to) == nil {
+		return "", task.Errorf(task.ErrNotFound, "the repository has no commit %s", to)
+	}
+	from = cmp.Or(from, b.mergeBase(tip, to))
+	compare := func(commit string) repo.Presence {
+		switch merged, conflicts := fakemerge.Files(b.treeOf(from), b.treeOf(commit), b.treeOf(to)); {
+		case len(conflicts) > 0:
+			return repo.WorkUnclear
+		case !maps.Equal(merged, b.treeOf(commit)):
+			return repo.WorkAbsent
+		}
+		return repo.WorkPresent
+	}
+	history, now := b.ancestry(tip), compare(tip)
+	hadIt := slices.ContainsFunc(history, func(commit string) bool { return compare(commit) == repo.WorkPresent })
+	reverts := slices.ContainsFunc(history, func(commit string) bool {
+		return strings.Contains(b.commits[commit].Message, "This reverts commit")
+	})
+	if hadIt && (now != repo.WorkAbsent || !reverts) {
+		return repo.WorkPresent, nil
+	}
+	return now, nil
 }

@@ -19,7 +19,7 @@ type ProjectFixture struct {
 	Workspace task.Workspace
 	// Dir is the project's path, as the workspace admits it.
 	Dir string
-	// Write creates or replaces a file in the work tree at dir, and Read returns one, or "".
+	// Write creates or replaces a file in the checkout at dir, and Read returns one, or "".
 	Write func(dir, path, content string)
 	Read  func(dir, path string) string
 	// Hook installs shell source as one of git's hooks, in the repository whose root is dir. [TestBrancher] needs it.
@@ -27,7 +27,7 @@ type ProjectFixture struct {
 	Hook func(dir, name, script string)
 }
 
-// TestBrancher checks the contract of [task.Workspace] and [task.BranchRepo]. open returns a new fixture.
+// TestBrancher checks the contract of [task.Workspace] and [repo.BranchRepo]. open returns a new fixture.
 func TestBrancher(t *testing.T, open func(*testing.T) ProjectFixture) {
 	for name, run := range map[string]func(branchSuite){
 		"Checkout": branchSuite.checksOut, "Merge": branchSuite.merges, "Conflict": branchSuite.conflicts, "Sync": branchSuite.commitsSync,
@@ -52,7 +52,9 @@ type branchSuite struct {
 const suiteBranch = "longhaul/t"
 
 func newBranchSuite(t *testing.T, f ProjectFixture) branchSuite {
-	s := branchSuite{t: t, ctx: t.Context(), ProjectFixture: f, project: f.Workspace.InPlace(f.Dir), branch: f.Workspace.Branch(f.Dir, "t", "main")}
+	s := branchSuite{
+		t: t, ctx: t.Context(), ProjectFixture: f, project: f.Workspace.InPlace(f.Dir), branch: f.Workspace.Branch(f.Dir, "t", "main"),
+	}
 	s.start = s.commit(s.project, "shared", "first\n")
 	expect.Equal(t, s.branch.Exists(), false, "whether it exists at first")
 	_, _, err := s.branch.Checkout(s.ctx, suiteBranch, s.start)
@@ -142,7 +144,9 @@ func (s branchSuite) merges() {
 	head := must[repo.Head](s.t)(s.branch.Head(s.ctx))
 	expect.Equal(s.t, len(must[[]repo.Change](s.t)(s.branch.Diff(s.ctx, combined, head.Commit))), 0, "how Combine differs from Merge")
 
-	folded := must[repo.Commit](s.t)(s.branch.Prepare(s.ctx, repo.Draft{Parent: ours, Merged: theirs, Since: combined, Tree: head.Tree, Message: "Step\n"}))
+	folded := must[repo.Commit](s.t)(s.branch.Prepare(s.ctx, repo.Draft{
+		Parent: ours, Merged: theirs, Since: combined, Tree: head.Tree, Message: "Step\n",
+	}))
 	expect.Equal(s.t, must[bool](s.t)(s.branch.Contains(s.ctx, folded.ID, theirs)), true, "whether it has the second parent")
 	expect.Equal(s.t, must[bool](s.t)(s.branch.Contains(s.ctx, folded.ID, head.Commit)), false, "whether it has the checkpoint")
 }
@@ -251,10 +255,106 @@ func TestHistory(t *testing.T, f ProjectFixture, history evidence.History) {
 	expect.Equal(t, must[*task.Policy](t)(history.Policy(s.ctx, policy)),
 		&task.Policy{Verification: task.Verification{Commands: []string{"true"}, Protect: []string{"a"}}}, "the policy")
 
-	commands := []check.Command{{Script: "true", Stdout: io.Discard}, {Script: "false", Stdout: io.Discard}, {Script: "true", Stdout: io.Discard}}
+	commands := []check.Command{
+		{Script: "true", Stdout: io.Discard}, {Script: "false", Stdout: io.Discard}, {Script: "true", Stdout: io.Discard},
+	}
 	var passed []bool
 	for _, result := range must[[]check.Result](t)(history.Run(s.ctx, ours, commands)) {
 		passed = append(passed, result.Passed())
 	}
 	expect.Equal(t, passed, []bool{true, false}, "which commands pass, up to the first failure")
+}
+
+func (s branchSuite) findsWork() {
+	work := s.commit(s.branch, "shared", "the task's\n")
+	find := func(tip, from string) repo.Presence {
+		return must[repo.Presence](s.t)(s.branch.FindWork(s.ctx, tip, from, work))
+	}
+	expect.Equal(s.t, find(work, s.start), repo.WorkPresent, "work in its own commit")
+	expect.Equal(s.t, find(s.commit(s.project, "other", "a colleague's\n"), s.start), repo.WorkAbsent, "work that the base never had")
+	expect.Equal(s.t, find(s.commit(s.project, "shared", "something else\n"), ""), repo.WorkUnclear,
+		"work whose lines the base has otherwise")
+	expect.Equal(s.t, find(s.commit(s.project, "shared", "the task's\n"), ""), repo.WorkPresent, "work that another commit has brought")
+	expect.Equal(s.t, find(s.commit(s.project, "shared", "a later edit\n"), s.start), repo.WorkPresent, "work that has been edited since")
+	_, err := s.branch.FindWork(s.ctx, work, s.start, strings.Repeat("1", len(work)))
+	expect.Error(s.t, err, task.ErrNotFound, "FindWork for a commit that is gone")
+}
+
+// eachPlacement runs test on each kind of repository that a workspace returns. open returns a new handle on that
+// repository, and hooksDir is the root of the one that holds its hooks.
+func (s branchSuite) eachPlacement(test func(s branchSuite, open func() task.Repo, hooksDir string)) {
+	own := s.Workspace.Own("own")
+	expect.NoError(s.t, own.Init(s.ctx))
+	for _, placement := range []struct {
+		name, hooksDir string
+		open           func() task.Repo
+	}{
+		{"Own", own.Dir(), func() task.Repo { return s.Workspace.Own("own") }},
+		{"InPlace", s.Dir, func() task.Repo { return s.Workspace.InPlace(s.Dir) }},
+		{"Branch", s.Dir, func() task.Repo { return s.Workspace.Branch(s.Dir, "t", "main") }},
+	} {
+		s.t.Run(placement.name, func(t *testing.T) {
+			inner := s
+			inner.t = t
+			test(inner, placement.open, placement.hooksDir)
+		})
+	}
+}
+
+func (s branchSuite) readsWholePolicy() {
+	const source = `{"verification": {"commands": ["test"], "protect": ["Makefile"], "setup": ["fetch"]}, "sandbox": {"env": ["CI"]},
+		"signers": ["owner ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAIAEBAQEBAQEBAQEBAQEBAQEBAQEBAQEBAQEBAQEBAQEB"]}`
+	s.eachPlacement(func(s branchSuite, open func() task.Repo, _ string) {
+		commit := s.commit(open(), task.PolicyFile, source)
+		s.Write(open().Dir(), task.PolicyFile, "{}")
+		policy := must[*task.Policy](s.t)(open().Policy(s.ctx, commit))
+		expect.Equal(s.t, policy != nil, true, "a policy that is committed is found")
+		checks := task.Verification{Commands: []string{"test"}, Protect: []string{"Makefile"}, Setup: []string{"fetch"}}
+		expect.Equal(s.t, policy.Verification, checks, "the policy's checks")
+		expect.Equal(s.t, policy.Sandbox, &task.Sandbox{Env: []string{"CI"}}, "the policy's sandbox")
+		expect.Equal(s.t, len(policy.Signers), 1, "the policy's signers")
+	})
+}
+
+// A hookRecorder runs nothing, and answers each command with one exit status.
+type hookRecorder struct {
+	code int
+	got  []task.Command
+}
+
+func (r *hookRecorder) Run(_ context.Context, c task.Command) (task.Exit, error) {
+	r.got = append(r.got, c)
+	return task.Exit{Code: r.code}, nil
+}
+
+func (s branchSuite) confinesHooks() {
+	expect.Equal(s.t, s.Hook != nil, true, "the fixture can install a hook")
+	s.eachPlacement(func(s branchSuite, open func() task.Repo, hooksDir string) {
+		s.Write(open().Dir(), "work", "new\n")
+		head, snapshot := must[repo.Head](s.t)(open().Head(s.ctx)), must[repo.Snapshot](s.t)(open().Snapshot(s.ctx, nil))
+		draft := repo.Draft{Parent: head.Commit, Tree: snapshot.Tree, Message: "Work\n"}
+		commits := func(repo task.Repo) bool {
+			_, err := repo.Prepare(s.ctx, draft)
+			return err == nil
+		}
+		like := task.Command{TaskID: "t", Sandbox: &task.Sandbox{Env: []string{"CI"}}}
+		confined := func(runner task.Runner) task.Repo {
+			repo := open()
+			repo.ConfineHooks(runner, like)
+			return repo
+		}
+		// The hook fails if it really runs, so a commit shows that only the runner had it.
+		s.Hook(hooksDir, "pre-commit", "exit 1")
+		if commits(open()) {
+			s.t.Skip("the repository runs no hooks")
+		}
+		passing := &hookRecorder{}
+		expect.Equal(s.t, commits(confined(passing)), true, "a confined hook does not run on the host")
+		expect.Equal(s.t, len(passing.got), 1, "a confined hook is given to the runner")
+		got := passing.got[0]
+		expect.Equal(s.t, task.Command{Purpose: got.Purpose, TaskID: got.TaskID, Sandbox: got.Sandbox},
+			task.Command{Purpose: check.ForHook, TaskID: like.TaskID, Sandbox: like.Sandbox}, "a hook's command is like the given one")
+		expect.Equal(s.t, commits(open()), false, "confining one handle leaves the others as they were")
+		expect.Equal(s.t, commits(confined(&hookRecorder{code: 1})), false, "a hook that fails in the runner refuses the commit")
+	})
 }

@@ -220,3 +220,54 @@ func discards(here, _ machineSuite) {
 	}
 	here.receive(p)
 }
+
+// A CourierFixture is two machines, each with a clone of one remote that has a commit.
+type CourierFixture struct {
+	// Here and There need not have main checked out.
+	Here, There ProjectFixture
+	// Base is what both call the remote's branch.
+	Base string
+}
+
+// TestCourier checks the methods of [task.Workspace] and [repo.BranchRepo] that move a branch task between
+// machines.
+func TestCourier(t *testing.T, f CourierFixture) {
+	ctx := t.Context()
+	here, there := f.Here.Workspace, f.There.Workspace
+	upstream := must[repo.Upstream](t)(here.Upstream(ctx, f.Here.Dir, f.Base))
+	workdir, base, err := there.FindClone(ctx, upstream)
+	expect.NoError(t, err)
+	expect.Equal(t, workdir+" "+base, f.There.Dir+" "+f.Base, "the other machine's clone")
+	_, _, err = there.FindClone(ctx, repo.Upstream{Remote: "example.com/other", Branch: upstream.Branch})
+	expect.Error(t, err, task.ErrForbidden, "looking for a remote that no clone has")
+
+	ours, theirs := here.Branch(f.Here.Dir, "t", f.Base), there.Branch(workdir, "t", base)
+	_, _, err = ours.Checkout(ctx, suiteBranch, must[string](t)(ours.BaseTip(ctx, true)))
+	expect.NoError(t, err)
+	series, serial := "", 0
+	send := func(sender, receiver repo.BranchRepo) {
+		from, to := sender.Carrier(), receiver.Carrier()
+		parcel := must[repo.Parcel](t)(from.Pack(ctx, "t", sender.Dir(), nil))
+		parcel.Series, parcel.Serial = series, serial
+		series, serial = "t-1", serial+1 // the first is as an earlier release sent it
+		expect.NoError(t, from.Publish(ctx, "t", sender.Dir(), parcel))
+		must[[]string](t)(to.Unpack(ctx, "t", receiver.Dir(), suiteBranch, parcel, nil))
+		expect.Equal(t, must[repo.Head](t)(receiver.Head(ctx)).Commit, parcel.Commit, "HEAD after Unpack")
+		expect.Equal(t, must[repo.Snapshot](t)(receiver.Snapshot(ctx, nil)).Tree, parcel.Fingerprint, "the content after Unpack")
+	}
+	f.Here.Write(ours.Dir(), "committed", "1\n")
+	must[[]string](t)(ours.Checkpoint(ctx, "Checkpoint\n", nil))
+	f.Here.Write(ours.Dir(), "draft", "2\n")
+	send(ours, theirs)
+	f.There.Write(theirs.Dir(), "draft", "3\n")
+	send(theirs, ours)
+	expect.Equal(t, f.Here.Read(ours.Dir(), "draft"), "3\n", "the work that has come back")
+
+	carrier := theirs.Carrier()
+	f.There.Write(theirs.Dir(), "draft", "never published\n")
+	_, err = carrier.Discard(ctx, "t", theirs.Dir(), suiteBranch, false)
+	expect.Error(t, err, task.ErrConflict, "Discard of a copy with unpublished changes")
+	f.There.Write(theirs.Dir(), "draft", "3\n")
+	must[repo.Removal](t)(carrier.Discard(ctx, "t", theirs.Dir(), suiteBranch, false))
+	expect.Equal(t, theirs.Exists(), false, "a work tree after Discard")
+}

@@ -9,7 +9,7 @@ import (
 	"github.com/longhaul/longhaul/task/repo"
 )
 
-// Include puts a file in the work tree as if .worktreeinclude had listed it.
+// Include puts a file in the checkout as if .worktreeinclude had listed it.
 func (r *Repo) Include(path, content string) {
 	r.Write(path, content)
 	r.mu.Lock()

@@ -48,7 +48,7 @@ func (f *Forge) state(url string) repo.PullRequestState {
 	return cmp.Or(f.decided[url], repo.PullRequestOpen)
 }
 
-// SetState decides a pull request, or opens it again. It moves no branch.
+// SetState merges, closes or reopens a pull request. It moves no branch.
 func (f *Forge) SetState(url string, state repo.PullRequestState) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
@@ -58,19 +58,21 @@ func (f *Forge) SetState(url string, state repo.PullRequestState) {
 	f.decided[url] = state
 }
 
-// PullRequests returns them as they were last proposed, oldest first.
+// PullRequests returns the pull requests as they were last proposed, oldest first.
 func (f *Forge) PullRequests() []repo.PullRequest {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	return slices.Clone(f.requests)
 }
 
-// TestForge checks the contract of [task.Forge] for the project in dir, whose
-// remote has the branches main and topic. setState does what a person would there.
+// TestForge checks the contract of [task.Forge] for the project in dir, whose remote has the branches main and
+// topic. setState changes the state of a pull request, as a person would on the forge.
 func TestForge(t *testing.T, forge task.Forge, dir string, setState func(url string, state repo.PullRequestState)) {
 	propose := func() string {
 		t.Helper()
-		url, err := forge.Propose(t.Context(), dir, repo.PullRequest{Branch: "topic", Base: "main", Title: "--title $(x)", Body: "- a\n\n`b`\n"})
+		url, err := forge.Propose(t.Context(), dir, repo.PullRequest{
+			Branch: "topic", Base: "main", Title: "--title $(x)", Body: "- a\n\n`b`\n",
+		})
 		expect.NoError(t, err)
 		return url
 	}

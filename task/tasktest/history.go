@@ -12,8 +12,8 @@ import (
 	"github.com/longhaul/longhaul/task/evidence"
 )
 
-// History returns the repository's commits, for [evidence.Audit]. runner runs checks
-// again, with /scratch/<commit> for their root.
+// History returns the repository's commits, for [evidence.Audit]. runner is used to run checks again, with
+// /scratch/<commit> as their root.
 func (r *Repo) History(runner task.Runner) evidence.History { return history{r, runner} }
 
 type history struct {

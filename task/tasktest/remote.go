@@ -24,7 +24,7 @@ type Remote struct {
 	publications map[string]repo.Publication
 }
 
-// For returns one machine's way to the remote, for [task.Options.Remote].
+// For returns the carrier through which one machine reaches the remote, for [task.Options.Remote].
 func (r *Remote) For(machine *Workspace) task.Carrier { return carrier{remote: r, machine: machine} }
 
 // SetDown makes the remote unavailable, or available again.
@@ -49,7 +49,7 @@ func (r *Remote) reach() error {
 type carrier struct {
 	remote  *Remote
 	machine *Workspace
-	// betweenClones is set if every commit is everywhere already.
+	// betweenClones is set for clones of one server, which share their commits and so have nothing to fetch.
 	betweenClones bool
 }
 
@@ -102,7 +102,7 @@ func (c carrier) Publish(_ context.Context, taskID, dir string, p repo.Parcel) e
 	return nil
 }
 
-// refOf starts with a slash for a parcel that is in no series.
+// refOf returns the name under which a commit is published. It starts with a slash if p is in no series.
 func refOf(p repo.Parcel, commit string) string {
 	return fmt.Sprintf("%s/%d/%s", p.Series, p.Serial, commit)
 }

@@ -40,7 +40,7 @@ type Repo struct {
 	server *Repo
 }
 
-// objects is what the work trees of one repository share. Its lock also guards their own fields.
+// objects is what the checkouts of one repository share. Its lock also guards their own fields.
 type objects struct {
 	mu      sync.Mutex
 	trees   map[string]tree
@@ -57,13 +57,15 @@ func newRepo(dir string) *Repo {
 	return &Repo{
 		dir: dir, lock: make(chan struct{}, 1), head: "main",
 		files: tree{}, writes: map[string]int{},
-		objects: &objects{trees: map[string]tree{}, commits: map[string]repo.Commit{}, merged: map[string]string{}, branches: map[string]string{}},
+		objects: &objects{
+			trees: map[string]tree{}, commits: map[string]repo.Commit{}, merged: map[string]string{}, branches: map[string]string{},
+		},
 	}
 }
 
 func hash(content string) string { return fmt.Sprintf("%.20x", sha256.Sum256([]byte(content))) }
 
-// Write puts a file in the work tree.
+// Write puts a file in the checkout.
 func (r *Repo) Write(path, content string) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -71,7 +73,7 @@ func (r *Repo) Write(path, content string) {
 	r.writes[path]++
 }
 
-// Remove deletes a file from the work tree.
+// Remove deletes a file from the checkout.
 func (r *Repo) Remove(path string) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -79,7 +81,7 @@ func (r *Repo) Remove(path string) {
 	r.writes[path]++
 }
 
-// Commit commits the work tree, as a person would, and returns the commit's id.
+// Commit commits the checkout, as a person would, and returns the commit's id.
 func (r *Repo) Commit(message string) string {
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -98,7 +100,7 @@ func (r *Repo) Committed() map[string]string {
 	return maps.Clone(r.headTree())
 }
 
-// Files returns the content of each file in the work tree, by path.
+// Files returns the content of each file in the checkout, by path.
 func (r *Repo) Files() map[string]string {
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -324,7 +326,8 @@ func (r *Repo) Patch(ctx context.Context, from, to string, _ []repo.File, w io.W
 	var patch strings.Builder
 	for _, c := range changes {
 		was, now := slices.Collect(strings.Lines(before[c.Path])), slices.Collect(strings.Lines(after[c.Path]))
-		fmt.Fprintf(&patch, "--- a/%[1]s\n+++ b/%[1]s\n@@ -%d,%d +%d,%d @@\n", c.Path, min(1, len(was)), len(was), min(1, len(now)), len(now))
+		fmt.Fprintf(&patch, "--- a/%[1]s\n+++ b/%[1]s\n@@ -%d,%d +%d,%d @@\n", c.Path, min(1, len(was)), len(was),
+			min(1, len(now)), len(now))
 		for _, line := range was {
 			fmt.Fprintf(&patch, "-%s\n", strings.TrimSuffix(line, "\n"))
 		}

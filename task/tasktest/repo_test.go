@@ -19,7 +19,9 @@ func TestTheRemoteConforms(t *testing.T) {
 		machine := func() tasktest.Machine {
 			workspace := &tasktest.Workspace{}
 			repo := workspace.Repo("t")
-			return tasktest.Machine{RepoFixture: tasktest.RepoFixture{Repo: repo, Write: repo.Write, Remove: repo.Remove}, Carrier: remote.For(workspace)}
+			return tasktest.Machine{
+				RepoFixture: tasktest.RepoFixture{Repo: repo, Write: repo.Write, Remove: repo.Remove}, Carrier: remote.For(workspace),
+			}
 		}
 		return tasktest.CarrierFixture{TaskID: "t", Here: machine(), There: machine()}
 	})

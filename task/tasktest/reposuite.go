@@ -3,6 +3,7 @@ package tasktest
 import (
 	"context"
 	"errors"
+	"maps"
 	"slices"
 	"strings"
 	"testing"
@@ -14,7 +15,7 @@ import (
 )
 
 // A RepoFixture is a task's own repository before Init, and a way to edit its
-// work tree. Paths are slash-separated.
+// checkout. Paths are slash-separated.
 type RepoFixture struct {
 	Repo task.Repo
 	// Write creates or replaces a file, and any directories above it.
@@ -73,7 +74,7 @@ func (s repoSuite) snapshot(omit ...repo.File) repo.Snapshot {
 	return snapshot
 }
 
-// changes returns how the work tree differs from HEAD.
+// changes returns how the checkout differs from HEAD.
 func (s repoSuite) changes(omit ...repo.File) []repo.Change {
 	s.t.Helper()
 	changes, err := s.Repo.Diff(s.t.Context(), s.head().Commit, s.snapshot(omit...).Tree)
@@ -147,7 +148,9 @@ func (s repoSuite) ignored() {
 func (s repoSuite) omits() {
 	s.Write("out/cover.out", "run 1\n")
 	file := s.changes()[0].File
-	expect.Equal(s.t, s.snapshot(file, repo.File{Path: "gone", ID: file.ID}), repo.Snapshot{Tree: s.head().Tree, Omitted: []repo.File{file}},
+	expect.Equal(s.t, s.snapshot(file, repo.File{Path: "gone", ID: file.ID}), repo.Snapshot{
+		Tree: s.head().Tree, Omitted: []repo.File{file},
+	},
 		"a snapshot omits, and names, the files that are as given")
 	s.Write("out/cover.out", "edited\n")
 	expect.Equal(s.t, s.describe(file), []string{"out/cover.out: added, +1 -0"}, "a file that has changed is not omitted")
@@ -191,7 +194,9 @@ func (s repoSuite) commits() {
 	log, err := s.Repo.Log(ctx, s.head().Commit, 10)
 	expect.NoError(s.t, err)
 	expect.Equal(s.t, len(log), 2, "Log stops at the first commit")
-	expect.Equal(s.t, log[0], repo.Commit{ID: commit.ID, Parent: start.Commit, Tree: commit.Tree, Message: message}, "Log returns what was prepared")
+	expect.Equal(s.t, log[0], repo.Commit{
+		ID: commit.ID, Parent: start.Commit, Tree: commit.Tree, Message: message,
+	}, "Log returns what was prepared")
 	log, err = s.Repo.Log(ctx, commit.ID, 1)
 	expect.NoError(s.t, err)
 	expect.Equal(s.t, len(log), 1, "Log keeps to its limit")
@@ -227,7 +232,8 @@ func (s repoSuite) branches() {
 	expect.Error(s.t, s.Repo.Attach(ctx, start.Branch), task.ErrConflict, "Attach of a branch at another commit")
 	expect.Error(s.t, s.Repo.SetBranch(ctx, start.Branch, "", commit.ID), task.ErrConflict, "SetBranch that creates a branch twice")
 	expect.NoError(s.t, s.Repo.SetBranch(ctx, start.Branch, start.Commit, commit.ID))
-	expect.Error(s.t, s.Repo.SetBranch(ctx, start.Branch, start.Commit, start.Commit), task.ErrConflict, "SetBranch from where the branch is not")
+	expect.Error(s.t, s.Repo.SetBranch(ctx, start.Branch, start.Commit, start.Commit), task.ErrConflict,
+		"SetBranch from where the branch is not")
 	expect.NoError(s.t, s.Repo.Attach(ctx, start.Branch))
 }
 
@@ -278,7 +284,8 @@ func (s repoSuite) patches() {
 		return out.String()
 	}
 	previewed := patch(first.ID, preview.Tree)
-	expect.Equal(s.t, strings.Contains(previewed, "+++ b/work\n") && strings.HasSuffix(previewed, "\n-old\n+new\n"), true, "a patch reaches content that was only previewed")
+	expect.Equal(s.t, strings.Contains(previewed, "+++ b/work\n") &&
+		strings.HasSuffix(previewed, "\n-old\n+new\n"), true, "a patch reaches content that was only previewed")
 	expect.Equal(s.t, patch(first.ID, s.commit("Second\n").ID), previewed, "a commit of that content has the same patch")
 	expect.Equal(s.t, patch(first.ID, first.Tree), "", "no change is an empty patch")
 }
@@ -288,7 +295,8 @@ func (s repoSuite) watches() {
 	s.Write("swapped", "original")
 	paths, err := s.Repo.Paths(s.t.Context(), s.snapshot().Tree)
 	expect.NoError(s.t, err)
-	expect.Equal(s.t, slices.DeleteFunc(slices.Clone(paths), func(path string) bool { return path == ".gitignore" }), []string{"dir/left", "swapped"}, "Paths names every file")
+	expect.Equal(s.t, slices.DeleteFunc(slices.Clone(paths), func(path string) bool { return path == ".gitignore" }),
+		[]string{"dir/left", "swapped"}, "Paths names every file")
 	written := s.Repo.Watch(s.t.Context(), s.snapshot().Tree)
 	time.Sleep(20 * time.Millisecond) // file systems stamp coarsely
 	s.Write("swapped", "other")
@@ -308,4 +316,99 @@ func (s repoSuite) readsPolicy() {
 	expect.Equal(s.t, policy, &task.Policy{Verification: task.Verification{Commands: []string{"test"}}}, "the policy is the commit's")
 	_, err = s.Repo.Policy(s.t.Context(), s.commit("Mistake\n").ID)
 	expect.Error(s.t, err, task.ErrInvalid, "Policy with a mistake")
+}
+
+// These parts of [TestRepo] check the facts by which risky files are found and kept back.
+
+// read returns what Read reports of each of files, by path and content.
+func (s repoSuite) read(limit int64, files ...repo.File) map[string]repo.Content {
+	s.t.Helper()
+	contents := map[string]repo.Content{}
+	expect.NoError(s.t, s.Repo.Read(s.t.Context(), files, limit, func(c repo.Content) { contents[c.Path+"="+string(c.Data)] = c }))
+	return contents
+}
+
+// contents returns "path=content" for each of files but .gitignore, which Init may have written, in order.
+func (s repoSuite) contents(files []repo.File) []string {
+	s.t.Helper()
+	described := slices.Sorted(maps.Keys(s.read(100, files...)))
+	return slices.DeleteFunc(described, func(file string) bool { return strings.HasPrefix(file, ".gitignore=") })
+}
+
+func (s repoSuite) list(id string) []string {
+	s.t.Helper()
+	return s.contents(must[[]repo.File](s.t)(s.Repo.List(s.t.Context(), id)))
+}
+
+func (s repoSuite) screens() {
+	s.Write("kept", "1")
+	s.Write("dir/key", "2")
+	expect.NoError(s.t, s.Repo.Init(s.t.Context(), func(files []repo.File) ([]string, error) {
+		expect.Equal(s.t, s.contents(files), []string{"dir/key=2", "kept=1"}, "a screen can read the files")
+		return []string{"dir/key"}, nil
+	}))
+	expect.Equal(s.t, s.list(s.head().Commit), []string{"kept=1"}, "the first commit lacks what a screen names")
+	expect.Equal(s.t, s.list(s.snapshot().Tree), []string{"dir/key=2", "kept=1"}, "that stays in the work tree")
+}
+
+func (s repoSuite) reads() {
+	s.Write("dir/work", "old")
+	old := s.changes()[0].File
+	s.Write("dir/work", "previewed")
+	previewed := must[repo.Preview](s.t)(s.Repo.Preview(s.t.Context(), s.head().Commit, nil)).Changes[0].File
+	expect.Equal(s.t, s.contents([]repo.File{old, previewed}), []string{"dir/work=old", "dir/work=previewed"},
+		"Read gives the version that is named")
+	expect.Equal(s.t, s.contents([]repo.File{{Path: "dir/work"}, {Path: "gone"}}), []string{"dir/work=previewed", "gone="},
+		"with no ID, Read looks in the work tree")
+	expect.Equal(s.t, s.read(2, old)["dir/work="].Size, 3, "over the limit, a stored file has only its size")
+	expect.Equal(s.t, s.read(2, previewed)["dir/work="].Size, 9, "and so has one that was only previewed")
+}
+
+func (s repoSuite) notesIgnored() {
+	s.Write(".gitignore", "private/\n")
+	s.Write("private/theirs", "1")
+	s.Write("plain", "2")
+	expect.NoError(s.t, s.Repo.NoteIgnored(s.t.Context()))
+	s.Write("private/ours", "3")
+	s.Write(".gitignore", "\n")
+	files := must[[]repo.File](s.t)(s.Repo.List(s.t.Context(), s.snapshot().Tree))
+	for file, content := range s.read(100, files...) {
+		expect.Equal(s.t, content.WasIgnored, file == "private/theirs=1", "whether "+file+" was there and ignored")
+	}
+	expect.NoError(s.t, s.Repo.NoteIgnored(s.t.Context()))
+	expect.Equal(s.t, s.read(100, files...)["private/theirs=1"].WasIgnored, false, "a later note replaces an earlier one")
+}
+
+func (s repoSuite) listsIntroduced() {
+	s.Write("old", "0")
+	base := s.commit("Base\n")
+	s.Write("dir/key", "1")
+	s.commit("Add\n")
+	s.Write("dir/key", "2")
+	s.commit("Edit\n")
+	s.Remove("dir/key")
+	s.Write("work", "3")
+	tip := s.commit("Remove\n")
+	introduced := func(known ...string) []string {
+		return s.contents(must[[]repo.File](s.t)(s.Repo.Introduced(s.t.Context(), []string{tip.ID}, known)))
+	}
+	lost := strings.Repeat("1", len(tip.ID))
+	expect.Equal(s.t, introduced(lost, base.ID), []string{"dir/key=1", "dir/key=2", "work=3"},
+		"Introduced has versions that were removed again")
+	expect.Equal(s.t, len(introduced()), 4, "with nothing known, it has the whole history")
+	expect.Equal(s.t, len(introduced(tip.ID)), 0, "a commit that is known adds nothing")
+}
+
+func (s repoSuite) folds() {
+	s.Write("config", "old")
+	base := s.commit("Base\n")
+	s.Write("config", "new")
+	s.Write("dir/key", "1")
+	s.Write("work", "2")
+	tip := s.commit("Work\n")
+	folded := must[repo.Commit](s.t)(s.Repo.Fold(s.t.Context(), tip.ID, base.ID, []string{"config", "dir/key"}))
+	stored := must[[]repo.Commit](s.t)(s.Repo.Log(s.t.Context(), folded.ID, 1))[0]
+	expect.Equal(s.t, stored.Parent+stored.Tree, base.ID+folded.Tree, "Fold stores a commit on top of the one that is given")
+	expect.Equal(s.t, s.list(folded.ID), []string{"config=old", "work=2"}, "what is left out is as the parent has it")
+	expect.Equal(s.t, s.head().Commit, tip.ID, "Fold moves no branch")
 }

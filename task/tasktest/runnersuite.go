@@ -16,7 +16,7 @@ import (
 
 // TestRunner checks the contract of [task.Runner], for one that runs any script
 // of a POSIX shell in a temporary directory. open returns the runner. A [task.Confiner]
-// must also keep each command that it says it confines from the files of another work tree.
+// must also keep each command that it says it confines from the files of another checkout.
 func TestRunner(t *testing.T, open func(*testing.T) task.Runner) {
 	for _, test := range []struct {
 		name string
@@ -60,7 +60,8 @@ func (s runnerSuite) exit() {
 
 func (s runnerSuite) dir() {
 	s.run(task.Command{Script: "mkdir sub && echo here >sub/file && ln -s .. out"})
-	expect.Equal(s.t, s.run(task.Command{Script: "cat file", Dir: "sub"}).Stdout, "here\n", "a command runs in Dir, and finds what the last one wrote")
+	expect.Equal(s.t, s.run(task.Command{Script: "cat file", Dir: "sub"}).Stdout, "here\n",
+		"a command runs in Dir, and finds what the last one wrote")
 	for _, dir := range []string{"absent", "..", "out"} {
 		_, err := s.runner.Run(s.t.Context(), task.Command{Script: "true", Root: s.root, Dir: dir, Stdout: io.Discard, Stderr: io.Discard})
 		expect.Error(s.t, err, task.ErrInvalid, "a Dir that is missing or leads out of Root")
@@ -68,7 +69,8 @@ func (s runnerSuite) dir() {
 }
 
 func (s runnerSuite) timeout() {
-	expect.Equal(s.t, s.run(task.Command{Script: "sleep 3600", Timeout: 100 * time.Millisecond}).Exit, task.Exit{Code: -1, TimedOut: true}, "a timeout is an Exit")
+	expect.Equal(s.t, s.run(task.Command{Script: "sleep 3600", Timeout: 100 * time.Millisecond}).Exit,
+		task.Exit{Code: -1, TimedOut: true}, "a timeout is an Exit")
 }
 
 type cancelOnWrite context.CancelFunc
@@ -81,7 +83,9 @@ func (cancel cancelOnWrite) Write(p []byte) (int, error) {
 func (s runnerSuite) cancel() {
 	ctx, cancel := context.WithCancel(s.t.Context())
 	defer cancel()
-	_, err := s.runner.Run(ctx, task.Command{Script: "echo started; sleep 3", Root: s.root, Stdout: cancelOnWrite(cancel), Stderr: io.Discard})
+	_, err := s.runner.Run(ctx, task.Command{
+		Script: "echo started; sleep 3", Root: s.root, Stdout: cancelOnWrite(cancel), Stderr: io.Discard,
+	})
 	expect.Error(s.t, err, context.Canceled, "a command whose context ends")
 }
 
@@ -100,7 +104,8 @@ func (s runnerSuite) confines() {
 				continue
 			}
 			expect.Equal(s.t, s.run(c).Stdout, "ran\n", "a confined command runs, and cannot read another work tree")
-			expect.Equal(s.t, other.run(task.Command{Script: "cat file"}).Stdout, "private\n", "a confined command cannot change another work tree")
+			expect.Equal(s.t, other.run(task.Command{Script: "cat file"}).Stdout, "private\n",
+				"a confined command cannot change another work tree")
 		}
 	}
 }

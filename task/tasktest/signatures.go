@@ -14,8 +14,8 @@ import (
 	"github.com/longhaul/longhaul/task/evidence"
 )
 
-// A Signer is a [task.Signer] that needs no key. Its value is a person's name,
-// which is also their line in a list of signers for a [Verifier].
+// A Signer is a [task.Signer] that needs no key. Its value is a person's name, which is also that person's line in
+// the list of signers that a [Verifier] takes.
 type Signer string
 
 // Sign implements [task.Signer].

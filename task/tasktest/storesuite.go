@@ -45,7 +45,8 @@ type storeSuite struct {
 	store task.Store
 }
 
-// update makes a document that agrees with its summary, for stores that list by reading it.
+// update returns an update whose document agrees with its summary, because some stores list tasks by reading their
+// documents.
 func update(id, name string, rev task.Revision, events ...string) task.Update {
 	u := task.Update{
 		Summary: task.Summary{
@@ -274,7 +275,8 @@ func (s storeSuite) rules() {
 		for range 2 {
 			record, err = s.store.LoadRules(ctx)
 			expect.NoError(s.t, err)
-			expect.Equal(s.t, bytes.HasPrefix(record.Doc, fmt.Appendf(nil, `{"round": %d,`, round)), true, "LoadRules returns the saved bytes, and the store keeps no reference to them")
+			expect.Equal(s.t, bytes.HasPrefix(record.Doc, fmt.Appendf(nil, `{"round": %d,`, round)), true,
+				"LoadRules returns the saved bytes, and the store keeps no reference to them")
 			clear(record.Doc)
 		}
 	}
@@ -320,5 +322,68 @@ func (s storeSuite) profiles() {
 	names, err := lister.Profiles(s.t.Context())
 	expect.NoError(s.t, err)
 	slices.Sort(names)
-	expect.Equal(s.t, slices.DeleteFunc(names, func(name string) bool { return name == "default" }), []string{"one", "two"}, "Profiles names each once")
+	expect.Equal(s.t, slices.DeleteFunc(names, func(name string) bool { return name == "default" }), []string{"one", "two"},
+		"Profiles names each once")
+}
+
+func (s storeSuite) queues() {
+	queue, ok := s.store.(store.Queue)
+	if !ok {
+		s.t.Skip("the store is no Queue")
+	}
+	ctx, revisions := s.t.Context(), map[string]task.Revision{}
+	put := func(id string, day int, e store.QueueEntry) store.QueueEntry {
+		u := update(id, id, revisions[id])
+		e.TaskID, e.CreatedAt = id, time.Date(2030, time.January, day, 0, 0, 0, 1000, time.UTC)
+		u.Entry = e
+		revisions[id] = s.save(u)
+		return e
+	}
+	ids := func(q store.QueueQuery) (ids []string) {
+		for _, e := range must[[]store.QueueEntry](s.t)(queue.Queued(ctx, q)) {
+			ids = append(ids, e.TaskID)
+		}
+		return ids
+	}
+	work := store.QueueQuery{Lane: store.LaneWork, Limit: 10}
+	put("c", 3, store.QueueEntry{Lane: store.LaneWork, Awaits: "gone"})
+	put("b", 3, store.QueueEntry{Lane: store.LaneWork})
+	oldest := put("z", 2, store.QueueEntry{Lane: store.LaneWork, Machine: "here"})
+	put("first", 1, store.QueueEntry{Lane: store.LaneLand})
+	put("next", 1, store.QueueEntry{Lane: store.LaneWork, Awaits: "first"})
+	expect.Equal(s.t, ids(work), []string{"z", "b", "c"}, "a lane is oldest first, without those that wait")
+	expect.Equal(s.t, must[[]store.QueueEntry](s.t)(queue.Queued(ctx, work))[0], oldest, "an entry")
+	expect.Equal(s.t, ids(store.QueueQuery{Lane: store.LaneWork, After: oldest, Limit: 1}), []string{"b"}, "a later page")
+
+	put("first", 1, store.QueueEntry{Lane: store.LaneWatch})
+	expect.Equal(s.t, ids(work), []string{"z", "b", "c"}, "the lane after a change that settles nothing")
+	put("first", 1, store.QueueEntry{Settled: true})
+	put("late", 4, store.QueueEntry{Lane: store.LaneWork, Awaits: "first"})
+	expect.Equal(s.t, ids(work), []string{"next", "z", "b", "c", "late"}, "the lane once the awaited task has settled")
+
+	must[map[string]time.Duration](s.t)(queue.CheckIn(ctx, "there"))
+	silence := must[map[string]time.Duration](s.t)(queue.CheckIn(ctx, "here"))
+	expect.Equal(s.t, len(silence), 2, "how many machines have checked in")
+	expect.Equal(s.t, silence["here"], 0, "the silence of the one that asks")
+}
+
+func (s storeSuite) transcripts() {
+	store, ok := s.store.(task.TranscriptStore)
+	if !ok {
+		s.t.Skip("the store is no TranscriptStore")
+	}
+	s.save(update("t", "T", ""))
+	read := func(call int, offset int64) string {
+		return string(must[[]byte](s.t)(store.Transcript(s.t.Context(), "t", call, offset)))
+	}
+	expect.Equal(s.t, read(1, 0), "", "a transcript that has not begun")
+	for _, part := range []struct {
+		offset int64
+		data   string
+	}{{0, "one\x00"}, {4, "\xff"}, {4, "\xfftwo"}, {8, "three"}} {
+		expect.NoError(s.t, store.AppendTranscript(s.t.Context(), "t", 1, part.offset, []byte(part.data)))
+	}
+	expect.Equal(s.t, read(1, 0), "one\x00\xfftwothree", "a transcript, with a part that was sent again")
+	expect.Equal(s.t, read(1, 6), "wothree", "its end")
+	expect.Equal(s.t, read(1, 99)+read(2, 0), "", "what lies past the end, and another call's")
 }

@@ -8,8 +8,8 @@ import (
 	"github.com/longhaul/longhaul/task/repo"
 )
 
-// trackGenerated returns a function that records the files which have appeared since, as generated.
-// Both are called with the lock held.
+// trackGenerated returns a function that marks the files which have appeared since this call as generated. The
+// caller holds the lock for both calls.
 func (r *Repo) trackGenerated() (record func()) {
 	work := maps.Clone(r.files)
 	maps.DeleteFunc(work, func(path, _ string) bool { return r.isGenerated(path) })
@@ -37,8 +37,8 @@ func (r *Repo) IgnoredWork() []string {
 	})
 }
 
-// Discard empties the work tree at dir, and moves its [Repo.IgnoredWork] to a new directory of the workspace.
-// It is for fakes that have work trees of their own.
+// Discard empties the checkout at dir, and moves its [Repo.IgnoredWork] to a new directory of the workspace.
+// It is for fakes that have checkouts of their own.
 func (w *Workspace) Discard(dir string) (trash repo.Trash) {
 	checkout := w.at(dir)
 	if paths := checkout.IgnoredWork(); len(paths) > 0 {

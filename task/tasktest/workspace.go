@@ -20,7 +20,7 @@ type Workspace struct {
 
 	mu    sync.Mutex
 	repos map[string]*Repo
-	// branches holds the work trees of branch tasks, by task.
+	// branches holds the checkouts of branch tasks, by task.
 	branches map[string]*branchRepo
 }
 
@@ -62,7 +62,7 @@ func (w *Workspace) Admit(_ context.Context, dir string) (string, error) {
 	return dir, nil
 }
 
-// Locate implements [task.Workspace]. The work trees are the repositories that have been asked for.
+// Locate implements [task.Workspace]. The checkouts are the repositories that have been asked for.
 func (w *Workspace) Locate(_ context.Context, dir string) (at repo.Location, err error) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
@@ -84,3 +84,34 @@ func (w *Workspace) Locate(_ context.Context, dir string) (at repo.Location, err
 
 // ConfineHooks implements [task.Repo]. It does nothing, since the fake has no hooks.
 func (*Repo) ConfineHooks(task.Runner, task.Command) {}
+
+// Clone makes the repository at dir a clone of server, and returns it. A branch task can move between any
+// workspaces that have such a clone. The clone has nothing checked out, and shares the server's branches under
+// their own names.
+func (w *Workspace) Clone(dir string, server *Repo) *Repo {
+	clone := w.at(dir)
+	clone.objects, clone.head, clone.server = server.objects, "", server
+	return clone
+}
+
+// Upstream implements [task.Workspace].
+func (w *Workspace) Upstream(_ context.Context, workdir, base string) (repo.Upstream, error) {
+	if server := w.at(workdir).server; server != nil {
+		return repo.Upstream{Remote: server.dir, Branch: base}, nil
+	}
+	return repo.Upstream{}, nil
+}
+
+// FindClone implements [task.Workspace].
+func (w *Workspace) FindClone(_ context.Context, u repo.Upstream) (workdir, base string, err error) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	for dir, repo := range w.repos {
+		if repo.server != nil && repo.server.dir == u.Remote {
+			return dir, u.Branch, nil
+		}
+	}
+	return "", "", task.Errorf(task.ErrForbidden, "this host is allowed no clone of %s", u.Remote)
+}
+
+func (b *branchRepo) Carrier() task.Carrier { return carrier{&Remote{}, b.workspace, true} }

@@ -1,5 +1,5 @@
-// Package expect is what the conformance suites use in place of an assertion
-// library, which every importer would have to link.
+// Package expect has the assertions of the conformance suites, so that programs which import a suite
+// need no assertion library.
 package expect
 
 import (

@@ -22,7 +22,7 @@ func Fold(name string) string {
 // Compose encodes accents as git does on a Mac, in Unicode's form NFC.
 func Compose(name string) string { return norm.NFC.String(name) }
 
-// IsASCII reports whether a name has only one encoding.
+// IsASCII reports whether a name is plain ASCII, and so has only one encoding.
 func IsASCII(name string) bool {
 	return !strings.ContainsFunc(name, func(r rune) bool { return r >= utf8.RuneSelf })
 }
@@ -30,11 +30,11 @@ func IsASCII(name string) bool {
 // FinderFile is the file that a Mac's Finder writes into any folder that it shows.
 const FinderFile = ".DS_Store"
 
-// IsLitter reports whether a slash-separated path is a file that a file browser leaves behind, and so is nobody's work.
+// IsLitter reports whether a slash-separated path names a file that a file browser creates by itself.
 func IsLitter(name string) bool { return path.Base(name) == FinderFile }
 
-// Clash returns two of the slash-separated paths that cannot both exist on a file system that ignores case, if there are such.
-// Folders that differ only in case are no clash, since their files can share one.
+// Clash returns two of the slash-separated paths that cannot both exist on a file system that ignores case, if any
+// do. Folders that differ only in case do not clash, since their files can share one folder.
 func Clash(names []string) (first, second string, found bool) {
 	files := make(map[string]string, len(names))
 	for _, name := range names {

@@ -70,7 +70,7 @@ func split(glob string) ([]string, error) {
 	return segments, nil
 }
 
-// Cost returns how many bytes [Compile] goes through for a glob.
+// Cost returns how many bytes [Compile] processes for a glob, so that a caller can limit the total.
 func Cost(glob string) int {
 	_, cost, _ := expand(glob) // finding a fault costs the same
 	return cost
@@ -113,7 +113,8 @@ func (p Pattern) match(name string, matchSegment func(segment, name string) bool
 	})
 }
 
-// matchPrefix goes back only to the latest "**", so its time is quadratic at worst.
+// matchPrefix reports whether segments match the start of parts. It backtracks only to the latest "**", so its
+// time is quadratic at worst.
 func matchPrefix(segments, parts []string, matchSegment func(segment, name string) bool) bool {
 	star, resume := -1, 0
 	for s, p := 0, 0; s < len(segments); {
@@ -140,7 +141,7 @@ func matchPrefix(segments, parts []string, matchSegment func(segment, name strin
 
 var bracketsAsText = strings.NewReplacer("[", `\[`, "]", `\]`)
 
-// matchSegment takes brackets both for a class and for themselves.
+// matchSegment tries brackets both as a character class and as literal text.
 func matchSegment(segment, name string) bool {
 	ok, _ := path.Match(segment, name) // Compile has refused a malformed one
 	if !ok && strings.Contains(segment, "[") {

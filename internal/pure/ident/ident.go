@@ -48,8 +48,8 @@ func Branch(name string) bool {
 
 const scopePrefix = "longhaul.scope."
 
-// Scope returns the name under which a store keeps what a profile has selected
-// in one session or project. It is a [Part], so that any store can take it for a profile.
+// Scope returns the name under which a store keeps the task that a profile has selected in one session or project.
+// The name is a valid [Part], so that any store can treat it as a profile.
 func Scope(kind, profile, name string) string {
 	sum := sha256.Sum256([]byte(kind + "\x00" + profile + "\x00" + name))
 	return scopePrefix + hex.EncodeToString(sum[:16])

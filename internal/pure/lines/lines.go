@@ -1,4 +1,4 @@
-// Package lines looks into streams that have one message on each line.
+// Package lines filters and observes streams that have one message on each line.
 package lines
 
 import (
@@ -7,8 +7,8 @@ import (
 	"io"
 )
 
-// Filter returns r without the lines that keep refuses. A line is judged when
-// the one before it has been read, so a slow keep slows the writer down.
+// Filter returns a reader of the lines of r that keep accepts. It calls keep for a line only after the previous
+// one has been read, so a slow keep slows the writer down.
 func Filter(r io.Reader, keep func(line []byte) bool) io.Reader {
 	return &filter{source: bufio.NewReader(r), keep: keep}
 }
@@ -17,7 +17,7 @@ type filter struct {
 	source *bufio.Reader
 	keep   func([]byte) bool
 	rest   []byte
-	// inLong is set within a line that is too long to hold, and so passes unjudged.
+	// inLong is set within a line that is too long to hold. Such a line is passed on without a call of keep.
 	inLong bool
 	err    error
 }
@@ -33,7 +33,8 @@ func (f *filter) Read(p []byte) (int, error) {
 			line = append(line, part...)
 		}
 		wasLong := f.inLong
-		if f.inLong = f.err == bufio.ErrBufferFull; f.inLong { //nolint:errorlint // as above
+		f.inLong = f.err == bufio.ErrBufferFull //nolint:errorlint // as above
+		if f.inLong {
 			f.err = nil
 		}
 		if wasLong || f.inLong || f.keep(line) {
@@ -48,8 +49,8 @@ func (f *filter) Read(p []byte) (int, error) {
 	return n, nil
 }
 
-// A Writer calls its function with each line that is written, and at Close with an unfinished one.
-// Of a line that is too long to hold, it passes on the start.
+// A Writer calls Each with every line that is written, and on Close with an unfinished last line. A line that is
+// too long to hold is cut.
 type Writer struct {
 	Each func(line []byte)
 	line []byte

@@ -13,7 +13,9 @@ import (
 
 func TestFilterDropsWholeLinesAndPassesOneThatIsTooLong(t *testing.T) {
 	long := "drop" + strings.Repeat("x", maxLine) + "drop\n"
-	got, err := io.ReadAll(Filter(strings.NewReader("a\ndrop me\n"+long+"b"), func(line []byte) bool { return !bytes.Contains(line, []byte("drop")) }))
+	got, err := io.ReadAll(Filter(strings.NewReader("a\ndrop me\n"+long+"b"), func(line []byte) bool {
+		return !bytes.Contains(line, []byte("drop"))
+	}))
 	require.NoError(t, err)
 	assert.Zero(t, strings.Compare("a\n"+long+"b", string(got)))
 }

@@ -1,15 +1,15 @@
 // Package merge holds the order of every checked merge, so that the receiving
 // side only ever gets content that has passed its checks.
 //
-// The merge is made on a stage, which is a work tree that holds one of the two
+// The merge is made on a stage, which is a worktree that holds one of the two
 // lines of work. The other, the upstream, is merged into it. The checks run there,
 // and only then is the result delivered. Conflicts and failures stay on the
 // stage, for an agent to resolve.
 //
 //	direction          stage               upstream         delivered to
 //	subtask into task  subtask's worktree  task's content   the task's branch
-//	base into task     task's work tree    the base branch  nowhere: it is there
-//	task into base     task's work tree    the base branch  the base branch
+//	base into task     task's worktree     the base branch  nowhere: it is there
+//	task into base     task's worktree     the base branch  the base branch
 package merge
 
 import (
@@ -42,7 +42,7 @@ type ConflictError struct {
 
 func (e *ConflictError) Error() string { return "conflicts in " + text.List(e.Files, 20) }
 
-// ErrUnsettled ends a merge in each of whose rounds something changed.
+// ErrUnsettled means that the content or the upstream changed in every round of a merge.
 var ErrUnsettled = errors.New("the content kept changing")
 
 // Run returns nil once the result is delivered. More than one round allows for a
@@ -70,8 +70,8 @@ func Run(ctx context.Context, d Direction, rounds int) error {
 	return ErrUnsettled
 }
 
-// Update is what every [Direction.Update] comes to: it commits the stage's work,
-// which concludes a merge that stopped, and then makes the new one.
+// Update does the work that every [Direction.Update] shares. It commits the stage's work, which concludes any
+// merge that stopped at conflicts, and then makes the new merge.
 func Update(commit, merge func() (conflicts []string, err error)) error {
 	unresolved, err := commit()
 	if err != nil {

@@ -9,28 +9,35 @@ import (
 	"github.com/longhaul/longhaul/internal/pure/lazy"
 )
 
-// limited wants a limit that was reached, so that work which is about rate limits is not taken for one.
+// limited matches only a limit that was reached, so that a failure of work which is about rate limits is not
+// mistaken for one.
 var limited = lazy.Regexp(`(?i)` + strings.Join([]string{
 	`\b(?:status|code|error|http|rejected)\W{0,4}429\b`, `(?:^|\): )429\b`, `too many requests`, `resource.?exhausted`,
-	`\brate.limited\b`, `rate_limit_error`, `insufficient_quota`, `credit balance is too low`, `overloaded_error`, `out of (?:quota|credits|extra usage)`,
-	`\b(?:(?:rate|usage|hourly|daily|weekly|monthly|session|\d-hour).?limit|quota)s?\W(?:\w+ ){0,2}(?:reached|exceeded|exhausted|spent|used up)`,
-	`\b(?:hit|reached|exceeded|exceed|exhausted) (?:your|the)\b.{0,40}?\b(?:(?:rate|usage|weekly|session) limit|quota|capacity)`, `hit your limit`,
+	`\brate.limited\b`, `rate_limit_error`, `insufficient_quota`, `credit balance is too low`, `overloaded_error`,
+	`out of (?:quota|credits|extra usage)`,
+	`\b(?:(?:rate|usage|hourly|daily|weekly|monthly|session|\d-hour).?limit|quota)s?\W(?:\w+ ){0,2}` +
+		`(?:reached|exceeded|exhausted|spent|used up)`,
+	`\b(?:hit|reached|exceeded|exceed|exhausted) (?:your|the)\b.{0,40}?\b(?:(?:rate|usage|weekly|session) limit|quota|capacity)`,
+	`hit your limit`,
 }, "|"))
 
 var (
-	after    = lazy.Regexp(`(?i)(?:retry|again|resets?|wait|available)\W{0,4}(?:in|after|for|delay)?\W{0,4}((?:\d+(?:\.\d+)?\s*[a-z]*(?:,? (?:and )?)?)+)`)
-	quantity = lazy.Regexp(`(?i)(\d+(?:\.\d+)?)\s*(?:(ms|milliseconds?|s|secs?|seconds?|m|mins?|minutes?|h|hrs?|hours?|d|days?)(?:[^a-z]|$))`)
-	header   = lazy.Regexp(`(?i)retry-after\W{1,4}(\d+)\b`)
-	epoch    = lazy.Regexp(`(?i)(?:reached\||resets_?at\W{1,3})(\d{10})\b`)
-	named    = lazy.Regexp(`(?i)(?:again|resets?|after|until)(?: at| on)? (?:([a-z]{3})[a-z]* (\d{1,2})(?:st|nd|rd|th)?(?:, \d{4})?(?:,| at)? )?(\d{1,2})(:\d\d)? ?([ap]m)?(?: \(([\w/+-]+)\))?`)
-	stated   = lazy.Regexp(`(?i)(?:again|resets?|after|until|retry)\D{0,12}(\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(?:\.\d+)?(?:Z|[+-]\d\d:\d\d))`)
+	after = lazy.Regexp(`(?i)(?:retry|again|resets?|wait|available)\W{0,4}(?:in|after|for|delay)?\W{0,4}` +
+		`((?:\d+(?:\.\d+)?\s*[a-z]*(?:,? (?:and )?)?)+)`)
+	quantity = lazy.Regexp(`(?i)(\d+(?:\.\d+)?)\s*(?:(ms|milliseconds?|s|secs?|seconds?|m|mins?|minutes?|` +
+		`h|hrs?|hours?|d|days?)(?:[^a-z]|$))`)
+	header = lazy.Regexp(`(?i)retry-after\W{1,4}(\d+)\b`)
+	epoch  = lazy.Regexp(`(?i)(?:reached\||resets_?at\W{1,3})(\d{10})\b`)
+	named  = lazy.Regexp(`(?i)(?:again|resets?|after|until)(?: at| on)? (?:([a-z]{3})[a-z]* (\d{1,2})(?:st|nd|rd|th)?(?:, \d{4})?(?:,| at)? )?` +
+		`(\d{1,2})(:\d\d)? ?([ap]m)?(?: \(([\w/+-]+)\))?`)
+	stated = lazy.Regexp(`(?i)(?:again|resets?|after|until|retry)\D{0,12}(\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(?:\.\d+)?(?:Z|[+-]\d\d:\d\d))`)
 )
 
-// longest bounds a wait that a message names. No plan counts by more than a month.
+// longest is the longest wait that a message is believed about. No provider's quota period is longer than a month.
 const longest = 31 * 24 * time.Hour
 
-// Find reports whether a failure's message tells of a rate limit or a spent quota, and when
-// that ends. until is zero if it does not say. A time of day without a zone is in now's.
+// Find reports whether a failure's message is about a rate limit or a spent quota. until is when that ends, or
+// zero if the message does not say. A time of day without a zone is read in the zone of now.
 func Find(message string, now time.Time) (until time.Time, found bool) {
 	if !limited().MatchString(strings.ReplaceAll(strings.ToLower(message), "disk quota", "")) {
 		return time.Time{}, false
@@ -72,7 +79,7 @@ func relative(message string, now time.Time) time.Time {
 			}
 		}
 		if sum > 0 {
-			seconds = sum // the last is the latest, where an agent has retried by itself
+			seconds = sum // if the agent retried by itself, its last message counts
 		}
 	}
 	if m := header().FindStringSubmatch(message); m != nil && seconds == 0 {

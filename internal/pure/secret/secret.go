@@ -26,20 +26,24 @@ type Masker struct {
 
 type secret struct{ value, mask []byte }
 
-// A shorter value would be found all over ordinary output.
+// Values and lines shorter than these are not masked, because they would be found all over ordinary output.
 const minLength, minLineLength = 6, 20
 
 var (
-	secretName = lazy.Regexp(`(TOKEN|SECRETS?|PASSWORD|PASSWD|PASSPHRASE|(API|ACCESS|PRIVATE|SECRET)_?KEYS?|CREDENTIALS?|AUTHORIZATION)\d*(_|$)`)
+	secretName = lazy.Regexp(`(TOKEN|SECRETS?|PASSWORD|PASSWD|PASSPHRASE|` +
+		`(API|ACCESS|PRIVATE|SECRET)_?KEYS?|CREDENTIALS?|AUTHORIZATION)\d*(_|$)`)
 	// doubtfulName also fits settings such as SORT_KEY, so a value that is only words does not count.
 	doubtfulName = lazy.Regexp(`(^|_)(KEYS?|PASS|PAT|AUTH|DSN|COOKIE|WEBHOOK)\d*(_|$)|_PWD$`)
 	onlyWords    = lazy.Regexp(`^[A-Za-z][a-z]*([ _.-][A-Za-z][a-z]*)*$`)
 	// aboutASecret marks a variable that says where a secret is or how it is used.
-	aboutASecret = lazy.Regexp(`^GIT_CONFIG_KEY_|PUBLIC|_(FILE|PATH|DIR|SOCK|KEY_ID|NAME|USER|USERNAME|TYPE|METHOD|MODE|PROVIDER|HOST|DOMAIN|ENDPOINT|PREFIX|ALGORITHM)$`)
+	aboutASecret = lazy.Regexp(`^GIT_CONFIG_KEY_|PUBLIC|_(FILE|PATH|DIR|SOCK|KEY_ID|NAME|USER|USERNAME|` +
+		`TYPE|METHOD|MODE|PROVIDER|HOST|DOMAIN|ENDPOINT|PREFIX|ALGORITHM)$`)
 	// ordinary matches numbers, placeholders and paths, which are nobody's secret.
-	ordinary = lazy.Regexp(`^(\d{1,9}|(?i:enabled|disabled|default|example|changeme|password|postgres|secret|testing|localhost)|(~|/(Users|[a-z]+))(/[\w.-]+)+)$`)
+	ordinary = lazy.Regexp(`^(\d{1,9}|(?i:enabled|disabled|default|example|changeme|password|postgres|secret|testing|localhost)|` +
+		`(~|/(Users|[a-z]+))(/[\w.-]+)+)$`)
 	// embedded finds a URL's password, a token in the place of its user, a setting in a connection string, or a header's credentials.
-	embedded = lazy.Regexp(`://[^/\s:@]*:([^/\s]+)@|://([\w-]{20,})[:@]|(?i:\b(?:password|pwd|accountkey|sharedaccesskey)=)([^\s&;]+)|\b(?:Bearer|Basic) (\S{16,})`)
+	embedded = lazy.Regexp(`://[^/\s:@]*:([^/\s]+)@|://([\w-]{20,})[:@]|` +
+		`(?i:\b(?:password|pwd|accountkey|sharedaccesskey)=)([^\s&;]+)|\b(?:Bearer|Basic) (\S{16,})`)
 )
 
 // FromEnv returns the Masker for an environment of "NAME=value" entries. A value
@@ -206,7 +210,7 @@ func (w *writer) pass(masked []byte) (err error) {
 	return err
 }
 
-// A Value is one secret, in one spelling. Only the name of its variable can be read from it.
+// A Value identifies one spelling of one secret. It reveals only the name of the variable.
 type Value struct {
 	Name   string
 	digest [sha256.Size]byte

@@ -12,7 +12,8 @@ import (
 func TestSecretsAreMaskedHoweverTheStreamIsSplit(t *testing.T) {
 	m := FromEnv([]string{
 		"BILLING_API_TOKEN=sk-live-1234", "LONGER_TOKEN=sk-live-123456", "PGPASSWORD=a\"b c/d&e", "aws_secret_access_key=/Kx9+abcdef/ghi",
-		"DATABASE_URL=postgres://app:p%40ss-word@db/app", "DEPLOY_KEY=-----BEGIN KEY-----\nbW9yZSB0aGFuIHR3ZW50eSBieXRlcw==\n-----END KEY-----",
+		"DATABASE_URL=postgres://app:p%40ss-word@db/app",
+		"DEPLOY_KEY=-----BEGIN KEY-----\nbW9yZSB0aGFuIHR3ZW50eSBieXRlcw==\n-----END KEY-----",
 	})
 	for printed, want := range map[string]string{
 		"token sk-live-1234.":                     "token [$BILLING_API_TOKEN].",
@@ -43,7 +44,8 @@ func TestOrdinarySettingsAreLeftAlone(t *testing.T) {
 	for _, entry := range []string{
 		"PWD=/work/project", "OLDPWD=/work", "SSH_AUTH_SOCK=/tmp/agent.1", "MAX_TOKENS=1000000", "TOKENIZERS_PARALLELISM=disabled",
 		"POSTGRES_PASSWORD=postgres", "GOOGLE_APPLICATION_CREDENTIALS=/etc/keys/app.json", "GIT_AUTHOR_NAME=Tester Name", "KEYBOARD=qwerty",
-		"GIT_CONFIG_KEY_0=user.name", "TOKEN_FILE=token.txt", "API_KEY=x", "BYPASS=everything", "SORT_KEY=created_at", "DATABASE_URL=postgres://myshop:myshop@db/myshop",
+		"GIT_CONFIG_KEY_0=user.name", "TOKEN_FILE=token.txt", "API_KEY=x", "BYPASS=everything", "SORT_KEY=created_at",
+		"DATABASE_URL=postgres://myshop:myshop@db/myshop",
 		"NEXT_PUBLIC_KEY=pk_12345678",
 	} {
 		assert.Equal(t, entry, FromEnv([]string{entry}).Mask(entry))

@@ -86,5 +86,6 @@ func TestMoreFormsOfCoverage(t *testing.T) {
 		reading, _ := scanned(output).Reading()
 		assert.InDelta(t, 87.5, reading.Percent, 0, output)
 	}
-	assert.True(t, scanned("ok  \tm/a\t0.1s\tcoverage: 10.0% of statements in ./...\nok  \tm/b\t0.1s\tcoverage: 80.0% of statements in ./...\n").OnlyShares())
+	assert.True(t, scanned("ok  \tm/a\t0.1s\tcoverage: 10.0% of statements in ./...\nok  \tm/b\t0.1s\tcoverage: "+
+		"80.0% of statements in ./...\n").OnlyShares())
 }

@@ -85,7 +85,7 @@ func (s *Scanner) hold(p []byte) {
 	s.line = append(s.line, p[:min(len(p), maxLine-len(s.line))]...)
 }
 
-// mayHoldFigure spares most output the regular expressions.
+// mayHoldFigure is a cheap test that lets most output skip the regular expressions.
 func mayHoldFigure(p []byte) bool {
 	has := func(word string) bool { return bytes.Contains(p, []byte(word)) }
 	return has("ll files") || has("%") && (has("TOTAL") || has("coverage") || has("tatements"))

@@ -54,7 +54,9 @@ func TestFormats(t *testing.T) {
 		assert.True(t, found, output)
 		assert.Equal(t, want, got, output)
 	}
-	for _, output := range []string{"", "Downloading 100%", "TOTAL 150%", "SUBTOTAL 5%", "All files | Unknown |", "coverage: [no statements]"} {
+	for _, output := range []string{
+		"", "Downloading 100%", "TOTAL 150%", "SUBTOTAL 5%", "All files | Unknown |", "coverage: [no statements]",
+	} {
 		_, found := scan(t, output)
 		assert.False(t, found, output)
 	}

@@ -1,4 +1,4 @@
-// Package text makes other people's text safe to place in ours.
+// Package text cleans, shortens and formats untrusted text, so that it is safe to show in a message or a prompt.
 package text
 
 import (
@@ -62,7 +62,7 @@ func EscapeJSON(encoded string) string {
 	return out.String()
 }
 
-// isControl includes the marks that reorder text on screen.
+// isControl reports whether r is a control character, or a mark that reorders text on screen.
 func isControl(r rune) bool {
 	return unicode.IsControl(r) || r >= '\u202A' && r <= '\u202E' || r >= '\u2066' && r <= '\u2069'
 }
@@ -169,11 +169,30 @@ func Age(d time.Duration) string {
 	return fmt.Sprintf("%ds", max(d, 0)/time.Second)
 }
 
-// Followed returns a program's output as printable text, and how many of its bytes that covers.
-// If more may come it leaves out an unfinished line, which could end in the middle of a character.
+// Followed returns a program's output as printable text, and how many of its bytes it used. If the program goes
+// on, an unfinished last line is left out, because it could end in the middle of a character.
 func Followed(output []byte, goesOn bool) (printable string, used int) {
 	if goesOn {
 		output = output[:bytes.LastIndexByte(output, '\n')+1]
 	}
 	return Printable(StripEscapes(string(output))), len(output)
+}
+
+var (
+	// The first alternative has a port where the third has a password, and its @ is in a parameter.
+	userinfo = regexp.MustCompile(`(postgres(?:ql)?://[^\s:@/]*:\d+/[^\s@?]*\?\w+=\S*)|(https?://)[^/\s]*@|` +
+		`(postgres(?:ql)?://)[^\s:@/]*:.*@|(://)[^/\s:@]*:[^/\s]*@`)
+	setting = regexp.MustCompile(`(?i)(password\s*=\s*)('(\\.|[^'\\])*'|[^\s&]+)`)
+)
+
+// Redact removes passwords and tokens from the URLs and connection strings in s.
+func Redact(s string) string {
+	s = userinfo.ReplaceAllStringFunc(s, func(url string) string {
+		parts := userinfo.FindStringSubmatch(url)
+		if parts[1] != "" {
+			return url
+		}
+		return parts[2] + parts[3] + parts[4] + "***@"
+	})
+	return setting.ReplaceAllString(s, "${1}***")
 }

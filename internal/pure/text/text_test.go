@@ -28,7 +28,9 @@ func TestCutsKeepToTheLimitAndToWholeCharacters(t *testing.T) {
 }
 
 func TestDecode(t *testing.T) {
-	for _, saved := range []string{"aé", "\xEF\xBB\xBFaé", "\xFF\xFEa\x00\xE9\x00", "\xFE\xFF\x00a\x00\xE9", "a\x00\xE9\x00", "\x00a\x00\xE9"} {
+	for _, saved := range []string{
+		"aé", "\xEF\xBB\xBFaé", "\xFF\xFEa\x00\xE9\x00", "\xFE\xFF\x00a\x00\xE9", "a\x00\xE9\x00", "\x00a\x00\xE9",
+	} {
 		assert.Equal(t, "aé", string(Decode([]byte(saved))), "%q", saved)
 	}
 }

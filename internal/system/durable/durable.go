@@ -34,7 +34,7 @@ func Finish(f *os.File, data []byte) error {
 	return errors.Join(err, f.Close())
 }
 
-// Replace puts data at name by way of the file temp, which is the caller's alone.
+// Replace writes data to the file temp, and renames that to name. No other caller may use temp meanwhile.
 func Replace(root *os.Root, temp, name string, data []byte) error {
 	if err := Write(root, temp, data); err != nil {
 		return err

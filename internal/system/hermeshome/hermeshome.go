@@ -47,7 +47,7 @@ func Home() string {
 
 var profileName = lazy.Regexp(`^[a-z0-9][a-z0-9_-]{0,63}$`)
 
-// ValidProfile reports whether Hermes would take name for a profile's.
+// ValidProfile reports whether Hermes accepts name as the name of a profile.
 func ValidProfile(name string) bool { return profileName().MatchString(name) }
 
 // Profile returns the profile that HERMES_HOME names, or "".

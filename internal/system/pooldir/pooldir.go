@@ -1,7 +1,7 @@
-// Package pooldir keeps a pool from other users, since it holds copies of projects and the output of their checks.
+// Package pooldir keeps a pool private, since it holds copies of projects and the output of their checks.
 //
-// A directory that holds only what Longhaul made is closed as a whole. Any other, such as a home directory or a pool
-// of SagTask's, keeps its mode, and what Longhaul makes in it is closed.
+// A directory that holds only what Longhaul made is made private as a whole. Any other, such as a home directory or a pool
+// of SagTask's, keeps its mode, and what Longhaul makes in it is private.
 package pooldir
 
 import (
@@ -22,11 +22,12 @@ const (
 const (
 	ownDir       = ".longhaul"
 	workTreesDir = ".worktrees"
-	// sharedMark is left in a pool that is not ours alone. Once we have written to all its tasks, nothing else would show that.
+	// sharedMark marks a pool that also holds files which Longhaul did not make. Without it, such a pool would
+	// look like Longhaul's own once Longhaul had written to all of its tasks.
 	sharedMark = ownDir + "/shared"
 )
 
-// Make creates a pool if it is missing, and keeps it from other users. Call it before writing there.
+// Make creates a pool if it is missing, and denies other users access to it. Call it before writing there.
 func Make(pool string) error {
 	if err := os.MkdirAll(pool, DirMode); err != nil {
 		return err
@@ -47,14 +48,15 @@ func Make(pool string) error {
 	return os.WriteFile(filepath.Join(pool, sharedMark), nil, FileMode)
 }
 
-// Protect keeps a pool that Longhaul has already written to from other users. It creates nothing.
+// Protect denies other users access to a pool that Longhaul has already written to. It creates nothing.
 func Protect(pool string) {
 	if exists(pool, ownDir) && !closeRoot(pool) {
 		closeInside(pool)
 	}
 }
 
-// closeRoot closes the pool's own directory if it is ours alone, and reports whether nothing more needs closing.
+// closeRoot makes the pool's directory private if it holds only Longhaul's files. It reports whether that is all
+// that is needed.
 func closeRoot(pool string) bool {
 	info, err := os.Stat(pool)
 	if err != nil || !isOpen(info) {
@@ -72,7 +74,8 @@ func closeInside(pool string) {
 	}
 }
 
-// isOpen reports whether other users have any right to a directory. On Windows, modes do not say.
+// isOpen reports whether other users have any access to a directory. It is false on Windows, where modes do not
+// show that.
 func isOpen(info fs.FileInfo) bool {
 	return runtime.GOOS != "windows" && info.Mode().Perm()&^DirMode != 0
 }

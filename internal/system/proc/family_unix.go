@@ -10,11 +10,13 @@ import (
 	"time"
 )
 
-// watchdogScript reads the id of a process group, and ends that group, politely first, once its input ends.
+// watchdogScript reads the id of a process group. Once its input ends, it sends that group SIGTERM, and later
+// SIGKILL.
 const watchdogScript = `read group || exit; read _; kill -s TERM -- "-$group" || exit
 for _ in 1 2 3 4 5; do sleep 1; kill -s 0 -- "-$group" || exit; done; kill -s KILL -- "-$group"`
 
-// A watchdog is a process whose input ends when this one dies, even by kill -9. A nil one does nothing.
+// A watchdog is a helper process that ends a program if this process dies, even by kill -9. A nil watchdog does
+// nothing.
 type watchdog struct {
 	cmd   *exec.Cmd
 	input io.Writer
@@ -39,7 +41,7 @@ func (w *watchdog) watch(group int) {
 func (w *watchdog) stop() {
 	if w != nil {
 		_ = w.cmd.Process.Kill()
-		_ = w.cmd.Wait() // it was killed, and that is all that this can say
+		_ = w.cmd.Wait() // the only error is that it was killed
 	}
 }
 
@@ -51,7 +53,7 @@ type family struct {
 
 func startFamily(cmd *exec.Cmd, watched bool) (f family, err error) {
 	if watched {
-		f.watchdog = startWatchdog() // first, or a kill while it starts would leave the program running
+		f.watchdog = startWatchdog() // it starts first, so that the program never runs unwatched
 	}
 	cmd.SysProcAttr = leaderAttr()
 	if err := cmd.Start(); err != nil {

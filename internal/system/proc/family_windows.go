@@ -29,7 +29,7 @@ func startFamily(cmd *exec.Cmd, _ bool) (family, error) {
 	return family{cmd, job}, nil
 }
 
-// end has no polite form on Windows.
+// end kills the family at once, because Windows has no signal that asks it to stop.
 func (f family) end(time.Duration) {
 	_ = windows.TerminateJobObject(f.job, 1)
 	_ = windows.CloseHandle(f.job)

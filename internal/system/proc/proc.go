@@ -18,14 +18,14 @@ import (
 // Commands that record a person's decision refuse to run under it.
 const ChildVar = "LONGHAUL_CHILD"
 
-// drainTime is how long output is awaited from a process that got away.
+// drainTime is how long to wait for output from a descendant that could not be ended.
 const drainTime = 2 * time.Second
 
 // A Process is a running program with its descendants.
 type Process struct {
 	cmd    *exec.Cmd
 	family family
-	// contained is set if the program itself sees to it that nothing outlives it or us.
+	// contained is set if the program itself ensures that no descendant outlives it or this process.
 	contained bool
 	exited    chan struct{}
 	exitErr   error
@@ -38,7 +38,8 @@ func Run(ctx context.Context, cmd *exec.Cmd, grace time.Duration) error {
 	return run(ctx, &Process{cmd: cmd}, grace)
 }
 
-// RunContained is [Run] for a sandbox, which ends its own descendants, and ends if we die. That spares the search for them.
+// RunContained is [Run] for a sandbox, which ends its own descendants and ends when this process dies. It needs no
+// watchdog and no search for descendants.
 func RunContained(ctx context.Context, cmd *exec.Cmd, grace time.Duration) error {
 	return run(ctx, &Process{cmd: cmd, contained: true}, grace)
 }
@@ -93,8 +94,8 @@ func start(p *Process) (*Process, error) {
 	return p, nil
 }
 
-// attend starts the program and waits for it, on a thread that lasts as long.
-// On Linux, the parent that a program dies with is the thread that started it.
+// attend starts the program and waits for it on one OS thread. On Linux, the program is signalled when the thread
+// that started it ends, so that thread must last as long as the program.
 func (p *Process) attend(started chan<- error) {
 	runtime.LockOSThread()
 	defer runtime.UnlockOSThread()

@@ -13,6 +13,7 @@ import (
 	"github.com/longhaul/longhaul/internal/pure/text"
 	"github.com/longhaul/longhaul/rules"
 	"github.com/longhaul/longhaul/task"
+	"github.com/longhaul/longhaul/task/repo"
 )
 
 // A brief is a list of sections, in the order in which they are read.
@@ -74,7 +75,7 @@ type SubtaskInput struct {
 	Worktree string
 	Rules    []rules.Rule
 	// Earlier is the work that is already in the directory.
-	Earlier []task.Change
+	Earlier []repo.Change
 	// Repeated is set if the last two attempts failed in the same way.
 	Repeated bool
 	// ReportTool names the tool through which the result is reported when no driver holds the claim.
@@ -127,7 +128,7 @@ func advice(repeated bool) string {
 	return "That is the same failure as the time before. Do not repeat the approach: find out why it made no difference."
 }
 
-func (b *brief) addEarlierWork(changes []task.Change) {
+func (b *brief) addEarlierWork(changes []repo.Change) {
 	const shown = 30
 	var files []string
 	for _, c := range changes[:min(len(changes), shown)] {

@@ -8,6 +8,7 @@ import (
 	"github.com/longhaul/longhaul/internal/pure/text"
 	"github.com/longhaul/longhaul/methodology"
 	"github.com/longhaul/longhaul/task"
+	"github.com/longhaul/longhaul/task/repo"
 )
 
 // Review returns the brief for a review of the given steps, whose files are in dir. changes comes from [Diff] or [ChangedFiles].
@@ -43,7 +44,7 @@ func Diff(from, to, diff string) string {
 }
 
 // ChangedFiles names the changed files, for a review that has no diff.
-func ChangedFiles(changes []task.Change) string {
+func ChangedFiles(changes []repo.Change) string {
 	var files []string
 	for _, c := range changes[:min(len(changes), 100)] {
 		files = append(files, c.Path+": "+c.Describe())

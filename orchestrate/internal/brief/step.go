@@ -11,6 +11,7 @@ import (
 	"github.com/longhaul/longhaul/methodology"
 	"github.com/longhaul/longhaul/rules"
 	"github.com/longhaul/longhaul/task"
+	"github.com/longhaul/longhaul/task/check"
 )
 
 // A Job is something that an agent can be asked to do for a step. Its value is how progress and the record of a call name it.
@@ -94,7 +95,7 @@ func Conflicts(st task.StatusResult) string {
 }
 
 // Blockers lists what blocks the step and an agent can fix, followed by the output of the first check that failed.
-func Blockers(st task.StatusResult, results []task.CheckResult) string {
+func Blockers(st task.StatusResult, results []check.Result) string {
 	var lines []string
 	for _, b := range st.Blockers {
 		switch b.Kind {
@@ -105,7 +106,7 @@ func Blockers(st task.StatusResult, results []task.CheckResult) string {
 			lines = append(lines, b.Message)
 		}
 	}
-	if i := slices.IndexFunc(results, func(r task.CheckResult) bool { return !r.Passed() }); i >= 0 {
+	if i := slices.IndexFunc(results, func(r check.Result) bool { return !r.Passed() }); i >= 0 {
 		lines = append(lines, text.Tail(results[i].Stdout+results[i].Stderr, 4000))
 	}
 	return strings.TrimSpace(strings.Join(lines, "\n"))

@@ -37,7 +37,7 @@ func (p *page) composeBlockers(t task.Task, blockers []task.Blocker) {
 			verify = "failed"
 			p.blockers = append(p.blockers, "- Verify: failed, must pass before advance: "+quote(t.Work.Proof.Failure().String(), 140))
 		case task.BlockSubtasks:
-			// The plan's own lines name them.
+			// The lines about the plan name the open subtasks.
 			p.addf(string(b.Kind), "Blocked: every subtask must be done or skipped")
 		case task.BlockGate:
 		default:
@@ -49,7 +49,8 @@ func (p *page) composeBlockers(t task.Task, blockers []task.Blocker) {
 	}
 }
 
-// nextCall follows the order of the work: method and plan, then checks, then people.
+// nextCall says what the model should do next. It follows the order of the work: the method and the plan come
+// first, then the checks, then the gates.
 func (p *page) nextCall(t task.Task, blockers []task.Blocker) string {
 	next := task.ActionAdvance
 	early := slices.IndexFunc(blockers, func(b task.Blocker) bool { return b.Kind == task.BlockMethod || b.Kind == task.BlockSubtasks })
@@ -60,7 +61,8 @@ func (p *page) nextCall(t task.Task, blockers []task.Blocker) string {
 		next = task.ActionAmend
 	case len(t.Waiting()) > 0:
 		return "nothing yet; tell the user what the task waits for"
-	case t.Work.Plan == nil && t.Work.Proof == nil && len(t.Requests) == 0 && (kind == methodology.PlanExecute || kind == methodology.ParallelAgents):
+	case t.Work.Plan == nil && t.Work.Proof == nil && len(t.Requests) == 0 &&
+		(kind == methodology.PlanExecute || kind == methodology.ParallelAgents):
 		next = task.ActionPlan
 	case kind == methodology.ParallelAgents && len(t.Work.Plan.Ready()) > 0:
 		next = task.ActionDispatch
@@ -72,7 +74,8 @@ func (p *page) nextCall(t task.Task, blockers []task.Blocker) string {
 		return "stop and tell the user; only they can decide"
 	case name == "":
 		return "tell the user what blocks the step"
-	case next == task.ActionVerify && len(t.Work.Method.TDD.FailedOn) == 0 && slices.ContainsFunc(blockers, func(b task.Blocker) bool { return b.Kind == task.BlockTestFirst }):
+	case next == task.ActionVerify && len(t.Work.Method.TDD.FailedOn) == 0 &&
+		slices.ContainsFunc(blockers, func(b task.Blocker) bool { return b.Kind == task.BlockTestFirst }):
 		return name + ", as soon as a failing test is written"
 	case t.Work.Feedback != nil && t.Status == task.Active:
 		return "act on the feedback, then " + name
@@ -94,8 +97,9 @@ func (p *page) composeStep(res task.RulesResult, next string) {
 		if len(d.Verdict)+len(": ")+len(d.Comment) > maxFeedback {
 			rest = " (the task's status has all of it)"
 		}
-		p.addf("feedback", "Feedback on %s: %s", quote(d.GateID, 80), quote(strings.TrimSuffix(string(d.Verdict)+": "+d.Comment, ": "), maxFeedback)+rest)
-		// The same words a second time are news too.
+		p.addf("feedback", "Feedback on %s: %s", quote(d.GateID, 80),
+			quote(strings.TrimSuffix(string(d.Verdict)+": "+d.Comment, ": "), maxFeedback)+rest)
+		// Send the feedback again even if a later decision repeats the same words.
 		p.lines[len(p.lines)-1].hash += fmt.Sprint(len(t.Decisions))
 	}
 	if t.Pause != nil && t.Pause.Reason != "" {
@@ -115,7 +119,7 @@ func (p *page) composeStep(res task.RulesResult, next string) {
 	about := fmt.Sprintf("- Task: %s | %s", quote(strings.TrimSuffix(t.Name+": "+t.Description, ": "), 300), where)
 	repeat := p.step
 	if t.Description == "" {
-		repeat = "" // the name and the place are nothing to lose sight of
+		repeat = "" // the name and directory alone are not worth repeating on each step
 	}
 	p.lines = append(p.lines, line{key: "task", text: about, hash: hash(repeat + about)})
 	p.composeNotes(t)
@@ -190,7 +194,8 @@ func (p *page) composeMethod(t task.Task) {
 
 	// Either tool can be used on a step of any method.
 	for _, other := range []methodology.Type{methodology.Brainstorm, methodology.Debug} {
-		used := other == methodology.Brainstorm && state.Brainstorm.Choice != nil || other == methodology.Debug && state.Debug.Hypothesis != ""
+		used := other == methodology.Brainstorm && state.Brainstorm.Choice != nil ||
+			other == methodology.Debug && state.Debug.Hypothesis != ""
 		if label, detail := stage(other, state); used && other != p.method {
 			p.addf(string(other), "%s: %s", label, detail)
 		}
@@ -217,7 +222,7 @@ func (p *page) composeMethod(t task.Task) {
 	}
 }
 
-// canFollow reports whether the model has the tool that a method turns on.
+// canFollow reports whether the model has the tool that a method depends on.
 func (p *page) canFollow(kind methodology.Type) bool {
 	action := task.ActionPlan
 	switch kind {
@@ -234,7 +239,7 @@ func (p *page) canFollow(kind methodology.Type) bool {
 	return p.tool(action) != ""
 }
 
-// stage returns how far a method with stages has come.
+// stage describes the current stage of a method. Both results are empty for a method that has no stages.
 func stage(kind methodology.Type, s methodology.State) (label, detail string) {
 	switch choice := s.Brainstorm.Choice; {
 	case kind == methodology.TDD:
