@@ -1,7 +1,15 @@
 package task
 
 import (
+	"bytes"
 	"cmp"
+	"compress/flate"
+	"context"
+	"crypto/sha256"
+	"encoding/json"
+	"fmt"
+	"io"
+	"reflect"
 	"slices"
 	"time"
 
@@ -34,12 +42,11 @@ func (t Task) amendment() spec.Definition {
 	}
 }
 
-// An amendment is a change of definition, sized up against a task.
+// An amendment is a new definition, together with what it would change in a task.
 type amendment struct {
 	spec.Definition
-	// current is where the task will stand.
-	current spec.PhaseStep
-	// continues is set if that is the step that it stands on now.
+	// current is the step that the task would be on, and continues is set if that is the step that it is on now.
+	current   spec.PhaseStep
 	continues bool
 	edits     spec.Edits
 }
@@ -50,7 +57,8 @@ func (t Task) compare(d spec.Definition) (amendment, error) {
 	before, after := spec.Flatten(t.Phases), spec.Flatten(phases)
 	at := max(0, t.position(before))
 	if at >= len(after) {
-		return amendment{}, invalidf("phases: the list must keep the %s and have one more to work on; a person can waive the step or cancel the task", text.Count(at, "finished step"))
+		return amendment{}, invalidf("phases: the list must keep the %s and have one more to work on; "+
+			"a person can waive the step or cancel the task", text.Count(at, "finished step"))
 	}
 	a := amendment{Definition: d, current: after[at], edits: spec.TaskEdits(t.definition(), d)}
 	if t.needsRepair() {
@@ -61,7 +69,8 @@ func (t Task) compare(d spec.Definition) (amendment, error) {
 	}
 	for i, done := range before[:at] {
 		if done.PhaseID != after[i].PhaseID || done.ID != after[i].ID || len(spec.StepEdits(done.Step, after[i].Step)) > 0 {
-			return amendment{}, invalidf("phases: step %s is finished, so it must stay unchanged and in its place; status with verbose shows it", done.ID).then(ActionStatus)
+			return amendment{}, invalidf("phases: step %s is finished, so it must stay unchanged and in its place; "+
+				"status with verbose shows it", done.ID).then(ActionStatus)
 		}
 	}
 	a.continues = a.current.ID == t.StepID
@@ -71,12 +80,13 @@ func (t Task) compare(d spec.Definition) (amendment, error) {
 
 func (t Task) needsRepair() bool { return t.Fault() != nil }
 
-// amend applies a definition that only asks for more, and otherwise asks a person.
+// amend applies d at once if it asks no less of the work. Otherwise it makes d a request for a person.
 func (t Task) amend(d spec.Definition, root string, now time.Time) (Task, []Event, error) {
 	if err := t.checkActive(); err != nil {
 		return t, nil, err
 	}
-	err := cmp.Or(asInvalid(spec.ValidateNewPhases(d.Phases, t.Phases, root)), asInvalid(spec.ValidateShared(d.Verification, root)), checkText("description", d.Description, maxText))
+	err := cmp.Or(asInvalid(spec.ValidateNewPhases(d.Phases, t.Phases, root)), asInvalid(spec.ValidateShared(d.Verification, root)),
+		checkText("description", d.Description, maxText))
 	if err != nil {
 		return t, nil, err
 	}
@@ -131,7 +141,7 @@ func (t Task) apply(a amendment) Task {
 	}
 	t.Phases, t.Verification, t.Description = a.Phases, a.Verification, a.Description
 	if !a.continues {
-		// The base stays, so nothing done under the old step escapes the new one.
+		// The new step keeps the old one's base, so that its checks and protection cover the work done so far.
 		return t.enter(a.current, t.Work.Base, t.meta.Approvals.IgnoreRules)
 	}
 	t.PhaseID, t.StepID = a.current.PhaseID, a.current.ID
@@ -148,7 +158,7 @@ func (t Task) apply(a amendment) Task {
 	return t
 }
 
-// addedSteps returns the ids in after that are new, or that were added earlier.
+// addedSteps returns the ids of the steps in after that are not in before, or that an earlier amendment added.
 func addedSteps(before, after []Phase, earlier []string) []string {
 	id := func(s spec.PhaseStep) string { return s.ID }
 	old, added := setOf(convert(spec.Flatten(before), id)), setOf(earlier)
@@ -157,4 +167,168 @@ func addedSteps(before, after []Phase, earlier []string) []string {
 		return nil
 	}
 	return ids
+}
+
+// An AmendRequest replaces the parts of a task's definition that it gives.
+type AmendRequest struct {
+	TaskID string
+	// Phases is the whole list as it should be. Finished steps cannot change.
+	Phases []Phase
+	// Verification replaces [Task.Verification]. An empty one removes it.
+	Verification *Verification
+	Description  string
+}
+
+// An AmendResult is the outcome of [Service.Amend].
+type AmendResult struct {
+	Result
+	// Edits lists the differences.
+	Edits []string
+	// Waiting is the request for them, or nil if they were applied.
+	Waiting *Request
+}
+
+// Amend changes a task's phases, its own checks or its description.
+//
+// An amendment applies at once if it only adds steps, checks, gates or globs, raises thresholds or timeouts, or edits
+// names and descriptions. With any other change, all of it becomes a [Request] for a person. Two additions need a
+// person too: a command ahead of the old ones in a step with protected files, and a last step without a gate after a
+// final gate.
+//
+// A new amendment replaces one that is still waiting. An added step protects every file that a later step protects.
+func (s *Service) Amend(ctx context.Context, req AmendRequest) (res AmendResult, err error) {
+	res.Result, err = s.withRecoveredTask(ctx, req.TaskID, func(c *call) error {
+		var was *Request
+		err := c.update(ctx, func(t Task, now time.Time) (Task, []Event, error) {
+			a, _ := t.compare(t.amendedBy(req)) // amend reports the same error
+			was, res.Edits = t.request(RequestAmend), a.edits.Descriptions()
+			return t.amend(t.amendedBy(req), c.repo.Dir(), now)
+		})
+		if err != nil {
+			return err
+		}
+		res.Waiting = c.task.request(RequestAmend)
+		if was != nil && (res.Waiting == nil || res.Waiting.ID != was.ID) {
+			c.warnf("this replaces %s, which was still waiting", was.ID)
+		}
+		amended := c.task
+		if res.Waiting != nil {
+			amended.Phases, amended.Verification = c.task.amendment().Phases, c.task.amendment().Verification
+		}
+		c.warnings = append(c.warnings, amended.lint()...)
+		warnOfUnmatchedGlobs(ctx, c)
+		return nil
+	})
+	return res, err
+}
+
+// A seal holds a task's definition as Longhaul last stored it, so that an edit from outside can be detected and
+// treated as an amendment. The copy is compressed so that a search and replace in the file does not change it too. It
+// guards against accidents, not against an attacker.
+type seal struct {
+	Digest string `json:"digest"`
+	// Copy is the definition, deflated. Some tasks of earlier formats have none until they are next saved.
+	Copy []byte `json:"copy,omitempty"`
+}
+
+// sealed is what a seal covers.
+type sealed struct {
+	spec.Definition
+	Policy *Policy `json:"policy,omitempty"`
+}
+
+func (t Task) sealedContent() (content []byte, digest string) {
+	content, _ = json.Marshal(sealed{Definition: t.definition(), Policy: t.Policy}) // plain values always encode
+	return content, fmt.Sprintf("%.12x", sha256.Sum256(content))
+}
+
+// reseal returns the seal for t, given the document that it replaces.
+func reseal(old document, t Task) seal {
+	if ext := old.file.Longhaul; ext != nil && old.sealHolds && ext.Seal.Copy != nil && sameDefinition(old.task, t) {
+		return ext.Seal
+	}
+	content, digest := t.sealedContent()
+	var deflated bytes.Buffer
+	w, _ := flate.NewWriter(&deflated, flate.BestSpeed) // the level is valid, and a buffer takes any write
+	_, _ = w.Write(content)
+	_ = w.Close()
+	return seal{Digest: digest, Copy: deflated.Bytes()}
+}
+
+// sameDefinition reports whether a seal of a also fits b. It is usually fast, because unchanged phases share their
+// memory.
+func sameDefinition(a, b Task) bool {
+	return reflect.DeepEqual(a.Phases, b.Phases) && reflect.DeepEqual(a.Verification, b.Verification) &&
+		reflect.DeepEqual(a.Policy, b.Policy)
+}
+
+// maxSealed is far above any definition that the limits on input allow.
+const maxSealed = 64 << 20
+
+func (s seal) open() (was sealed, ok bool) {
+	content := io.LimitReader(flate.NewReader(bytes.NewReader(s.Copy)), maxSealed)
+	return was, json.NewDecoder(content).Decode(&was) == nil
+}
+
+// checkSeal detects a definition that was edited outside Longhaul, and keeps the edit, undoes it or asks a person.
+func (d *document) checkSeal() {
+	ext, t := d.file.Longhaul, d.task
+	if ext == nil || ext.Seal.Digest == "" {
+		return
+	}
+	_, digest := t.sealedContent()
+	d.sealHolds = digest == ext.Seal.Digest
+	if d.sealHolds || t.Status.Finished() {
+		return
+	}
+	edited := "the definition of task " + t.ID + " was edited outside Longhaul"
+	was, ok := ext.Seal.open()
+	if !ok {
+		d.editWarnings = append(d.editWarnings, edited+", and is used as it now is")
+		return
+	}
+	var outcome string
+	d.task, d.editEvents, outcome = t.judgeEdit(was)
+	if outcome != "" {
+		d.editWarnings = append(d.editWarnings, edited+outcome)
+	}
+}
+
+// judgeEdit treats t's definition as an amendment of was. The outcome is the end of a warning about the edit, and is
+// empty if the whole edit stands.
+func (t Task) judgeEdit(was sealed) (_ Task, _ []Event, outcome string) {
+	edited := t.definition()
+	if !reflect.DeepEqual(t.Policy, was.Policy) {
+		t.Policy, outcome = was.Policy, "; its policy is as it was, since no edit changes that"
+	}
+	// Edits to closed steps are accepted, since only an audit reads those steps, and it reports the difference.
+	steps, finished := spec.Flatten(t.Phases), map[string]Step{}
+	for _, s := range steps[:max(0, t.position(steps))] {
+		finished[s.ID] = s.Step
+	}
+	for _, phase := range was.Phases {
+		for i, step := range phase.Steps {
+			if now, ok := finished[step.ID]; ok && t.closure(spec.PhaseStep{PhaseID: phase.ID, Step: step}) != nil {
+				phase.Steps[i] = now
+			}
+		}
+	}
+	before := t
+	before.Phases, before.Verification = was.Phases, was.Verification
+	a, err := before.compare(edited)
+	if spec.ValidatePhases(was.Phases) == nil {
+		err = cmp.Or(spec.ValidatePhases(edited.Phases), spec.ValidateVerification("verification", edited.Verification), err)
+	}
+	switch {
+	case err != nil:
+		return before, nil, ", which is undone: " + err.Error()
+	case len(a.edits.Loosening()) == 0:
+		if !before.needsRepair() {
+			t.meta.Added = addedSteps(was.Phases, t.Phases, t.meta.Added)
+		}
+		return t, nil, outcome
+	}
+	before, events := before.askAmendment(a, t.UpdatedAt, "this was not asked for with amend: the state was edited, perhaps by accident")
+	return before, events, fmt.Sprintf("; that asks less of the work, so it waits for a person as %s, and the old definition holds",
+		before.request(RequestAmend).ID)
 }

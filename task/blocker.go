@@ -35,7 +35,7 @@ type Blocker struct {
 	Kind BlockerKind `json:"kind"`
 	// Message is one line that gives the cause and the way forward.
 	Message string `json:"message"`
-	// Next is the call that helps.
+	// Next is the call that would clear it.
 	Next Action `json:"-"`
 	// Request says, for [BlockGate], what a person must decide.
 	Request RequestKind `json:"-"`
@@ -80,7 +80,7 @@ func (t Task) conflictBlocker() []Blocker {
 	return nil
 }
 
-// afterResolving is the step's next call, which also concludes a merge.
+// afterResolving returns the call to make once conflicts are resolved. That call also concludes the merge.
 func (t Task) afterResolving() Action {
 	if len(t.checks().Commands()) > 0 {
 		return ActionVerify
@@ -89,7 +89,9 @@ func (t Task) afterResolving() Action {
 }
 
 func (t Task) describeConflicts(files []string) string {
-	return fmt.Sprintf("the merge of %s has conflicts in %s; resolve them, keeping the intent of both sides (git add a file that is right as it is), and carry on", t.BaseBranch, text.List(files, 20))
+	return fmt.Sprintf("the merge of %s has conflicts in %s; "+
+		"resolve them, keeping the intent of both sides (git add a file that is right as it is), and carry on",
+		t.BaseBranch, text.List(files, 20))
 }
 
 func (t Task) checkBlocker(seen observation) []Blocker {
@@ -106,12 +108,15 @@ func (t Task) checkBlocker(seen observation) []Blocker {
 	case p.Failure() != nil:
 		return blocker(BlockFailed, ActionVerify, "%s; mend the cause and verify again", p.Failure())
 	case len(p.Disturbed) > 0:
-		return blocker(BlockStale, ActionVerify, "%s changed while the checks ran; verify again, and if a check rewrites it every time, first delete it and commit", text.List(p.Disturbed, 3))
+		return blocker(BlockStale, ActionVerify,
+			"%s changed while the checks ran; verify again, and if a check rewrites it every time, first delete it and commit",
+			text.List(p.Disturbed, 3))
 	case seen.differsFrom(p.Fingerprint):
 		return blocker(BlockStale, ActionVerify, "files changed after the checks passed; verify again")
 	}
 	if idle := check.FirstObjection(p.Results); idle != nil {
-		return blocker(BlockNoTests, ActionVerify, "%s; add a test that it finds and does not skip, and verify again, or have a person waive the step", idle)
+		return blocker(BlockNoTests, ActionVerify,
+			"%s; add a test that it finds and does not skip, and verify again, or have a person waive the step", idle)
 	}
 	return nil
 }
@@ -127,12 +132,15 @@ func (t Task) testFirstBlocker(seen observation) []Blocker {
 	case len(t.checks().Commands()) == 0:
 		return blocker(BlockTestFirst, ActionAmend, "test_first needs verification commands; add them with amend")
 	case len(t.Work.Method.TDD.FailedOn) > 0:
-		return blocker(BlockTestFirst, ActionVerify, "nothing changed since the test failed; write the code that makes it pass, then verify")
+		return blocker(BlockTestFirst, ActionVerify,
+			"nothing changed since the test failed; write the code that makes it pass, then verify")
 	}
-	return blocker(BlockTestFirst, ActionVerify, "no test has been seen to fail; verify with a failing test before the code that makes it pass")
+	return blocker(BlockTestFirst, ActionVerify,
+		"no test has been seen to fail; verify with a failing test before the code that makes it pass")
 }
 
-// coverageBlocker stays silent on an outdated run if a check blocker already asks for a new one.
+// coverageBlocker holds the step to its coverage threshold. If the last run is out of date and rerunDue is set, it
+// returns nothing, because another blocker already asks for a new run.
 func (t Task) coverageBlocker(seen observation, rerunDue bool) []Blocker {
 	step, p := t.Step(), t.Work.Proof
 	want := step.Methodology.Config.CoverageThreshold
@@ -143,7 +151,8 @@ func (t Task) coverageBlocker(seen observation, rerunDue bool) []Blocker {
 	case outdated && len(t.checks().Commands()) > 0:
 		return blocker(BlockCoverage, ActionVerify, "coverage of %g%% is required and has not been measured on this content; verify", want)
 	case outdated || p.Coverage() == nil && p.Passed():
-		return blocker(BlockCoverage, ActionAmend, "coverage of %g%% is required but no command reported any; add one that prints it with amend", want)
+		return blocker(BlockCoverage, ActionAmend,
+			"coverage of %g%% is required but no command reported any; add one that prints it with amend", want)
 	}
 	switch got := p.Coverage(); {
 	case got == nil:
@@ -151,7 +160,8 @@ func (t Task) coverageBlocker(seen observation, rerunDue bool) []Blocker {
 	case *got.Coverage >= want:
 		return nil
 	case got.LowestOf > 1:
-		return blocker(BlockCoverage, ActionVerify, "coverage is %g%% in the lowest of %d packages, below %g%%; add tests and verify again", *got.Coverage, got.LowestOf, want)
+		return blocker(BlockCoverage, ActionVerify, "coverage is %g%% in the lowest of %d packages, below %g%%; add tests and verify again",
+			*got.Coverage, got.LowestOf, want)
 	default:
 		return blocker(BlockCoverage, ActionVerify, "coverage is %g%%, below %g%%; add tests and verify again", *got.Coverage, want)
 	}
@@ -186,7 +196,8 @@ func (t Task) subtaskBlocker() []Blocker {
 func (t Task) reviewBlocker(seen observation) []Blocker {
 	switch r := t.Work.Review; {
 	case r != nil && !r.Passed:
-		return blocker(BlockReview, ActionReview, "the review asks for changes: %s; make them and review again", text.Brief(cmp.Or(r.Findings, "no findings given"), 200))
+		return blocker(BlockReview, ActionReview, "the review asks for changes: %s; make them and review again",
+			text.Brief(cmp.Or(r.Findings, "no findings given"), 200))
 	case t.Step().Methodology.Type != methodology.Review:
 		return nil
 	case r == nil:
@@ -211,7 +222,8 @@ func (t Task) protectBlocker(seen observation) []Blocker {
 	case len(changes) == 0:
 		return nil
 	case request != nil && sameFiles(request.Changes, changes):
-		return blocker(BlockGate, ActionApprove, "protected files changed (%s); undo that, or wait for a person to decide %s", files, request.ID)
+		return blocker(BlockGate, ActionApprove, "protected files changed (%s); undo that, or wait for a person to decide %s",
+			files, request.ID)
 	default:
 		return blocker(BlockGate, ActionAdvance, "protected files changed (%s); undo that, or advance to ask a person", files)
 	}

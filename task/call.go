@@ -2,38 +2,43 @@ package task
 
 import (
 	"context"
+	"errors"
+	"fmt"
+	"reflect"
 	"slices"
 	"strings"
+	"time"
 )
 
-// A call is one use of a [Service] on one task. It joins the task's transaction
-// to its repository and its ownership, and keeps the order in which they are used.
+// A call is one use of a [Service] on one task. It holds the task's transaction, repository and ownership, and its
+// methods use them in the right order.
 type call struct {
 	*Service
 	*transaction
 	place placement
-	// workspace is the service's, or a form of it that confines hooks.
+	// workspace is the service's own, or a wrapper around it that runs git's hooks in the sandbox.
 	workspace Workspace
 	repo      Repo
 	owner     *ownership
 	// locked is set while the call holds the repository's lock.
 	locked bool
-	// closed is what the call knows of a step that it has closed.
+	// closed describes the step that this call has closed, if any.
 	closed closedStep
 }
 
 func (s *Service) newCall(id string) *call {
-	return &call{Service: s, workspace: s.workspace, transaction: &transaction{codec: s.codec(), clock: s.now, vet: s.dropUnsignedApprovals, id: id}}
+	tx := &transaction{codec: s.codec(), clock: s.now, dropUnsigned: s.dropUnsignedApprovals, id: id}
+	return &call{Service: s, workspace: s.workspace, transaction: tx}
 }
 
-// attach gives the call the parts that depend on where the task is.
+// attach sets the call's repository and ownership, which depend on where the task works.
 func (c *call) attach(ctx context.Context, place placement) {
 	c.place, c.repo = place, place.repo(c.workspace)
 	c.confineHooks()
 	c.owner = newOwnership(ctx, c.transaction, c.workspace, c.repo, place, c.opts)
 }
 
-// history returns a repository with the task's commits, even once its own work tree is gone.
+// history returns a repository that has the task's commits, even after its worktree has been removed.
 func (c *call) history() Repo {
 	if c.repo.Exists() {
 		return c.repo
@@ -41,7 +46,7 @@ func (c *call) history() Repo {
 	return c.place.checkout(c.workspace)
 }
 
-// finish announces the events that were saved, and returns the call's result.
+// finish passes the saved events to [Options.OnEvent], and returns the call's result.
 func (c *call) finish(ctx context.Context) Result {
 	if c.opts.OnEvent != nil {
 		for _, e := range c.events {
@@ -65,8 +70,8 @@ func (s *Service) withTask(ctx context.Context, id string, fn func(*call) error)
 	return c.finish(ctx), refusal(err)
 }
 
-// withRecoveredTask is withTask for a call that may change the task. It first
-// waits for or finishes a closing that another caller has begun, and updates leases.
+// withRecoveredTask is withTask for a call that may change the task. If another caller has begun to close a step, it
+// first waits for that or finishes it. It also renews and expires leases.
 func (s *Service) withRecoveredTask(ctx context.Context, id string, fn func(*call) error) (Result, error) {
 	return s.withTask(ctx, id, func(c *call) error {
 		if err := c.awaitClosing(ctx); err != nil {
@@ -103,8 +108,7 @@ func (c *call) recordDecision(ctx context.Context, next transition) error {
 	return c.apply(ctx, next, updateHooks{admit: c.owner.admitDecision, beforeRetry: awaitAnyClosing})
 }
 
-// withLock runs fn under the repository's lock, once whatever a crash has left
-// there is dealt with.
+// withLock runs fn under the repository's lock, after it has repaired whatever a crash left behind.
 func (c *call) withLock(ctx context.Context, fn func() error) error {
 	if c.locked {
 		return fn()
@@ -123,7 +127,7 @@ func (c *call) withLock(ctx context.Context, fn func() error) error {
 	})
 }
 
-// withBareLock only takes the lock and loads the task again.
+// withBareLock takes the repository's lock, loads the task again and runs fn. Unlike withLock, it repairs nothing.
 func (c *call) withBareLock(ctx context.Context, fn func() error) error {
 	unlock, err := c.repo.Lock(ctx)
 	if err != nil {
@@ -140,13 +144,13 @@ func (c *call) withBareLock(ctx context.Context, fn func() error) error {
 	return fn()
 }
 
-// recover takes the lock for the sake of the repairs that come with it.
+// recover makes the repairs of withLock, and nothing else.
 func (c *call) recover(ctx context.Context) error {
 	return c.withLock(ctx, func() error { return nil })
 }
 
-// awaitClosing returns once this machine has no closure pending. Whoever began
-// it either still holds the lock and will finish, or has died and left it to us.
+// awaitClosing returns once no step is in the middle of closing on this machine. A caller that is still closing one
+// holds the lock, so taking the lock waits for it. If that caller has died, this call finishes the closing.
 func (c *call) awaitClosing(ctx context.Context) error {
 	if c.task.meta.Closing == nil || c.locked {
 		return nil
@@ -154,8 +158,8 @@ func (c *call) awaitClosing(ctx context.Context) error {
 	return c.owner.ifHolder(func() error { return c.recover(ctx) })
 }
 
-// push sends branches to the remote, if the host has one, unless a risky file that
-// no person has approved would go with them. done says what has happened here all the same.
+// push sends branches to the host's remote, if there is one. It sends nothing if they hold a risky file that no person
+// has approved. A failure is a warning that starts with done, which says what did succeed.
 func (c *call) push(ctx context.Context, done string, branches ...string) {
 	if c.opts.Remote == nil || !c.place.managed() {
 		return
@@ -164,4 +168,136 @@ func (c *call) push(ctx context.Context, done string, branches ...string) {
 	if err := c.pushIfSafe(ctx, branches); err != nil {
 		c.warnf("%s here, but %s could not be pushed: %v", done, strings.Join(branches, " and "), err)
 	}
+}
+
+// A transition decides a change, without I/O and without modifying t.
+type transition func(t Task, now time.Time) (Task, []Event, error)
+
+// withoutEvents makes a transition of a change that logs no event.
+func withoutEvents(change func(Task) (Task, error)) transition {
+	return func(t Task, _ time.Time) (Task, []Event, error) {
+		t, err := change(t)
+		return t, nil, err
+	}
+}
+
+// withEvent makes a transition of a change that logs e. If the task stays as it was, nothing is logged.
+func withEvent(e Event, change func(Task) (Task, error)) transition {
+	return func(before Task, now time.Time) (Task, []Event, error) {
+		after, err := change(before)
+		if err != nil || reflect.DeepEqual(after, before) {
+			return after, nil, err
+		}
+		return after, []Event{after.event(now, e)}, nil
+	}
+}
+
+func unchanged(t Task, _ time.Time) (Task, []Event, error) { return t, nil, nil }
+
+// A transaction loads one task, applies transitions to it, and saves each by
+// compare-and-swap. It knows nothing of git, of machines or of stored formats.
+type transaction struct {
+	codec codec
+	clock func() time.Time
+	// dropUnsigned returns the task without the approvals that lack a valid signature, and warnings about those.
+	dropUnsigned func(context.Context, Task) (Task, []string)
+	id           string
+	// document is the task as it was last loaded or saved.
+	document
+	// events have been saved, and not yet passed to [Options.OnEvent].
+	events   []Event
+	warnings []string
+}
+
+func (tx *transaction) warnf(format string, args ...any) {
+	if warning := fmt.Sprintf(format, args...); !slices.Contains(tx.warnings, warning) {
+		tx.warnings = append(tx.warnings, warning)
+	}
+}
+
+// load reads the latest state of the task.
+func (tx *transaction) load(ctx context.Context) error {
+	doc, warnings, err := tx.codec.load(ctx, tx.id, tx.document)
+	for _, warning := range warnings {
+		tx.warnf("%s", warning)
+	}
+	if err != nil {
+		return err
+	}
+	tx.adopt(ctx, doc)
+	return tx.readDependencies(ctx)
+}
+
+func (tx *transaction) adopt(ctx context.Context, doc document) {
+	var warnings []string
+	doc.task, warnings = tx.dropUnsigned(ctx, doc.task)
+	tx.document = doc
+	for _, warning := range warnings {
+		tx.warnf("%s", warning)
+	}
+}
+
+// updateHooks lets the caller of apply act between its attempts.
+type updateHooks struct {
+	// admit is called before each attempt. It may refuse, or fill in the task.
+	admit func(*Task) error
+	// beforeRetry is called once another caller's change has been loaded.
+	beforeRetry func(context.Context) error
+}
+
+// maxAttempts limits the retries of a compare-and-swap. It can be high, because an attempt fails only when another
+// caller's succeeds.
+const maxAttempts = 1000
+
+// apply applies next to the latest state of the task and saves the result. It starts again if another caller saves
+// first.
+func (tx *transaction) apply(ctx context.Context, next transition, hooks updateHooks) error {
+	for range maxAttempts {
+		if err := hooks.admit(&tx.task); err != nil {
+			return err
+		}
+		if err := tx.codec.updateTotals(ctx, &tx.document); err != nil {
+			return err
+		}
+		now := tx.clock()
+		t, events, err := next(tx.task, now)
+		if err != nil {
+			return err
+		}
+		changed := len(events)+len(tx.editEvents) > 0 || !reflect.DeepEqual(t, tx.task)
+		if changed {
+			if err := tx.save(ctx, t, events, now); !errors.Is(err, ErrConflict) {
+				return err
+			}
+		}
+		// Load again even if nothing changed, because that outcome may have come from a state that is out of date.
+		before := tx.revision
+		if err := tx.load(ctx); err != nil {
+			return err
+		}
+		if !changed && tx.revision == before {
+			return nil
+		}
+		if err := hooks.beforeRetry(ctx); err != nil {
+			return err
+		}
+	}
+	return Errorf(ErrConflict, "task %s keeps changing under this call; try again", tx.id)
+}
+
+// save stores t with its events. If the task has changed since it was loaded,
+// the error matches [ErrConflict].
+func (tx *transaction) save(ctx context.Context, t Task, events []Event, now time.Time) error {
+	t.UpdatedAt, events = now, slices.Concat(tx.foreignFindings(now), tx.editEvents, events)
+	doc, err := tx.codec.save(ctx, tx.document, t.withoutEndedStop(events), events)
+	if err == nil {
+		tx.adopt(ctx, doc) // a sync may have brought other signers
+		tx.events = append(tx.events, events...)
+	}
+	return err
+}
+
+// saved reports whether the transaction has saved an event that matches.
+func (tx *transaction) saved(match func(Event) bool) bool {
+	return slices.ContainsFunc(tx.events, match)
 }

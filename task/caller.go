@@ -12,18 +12,18 @@ import (
 	"github.com/longhaul/longhaul/task/repo"
 )
 
-// A Caller says whom a [Service] acts for. It decides which task is the active
-// one, that a call with no id means. That is the first of these that exists:
+// A Caller says whom a [Service] acts for. It determines the active task, which is the one that a call with no id
+// means. The first of these rules that applies gives the active task:
 //
-//  1. With a Session, the task last selected in it, and no other.
-//  2. With a Dir in the work tree of a branch task, that task.
-//  3. With a Dir, the task that the profile last selected for the git work tree
-//     around it, or else the task that this work tree belongs to.
-//  4. The task that the profile last selected, unless Dir is in one work tree
-//     and that task has another as its workdir.
+//  1. With a Session, it is the task last selected in that session, and never another.
+//  2. With a Dir in the worktree of a branch task, it is that task.
+//  3. With a Dir in any other checkout, it is the task that the profile last selected
+//     there, or else the task that the checkout belongs to.
+//  4. It is the task that the profile last selected, unless Dir is in one checkout
+//     and that task works in another.
 //
-// [Service.Create], [Service.Resume] and [Service.TakeOver] select a task for the
-// session, the profile, the work tree around Dir and the task's workdir.
+// [Service.Create], [Service.Resume] and [Service.TakeOver] select a task for the session, the profile, the checkout
+// around Dir and the task's workdir.
 type Caller struct {
 	// Profile names a user or an agent.
 	Profile string
@@ -33,11 +33,10 @@ type Caller struct {
 	Dir string
 }
 
-// For returns a Service that acts for another caller, and shares all else with
-// s. It costs next to nothing, so a server can make one for each request. A
-// field that c leaves empty stays as it is in s.
+// For returns a Service that acts for another caller and shares everything else with s. It is cheap, so a server can
+// make one for each request. A field that c leaves empty keeps its value from s.
 func (s *Service) For(c Caller) (*Service, error) {
-	if c == s.caller && c.Profile != "" { // as on every turn of a host with one user
+	if c == s.caller && c.Profile != "" { // a host with one user does this on every turn
 		return s, nil
 	}
 	other := *s
@@ -58,7 +57,8 @@ func (c Caller) sessionScope() string { return ident.Scope("session", c.Profile,
 
 func (c Caller) projectScope(root string) string { return ident.Scope("project", c.Profile, root) }
 
-// foreignScope is set once a project has selected this very task, which works in another.
+// foreignScope names the record that the project at root has selected t although t works in another project. It
+// includes t's time of creation, so it does not apply to a later task with the same id.
 func (c Caller) foreignScope(root string, t Task) string {
 	return ident.Scope("foreign", c.Profile, fmt.Sprint(root, " ", t.ID, " ", t.CreatedAt.UnixMicro()))
 }
@@ -95,7 +95,9 @@ func (s *Service) loadTask(ctx context.Context, tx *transaction) error {
 	}
 	if t := tx.task; len(at.WorkTrees) > 0 && t.isOutside(at.WorkTrees) {
 		tx.id, tx.document = "", document{}
-		return Errorf(ErrNotFound, "no task is selected in %s, and the profile's active task, %s, works in %s, so this call had no effect; give its id if you mean it, or else resume or create a task here",
+		return Errorf(ErrNotFound,
+			"no task is selected in %s, and the profile's active task, %s, works in %s, so this call had no effect; "+
+				"give its id if you mean it, or else resume or create a task here",
 			at.WorkTrees[0], t.ID, t.Workdir).then(ActionList)
 	}
 	return nil
@@ -121,8 +123,8 @@ func (s *Service) loadSelected(ctx context.Context, tx *transaction, scope, who 
 	return loadAs(ctx, tx, id)
 }
 
-// loadProjectsTask gives [ErrNotFound] if the project has selected no task, or
-// one that has been deleted, even if another project has since reused its id.
+// loadProjectsTask loads the task that was selected for the project at root. The error matches [ErrNotFound] if there
+// is none or it was deleted, even if another project has since reused its id.
 func (s *Service) loadProjectsTask(ctx context.Context, tx *transaction, root string) error {
 	if err := s.loadSelected(ctx, tx, s.caller.projectScope(root), root); err != nil || !tx.task.isOutside([]string{root}) {
 		return err
@@ -134,8 +136,8 @@ func (s *Service) loadProjectsTask(ctx context.Context, tx *transaction, root st
 	return err
 }
 
-// selectTask makes t the active task wherever the caller, or anyone of its
-// profile in t's workdir, will look for one.
+// selectTask makes t the active task for the caller's session, project and profile, and for that profile in t's own
+// workdir.
 func (s *Service) selectTask(ctx context.Context, t Task) error {
 	roots, err := s.projectsToSelectFor(ctx)
 	if err != nil {
@@ -159,8 +161,8 @@ func (s *Service) selectTask(ctx context.Context, t Task) error {
 	return nil
 }
 
-// projectsToSelectFor returns the work tree that the caller is in. A submodule
-// stands for its superproject, and for itself too once a task has worked in it.
+// projectsToSelectFor returns the roots of the checkouts for which the caller selects a task. Inside a submodule that
+// is the outermost superproject, and also each inner checkout for which a task was selected before.
 func (s *Service) projectsToSelectFor(ctx context.Context) (roots []string, err error) {
 	at, err := s.locate(ctx)
 	for i, root := range at.WorkTrees {
@@ -192,9 +194,8 @@ func (s *Service) ActiveID(ctx context.Context) (string, error) {
 	return "", refusal(err)
 }
 
-// Stamp returns a value that changes with the [Caller]'s active task and the
-// rules, or "" if the store is no [Stamper] or cannot tell. What is read after a
-// stamp is current for as long as the stamp is.
+// Stamp returns a value that changes whenever the [Caller]'s active task or the rules do, so a host can cache what it
+// reads after taking the stamp. It returns "" if the store is no [Stamper] or cannot tell.
 func (s *Service) Stamp(ctx context.Context) (string, error) {
 	store, ok := s.store.(Stamper)
 	if !ok {
@@ -205,7 +206,7 @@ func (s *Service) Stamp(ctx context.Context) (string, error) {
 		return stamp, refusal(err)
 	}
 	at, err := s.locate(ctx)
-	if err != nil || at.TaskID != "" { // no scope need point at that task
+	if err != nil || at.TaskID != "" { // the store's stamps do not cover a task that is active only through its worktree
 		return "", refusal(err)
 	}
 	stamps := slices.Clone(at.WorkTrees)

@@ -16,16 +16,16 @@ type checkRun struct {
 	*call
 	step      Step
 	subtaskID string
-	// root is a copy of the work tree, or empty for the task's own.
+	// root is the checkout to run in. Empty means the task's own.
 	root     string
 	progress func(Progress)
-	// before, if set, is given the content that a run in the work tree begins with.
+	// before, if set, is given the content of the task's checkout before the first command runs.
 	before func(repo.Snapshot)
 	// between, if set, is called after each command but the last.
 	between func()
 }
 
-// all runs every command, even after one fails. An error cuts the results short.
+// all runs every command, even after one fails. After an error it returns the results so far.
 func (r checkRun) all(ctx context.Context, scripts []spec.Script) (results []check.Result, err error) {
 	for i, script := range scripts {
 		command, err := r.command(script)
@@ -48,7 +48,7 @@ func (r checkRun) all(ctx context.Context, scripts []spec.Script) (results []che
 	return results, nil
 }
 
-// command returns all of a [Command] but its output.
+// command returns the [Command] for a script, with its output writers still unset.
 func (r checkRun) command(s spec.Script) (Command, error) {
 	dir, err := spec.RelativeDir(r.repo.Dir(), s.Of.Dir)
 	if err != nil {
@@ -83,17 +83,17 @@ func (f outputFunc) Write(p []byte) (int, error) {
 	return len(p), nil
 }
 
-// A workTreeRun is a run of commands in the task's own work tree.
+// A workTreeRun is a run of commands in the task's own checkout.
 type workTreeRun struct {
-	footprint Footprint
+	footprint repo.Effects
 	results   []check.Result
-	// swapped names files that differed while a later command ran, and were then put back.
+	// swapped names the files that had changed between two commands, even if a later command put them back.
 	swapped []string
-	// err says why the run was cut short. It still leaves by-products, which must not become content.
+	// err says why the run was cut short. Such a run still leaves by-products, which the caller must record.
 	err error
 }
 
-// inWorkTree is all, with a record of what the commands did to the task's files.
+// inWorkTree runs the commands in the task's own checkout, and records what they did to its files.
 func (r checkRun) inWorkTree(ctx context.Context, scripts []spec.Script) (run workTreeRun, err error) {
 	var before repo.Snapshot
 	var betweenErr error
@@ -101,7 +101,7 @@ func (r checkRun) inWorkTree(ctx context.Context, scripts []spec.Script) (run wo
 		changed, err := changedSince(ctx, r.repo, before)
 		run.swapped, betweenErr = append(run.swapped, changed...), cmp.Or(betweenErr, err)
 	}
-	run.footprint, err = trace(ctx, r.repo, r.task.byProductFiles(), func(s repo.Snapshot) {
+	run.footprint, err = repo.TrackEffects(ctx, r.repo, r.task.byProductFiles(), func(s repo.Snapshot) {
 		before = s
 		if r.before != nil {
 			r.before(s)
@@ -136,4 +136,73 @@ func checkFailure(lead string, next Action, results []check.Result) error {
 		refused.Message += ", saying:\n" + text.Tail(output, 2*storedOutput) + "\n"
 	}
 	return refused
+}
+
+// confines reports whether r would run c in a sandbox.
+func confines(r Runner, c Command) bool {
+	confiner, ok := r.(Confiner)
+	return ok && confiner.Confines(c)
+}
+
+// A sandboxGuard is a [Runner] that refuses a command which demands a sandbox, unless the runner that it wraps has
+// one.
+type sandboxGuard struct{ Runner }
+
+// Confines is also true for a command that demands a sandbox, since that never runs without one.
+func (r sandboxGuard) Confines(c Command) bool { return c.Sandbox != nil || confines(r.Runner, c) }
+
+func (r sandboxGuard) Run(ctx context.Context, c Command) (Exit, error) {
+	if c.Sandbox != nil && !confines(r.Runner, c) {
+		return Exit{}, Errorf(ErrUnsupported, "%s demands a sandbox, and this host's runner has none; "+
+			"give it the one in adapters/sandbox, and have any wrapper around that embed task.Confiner", PolicyFile)
+	}
+	return r.Runner.Run(ctx, c)
+}
+
+// anyCommand returns a [Command] with the fields that are the same for all of the task's commands.
+func (c *call) anyCommand() Command {
+	return Command{
+		TaskID: c.id, StepID: c.task.StepID, Project: cmp.Or(c.place.workdir(), c.repo.Dir()), Sandbox: c.task.Policy.DemandedSandbox(),
+	}
+}
+
+// sandboxed reports whether the task's commands can run only in a sandbox.
+func (c *call) sandboxed() bool {
+	like := c.anyCommand()
+	return like.Sandbox != nil || confines(c.runner, like)
+}
+
+// confineHooks makes git's hooks run through the runner, unless that says that the task's checks have no sandbox. Call
+// it whenever the policy may have changed.
+func (c *call) confineHooks() {
+	if _, answers := c.runner.(Confiner); answers && !c.sandboxed() {
+		return
+	}
+	c.workspace = confinedWorkspace{c.Service.workspace, sandboxGuard{c.runner}, c.anyCommand()}
+	c.repo = c.place.repo(c.workspace)
+}
+
+// A confinedWorkspace confines the hooks of every repository that the host's workspace returns.
+type confinedWorkspace struct {
+	Workspace
+	runner Runner
+	like   Command
+}
+
+func (w confinedWorkspace) Own(taskID string) Repo {
+	repo := w.Workspace.Own(taskID)
+	repo.ConfineHooks(w.runner, w.like)
+	return repo
+}
+
+func (w confinedWorkspace) InPlace(workdir string) Repo {
+	repo := w.Workspace.InPlace(workdir)
+	repo.ConfineHooks(w.runner, w.like)
+	return repo
+}
+
+func (w confinedWorkspace) Branch(workdir, taskID, base string) repo.BranchRepo {
+	repo := w.Workspace.Branch(workdir, taskID, base)
+	repo.ConfineHooks(w.runner, w.like)
+	return repo
 }

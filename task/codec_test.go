@@ -18,7 +18,8 @@ import (
 )
 
 func TestAHandWrittenTaskListsAsItLoads(t *testing.T) {
-	doc := []byte(`{"sag_task_id": "t", "name": "By hand", "phases": [{"id": "p", "name": "Phase", "steps": [{"id": "a", "name": "Step"}]}]}`)
+	doc := []byte(`{"sag_task_id": "t", "name": "By hand",
+		"phases": [{"id": "p", "name": "Phase", "steps": [{"id": "a", "name": "Step"}]}]}`)
 	store := memstore.New()
 	_, err := store.Save(t.Context(), task.Update{Summary: task.Summary{ID: "t"}, Doc: doc})
 	require.NoError(t, err)
@@ -94,7 +95,8 @@ func (s sagPool) Save(ctx context.Context, u task.Update) (task.Revision, error)
 
 func TestATaskOfSagTasksIsTakenOverWithItsPlanAndItsFailure(t *testing.T) {
 	store := sagPool{memstore.New(), map[string]string{".sag_plans/a.json": `{"step_id": "a", "subtasks": [
-		{"id": "st-1", "title": "First", "status": "done"}, {"id": "st-2", "title": "Second", "status": "pending", "depends_on": ["st-1"]}]}`}}
+		{"id": "st-1", "title": "First", "status": "done"}, {"id": "st-2", "title": "Second", "status": "pending",
+			"depends_on": ["st-1"]}]}`}}
 	_, err := store.Save(t.Context(), task.Update{Summary: task.Summary{ID: "t"}, Doc: []byte(`{
 		"sag_task_id": "t", "name": "T", "status": "active", "current_phase_id": "p", "current_step_id": "a",
 		"phases": [{"id": "p", "name": "P", "steps": [{"id": "a", "name": "A", "verification": {"commands": ["test"]}}]}],
@@ -121,6 +123,7 @@ func TestAPassBySagTaskOutdatesOurFailureAndProvesNothing(t *testing.T) {
 	record, err := f.store.Load(f.ctx, "t")
 	require.NoError(t, err)
 	theirs := regexp.MustCompile(`(?s)"last_verification": \{.*?\]\s*\}`).Find(record.Doc)
-	f.editDocument(string(theirs), `"last_verification": {"passed": true, "timestamp": "2031-01-01T00:00:00Z", "results": [{"command": "test", "exit_code": 0}]}`)
+	f.editDocument(string(theirs),
+		`"last_verification": {"passed": true, "timestamp": "2031-01-01T00:00:00Z", "results": [{"command": "test", "exit_code": 0}]}`)
 	assert.Equal(t, []task.BlockerKind{task.BlockUnverified}, f.blockers())
 }

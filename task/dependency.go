@@ -12,8 +12,8 @@ import (
 	"github.com/longhaul/longhaul/internal/pure/text"
 )
 
-// A Dependency is a task that must deliver before another starts. Until that one
-// has started, it shows the present; afterwards, how things were then.
+// A Dependency is a task that must deliver before another can start. While the other task waits, the fields are
+// current. Once it has started, they keep the values that they had then.
 type Dependency struct {
 	TaskID string          `json:"sag_task_id"`
 	State  DependencyState `json:"state"`
@@ -47,7 +47,8 @@ func idsOf(dependencies []Dependency) []string {
 	return convert(dependencies, func(d Dependency) string { return d.TaskID })
 }
 
-// awaited returns the id of one task that must settle before this one is worth another look.
+// awaited returns the id of one task that t is waiting for. A worker need not look at t again until that task has
+// settled.
 func (t Task) awaited() string {
 	if waiting := t.Waiting(); len(waiting) > 0 && t.lostDependency() == nil {
 		return waiting[0].TaskID
@@ -59,7 +60,8 @@ func (t Task) lostDependency() *Need {
 	for _, d := range t.Waiting() {
 		if d.State == DependencyLost {
 			return &Need{Kind: NeedStuck, Since: slices.MaxFunc([]time.Time{d.Since, t.CreatedAt}, time.Time.Compare),
-				Message: "it comes after task " + d.TaskID + ", which was cancelled or deleted; cancel this task too, or create another in its place"}
+				Message: "it comes after task " + d.TaskID + ", which was cancelled or deleted; " +
+					"cancel this task too, or create another in its place"}
 		}
 	}
 	return nil
@@ -70,7 +72,8 @@ func (t Task) waitingBlocker() []Blocker {
 		return blocker(BlockWaiting, ActionList, "%s", lost.Message)
 	}
 	if waiting := t.Waiting(); len(waiting) > 0 {
-		return blocker(BlockWaiting, ActionList, "it waits for %s to be completed, and to land if it has a base; do no work on it until then", text.List(idsOf(waiting), 10))
+		return blocker(BlockWaiting, ActionList,
+			"it waits for %s to be completed, and to land if it has a base; do no work on it until then", text.List(idsOf(waiting), 10))
 	}
 	return nil
 }
@@ -87,7 +90,8 @@ func (t Task) settled() bool {
 	return t.Status.Finished() && !t.awaitsLanding() && t.undelivered() == nil
 }
 
-// checkUnsettled is checkUnfinished, except that it admits a completed task which has still to deliver.
+// checkUnsettled refuses a task that has delivered or was cancelled. Unlike checkUnfinished, it accepts a completed
+// task that has not delivered yet.
 func (t Task) checkUnsettled() error {
 	if !t.settled() {
 		return nil
@@ -114,7 +118,7 @@ func (t Task) asDependency() Dependency {
 		strings.TrimSpace(text.Brief(t.Name, 200) + ": " + text.Brief(where, 500) + ". " + text.Brief(said, 400))}
 }
 
-// readDependencies brings those of a task that has not started up to date, in memory.
+// readDependencies refreshes the dependencies of a task that has not started. It saves nothing.
 func (tx *transaction) readDependencies(ctx context.Context) error {
 	if !tx.task.meta.Unstarted || tx.task.Status.Finished() {
 		return nil
@@ -138,7 +142,7 @@ func (tx *transaction) readDependencies(ctx context.Context) error {
 	return nil
 }
 
-// newDependencies checks the ids that a new task comes after.
+// newDependencies validates the ids that a new task comes after, and returns the state of each.
 func newDependencies(ctx context.Context, c *call, ids []string) (after []Dependency, err error) {
 	if len(ids) > maxDependencies {
 		return nil, invalidf("after: a task can come after %d others; let one task gather some of them", maxDependencies)
@@ -152,9 +156,11 @@ func newDependencies(ctx context.Context, c *call, ids []string) (after []Depend
 		if slices.Contains(idsOf(after), id) {
 			continue
 		}
-		if cycle, err := pathBackTo(ctx, c, id, seen); err != nil {
+		cycle, err := pathBackTo(ctx, c, id, seen)
+		if err != nil {
 			return nil, err
-		} else if cycle != nil {
+		}
+		if cycle != nil {
 			return nil, invalidf("after: that is a cycle, %s after %s; leave %s out", c.id, strings.Join(cycle, " after "), id)
 		}
 		other, _, err := c.transaction.codec.load(ctx, id, document{})
@@ -169,8 +175,8 @@ func newDependencies(ctx context.Context, c *call, ids []string) (after []Depend
 	return after, nil
 }
 
-// pathBackTo returns the tasks through which id waits for the new one. That takes an
-// id which was in use before, since a task can only come after those that exist.
+// pathBackTo returns the chain of dependencies that leads from id to the new task, or nil. A task can only come after
+// tasks that exist, so there is such a chain only if the new task reuses the id of a deleted one.
 func pathBackTo(ctx context.Context, c *call, id string, seen map[string]bool) ([]string, error) {
 	if id == c.id {
 		return []string{id}, nil
@@ -194,7 +200,7 @@ func pathBackTo(ctx context.Context, c *call, id string, seen map[string]bool) (
 	return nil, nil
 }
 
-// start lets a task that has waited begin from where its dependencies have left things.
+// start begins a task that was waiting for its dependencies, from the content that they have delivered.
 func (c *call) start(ctx context.Context) error {
 	if !c.task.meta.Unstarted {
 		return nil

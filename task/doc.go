@@ -1,19 +1,34 @@
-// Package task carries a piece of work through phases, steps and approvals.
+// Package task carries a piece of work through steps, checks and approvals.
 //
-// A [Task] is a list of steps, each of which ends in one git commit. A
-// [Service] loads a task, decides, acts and saves; it is the only way to
-// change one. To get a Service on a local directory in one call, use package
-// adapters/local. To test code that uses one, use package tasktest.
+// # Where to start
+//
+//   - [NewService] makes a [Service], the only way to change a task. Package
+//     adapters/local makes one on a directory in one call, and package tasktest
+//     makes one in memory.
+//   - A [Task] is a list of steps, each of which ends in one git commit.
+//   - A [Reader], from [Service.Reader], lists and watches tasks and changes none.
+//
+// Most calls take a request and return a result. Every result is or embeds a
+// [Result], which has the task as the call left it. A task usually goes through:
+//
+//	Create(ctx, CreateRequest)    Result         defines the steps
+//	Verify(ctx, VerifyRequest)    VerifyResult   runs the current step's checks
+//	Advance(ctx, AdvanceRequest)  AdvanceResult  commits the step, or says what blocks it
+//	Decide(ctx, DecideRequest)    AdvanceResult  records a person's answer to a gate
+//	Status(ctx, id)               StatusResult   says where the task stands
+//
+// A call with no task id means the active task of the service's [Caller]. Use
+// [Service.For] to serve another user, session or project.
 //
 // # Proofs
 //
-// [Service.Verify] runs the step's commands and records a [Proof]: their
-// results, and a fingerprint of the files that they ran on. [Service.Advance]
-// commits exactly those files, and only while the fingerprint and the commands
-// are unchanged. Otherwise it refuses with every [Blocker] at once.
+// [Service.Verify] runs the step's commands and records a [check.Proof], which
+// holds their results and a fingerprint of the files that they ran on.
+// [Service.Advance] commits exactly those files, and only while the fingerprint
+// and the commands are unchanged. Otherwise it refuses with every [Blocker] at once.
 //
 // A later step can break what an earlier one proved. So a task has a
-// [Task.Verification] of its own, and a repository can have a [Policy]; the
+// [Task.Verification] of its own, and a repository can have a [Policy]. The
 // commands of both must pass on the final content.
 //
 // # Decisions
@@ -23,24 +38,6 @@
 // [Service.Waive], [Service.Cancel] and [Service.TakeOver] are that person's
 // calls. The host must keep them out of the model's reach.
 //
-// # Callers and readers
-//
-// A call with no task id means its [Caller]'s active task; [Service.For] serves
-// another user, session or project. [Service.Reader] is for whoever only
-// watches, and [Service.Coordinator] for authors of an orchestrator.
-//
-// # Ports
-//
-// The package does no I/O of its own. A [Store] keeps tasks, a [Workspace]
-// holds their repositories, and a [Runner] runs their checks; a [Remote] and a
-// [Clock] are optional. All rules live here, so an adapter only stores, or only
-// runs. No goroutine outlives the call that starts it.
-//
-// # Several machines
-//
-// Services that share a store but not a disk each set [Options.Machine]. A
-// task's work then has one holder, and moves through a [Carrier].
-//
 // # Errors
 //
 // Every error is an [*Error], whose message gives the cause and the way
@@ -48,4 +45,17 @@
 // [errors.Is]:
 //
 //	if errors.Is(err, task.ErrBlocked) { ... }
+//
+// # Writing an adapter or an orchestrator
+//
+// The package does no I/O of its own. A [Store] keeps tasks, a [Workspace]
+// holds their repositories, and a [Runner] runs their checks. Packages store,
+// repo and check have the contracts of those ports. All rules live here, so an
+// adapter only stores or only runs. No goroutine outlives the call that starts it.
+//
+// Services that share a store but not a disk each set [Options.Machine]. One
+// machine at a time then holds a task, and its work moves through a [Carrier].
+//
+// [Coordinator] and [Runs] are for the author of an orchestrator. Most hosts
+// should use package orchestrate instead.
 package task

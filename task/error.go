@@ -54,14 +54,14 @@ const (
 	ActionVerify     Action = "verify"
 )
 
-// An Error is a refusal. Every error that a [Service] returns is one.
+// An Error says why a call was refused or failed. Every error that a [Service] returns is one.
 type Error struct {
 	Code Code
 	// Message gives the cause and the way forward.
 	Message string
-	// Blockers is all that keeps the step open, if that is the cause.
+	// Blockers lists everything that keeps the step open, if that is the cause.
 	Blockers []Blocker
-	// Next is the call that helps, if there is one.
+	// Next is the call that would get past the error, if there is one.
 	Next Action
 
 	cause error
@@ -95,7 +95,7 @@ func (e *Error) then(next Action) *Error {
 
 func invalidf(format string, args ...any) *Error { return Errorf(ErrInvalid, format, args...) }
 
-// blockedBy refuses with every blocker, and the first call that helps.
+// blockedBy returns an [ErrBlocked] that lists every blocker. Its Next is that of the first.
 func blockedBy(lead string, blockers []Blocker) *Error {
 	messages := make([]string, len(blockers))
 	for i, b := range blockers {
@@ -109,7 +109,7 @@ func blockedBy(lead string, blockers []Blocker) *Error {
 	}
 }
 
-// refusal makes an *Error of whatever a port returned.
+// refusal converts any error to an *Error. One that has no [Code] becomes an [ErrFailed].
 func refusal(err error) error {
 	if err == nil {
 		return nil
@@ -123,7 +123,7 @@ func refusal(err error) error {
 	return classified
 }
 
-// asInvalid classifies what a validator of a sub-package has returned, which may be nil.
+// asInvalid converts a validator's error to an [ErrInvalid], and returns nil for nil.
 func asInvalid(err error) error {
 	if err == nil {
 		return nil
@@ -139,7 +139,8 @@ const (
 
 func checkTaskID(key, id string) error {
 	if !ident.Task(id) {
-		return invalidf("%s: %q is not a task id; use up to 64 letters, digits, - and _, starting with a letter or digit", key, text.Head(id, 80))
+		return invalidf("%s: %q is not a task id; use up to 64 letters, digits, - and _, starting with a letter or digit",
+			key, text.Head(id, 80))
 	}
 	return nil
 }

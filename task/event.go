@@ -1,9 +1,16 @@
 package task
 
 import (
+	"cmp"
+	"context"
+	"fmt"
+	"iter"
+	"strings"
 	"time"
 
+	"github.com/longhaul/longhaul/internal/pure/text"
 	"github.com/longhaul/longhaul/task/metrics"
+	"github.com/longhaul/longhaul/task/store"
 )
 
 // An EventKind says what happened.
@@ -93,10 +100,10 @@ type Event struct {
 	OldStatus  SubtaskStatus `json:"old_status,omitempty"`
 	NewStatus  SubtaskStatus `json:"new_status,omitempty"`
 
-	// Call is the number of an agent's call within the task, and Usage what it took.
+	// Call is the number of an agent's call within the task, and Usage is the time, tokens and money that it used.
 	Call  int            `json:"call,omitempty"`
 	Usage *metrics.Usage `json:"usage,omitempty"`
-	// Need is what a run has stopped for.
+	// Need says why a run has stopped.
 	Need NeedKind `json:"need,omitempty"`
 }
 
@@ -104,4 +111,177 @@ type Event struct {
 func (t Task) event(now time.Time, e Event) Event {
 	e.At, e.TaskID, e.PhaseID, e.StepID, e.Holder = now, t.ID, t.PhaseID, t.StepID, t.Holder
 	return e
+}
+
+// Describe says in one line what happened, for a person to read. The wording may change.
+func (e Event) Describe() string {
+	line := e.headline()
+	if e.By != "" {
+		line += ", by " + e.Who()
+	}
+	if detail := cmp.Or(e.Reason, e.Question); detail != "" {
+		line += ": " + detail
+	}
+	return text.Brief(line, 500)
+}
+
+var plainHeadlines = map[EventKind]string{
+	EventCreate: "Created", EventPause: "Paused", EventResume: "Resumed", EventComplete: "Completed", EventCancel: "Cancelled",
+	EventAmend: "Amended", EventChoice: "Design chosen", EventOptions: "Designs offered", EventDebug: "Debugging",
+	EventPlan: "Plan changed", EventSubmit: "The agent reported the step done", EventBranch: "Moved to a branch",
+	EventRelate: "Related tasks changed", EventNote: "Note", EventReopen: "Reopened", EventPullRequest: "Pull request",
+	EventLost:  "Its base does not have its work",
+	EventRules: "Rules changed", EventStart: "Started from its base", EventTake: "Taken by a worker",
+	EventRetry: "Given back to the workers",
+}
+
+func (e Event) headline() string {
+	switch passed := e.Passed != nil && *e.Passed; e.Kind {
+	case EventVerify:
+		return e.describeCheck(passed)
+	case EventAdvance:
+		if e.Outcome == "" { // SagTask records none
+			return "Step " + e.FromStep + " closed"
+		}
+		return fmt.Sprintf("Step %s closed as %s in %.7s", e.FromStep, e.Outcome, e.Commit)
+	case EventRequest:
+		return "Asked " + e.GateID
+	case EventDecision:
+		return fmt.Sprintf("%s on %s", e.Verdict, e.GateID)
+	case EventReview:
+		if passed {
+			return "Review passed"
+		}
+		return "Review asked for changes"
+	case EventDispatch:
+		return "Subtask " + e.SubtaskID + " handed out"
+	case EventSubtaskComplete, EventSubtaskUpdate:
+		return "Subtask " + e.SubtaskID + " is " + strings.ReplaceAll(string(e.NewStatus), "_", " ")
+	case EventLeaseExpired:
+		return "The lease on subtask " + e.SubtaskID + " ran out"
+	case EventCommit:
+		return fmt.Sprintf("Checkpoint %.7s", e.Commit)
+	case EventSync:
+		return fmt.Sprintf("Synced with its base at %.7s", e.Commit)
+	case EventLand:
+		return strings.TrimSuffix(fmt.Sprintf("Landed as %.7s", e.Commit), " as ")
+	case EventTakeOver:
+		return "Taken over from " + cmp.Or(e.FromHolder, "another machine")
+	case EventCallBegin:
+		return strings.TrimSuffix(fmt.Sprintf("Call %d began for subtask %s", e.Call, e.SubtaskID), " for subtask ")
+	case EventCallEnd:
+		return e.describeCallEnd()
+	case EventStop:
+		return fmt.Sprintf("Stopped (%s)", e.Need)
+	case EventRemind:
+		return fmt.Sprintf("Still waiting after a day (%s)", e.Need)
+	default:
+		return cmp.Or(plainHeadlines[e.Kind], string(e.Kind))
+	}
+}
+
+func (e Event) describeCheck(passed bool) string {
+	line := "Check passed"
+	if !passed {
+		line = fmt.Sprintf("Check failed with status %d", *cmp.Or(e.ExitCode, new(-1)))
+	}
+	if e.Coverage != nil {
+		line += fmt.Sprintf(", coverage %g%%", *e.Coverage)
+	}
+	return line + ": " + e.Command
+}
+
+func (e Event) describeCallEnd() string {
+	line := fmt.Sprintf("Call %d ended", e.Call)
+	if e.Usage == nil {
+		return line
+	}
+	if e.Usage.Seconds >= 1 {
+		line += " after " + (time.Duration(e.Usage.Seconds) * time.Second).String()
+	}
+	if e.Usage.Tokens > 0 {
+		line += fmt.Sprintf(", %d tokens", e.Usage.Tokens)
+	}
+	if e.Usage.USD > 0 {
+		line += fmt.Sprintf(", $%.4g", e.Usage.USD)
+	}
+	return line
+}
+
+// Events yields a task's events whose [Event.Seq] is greater than after, oldest first, up to the last one that is
+// stored now. To follow a task, call it again with the last Seq that you saw. Each event then comes once, and in
+// order.
+//
+// If SagTask was interrupted, the log may have a line that is not an event. That line is skipped, and so is its
+// number. An error ends the sequence.
+func (r Reader) Events(ctx context.Context, id string, after int64) iter.Seq2[Event, error] {
+	return func(yield func(Event, error) bool) {
+		res, err := r.tasks.Get(ctx, id)
+		if err == nil && after < 0 {
+			err = invalidf("after: must not be negative")
+		}
+		if err != nil {
+			yield(Event{}, err)
+			return
+		}
+		seq := after
+		for line, err := range eventsAfter(ctx, r.tasks.store, res.Task.ID, after) {
+			if err != nil {
+				yield(Event{}, refusal(err))
+				return
+			}
+			seq++
+			e, ok := decodeEvent(line)
+			e.Seq, e.TaskID = seq, res.Task.ID
+			if ok && !yield(e, nil) {
+				return
+			}
+		}
+	}
+}
+
+// EventsBefore returns the last limit events whose [Event.Seq] is less than before, oldest first. If before is zero,
+// it returns the end of the log. It decodes only the events that it returns, so it suits a long log.
+func (r Reader) EventsBefore(ctx context.Context, id string, before int64, limit int) (events []Event, err error) {
+	res, err := r.tasks.Get(ctx, id)
+	if err == nil && (before < 0 || limit < 1) {
+		err = invalidf("before must not be negative, and limit must be at least 1")
+	}
+	if err != nil {
+		return nil, err
+	}
+	last := max(0, before-1-int64(limit))
+	var lines [][]byte
+	for line, err := range eventsAfter(ctx, r.tasks.store, res.Task.ID, last) {
+		if err != nil {
+			return nil, refusal(err)
+		}
+		if last+1 == before {
+			break
+		}
+		last++
+		lines = append(lines[max(0, len(lines)+1-limit):], line)
+	}
+	for i, line := range lines {
+		if e, ok := decodeEvent(line); ok {
+			e.Seq, e.TaskID = last-int64(len(lines)-1-i), res.Task.ID
+			events = append(events, e)
+		}
+	}
+	return events, nil
+}
+
+func eventsAfter(ctx context.Context, pool Store, id string, n int64) iter.Seq2[[]byte, error] {
+	if seeker, ok := pool.(store.EventSeeker); ok {
+		return seeker.EventsAfter(ctx, id, n)
+	}
+	return func(yield func([]byte, error) bool) {
+		var seq int64
+		for line, err := range pool.Events(ctx, id) {
+			seq++
+			if (seq > n || err != nil) && !yield(line, err) {
+				return
+			}
+		}
+	}
 }

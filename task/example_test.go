@@ -63,14 +63,18 @@ func newTask(runner task.Runner, steps ...task.Step) (*task.Service, *tasktest.R
 // An agent asks by advancing. A person reads what is asked, and decides.
 func ExampleService_Decide() {
 	ctx := context.Background()
-	tasks, files := newTask(&tasktest.Runner{}, task.Step{ID: "api", Name: "API", Gate: &task.Gate{ID: "sign-off", Question: "Is this the API?"}})
+	tasks, files := newTask(&tasktest.Runner{}, task.Step{
+		ID: "api", Name: "API", Gate: &task.Gate{ID: "sign-off", Question: "Is this the API?"},
+	})
 	files.Write("api.go", "func Parse()\n")
 	asked, _ := tasks.Advance(ctx, task.AdvanceRequest{})
 
 	need := asked.Task.Needs()[0]
 	fmt.Println(need.Message)
 	_, _ = tasks.Reader().Diff(ctx, task.DiffRequest{RequestID: need.Request.ID, Patch: os.Stdout})
-	res, _ := tasks.Decide(ctx, task.DecideRequest{GateID: need.Request.ID, Verdict: task.Approve, Actor: task.Actor{By: "maintainer", Via: "web"}})
+	res, _ := tasks.Decide(ctx, task.DecideRequest{
+		GateID: need.Request.ID, Verdict: task.Approve, Actor: task.Actor{By: "maintainer", Via: "web"},
+	})
 	fmt.Println(res.Task.Status, "by", res.Closed.By)
 	// Output:
 	// Is this the API?
@@ -83,7 +87,9 @@ func ExampleService_Decide() {
 
 // Dropping a check waits for a person.
 func ExampleService_Amend() {
-	tasks, _ := newTask(&tasktest.Runner{}, task.Step{ID: "lexer", Name: "Lexer", Verification: task.Verification{Commands: []string{"go test"}}})
+	tasks, _ := newTask(&tasktest.Runner{}, task.Step{
+		ID: "lexer", Name: "Lexer", Verification: task.Verification{Commands: []string{"go test"}},
+	})
 	res, _ := tasks.Amend(context.Background(), task.AmendRequest{Phases: []task.Phase{
 		{ID: "build", Name: "Build", Steps: []task.Step{{ID: "lexer", Name: "Lexer"}}},
 	}})
@@ -129,8 +135,10 @@ func ExampleService_Resume() {
 	store := memstore.New()
 	var remote tasktest.Remote
 	var laptopFiles, serverFiles tasktest.Workspace
-	laptop, _ := task.NewService(store, &laptopFiles, &tasktest.Runner{}, &task.Options{Machine: "laptop", Remote: remote.For(&laptopFiles)})
-	server, _ := task.NewService(store, &serverFiles, &tasktest.Runner{}, &task.Options{Machine: "server", Remote: remote.For(&serverFiles)})
+	laptop, _ := task.NewService(store, &laptopFiles, &tasktest.Runner{},
+		&task.Options{Machine: "laptop", Remote: remote.For(&laptopFiles)})
+	server, _ := task.NewService(store, &serverFiles, &tasktest.Runner{},
+		&task.Options{Machine: "server", Remote: remote.For(&serverFiles)})
 	_, _ = laptop.Create(ctx, task.CreateRequest{ID: "parser", Name: "Parser", Phases: []task.Phase{
 		{ID: "build", Name: "Build", Steps: []task.Step{{ID: "lexer", Name: "Lexer"}}},
 	}})

@@ -30,7 +30,10 @@ type fixture struct {
 }
 
 func start(t *testing.T, steps ...task.Step) *fixture {
-	f := &fixture{t: t, ctx: t.Context(), store: memstore.New(), workspace: &tasktest.Workspace{}, runner: &tasktest.Runner{}, clock: &tasktest.Clock{}}
+	f := &fixture{
+		t: t, ctx: t.Context(), store: memstore.New(), workspace: &tasktest.Workspace{}, runner: &tasktest.Runner{},
+		clock: &tasktest.Clock{},
+	}
 	f.repo = f.workspace.Repo("t")
 	f.runner.On("test")
 	var err error

@@ -1,6 +1,8 @@
 package task
 
 import (
+	"cmp"
+	"context"
 	"crypto/sha256"
 	"fmt"
 	"slices"
@@ -9,10 +11,144 @@ import (
 
 	"github.com/longhaul/longhaul/internal/pure/ident"
 	"github.com/longhaul/longhaul/internal/pure/text"
-	"github.com/longhaul/longhaul/rules"
 	"github.com/longhaul/longhaul/task/repo"
 	"github.com/longhaul/longhaul/task/spec"
 )
+
+// statusTimeout is how long Status waits for a step that is closing. The caller may be one of that commit's hooks,
+// which would otherwise wait forever.
+const statusTimeout = 2 * time.Second
+
+// Status returns a task and what blocks it, for the agent that works on it. Unlike [Service.Get] it reads the
+// checkout, so it notices a pass that has gone stale. A failure of git is only a warning.
+//
+// Like the agent's other calls, it renews the profile's leases and repairs what a crash has left. To watch a task
+// without those effects, use [Reader.Status].
+func (s *Service) Status(ctx context.Context, id string) (res StatusResult, err error) {
+	res.Result, err = s.withTask(ctx, id, func(c *call) error {
+		limited, cancel := context.WithTimeout(ctx, statusTimeout)
+		defer cancel()
+		if err := c.awaitClosing(limited); err != nil {
+			c.warnf("step %s is in the middle of closing: %v", c.task.StepID, err)
+		}
+		if err := c.updateLeases(ctx); err != nil {
+			return err
+		}
+		if c.task.Status.Finished() {
+			return readStatus(ctx, c, &res)
+		}
+		err := restoreIfLost(ctx, c)
+		if err == nil {
+			err = startOrRestore(ctx, c)
+		}
+		if err != nil {
+			c.warnf("%v", err)
+		}
+		return readStatus(ctx, c, &res)
+	})
+	return res, err
+}
+
+// A PauseRequest asks for a break in the work.
+type PauseRequest struct {
+	TaskID string
+	Reason string
+	// Notes are handed back by [Service.Resume].
+	Notes string
+}
+
+// Pause stops work on a task until it is resumed. Its requests stay open. With a [Carrier], it first publishes the
+// work, committed or not, and then releases the task so that any machine can resume it.
+func (s *Service) Pause(ctx context.Context, req PauseRequest) (Result, error) {
+	if err := cmp.Or(checkText("reason", req.Reason, maxText), checkText("notes", req.Notes, maxText)); err != nil {
+		return Result{}, err
+	}
+	return s.withRecoveredTask(ctx, req.TaskID, func(c *call) error {
+		return updateAndRelease(ctx, c, "task "+c.id+" is paused", func(t Task, now time.Time) (Task, []Event, error) {
+			return t.pause(req.Reason, req.Notes, now)
+		})
+	})
+}
+
+// A ResumeResult is the outcome of [Service.Resume].
+type ResumeResult struct {
+	Result
+	// Ended is the pause that is now over, or nil if the task was not paused.
+	Ended *Pause
+}
+
+// Resume makes a task the caller's active one, and ends its pause if it has one.
+// If no machine holds the task, this one fetches its work and holds it from then on.
+func (s *Service) Resume(ctx context.Context, id string) (ResumeResult, error) {
+	return s.Activate(ctx, id)
+}
+
+// Activate is the form of [Service.Resume] to give to a model, which also uses it just to switch tasks.
+// If a task that is not paused has stopped as stuck or over its budget, it stays stopped.
+func (s *Service) Activate(ctx context.Context, id string) (res ResumeResult, err error) {
+	res.Result, err = s.withRecoveredTask(ctx, id, func(c *call) error {
+		err := acquireAndUpdate(ctx, c, func(t Task, now time.Time) (Task, []Event, error) {
+			res.Ended = t.Pause
+			return t.resume(now)
+		})
+		if err != nil {
+			return err
+		}
+		if err := startOrRestore(ctx, c); err != nil {
+			c.warnf("%v", err)
+		}
+		return s.selectTask(ctx, c.task)
+	})
+	return res, err
+}
+
+// A CancelRequest ends a task unfinished.
+type CancelRequest struct {
+	TaskID string
+	Reason string
+	// Actor is required.
+	Actor
+}
+
+// Cancel ends a task for good, and leaves its files and branches as they are. A completed branch task can be cancelled
+// until it lands. It is a person's decision: never expose it to a model.
+func (s *Service) Cancel(ctx context.Context, req CancelRequest) (Result, error) {
+	if err := cmp.Or(req.check(), checkText("reason", req.Reason, maxText)); err != nil {
+		return Result{}, err
+	}
+	return s.asPerson().withRecoveredTask(ctx, req.TaskID, func(c *call) error {
+		if err := c.recordLoss(ctx); err != nil {
+			return err
+		}
+		return c.recordDecision(ctx, func(t Task, now time.Time) (Task, []Event, error) { return t.cancel(req, now) })
+	})
+}
+
+// Relate links a task to another that it can draw on. The link goes one way.
+func (s *Service) Relate(ctx context.Context, id, relatedID string) (Result, error) {
+	if err := checkTaskID("related_task_id", relatedID); err != nil {
+		return Result{}, err
+	}
+	return s.withRecoveredTask(ctx, id, func(c *call) error {
+		exists, err := s.exists(ctx, relatedID)
+		if err != nil {
+			return err
+		}
+		if !exists {
+			return Errorf(ErrNotFound, "related_task_id: there is no task %s", relatedID).then(ActionList)
+		}
+		return c.update(ctx, withEvent(Event{Kind: EventRelate, Reason: "add " + relatedID}, func(t Task) (Task, error) {
+			return t.relate(relatedID)
+		}))
+	})
+}
+
+// Unrelate removes a link, whether or not the other task still exists.
+func (s *Service) Unrelate(ctx context.Context, id, relatedID string) (Result, error) {
+	return s.updateTask(ctx, id, withEvent(Event{Kind: EventRelate, Reason: "remove " + relatedID}, func(t Task) (Task, error) {
+		return t.unrelate(relatedID)
+	}))
+}
 
 // A Pause is a break in the work.
 type Pause struct {
@@ -24,20 +160,6 @@ type Pause struct {
 }
 
 const maxRelated = 32
-
-// newTask returns a task at its first step, not yet tied to a repository.
-func newTask(req CreateRequest, holder string, now time.Time) (Task, []Event) {
-	t := Task{
-		ID: req.ID, Name: req.Name, Description: req.Description, Status: Active,
-		CreatedAt: now, Phases: req.Phases, Verification: req.Verification, Workdir: req.Workdir, BaseBranch: req.BaseBranch, Holder: holder,
-	}
-	for _, rule := range rules.Builtin() {
-		// SagTask injects rules only into a task that has these stubs.
-		t.Rules = append(t.Rules, rules.Override{ID: rule.ID})
-	}
-	t = t.enter(spec.Flatten(req.Phases)[0], "", "")
-	return t, []Event{t.event(now, Event{Kind: EventCreate})}
-}
 
 // withBase makes HEAD the base of a step that has none.
 func (t Task) withBase(head repo.Head, firstBranch, ignoreRules string) Task {
@@ -108,14 +230,15 @@ func (t Task) stepBranch() string {
 	return branchOfStep(spec.PhaseStep{PhaseID: t.PhaseID, Step: t.Step()})
 }
 
-// checkBranch admits the current step's own branch, and names that are not ours.
+// checkBranch refuses a branch name that is invalid, or that is reserved for another step or for a worktree.
 func (t Task) checkBranch(name string) error {
 	top, _, _ := strings.Cut(strings.ToLower(name), "/")
 	switch {
 	case !ident.Branch(name):
 		return invalidf("branch_name: %q is not a usable name; join letters, digits, -, _ and single dots with /", text.Head(name, 80))
 	case (top == "step" || top == "worktree") && name != t.stepBranch():
-		return invalidf("branch_name: %q would collide with the branches of steps and worktrees; choose a name outside step/ and worktree/", name)
+		return invalidf("branch_name: %q would collide with the branches of steps and worktrees; choose a name outside step/ and worktree/",
+			name)
 	}
 	return t.placement().checkBranch(t, name)
 }
@@ -129,7 +252,8 @@ func (t Task) checkOnBranch(head repo.Head) error {
 	if head.Branch == "" {
 		at = "detached"
 	}
-	return Errorf(ErrConflict, "HEAD is %s, but task %s works on %q; check that out again, or move the task with branch", at, t.ID, t.Branch)
+	return Errorf(ErrConflict, "HEAD is %s, but task %s works on %q; check that out again, or move the task with branch",
+		at, t.ID, t.Branch)
 }
 
 func branchOfStep(s spec.PhaseStep) string { return "step/" + s.PhaseID + "/" + s.ID }

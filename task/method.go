@@ -2,11 +2,69 @@ package task
 
 import (
 	"cmp"
+	"context"
 	"strings"
 	"time"
 
+	"github.com/longhaul/longhaul/internal/pure/text"
 	"github.com/longhaul/longhaul/methodology"
 )
+
+// A BrainstormRequest records a brainstorm's options, its choice, or both.
+type BrainstormRequest struct {
+	TaskID string
+	// Options, if set, replace those on record.
+	Options []methodology.Option
+	// Choice, if set, replaces the one on record.
+	Choice *methodology.Choice
+	// Actor, if set, goes on record. With an Actor, the call is allowed while the task is paused.
+	Actor
+}
+
+// A BrainstormResult is the outcome of [Service.Brainstorm].
+type BrainstormResult struct {
+	Result
+	// Replaced is the earlier choice, if this call changed or cleared it.
+	Replaced *methodology.Choice
+}
+
+// Brainstorm updates the current step's brainstorm. An empty request only
+// checks that the step can be worked on.
+func (s *Service) Brainstorm(ctx context.Context, req BrainstormRequest) (res BrainstormResult, err error) {
+	next := func(t Task, now time.Time) (Task, []Event, error) {
+		was := t.Work.Method.Brainstorm.Choice
+		t, events, err := t.brainstorm(req, now)
+		if is := t.Work.Method.Brainstorm.Choice; was != nil && (is == nil || *is != *was) {
+			res.Replaced = was
+		}
+		return t, events, err
+	}
+	if req.By == "" || len(req.Options) > 0 {
+		res.Result, err = s.updateTask(ctx, req.TaskID, next)
+		return res, err
+	}
+	// A person's choice counts as a decision, so it can be made from any machine.
+	res.Result, err = s.asPerson().withRecoveredTask(ctx, req.TaskID, func(c *call) error { return c.recordDecision(ctx, next) })
+	return res, err
+}
+
+// A DebugRequest records a hypothesis, the fix for the current one, or both.
+type DebugRequest struct {
+	TaskID     string
+	Hypothesis string
+	Fix        string
+	// Actor, if set, goes on record.
+	Actor
+}
+
+// Debug updates the current step's debugging. If a fix turns out to be wrong, record a new hypothesis. An empty
+// request only checks that the step can be worked on.
+func (s *Service) Debug(ctx context.Context, req DebugRequest) (Result, error) {
+	return s.updateTask(ctx, req.TaskID, func(t Task, now time.Time) (Task, []Event, error) {
+		t, err := t.debug(req)
+		return t, t.debugEvents(now, req.Actor, req.Hypothesis, req.Fix), err
+	})
+}
 
 func (t Task) brainstorm(req BrainstormRequest, now time.Time) (_ Task, events []Event, err error) {
 	err = t.checkWorkable()
@@ -39,7 +97,8 @@ func (t Task) brainstorm(req BrainstormRequest, now time.Time) (_ Task, events [
 	return t, append(events, t.choiceEvent(now, req.Actor, *state.Choice)), checkOption("design", req.Choice.Option)
 }
 
-// choiceEvent holds the whole design, since the task forgets it when the step closes.
+// choiceEvent returns the event for a choice. It holds the whole design, because the task forgets that when the step
+// closes.
 func (t Task) choiceEvent(now time.Time, by Actor, c methodology.Choice) Event {
 	return t.event(now, Event{Kind: EventChoice, Actor: by, Reason: strings.TrimSpace(c.String() + "\n" + c.Description)})
 }
@@ -58,7 +117,7 @@ func checkOption(field string, o methodology.Option) error {
 	return cmp.Or(checkText(field+" title", o.Title, maxName), checkText(field+" description", o.Description, maxText))
 }
 
-// maxFinding keeps a list of rejected hypotheses small.
+// maxFinding limits a hypothesis, a fix or the reason for a failure, in bytes, because a task may keep many of them.
 const maxFinding = 8 << 10
 
 func (t Task) debug(req DebugRequest) (Task, error) {
@@ -77,4 +136,56 @@ func (t Task) debug(req DebugRequest) (Task, error) {
 		return t, invalidf("%w", err)
 	}
 	return t, nil
+}
+
+// A Review is the latest verdict on a step's content.
+type Review struct {
+	Passed   bool   `json:"passed"`
+	Findings string `json:"findings,omitempty"`
+	// Fingerprint is the content that was reviewed.
+	Fingerprint string `json:"fingerprint"`
+	// Actor is the reviewer, if the host named one.
+	Actor
+	At time.Time `json:"at"`
+}
+
+// A RecordReviewRequest records a verdict on the current step.
+type RecordReviewRequest struct {
+	TaskID string
+	Passed bool
+	// Findings is required if the review did not pass.
+	Findings string
+	// Fingerprint, if set, is the content that the reviewer was shown. Empty
+	// means what is there now.
+	Fingerprint string
+	Actor
+}
+
+// RecordReview stores a verdict. One that asks for changes blocks any step
+// until a later one passes. A pass counts only for its content.
+func (s *Service) RecordReview(ctx context.Context, req RecordReviewRequest) (Result, error) {
+	if !req.Passed && text.Blank(req.Findings) {
+		return Result{}, invalidf("findings: say what must change")
+	}
+	if err := checkText("findings", req.Findings, maxText); err != nil {
+		return Result{}, err
+	}
+	return s.withRecoveredTask(ctx, req.TaskID, func(c *call) error {
+		if err := c.prepareForWork(ctx); err != nil {
+			return err
+		}
+		step := c.task.StepID
+		snapshot, err := c.repo.Snapshot(ctx, c.task.byProductFiles())
+		if err != nil {
+			return err
+		}
+		return c.update(ctx, func(t Task, now time.Time) (Task, []Event, error) {
+			t.Work.Review = &Review{req.Passed, req.Findings, cmp.Or(req.Fingerprint, snapshot.Tree), req.Actor, now}
+			if !req.Passed {
+				t.Work.Submission = nil
+			}
+			e := t.event(now, Event{Kind: EventReview, Passed: &req.Passed, Actor: req.Actor})
+			return t, []Event{e}, cmp.Or(t.checkWorkable(), t.checkAtStep(step))
+		})
+	})
 }

@@ -105,7 +105,9 @@ func TestOnlyANewHypothesisRulesOutTheLast(t *testing.T) {
 
 func TestMetricsScopes(t *testing.T) {
 	f := start(t, checked("a"), checked("b"))
-	_, err := f.Amend(f.ctx, task.AmendRequest{Phases: append(onePhase(checked("a"), checked("b")), task.Phase{ID: "q", Name: "Q", Steps: []task.Step{checked("c")}})})
+	_, err := f.Amend(f.ctx, task.AmendRequest{
+		Phases: append(onePhase(checked("a"), checked("b")), task.Phase{ID: "q", Name: "Q", Steps: []task.Step{checked("c")}}),
+	})
 	require.NoError(t, err)
 	runs := func(scope metrics.Scope) int { return f.status().Task.Metrics(scope).Verification.Runs }
 	for i := range 3 {

@@ -1,6 +1,7 @@
 package task
 
 import (
+	"context"
 	"fmt"
 	"slices"
 	"strings"
@@ -9,15 +10,14 @@ import (
 	"github.com/longhaul/longhaul/internal/pure/text"
 )
 
-// A Note is something that must outlive the conversation: a constraint of the
-// user's, a decision, a thing that was learnt. It comes with every full context
-// and every brief.
+// A Note is something that must outlive the conversation, such as a user's constraint, a decision or a discovery. The
+// model sees the notes whenever it gets the full context or a brief.
 type Note struct {
 	ID   string `json:"id"`
 	Text string `json:"text"`
 	// Actor is the person who made it, and zero for an agent's.
 	Actor
-	// RequestID is set if it was a comment or a choice on that request.
+	// RequestID is set if the note is a person's comment or choice on that request.
 	RequestID string    `json:"gate_id,omitempty"`
 	At        time.Time `json:"at"`
 }
@@ -60,7 +60,7 @@ func (t Task) hasNote(n Note) bool {
 	return slices.ContainsFunc(t.notesOf(n.FromPerson()), func(other Note) bool { return other.Text == n.Text })
 }
 
-// editNotes removes first, so that one call can replace a note.
+// editNotes applies req. It removes before it adds, so that one call can replace a note even when the notes are full.
 func (t Task) editNotes(req NoteRequest, now time.Time) (_ Task, events []Event, err error) {
 	if err := t.checkUnfinished(); err != nil {
 		return t, nil, err
@@ -81,24 +81,27 @@ func (t Task) editNotes(req NoteRequest, now time.Time) (_ Task, events []Event,
 	case n.Text == "" || t.hasNote(n):
 		return t, events, nil
 	case !t.hasRoomFor(n):
-		return t, nil, invalidf("text: the notes would be over the limit of %d, with %d bytes in all; remove or shorten one, and put long material in a file", maxNotes, maxNotesText)
+		return t, nil, invalidf("text: the notes would be over the limit of %d, with %d bytes in all; "+
+			"remove or shorten one, and put long material in a file", maxNotes, maxNotesText)
 	}
 	t = t.withNote(n)
 	return t, append(events, t.event(now, Event{Kind: EventNote, Actor: req.Actor, Reason: n.Text})), nil
 }
 
-// noteDecision keeps a person's words on a request. A decision is never refused
-// for want of room: older notes of its kind make way, and stay in the decisions.
+// noteDecision turns a person's comment and choice into a note. If the notes are full, it drops older notes that came
+// from decisions, since their text is still in [Task.Decisions].
 func (t Task) noteDecision(d Decision) Task {
 	said := strings.TrimSpace(d.Comment)
 	if d.Choice != "" {
 		said = strings.TrimSuffix("chose "+d.Choice+". "+said, ". ")
 	}
-	n := Note{Text: text.Head(fmt.Sprintf("%s on %s: %s", d.Verdict, d.GateID, said), maxNote), Actor: d.Actor, RequestID: d.GateID, At: d.At}
+	n := Note{
+		Text: text.Head(fmt.Sprintf("%s on %s: %s", d.Verdict, d.GateID, said), maxNote), Actor: d.Actor, RequestID: d.GateID, At: d.At,
+	}
 	if said == "" || !n.FromPerson() || t.hasNote(n) {
 		return t
 	}
-	// What was sent back has been dealt with since, so it goes before what was approved.
+	// Notes from refusals are dropped before those from approvals, because the work has since dealt with them.
 	for _, approved := range []bool{false, true} {
 		for _, old := range t.Notes {
 			if old.RequestID != "" && strings.HasPrefix(old.Text, string(Approve)) == approved && !t.hasRoomFor(n) {
@@ -107,4 +110,35 @@ func (t Task) noteDecision(d Decision) Task {
 		}
 	}
 	return t.withNote(n)
+}
+
+// A NoteRequest adds a [Note], removes one, or does both.
+type NoteRequest struct {
+	TaskID string
+	// Text is at most 1,000 bytes.
+	Text string
+	// Remove is a note's id.
+	Remove string
+	// Actor is set for a person, and must stay zero for a model.
+	Actor
+}
+
+// Note changes a task's notes, also while it is paused. A person may do so from
+// any machine. People and agents may each keep 30 notes, of 3,000 bytes in all.
+// Adding a note that is there already does nothing.
+func (s *Service) Note(ctx context.Context, req NoteRequest) (Result, error) {
+	if err := checkText("text", req.Text, maxNote); err != nil {
+		return Result{}, err
+	}
+	if text.Blank(req.Text) && req.Remove == "" {
+		return Result{}, invalidf("text: must not be empty")
+	}
+	edit := func(t Task, now time.Time) (Task, []Event, error) { return t.editNotes(req, now) }
+	if req.Actor == (Actor{}) {
+		return s.updateTask(ctx, req.TaskID, edit)
+	}
+	if err := req.check(); err != nil {
+		return Result{}, err
+	}
+	return s.asPerson().withRecoveredTask(ctx, req.TaskID, func(c *call) error { return c.recordDecision(ctx, edit) })
 }

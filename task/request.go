@@ -2,6 +2,9 @@ package task
 
 import (
 	"cmp"
+	"context"
+	"crypto/sha256"
+	"errors"
 	"fmt"
 	"slices"
 	"strconv"
@@ -32,8 +35,8 @@ type Request struct {
 	Choices  []string    `json:"choices,omitempty"`
 	// Fingerprint is the content that a gate was asked about.
 	Fingerprint string `json:"fingerprint,omitempty"`
-	// Summary and Changes compare that content with the step's base, or for a last
-	// gate that needs a signature with the task's. For a gate, Changes stops at 100 files.
+	// Summary and Changes compare that content with the step's base. For a last gate that needs a signature, they
+	// compare it with the base of the whole task. For a gate, Changes lists at most 100 files.
 	Summary string        `json:"summary,omitempty"`
 	Changes []repo.Change `json:"changes,omitempty"`
 	// Edits lists all that an amendment would change.
@@ -70,7 +73,7 @@ type Actor struct {
 	Via string `json:"via,omitempty"`
 }
 
-// Who returns "ada via cli".
+// Who describes the actor, as in "ada via cli".
 func (a Actor) Who() string { return text.Line(a.By + " via " + a.Via) }
 
 func (a Actor) check() error {
@@ -91,7 +94,8 @@ type Decision struct {
 	Visit       int       `json:"visit,omitempty"`
 	Fingerprint string    `json:"fingerprint,omitempty"`
 	At          time.Time `json:"approved_at"`
-	// Statement and Signature are set if it was signed. By is then the signer's name, if there is a list of them.
+	// Statement and Signature are set if the decision was signed. If the task has signers, By is then the signer's
+	// name.
 	Statement string `json:"statement,omitempty"`
 	Signature string `json:"signature,omitempty"`
 }
@@ -113,7 +117,7 @@ func (t Task) withdraw(kind RequestKind) Task {
 	return t
 }
 
-// ask puts r in the place of any request of its kind.
+// ask records r as waiting, and withdraws any earlier request of its kind.
 func (t Task) ask(r Request, now time.Time) (Task, []Event) {
 	if r.ID == "" {
 		t.meta.Asked++
@@ -125,7 +129,7 @@ func (t Task) ask(r Request, now time.Time) (Task, []Event) {
 	return t, []Event{t.event(now, Event{Kind: EventRequest, GateID: r.ID, Question: r.Question})}
 }
 
-// gateRequest is the current step's gate as a question about the content that was seen.
+// gateRequest returns the request for the current step's gate, about the content that was seen.
 func (t Task) gateRequest(seen observation) Request {
 	gate := t.Step().Gate
 	said := t.meta.Approvals.CommitText
@@ -137,7 +141,7 @@ func (t Task) gateRequest(seen observation) Request {
 	})
 }
 
-// askWhatBlocks records the requests that follow from a refused advance.
+// askWhatBlocks asks a person about protected files that changed, and about the gate if nothing else blocks the step.
 func (t Task) askWhatBlocks(seen observation, n commitText, now time.Time) (Task, []Event) {
 	t, events := t.askProtect(seen, now)
 	if len(t.blockersBeforeGate(seen)) > 0 || len(t.gateBlocker(seen)) == 0 {
@@ -151,7 +155,7 @@ func (t Task) askWhatBlocks(seen observation, n commitText, now time.Time) (Task
 	return t, append(events, asked...)
 }
 
-// withCurrentCautions brings a gate that waits up to date with what has happened since it was asked.
+// withCurrentCautions refreshes the cautions and the agent's account on a gate that is already waiting.
 func (t Task) withCurrentCautions(asked Request, seen observation) Task {
 	current := t.gateRequest(seen)
 	asked.Cautions, asked.Account = current.Cautions, current.Account
@@ -165,13 +169,15 @@ func (r Request) choose(answer string) (string, error) {
 	if answer == "" {
 		return "", nil
 	}
-	if i := slices.IndexFunc(r.Choices, func(c string) bool { return strings.EqualFold(strings.TrimSpace(c), strings.TrimSpace(answer)) }); i >= 0 {
+	matches := func(c string) bool { return strings.EqualFold(strings.TrimSpace(c), strings.TrimSpace(answer)) }
+	if i := slices.IndexFunc(r.Choices, matches); i >= 0 {
 		return r.Choices[i], nil
 	}
 	if n, err := strconv.Atoi(answer); err == nil && n >= 1 && n <= len(r.Choices) {
 		return r.Choices[n-1], nil
 	}
-	return "", invalidf("choice: %q is not one of the choices of %s (%s); put any other answer in the comment", text.Brief(answer, 80), r.ID, cmp.Or(text.List(r.Choices, 10), "it has none"))
+	return "", invalidf("choice: %q is not one of the choices of %s (%s); put any other answer in the comment",
+		text.Brief(answer, 80), r.ID, cmp.Or(text.List(r.Choices, 10), "it has none"))
 }
 
 // question returns the request that a decision on id would answer. The current
@@ -199,7 +205,8 @@ func (t Task) question(id string, seen observation) (Request, error) {
 func (t Task) notAsked(id string) error {
 	for _, s := range spec.Flatten(t.Phases) {
 		if s.Gate != nil && s.Gate.ID == id {
-			return Errorf(ErrConflict, "gate %s belongs to step %s, but the task is at step %s; nothing was recorded", id, s.ID, t.StepID).then(ActionStatus)
+			return Errorf(ErrConflict, "gate %s belongs to step %s, but the task is at step %s; nothing was recorded",
+				id, s.ID, t.StepID).then(ActionStatus)
 		}
 	}
 	var open []string
@@ -209,7 +216,8 @@ func (t Task) notAsked(id string) error {
 	if gate := t.Step().Gate; gate != nil && !slices.Contains(open, gate.ID) {
 		open = append(open, gate.ID)
 	}
-	return Errorf(ErrNotFound, "gate_id: task %s has no open gate %q (open: %s)", t.ID, id, cmp.Or(text.List(open, 5), "none")).then(ActionStatus)
+	return Errorf(ErrNotFound, "gate_id: task %s has no open gate %q (open: %s)",
+		t.ID, id, cmp.Or(text.List(open, 5), "none")).then(ActionStatus)
 }
 
 func notReady(id string, blockers []Blocker) error {
@@ -221,7 +229,7 @@ func staleRequest(id string) error {
 		blocker(BlockStale, ActionAdvance, "files changed after %s was asked; advance asks again about what is there now", id))
 }
 
-// decideSigned is decide for an answer that is to be stored, which may need a signature.
+// decideSigned is decide, except that it refuses an approval which lacks a signature that the task requires.
 func (t Task) decideSigned(req DecideRequest, s signed, seen observation, now time.Time) (Task, []Event, error) {
 	if request, err := t.question(req.GateID, seen); err == nil && req.Verdict == Approve {
 		if err := t.checkSigned(s, t.approvalSigning(request)); err != nil {
@@ -231,8 +239,8 @@ func (t Task) decideSigned(req DecideRequest, s signed, seen observation, now ti
 	return t.decide(req, s, seen, now)
 }
 
-// decide records a person's answer and applies it. An approved gate is left
-// with its approval on record, for the step's closing to use.
+// decide records a person's answer and applies it. Approving a gate does not close the step here. It stores the
+// approval, which the closing then uses.
 func (t Task) decide(req DecideRequest, s signed, seen observation, now time.Time) (Task, []Event, error) {
 	request, err := t.question(req.GateID, seen)
 	if err != nil {
@@ -266,7 +274,8 @@ func (t Task) decide(req DecideRequest, s signed, seen observation, now time.Tim
 		err = staleRequest(request.ID)
 	case !strings.HasPrefix(seen.Tree, req.Fingerprint):
 		err = blockedBy("the approval was not recorded", blocker(BlockStale, ActionStatus,
-			"it is for the content %.12s, and %s now asks about %.12s; read that, and decide again", req.Fingerprint, request.ID, seen.Tree))
+			"it is for the content %.12s, and %s now asks about %.12s; read that, and decide again",
+			req.Fingerprint, request.ID, seen.Tree))
 	case len(t.blockersBeforeGate(seen)) > 0:
 		err = notReady(request.ID, t.blockersBeforeGate(seen))
 	default:
@@ -288,4 +297,195 @@ func (t Task) repeatsFeedback(d Decision) bool {
 
 func (d Decision) event() Event {
 	return Event{Kind: EventDecision, GateID: d.GateID, Verdict: d.Verdict, Actor: d.Actor, Reason: d.Comment}
+}
+
+// A refusedRequest records a request that a person turned down, so that they can be told if it is asked again
+// unchanged.
+type refusedRequest struct {
+	Subject string  `json:"subject"`
+	Verdict Verdict `json:"decision"`
+	Actor
+}
+
+// subject returns a digest that is equal for two requests which ask the same thing.
+func (r Request) subject() string {
+	files := convert(r.Changes, func(c repo.Change) repo.File { return c.File })
+	return fmt.Sprintf("%.8x", sha256.Sum256(fmt.Appendf(nil, "%s %s %q %q", r.Kind, r.Fingerprint, files, r.Edits)))
+}
+
+func (t Task) rememberRefusal(r Request, d Decision) Task {
+	t.meta.Approvals.Refusals = latest(with(t.meta.Approvals.Refusals, refusedRequest{r.subject(), d.Verdict, d.Actor}))
+	return t
+}
+
+// withRefusalCaution adds a caution to r if a person has turned down the same request before.
+func (t Task) withRefusalCaution(r Request) Request {
+	for _, refused := range slices.Backward(t.meta.Approvals.Refusals) {
+		if refused.Subject == r.subject() {
+			caution := fmt.Sprintf("nothing has changed since %s answered %s", refused.Who(), refused.Verdict)
+			r.Cautions = with([]string{caution}, without(r.Cautions, func(c string) bool { return c == caution })...)
+			break
+		}
+	}
+	return r
+}
+
+// A DecideRequest is a person's answer to a [Request].
+type DecideRequest struct {
+	TaskID string
+	// GateID is the [Request.ID] to answer, whatever its kind.
+	GateID  string
+	Verdict Verdict
+	// Comment and Choice become a [Note]. Choice is one of the gate's choices, or its number.
+	Comment string
+	Choice  string
+	// CommitMessage, if set, is for the commit that an approved gate leads to.
+	CommitMessage string
+	// Actor is required. Where there are signers, an approval is recorded under the signer's name instead of By.
+	Actor
+	// Fingerprint, if set, identifies the content that the person was shown. It is [Request.Fingerprint] or
+	// [DiffResult.To], or a prefix of that. The approval is refused for any other content, even if the gate has been
+	// asked again since.
+	Fingerprint string
+	// Signer, if set, signs an approval. It is required if [Task.NeedsSignature].
+	Signer Signer
+}
+
+// Decide records a person's decision. Never expose it to a model.
+//
+// Approving a gate closes its step at once. If the task is paused or on another machine, the next [Service.Advance]
+// closes it. If the content has changed since the request, the approval is refused as [BlockStale]. Another machine
+// cannot see that, so its approval is recorded but does not count.
+//
+// The other verdicts keep the step open and become its [Work.Feedback]. If nothing else blocks the current step, its
+// gate can be decided before it is asked. A refused decision is not recorded.
+//
+// In a task with signers, an approval with no [Signer] is refused with [ErrUnsigned], and one signed by an unlisted
+// key with [ErrForbidden]. The other verdicts need no signature.
+func (s *Service) Decide(ctx context.Context, req DecideRequest) (AdvanceResult, error) {
+	if all := Verdicts(); !slices.Contains(all, req.Verdict) {
+		return AdvanceResult{}, invalidf("decision: %q is not one of %s", req.Verdict, text.List(all, len(all)))
+	}
+	if err := cmp.Or(req.check(), checkText("comment", req.Comment, maxText)); err != nil {
+		return AdvanceResult{}, err
+	}
+	return s.asPerson().withClosableStep(ctx, req.TaskID, "", func(c *call, from string) error {
+		request, seen, err := findRequest(ctx, c, req.GateID, c.observe)
+		if err != nil {
+			return err
+		}
+		var approval signed
+		if req.Verdict == Approve && (req.Signer != nil || c.task.NeedsSignature()) {
+			// Try the decision first, so that nobody is asked to sign one that would be refused.
+			if _, _, err := c.task.decide(req, signed{}, seen, c.now()); err != nil {
+				return err
+			}
+			approval, err = c.sign(ctx, req.Signer, c.task.approvalSigning(request))
+			if err != nil {
+				return err
+			}
+		}
+		// Without a HEAD to commit on, as on another machine, the next advance closes the step.
+		if request.Kind == RequestGate && req.Verdict == Approve && c.task.Status != Paused && seen.head.Commit != "" {
+			return c.closeStep(ctx, from, byApproval(req, approval), seen)
+		}
+		return c.recordDecision(ctx, func(t Task, now time.Time) (Task, []Event, error) { return t.decideSigned(req, approval, seen, now) })
+	})
+}
+
+// Question returns what a decision on gateID would answer, for a host to put to
+// a person. It refuses whatever [Service.Decide] would refuse to approve, and
+// records nothing.
+func (s *Service) Question(ctx context.Context, taskID, gateID string) (res QuestionResult, err error) {
+	res.Result, err = s.withRecoveredTask(ctx, taskID, func(c *call) error {
+		request, seen, err := findRequest(ctx, c, gateID, c.preview)
+		if err != nil {
+			return err
+		}
+		res.Request = request
+		_, _, err = c.task.decide(DecideRequest{GateID: gateID, Verdict: Approve}, signed{}, seen, c.now())
+		return err
+	})
+	return res, err
+}
+
+// A QuestionResult is the outcome of [Service.Question].
+type QuestionResult struct {
+	Result
+	Request Request
+}
+
+// findRequest returns the request that id names, with the observation needed to decide it.
+func findRequest(
+	ctx context.Context, c *call, id string, observe func(context.Context) (observation, error),
+) (request Request, seen observation, err error) {
+	// Check the record first, so that a request which it refuses does not cause a repository to be made.
+	request, err = c.task.question(id, seen)
+	if err != nil || request.Kind == RequestAmend {
+		return request, seen, err
+	}
+	if err := c.task.checkValid(); err != nil {
+		return request, seen, err
+	}
+	seen, err = c.owner.observeFor(request, func() (observation, error) {
+		if err := c.ensureBase(ctx); err != nil {
+			return observation{}, err
+		}
+		return observe(ctx)
+	})
+	if err != nil {
+		return request, seen, err
+	}
+	request, err = c.task.question(id, seen)
+	return request, seen, err
+}
+
+// A WaiveRequest closes the current step whatever blocks it.
+type WaiveRequest struct {
+	TaskID string
+	// FromStep, if set, must be the current step.
+	FromStep string
+	// Reason and Actor are required. They go on record and into the commit.
+	Reason string
+	Actor
+	// CommitMessage replaces the default subject.
+	CommitMessage string
+	// SkipHooks commits even if git's hooks would refuse.
+	SkipHooks bool
+	// Signer, if set, signs the waiver. It is required if [Task.NeedsSignature].
+	Signer Signer
+}
+
+// Waive commits the checkout as it is and moves to the next step, even while the task is paused. It is a person's
+// decision: never expose it to a model.
+//
+// It also accepts a completed task that was moved past its checks outside Longhaul, or whose work is no longer on its
+// base. It then commits nothing. The task counts as delivered, and the tasks that come after it can start.
+func (s *Service) Waive(ctx context.Context, req WaiveRequest) (AdvanceResult, error) {
+	if err := cmp.Or(checkRequired("reason", req.Reason, maxText), req.check()); err != nil {
+		return AdvanceResult{}, err
+	}
+	return s.asPerson().withClosableStep(ctx, req.TaskID, req.FromStep, func(c *call, from string) error {
+		if err := c.recordLoss(ctx); err != nil {
+			return err
+		}
+		if c.task.undelivered() != nil {
+			return c.recordDecision(ctx, func(t Task, now time.Time) (Task, []Event, error) { return t.acceptAsDelivered(req, now) })
+		}
+		if err := cmp.Or(c.task.checkUnfinished(), c.task.checkValid()); err != nil {
+			return err
+		}
+		if err := c.ensureBase(ctx); err != nil {
+			return err
+		}
+		seen, err := c.observe(ctx)
+		if err != nil && !errors.Is(err, errNoBase) {
+			return err
+		}
+		waiver, err := c.sign(ctx, req.Signer, c.task.waiverSigning(req.Reason, seen.Tree))
+		if err != nil {
+			return err
+		}
+		return c.closeStep(ctx, from, byWaiver(req, waiver), seen)
+	})
 }

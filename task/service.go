@@ -8,55 +8,54 @@ import (
 	"unicode/utf8"
 
 	"github.com/longhaul/longhaul/task/evidence"
+	"github.com/longhaul/longhaul/task/metrics"
 )
 
-// A Service runs tasks for one [Caller]. It is safe for concurrent use, and any
-// number of services, in any number of processes, may share a pool.
+// A Service runs tasks for one [Caller]. It is safe for concurrent use, and any number of services, in any number of
+// processes, may share a pool.
 //
-// Wherever a method takes a task id, the empty id means the caller's active
-// task. Every error is an [*Error]. A refused call changes nothing, except
-// that it may expire a lease, and [Service.Advance] may put a question to a person.
+// Wherever a method takes a task id, the empty id means the caller's active task. Every error is an [*Error]. A
+// refused call changes nothing, with two exceptions: any call may expire a lease, and [Service.Advance] may put a
+// question to a person.
 //
-// Its calls are an agent's, or a person's decisions. To watch tasks without
-// touching them, use [Service.Reader].
+// Its methods are an agent's calls and a person's decisions. To list or watch tasks, use [Service.Reader].
 type Service struct {
 	store     Store
 	workspace Workspace
 	runner    Runner
 	opts      Options
 	caller    Caller
-	// forPerson is set for calls that are no sign of life from the caller's agent, and so renew no lease.
+	// forPerson is set for a person's calls. They do not show that the caller's agent is alive, so they renew no
+	// lease.
 	forPerson bool
 }
 
 // Options holds a [Service]'s optional settings.
 type Options struct {
-	// Profile is the [Caller]'s. Empty means "default". For a caller with a session
-	// or a directory, use [Service.For].
+	// Profile is the [Caller]'s profile. Empty means "default". To set a session or a directory, use [Service.For].
 	Profile string
 	// Clock stamps changes. Nil means the system's.
 	Clock Clock
 	// Remote, if set, receives the commits of tasks that have their own
 	// repository. A push that fails is a warning.
 	Remote Remote
-	// Machine, if set, names the workspace among several that share the store.
-	// No two may have one name, and it must outlast a restart.
+	// Machine, if set, names this workspace among several that share the store. The name must be unique, and must stay
+	// the same after a restart.
 	//
-	// Each task then has one [Task.Holder]. Other machines can read it, and record
-	// a person's decisions. A Remote must then be a [Carrier]. With one, a pause lets go of the task
-	// and a resume fetches it, and work that cannot be published is refused.
+	// Each task is then held by one machine, its [Task.Holder]. The others can read it and record a person's
+	// decisions. Remote, if set, must be a [Carrier]. A pause then releases the task and a resume fetches it, and a
+	// call whose work cannot be published is refused.
 	Machine string
 	// Forge, if set, lets [Service.Land] open pull requests.
 	Forge Forge
-	// Signers, if set, binds every task in the pool as [Policy.Signers] would, and is kept with
-	// each that the service changes. Where a policy has signers too, a key must be on both lists.
+	// Signers, if set, binds every task in the pool as [Policy.Signers] would. The list is stored with each task that
+	// the service changes. If a task's policy has signers too, a key must be on both lists.
 	Signers []string
 	// Verifier checks signatures. Without one, nothing can be approved in a task that has signers.
 	Verifier evidence.Verifier
-	// OnEvent, if set, is told of each event once it is stored, at the end of the
-	// call that stored it, so concurrent calls run it concurrently. It misses an
-	// event if the process dies or the store's answer is lost: [Task.Requests] and
-	// [Reader.Events] do not.
+	// OnEvent, if set, is called for each stored event at the end of the call that stored it, so it may run
+	// concurrently. It misses an event if the process dies or the store's answer is lost. To miss nothing, read
+	// [Task.Requests] or [Reader.Events].
 	OnEvent func(context.Context, Event)
 	// OnOutput, if set, is given the output of each check and setup command as it
 	// is written, both streams in one. Calls for one command come one at a time,
@@ -77,7 +76,8 @@ func NewService(store Store, workspace Workspace, runner Runner, opts *Options) 
 		return nil, invalidf("Signers: give a Verifier too, such as the one in adapters/signatures")
 	}
 	if _, carries := s.opts.Remote.(Carrier); s.opts.Machine != "" && s.opts.Remote != nil && !carries {
-		return nil, Errorf(ErrUnsupported, "Remote: work moves between machines only through a task.Carrier, and this remote is none; a wrapper must embed task.Carrier, not task.Remote")
+		return nil, Errorf(ErrUnsupported, "Remote: work moves between machines only through a task.Carrier, and this remote is none; "+
+			"a wrapper must embed task.Carrier, not task.Remote")
 	}
 	if err := checkText("machine", s.opts.Machine, maxText); err != nil {
 		return nil, err
@@ -92,7 +92,7 @@ func NewService(store Store, workspace Workspace, runner Runner, opts *Options) 
 // the warnings, and the task as it stands if that could be read.
 type Result struct {
 	Task Task
-	// Dir is the root of the task's work tree.
+	// Dir is the root of the task's checkout.
 	Dir string
 	// Away is set if the work is not on this machine. What is in Dir, if
 	// anything, is then an old copy.
@@ -110,7 +110,7 @@ func (s *Service) asPerson() *Service {
 	return &other
 }
 
-// now has the precision of the stored form.
+// now returns the time, truncated to the precision with which it is stored.
 func (s *Service) now() time.Time { return s.opts.Clock.Now().UTC().Truncate(time.Microsecond) }
 
 // Get returns a task as it is stored. It does not run git.
@@ -135,3 +135,99 @@ type Clock interface {
 type systemClock struct{}
 
 func (systemClock) Now() time.Time { return time.Now() }
+
+// A MetricsResult is the outcome of [Service.Metrics].
+type MetricsResult struct {
+	Result
+	metrics.Report
+}
+
+// Metrics is [Task.Metrics], except that it first counts any events which
+// SagTask has logged since Longhaul last wrote the task.
+func (s *Service) Metrics(ctx context.Context, id string, scope metrics.Scope) (res MetricsResult, err error) {
+	if scope != metrics.Step && scope != metrics.Phase && scope != metrics.Task {
+		return res, invalidf("scope: %q is not one of step, phase, task", scope)
+	}
+	res.Result, err = s.withTask(ctx, id, func(c *call) error {
+		err := c.transaction.codec.updateTotals(ctx, &c.document)
+		res.Report = c.task.Metrics(scope)
+		return err
+	})
+	return res, err
+}
+
+// A Finding is something that [Service.Doctor] noticed.
+type Finding struct {
+	// TaskID is empty for the pool as a whole.
+	TaskID  string `json:"sag_task_id,omitempty"`
+	Message string `json:"message"`
+	// Fault is set if it stops work until someone acts.
+	Fault bool `json:"fault"`
+}
+
+// Doctor opens every task in the pool and reports what is wrong. On the way,
+// like any other call, it restores a damaged state and finishes a closing that
+// was interrupted.
+func (s *Service) Doctor(ctx context.Context) ([]Finding, error) {
+	var findings []Finding
+	report := func(id string, warnings []string, fault error) {
+		for _, warning := range warnings {
+			findings = append(findings, Finding{TaskID: id, Message: warning})
+		}
+		if fault != nil {
+			findings = append(findings, Finding{TaskID: id, Message: fault.Error(), Fault: true})
+		}
+	}
+	tasks, err := s.summaries(ctx)
+	if err != nil {
+		return nil, err
+	}
+	for _, summary := range tasks {
+		res, err := s.asPerson().withRecoveredTask(ctx, summary.ID, func(c *call) error { return diagnose(ctx, c) })
+		if err != nil && summary.Problem != "" {
+			err = errors.New(summary.Problem)
+		}
+		report(summary.ID, with(summary.Warnings, res.Warnings...), err)
+	}
+	_, err = s.ActiveID(ctx)
+	report("", nil, err)
+	global, err := s.codec().loadRules(ctx)
+	report("", global.warnings, err)
+	return findings, refusal(ctx.Err())
+}
+
+// diagnose returns what would stop work on the task.
+func diagnose(ctx context.Context, c *call) error {
+	if err := c.recordLoss(ctx); err != nil {
+		return err
+	}
+	t := c.task
+	if need := t.undelivered(); need != nil {
+		return errors.New(need.Message)
+	}
+	if t.Status.Finished() {
+		return nil
+	}
+	if err := t.checkActive(); errors.Is(err, ErrCorrupt) {
+		return err
+	}
+	if err := t.checkValid(); err != nil {
+		return err
+	}
+	c.owner.warnIfNoHolder()
+	return c.owner.ifHolder(func() error {
+		if err := restoreIfLost(ctx, c); err != nil {
+			return err
+		}
+		seen, err := c.preview(ctx)
+		if errors.Is(err, ErrNotFound) && seen.Tree == "" && c.place.managed() {
+			c.warnf("it has no git repository; one is made from its files when work on it begins")
+			return nil
+		}
+		if err != nil || t.Work.Base == "" {
+			return err
+		}
+		c.warnIfRewound(ctx, seen.head)
+		return t.checkOnBranch(seen.head)
+	})
+}

@@ -2,9 +2,12 @@ package task
 
 import (
 	"cmp"
+	"fmt"
 	"slices"
+	"strings"
 	"time"
 
+	"github.com/longhaul/longhaul/internal/pure/text"
 	"github.com/longhaul/longhaul/methodology"
 	"github.com/longhaul/longhaul/rules"
 	"github.com/longhaul/longhaul/task/check"
@@ -15,8 +18,7 @@ import (
 	"github.com/longhaul/longhaul/task/spec"
 )
 
-// A Task is a task as it stood at one moment. It is there to be read: only a
-// [Service] changes what is stored.
+// A Task is a snapshot of a task. Changing its fields has no effect: only a [Service] changes what is stored.
 type Task struct {
 	ID          string
 	Name        string
@@ -25,17 +27,17 @@ type Task struct {
 	CreatedAt   time.Time
 	UpdatedAt   time.Time
 	Phases      []Phase
-	// Verification is the task's own. Its globs and setup apply to every step, and
-	// its commands join the last step's, so that they judge the final content.
+	// Verification holds the task's own checks. Its globs and setup apply to every step. Its commands run with the
+	// last step's, so that they check the final content.
 	Verification Verification
-	// Policy is its repository's, as of the commit that it began from or last synced with, or nil.
+	// Policy is the repository's policy as of the commit that the task began from or last synced with, or nil.
 	Policy *Policy
-	// Notes outlive any conversation. They are in the order of their making.
+	// Notes outlive any conversation. The oldest comes first.
 	Notes []Note
 	// After holds the tasks that must deliver before this one starts.
 	After []Dependency
 
-	// PhaseID and StepID are the position. It stays on the last step at the end.
+	// PhaseID and StepID name the current step. A completed task stays on its last step.
 	PhaseID string
 	StepID  string
 	// Work is the state of that step.
@@ -44,15 +46,15 @@ type Task struct {
 	// Workdir is the existing repository that the task works in, or empty if
 	// it has one of its own.
 	Workdir string
-	// BaseBranch, if set, makes it a branch task: one that has a work tree of its own
-	// in that repository, and whose result lands on this branch.
+	// BaseBranch is set for a branch task, which has a worktree of its own in that repository. Its result lands on
+	// this branch.
 	BaseBranch string
-	// Landing says how far that has come.
+	// Landing says whether, and how, a branch task has landed.
 	Landing Landing
 	// Branch is where the next commit goes.
 	Branch string
-	// Holder is the machine that has the work tree, in a pool that several
-	// share. It is empty while a pause leaves the task free for any of them.
+	// Holder is the machine that has the task's checkout, in a pool that several share. It is empty if a pause has
+	// released the task.
 	Holder string
 	// Published is the latest work that other machines can get.
 	Published repo.Parcel
@@ -70,18 +72,18 @@ type Task struct {
 	Artifacts        []Artifact
 	// Related holds the ids of tasks to draw on.
 	Related []string
-	// Rules lies over the pool's global rules.
+	// Rules holds the task's overrides of the pool's global rules.
 	Rules []rules.Override
 
 	meta       metadata
-	executions []string // the ids of all pauses
+	executions []string // the ids of all pauses, which SagTask calls executions
 }
 
 // Work is all the state that belongs to one step. It starts fresh on the next.
 type Work struct {
-	// Base is the commit that the step began from. Protection, diffs and
-	// reviews compare against it, so commits within the step hide nothing.
-	// After a sync it is git's own merge of that commit with the base branch.
+	// Base is the commit that the step began from. Protection, diffs and reviews compare against it, so a commit
+	// within the step hides nothing from them. After a sync, it is git's automatic merge of that commit with the base
+	// branch.
 	Base string `json:"base,omitempty"`
 	// Proof is the last run of the step's checks, passed or not.
 	Proof      *check.Proof      `json:"proof,omitempty"`
@@ -93,9 +95,9 @@ type Work struct {
 	Feedback *Decision `json:"feedback,omitempty"`
 }
 
-// A Submission is an agent's word that it has done a whole step. It proves
-// nothing: it only tells a driver that starts again not to repeat the work. A
-// person's feedback or choice, or a review that asks for changes, withdraws it.
+// A Submission is an agent's report that it has done a whole step. It proves nothing, and only keeps a restarted
+// driver from repeating the work. A person's feedback or choice withdraws it, and so does a review that asks for
+// changes.
 type Submission struct {
 	Summary string `json:"summary,omitempty"`
 	// CommitMessage, if set, replaces the default for the step's commit.
@@ -105,37 +107,38 @@ type Submission struct {
 	At             time.Time `json:"at"`
 }
 
-// metadata is stored with a task, but is no concern of a reader.
+// metadata is the part of a task's stored state that hosts do not see.
 type metadata struct {
-	// FirstBranch receives the result of a task with its own repository.
+	// FirstBranch is the branch that receives the result, in a task with its own repository.
 	FirstBranch string `json:"first_branch,omitempty"`
 	// Inherited counts the steps that were over before Longhaul saw the task.
 	Inherited int `json:"inherited_steps,omitempty"`
-	// Asked counts the protect and amend requests, which take their ids from it.
+	// Asked counts the protect and amend requests so far. It numbers their ids.
 	Asked int `json:"asked,omitempty"`
 	// Visit counts the times that the task has been reopened.
 	Visit int `json:"visit,omitempty"`
 	// Delivered counts the closures that have landed.
 	Delivered int `json:"delivered,omitempty"`
-	// Taken holds the commits of the base that the other closures build on.
+	// Taken holds the commits of the base branch on which the closures that have not landed are built.
 	Taken []string  `json:"taken,omitempty"`
 	Sync  syncState `json:"sync,omitzero"`
-	// Signers are the pool's. SignedFor counts the closures whose result a signer has approved.
+	// Signers is [Options.Signers]. SignedFor counts the closures whose result a signer has approved.
 	Signers   []string `json:"signers,omitempty"`
 	SignedFor int      `json:"signed_for,omitempty"`
-	// Noted counts the notes that were ever made, which take their ids from it.
+	// Noted counts the notes that were ever made. It numbers their ids.
 	Noted int `json:"noted,omitempty"`
 	// Added holds the ids of the steps that amendments have added.
 	Added      []string    `json:"added_steps,omitempty"`
 	ByProducts []byProduct `json:"by_products,omitempty"`
 	Approvals  approvals   `json:"guard,omitzero"`
 	Amendment  []Phase     `json:"amendment,omitempty"`
-	// AmendedChecks and AmendedDescription wait with Amendment, if it changes them.
+	// AmendedChecks and AmendedDescription are set if the amendment that waits also changes the task's checks or
+	// description.
 	AmendedChecks      *Verification   `json:"amended_verification,omitempty"`
 	AmendedDescription string          `json:"amended_description,omitempty"`
 	Closing            *pendingClosure `json:"closing,omitempty"`
 	Totals             tally.Totals    `json:"totals,omitempty"`
-	// LastHolder is the machine that let go of the task, until one takes it.
+	// LastHolder is the machine that released the task. It is cleared when a machine takes the task.
 	LastHolder string `json:"last_holder,omitempty"`
 	// Upstream is set for a branch task whose work travels through its project's remote.
 	Upstream repo.Upstream `json:"upstream,omitzero"`
@@ -144,29 +147,30 @@ type metadata struct {
 
 // unattended is what drivers and workers keep with a task.
 type unattended struct {
-	// Unstarted is set until the task has taken up its base as that is once its dependencies have delivered.
+	// Unstarted is set until the task begins work, from its base as that is after its dependencies have delivered.
 	Unstarted bool `json:"unstarted,omitempty"`
-	// Awaited is the dependency that the store was last told of.
+	// Awaited is the dependency in the last saved queue entry. Changing it forces a save, which updates that entry.
 	Awaited string `json:"awaited,omitempty"`
-	// Worker is set once a worker has taken the task, and Yielded while any other may.
+	// Worker is set once a worker has taken the task. Yielded is set while that worker has given it up to any other.
 	Worker  bool `json:"worker,omitempty"`
 	Yielded bool `json:"yielded,omitempty"`
-	// Edited is set if a worker found that someone had changed files, other than ChangedBySetup.
+	// Edited is set if a worker found that someone had changed the task's files. Files in ChangedBySetup do not count.
 	Edited         bool     `json:"edited,omitempty"`
 	ChangedBySetup []string `json:"changed_by_setup,omitempty"`
 	Stop           *stop    `json:"stop,omitempty"`
-	// Announced names the completion or the pause that a driver has last told of.
+	// Announced names the last completion or pause for which [Runs.Announce] returned true.
 	Announced string `json:"announced,omitempty"`
-	// Calls counts the calls of agents, which take their numbers from it.
+	// Calls counts the calls of agents and numbers them. OpenCalls holds the numbers of those that have not ended.
 	Calls     int   `json:"calls,omitempty"`
 	OpenCalls []int `json:"open_calls,omitempty"`
 }
 
-// approvals holds what people have been asked, have allowed and must be told in the current step.
+// approvals is the current step's record of what people were asked and have allowed, and of what to caution them
+// about.
 type approvals struct {
 	// IgnoreRules is [Repo.IgnoreRules] as it was when the step began.
 	IgnoreRules string `json:"ignore_rules,omitempty"`
-	// IgnoreRulesOf holds that for each other machine that the step has been on.
+	// IgnoreRulesOf holds the same for each other machine that has worked on the step.
 	IgnoreRulesOf map[string]string `json:"ignore_rules_of,omitempty"`
 	// Runs counts the latest runs of the checks, by content.
 	Runs []runCount `json:"runs,omitempty"`
@@ -176,15 +180,16 @@ type approvals struct {
 	Refusals []refusedRequest `json:"refusals,omitempty"`
 	// Allowed holds protected files in the state that was approved.
 	Allowed []repo.File `json:"allowed,omitempty"`
-	// Approval is the gate's, given while the task was paused or from another machine.
+	// Approval is the approval of the step's gate, until the step closes. It waits here if the task is paused or on
+	// another machine.
 	Approval *Decision `json:"approval,omitempty"`
-	// ProtectTree is the content when the request ProtectID was asked. An earlier
-	// release may have asked another since, and left both as they were.
+	// ProtectTree is the content that the protect request ProtectID is about. In data that an early release has
+	// written to, a later request may be waiting, and ProtectTree does not apply to that one.
 	ProtectTree string `json:"protect_tree,omitempty"`
 	ProtectID   string `json:"protect_id,omitempty"`
 	// OptionsAt is when a brainstorm's options were put to a person.
 	OptionsAt time.Time `json:"options_at,omitzero"`
-	// CommitText is what the advance that asked the gate wanted in the commit.
+	// CommitText is the text for the step's commit, from the advance that asked the gate.
 	CommitText commitText `json:"note,omitzero"`
 }
 
@@ -198,8 +203,8 @@ func (t Task) Phase() Phase {
 	return Phase{}
 }
 
-// Step returns the current step, or the zero Step if the position is invalid.
-// It includes the gate that signers give a last step.
+// Step returns the current step, or the zero Step if the position is invalid. In a task with signers the last step
+// always has a gate, and the result includes it.
 func (t Task) Step() Step {
 	for _, step := range t.Phase().Steps {
 		if step.ID == t.StepID {
@@ -238,9 +243,11 @@ func (t Task) checkUnfinished() error {
 	switch t.Status {
 	case Completed:
 		if t.awaitsLanding() {
-			return Errorf(ErrConflict, "task %s is %s and cannot change; landing it merges its base, and for further work a person can reopen it", t.ID, t.Status)
+			return Errorf(ErrConflict,
+				"task %s is %s and cannot change; landing it merges its base, and for further work a person can reopen it", t.ID, t.Status)
 		}
-		return Errorf(ErrConflict, "task %s is %s and cannot change; create a new task for further work, or have a person reopen it", t.ID, t.Status)
+		return Errorf(ErrConflict, "task %s is %s and cannot change; create a new task for further work, or have a person reopen it",
+			t.ID, t.Status)
 	case Cancelled:
 		return Errorf(ErrConflict, "task %s is %s and cannot change; create a new task for further work", t.ID, t.Status)
 	default:
@@ -258,7 +265,8 @@ func (t Task) checkActive() error {
 	case Completed, Cancelled:
 		return t.checkUnfinished()
 	default:
-		return Errorf(ErrCorrupt, "task %s has the unknown status %q; set it to active in its state file, or cancel the task", t.ID, t.Status)
+		return Errorf(ErrCorrupt, "task %s has the unknown status %q; set it to active in its state file, or cancel the task",
+			t.ID, t.Status)
 	}
 }
 
@@ -291,7 +299,7 @@ func (t Task) checkAtStep(from string) error {
 	return invalidf("from_step: task %s has no step %q; it is at step %s", t.ID, from, t.StepID).then(ActionStatus)
 }
 
-// checkAtVisit refuses the result of work on a step that has since ended, or been begun again.
+// checkAtVisit refuses the result of work on a step that has since ended or been reopened.
 func (t Task) checkAtVisit(stepID string, visit int) error {
 	if t.meta.Visit != visit {
 		return Errorf(ErrConflict, "task %s was reopened meanwhile, so this call had no effect", t.ID).then(ActionStatus)
@@ -310,10 +318,121 @@ func (t Task) enter(s spec.PhaseStep, base, ignoreRules string) Task {
 // with returns s and v in a new slice, so that the task which holds s stays as it was.
 func with[T any](s []T, v ...T) []T { return append(slices.Clip(s), v...) }
 
-// without returns the elements of s that do not match, in a new slice.
+// without returns the elements of s that do not match. It never modifies s.
 func without[T any](s []T, match func(T) bool) []T {
 	if !slices.ContainsFunc(s, match) {
 		return s
 	}
 	return slices.DeleteFunc(slices.Clone(s), match)
+}
+
+func convert[From, To any](from []From, f func(From) To) []To {
+	to := slices.Grow([]To(nil), len(from)) // nil if from is empty
+	for _, v := range from {
+		to = append(to, f(v))
+	}
+	return to
+}
+
+// A StepState says how far a step is.
+type StepState string
+
+// The states of a step. More may be added.
+const (
+	StepUpcoming StepState = "upcoming"
+	StepCurrent  StepState = "current" // also the one at which a task was cancelled
+	StepClosed   StepState = "closed"
+	// StepBypassed is a step with checks or a gate that the task was moved past outside Longhaul.
+	StepBypassed StepState = "bypassed"
+)
+
+// A StepStatus is a step with its place in the task.
+type StepStatus struct {
+	Step
+	PhaseID string
+	State   StepState
+	// Closure is nil unless Longhaul closed the step.
+	Closure *Closure
+}
+
+// Steps returns every step in order, with its state. If the task's position is
+// invalid, all are upcoming.
+func (t Task) Steps() []StepStatus {
+	steps := spec.Flatten(t.Phases)
+	current, closures := t.position(steps), map[string]*Closure{}
+	for i, c := range t.Closures {
+		closures[c.StepID] = &t.Closures[i]
+	}
+	statuses := make([]StepStatus, len(steps))
+	for i, s := range steps {
+		statuses[i] = StepStatus{Step: t.withFinalGate(s.Step), PhaseID: s.PhaseID, State: StepUpcoming}
+		switch {
+		case i < current, i == current && t.Status == Completed:
+			statuses[i].State, statuses[i].Closure = StepClosed, closures[s.ID]
+			if closures[s.ID] == nil && i >= t.meta.Inherited && t.needsClosure(s.Step) {
+				statuses[i].State = StepBypassed
+			}
+		case i == current:
+			statuses[i].State = StepCurrent
+		}
+	}
+	return statuses
+}
+
+// An Artifact is a file that a step produced.
+type Artifact struct {
+	Path        string    `json:"path"`
+	Summary     string    `json:"summary"`
+	GeneratedAt time.Time `json:"generated_at,omitzero"`
+	// Source is "git_diff", unless SagTask wrote the entry.
+	Source string `json:"source,omitempty"`
+}
+
+const (
+	maxArtifacts    = 10
+	namedInASummary = 3
+)
+
+// summarize returns a line such as "2 files changed, +12 -3".
+func summarize(changes []repo.Change) string {
+	var insertions, deletions int
+	for _, c := range changes {
+		insertions, deletions = insertions+c.Insertions, deletions+c.Deletions
+	}
+	return fmt.Sprintf("%s changed, +%d -%d", text.Count(len(changes), "file"), insertions, deletions)
+}
+
+func largest(changes []repo.Change, n int) []repo.Change {
+	sorted := slices.SortedStableFunc(slices.Values(changes), func(a, b repo.Change) int {
+		return cmp.Compare(b.Insertions+b.Deletions, a.Insertions+a.Deletions)
+	})
+	return sorted[:min(n, len(sorted))]
+}
+
+// listChanges names the largest changes, and sums up if there are more.
+func listChanges(changes []repo.Change) string {
+	var parts []string
+	for _, c := range largest(changes, namedInASummary) {
+		parts = append(parts, c.Path+": "+c.Describe())
+	}
+	if len(changes) > namedInASummary {
+		parts = append(parts, "in all "+summarize(changes))
+	}
+	return strings.Join(parts, "; ")
+}
+
+func artifactsOf(changes []repo.Change, now time.Time) []Artifact {
+	var artifacts []Artifact
+	for _, c := range largest(changes, maxArtifacts) {
+		artifacts = append(artifacts, Artifact{Path: c.Path, Summary: c.Describe(), GeneratedAt: now, Source: "git_diff"})
+	}
+	return artifacts
+}
+
+// newestArtifacts returns fresh, followed by the older entries for other paths, up to the limit.
+func newestArtifacts(fresh, older []Artifact) []Artifact {
+	all := with(fresh, without(older, func(old Artifact) bool {
+		return slices.ContainsFunc(fresh, func(a Artifact) bool { return a.Path == old.Path })
+	})...)
+	return all[:min(len(all), maxArtifacts)]
 }

@@ -10,7 +10,7 @@ import (
 )
 
 // A Proof is one run of a step's checks. A pass counts only while the step, its
-// commands and the content of the work tree are the ones that it names.
+// commands and the content of the checkout are the ones that it names.
 type Proof struct {
 	StepID string `json:"step"`
 	// Checks is a digest of the commands and their directory.
@@ -26,10 +26,10 @@ type Proof struct {
 	// Rewritten names files that a command wrote and then left as they were, so
 	// that the check may have seen other content.
 	Rewritten []string `json:"rewritten,omitempty"`
-	// Unseen names files of that content which were not on the disk, as in a
-	// sparse checkout, protected ones first.
+	// Unseen names the files of the content that were not on the disk, as in a sparse checkout. Protected files come
+	// first.
 	Unseen []string `json:"unseen,omitempty"`
-	// IgnoreRules is [Repo.IgnoreRules] during the run, in a step with protected files.
+	// IgnoreRules is what repo.Repo.IgnoreRules returned for the run. It is set only in a step with protected files.
 	IgnoreRules string `json:"ignore_rules,omitempty"`
 	// Sandboxed is set if the commands ran in a sandbox.
 	Sandboxed bool `json:"sandboxed,omitempty"`
@@ -52,15 +52,14 @@ type Result struct {
 	Stderr string `json:"stderr"`
 	// Coverage is the percentage in the command's output, if there was one.
 	Coverage *float64 `json:"coverage_pct,omitempty"`
-	// LowestOf is how many Go packages Coverage is the lowest of, if the
-	// output had no total.
+	// LowestOf is set if the output had no total. Coverage is then the lowest figure among this many Go packages.
 	LowestOf int `json:"coverage_lowest_of,omitempty"`
 }
 
 // Passed reports whether the command succeeded.
 func (r Result) Passed() bool { return r.ExitCode == 0 && !r.TimedOut }
 
-// WithCoverage takes the figure that a scanner found, if it found one.
+// WithCoverage returns r with the coverage that the scanner found, if it found any.
 func (r Result) WithCoverage(s *testoutput.Scanner) Result {
 	if reading, found := s.Reading(); found {
 		r.Coverage, r.LowestOf = &reading.Percent, reading.LowestOf
@@ -68,7 +67,8 @@ func (r Result) WithCoverage(s *testoutput.Scanner) Result {
 	return r
 }
 
-// TestFailed tells a failing test from a command that never got to judge.
+// TestFailed reports whether a test ran and failed. It is false for a command that timed out, could not start or found
+// no tests.
 func (r Result) TestFailed() bool {
 	const cannotExecute, notFound = 126, 127
 	return !r.TimedOut && !r.NoTests && r.ExitCode > 0 && r.ExitCode != cannotExecute && r.ExitCode != notFound
@@ -90,7 +90,7 @@ func (r Result) String() string {
 	return fmt.Sprintf("%s exited %d", command, r.ExitCode)
 }
 
-// Passed reports whether every command succeeded on content that held still.
+// Passed reports whether every required command succeeded, and no file changed while they ran.
 func (p Proof) Passed() bool {
 	return !p.Interrupted && len(p.Disturbed) == 0 && p.Failure() == nil
 }
@@ -98,6 +98,7 @@ func (p Proof) Passed() bool {
 // Failure returns the first command that failed and is not advisory, or nil.
 func (p Proof) Failure() *Result { return FirstFailure(p.Results) }
 
+// FirstFailure returns the first command that failed and is not advisory, or nil.
 func FirstFailure(results []Result) *Result {
 	if i := slices.IndexFunc(results, func(r Result) bool { return !r.Passed() && !r.Advisory }); i >= 0 {
 		return &results[i]
@@ -105,8 +106,8 @@ func FirstFailure(results []Result) *Result {
 	return nil
 }
 
-// FirstObjection returns the first result that keeps a run of required checks from proving anything, or nil.
-// That is one which failed, or else one which ran no tests. Steps and landings both judge by it.
+// FirstObjection returns the first required command that failed, or else the first that ran no tests, or nil. Either
+// one keeps a step from closing and a task from landing.
 func FirstObjection(results []Result) *Result {
 	if failure := FirstFailure(results); failure != nil {
 		return failure
@@ -117,8 +118,8 @@ func FirstObjection(results []Result) *Result {
 	return nil
 }
 
-// Coverage returns the result whose figure is enforced: the lowest total, or
-// without one the lowest figure for a package.
+// Coverage returns the result whose coverage is held to the step's threshold, or nil if none has any. That is the one
+// with the lowest total, or if there is no total, the one with the lowest figure for a package.
 func (p Proof) Coverage() *Result {
 	var best *Result
 	for i, r := range p.Results {
@@ -135,6 +136,7 @@ func (p Proof) Coverage() *Result {
 	return best
 }
 
+// Cautions returns one sentence for each reason to distrust the run even if it passed.
 func (p Proof) Cautions() (cautions []string) {
 	for _, r := range p.Results {
 		if r.NoTests && r.Passed() || r.Advisory && !r.Passed() {
@@ -142,7 +144,8 @@ func (p Proof) Cautions() (cautions []string) {
 		}
 	}
 	if len(p.Rewritten) > 0 {
-		cautions = append(cautions, "a check rewrote "+text.List(p.Rewritten, 5)+" and left the content as it was, so it may have judged other content")
+		cautions = append(cautions, "a check rewrote "+text.List(p.Rewritten, 5)+" and left the content as it was, "+
+			"so it may have judged other content")
 	}
 	if len(p.Unseen) > 0 {
 		cautions = append(cautions, "the checks did not see files that a sparse checkout leaves out, such as "+p.Unseen[0])

@@ -20,10 +20,11 @@ type Runner interface {
 	Run(ctx context.Context, c Command) (Exit, error)
 }
 
-// A Confiner is a [Runner] that says whether it has a sandbox. Only a Confiner is given a command whose policy demands one.
+// A Confiner is a [Runner] that can say whether it has a sandbox. A command whose policy demands a sandbox is given
+// only to a Confiner.
 //
-// Git runs its hooks on the host only if a Confiner says that it does not confine the task's commands. Any other
-// Runner may be a wrapper around a sandbox, so it is given the hooks too.
+// Git runs its hooks directly on the host only if a Confiner says that it does not confine the task's commands. Any
+// other Runner might be a wrapper around a sandbox, so it is given the hooks to run as well.
 type Confiner interface {
 	Runner
 	// Confines reports whether it would run c in the sandbox. The answer must not depend on c's script.
@@ -43,7 +44,7 @@ const (
 // A Command is one check to run.
 type Command struct {
 	Purpose Purpose
-	// TaskID and StepID say what it is run for, and SubtaskID too if that is a subtask.
+	// TaskID and StepID say what the command is run for. SubtaskID is set if it is run for a subtask.
 	TaskID, StepID, SubtaskID string
 	// Project is the task's workdir, or if it has none its own repository.
 	Project string
@@ -53,7 +54,7 @@ type Command struct {
 	Reads, Writes []string
 	// Script is shell source.
 	Script string
-	// Root is the work tree, and Dir the directory to run in, relative to it.
+	// Root is the checkout, and Dir the directory to run in, relative to it.
 	Root string
 	Dir  string
 	// Timeout ends the command. Zero means no limit.

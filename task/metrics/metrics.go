@@ -1,7 +1,7 @@
-// Package metrics describes how a task's checks and subtasks have gone, and what its agents took.
+// Package metrics describes how a task's checks and subtasks have gone, and what its agents have used. Get a [Report]
+// from task.Service.Metrics.
 //
-// A task keeps running totals, so a [Report] costs the same however long its
-// history is.
+// A task keeps running totals, so a report costs the same however long its history is.
 package metrics
 
 // A Scope says how much of a task a [Report] covers.
@@ -22,19 +22,20 @@ type Report struct {
 	Agents       *Agents       `json:"agents,omitempty"`
 }
 
-// Agents holds what a driver's agents have taken, in all and for each step in the order of the work.
+// Agents holds the usage of a driver's agents, both in total and for each step in the order of the work.
 type Agents struct {
 	Usage
 	Steps []StepUsage `json:"steps"`
 }
 
-// A StepUsage is what agents have taken for one step.
+// A StepUsage is the usage of agents in one step.
 type StepUsage struct {
 	StepID string `json:"step_id"`
 	Usage
 }
 
-// Usage is what calls of agents took. Tokens and cost are zero where an agent does not report them.
+// Usage is the time, tokens and money that calls of agents used. Tokens and cost are zero if an agent does not report
+// them.
 type Usage struct {
 	Calls int `json:"calls"`
 	// Seconds is the sum over the calls, so calls that overlap each count.
@@ -59,7 +60,7 @@ type Verification struct {
 // A Trend is the direction in which coverage moves.
 type Trend string
 
-// The trends. Coverage is stable until it has three values, and moves by more than two points.
+// The trends. Coverage counts as stable unless it has at least three values and has moved by more than two points.
 const (
 	Improving Trend = "improving"
 	Stable    Trend = "stable"

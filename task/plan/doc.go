@@ -1,2 +1,5 @@
-// Package plan splits a step into subtasks. It says which of them are ready, and whose claim on one still holds.
+// Package plan holds the subtasks of one step. Start with [Plan], which says which subtasks are ready to be worked on.
+// [Admit] validates new subtasks, and a [Claim] records who is working on one.
+//
+// A host changes a plan through task.Service, and uses this package only to read it.
 package plan

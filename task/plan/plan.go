@@ -38,8 +38,8 @@ type Subtask struct {
 	Failure string `json:"failure,omitempty"`
 	// Claim is the latest attempt, if there has been one.
 	Claim Claim `json:"claim,omitzero"`
-	// InWorktree is set while its work is in a worktree or on its branch, and Merging once that
-	// work has been reported done and only the merge is left.
+	// InWorktree is set while its work is in a worktree or on a branch of its own. Merging is set once that work has
+	// been reported done, and only the merge is left.
 	InWorktree bool `json:"in_worktree,omitempty"`
 	Merging    bool `json:"merging,omitempty"`
 	// SetUp holds the setup commands that have passed in its worktree.
@@ -115,13 +115,14 @@ func (p *Plan) Unsettled(ids []string) (open []string) {
 	return open
 }
 
+// Clone returns a copy in which the fields of subtasks can be set without changing p.
 func (p *Plan) Clone() Plan {
 	clone := *p
 	clone.Subtasks = slices.Clone(p.Subtasks)
 	return clone
 }
 
-// FromTemplate makes each part of a template depend on the one before.
+// FromTemplate returns a subtask for each part of a template. Each depends on the one before it.
 func FromTemplate(template []methodology.Part) []Subtask {
 	subtasks := make([]Subtask, len(template))
 	for i, part := range template {
@@ -135,8 +136,8 @@ func FromTemplate(template []methodology.Part) []Subtask {
 
 func subtaskID(n int) string { return fmt.Sprintf("st-%d", n) }
 
-// Admit checks added against the subtasks that are there, makes each
-// pending, and gives an id to each that has none.
+// Admit validates the subtasks that are to be added to a plan. In place, it makes each one pending and gives it an id
+// if it has none.
 func Admit(existing, added []Subtask) error {
 	ids := field.UniqueIDs{}
 	known := map[string]bool{}
@@ -219,12 +220,14 @@ type Claim struct {
 	Until        time.Time `json:"until"`
 }
 
+// Lease returns how long the claim lasts after each renewal.
 func (c Claim) Lease() time.Duration { return time.Duration(c.LeaseSeconds) * time.Second }
 
+// Held reports whether the subtask is in progress under a claim. It does not look at the lease.
 func (s Subtask) Held() bool { return s.Status == SubtaskInProgress && s.Claim.Attempt > 0 }
 
-// LeaseDue reports whether a lease has run out, or is the profile's and half gone.
-// Waiting for the half spares most calls a write.
+// LeaseDue reports whether the subtask's lease needs an update, because it has run out or because it is the profile's
+// and half of it has passed. Renewing only then spares most calls a write.
 func (s Subtask) LeaseDue(profile string, now time.Time) bool {
 	left := s.Claim.Until.Sub(now)
 	return s.Held() && (left <= 0 || s.Claim.Profile == profile && left < s.Claim.Lease()/2)

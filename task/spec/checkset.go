@@ -9,9 +9,11 @@ import (
 // what the task and the policy add.
 type CheckSet []Verification
 
+// Required reports whether the step needs a passing run to close.
 func (s CheckSet) Required() bool { return slices.ContainsFunc(s, Verification.Required) }
 
-// Digest is the step's own if nothing adds a command to it.
+// Digest identifies the commands of the set and where they run. It equals the digest of the step's own verification if
+// nothing adds a command.
 func (s CheckSet) Digest() string {
 	digest := s[0].Digest()
 	for _, v := range s[1:] {
@@ -26,9 +28,9 @@ func (s CheckSet) Digest() string {
 type Script struct {
 	Source string
 	Of     Verification
-	// Advisory is set if the step needs other commands to pass, and not this one.
+	// Advisory is set if this command may fail, although others in the set must pass.
 	Advisory bool
-	// Setup is set if it prepares a work tree, and is no check.
+	// Setup is set if it prepares a checkout, and is no check.
 	Setup bool
 }
 
@@ -40,6 +42,7 @@ func (v Verification) Scripts(sources []string) (scripts []Script) {
 	return scripts
 }
 
+// Commands returns the check commands in the order in which they run.
 func (s CheckSet) Commands() (scripts []Script) {
 	for _, v := range s {
 		for _, source := range v.Commands {
@@ -49,7 +52,7 @@ func (s CheckSet) Commands() (scripts []Script) {
 	return scripts
 }
 
-// Setup runs the policy's commands first, since the others may build on them.
+// Setup returns the setup commands. The policy's come first, since the others may build on them.
 func (s CheckSet) Setup() (scripts []Script) {
 	for _, v := range slices.Backward(s) {
 		for _, source := range v.Setup {

@@ -36,8 +36,7 @@ func (s Step) Goal() string {
 	return s.Name + ": " + s.Description
 }
 
-// Recommended returns a method that would suit a step which names none. It is
-// advice only, and [methodology.None] for any other step.
+// Recommended suggests a method for a step that names none. For any other step it returns [methodology.None].
 func (s Step) Recommended() methodology.Type {
 	if s.Methodology.Type != "" {
 		return methodology.None
@@ -49,7 +48,7 @@ func (s Step) Recommended() methodology.Type {
 type Gate struct {
 	ID       string `json:"id"`
 	Question string `json:"question"`
-	// Choices are shown with the question. The answer is still a [Verdict].
+	// Choices are shown with the question. A person may pick one, and still approves or rejects.
 	Choices []string `json:"choices,omitempty"`
 }
 
@@ -59,14 +58,14 @@ type Verification struct {
 	Commands []string `json:"commands"`
 	// MustPass says whether the step needs a pass to close. Nil means true.
 	MustPass *bool `json:"must_pass,omitempty"`
-	// Dir is where the commands run, relative to the work tree. Empty is its root.
+	// Dir is where the commands run, relative to the checkout. Empty is its root.
 	Dir string `json:"cwd,omitempty"`
 	// TimeoutSeconds limits each command. Zero means 600.
 	TimeoutSeconds int `json:"timeout_seconds,omitempty"`
 	// Protect lists files that the step may change only with a person's
 	// approval. The globs read like lines of .gitignore, with {a,b} added.
 	Protect []string `json:"protect,omitempty"`
-	// Setup lists commands that prepare a fresh copy of the work tree.
+	// Setup lists commands that prepare a fresh copy of the checkout.
 	Setup []string `json:"setup,omitempty"`
 }
 
@@ -77,13 +76,16 @@ func (v Verification) Required() bool {
 	return len(v.Commands) > 0 && (v.MustPass == nil || *v.MustPass)
 }
 
+// Empty reports whether v has no commands, globs or setup.
 func (v Verification) Empty() bool { return len(v.Commands)+len(v.Protect)+len(v.Setup) == 0 }
 
+// Timeout returns how long each command may run.
 func (v Verification) Timeout() time.Duration {
 	return cmp.Or(time.Duration(v.TimeoutSeconds)*time.Second, defaultTimeout)
 }
 
-// Digest covers what decides a run's meaning, so a longer timeout keeps a proof.
+// Digest identifies the commands and their directory. It leaves out the timeout, so that raising that keeps a proof
+// valid.
 func (v Verification) Digest() string {
 	sum := sha256.Sum256(fmt.Appendf(nil, "%+q %+q", v.Dir, v.Commands))
 	return hex.EncodeToString(sum[:8])
@@ -95,6 +97,7 @@ type PhaseStep struct {
 	Step
 }
 
+// CountSteps returns the number of steps in all the phases.
 func CountSteps(phases []Phase) (n int) {
 	for _, phase := range phases {
 		n += len(phase.Steps)
@@ -102,6 +105,7 @@ func CountSteps(phases []Phase) (n int) {
 	return n
 }
 
+// Flatten returns the steps of all the phases, in order.
 func Flatten(phases []Phase) []PhaseStep {
 	steps := make([]PhaseStep, 0, CountSteps(phases))
 	for _, phase := range phases {
@@ -112,6 +116,7 @@ func Flatten(phases []Phase) []PhaseStep {
 	return steps
 }
 
+// LastStep returns the last step of the phases, or the zero Step if they have none.
 func LastStep(phases []Phase) Step {
 	for _, phase := range slices.Backward(phases) {
 		if n := len(phase.Steps); n > 0 {
@@ -128,6 +133,7 @@ type Definition struct {
 	Description  string       `json:"-"`
 }
 
+// Equal reports whether amending d to other would change nothing.
 func (d Definition) Equal(other Definition) bool {
 	return len(PhaseEdits(d.Phases, other.Phases))+len(EditsByID(Flatten(d.Phases), Flatten(other.Phases)))+len(TaskEdits(d, other)) == 0
 }

@@ -14,16 +14,17 @@ type edit struct {
 	loosens bool
 }
 
+// Edits lists the differences between two versions of a definition.
 type Edits []edit
 
-// add notes an edit if changed is set. People decide on the description, so it
-// quotes in full.
+// add appends an edit if changed is set. A person decides from the description, so values in it are never shortened.
 func (e *Edits) add(changed, loosens bool, format string, args ...any) {
 	if changed {
 		*e = append(*e, edit{text.Printable(fmt.Sprintf(format, args...)), loosens})
 	}
 }
 
+// Descriptions returns one line for each edit.
 func (e Edits) Descriptions() []string {
 	all := make([]string, len(e))
 	for i, one := range e {
@@ -32,25 +33,29 @@ func (e Edits) Descriptions() []string {
 	return all
 }
 
+// Loosening returns one line for each edit that may ask less of the work, and so needs a person.
 func (e Edits) Loosening() []string {
 	return slices.DeleteFunc(slices.Clone(e), func(one edit) bool { return !one.loosens }).Descriptions()
 }
 
-// TaskEdits compares what belongs to no one step.
+// TaskEdits compares the parts of two definitions that belong to the whole task: its checks, its description and its
+// final gate.
 func TaskEdits(was, now Definition) Edits {
 	e := checkEdits(was.Verification, now.Verification)
 	for i := range e {
 		e[i].description = "the task's verification: " + e[i].description
 	}
 	e.add(was.Description != now.Description, false, "the task's description changes")
-	// A person who approves the last step takes it for the end of the work.
+	// A person who approves the last step takes that for the end of the work, so no step may follow it without a gate.
 	if last, next := LastStep(was.Phases), LastStep(now.Phases); last.Gate != nil {
 		stays := slices.ContainsFunc(Flatten(now.Phases), func(s PhaseStep) bool { return s.ID == last.ID })
-		e.add(stays && next.ID != last.ID && next.Gate == nil, true, "step %s would end the task, after its final gate %s and with no gate of its own", next.ID, last.Gate.ID)
+		e.add(stays && next.ID != last.ID && next.Gate == nil, true,
+			"step %s would end the task, after its final gate %s and with no gate of its own", next.ID, last.Gate.ID)
 	}
 	return e
 }
 
+// PhaseEdits compares the phases themselves, and not their steps.
 func PhaseEdits(before, after []Phase) Edits {
 	var e Edits
 	for _, was := range before {
@@ -61,7 +66,7 @@ func PhaseEdits(before, after []Phase) Edits {
 	return e
 }
 
-// EditsByID compares two runs of unfinished steps, the current one first.
+// EditsByID compares two lists of unfinished steps, and pairs the steps by id. Each list starts with the current step.
 func EditsByID(before, after []PhaseStep) Edits {
 	var e Edits
 	places := make(map[string]int, len(after))
@@ -89,7 +94,8 @@ func EditsByID(before, after []PhaseStep) Edits {
 	return e
 }
 
-// EditsByPlace is editsByID for steps whose ids may be invalid or repeated.
+// EditsByPlace is [EditsByID] for steps whose ids may be invalid or repeated. It pairs the steps by their place in the
+// list.
 func EditsByPlace(before, after []PhaseStep) Edits {
 	var e Edits
 	for i, was := range before {
@@ -113,6 +119,7 @@ func EditsByPlace(before, after []PhaseStep) Edits {
 	return e
 }
 
+// StepEdits compares two versions of one step.
 func StepEdits(was, now Step) Edits {
 	var e Edits
 	e.add(was.Name != now.Name, false, "its name changes")
@@ -160,8 +167,10 @@ func checkEdits(was, now Verification) Edits {
 	return e
 }
 
+// SameChecks reports whether a and b ask the same of the work.
 func SameChecks(a, b Verification) bool { return len(checkEdits(a, b)) == 0 }
 
+// SameGate reports whether two gates are equal. Either may be nil.
 func SameGate(a, b *Gate) bool {
 	if a == nil || b == nil {
 		return a == b

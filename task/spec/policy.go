@@ -16,18 +16,18 @@ import (
 // PolicyFile is ".longhaul.yaml", the name of a repository's [Policy] in its root. Package adapters/policyfile has its format.
 const PolicyFile = protect.PolicyFile
 
-// A Policy binds every task that works in a repository. A task adds to it, and
-// nothing that a task does loosens it. Its file is always protected.
+// A Policy binds every task that works in a repository. A task can add to it, but cannot loosen it. The policy's own
+// file is always protected.
 type Policy struct {
-	// Verification applies as [Task.Verification] does.
+	// Verification's globs and setup apply to every step, and its commands run with those of a task's last step.
 	Verification Verification `json:"verification,omitzero"`
 	// CommitSubject is the default subject of a step's commit. In it, {task} and
 	// {step} stand for their ids, and {name} for the step's name.
 	CommitSubject string `json:"commit_subject,omitempty"`
-	// Sandbox, if set, makes every check, setup command and hook run in one.
+	// Sandbox, if set, makes every check, setup command and hook run in a sandbox.
 	Sandbox *Sandbox `json:"sandbox,omitempty"`
-	// Signers, if set, holds the keys of those who may approve and waive, each as a line of git's
-	// allowed signers file. See [Task.NeedsSignature].
+	// Signers, if set, holds the keys of those who may approve and waive, each as a line of git's allowed signers
+	// file.
 	Signers []string `json:"signers,omitempty"`
 }
 
@@ -44,6 +44,7 @@ func (p Policy) Validate() error {
 	return cmp.Or(ValidateShared(p.Verification, ""), field.Text("commit_subject", p.CommitSubject, field.MaxName), p.Sandbox.validate())
 }
 
+// DemandedSandbox returns p.Sandbox, or nil if p is nil.
 func (p *Policy) DemandedSandbox() *Sandbox {
 	if p == nil {
 		return nil
@@ -51,7 +52,7 @@ func (p *Policy) DemandedSandbox() *Sandbox {
 	return p.Sandbox
 }
 
-// A Sandbox says what commands may reach besides their work tree, their caches and the toolchains.
+// A Sandbox says what commands may reach besides their checkout, their caches and the toolchains.
 type Sandbox struct {
 	// Network gives checks and git's hooks the host's network. Setup commands always have it.
 	Network bool `json:"network,omitempty"`
@@ -70,7 +71,8 @@ func (s *Sandbox) validate() error {
 	}
 	for i, name := range s.Env {
 		if !variableName.MatchString(name) {
-			return fmt.Errorf("sandbox.env[%d]: %q is not a variable's name; give the name alone, and set its value where Longhaul runs", i, text.Head(name, 40))
+			return fmt.Errorf("sandbox.env[%d]: %q is not a variable's name; give the name alone, and set its value where Longhaul runs",
+				i, text.Head(name, 40))
 		}
 	}
 	return cmp.Or(checkSandboxPaths("sandbox.read", s.Read), checkSandboxPaths("sandbox.write", s.Write))
@@ -94,6 +96,7 @@ func checkSandboxPaths(key string, paths []string) error {
 	return nil
 }
 
+// ProtectGlobs returns the globs that p protects, or nil if p is nil.
 func (p *Policy) ProtectGlobs() []string {
 	if p == nil {
 		return nil
@@ -101,6 +104,7 @@ func (p *Policy) ProtectGlobs() []string {
 	return p.Verification.Protect
 }
 
+// SignerLines returns p.Signers, or nil if p is nil.
 func (p *Policy) SignerLines() []string {
 	if p == nil {
 		return nil

@@ -21,7 +21,8 @@ const (
 	maxGlobText = 8 << 20
 )
 
-// ValidatePhases reports every faulty step at once, so that one correction is enough.
+// ValidatePhases checks the rules that every task must meet. It reports all faulty steps at once, so that one
+// correction is enough.
 func ValidatePhases(phases []Phase) error {
 	if n := CountSteps(phases); n == 0 || n > maxSteps || len(phases) > maxSteps {
 		return fmt.Errorf("phases: a task needs from 1 to %d steps, and this has %d", maxSteps, n)
@@ -51,7 +52,7 @@ func ValidatePhases(phases []Phase) error {
 	if more := len(faults) - shown; more > 0 {
 		faults = append(faults[:shown], fmt.Sprintf("and %d more", more))
 	}
-	return fmt.Errorf("%s", strings.Join(faults, "; "))
+	return errors.New(strings.Join(faults, "; "))
 }
 
 func checkStep(at string, step Step) error {
@@ -82,11 +83,12 @@ func checkGate(at string, gate *Gate) error {
 	)
 }
 
+// ValidateVerification checks v. Each message starts with at, which is the key of v in the request.
 func ValidateVerification(at string, v Verification) error {
 	if v.TimeoutSeconds < 0 || v.TimeoutSeconds > MaxTimeoutSeconds {
 		return fmt.Errorf("%s.timeout_seconds: must be from 1 to %d", at, MaxTimeoutSeconds)
 	}
-	// SagTask allowed an absolute cwd, which is checked when the work tree is known.
+	// SagTask allowed an absolute cwd, which is checked when the checkout is known.
 	if v.Dir != "" && !filepath.IsAbs(v.Dir) && !filepath.IsLocal(v.Dir) || strings.ContainsRune(v.Dir, 0) {
 		return fmt.Errorf("%s.cwd: %q is not a directory inside the work tree", at, v.Dir)
 	}
@@ -105,9 +107,9 @@ func ValidateVerification(at string, v Verification) error {
 	)
 }
 
-// ValidateNewPhases is ValidatePhases for input, which is held to more than stored
-// tasks are. root is the work tree. Phases and steps that stand in old are
-// excused.
+// ValidateNewPhases checks phases that a caller has given. Besides what [ValidatePhases] checks, it refuses empty
+// phases and absolute paths that do not fit the checkout at root. Phases and steps that are unchanged from old are
+// exempt from those two rules.
 func ValidateNewPhases(phases, old []Phase, root string) error {
 	if err := checkGlobSize(phases); err != nil {
 		return err
@@ -133,7 +135,8 @@ func ValidateNewPhases(phases, old []Phase, root string) error {
 	return nil
 }
 
-// ValidateShared checks that of a task or a policy. root is the work tree.
+// ValidateShared checks the verification of a task or a policy. root is the root of the checkout, or empty if that is
+// not known.
 func ValidateShared(v Verification, root string) error {
 	if err := cmp.Or(checkGlobSize([]Phase{{Steps: []Step{{Verification: v}}}}), ValidateVerification("verification", v)); err != nil {
 		return err
@@ -141,7 +144,7 @@ func ValidateShared(v Verification, root string) error {
 	return checkPaths("verification", v, root)
 }
 
-// checkPaths refuses absolute paths that cannot mean what they seem to.
+// checkPaths refuses a cwd outside the checkout, and a glob that was written as an absolute path into it.
 func checkPaths(at string, v Verification, root string) error {
 	if _, err := RelativeDir(root, v.Dir); err != nil {
 		return fmt.Errorf("%s.%w", at, err)
@@ -154,7 +157,8 @@ func checkPaths(at string, v Verification, root string) error {
 	return nil
 }
 
-// checkGlobSize keeps { } groups from multiplying a small task into one that every call is slow to read.
+// checkGlobSize limits the size of the globs once their { } groups are expanded, since every call on the task pays for
+// that.
 func checkGlobSize(phases []Phase) error {
 	size := 0
 	for _, s := range Flatten(phases) {
@@ -164,14 +168,15 @@ func checkGlobSize(phases []Phase) error {
 			}
 			size += glob.Cost(pattern)
 			if size > maxGlobText {
-				return fmt.Errorf("phases: with their { } groups multiplied out, the protect globs are over the limit of %d MiB; use fewer and wider ones", maxGlobText>>20)
+				return fmt.Errorf("phases: with their { } groups multiplied out, the protect globs are over the limit of %d MiB; "+
+					"use fewer and wider ones", maxGlobText>>20)
 			}
 		}
 	}
 	return nil
 }
 
-// RelativeDir returns a step's cwd relative to the work tree at root.
+// RelativeDir returns a step's cwd relative to the checkout at root.
 func RelativeDir(root, dir string) (string, error) {
 	if !filepath.IsAbs(dir) {
 		return dir, nil

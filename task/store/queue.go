@@ -5,23 +5,22 @@ import (
 	"time"
 )
 
-// A Queue is a [Store] that finds work by an index, and knows which machines are alive. Without
-// it a worker goes through every task, and never takes one from a silent machine.
-// tasktest.TestStore tests it.
+// A Queue is a [Store] that finds work through an index, and knows which machines are alive. Without one, a worker
+// lists every task, and never takes a task over from a silent machine. tasktest.TestStore tests an implementation.
 type Queue interface {
 	Store
-	// Queued returns the entries that match q, by CreatedAt and then by id. It leaves
-	// out each that awaits a task which exists and has not settled since that was saved.
+	// Queued returns the entries that match q, ordered by CreatedAt and then by id. It leaves out an entry whose
+	// Awaits names a task that exists and has not settled since the entry was saved.
 	Queued(ctx context.Context, q QueueQuery) ([]QueueEntry, error)
-	// CheckIn notes that a machine is alive. It returns how long each that has ever
-	// checked in has been silent, by the store's own clock, and less any time that the store was down.
+	// CheckIn records that a machine is alive. It returns how long each machine that has ever checked in has been
+	// silent. That time is measured by the store's own clock, and leaves out any time during which the store was down.
 	CheckIn(ctx context.Context, machine string) (silence map[string]time.Duration, err error)
 }
 
 // A Lane says what a worker could do for a task.
 type Lane string
 
-// The lanes. A task that is no worker's business has the empty one.
+// The lanes. A task for which a worker has nothing to do has the empty lane.
 const (
 	LaneWork   Lane = "work"   // run it
 	LaneLand   Lane = "land"   // land it

@@ -72,18 +72,18 @@ type Update struct {
 	Doc      []byte
 	// Events are appended to the task's log. None holds a newline.
 	Events [][]byte
-	// Entry matters only to a [Queue].
+	// Entry is the task's place in a [Queue]. Any other store can ignore it.
 	Entry QueueEntry
 	// SideFiles are readable copies of the plan and the pause, for a store whose records have a [SideFileReader].
 	SideFiles []SideFile
 }
 
-// A Summary is a task's line in a listing.
+// A Summary is what a [Store] lists for a task.
 type Summary struct {
 	ID     string
 	Name   string
 	Status Status
-	// Phase and Step are the names of the position.
+	// Phase and Step are the names of the current phase and step.
 	Phase     string
 	Step      string
 	Workdir   string
@@ -93,7 +93,8 @@ type Summary struct {
 	Problem string
 	// Warnings tell the caller what the store had to repair to list the task.
 	Warnings []string
-	// Outlook is opaque. A store that keeps it spares [Reader.List] from reading the task.
+	// Outlook is the rest of the task's listing, in a form that a store need not understand. If the store keeps it,
+	// task.Reader.List does not have to load the task.
 	Outlook string
 }
 
@@ -111,12 +112,13 @@ type Stamper interface {
 // Without it, a reader that goes on from a cursor reads the log from its start.
 type EventSeeker interface {
 	Store
-	// EventsAfter is Events without the first n. It waits for no writer. An event
-	// keeps its place for good, and none is yielded ahead of an earlier one.
+	// EventsAfter is like Events, but skips the first n. It does not wait for writers. An event's place in the log
+	// never changes, and no event is yielded before an earlier one.
 	EventsAfter(ctx context.Context, id string, n int64) iter.Seq2[[]byte, error]
 }
 
-// A ProfileLister is a [Store] whose active tasks [CopyPool] can copy.
+// A ProfileLister is a [Store] that can list its profiles, which task.CopyPool needs in order to copy their active
+// tasks.
 type ProfileLister interface {
 	Store
 	// Profiles returns every name that SetActive has been called for, in any order.

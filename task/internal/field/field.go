@@ -17,10 +17,11 @@ const (
 	maxListed  = 100 // commands, globs or choices of one step
 )
 
-// ID admits ids that are safe as a file name and as part of a branch name.
+// ID refuses an id that would not be safe as a file name or as part of a branch name.
 func ID(key, id string) error {
 	if !ident.Part(id) {
-		return fmt.Errorf("%s: %q is not an id; use up to 64 letters, digits, -, _ and single dots, starting with a letter or digit", key, text.Head(id, 80))
+		return fmt.Errorf("%s: %q is not an id; use up to 64 letters, digits, -, _ and single dots, starting with a letter or digit",
+			key, text.Head(id, 80))
 	}
 	return nil
 }

@@ -45,7 +45,7 @@ func (t Totals) WithSubtasks(key Key, counts metrics.Throughput) Totals {
 	return t
 }
 
-// WithUsage adds what an agent took.
+// WithUsage adds the usage of an agent's call to a step.
 func (t Totals) WithUsage(key Key, took metrics.Usage) Totals {
 	t, step := slices.Clone(t).find(key)
 	step.add(Step{Usage: took})
@@ -96,7 +96,7 @@ func (s *Step) add(later Step) {
 	s.Usage.USD += later.Usage.USD
 }
 
-// Report sums the steps that scope covers, seen from the step at.
+// Report sums the steps that scope covers when at is the current step.
 func (t Totals) Report(scope metrics.Scope, at Key) metrics.Report {
 	var sum Step
 	var calling []metrics.StepUsage

@@ -8,6 +8,7 @@ import (
 
 	"github.com/longhaul/longhaul/adapters/memstore"
 	"github.com/longhaul/longhaul/task"
+	"github.com/longhaul/longhaul/task/check"
 	"github.com/longhaul/longhaul/task/tasktest"
 )
 
@@ -42,7 +43,8 @@ func (f *fixture) ask() task.Request {
 func TestTheTasksOwnChecksJudgeTheFinalContent(t *testing.T) {
 	optional := checked("b")
 	optional.Verification.MustPass = new(false)
-	f := startWith(t, map[string]string{"accept": "strict"}, task.Verification{Commands: []string{"all"}, Dir: "svc", Protect: []string{"accept"}}, checked("a"), optional)
+	f := startWith(t, map[string]string{"accept": "strict"},
+		task.Verification{Commands: []string{"all"}, Dir: "svc", Protect: []string{"accept"}}, checked("a"), optional)
 	assert.Empty(t, f.created)
 	assert.Len(t, f.verify(tasktest.Reply{}).Proof.Results, 1, "an earlier step runs only its own")
 	f.advance()
@@ -79,7 +81,8 @@ func TestATasksOwnChecksAreAddedAtOnceAndRemovedOnlyByAPerson(t *testing.T) {
 }
 
 func TestAPolicyBindsWhateverBecomesOfItsFile(t *testing.T) {
-	f := startWith(t, underPolicy(`{"verification": {"commands": ["test"]}, "commit_subject": "feat({task}): {name}"}`), task.Verification{}, checked("a"))
+	f := startWith(t, underPolicy(`{"verification": {"commands": ["test"]}, "commit_subject": "feat({task}): {name}"}`),
+		task.Verification{}, checked("a"))
 	f.repo.Remove(task.PolicyFile)
 	_, err := f.Commit(f.ctx, task.CommitRequest{Message: "Drop it"})
 	require.NoError(t, err)
@@ -150,7 +153,8 @@ func TestOnlyATaskThatSagTaskCouldRunIsMovedFromOutside(t *testing.T) {
 
 func TestDefinitionsThatAreUnlikelyToBeMeantWarn(t *testing.T) {
 	for command, warns := range map[string]bool{
-		"sh suite.sh | tail -n 20": true, "make test 2>&1 | tee log": true, "cd a && go test | grep -v noise": true, "pytest |& head; echo": true,
+		"sh suite.sh | tail -n 20": true, "make test 2>&1 | tee log": true, "cd a && go test | grep -v noise": true,
+		"pytest |& head; echo":         true,
 		"set -o pipefail; make | tail": false, "gofmt -l . | grep -q . && exit 1": false, `test "$(ls | wc -l)" = 3`: false,
 		"a || tail log": false, "grep -E 'head|tail' f": false, "cat f | sort | diff - want": false,
 	} {
@@ -164,4 +168,37 @@ func TestDefinitionsThatAreUnlikelyToBeMeantWarn(t *testing.T) {
 	s.Verification.Protect = []string{"app/[id]/page.tsx", "tests/*.sh"}
 	f := startWith(t, map[string]string{"app/[id]/page.tsx": "", "svc/tests/a.sh": ""}, task.Verification{}, s)
 	assert.Contains(t, f.created[0], "the protect glob tests/*.sh, so")
+}
+
+// onDemand confines what a policy tells it to.
+type onDemand struct{ *tasktest.Runner }
+
+func (onDemand) Confines(c task.Command) bool { return c.Sandbox != nil }
+
+func TestAPolicyThatDemandsASandbox(t *testing.T) {
+	step := checked("a")
+	step.Verification.Setup = []string{"fetch"}
+	s := openShop(t, "")
+	s.runner.On("fetch")
+	s = s.with(step)
+	assert.False(t, s.verify(tasktest.Reply{}).Proof.Sandboxed)
+	base := s.onMain(task.PolicyFile, `{"sandbox": {"env": ["CI"]}}`)
+	before := len(s.runner.Calls())
+	_, _ = s.Sync(s.ctx, "")
+	_, err := s.Verify(s.ctx, task.VerifyRequest{})
+	require.ErrorIs(t, err, task.ErrUnsupported)
+	assert.Len(t, s.runner.Calls(), before, "a runner without one is given nothing")
+
+	s.Service, err = task.NewService(s.store, s.workspace, onDemand{s.runner}, nil)
+	require.NoError(t, err)
+	assert.Contains(t, s.status().Blockers[0].Message, "the policy demands a sandbox")
+	assert.True(t, s.verify(tasktest.Reply{}).Proof.Sandboxed)
+	calls := s.runner.Calls()[before:]
+	assert.Equal(t, []check.Purpose{check.ForSetup, check.ForCheck}, []check.Purpose{calls[0].Purpose, calls[1].Purpose})
+	assert.Equal(t, &task.Sandbox{Env: []string{"CI"}}, calls[1].Sandbox)
+	s.advance()
+	s.lands()
+	findings := s.audit(base, "main").Findings
+	require.Len(t, findings, 2)
+	assert.True(t, findings[0].Record.Sandboxed && findings[1].Record.Sandboxed)
 }

@@ -36,7 +36,8 @@ func TestWhatSagTaskRecordedIsLoggedOnceWhereverItHasMoved(t *testing.T) {
 			_, err := f.Note(f.ctx, task.NoteRequest{Text: note})
 			require.NoError(t, err)
 		}
-		assert.Equal(t, []string{"idea: option 2: Queue\nOne for each tenant", debugStep + ": A race", debugStep + ": A lock"}, f.findings())
+		assert.Equal(t, []string{"idea: option 2: Queue\nOne for each tenant",
+			debugStep + ": A race", debugStep + ": A lock"}, f.findings())
 	}
 }
 

@@ -36,12 +36,13 @@ func copyTask(ctx context.Context, dst, src Store, id string) error {
 	case same:
 		return refusal(copyTranscripts(ctx, dst, src, id, u.Doc))
 	case wasThere:
-		return Errorf(ErrExists, "the other store has a task %s that differs from this one, and it is left as it is; that is as it should be if it has been worked on there since an earlier copy", id)
+		return Errorf(ErrExists, "the other store has a task %s that differs from this one, and it is left as it is; "+
+			"that is as it should be if it has been worked on there since an earlier copy", id)
 	}
 	return Errorf(ErrCorrupt, "the copy of task %s does not read back as it was written", id)
 }
 
-// copyTranscripts fails if there may be a transcript that one of the stores cannot pass on.
+// copyTranscripts copies the transcripts of a task's calls. It fails if there may be one and either store keeps none.
 func copyTranscripts(ctx context.Context, dst, src Store, id string, doc []byte) error {
 	d, err := decode(id, Record{Doc: doc})
 	if err != nil || d.task.meta.Calls == 0 {
@@ -122,7 +123,7 @@ func CopyPool(ctx context.Context, dst, src Store) (res CopyResult, err error) {
 	if dst == nil || src == nil {
 		return res, invalidf("a copy needs a store to read and one to write")
 	}
-	rulesThere, err := dst.LoadRules(ctx) // which also shows that dst can be used
+	rulesThere, err := dst.LoadRules(ctx) // this also tests that dst can be used
 	if err != nil {
 		return res, refusal(err)
 	}
@@ -174,7 +175,8 @@ func copyRules(ctx context.Context, dst, src Store, there Record) error {
 func copyActiveTasks(ctx context.Context, dst, src Store) error {
 	lister, ok := src.(store.ProfileLister)
 	if !ok {
-		return Errorf(ErrUnsupported, "the store that is read is no task.ProfileLister, so they cannot be found; select each again with resume")
+		return Errorf(ErrUnsupported,
+			"the store that is read is no task.ProfileLister, so they cannot be found; select each again with resume")
 	}
 	profiles, err := lister.Profiles(ctx)
 	if err != nil {

@@ -2,7 +2,9 @@ package task
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
+	"fmt"
 	"reflect"
 	"time"
 
@@ -48,7 +50,8 @@ func (s *Service) EditRules(ctx context.Context, id string, edit rules.Edit) (Ru
 	})
 }
 
-// withRules gives fn the global rules, and returns them merged with the task's.
+// withRules opens a task with open, and calls fn with the global rules. The result has those merged with the task's
+// own.
 func (s *Service) withRules(
 	ctx context.Context, open func(context.Context, string, func(*call) error) (Result, error),
 	id string, fn func(*call, *RulesResult) error,
@@ -99,4 +102,48 @@ func refuseEdit(err error) error {
 		return Errorf(ErrExists, "%w", err)
 	}
 	return invalidf("%w", err)
+}
+
+// globalRules is the pool's list, with the record that it came from.
+type globalRules struct {
+	rules    []rules.Rule
+	record   Record
+	warnings []string
+}
+
+// loadRules returns the pool's global rules, or the built-in ones if it has none. If its rules cannot be read, it
+// returns the built-in ones together with the error.
+func (c codec) loadRules(ctx context.Context) (globalRules, error) {
+	record, err := c.store.LoadRules(ctx)
+	g := globalRules{rules: rules.Builtin(), record: record, warnings: record.Warnings}
+	if err != nil || record.Revision == "" {
+		return g, err
+	}
+	file, err := sagfile.Decode[sagfile.Rules[rules.Override]](record.Doc)
+	if version, _ := file.Version.Float64(); version > sagfile.RulesVersion {
+		return g, Errorf(ErrUnsupported, "the global rules are %w (version %s); update Longhaul to use them",
+			sagfile.ErrNewer, file.Version)
+	}
+	if err != nil {
+		return g, Errorf(ErrCorrupt, "the global rules cannot be read: %w; mend or remove the pool's .rules.json", err)
+	}
+	if file.Rules == nil {
+		return g, Errorf(ErrCorrupt, `the global rules have no list under "rules"; mend or remove the pool's .rules.json`)
+	}
+	g.rules = rules.Merge(nil, file.Rules)
+	return g, nil
+}
+
+// saveRules replaces old, unless it has changed since it was loaded.
+func (c codec) saveRules(ctx context.Context, old globalRules, list []rules.Rule) error {
+	doc, err := sagfile.Encode(old.record.Doc, sagfile.Rules[rules.Override]{
+		Version: json.Number(fmt.Sprint(sagfile.RulesVersion)),
+		Rules: sagfile.Listed(convert(list, func(r rules.Rule) rules.Override {
+			return rules.Override{ID: r.ID, Content: r.Content, Category: r.Category, Enabled: &r.Enabled}
+		})),
+	})
+	if err != nil {
+		return err
+	}
+	return c.store.SaveRules(ctx, doc, old.record.Revision)
 }

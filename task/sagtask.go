@@ -13,9 +13,8 @@ import (
 	"github.com/longhaul/longhaul/task/spec"
 )
 
-// extend adds what the extension holds to a task with its shared fields, and
-// takes over whatever SagTask or a person has done since it was written. It
-// reports whether SagTask may have logged events meanwhile.
+// extend fills in a task, whose shared fields are set, from the file's extension. It then adopts whatever SagTask or a
+// person has changed since Longhaul last wrote the file, and reports whether SagTask may have logged events meanwhile.
 func (t Task) extend(f stateFile) (_ Task, uncounted bool) {
 	ext := f.Longhaul
 	if ext == nil {
@@ -52,25 +51,29 @@ func (t Task) extend(f stateFile) (_ Task, uncounted bool) {
 	return t, moved || theirRun || f.Method.Progress != progressOf(t.Work.Plan)
 }
 
-// withoutForeignMove takes back a move or a completion that Longhaul did not make,
-// unless SagTask could have run the task in full.
+// withoutForeignMove undoes a move to another step, or a completion, that was made outside Longhaul. The move stands
+// if the task uses no feature that SagTask would have skipped.
 func (t Task) withoutForeignMove(ext *extension) (_ Task, warnings []string) {
 	if ext == nil || !ext.beyondSagTask() {
 		return t, nil
 	}
 	ours := t
 	ours.PhaseID, ours.StepID = ext.Position.PhaseID, ext.Position.StepID
-	if t.Status == Completed && !slices.ContainsFunc(ext.Closures, func(c Closure) bool { return c.StepID == ours.StepID && c.Visit == ext.Visit }) {
+	if t.Status == Completed &&
+		!slices.ContainsFunc(ext.Closures, func(c Closure) bool { return c.StepID == ours.StepID && c.Visit == ext.Visit }) {
 		ours.Status = Active
 	}
 	if ours.key() == t.key() && ours.Status == t.Status {
 		return t, nil
 	}
-	return ours, []string{"task " + t.ID + " was moved on outside Longhaul; it has checks of its own, a policy, a base or dependencies, or was reopened, so it stays at step " + ours.StepID}
+	return ours, []string{
+		"task " + t.ID + " was moved on outside Longhaul; " +
+			"it has checks of its own, a policy, a base or dependencies, or was reopened, so it stays at step " + ours.StepID,
+	}
 }
 
-// stillPending returns the request for each id. One that only the file's
-// pending_gates names is a gate that was never tied to any content.
+// stillPending returns the request for each id in the file's pending_gates. An id with no stored request is a gate
+// that SagTask asked, which is tied to no content.
 func stillPending(ids []sagfile.Text, requests []Request) []Request {
 	return convert(ids, func(id sagfile.Text) Request {
 		if i := slices.IndexFunc(requests, func(r Request) bool { return r.ID == string(id) }); i >= 0 {
@@ -80,25 +83,28 @@ func stillPending(ids []sagfile.Text, requests []Request) []Request {
 	})
 }
 
-// withActors adds, in place, who made each decision that we recorded.
+// withActors completes, in place, each of SagTask's decisions for which Longhaul has recorded the details.
 func withActors(all, ours []Decision) []Decision {
 	for i := range all {
 		d := &all[i]
 		if j := slices.IndexFunc(ours, func(o Decision) bool { return o.GateID == d.GateID && o.At.Equal(d.At) }); j >= 0 {
-			d.Actor, d.StepID, d.Visit, d.Fingerprint, d.Choice = ours[j].Actor, ours[j].StepID, ours[j].Visit, ours[j].Fingerprint, ours[j].Choice
-			d.Statement, d.Signature = ours[j].Statement, ours[j].Signature
+			o := ours[j]
+			d.Actor, d.StepID, d.Visit, d.Fingerprint, d.Choice = o.Actor, o.StepID, o.Visit, o.Fingerprint, o.Choice
+			d.Statement, d.Signature = o.Statement, o.Signature
 			ours = ours[j+1:]
 		}
 	}
 	return all
 }
 
-// adoptMethod reads a brainstorm's choice or a debug's progress. SagTask does
-// not say which step they belong to. After a move, a conclusion that an
-// earlier step may have reached is dropped, lest it close this one.
+// adoptMethod adopts SagTask's record of a brainstorm's choice, or of a hypothesis and its fix. SagTask does not say
+// which step those belong to. So after a move, a choice or fix is dropped if an earlier step could have made it,
+// because it would otherwise let the current step close.
 func (t Task) adoptMethod(m sagfile.MethodState, moved bool) Task {
 	kind, steps := t.Step().Methodology.Type, spec.Flatten(t.Phases)
-	doubtful := moved && slices.ContainsFunc(steps[:max(0, t.position(steps))], func(s spec.PhaseStep) bool { return s.Methodology.Type == kind })
+	doubtful := moved && slices.ContainsFunc(steps[:max(0, t.position(steps))], func(s spec.PhaseStep) bool {
+		return s.Methodology.Type == kind
+	})
 	switch state := &t.Work.Method; {
 	case kind == methodology.Brainstorm && !doubtful && m.BrainstormOption != nil:
 		state.Brainstorm.Choice = new(choiceIn(m))
@@ -116,8 +122,9 @@ func choiceIn(m sagfile.MethodState) methodology.Choice {
 	}
 }
 
-// foreignFindings returns events for the design, hypothesis and fix that SagTask has written since we last saved.
-// SagTask logs none of them, and the state that we write holds only the current step's, so the log has to keep them.
+// foreignFindings returns events for the design, hypothesis and fix that SagTask has written since Longhaul last saved
+// the task. SagTask does not log those, and the state holds them only for the current step, so they would otherwise be
+// lost.
 func (d document) foreignFindings(now time.Time) (events []Event) {
 	ext := cmp.Or(d.file.Longhaul, &extension{})
 	theirs, ours := d.file.Method, ext.Work.Method
@@ -136,7 +143,7 @@ func (d document) foreignFindings(now time.Time) (events []Event) {
 	return events
 }
 
-// atLatest returns t as if it stood at the latest step so far that has the given method, if there is one.
+// atLatest returns t positioned at the most recent step, up to the current one, that has the given method.
 func (t Task) atLatest(kind methodology.Type) Task {
 	steps := spec.Flatten(t.Phases)
 	for _, s := range steps[:t.position(steps)+1] {
@@ -147,8 +154,8 @@ func (t Task) atLatest(kind methodology.Type) Task {
 	return t
 }
 
-// adoptFailure keeps a run by SagTask if it failed this step's commands. A pass
-// names no content, so it is no proof, but it does outdate an earlier failure.
+// adoptFailure adopts a run of this step's commands by SagTask if it failed. SagTask's pass is tied to no content, so
+// it is no proof, but it does clear an earlier failure.
 func (t Task) adoptFailure(run sagfile.Verification) Task {
 	checks := t.Step().Verification
 	p := check.Proof{StepID: t.StepID, Checks: checks.Digest(), StartedAt: run.At.Time}
@@ -168,14 +175,15 @@ func (t Task) adoptFailure(run sagfile.Verification) Task {
 	return t
 }
 
-// planOutdated reports whether the current step's plan file is ahead of the task.
+// planOutdated reports whether SagTask has changed the current step's plan file since the task's plan was saved.
 func (d document) planOutdated() bool {
 	m, t := d.file.Method, d.task
 	return m.PlanFile != nil && string(*m.PlanFile) == sagfile.PlanName(t.StepID) &&
 		(t.Work.Plan == nil || m.Progress != progressOf(t.Work.Plan))
 }
 
-// adoptPlan keeps what we know of each subtask beyond what the file holds.
+// adoptPlan replaces the plan with the one in SagTask's file. It keeps each subtask's claim, commands and other fields
+// that the file lacks.
 func (t Task) adoptPlan(file sagfile.Plan) Task {
 	known := map[string]Subtask{}
 	for _, s := range t.Work.Plan.All() {

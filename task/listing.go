@@ -1,0 +1,303 @@
+package task
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/longhaul/longhaul/internal/format/sagfile"
+	"github.com/longhaul/longhaul/internal/pure/text"
+	"github.com/longhaul/longhaul/task/internal/tally"
+	"github.com/longhaul/longhaul/task/spec"
+)
+
+// A NeedKind says what a person must do.
+type NeedKind string
+
+// The kinds of need. More may be added.
+const (
+	NeedGate    NeedKind = "gate"    // decide the step's gate
+	NeedProtect NeedKind = "protect" // decide on changes to protected files
+	NeedAmend   NeedKind = "amend"   // decide on an amendment
+	NeedLand    NeedKind = "land"    // land a completed branch task, or merge its pull request
+	NeedStuck   NeedKind = "stuck"   // decide how to go on, as after a driver gave up or a pull request was closed
+	NeedBudget  NeedKind = "budget"  // allow its agents to spend more
+	NeedChoice  NeedKind = "choice"  // pick one of a brainstorm's options
+)
+
+// A Need is something that a task waits for a person to do.
+type Need struct {
+	TaskID string   `json:"sag_task_id,omitempty"`
+	Kind   NeedKind `json:"kind"`
+	// Since is when the wait began. If that is not on record, it is the time of the task's last change.
+	Since time.Time `json:"since"`
+	// Message is one line for the person.
+	Message string `json:"message"`
+	// RequestID is set if [Service.Decide] answers the need. Pass it as that call's GateID.
+	RequestID string `json:"request,omitempty"`
+	// Request is the whole request. [Task.Needs] sets it, but a [Listing] has only the id.
+	Request *Request `json:"-"`
+}
+
+// Needs returns what the task waits for a person to do, oldest first.
+func (t Task) Needs() []Need { return ofTask(t.ID, t.openNeeds()) }
+
+// ofTask sets the TaskID of each need, in place.
+func ofTask(id string, needs []Need) []Need {
+	for i := range needs {
+		needs[i].TaskID = id
+	}
+	return needs
+}
+
+func (t Task) openNeeds() (needs []Need) {
+	if need := t.undelivered(); need != nil {
+		return []Need{*need}
+	}
+	if t.awaitsLanding() {
+		return []Need{*cmp.Or(t.stopNeed(), new(t.landingNeed()))}
+	}
+	if t.Status.Finished() {
+		return nil
+	}
+	if need := cmp.Or(t.lostDependency(), t.stopNeed(), t.lostPosition()); need != nil {
+		needs = append(needs, *need)
+	}
+	for _, r := range t.Requests {
+		message := text.Line(cmp.Or(r.Question, "Approve "+r.ID+"?"))
+		needs = append(needs, Need{
+			Kind: NeedKind(r.Kind), Since: cmp.Or(r.AskedAt, t.UpdatedAt), Message: message, RequestID: r.ID, Request: &r,
+		})
+	}
+	if t.awaitsChoice() {
+		message := fmt.Sprintf("step %s has %s to choose from", t.StepID, text.Count(len(t.Work.Method.Brainstorm.Options), "option"))
+		needs = append(needs, Need{Kind: NeedChoice, Since: cmp.Or(t.meta.Approvals.OptionsAt, t.UpdatedAt), Message: message})
+	}
+	slices.SortStableFunc(needs, func(a, b Need) int { return a.Since.Compare(b.Since) })
+	return needs
+}
+
+func (t Task) lostPosition() *Need {
+	if t.Step().ID != "" {
+		return nil
+	}
+	message := fmt.Sprintf("it is at step %q of phase %q, which it does not have; have its agent repair that with amend",
+		text.Head(t.StepID, 80), text.Head(t.PhaseID, 80))
+	return &Need{Kind: NeedStuck, Since: t.UpdatedAt, Message: message}
+}
+
+// A Listing is a task's line in a view of the whole pool.
+//
+// A store keeps its [Summary] field by field, and the rest as JSON in Summary.Outlook.
+type Listing struct {
+	Summary `json:"summary,omitzero"`
+	// Needs is what the task waits for a person to do, oldest first.
+	Needs []Need `json:"needs,omitempty"`
+	// After holds the ids of the tasks that it comes after, and Waiting those of them that have not delivered yet.
+	After   []string `json:"after,omitempty"`
+	Waiting []string `json:"waiting,omitempty"`
+	// Unstarted is set until the task begins work from what those tasks have delivered.
+	Unstarted bool `json:"unstarted,omitempty"`
+	// Undelivered is set if the task is completed, but the tasks that come after it cannot start yet.
+	Undelivered bool `json:"unlanded,omitempty"`
+	Landed      bool `json:"landed,omitempty"`
+	// StepsClosed counts the steps that are done, out of Steps.
+	StepsClosed int `json:"closed,omitempty"`
+	Steps       int `json:"steps,omitempty"`
+	// Agents counts the calls of agents that have begun and not ended.
+	Agents int `json:"agents,omitempty"`
+}
+
+// listing returns the part of the task's [Listing] that is stored in Summary.Outlook.
+// It leaves out Waiting, which depends on other tasks.
+func (t Task) listing() Listing {
+	l := Listing{
+		Needs: t.openNeeds(), After: idsOf(t.After), Unstarted: t.meta.Unstarted && !t.Status.Finished(),
+		Undelivered: t.Status == Completed && !t.settled(), Landed: t.Landing.Done(), Agents: len(t.meta.OpenCalls),
+	}
+	for i := range l.Needs {
+		l.Needs[i].Request = nil
+	}
+	for _, phase := range t.Phases {
+		if i := slices.IndexFunc(phase.Steps, func(s Step) bool { return s.ID == t.StepID }); i >= 0 && phase.ID == t.PhaseID {
+			l.StepsClosed = l.Steps + i
+		}
+		l.Steps += len(phase.Steps)
+	}
+	if t.Status == Completed {
+		l.StepsClosed = l.Steps
+	}
+	return l
+}
+
+// noName stands for the name of a phase or step that cannot be found.
+const noName = "—"
+
+// Summary returns what a [Store] lists for the task.
+func (t Task) Summary() Summary {
+	step := t.Step()
+	if steps := t.Phase().Steps; step.ID == "" && len(steps) > 0 {
+		step = steps[0] // SagTask shows the first step if the position is invalid
+	}
+	encoded, _ := json.Marshal(t.listing()) // if this fails, as for a year past 9999, Reader.List reads the task instead
+	return Summary{
+		ID: t.ID, Name: t.Name, Status: t.Status, Workdir: t.Workdir, Holder: t.Holder, UpdatedAt: t.UpdatedAt,
+		Phase: cmp.Or(t.Phase().Name, t.PhaseID, noName), Step: cmp.Or(step.Name, noName), Outlook: string(encoded),
+	}
+}
+
+// summaries returns the store's summary of every task, in order of id.
+func (s *Service) summaries(ctx context.Context) ([]Summary, error) {
+	summaries, err := s.store.List(ctx)
+	return summaries, refusal(err)
+}
+
+// List returns every task in the pool, in order of id. A task that cannot be read is listed with a need of the kind [NeedStuck].
+func (r Reader) List(ctx context.Context) ([]Listing, error) {
+	summaries, err := r.tasks.summaries(ctx)
+	if err != nil {
+		return nil, err
+	}
+	listings := make([]Listing, len(summaries))
+	for i, s := range summaries {
+		if json.Unmarshal([]byte(s.Outlook), &listings[i]) != nil {
+			listings[i], err = r.readListing(ctx, s)
+			if err != nil {
+				return nil, err
+			}
+		}
+		listings[i].Summary = s
+	}
+	for i, l := range listings {
+		waiting, anyLost := l.waitingAmong(listings)
+		// What an unstarted task needs depends on other tasks, which may have changed since it was saved.
+		if anyLost || l.Unstarted && len(l.Needs) > 0 {
+			l, err = r.readListing(ctx, summaries[i])
+			if err != nil {
+				return nil, err
+			}
+		}
+		l.Summary, l.Waiting, l.Needs = summaries[i], waiting, ofTask(summaries[i].ID, l.Needs)
+		listings[i] = l
+	}
+	return listings, nil
+}
+
+// waitingAmong works out [Task.Waiting] from the listings of the whole pool, which must be in order of id.
+func (l Listing) waitingAmong(pool []Listing) (ids []string, anyLost bool) {
+	if !l.Unstarted {
+		return nil, false
+	}
+	for _, id := range l.After {
+		i, exists := slices.BinarySearchFunc(pool, id, func(other Listing, id string) int { return strings.Compare(other.ID, id) })
+		anyLost = anyLost || !exists || pool[i].Status == Cancelled
+		if !exists || pool[i].Status != Completed || pool[i].Undelivered {
+			ids = append(ids, id)
+		}
+	}
+	return ids, anyLost
+}
+
+// readListing is [Task.listing] for a task whose stored listing is missing or may be out of date.
+func (r Reader) readListing(ctx context.Context, s Summary) (Listing, error) {
+	stuck := func(why string) Listing {
+		return Listing{Needs: []Need{{Kind: NeedStuck, Since: s.UpdatedAt, Message: why}}}
+	}
+	if s.Status == Unreadable {
+		return stuck(s.Problem), nil
+	}
+	switch res, err := r.tasks.Get(ctx, s.ID); {
+	case err == nil:
+		return res.Task.listing(), nil
+	case errors.Is(err, ErrNotFound):
+		return Listing{}, nil
+	case errors.Is(err, ErrUnavailable), ctx.Err() != nil:
+		return Listing{}, err
+	default:
+		return stuck(err.Error()), nil
+	}
+}
+
+// Inbox returns what all the tasks in the pool need from a person, oldest first.
+func (r Reader) Inbox(ctx context.Context) (needs []Need, err error) {
+	listings, err := r.List(ctx)
+	for _, l := range listings {
+		needs = append(needs, l.Needs...)
+	}
+	slices.SortStableFunc(needs, func(a, b Need) int { return a.Since.Compare(b.Since) })
+	return needs, err
+}
+
+// The outline types decode only the parts of a stored task that its summary needs.
+type (
+	outlineStep struct {
+		ID   string `json:"id"`
+		Name string `json:"name"`
+	}
+	outlinePhase struct {
+		outlineStep
+		Steps []outlineStep `json:"steps"`
+	}
+	outlineExtension struct {
+		sagfile.Versioned
+		Workdir    string       `json:"workdir"`
+		Holder     string       `json:"holder"`
+		Position   tally.Key    `json:"position"`
+		Visit      int          `json:"visit"`
+		Closures   []struct{}   `json:"closures"`
+		After      []Dependency `json:"after"`
+		BaseBranch string       `json:"base"`
+		Landing    Landing      `json:"landing"`
+		Unstarted  bool         `json:"unstarted"`
+		OpenCalls  []int        `json:"open_calls"`
+		// Stop and Work are decoded only far enough to tell whether the task may need a person.
+		Stop *struct{} `json:"stop"`
+		Work struct {
+			Method struct {
+				Brainstorm struct {
+					Options []struct{} `json:"options"`
+				} `json:"brainstorm"`
+			} `json:"method"`
+		} `json:"work"`
+	}
+)
+
+// Summarize returns the [Summary] of a stored document, and decodes as little of it as it can. It is for a [Store]
+// whose documents other programs may write, since the summaries that such a store was given can be out of date.
+func Summarize(id string, doc []byte) (Summary, error) {
+	f, err := sagfile.DecodeState[outlinePhase, struct{}, outlineExtension](doc)
+	if err != nil {
+		return Summary{}, refusal(err)
+	}
+	ext := cmp.Or(f.Longhaul, &outlineExtension{})
+	phases := convert(f.Phases, func(p outlinePhase) Phase {
+		return Phase{ID: p.ID, Name: p.Name, Steps: convert(p.Steps, func(s outlineStep) Step { return Step{ID: s.ID, Name: s.Name} })}
+	})
+	t := sharedFields(id, stateFile{
+		Name: f.Name, Status: f.Status, UpdatedAt: f.UpdatedAt, Phases: phases, PhaseID: f.PhaseID, HandPhase: f.HandPhase,
+		StepID: f.StepID,
+	})
+	t.Workdir, t.Holder = ext.Workdir, ext.Holder
+	// After a move from outside Longhaul, it takes the whole task to tell whether the move stands and whether it
+	// skipped a check.
+	moved := f.Longhaul != nil &&
+		(ext.Position != t.key() || t.Status == Completed && len(ext.Closures) < spec.CountSteps(phases) || ext.Visit > 0)
+	t.After, t.BaseBranch, t.Landing = ext.After, ext.BaseBranch, ext.Landing
+	t.meta.Unstarted, t.meta.OpenCalls = ext.Unstarted, ext.OpenCalls
+	asks := len(f.PendingGates) > 0 || ext.Stop != nil || len(ext.Work.Method.Brainstorm.Options) > 0
+	if !moved && !t.awaitsLanding() && (!asks || t.Status.Finished()) {
+		return t.Summary(), nil
+	}
+	whole, err := decode(id, Record{Doc: doc})
+	if err != nil {
+		summary := t.Summary()
+		summary.Outlook = ""
+		return summary, nil //nolint:nilerr // without an Outlook, Reader.List reads the task itself and reports the error
+	}
+	return whole.task.Summary(), nil
+}

@@ -1,0 +1,406 @@
+package task
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"iter"
+	"reflect"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/longhaul/longhaul/internal/pure/text"
+	"github.com/longhaul/longhaul/methodology"
+	"github.com/longhaul/longhaul/task/internal/tally"
+	"github.com/longhaul/longhaul/task/metrics"
+	"github.com/longhaul/longhaul/task/store"
+)
+
+// untouched reports whether the record shows that nobody has worked on the task. A task that SagTask made has no base,
+// and never counts as untouched.
+func (t Task) untouched() bool {
+	w := t.Work
+	asked := slices.ContainsFunc(t.Requests, func(r Request) bool { return r.Kind != RequestAmend })
+	return w.Base != "" && !t.meta.Edited && t.meta.Calls+t.meta.Inherited+len(t.Closures) == 0 && !asked &&
+		w.Proof == nil && w.Plan == nil && w.Review == nil && w.Submission == nil && reflect.DeepEqual(w.Method, methodology.State{})
+}
+
+// lane says what a worker could do for the task.
+func (t Task) lane() store.Lane {
+	switch {
+	case t.settled(), t.Status == Paused:
+		return ""
+	case t.meta.Stop != nil && t.meta.Stop.Kind == NeedBudget && t.meta.Worker:
+		return store.LaneBudget
+	case t.meta.Stop != nil, t.awaitsLanding() && (!t.meta.Worker || t.Landing.PullRequest != "" || t.Landing.Lost):
+		return store.LaneWatch
+	case t.awaitsLanding():
+		return store.LaneLand
+	case t.Status == Active && t.placement().separate() && (t.meta.Worker || t.untouched()):
+		return store.LaneWork
+	}
+	return ""
+}
+
+func (t Task) queueEntry() store.QueueEntry {
+	return store.QueueEntry{
+		TaskID: t.ID, CreatedAt: t.CreatedAt, Lane: t.lane(), Machine: t.reservedFor(), Awaits: t.awaited(), Settled: t.settled(),
+	}
+}
+
+// Runs keeps the books of unattended work. It finds the tasks that wait for a worker, hands each to one worker,
+// and records the calls of agents and why a run stopped. It is safe for concurrent use.
+//
+// Package orchestrate is built on it, and most hosts should use that instead. None of these calls is for a model.
+type Runs struct {
+	tasks *Service
+
+	mu sync.Mutex
+	// known caches the entries for a store that is no [store.Queue], so that only changed tasks are decoded again.
+	known map[string]knownEntry
+}
+
+type knownEntry struct {
+	store.QueueEntry
+	revision  Revision
+	updatedAt time.Time
+}
+
+// Runs returns the bookkeeping for a driver or a worker. Keep the value, because it caches what [Runs.Entries] has read.
+func (s *Service) Runs() *Runs { return &Runs{tasks: s} }
+
+// Pages of a queue start small, since a worker mostly takes one of the first entries, and then grow.
+const (
+	firstQueuePage = 16
+	maxQueuePage   = 1024
+)
+
+// Entries yields the tasks of each lane in turn, oldest first. It leaves out those that wait for another task.
+// An error ends the sequence.
+func (r *Runs) Entries(ctx context.Context, lanes ...store.Lane) iter.Seq2[store.QueueEntry, error] {
+	return func(yield func(store.QueueEntry, error) bool) {
+		queue, indexed := r.tasks.store.(store.Queue)
+		listAll := sync.OnceValues(func() ([]store.QueueEntry, error) { return r.listAll(ctx) })
+		nextPage := func(q store.QueueQuery) ([]store.QueueEntry, error) {
+			if indexed {
+				return queue.Queued(ctx, q)
+			}
+			return listAll()
+		}
+		for _, lane := range lanes {
+			q := store.QueueQuery{Lane: lane, Limit: firstQueuePage}
+			for {
+				page, err := nextPage(q)
+				if err != nil {
+					yield(store.QueueEntry{}, refusal(err))
+					return
+				}
+				for _, entry := range page {
+					if entry.Lane == lane && !yield(entry, nil) {
+						return
+					}
+				}
+				if !indexed || len(page) != q.Limit {
+					break
+				}
+				q.After, q.Limit = page[len(page)-1], min(4*q.Limit, maxQueuePage)
+			}
+		}
+	}
+}
+
+// listAll returns the entries of all lanes, oldest first, for a store that is no [store.Queue].
+func (r *Runs) listAll(ctx context.Context) (entries []store.QueueEntry, err error) {
+	summaries, err := r.tasks.store.List(ctx)
+	if err != nil {
+		return nil, err
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	known := make(map[string]knownEntry, len(summaries))
+	for _, s := range summaries {
+		e := r.known[s.ID]
+		if !e.Settled || !s.Status.Finished() || !s.UpdatedAt.Equal(e.updatedAt) {
+			e, err = r.reread(ctx, s, e)
+			if err != nil {
+				return nil, err
+			}
+		}
+		known[s.ID] = e
+	}
+	r.known = known
+	for _, e := range known {
+		if awaited, exists := known[e.Awaits]; e.Lane != "" && (!exists || awaited.Settled) {
+			entries = append(entries, e.QueueEntry)
+		}
+	}
+	slices.SortFunc(entries, func(a, b store.QueueEntry) int {
+		return cmp.Or(a.CreatedAt.Compare(b.CreatedAt), cmp.Compare(a.TaskID, b.TaskID))
+	})
+	return entries, nil
+}
+
+// reread returns the task's current entry, and decodes the task only if it has changed since old was read.
+func (r *Runs) reread(ctx context.Context, s Summary, old knownEntry) (knownEntry, error) {
+	record, err := r.tasks.store.Load(ctx, s.ID)
+	switch {
+	case errors.Is(err, ErrUnavailable):
+		return old, err
+	case err != nil:
+		return knownEntry{}, ctx.Err()
+	case record.Revision != old.revision:
+		doc, _ := decode(s.ID, Record{Doc: record.Doc}) // an unreadable task decodes as the zero Task, which has no lane
+		old.QueueEntry = doc.task.queueEntry()
+	}
+	return knownEntry{old.QueueEntry, record.Revision, s.UpdatedAt}, nil
+}
+
+// Machine returns [Options.Machine].
+func (r *Runs) Machine() string { return r.tasks.opts.Machine }
+
+// CheckIn records that this machine is alive, and returns how long each machine has been silent. If machines do not
+// share the pool, the error matches [ErrUnsupported].
+func (r *Runs) CheckIn(ctx context.Context) (silence map[string]time.Duration, err error) {
+	queue, ok := r.tasks.store.(store.Queue)
+	if !ok {
+		return nil, Errorf(ErrUnsupported, "this pool's store does not keep track of machines, because it is no task.Queue")
+	}
+	if r.Machine() == "" {
+		return nil, Errorf(ErrUnsupported, "no other machine shares this pool")
+	}
+	silence, err = queue.CheckIn(ctx, r.Machine())
+	return silence, refusal(err)
+}
+
+// BeginCall records that an agent has been given a job. The event that it returns has the call's number, and
+// identifies the call to [Runs.AppendTranscript] and [Runs.EndCall].
+func (r *Runs) BeginCall(ctx context.Context, taskID, subtaskID, job string) (begun Event, err error) {
+	_, err = r.tasks.updateTask(ctx, taskID, func(t Task, now time.Time) (Task, []Event, error) {
+		t.meta.Calls++
+		t.meta.OpenCalls, t.meta.Yielded = with(t.meta.OpenCalls, t.meta.Calls), false
+		begun = t.event(now, Event{Kind: EventCallBegin, Call: t.meta.Calls, SubtaskID: subtaskID, Reason: text.Brief(job, maxName)})
+		return t, []Event{begun}, t.checkWorkable()
+	})
+	return begun, err
+}
+
+// EndCall records the end of a call, and adds its usage to the totals of the step in which it began. failure is empty
+// if the agent answered. Repeating it has no effect, and it works even if the task has since moved to another step or
+// machine.
+func (r *Runs) EndCall(ctx context.Context, begun Event, took metrics.Usage, failure string) (Result, error) {
+	took.Calls = 1
+	return r.tasks.withTask(ctx, begun.TaskID, func(c *call) error {
+		return c.recordDecision(ctx, func(t Task, now time.Time) (Task, []Event, error) {
+			if !slices.Contains(t.meta.OpenCalls, begun.Call) {
+				return t, nil, nil
+			}
+			t.meta.OpenCalls = without(t.meta.OpenCalls, func(n int) bool { return n == begun.Call })
+			t.meta.Totals = t.meta.Totals.WithUsage(tally.Key{PhaseID: begun.PhaseID, StepID: begun.StepID}, took)
+			e := t.event(now, Event{
+				Kind: EventCallEnd, Call: begun.Call, SubtaskID: begun.SubtaskID, Usage: &took, Reason: text.Brief(failure, storedOutput),
+			})
+			e.PhaseID, e.StepID = begun.PhaseID, begun.StepID
+			return t, []Event{e}, nil
+		})
+	})
+}
+
+// EndLostCalls ends the calls that an earlier driver left open when it died. The caller must be the task's only
+// driver.
+func (r *Runs) EndLostCalls(ctx context.Context, t Task) error {
+	if len(t.meta.OpenCalls) == 0 {
+		return nil
+	}
+	_, err := r.tasks.updateTask(ctx, t.ID, func(t Task, now time.Time) (_ Task, events []Event, _ error) {
+		for _, n := range t.meta.OpenCalls {
+			events = append(events, t.event(now, Event{
+				Kind: EventCallEnd, Call: n, Reason: "its driver was cut off, so what it took is not known",
+			}))
+		}
+		t.meta.OpenCalls = nil
+		return t, events, nil
+	})
+	return err
+}
+
+// Calls returns how many calls of agents have begun, and the numbers of those that have not ended.
+func (t Task) Calls() (begun int, open []int) { return t.meta.Calls, t.meta.OpenCalls }
+
+func (s *Service) transcripts() (TranscriptStore, error) {
+	store, ok := s.store.(TranscriptStore)
+	if !ok {
+		return nil, Errorf(ErrUnsupported, "this pool's store keeps no transcripts, because it is no task.TranscriptStore")
+	}
+	return store, nil
+}
+
+// AppendTranscript adds data to a call's transcript, of which offset bytes are stored already. If the store is no
+// [TranscriptStore], the error matches [ErrUnsupported].
+func (r *Runs) AppendTranscript(ctx context.Context, begun Event, offset int64, data []byte) error {
+	store, err := r.tasks.transcripts()
+	if err := cmp.Or(err, checkTaskID("sag_task_id", begun.TaskID)); err != nil {
+		return err
+	}
+	return refusal(store.AppendTranscript(ctx, begun.TaskID, begun.Call, offset, data))
+}
+
+// Transcript returns what an agent was told and has printed in one call, starting at a byte offset. To follow a call,
+// keep asking from the end while [Task.Calls] lists it as open, and then ask once more.
+func (r Reader) Transcript(ctx context.Context, id string, call int, offset int64) ([]byte, error) {
+	store, err := r.tasks.transcripts()
+	if err != nil {
+		return nil, err
+	}
+	res, err := r.tasks.Get(ctx, id)
+	switch {
+	case err != nil:
+		return nil, err
+	case call < 1 || call > res.Task.meta.Calls:
+		return nil, Errorf(ErrNotFound, "task %s has had %s of agents, and none with the number %d",
+			res.Task.ID, text.Count(res.Task.meta.Calls, "call"), call)
+	case offset < 0:
+		return nil, invalidf("offset: must not be negative")
+	}
+	data, err := store.Transcript(ctx, res.Task.ID, call, offset)
+	return data, refusal(err)
+}
+
+// A stop records why the latest run of agents ended. It is dropped once that reason no longer holds.
+type stop struct {
+	Kind   NeedKind  `json:"kind"`
+	Reason string    `json:"reason"`
+	At     time.Time `json:"at"`
+	// About is [Task.questions] at the time of the stop. It is empty if the run was stuck or over its budget.
+	About    string `json:"about,omitempty"`
+	Reminded bool   `json:"reminded,omitempty"`
+}
+
+// remindAfter is how long after a stop a person is reminded of it. There is only one reminder.
+const remindAfter = 24 * time.Hour
+
+// questions returns a value that identifies what a person is being asked. It changes when any of that is answered or
+// asked again.
+func (t Task) questions() string {
+	asked := convert(t.Requests, func(r Request) string { return fmt.Sprint(r.ID, "@", r.AskedAt.UnixMicro()) })
+	if t.awaitsChoice() {
+		asked = append(asked, fmt.Sprint("options@", t.meta.Approvals.OptionsAt.UnixMicro()))
+	}
+	return fmt.Sprint(t.StepID, asked)
+}
+
+func (t Task) awaitsChoice() bool {
+	b := t.Work.Method.Brainstorm
+	return b.Choice == nil && len(b.Options) > 0
+}
+
+// stopNeed returns the need of a run that is stuck or over its budget, or nil. The other stops wait for a request or a
+// choice, which is a need already.
+func (t Task) stopNeed() *Need {
+	if s := t.meta.Stop; s != nil && s.About == "" {
+		return &Need{Kind: s.Kind, Since: s.At, Message: text.Line(s.Reason)}
+	}
+	return nil
+}
+
+// withoutEndedStop drops the stop if a run could now go on. events are those of the change that is being saved.
+func (t Task) withoutEndedStop(events []Event) Task {
+	s := t.meta.Stop
+	if s == nil {
+		return t
+	}
+	ended := slices.ContainsFunc(events, func(e Event) bool {
+		return e.Kind == EventNote && e.By != "" ||
+			slices.Contains([]EventKind{EventAdvance, EventAmend, EventChoice, EventDecision, EventReopen, EventResume, EventStart}, e.Kind)
+	})
+	if s.About != "" {
+		ended = s.About != t.questions()
+	}
+	if ended || t.settled() {
+		t.meta.Stop = nil
+	}
+	return t
+}
+
+// Stop records why a run has ended. The task then needs a person, and no worker takes it until they have acted: see
+// [Service.Retry]. It returns true only for a new stop, so that one notice is sent for each.
+func (r *Runs) Stop(ctx context.Context, taskID string, kind NeedKind, reason string) (news bool, err error) {
+	next := func(t Task, now time.Time) (Task, []Event, error) {
+		if !slices.Contains([]NeedKind{NeedGate, NeedProtect, NeedAmend, NeedChoice, NeedStuck, NeedBudget}, kind) {
+			return t, nil, Errorf(ErrInvalid, "a run does not stop for %q; give the kind of request that waits, or choice, stuck or budget",
+				kind)
+		}
+		s := stop{Kind: kind, Reason: text.Brief(reason, maxFinding), At: now}
+		if kind != NeedStuck && kind != NeedBudget {
+			s.About = t.questions()
+		}
+		old := cmp.Or(t.meta.Stop, &stop{})
+		answered := s.About != "" && len(t.Requests) == 0 && !t.awaitsChoice()
+		news = !t.settled() && !answered && (old.Kind != s.Kind || old.About != s.About)
+		if !news {
+			return t, nil, nil
+		}
+		t.meta.Stop = &s
+		return t, []Event{t.event(now, Event{Kind: EventStop, Need: kind, Reason: s.Reason})}, nil
+	}
+	_, err = r.tasks.withRecoveredTask(ctx, taskID, func(c *call) error {
+		if c.task.meta.Unstarted { // it has no work yet, so any machine may record the stop
+			return c.recordDecision(ctx, next)
+		}
+		return c.update(ctx, next)
+	})
+	return news && err == nil, err
+}
+
+// Announce returns true once for each completion or pause, so that only one worker sends the notice.
+func (r *Runs) Announce(ctx context.Context, taskID string) (news bool, err error) {
+	_, err = r.tasks.withTask(ctx, taskID, func(c *call) error {
+		return c.recordDecision(ctx, withoutEvents(func(t Task) (Task, error) {
+			occasion := fmt.Sprint("pause ", len(t.executions))
+			if t.Status != Paused {
+				occasion = fmt.Sprint("completion ", t.meta.Visit)
+			}
+			news, t.meta.Announced = t.meta.Announced != occasion, occasion
+			return t, nil
+		}))
+	})
+	return news && err == nil, err
+}
+
+// Remind returns the need that a task stopped for, if it has waited for a day, and records the reminder. It returns
+// the need once for each stop, and otherwise nil.
+func (r *Runs) Remind(ctx context.Context, taskID string) (due *Need, err error) {
+	_, err = r.tasks.withTask(ctx, taskID, func(c *call) error {
+		return c.recordDecision(ctx, func(t Task, now time.Time) (Task, []Event, error) {
+			s := t.meta.Stop
+			due = nil // an earlier attempt may have lost a race
+			if s == nil || s.Reminded || now.Sub(s.At) < remindAfter {
+				return t, nil, nil
+			}
+			due, t.meta.Stop = &Need{TaskID: t.ID, Kind: s.Kind, Since: s.At, Message: s.Reason}, new(*s)
+			t.meta.Stop.Reminded = true
+			return t, []Event{t.event(now, Event{Kind: EventRemind, Need: s.Kind, Reason: s.Reason})}, nil
+		})
+	})
+	if err != nil {
+		return nil, err
+	}
+	return due, nil
+}
+
+// Retry lets workers take a task again after it has stopped as stuck or over its budget. For any other task it does
+// nothing. A person's note or decision, an amendment, a reopening and the end of a pause have the same effect.
+func (s *Service) Retry(ctx context.Context, id string) (Result, error) {
+	return s.asPerson().withTask(ctx, id, func(c *call) error {
+		if c.task.stopNeed() == nil {
+			return nil
+		}
+		return c.recordDecision(ctx, withEvent(Event{Kind: EventRetry}, func(t Task) (Task, error) {
+			if t.stopNeed() != nil {
+				t.meta.Stop = nil
+			}
+			return t, nil
+		}))
+	})
+}
