@@ -304,12 +304,12 @@ func (b branchCall) setUp(ctx context.Context, checks spec.CheckSet, progress fu
 
 // run runs scripts in the work tree, records their by-products, and names the other files that they changed.
 func (b branchCall) run(ctx context.Context, scripts []spec.Script, progress func(Progress)) (results []check.Result, changed []string, err error) {
-	run, err := checkRun{call: b.call, step: b.task.Step(), progress: progress}.inWorkTree(ctx, scripts)
+	run, err := checkRun{call: b.call, step: b.task.Step(), progress: progress}.inCheckout(ctx, scripts)
 	if err != nil {
 		return nil, nil, err
 	}
 	err = b.update(context.WithoutCancel(ctx), withoutEvents(func(t Task) (Task, error) {
-		t, _, changed = t.recordByProducts(run.footprint, t.StepID)
+		t, _, changed = t.recordByProducts(run.effects, t.StepID)
 		if t.untouched() {
 			t.meta.ChangedBySetup = changed
 		}

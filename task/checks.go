@@ -83,25 +83,25 @@ func (f outputFunc) Write(p []byte) (int, error) {
 	return len(p), nil
 }
 
-// A workTreeRun is a run of commands in the task's own checkout.
-type workTreeRun struct {
-	footprint repo.Effects
-	results   []check.Result
+// A checkoutRun is a run of commands in the task's own checkout.
+type checkoutRun struct {
+	effects repo.Effects
+	results []check.Result
 	// swapped names the files that had changed between two commands, even if a later command put them back.
 	swapped []string
 	// err says why the run was cut short. Such a run still leaves by-products, which the caller must record.
 	err error
 }
 
-// inWorkTree runs the commands in the task's own checkout, and records what they did to its files.
-func (r checkRun) inWorkTree(ctx context.Context, scripts []spec.Script) (run workTreeRun, err error) {
+// inCheckout runs the commands in the task's own checkout, and records what they did to its files.
+func (r checkRun) inCheckout(ctx context.Context, scripts []spec.Script) (run checkoutRun, err error) {
 	var before repo.Snapshot
 	var betweenErr error
 	r.between = func() {
 		changed, err := changedSince(ctx, r.repo, before)
 		run.swapped, betweenErr = append(run.swapped, changed...), cmp.Or(betweenErr, err)
 	}
-	run.footprint, err = repo.TrackEffects(ctx, r.repo, r.task.byProductFiles(), func(s repo.Snapshot) {
+	run.effects, err = repo.TrackEffects(ctx, r.repo, r.task.byProductFiles(), func(s repo.Snapshot) {
 		before = s
 		if r.before != nil {
 			r.before(s)

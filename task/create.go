@@ -71,7 +71,7 @@ func create(ctx context.Context, c *call, req CreateRequest) error {
 		return err
 	}
 	c.confineHooks() // the policy was not known before the task was saved
-	if err := readyWorkTree(ctx, c); err != nil {
+	if err := prepareWorktree(ctx, c); err != nil {
 		c.warnf("task %s is created, but %v; verify tries again", req.ID, err)
 	}
 	c.warnings = append(c.warnings, c.task.lint()...)
@@ -83,9 +83,9 @@ func create(ctx context.Context, c *call, req CreateRequest) error {
 	return nil
 }
 
-// readyWorkTree makes the task's worktree and runs its setup commands. It runs after the task is saved, so that a
+// prepareWorktree makes the task's worktree and runs its setup commands. It runs after the task is saved, so that a
 // crash cannot leave a worktree that no task owns.
-func readyWorkTree(ctx context.Context, c *call) error {
+func prepareWorktree(ctx context.Context, c *call) error {
 	if err := c.place.refresh(ctx, c); err != nil {
 		return fmt.Errorf("its work tree could not be made: %w", err)
 	}

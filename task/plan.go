@@ -157,15 +157,15 @@ func checkSubtask(ctx context.Context, c *call, s Subtask, progress func(Progres
 		return nil, err
 	}
 	step := c.task.Step()
-	run, err := checkRun{call: c, step: step, subtaskID: s.ID, progress: progress}.inWorkTree(ctx, step.Verification.Scripts(s.Commands))
+	run, err := checkRun{call: c, step: step, subtaskID: s.ID, progress: progress}.inCheckout(ctx, step.Verification.Scripts(s.Commands))
 	if err != nil {
 		return nil, err
 	}
 	err = c.update(context.WithoutCancel(ctx), withoutEvents(func(t Task) (Task, error) {
-		t, _, _ = t.recordByProducts(run.footprint, step.ID)
+		t, _, _ = t.recordByProducts(run.effects, step.ID)
 		return t, nil
 	}))
-	if changed := run.footprint.Changed; len(changed) > 0 {
+	if changed := run.effects.Changed; len(changed) > 0 {
 		c.warnf("%s changed while the subtask's commands ran, so only the step's checks judge that content", text.List(changed, 5))
 	}
 	return run.results, cmp.Or(run.err, err, checkFailure("subtask "+s.ID+" is not done", ActionPlanUpdate, run.results))

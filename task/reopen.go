@@ -47,7 +47,7 @@ func (s *Service) Reopen(ctx context.Context, req ReopenRequest) (Result, error)
 		if err := c.withLock(ctx, func() error { return reopenCompleted(ctx, c, req) }); err != nil {
 			return err
 		}
-		if err := readyWorkTree(ctx, c); err != nil {
+		if err := prepareWorktree(ctx, c); err != nil {
 			c.warnf("task %s is reopened, but %v; verify tries again", c.id, err)
 		}
 		return nil

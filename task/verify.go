@@ -82,7 +82,7 @@ func verify(ctx context.Context, c *call, progress func(Progress), res *VerifyRe
 	var outdated error
 	err = c.update(context.WithoutCancel(ctx), func(t Task, now time.Time) (Task, []Event, error) {
 		var changed []string
-		t, res.ByProducts, changed = t.recordByProducts(run.footprint, step.ID)
+		t, res.ByProducts, changed = t.recordByProducts(run.effects, step.ID)
 		proof.Disturbed = slices.Compact(slices.Sorted(slices.Values(slices.Concat(changed, run.swapped))))
 		proof.Rewritten = without(proof.Rewritten, func(name string) bool { return slices.Contains(proof.Disturbed, name) })
 		var events []Event
@@ -110,7 +110,7 @@ func verify(ctx context.Context, c *call, progress func(Progress), res *VerifyRe
 }
 
 // runForProof runs the current step's checks, and fills in proof with their results and the content that they ran on.
-func runForProof(ctx context.Context, c *call, progress func(Progress), proof *check.Proof) (run workTreeRun, err error) {
+func runForProof(ctx context.Context, c *call, progress func(Progress), proof *check.Proof) (run checkoutRun, err error) {
 	protected := c.task.protection()
 	if protected.HasGlobs() {
 		proof.IgnoreRules, err = c.repo.IgnoreRules(ctx)
@@ -121,8 +121,8 @@ func runForProof(ctx context.Context, c *call, progress func(Progress), proof *c
 	run, err = checkRun{call: c, step: c.task.Step(), progress: progress, before: func(content repo.Snapshot) {
 		unprotected := func(name string) bool { return !protected.Covers(name) }
 		proof.Unseen = slices.Concat(without(content.Absent, unprotected), without(content.Absent, protected.Covers))
-	}}.inWorkTree(ctx, c.task.checks().Commands())
-	proof.Fingerprint, proof.Results, proof.Rewritten = run.footprint.Before, run.results, run.footprint.Rewritten
+	}}.inCheckout(ctx, c.task.checks().Commands())
+	proof.Fingerprint, proof.Results, proof.Rewritten = run.effects.Before, run.results, run.effects.Rewritten
 	proof.Interrupted = err != nil || run.err != nil
 	return run, err
 }
