@@ -14,7 +14,6 @@ import (
 
 	"go.uber.org/zap"
 
-	"github.com/longhaul/longhaul/internal/pure/readonly"
 	"github.com/longhaul/longhaul/internal/pure/text"
 	"github.com/longhaul/longhaul/task"
 )
@@ -50,7 +49,7 @@ type pageFunc func(*http.Request) (page, error)
 
 func (b *board) showing(build pageFunc) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
-		b.show(w, r.WithContext(readonly.With(r.Context())), build, b.finishedPost(r.URL.Query().Get("done")))
+		b.show(w, r, build, b.finishedPost(r.URL.Query().Get("done")))
 	}
 }
 

@@ -10,7 +10,7 @@ import (
 	"github.com/longhaul/longhaul/adapters/shell"
 	"github.com/longhaul/longhaul/internal/testrig/standin"
 	"github.com/longhaul/longhaul/internal/testrig/testenv"
-	"github.com/longhaul/longhaul/task"
+	"github.com/longhaul/longhaul/task/repo"
 	"github.com/longhaul/longhaul/task/tasktest"
 )
 
@@ -41,7 +41,7 @@ func TestHistoryConformance(t *testing.T) {
 func TestGitHubConformance(t *testing.T) {
 	gh := standin.NewGH(t)
 	t.Setenv("PATH", gh.Path+string(os.PathListSeparator)+os.Getenv("PATH"))
-	tasktest.TestForge(t, GitHub{}, gh.Path, func(_ string, state task.PullRequestState) { gh.SetState(state) })
+	tasktest.TestForge(t, GitHub{}, gh.Path, func(_ string, state repo.PullRequestState) { gh.SetState(state) })
 }
 
 func TestCourier(t *testing.T) {
@@ -57,10 +57,11 @@ func TestCourier(t *testing.T) {
 	tasktest.TestCourier(t, tasktest.CourierFixture{Here: here, There: there, Base: "origin/main"})
 	assert.Equal(t, "main", bare.Git("branch", "--format=%(refname:short)"), "no checkpoint is on a branch")
 
-	for _, url := range []string{"git@Example.com:team/shop.git", "https://ada:secret@example.com/team/shop/", "ssh://git@example.com:2222/team/shop"} {
+	for _, url := range []string{"git@Example.com:team/shop.git", "https://ada:secret@example.com/team/shop/",
+		"ssh://git@example.com:2222/team/shop"} {
 		clone.Sub("src/shop").Git("remote", "set-url", "origin", url)
 		upstream, err := elsewhere.Upstream(t.Context(), there.Dir, "origin/main")
 		require.NoError(t, err)
-		assert.Equal(t, task.Upstream{Remote: "example.com/team/shop", Branch: "main"}, upstream)
+		assert.Equal(t, repo.Upstream{Remote: "example.com/team/shop", Branch: "main"}, upstream)
 	}
 }

@@ -1,211 +1,195 @@
 package gitrepo
 
 import (
-	"bufio"
-	"bytes"
+	"cmp"
 	"context"
-	"crypto/sha1"
-	"crypto/sha256"
-	"encoding/hex"
 	"errors"
-	"fmt"
 	"io"
 	"os"
 	"path/filepath"
-	"regexp"
-	"strconv"
+	"slices"
 	"strings"
 
-	"github.com/go-git/go-git/v5/plumbing"
+	"go.uber.org/zap"
 
+	"github.com/longhaul/longhaul/adapters/gitrepo/internal/filestat"
+	"github.com/longhaul/longhaul/adapters/gitrepo/internal/generated"
+	"github.com/longhaul/longhaul/adapters/gitrepo/internal/git"
+	"github.com/longhaul/longhaul/adapters/gitrepo/internal/snapshot"
+	"github.com/longhaul/longhaul/adapters/policyfile"
+	"github.com/longhaul/longhaul/internal/system/fspath"
 	"github.com/longhaul/longhaul/task"
+	"github.com/longhaul/longhaul/task/repo"
 )
 
-// largeFile is the size above which it is worth asking git whether a file is kept outside the repository.
-const largeFile = 10 << 20
-
-// Read implements [task.Repo]. It takes from the work tree every file that is the same
-// there, which needs no process, and then asks git once for all the others.
-func (r *repo) Read(ctx context.Context, files []task.File, limit int64, visit func(task.Content)) error {
-	l, err := r.locate()
-	if err != nil {
-		return err
-	}
-	origins, err := l.readOrigins()
-	if err != nil {
-		return err
-	}
-	root, err := os.OpenRoot(r.dir)
-	if err != nil {
-		return err
-	}
-	defer root.Close()
-	report := func(c task.Content) { visit(origins.describe(c)) }
-	var others []task.File
-	for _, file := range files {
-		if file.ID == "" {
-			report(readFromDisk(root, file, limit))
-			continue
-		}
-		mode, object, _ := strings.Cut(file.ID, ":")
-		if err := errors.Join(ctx.Err(), checkIDs(object)); err != nil {
-			return err
-		}
-		if !strings.HasPrefix(mode, "100") { // a link or a nested repository
-			report(task.Content{File: file})
-		} else if c := readFromDisk(root, file, min(limit, largeFile)); c.Data != nil && isBlob(c.Data, object) {
-			report(l.withLFSContent(c, limit))
-		} else {
-			others = append(others, file)
-		}
-	}
-	if len(others) == 0 {
-		return nil
-	}
+func (r *repository) Snapshot(ctx context.Context, omit []repo.File) (repo.Snapshot, error) {
 	e, err := r.engine()
 	if err != nil {
+		return repo.Snapshot{}, err
+	}
+	return e.Snapshot(ctx, omit)
+}
+
+func (r *repository) Preview(ctx context.Context, base string, omit []repo.File) (repo.Preview, error) {
+	e, err := r.engine()
+	if err := errors.Join(err, git.CheckIDs(base)); err != nil {
+		return repo.Preview{}, err
+	}
+	return e.Preview(ctx, base, omit)
+}
+
+func (r *repository) Diff(ctx context.Context, from, to string) ([]repo.Change, error) {
+	e, err := r.engine()
+	if err := errors.Join(err, git.CheckIDs(from, to)); err != nil || from == to {
+		return nil, err
+	}
+	return e.Diff(ctx, from, to)
+}
+
+// Patch needs the git program.
+func (r *repository) Patch(ctx context.Context, from, to string, omit []repo.File, w io.Writer) error {
+	sc, err := r.scanner()
+	if err := errors.Join(err, git.CheckIDs(from, to)); err != nil {
 		return err
 	}
-	missing, err := e.readBlobs(ctx, others, limit, func(c task.Content) { report(l.withLFSContent(c, limit)) })
+	return sc.PatchTo(ctx, from, to, omit, w)
+}
+
+func (r *repository) Paths(ctx context.Context, id string) ([]string, error) {
+	e, err := r.engine()
+	if err := errors.Join(err, git.CheckIDs(id)); err != nil {
+		return nil, err
+	}
+	names, err := e.Paths(ctx, id)
+	slices.Sort(names)
+	return names, err
+}
+
+func (r *repository) List(ctx context.Context, id string) ([]repo.File, error) {
+	e, err := r.engine()
+	if err := errors.Join(err, git.CheckIDs(id)); err != nil {
+		return nil, err
+	}
+	return e.Files(ctx, id)
+}
+
+func (r *repository) Introduced(ctx context.Context, tips, known []string) ([]repo.File, error) {
+	e, err := r.engine()
+	if err := errors.Join(err, git.CheckIDs(tips...), git.CheckIDs(known...)); err != nil {
+		return nil, err
+	}
+	files, err := e.Introduced(ctx, tips, known)
+	slices.SortFunc(files, func(a, b repo.File) int { return cmp.Or(cmp.Compare(a.Path, b.Path), cmp.Compare(a.ID, b.ID)) })
+	return slices.Compact(files), err
+}
+
+// open returns both the layout of the repository and its engine.
+func (r *repository) open() (git.Layout, engine, error) {
+	l, err := r.at.Locate()
+	if err != nil {
+		return l, nil, err
+	}
+	e, err := r.engine()
+	return l, e, err
+}
+
+func (r *repository) Read(ctx context.Context, files []repo.File, limit int64, visit func(repo.Content)) error {
+	l, e, err := r.open()
 	if err != nil {
 		return err
 	}
-	// Only a preview has named these, so the work tree is the nearest that there is.
-	for _, file := range missing {
-		if readFromDisk(root, file, 0).Size > largeFile {
-			filtered, err := e.filtered(ctx, file.Path)
-			if err != nil {
-				return err
-			}
-			if filtered {
-				report(task.Content{File: file})
-				continue
+	return snapshot.Read(ctx, l, e, files, limit, visit)
+}
+
+func (r *repository) IgnoreRules(ctx context.Context) (string, error) {
+	l, e, err := r.open()
+	if err != nil {
+		return "", err
+	}
+	return snapshot.DigestRules(ctx, l, e)
+}
+
+func (r *repository) NoteIgnored(ctx context.Context) error {
+	l, e, err := r.open()
+	if err != nil {
+		return err
+	}
+	names, err := e.IgnoredFiles(ctx)
+	if err != nil {
+		return err
+	}
+	return snapshot.NoteIgnored(l, names)
+}
+
+func (r *repository) Watch(ctx context.Context, tree string) func() []string {
+	names, before, remembered := r.memo.Stats(tree)
+	if !remembered {
+		names, _ = r.Paths(ctx, tree) // without them, only a warning is lost
+		before = filestat.All(r.at.Dir, names)
+	}
+	done := generated.Watch(r.at.Dir, r.at.Pool.Git.Log)
+	return func() (written []string) {
+		done()
+		for i, now := range filestat.All(r.at.Dir, names) {
+			if was := before[i]; was.IsFile() && (now.Inode != was.Inode || now.Modified != was.Modified || now.Changed != was.Changed) {
+				written = append(written, names[i])
 			}
 		}
-		report(readFromDisk(root, file, limit))
+		return git.Union(written, nil)
 	}
-	return nil
 }
 
-// readFromDisk gives no data for a file that is over the limit, is gone or cannot be read.
-func readFromDisk(root *os.Root, file task.File, limit int64) task.Content {
-	c := task.Content{File: file}
-	info, err := root.Lstat(file.Path)
-	if err != nil || !info.Mode().IsRegular() {
-		return c
+func (r *repository) Policy(ctx context.Context, commit string) (*task.Policy, error) {
+	e, err := r.engine()
+	if err := errors.Join(err, git.CheckIDs(commit)); err != nil {
+		return nil, err
 	}
-	c.Size = info.Size()
-	if c.Size <= limit {
-		c.Data, _ = root.ReadFile(file.Path)
+	data, mode, err := e.ReadFile(ctx, commit, task.PolicyFile, policyfile.MaxSize+1)
+	switch {
+	case err != nil || mode == "":
+		return nil, err
+	case !strings.HasPrefix(mode, "100"):
+		return nil, task.Errorf(task.ErrInvalid, "%s is a link or a directory, whose content could change unseen; "+
+			"commit it as a plain file", task.PolicyFile)
 	}
-	return c
+	file, err := policyfile.Parse(data)
+	if err != nil {
+		return nil, task.Errorf(task.ErrInvalid, "%w; correct that in %s, and commit it", err, r.at.Dir)
+	}
+	return &file.Policy, nil
 }
 
-func isBlob(data []byte, id string) bool { return objectID(hashOf(id), "blob", data) == id }
-
-var lfsPointer = regexp.MustCompile(`^version https://git-lfs\.github\.com/spec/v1\noid sha256:([0-9a-f]{64})\n`)
-
-// withLFSContent replaces a pointer to a file in Git LFS by that file, which a push would send too, unless it is large.
-func (l layout) withLFSContent(c task.Content, limit int64) task.Content {
-	match := lfsPointer.FindSubmatch(c.Data)
-	if match == nil {
-		return c
+func (r *repository) Scratch(ctx context.Context, commit string) (string, func(), error) {
+	e, err := r.engine()
+	if err := errors.Join(err, git.CheckIDs(commit)); err != nil {
+		return "", nil, err
 	}
-	id := string(match[1])
-	path := filepath.Join(l.commonDir, "lfs", "objects", id[:2], id[2:4], id)
-	if info, err := os.Stat(path); err == nil && info.Size() <= min(limit, largeFile) {
-		c.Data, _ = os.ReadFile(path) // a push cannot send what cannot be read
+	dir, err := os.MkdirTemp("", "longhaul-scratch-")
+	if err != nil {
+		return "", nil, err
 	}
-	return c
+	remove := func() {
+		if err := os.RemoveAll(dir); err != nil {
+			r.at.Pool.Git.Log.Warn("left a scratch tree behind", zap.Error(err))
+		}
+	}
+	if err := exportWhole(ctx, e, commit, dir); err != nil {
+		remove()
+		return "", nil, err
+	}
+	return dir, remove, nil
 }
 
-func objectOf(file task.File) string {
-	_, object, _ := strings.Cut(file.ID, ":")
-	return object
-}
-
-func (c cli) readBlobs(ctx context.Context, files []task.File, limit int64, visit func(task.Content)) (missing []task.File, err error) {
-	var ids strings.Builder
-	for _, file := range files {
-		ids.WriteString(objectOf(file) + "\n")
-	}
-	pipe, sink := io.Pipe()
-	ended := make(chan error, 1)
-	go func() {
-		err := c.git.withStdin(ids.String()).stream(ctx, sink, "cat-file", "--batch", "--buffer")
-		sink.CloseWithError(err)
-		ended <- err
-	}()
-	missing, err = parseBatch(bufio.NewReader(pipe), files, limit, visit)
-	pipe.CloseWithError(err)
-	return missing, errors.Join(err, <-ended)
-}
-
-// parseBatch reads the output of git cat-file --batch: for each file "id missing", or "id blob size" and the content.
-func parseBatch(out *bufio.Reader, files []task.File, limit int64, visit func(task.Content)) (missing []task.File, err error) {
-	for _, file := range files {
-		header, err := out.ReadString('\n')
+// exportWhole fills dir with a commit's files, unless one of them would overwrite another there.
+func exportWhole(ctx context.Context, e engine, commit, dir string) error {
+	if fspath.IgnoresCase(dir) {
+		names, err := e.Paths(ctx, commit)
 		if err != nil {
-			return nil, err
+			return err
 		}
-		fields := strings.Fields(header)
-		if len(fields) != 3 {
-			missing = append(missing, file)
-			continue
+		if err := git.CheckDistinct(filepath.Dir(dir), names); err != nil {
+			return err
 		}
-		size, err := strconv.ParseInt(fields[2], 10, 64)
-		if err != nil {
-			return nil, fmt.Errorf("git cat-file printed %q: %w", header, err)
-		}
-		var data bytes.Buffer
-		var sink io.Writer = &data
-		if size > limit {
-			sink = io.Discard
-		}
-		if _, err := io.CopyN(sink, out, size); err != nil {
-			return nil, err
-		}
-		if _, err := out.Discard(len("\n")); err != nil {
-			return nil, err
-		}
-		visit(task.Content{File: file, Size: size, Data: data.Bytes()})
 	}
-	return missing, nil
-}
-
-func (p pure) readBlobs(_ context.Context, files []task.File, limit int64, visit func(task.Content)) (missing []task.File, err error) {
-	for _, file := range files {
-		blob, err := p.git.BlobObject(plumbing.NewHash(objectOf(file)))
-		if errors.Is(err, plumbing.ErrObjectNotFound) {
-			missing = append(missing, file)
-			continue
-		}
-		if err != nil {
-			return nil, err
-		}
-		c := task.Content{File: file, Size: blob.Size}
-		if c.Size <= limit {
-			reader, err := blob.Reader()
-			if err != nil {
-				return nil, err
-			}
-			c.Data, err = io.ReadAll(reader)
-			if err := errors.Join(err, reader.Close()); err != nil {
-				return nil, err
-			}
-		}
-		visit(c)
-	}
-	return missing, nil
-}
-
-// objectID returns the id that git gives an object in a repository with the named hash function.
-func objectID(hashName, kind string, content []byte) string {
-	hash := sha1.New()
-	if hashName == "sha256" {
-		hash = sha256.New()
-	}
-	fmt.Fprintf(hash, "%s %d\x00", kind, len(content))
-	hash.Write(content)
-	return hex.EncodeToString(hash.Sum(nil))
+	return e.Export(ctx, commit, dir)
 }

@@ -11,7 +11,7 @@ import (
 
 	"github.com/longhaul/longhaul/internal/system/fault"
 	"github.com/longhaul/longhaul/internal/testrig/testenv"
-	"github.com/longhaul/longhaul/task"
+	"github.com/longhaul/longhaul/task/repo"
 )
 
 func TestAllThatACommitAddsIsSyncedWhoeverStoredIt(t *testing.T) {
@@ -21,7 +21,7 @@ func TestAllThatACommitAddsIsSyncedWhoeverStoredIt(t *testing.T) {
 			continue // go-git cannot open the repository
 		}
 		project := testenv.NewRepo(t)
-		repo, head := workspace(t, withGit).InPlace(project.Path), project.Git("rev-parse", "HEAD")
+		r, head := workspace(t, withGit).InPlace(project.Path), project.Git("rev-parse", "HEAD")
 		project.Write("dir/new", "new")
 		if withGit {
 			project.Git("add", ".") // as an agent does, which syncs nothing
@@ -32,9 +32,9 @@ func TestAllThatACommitAddsIsSyncedWhoeverStoredIt(t *testing.T) {
 			return do()
 		}
 		fault.During(record, func() {
-			commit, err := repo.Prepare(t.Context(), task.Draft{Parent: head, Tree: snapshot(t, repo), Message: "new\n"})
+			commit, err := r.Prepare(t.Context(), repo.Draft{Parent: head, Tree: treeOf(t, r), Message: "new\n"})
 			require.NoError(t, err)
-			require.NoError(t, repo.Land(t.Context(), "trunk", commit))
+			require.NoError(t, r.Land(t.Context(), "trunk", commit))
 		})
 		var want []string
 		for id := range strings.FieldsSeq(project.Git("rev-parse", "HEAD", "HEAD^{tree}", "HEAD:dir", "HEAD:dir/new")) {
@@ -52,10 +52,7 @@ func TestAllThatACommitAddsIsSyncedWhoeverStoredIt(t *testing.T) {
 
 func TestGitSyncsWhatLastsAndNothingForAPreview(t *testing.T) {
 	project, trace := testenv.NewRepo(t), testenv.NewDir(t)
-	repo := workspace(t, true).InPlace(project.Path).(*repo)
-	if repo.workspace.git.olderThan(2, 37) {
-		t.Skip("this git does not trace its syncs")
-	}
+	r := workspace(t, true).InPlace(project.Path)
 	head := project.Git("rev-parse", "HEAD")
 	project.Git("config", "core.fsync", "none")
 	project.Git("config", "core.fsyncMethod", "writeout-only")
@@ -67,14 +64,14 @@ func TestGitSyncsWhatLastsAndNothingForAPreview(t *testing.T) {
 		require.NoError(t, do())
 		return strings.Contains(trace.Read("events"), "hardware-flush")
 	}
-	var content task.Snapshot
-	var commit task.Commit
-	assert.False(t, flushes(func() (err error) { _, err = repo.Preview(t.Context(), head, nil); return err }), "a preview")
-	assert.True(t, flushes(func() (err error) { content, err = repo.Snapshot(t.Context(), nil); return err }), "new files")
-	assert.False(t, flushes(func() (err error) { _, err = repo.Snapshot(t.Context(), nil); return err }), "a temporary index")
+	var content repo.Snapshot
+	var commit repo.Commit
+	assert.False(t, flushes(func() (err error) { _, err = r.Preview(t.Context(), head, nil); return err }), "a preview")
+	assert.True(t, flushes(func() (err error) { content, err = r.Snapshot(t.Context(), nil); return err }), "new files")
+	assert.False(t, flushes(func() (err error) { _, err = r.Snapshot(t.Context(), nil); return err }), "a temporary index")
 	assert.True(t, flushes(func() (err error) {
-		commit, err = repo.Prepare(t.Context(), task.Draft{Parent: head, Tree: content.Tree, Message: "new\n"})
+		commit, err = r.Prepare(t.Context(), repo.Draft{Parent: head, Tree: content.Tree, Message: "new\n"})
 		return err
 	}), "a commit")
-	assert.True(t, flushes(func() error { return repo.SetBranch(t.Context(), "trunk", head, commit.ID) }), "a branch")
+	assert.True(t, flushes(func() error { return r.SetBranch(t.Context(), "trunk", head, commit.ID) }), "a branch")
 }

@@ -1,32 +1,36 @@
-// Package gitrepo gives tasks real git repositories.
+// Package gitrepo gives tasks real git repositories. Start with [New], whose [Workspace] goes to task.NewService.
+// [NewRemote] lets work move between machines, [GitHub] opens pull requests, and [OpenHistory] reads commits for an
+// audit.
 //
-// It uses go-git to read the repositories that it made, and the git program
-// for all that touches the index, hooks or a remote, and for repositories
-// that are someone else's. It changes files in a work tree only to make a
-// merge or unpack a parcel, and then nothing that git could not restore.
-// The program must be git 2.30 or later.
+// It uses go-git to read the repositories that it made, and the git program for everything else. The program must be
+// git 2.38 or later. Files in a checkout are changed only to make a merge or to unpack a parcel, and then nothing is
+// replaced that git could not restore.
 //
-// Without git on PATH it uses go-git alone. Tasks still run from creation to
-// completion. What go-git would get wrong is refused as [task.ErrUnsupported]:
-// hooks, signing, filters, line-ending conversion, nested repositories, sparse
-// checkouts, included configuration, worktrees, patches and pushing. That engine
-// is frozen, so a new feature may need the program too.
+// Without git on PATH it uses go-git alone, and tasks still run from creation to completion. What go-git would get
+// wrong is refused as [task.ErrUnsupported]: hooks, signing, filters, line-ending conversion, nested repositories,
+// sparse checkouts, included configuration, worktrees, patches and pushing. New features may need the program too.
 package gitrepo
 
 import (
 	"cmp"
 	"context"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 
 	"go.uber.org/zap"
 
-	"github.com/longhaul/longhaul/internal/pure/lru"
+	"github.com/longhaul/longhaul/adapters/gitrepo/internal/base"
+	"github.com/longhaul/longhaul/adapters/gitrepo/internal/git"
+	"github.com/longhaul/longhaul/adapters/gitrepo/internal/worktree"
 	"github.com/longhaul/longhaul/internal/system/fspath"
 	"github.com/longhaul/longhaul/internal/system/gitenv"
 	"github.com/longhaul/longhaul/internal/system/pooldir"
+	"github.com/longhaul/longhaul/orchestrate"
 	"github.com/longhaul/longhaul/task"
+	"github.com/longhaul/longhaul/task/repo"
 )
 
 // Options holds a [Workspace]'s optional settings.
@@ -34,8 +38,8 @@ type Options struct {
 	// AllowWorkdirs lists the directories in and below which a task may work, in place
 	// or on a branch. If it is empty, every task has a repository of its own.
 	AllowWorkdirs []string
-	// Remote, if set, is where the tasks' own repositories are pushed. A new one
-	// gets that remote's hash function, where that can be told, and else SHA-1.
+	// Remote, if set, is where the tasks' own repositories are pushed. A new repository
+	// uses the hash function of its remote if that already exists as a path, and otherwise SHA-1.
 	Remote *Remote
 	// Logger is told of each git command. Nil is silent.
 	Logger *zap.Logger
@@ -43,11 +47,10 @@ type Options struct {
 
 // A Workspace is a [task.Workspace] and an [orchestrate.Worktrees] that keeps each task's own repository at <pool>/<id>.
 type Workspace struct {
-	pool    string
+	pool    git.Pool
 	allowed []string
-	git     program
-	remote  *Remote
-	forks   *lru.Cache[fork]
+
+	remote *Remote
 }
 
 // New returns the Workspace in the directory pool. opts may be nil.
@@ -56,12 +59,11 @@ func New(pool string, opts *Options) (*Workspace, error) {
 		return nil, task.Errorf(task.ErrInvalid, "the pool needs a directory")
 	}
 	opts = cmp.Or(opts, &Options{})
-	w := &Workspace{git: findGit(opts.Logger), remote: opts.Remote, forks: lru.New[fork](256)}
-	var err error
-	w.pool, err = filepath.Abs(pool)
+	pool, err := filepath.Abs(pool)
 	if err != nil {
 		return nil, err
 	}
+	w := &Workspace{pool: git.Pool{Dir: pool, Git: git.Find(opts.Logger)}, remote: opts.Remote}
 	for _, dir := range opts.AllowWorkdirs {
 		if dir == "" {
 			return nil, task.Errorf(task.ErrInvalid, "AllowWorkdirs: an entry is empty")
@@ -72,17 +74,17 @@ func New(pool string, opts *Options) (*Workspace, error) {
 		}
 		w.allowed = append(w.allowed, dir)
 	}
-	pooldir.Protect(w.pool)
+	pooldir.Protect(pool)
 	return w, nil
 }
 
 // Own implements [task.Workspace].
 func (w *Workspace) Own(taskID string) task.Repo {
-	return &repo{workspace: w, dir: filepath.Join(w.pool, taskID), taskID: taskID}
+	return &repository{at: w.pool.Own(taskID), remote: w.remote}
 }
 
 // InPlace implements [task.Workspace].
-func (w *Workspace) InPlace(workdir string) task.Repo { return &repo{workspace: w, dir: workdir} }
+func (w *Workspace) InPlace(workdir string) task.Repo { return &repository{at: w.pool.At(workdir)} }
 
 // Environ implements [task.Workspace].
 func (w *Workspace) Environ() []string { return os.Environ() }
@@ -95,12 +97,14 @@ func (w *Workspace) Admit(_ context.Context, dir string) (string, error) {
 	}
 	resolved := fspath.Resolve(absolute)
 	if !slices.ContainsFunc(w.allowed, func(allowed string) bool { return fspath.Within(fspath.Resolve(allowed), resolved) }) {
-		return "", task.Errorf(task.ErrForbidden, "workdir: the host has not allowed tasks to work in %s; a person can allow it in the host's settings (--allow-workdir, or AllowWorkdirs in Go), or leave workdir out to use a new repository", resolved)
+		return "", task.Errorf(task.ErrForbidden, "workdir: the host has not allowed tasks to work in %s; "+
+			"a person can allow it in the host's settings (--allow-workdir, or AllowWorkdirs in Go), "+
+			"or leave workdir out to use a new repository", resolved)
 	}
-	if fspath.Within(fspath.Resolve(w.pool), resolved) {
+	if fspath.Within(fspath.Resolve(w.pool.Dir), resolved) {
 		return "", task.Errorf(task.ErrInvalid, "workdir: %s is inside the pool; give a repository outside it", dir)
 	}
-	if fspath.Within(resolved, fspath.Resolve(w.pool)) {
+	if fspath.Within(resolved, fspath.Resolve(w.pool.Dir)) {
 		return "", task.Errorf(task.ErrInvalid, "workdir: %s holds the pool, which git clean would delete; keep the pool outside it", dir)
 	}
 	if info, err := os.Stat(resolved); err != nil || !info.IsDir() {
@@ -112,6 +116,95 @@ func (w *Workspace) Admit(_ context.Context, dir string) (string, error) {
 	case "":
 		return "", task.Errorf(task.ErrInvalid, "workdir: %s is not a git repository; run git init and commit there first", dir)
 	default:
-		return "", task.Errorf(task.ErrInvalid, "workdir: %s is not the root of its repository; give %s, and use cwd in the checks", dir, root)
+		return "", task.Errorf(task.ErrInvalid, "workdir: %s is not the root of its repository; give %s, and use cwd in the checks",
+			dir, root)
 	}
+}
+
+// Locate implements [task.Workspace]. It does not run git, since a host asks on every turn.
+func (w *Workspace) Locate(_ context.Context, dir string) (at repo.Location, err error) {
+	root := gitenv.FindRoot(dir)
+	if root == "" {
+		return at, nil
+	}
+	if inPool, err := filepath.Rel(fspath.Resolve(w.pool.Dir), root); err == nil {
+		id, inRoot := worktree.TaskAt(filepath.ToSlash(inPool))
+		if inRoot {
+			return repo.Location{TaskID: id}, nil
+		}
+		at.TaskID = id
+	}
+	for ; root != ""; root = superproject(root) {
+		at.WorkTrees = append(at.WorkTrees, root)
+	}
+	return at, nil
+}
+
+// superproject returns the checkout that root is a submodule of, or "".
+func superproject(root string) string {
+	gitDir := gitenv.GitDir(root)
+	if !strings.Contains(gitDir, "modules") || root == filepath.Dir(root) {
+		return ""
+	}
+	outer := gitenv.FindRoot(filepath.Dir(root))
+	if outer == "" || !fspath.Within(filepath.Join(gitenv.GitDir(outer), "modules"), gitDir) {
+		return ""
+	}
+	return outer
+}
+
+// Upstream implements [task.Workspace]. A remote is named by its host and path, so SSH and HTTPS give the same name.
+func (w *Workspace) Upstream(ctx context.Context, workdir, baseName string) (repo.Upstream, error) {
+	r, err := w.owner(orchestrate.RepoID{TaskID: "any", Workdir: workdir, BaseBranch: baseName}).Base(ctx)
+	if err != nil || r.Remote == "" {
+		return repo.Upstream{}, err
+	}
+	name, err := base.RemoteName(ctx, r.Project, r.Remote)
+	return repo.Upstream{Remote: name, Branch: r.Name}, err
+}
+
+// cloneDepth is how far below an allowed directory a clone is looked for.
+const cloneDepth = 2
+
+// FindClone implements [task.Workspace]. It looks in each allowed directory, and two levels below.
+func (w *Workspace) FindClone(ctx context.Context, u repo.Upstream) (workdir, base string, err error) {
+	for _, allowed := range w.allowed {
+		root := fspath.Resolve(allowed)
+		_ = filepath.WalkDir(root, func(dir string, entry fs.DirEntry, err error) error { // what cannot be read holds no clone
+			switch {
+			case err != nil || !entry.IsDir():
+				return ctx.Err()
+			case git.Exists(filepath.Join(dir, ".git")):
+				if remote := w.remoteFor(ctx, dir, u); remote != "" {
+					workdir, base = dir, remote+"/"+u.Branch
+					return fs.SkipAll
+				}
+			case strings.Count(dir[len(root):], string(filepath.Separator)) < cloneDepth:
+				return nil
+			}
+			return fs.SkipDir
+		})
+		if workdir != "" {
+			return workdir, base, nil
+		}
+	}
+	return "", "", cmp.Or(ctx.Err(), error(task.Errorf(task.ErrForbidden,
+		"this host is allowed no clone of %s; clone it, and work from inside it or allow it (longhaul has --allow-workdir)", u.Remote)))
+}
+
+// remoteFor returns the name that the repository in dir has for u's remote. It returns "" if there is none, or dir is
+// not allowed.
+func (w *Workspace) remoteFor(ctx context.Context, dir string, u repo.Upstream) string {
+	_, refused := w.Admit(ctx, dir)
+	c, err := w.pool.At(dir).Open()
+	if refused != nil || err != nil {
+		return ""
+	}
+	remotes, _ := c.Git.Run(ctx, "remote") // a repository that cannot be read has none
+	for remote := range strings.FieldsSeq(remotes) {
+		if name, _ := base.RemoteName(ctx, c, remote); name == u.Remote {
+			return remote
+		}
+	}
+	return ""
 }

@@ -6,14 +6,17 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/longhaul/longhaul/adapters/gitrepo/internal/git"
 	"github.com/longhaul/longhaul/internal/testrig/testenv"
 	"github.com/longhaul/longhaul/orchestrate"
 	"github.com/longhaul/longhaul/orchestrate/orchestratetest"
 	"github.com/longhaul/longhaul/task"
+	"github.com/longhaul/longhaul/task/repo"
 	"github.com/longhaul/longhaul/task/tasktest"
 )
 
@@ -23,7 +26,7 @@ func workspace(t *testing.T, withGit bool) *Workspace {
 	w, err := New(t.TempDir(), nil)
 	require.NoError(t, err)
 	if !withGit {
-		w.git.path = ""
+		w.pool.Git.Path = ""
 	}
 	return w
 }
@@ -44,10 +47,10 @@ func eachEngine(t *testing.T, test func(t *testing.T, withGit bool)) {
 func TestConformance(t *testing.T) {
 	eachEngine(t, func(t *testing.T, withGit bool) {
 		tasktest.TestRepo(t, func(t *testing.T) tasktest.RepoFixture {
-			repo := workspace(t, withGit).Own("t")
-			dir := testenv.Dir{T: t, Path: repo.Dir()}
+			r := workspace(t, withGit).Own("t")
+			dir := testenv.Dir{T: t, Path: r.Dir()}
 			t.Cleanup(func() { dir.Git("fsck", "--strict") })
-			return tasktest.RepoFixture{Repo: repo, Write: dir.Write, Remove: dir.Remove}
+			return tasktest.RepoFixture{Repo: r, Write: dir.Write, Remove: dir.Remove}
 		})
 	})
 }
@@ -58,7 +61,7 @@ type readsByProgram struct {
 	own task.Repo
 }
 
-func (r readsByProgram) Init(ctx context.Context, screens ...task.Screen) error {
+func (r readsByProgram) Init(ctx context.Context, screens ...repo.Screen) error {
 	return r.own.Init(ctx, screens...)
 }
 
@@ -92,17 +95,17 @@ func TestTheRemoteConforms(t *testing.T) {
 		remote, err := NewRemote(filepath.Join(t.TempDir(), "{id}.git"), nil)
 		require.NoError(t, err)
 		machine := func() tasktest.Machine {
-			repo := workspace(t, true).Own("t")
-			dir := testenv.Dir{T: t, Path: repo.Dir()}
-			return tasktest.Machine{RepoFixture: tasktest.RepoFixture{Repo: repo, Write: dir.Write, Remove: dir.Remove}, Carrier: remote}
+			r := workspace(t, true).Own("t")
+			dir := testenv.Dir{T: t, Path: r.Dir()}
+			return tasktest.Machine{RepoFixture: tasktest.RepoFixture{Repo: r, Write: dir.Write, Remove: dir.Remove}, Carrier: remote}
 		}
 		return tasktest.CarrierFixture{TaskID: "t", Here: machine(), There: machine()}
 	})
 }
 
-func snapshot(t *testing.T, repo task.Repo) string {
+func treeOf(t *testing.T, r task.Repo) string {
 	t.Helper()
-	s, err := repo.Snapshot(t.Context(), nil)
+	s, err := r.Snapshot(t.Context(), nil)
 	require.NoError(t, err)
 	return s.Tree
 }
@@ -131,7 +134,7 @@ func TestSnapshotIsWhatGitWouldCommit(t *testing.T) {
 		dir.Symlink("was-dir-now-link", "was-file")
 
 		index := dir.Read(".git/index")
-		tree := snapshot(t, workspace(t, withGit).InPlace(dir.Path))
+		tree := treeOf(t, workspace(t, withGit).InPlace(dir.Path))
 		assert.Equal(t, index, dir.Read(".git/index"), "what the user has staged is untouched")
 		dir.CommitAll("all")
 		assert.Equal(t, dir.Git("ls-tree", "-r", "HEAD"), dir.Git("ls-tree", "-r", tree))
@@ -145,10 +148,10 @@ func TestLinkedWorktreeWithPackedRefs(t *testing.T) {
 		main.Git("worktree", "add", "--quiet", "-b", "side", linked.Path)
 		main.Git("gc", "--quiet")
 		linked.Write("f", "2")
-		repo := workspace(t, withGit).InPlace(linked.Path)
-		commit, err := repo.Prepare(t.Context(), task.Draft{Parent: main.Git("rev-parse", "side"), Tree: snapshot(t, repo), Message: "m\n"})
+		r := workspace(t, withGit).InPlace(linked.Path)
+		commit, err := r.Prepare(t.Context(), repo.Draft{Parent: main.Git("rev-parse", "side"), Tree: treeOf(t, r), Message: "m\n"})
 		require.NoError(t, err)
-		require.NoError(t, repo.Land(t.Context(), "side", commit))
+		require.NoError(t, r.Land(t.Context(), "side", commit))
 		assert.Equal(t, "2", main.Git("show", "side:f"))
 		assert.Empty(t, linked.Git("status", "--porcelain")+main.Git("status", "--porcelain"))
 	})
@@ -168,7 +171,7 @@ func TestWhatOnlyTheProgramCanDo(t *testing.T) {
 			prepare(dir)
 			_, err := workspace(t, false).InPlace(dir.Path).Snapshot(t.Context(), nil)
 			require.ErrorIs(t, err, task.ErrUnsupported)
-			tree := snapshot(t, workspace(t, true).InPlace(dir.Path))
+			tree := treeOf(t, workspace(t, true).InPlace(dir.Path))
 			dir.CommitAll("all")
 			assert.Equal(t, dir.Git("rev-parse", "HEAD^{tree}"), tree)
 		})
@@ -196,13 +199,27 @@ func TestStoredIDsCannotBecomeOptions(t *testing.T) {
 
 func TestReadHasNoSizeForAFileThatAFilterStores(t *testing.T) {
 	dir := testenv.NewRepo(t, ".gitattributes", "*.bin filter=lfs\n")
-	repo := workspace(t, true).InPlace(dir.Path)
+	r := workspace(t, true).InPlace(dir.Path)
 	for name, want := range map[string]int64{"model.bin": 0, "dump.sql": 200 << 20} {
 		dir.Write(name, "")
 		require.NoError(t, os.Truncate(dir.Join(name), 200<<20))
-		previewed := task.File{Path: name, ID: fileID("100644", strings.Repeat("1", len(dir.Git("rev-parse", "HEAD"))))}
+		previewed := repo.File{Path: name, ID: git.FileID("100644", strings.Repeat("1", len(dir.Git("rev-parse", "HEAD"))))}
 		size := int64(-1)
-		require.NoError(t, repo.Read(t.Context(), []task.File{previewed}, 10, func(c task.Content) { size = c.Size }))
+		require.NoError(t, r.Read(t.Context(), []repo.File{previewed}, 10, func(c repo.Content) { size = c.Size }))
 		assert.Equal(t, want, size, name)
 	}
+}
+
+func TestWatchNamesAFileThatWasPutBackWithItsTime(t *testing.T) {
+	dir := testenv.NewRepo(t, "swapped", "original")
+	r := workspace(t, true).InPlace(dir.Path)
+	content, err := r.Snapshot(t.Context(), nil)
+	require.NoError(t, err)
+	was, err := os.Stat(dir.Join("swapped"))
+	require.NoError(t, err)
+	written := r.Watch(t.Context(), content.Tree)
+	time.Sleep(20 * time.Millisecond) // file systems stamp coarsely
+	require.NoError(t, os.WriteFile(dir.Join("swapped"), []byte("original"), 0o644))
+	require.NoError(t, os.Chtimes(dir.Join("swapped"), was.ModTime(), was.ModTime()))
+	assert.Equal(t, []string{"swapped"}, written())
 }

@@ -1,6 +1,7 @@
 package gitrepo
 
 import (
+	"path/filepath"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -8,19 +9,19 @@ import (
 
 	"github.com/longhaul/longhaul/internal/testrig/testenv"
 	"github.com/longhaul/longhaul/orchestrate"
-	"github.com/longhaul/longhaul/task"
+	"github.com/longhaul/longhaul/task/repo"
 )
 
 func TestWhatTheFinderWritesIsNoChange(t *testing.T) {
 	eachEngine(t, func(t *testing.T, withGit bool) {
 		dir := testenv.NewRepo(t, "tests/a", "a", "old/.DS_Store", "committed by mistake")
-		repo, head := workspace(t, withGit).InPlace(dir.Path), dir.Git("rev-parse", "HEAD^{tree}")
+		r, head := workspace(t, withGit).InPlace(dir.Path), dir.Git("rev-parse", "HEAD^{tree}")
 		for _, name := range []string{".DS_Store", "tests/.DS_Store", "old/.DS_Store"} {
 			dir.Write(name, "icons")
 		}
-		assert.Equal(t, head, snapshot(t, repo))
+		assert.Equal(t, head, treeOf(t, r))
 		dir.Remove("old")
-		assert.Equal(t, "tests/a", dir.Git("ls-tree", "-r", "--name-only", snapshot(t, repo)))
+		assert.Equal(t, "tests/a", dir.Git("ls-tree", "-r", "--name-only", treeOf(t, r)))
 	})
 }
 
@@ -34,7 +35,8 @@ func TestWhatTheFinderWritesBlocksNoLandingOrRemoval(t *testing.T) {
 	d.work.CommitAll("work")
 	d.project.Write(".DS_Store", "icons")
 	d.project.Write("docs/.DS_Store", "icons")
-	stale, err := d.branch.MoveBase(t.Context(), task.Commit{ID: d.work.Git("rev-parse", "HEAD"), Parent: d.project.Git("rev-parse", "HEAD")})
+	stale, err := d.branch.MoveBase(t.Context(),
+		repo.Commit{ID: d.work.Git("rev-parse", "HEAD"), Parent: d.project.Git("rev-parse", "HEAD")})
 	require.NoError(t, err)
 	assert.False(t, stale)
 	assert.Equal(t, "now a file", d.project.Read("docs"))
@@ -43,7 +45,7 @@ func TestWhatTheFinderWritesBlocksNoLandingOrRemoval(t *testing.T) {
 	id := orchestrate.RepoID{TaskID: "t", Workdir: d.project.Path, BaseBranch: "trunk"}
 	subtask, err := d.workspace.Worktree(id, orchestrate.WorktreeID{StepID: "s", SubtaskID: "a"})
 	require.NoError(t, err)
-	folder := testenv.Dir{T: t, Path: d.workspace.worktreesDir(id)}
+	folder := testenv.Dir{T: t, Path: filepath.Dir(filepath.Dir(subtask.Dir()))}
 	for _, name := range []string{".DS_Store", "s/.DS_Store", "s/a/.DS_Store"} {
 		folder.Write(name, "icons")
 	}

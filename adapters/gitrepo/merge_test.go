@@ -10,19 +10,20 @@ import (
 
 	"github.com/longhaul/longhaul/internal/testrig/testenv"
 	"github.com/longhaul/longhaul/orchestrate"
+	"github.com/longhaul/longhaul/task/repo"
 )
 
-// A diverged is a project and a branch task's work tree, which start at the same commit.
+// A diverged is a project and a branch task's worktree, which start at the same commit.
 type diverged struct {
 	t             *testing.T
 	workspace     *Workspace
 	project, work testenv.Dir
-	branch        *branchRepo
+	branch        repo.BranchRepo
 }
 
 func diverge(t *testing.T, project testenv.Dir) diverged {
 	w := workspace(t, true)
-	branch := w.branch(project.Path, "t", "trunk")
+	branch := w.Branch(project.Path, "t", "trunk")
 	_, _, err := branch.Checkout(t.Context(), "longhaul/t", project.Git("rev-parse", "HEAD"))
 	require.NoError(t, err)
 	return diverged{t, w, project, testenv.Dir{T: t, Path: branch.Dir()}, branch}
@@ -45,7 +46,7 @@ func (d diverged) merge(ours, theirs string) (conflicts []string) {
 	conflicts, err = d.branch.Merge(d.t.Context(), theirs, nil)
 	require.NoError(d.t, err)
 	assert.Equal(d.t, predicted, conflicts)
-	assert.Equal(d.t, tree, snapshot(d.t, d.branch))
+	assert.Equal(d.t, tree, treeOf(d.t, d.branch))
 	return conflicts
 }
 
@@ -119,11 +120,9 @@ func TestNoSettingChangesAMergeOrHidesADiff(t *testing.T) {
 			changes, err := d.branch.Diff(t.Context(), start, theirs)
 			require.NoError(t, err)
 			assert.Equal(t, 1, changes[0].Insertions)
-			var forPerson, forReviewer strings.Builder
-			require.NoError(t, d.branch.Patch(t.Context(), start, ours, nil, &forPerson))
-			require.NoError(t, d.workspace.Patch(t.Context(), orchestrate.RepoID{TaskID: "t", BaseBranch: "trunk"}, start, ours, &forReviewer))
-			assert.Contains(t, forPerson.String(), "+first\n 1\n")
-			assert.Contains(t, forReviewer.String(), "+first\n 1\n")
+			var patch strings.Builder
+			require.NoError(t, d.branch.Patch(t.Context(), start, ours, nil, &patch))
+			assert.Contains(t, patch.String(), "+first\n 1\n")
 
 			assert.Equal(t, []string{"clash"}, d.merge(ours, theirs))
 			assert.Equal(t, "first\n"+lines+"last\n", d.work.Read("both"))
@@ -224,31 +223,31 @@ func TestASubmoduleThatBothSidesAdvancedTakesTheLaterCommit(t *testing.T) {
 
 func TestNoSettingChangesASubtasksMerge(t *testing.T) {
 	t.Parallel()
-	for _, version := range []string{"git version 2.30.0", "git version 2.38.0"} {
-		w, project := workspace(t, true), testenv.NewRepo(t, "both", lines, "clash", "old\n", "gone", "old\n")
-		w.git.version = func() string { return version }
-		subtask, err := w.worktree(orchestrate.RepoID{TaskID: "t", Workdir: project.Path}, orchestrate.WorktreeID{StepID: "s", SubtaskID: "a"})
-		require.NoError(t, err)
-		_, err = subtask.Ensure(t.Context(), project.Git("rev-parse", "HEAD"))
-		require.NoError(t, err)
-		d := diverged{project: project, work: testenv.Dir{T: t, Path: subtask.Dir()}}
-		d.work.Write(".gitattributes", "* merge=union\n")
-		d.work.Write("both", "first\n"+lines)
-		project.Write("both", lines+"last\n")
-		d.work.Write("clash", "ours\n")
-		project.Write("clash", "theirs\n")
-		d.work.Write("gone", "edited\n")
-		project.Remove("gone")
-		_, theirs := d.commit()
-		project.Write(".git/config", project.Read(".git/config")+hostileConfig)
 
-		conflicts, err := subtask.Merge(t.Context(), theirs)
-		require.NoError(t, err, version)
-		assert.Equal(t, []string{"clash", "gone"}, conflicts, version)
-		assert.Equal(t, "first\n"+lines+"last\n", d.work.Read("both"), version)
-		assert.Equal(t, "edited\n", d.work.Read("gone"), version)
-		assert.Contains(t, d.work.Read("clash"), "<<<<<<< HEAD\nours\n=======\ntheirs\n", version)
-	}
+	w, project := workspace(t, true), testenv.NewRepo(t, "both", lines, "clash", "old\n", "gone", "old\n")
+
+	subtask, err := w.Worktree(orchestrate.RepoID{TaskID: "t", Workdir: project.Path},
+		orchestrate.WorktreeID{StepID: "s", SubtaskID: "a"})
+	require.NoError(t, err)
+	_, err = subtask.Ensure(t.Context(), project.Git("rev-parse", "HEAD"))
+	require.NoError(t, err)
+	d := diverged{project: project, work: testenv.Dir{T: t, Path: subtask.Dir()}}
+	d.work.Write(".gitattributes", "* merge=union\n")
+	d.work.Write("both", "first\n"+lines)
+	project.Write("both", lines+"last\n")
+	d.work.Write("clash", "ours\n")
+	project.Write("clash", "theirs\n")
+	d.work.Write("gone", "edited\n")
+	project.Remove("gone")
+	_, theirs := d.commit()
+	project.Write(".git/config", project.Read(".git/config")+hostileConfig)
+
+	conflicts, err := subtask.Merge(t.Context(), theirs)
+	require.NoError(t, err)
+	assert.Equal(t, []string{"clash", "gone"}, conflicts)
+	assert.Equal(t, "first\n"+lines+"last\n", d.work.Read("both"))
+	assert.Equal(t, "edited\n", d.work.Read("gone"))
+	assert.Contains(t, d.work.Read("clash"), "<<<<<<< HEAD\nours\n=======\ntheirs\n")
 }
 
 func TestAMergeInASHA256Repository(t *testing.T) {

@@ -11,7 +11,7 @@ type Cache[V any] struct {
 	mu      sync.Mutex
 	limit   int
 	entries map[string]*list.Element
-	order   list.List // of *entry[V], the latest first
+	order   list.List // of *entry[V], the most recently used first
 }
 
 type entry[V any] struct {
@@ -24,18 +24,19 @@ func New[V any](limit int) *Cache[V] {
 	return &Cache[V]{limit: limit, entries: map[string]*list.Element{}}
 }
 
-// Get returns a key's value, or the zero value.
+// Get returns a key's value, or the zero value. It counts as a use of that value.
 func (c *Cache[V]) Get(key string) (value V) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if element := c.entries[key]; element != nil {
+		c.order.MoveToFront(element)
 		value = element.Value.(*entry[V]).value
 	}
 	return value
 }
 
-// Update lets change alter a key's value, which is zero at first. The cache is
-// locked meanwhile.
+// Update calls change with a key's value, which is zero for a new key. The cache is
+// locked meanwhile, so change must not use it.
 func (c *Cache[V]) Update(key string, change func(*V)) {
 	c.mu.Lock()
 	defer c.mu.Unlock()

@@ -14,7 +14,7 @@ import (
 	"github.com/longhaul/longhaul/internal/system/pooldir"
 )
 
-// Lock waits for the lock at path, creating the file and its directory, for their owner alone, if needed.
+// Lock waits for the lock at path. If the file or its directory is missing, it is created with access for its owner only.
 func Lock(ctx context.Context, path string) (unlock func(), err error) {
 	const shortest, longest = 200 * time.Microsecond, 5 * time.Millisecond
 	for wait := shortest; ctx.Err() == nil; wait = min(2*wait, longest) {

@@ -10,7 +10,8 @@ import (
 	"github.com/gofrs/flock"
 )
 
-// Pin asks those who write the file at path to do so in place until release, and not to replace it.
+// Pin keeps the file at path from being replaced until release is called. Writers that use
+// [UnlessPinned] rewrite it in place meanwhile.
 func Pin(ctx context.Context, path string) (release func(), err error) {
 	for {
 		lock := flock.New(path, flock.SetFlag(os.O_RDONLY))
@@ -30,9 +31,9 @@ func Pin(ctx context.Context, path string) (release func(), err error) {
 	}
 }
 
-// UnlessPinned calls replace, during which nobody can [Pin] the file at path. If somebody has, it calls rewrite.
+// UnlessPinned calls rewrite if the file at path is pinned. Otherwise it calls replace, and nobody can [Pin] the file meanwhile.
 func UnlessPinned(path string, replace, rewrite func() error) error {
-	if runtime.GOOS != "linux" { // only the sandbox pins
+	if runtime.GOOS != "linux" { // only the sandbox pins files, and it runs only on Linux
 		return replace()
 	}
 	lock := flock.New(path, flock.SetFlag(os.O_RDONLY))

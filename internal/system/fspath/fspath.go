@@ -10,7 +10,7 @@ import (
 	"github.com/longhaul/longhaul/internal/pure/filename"
 )
 
-// Resolve gives every absolute path to a file the same form, as far as the path exists.
+// Resolve returns the canonical form of an absolute path, as far as the path exists.
 // It follows links, and where the file system ignores case it spells names as they are stored.
 func Resolve(path string) string {
 	if resolved, err := filepath.EvalSymlinks(path); err == nil {
@@ -22,7 +22,7 @@ func Resolve(path string) string {
 	return path
 }
 
-// asStored lists only those directories that may hold a name under another spelling.
+// asStored respells a path as the file system stores it. It lists a directory only if that may spell the name differently.
 func asStored(path string) string {
 	parent, name := filepath.Dir(path), filepath.Base(path)
 	if parent == path || name == ".." {
@@ -57,7 +57,7 @@ type Speller struct {
 }
 
 type listing struct {
-	// path is the directory's own, as it is stored.
+	// path is the stored spelling of the directory itself.
 	path   string
 	names  map[string]bool
 	byFold map[string]string

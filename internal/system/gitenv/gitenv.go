@@ -1,5 +1,5 @@
-// Package gitenv finds the repository around a directory, and keeps a child's
-// git commands on its own.
+// Package gitenv finds the repository around a directory, and removes the environment
+// variables that would point a child process's git at another one.
 package gitenv
 
 import (
@@ -11,7 +11,7 @@ import (
 	"github.com/longhaul/longhaul/internal/system/fspath"
 )
 
-// FindRoot returns the root of the work tree around dir, which may be a linked
+// FindRoot returns the root of the checkout around dir, which may be a linked
 // worktree, or "" if there is none.
 func FindRoot(dir string) string {
 	dir, err := filepath.Abs(dir)
@@ -61,15 +61,20 @@ func AbsRemote(remote string) (string, error) {
 	return filepath.Abs(remote)
 }
 
-// Dirs returns the git directory of the work tree at root, and the one that it shares with linked worktrees.
-func Dirs(root string) (gitDir, commonDir string) {
-	gitDir = filepath.Join(root, ".git")
-	gitDir = Follow(gitDir, "gitdir:", gitDir)
-	return gitDir, Follow(filepath.Join(gitDir, "commondir"), "", gitDir)
+// GitDir returns the git directory of the checkout at root.
+func GitDir(root string) string {
+	dotGit := filepath.Join(root, ".git")
+	return follow(dotGit, "gitdir:", dotGit)
 }
 
-// Follow returns the path that a file names, or otherwise if there is no such file.
-func Follow(file, prefix, otherwise string) string {
+// Dirs returns the git directory of the checkout at root, and the one that it shares with linked worktrees.
+func Dirs(root string) (gitDir, commonDir string) {
+	gitDir = GitDir(root)
+	return gitDir, follow(filepath.Join(gitDir, "commondir"), "", gitDir)
+}
+
+// follow returns the path that is written in a file after prefix. If the file cannot be read, it returns otherwise.
+func follow(file, prefix, otherwise string) string {
 	content, err := os.ReadFile(file)
 	if err != nil {
 		return otherwise
