@@ -46,7 +46,7 @@ func (s *Service) Advance(ctx context.Context, req AdvanceRequest) (AdvanceResul
 		if err := c.prepareForWork(ctx); err != nil {
 			return err
 		}
-		if err := c.requireSetUp(ctx); err != nil { // it may be what installs git's hooks
+		if err := c.requireSetUp(ctx); err != nil { // The setup commands may install git's hooks.
 			return err
 		}
 		seen, err := c.observe(ctx)
@@ -73,10 +73,12 @@ func (s *Service) Advance(ctx context.Context, req AdvanceRequest) (AdvanceResul
 	})
 }
 
-// withClosableStep runs fn under the repository's lock, if the task is still at the
-// step from, or where this call first found it. If all that was missing to
-// close that step was the end of a call that crashed, that counts as success.
-func (s *Service) withClosableStep(ctx context.Context, id, from string, fn func(c *call, from string) error) (res AdvanceResult, err error) {
+// withClosableStep runs fn under the repository's lock, provided that the task is still at the step from. An empty from
+// means the step at which this call found the task. If a crashed call had already committed that step, this call
+// finishes the closing, skips fn and succeeds.
+func (s *Service) withClosableStep(
+	ctx context.Context, id, from string, fn func(c *call, from string) error,
+) (res AdvanceResult, err error) {
 	res.Result, err = s.withTask(ctx, id, func(c *call) error {
 		from, branch := cmp.Or(from, c.task.StepID), c.task.Branch
 		closedHere := func() bool {
@@ -107,9 +109,9 @@ func (s *Service) withClosableStep(ctx context.Context, id, from string, fn func
 	return res, err
 }
 
-// A closedStep is what only the call that closed a step knows about it.
+// A closedStep holds what the call that closed a step knows about it beyond the stored [Closure].
 type closedStep struct {
-	// applied is the commit that the call has put on its branch in full.
+	// applied is the commit that this call put on the branch, with git's index updated to match.
 	applied string
 	changes []repo.Change
 }
@@ -142,7 +144,7 @@ func (c *call) closeStep(ctx context.Context, from string, decide closeFunc, see
 		return err
 	}
 	err = c.update(ctx, func(t Task, _ time.Time) (Task, []Event, error) {
-		// Hooks take time, and the task was open to other callers meanwhile.
+		// Other callers could change the task while git's hooks ran, so decide again on its latest state.
 		again, err := decide(t, seen, now)
 		if err == nil && (again.Closure != pending.Closure || t.StepID != from) {
 			err = Errorf(ErrConflict, "task %s changed while its commit was being made; try again", t.ID)
@@ -154,15 +156,16 @@ func (c *call) closeStep(ctx context.Context, from string, decide closeFunc, see
 	if err != nil {
 		return err
 	}
-	// From here on, stopping would only leave work for the next call.
+	// Cancelling now would only leave the rest of the closing to the next call.
 	ctx = context.WithoutCancel(ctx)
-	commit.Parent = pending.Parent // where the branch is, which a commit that folds checkpoints does not descend from
-	landErr := c.repo.Land(ctx, c.task.Branch, commit)
-	if landErr == nil {
+	// The branch moves from its present tip, which is not the commit's parent if checkpoints were dropped.
+	commit.Parent = pending.Parent
+	moveErr := c.repo.Land(ctx, c.task.Branch, commit)
+	if moveErr == nil {
 		c.closed.applied = commit.ID
 	}
 	if err := c.resolveClosing(ctx); err != nil {
-		return errors.Join(landErr, err)
+		return errors.Join(moveErr, err)
 	}
 	switch n := len(c.task.Closures); {
 	case n > 0 && c.task.Closures[n-1].Commit == commit.ID:
@@ -171,8 +174,8 @@ func (c *call) closeStep(ctx context.Context, from string, decide closeFunc, see
 			c.warnf("the step's checkpoints held %s, so its commit takes their place; they ended at %.12s", dropped, seen.head.Commit)
 		}
 		return nil
-	case landErr != nil:
-		return landErr
+	case moveErr != nil:
+		return moveErr
 	}
 	return Errorf(ErrConflict, "the task or its branch changed while step %s was closing; try again", from).then(ActionStatus)
 }
@@ -192,7 +195,8 @@ func prepareClosingCommit(ctx context.Context, c *call, pending pendingClosure, 
 		return repo.Commit{}, err
 	}
 	if commit.Tree != seen.Tree || missingTrailer(commit.Message, trailers) != "" {
-		return repo.Commit{}, Errorf(ErrFailed, "a git hook changed the commit's content or removed its trailers, so nothing was committed; mend the hook and try again")
+		return repo.Commit{}, Errorf(ErrFailed, "a git hook changed the commit's content or removed its trailers, "+
+			"so nothing was committed; mend the hook and try again")
 	}
 	return commit, c.owner.publishClosure(ctx, commit)
 }
@@ -201,45 +205,42 @@ func prepareClosingCommit(ctx context.Context, c *call, pending pendingClosure, 
 // drops it if not. The caller holds the lock.
 func (c *call) resolveClosing(ctx context.Context) error {
 	pending := c.task.meta.Closing
-	if pending == nil {
+	if pending == nil || c.owner.away() {
 		return nil
 	}
-	return c.owner.ifHolder(func() error {
-		tip, landed, err := isOnBranch(ctx, c.repo, c.task.Branch, *pending)
-		if err != nil {
-			return err
+	tip, found, err := isOnBranch(ctx, c.repo, c.task.Branch, *pending)
+	if err != nil {
+		return err
+	}
+	branch := c.task.Branch
+	if found {
+		branch = leaveStep(ctx, c, *pending, tip)
+	}
+	return c.update(ctx, func(t Task, now time.Time) (Task, []Event, error) {
+		if t.meta.Closing == nil || !found {
+			t.meta.Closing = nil
+			return t, nil, nil
 		}
-		branch := c.task.Branch
-		if landed {
-			branch = leaveStep(ctx, c, *pending, tip)
-		}
-		return c.update(ctx, func(t Task, now time.Time) (Task, []Event, error) {
-			if t.meta.Closing == nil || !landed {
-				t.meta.Closing = nil
-				return t, nil, nil
-			}
-			t, events := c.owner.withPublishedClosure(t).finishClosing(branch, now)
-			return t, events, nil
-		})
+		t, events := c.owner.withPublishedClosure(t).finishClosing(branch, now)
+		return t, events, nil
 	})
 }
 
-// isOnBranch returns a branch's tip, and whether that has the closure's commit.
-func isOnBranch(ctx context.Context, repo Repo, branch string, pending pendingClosure) (tip string, landed bool, err error) {
-	tip, err = repo.Tip(ctx, branch)
+// isOnBranch returns the tip of a branch, and whether the branch contains the commit of the pending closure.
+func isOnBranch(ctx context.Context, checkout Repo, branch string, pending pendingClosure) (tip string, found bool, err error) {
+	tip, err = checkout.Tip(ctx, branch)
 	switch {
 	case err != nil && !errors.Is(err, ErrNotFound):
 		return "", false, err
 	case tip == pending.Closure.Commit, tip == "", tip == pending.Parent:
 		return tip, tip == pending.Closure.Commit, nil
 	}
-	landed, err = repo.Contains(ctx, tip, pending.Closure.Commit)
-	return tip, landed, err
+	found, err = checkout.Contains(ctx, tip, pending.Closure.Commit)
+	return tip, found, err
 }
 
-// leaveStep does what is left to do in git once a step's commit is on its
-// branch, and returns the branch that the task is on then. The step is closed
-// whatever happens here, so failures are warnings.
+// leaveStep finishes the git side of a closing once the step's commit is on its branch, and returns the branch for the
+// next step. The step is closed whatever happens here, so failures are only warnings.
 func leaveStep(ctx context.Context, c *call, pending pendingClosure, tip string) string {
 	from, to, step := c.task.Branch, c.place.branchAfter(c.task), pending.Closure.StepID
 	switch tip {
@@ -258,7 +259,7 @@ func leaveStep(ctx context.Context, c *call, pending pendingClosure, tip string)
 		return from
 	}
 	if err := switchBranch(ctx, c.repo, to, tip); err != nil {
-		if head, _ := c.repo.Head(ctx); head.Branch == to { // git failed only after the move
+		if head, _ := c.repo.Head(ctx); head.Branch == to { // Git switched the branch before it failed.
 			return to
 		}
 		c.warnf("step %s is committed on %s, and the task stays there because %s could not be moved to it: %v", step, from, to, err)
@@ -269,13 +270,13 @@ func leaveStep(ctx context.Context, c *call, pending pendingClosure, tip string)
 
 // switchBranch checks out a branch at commit, which is HEAD. It creates the
 // branch or fast-forwards it, and never drops a commit from it.
-func switchBranch(ctx context.Context, repo Repo, branch, commit string) error {
-	tip, err := repo.Tip(ctx, branch)
+func switchBranch(ctx context.Context, checkout Repo, branch, commit string) error {
+	tip, err := checkout.Tip(ctx, branch)
 	if err != nil {
 		return err
 	}
 	if tip != "" && tip != commit {
-		behind, err := repo.Contains(ctx, commit, tip)
+		behind, err := checkout.Contains(ctx, commit, tip)
 		if err != nil {
 			return err
 		}
@@ -284,9 +285,9 @@ func switchBranch(ctx context.Context, repo Repo, branch, commit string) error {
 		}
 	}
 	if tip != commit {
-		if err := repo.SetBranch(ctx, branch, tip, commit); err != nil {
+		if err := checkout.SetBranch(ctx, branch, tip, commit); err != nil {
 			return err
 		}
 	}
-	return repo.Attach(ctx, branch)
+	return checkout.Attach(ctx, branch)
 }

@@ -14,9 +14,9 @@ import (
 // An AuditRequest asks to check a task's history.
 type AuditRequest struct {
 	TaskID string
-	// Rerun also runs the checks of each proven step again, after its setup
-	// commands, on a scratch copy of its commit. That copy has no ignored files.
-	// It then runs them on the latest step's commit too, for [StepAudit.Notes].
+	// Rerun runs the setup commands and the checks of each proven step again, on a scratch copy of its commit that has
+	// no ignored files. It also runs them on the latest step's commit, and reports a failure there in
+	// [StepAudit.Notes].
 	Rerun bool
 	// Progress, if set, is called before each command.
 	Progress func(Progress)
@@ -42,7 +42,7 @@ type StepAudit struct {
 	// Closure is nil for a step that Longhaul did not close.
 	Closure *Closure `json:"closure,omitempty"`
 	Faults  []string `json:"faults,omitempty"`
-	// Notes tell of what is no fault of this step, such as a check that later steps have broken.
+	// Notes describe findings that are not this step's fault, such as a check that later steps have broken.
 	Notes []string `json:"notes,omitempty"`
 	// Rerun holds the results of running the checks again.
 	Rerun []check.Result `json:"rerun,omitempty"`
@@ -92,7 +92,8 @@ func (c auditor) auditStep(ctx context.Context, step spec.PhaseStep, inherited b
 	if a.Closure == nil {
 		return a, nil
 	}
-	landed := slices.ContainsFunc(c.task.Closures[:c.task.meta.Delivered], func(other Closure) bool { return other.Commit == a.Closure.Commit })
+	delivered := c.task.Closures[:c.task.meta.Delivered]
+	landed := slices.ContainsFunc(delivered, func(other Closure) bool { return other.Commit == a.Closure.Commit })
 	commits, err := c.history().Log(ctx, a.Closure.Commit, 1)
 	if errors.Is(err, ErrNotFound) && landed {
 		a.Notes = append(a.Notes, "it landed as another commit, and git has collected its own; audit the base's range instead")
@@ -142,8 +143,8 @@ func (t Task) auditRecord(step spec.PhaseStep, inherited bool) StepAudit {
 	return a
 }
 
-// checksFault says how a closure falls short of the step's checks, if it does. What the
-// task and the policy add to them may have changed since, by a sync or by a step added later.
+// checksFault returns how a closure falls short of the step's checks, or "" if it does not. A sync or an added step may
+// since have changed which checks the task and the policy add, so such a step is held only to its own commands.
 func (t Task) checksFault(step Step, c Closure, records []evidence.Record) string {
 	checks := t.checksOf(step)
 	settled := step.ID == t.lastStep().ID && !t.isBranchTask()
@@ -163,10 +164,10 @@ func (t Task) checksFault(step Step, c Closure, records []evidence.Record) strin
 	return ""
 }
 
-// needsClosure reports whether a step has anything that only Longhaul can attest.
+// needsClosure reports whether a step has required checks or a gate, and so must be closed by Longhaul.
 func (t Task) needsClosure(step Step) bool { return t.checksOf(step).Required() || step.Gate != nil }
 
-// inHistory looks on the task's branch, or on HEAD once that branch has been deleted.
+// inHistory reports whether commit is on the task's branch. If that branch has been deleted, it looks at HEAD.
 func (c auditor) inHistory(ctx context.Context, commit string) (bool, error) {
 	if c.published != "" {
 		return c.history().Contains(ctx, c.published, commit)
@@ -185,6 +186,8 @@ func (c auditor) inHistory(ctx context.Context, commit string) (bool, error) {
 	return c.history().Contains(ctx, tip, commit)
 }
 
+// rerun runs a step's checks on its own commit, where a failure is a fault, and then on the task's final commit, where
+// it is a note.
 func (c auditor) rerun(ctx context.Context, step Step, a *StepAudit) (err error) {
 	a.Rerun, err = c.runOn(ctx, step, a.Closure.Commit)
 	if errors.Is(err, ErrInvalid) {
@@ -203,7 +206,7 @@ func (c auditor) rerun(ctx context.Context, step Step, a *StepAudit) (err error)
 	switch failure := check.FirstFailure(results); {
 	case errors.Is(err, ErrInvalid):
 		a.Notes = append(a.Notes, fmt.Sprintf("its checks cannot run on the final content: %v", err))
-	case errors.Is(err, ErrNotFound): // that is the last step's fault
+	case errors.Is(err, ErrNotFound): // The audit of the last step reports its missing commit.
 	case err != nil:
 		return err
 	case failure != nil:
@@ -223,5 +226,6 @@ func (c auditor) runOn(ctx context.Context, step Step, commit string) ([]check.R
 	}
 	defer remove()
 	checks := c.task.checksOf(step)
-	return checkRun{call: c.call, step: step, root: dir, progress: c.req.Progress}.all(ctx, slices.Concat(checks.Setup(), checks.Commands()))
+	run := checkRun{call: c.call, step: step, root: dir, progress: c.req.Progress}
+	return run.all(ctx, slices.Concat(checks.Setup(), checks.Commands()))
 }

@@ -20,7 +20,7 @@ import (
 // branchPrefix starts the names of the branches of branch tasks.
 const branchPrefix = "longhaul/"
 
-// onBranch is a work tree of the task's own in someone's repository, where each step becomes one commit.
+// onBranch places a task in a worktree of its own in someone's repository, where each step becomes one commit.
 type onBranch struct{ taskID, dir, base string }
 
 func (p onBranch) repo(w Workspace) Repo { return w.Branch(p.dir, p.taskID, p.base) }
@@ -32,10 +32,14 @@ func (p onBranch) admit(ctx context.Context, w Workspace) (_ placement, err erro
 	case p.dir == "":
 		return nil, invalidf("base: give workdir too, the repository that has the branch %s", text.Brief(p.base, 80))
 	case strings.HasPrefix(p.base, branchPrefix):
-		return nil, invalidf("base: %s is another task's branch, where commits come and go; give the branch that that task lands on", text.Brief(p.base, 80))
+		return nil, invalidf("base: %s is another task's branch, where commits come and go; give the branch that that task lands on",
+			text.Brief(p.base, 80))
+	}
+	if err := checkText("base", p.base, maxName); err != nil {
+		return p, err
 	}
 	p.dir, err = w.Admit(ctx, p.dir)
-	return p, cmp.Or(checkText("base", p.base, maxName), err)
+	return p, err
 }
 
 func (p onBranch) workdir() string { return p.dir }
@@ -78,12 +82,13 @@ type branchCall struct {
 	branch repo.BranchRepo
 }
 
-// onBranch refuses a task that is not a branch task.
+// onBranch returns the call as a branchCall, or an error if the task is not a branch task.
 func (c *call) onBranch() (branchCall, error) {
 	if _, isBranch := c.place.(onBranch); !isBranch {
-		return branchCall{}, invalidf("task %s has no base, so there is nothing to sync with or land on; its commits are on branch %s", c.id, c.task.Branch)
+		return branchCall{}, invalidf("task %s has no base, so there is nothing to sync with or land on; its commits are on branch %s",
+			c.id, c.task.Branch)
 	}
-	return branchCall{c, c.repo.(repo.BranchRepo)}, nil // onBranch.repo returned it
+	return branchCall{c, c.repo.(repo.BranchRepo)}, nil // The placement onBranch always gives a BranchRepo.
 }
 
 func (p onBranch) begin(ctx context.Context, c *call, _ bool) (func(Task) Task, error) {
@@ -99,7 +104,8 @@ func (p onBranch) begin(ctx context.Context, c *call, _ bool) (func(Task) Task, 
 	case err != nil:
 		return nil, err
 	case tip != "" || c.repo.Exists():
-		return nil, Errorf(ErrExists, "sag_task_id: the branch %s, or its work tree %s, is left from other work; choose another id, or remove that", name, c.repo.Dir())
+		return nil, Errorf(ErrExists, "sag_task_id: the branch %s, or its work tree %s, is left from other work; "+
+			"choose another id, or remove that", name, c.repo.Dir())
 	}
 	tip, err := b.branch.BaseTip(ctx, true)
 	if err != nil {
@@ -108,10 +114,14 @@ func (p onBranch) begin(ctx context.Context, c *call, _ bool) (func(Task) Task, 
 	return b.beginAt(ctx, name, tip)
 }
 
-// start merges the base. Conflicts, if someone has changed files early, are left to the agent.
+// start merges the base into the task. If someone edited files while the task waited, any conflicts are left for the
+// agent.
 func (onBranch) start(ctx context.Context, c *call) (func(Task) Task, error) {
 	b, err := c.onBranch()
-	if err := cmp.Or(err, c.place.refresh(ctx, c)); err != nil {
+	if err != nil {
+		return nil, err
+	}
+	if err := c.place.refresh(ctx, c); err != nil {
 		return nil, err
 	}
 	err = merge.Run(ctx, &baseMerge{branchCall: b}, 1)
@@ -134,7 +144,8 @@ func (b branchCall) beginAt(ctx context.Context, branch, commit string) (func(Ta
 	}, err
 }
 
-// beginAgain is for a completed task. One that has landed starts from the base, and any other goes on from where it is.
+// beginAgain prepares a completed task to be reopened. A task that has landed starts from the tip of its base, and any
+// other continues from its last commit.
 func (b branchCall) beginAgain(ctx context.Context) (func(Task) Task, error) {
 	if err := b.noticeLanding(ctx); errors.Is(err, ErrUnavailable) {
 		b.warnf("task %s is taken not to have landed, since that cannot be found out now: %v", b.id, err)
@@ -142,7 +153,8 @@ func (b branchCall) beginAgain(ctx context.Context) (func(Task) Task, error) {
 		return nil, err
 	}
 	if b.task.Landing.Lost {
-		b.warnf("%s does not have the work of task %s; if it was reverted there, reopening does not bring it back, so have the agent do it again",
+		b.warnf("%s does not have the work of task %s; "+
+			"if it was reverted there, reopening does not bring it back, so have the agent do it again",
 			b.task.BaseBranch, b.id)
 	}
 	if !b.task.Landing.Done() {
@@ -152,7 +164,7 @@ func (b branchCall) beginAgain(ctx context.Context) (func(Task) Task, error) {
 	if err != nil {
 		return nil, err
 	}
-	// A branch that was squashed or rebased cannot go on without a forced push.
+	// After a squash or a rebase, the old branch could continue only with a forced push, so the task gets a new one.
 	name := b.task.Branch
 	if merged, err := b.history().Contains(ctx, tip, b.task.lastClosure().Commit); err != nil {
 		return nil, err
@@ -179,7 +191,8 @@ func (onBranch) refresh(ctx context.Context, c *call) error {
 	return c.withLock(ctx, func() error { return b.refresh(ctx) })
 }
 
-// refresh treats a merge of the base alike whoever made it. The caller holds the lock.
+// refresh creates the worktree if it is missing, and records any merge of the base, whether Longhaul or a person made
+// it. The caller holds the lock.
 func (b branchCall) refresh(ctx context.Context) error {
 	_, warnings, err := b.branch.Checkout(ctx, b.task.Branch, b.task.meta.Sync.Start)
 	for _, warning := range warnings {
@@ -189,7 +202,7 @@ func (b branchCall) refresh(ctx context.Context) error {
 		return err
 	}
 	survey, err := b.branch.Survey(ctx, b.task.meta.Sync.Start)
-	if errors.Is(err, ErrInvalid) { // the work can go on without its base
+	if errors.Is(err, ErrInvalid) { // The work can go on even if the base branch is gone.
 		b.warnf("%v", err)
 		survey.Synced, err = b.task.meta.Sync.Synced, nil
 	}
@@ -211,7 +224,8 @@ func (b branchCall) recordSync(ctx context.Context, survey repo.Survey) (err err
 		ignoreRules, err = b.repo.IgnoreRules(ctx)
 	}
 	if err == nil && state.Merged != "" && survey.Synced != b.task.meta.Sync.Synced {
-		survey, err = b.branch.Survey(ctx, state.Start) // it now knows of markers that someone has committed
+		// This time it also finds conflict markers that someone has committed.
+		survey, err = b.branch.Survey(ctx, state.Start)
 	}
 	state.Unresolved = survey.Unresolved
 	if err != nil || state.equal(b.task.meta.Sync) && ignoreRules == b.task.meta.Approvals.IgnoreRules {
@@ -225,18 +239,23 @@ func (b branchCall) recordSync(ctx context.Context, survey repo.Survey) (err err
 	})
 }
 
-// syncStateFor works out what the step is to be compared with, once its work contains the base's commit synced.
+// syncStateFor returns the sync state and the policy that the task has once its work contains the base's commit synced.
 func (b branchCall) syncStateFor(ctx context.Context, synced string) (s syncState, policy *Policy, err error) {
 	old := b.task.meta.Sync
 	s = syncState{Start: old.Start, Guarded: old.Guarded, Synced: synced, Parent: old.Start, Reference: old.Start}
 	policy, err = policyAt(ctx, b.repo, synced)
-	if errors.Is(err, ErrInvalid) { // a refusal would also stop the sync that brings the correction
+	if errors.Is(err, ErrInvalid) { // Refusing would also block the later sync that corrects the policy.
 		b.warnf("the task keeps the policy that it had, because the one on %s has a mistake: %v", b.task.BaseBranch, err)
 		policy, err = b.task.Policy, nil
 	}
-	nothingNew, startErr := b.repo.Contains(ctx, s.Start, synced)
-	nothingOurs, syncedErr := b.repo.Contains(ctx, synced, s.Start)
-	if err := cmp.Or(err, startErr, syncedErr); err != nil || nothingNew {
+	if err != nil {
+		return s, policy, err
+	}
+	if nothingNew, err := b.repo.Contains(ctx, s.Start, synced); err != nil || nothingNew {
+		return s, policy, err
+	}
+	nothingOurs, err := b.repo.Contains(ctx, synced, s.Start)
+	if err != nil {
 		return s, policy, err
 	}
 	if nothingOurs {
@@ -249,9 +268,12 @@ func (b branchCall) syncStateFor(ctx context.Context, synced string) (s syncStat
 	if err != nil {
 		return s, nil, err
 	}
-	ours, oursErr := b.repo.Diff(ctx, synced, s.Reference)
-	theirs, theirsErr := b.repo.Diff(ctx, s.Start, s.Reference)
-	return s.findExtraChanges(ours, theirs, conflicts, policy), policy, cmp.Or(oursErr, theirsErr)
+	ours, err := b.repo.Diff(ctx, synced, s.Reference)
+	if err != nil {
+		return s, nil, err
+	}
+	theirs, err := b.repo.Diff(ctx, s.Start, s.Reference)
+	return s.findExtraChanges(ours, theirs, conflicts, policy), policy, err
 }
 
 func (onBranch) compareWithBase(ctx context.Context, c *call, seen *observation) (behind int, err error) {
@@ -265,7 +287,7 @@ func (onBranch) compareWithBase(ctx context.Context, c *call, seen *observation)
 	if err != nil || survey.Synced == state.Synced {
 		return survey.Behind, err
 	}
-	// A reader cannot store git's merge, so it leaves out only the files that are just as the base has them.
+	// A reader must not store git's merge, so it only leaves out the files that are identical to the base's.
 	brought, err := c.repo.Diff(ctx, state.Synced, survey.Synced)
 	theirs := setOf(convert(brought, func(c repo.Change) repo.File { return c.File }))
 	seen.changes = without(seen.changes, func(c repo.Change) bool { return theirs[c.File] })
@@ -284,15 +306,16 @@ func (onBranch) setUp(ctx context.Context, c *call) (failed []check.Result, err 
 	return failed, err
 }
 
-// setUp runs the setup commands again whenever they, or the base beneath the work, have changed.
+// setUp runs the setup commands, unless it has already run the same commands since the last sync.
 func (b branchCall) setUp(ctx context.Context, checks spec.CheckSet, progress func(Progress)) (failed []check.Result, err error) {
 	scripts := checks.Setup()
-	key := Verification{Dir: b.task.meta.Sync.Synced, Commands: convert(scripts, func(s spec.Script) string { return s.Of.Dir + " " + s.Source })}.Digest()
+	commands := convert(scripts, func(s spec.Script) string { return s.Of.Dir + " " + s.Source })
+	key := Verification{Dir: b.task.meta.Sync.Synced, Commands: commands}.Digest()
 	preparedFor, _, err := b.branch.Checkout(ctx, b.task.Branch, b.task.meta.Sync.Start)
 	if err != nil || preparedFor == key || len(scripts) == 0 || len(b.task.meta.Sync.Unresolved) > 0 {
 		return nil, err
 	}
-	results, changed, err := b.run(ctx, scripts, progress)
+	results, changed, err := b.runScripts(ctx, scripts, progress)
 	if len(changed) > 0 {
 		b.warnf("the setup commands changed %s, which counts as the step's work", text.List(changed, 5))
 	}
@@ -302,8 +325,10 @@ func (b branchCall) setUp(ctx context.Context, checks spec.CheckSet, progress fu
 	return nil, b.branch.MarkPrepared(ctx, key)
 }
 
-// run runs scripts in the work tree, records their by-products, and names the other files that they changed.
-func (b branchCall) run(ctx context.Context, scripts []spec.Script, progress func(Progress)) (results []check.Result, changed []string, err error) {
+// runScripts runs scripts in the worktree, records their by-products, and names the other files that they changed.
+func (b branchCall) runScripts(
+	ctx context.Context, scripts []spec.Script, progress func(Progress),
+) (results []check.Result, changed []string, err error) {
 	run, err := checkRun{call: b.call, step: b.task.Step(), progress: progress}.inCheckout(ctx, scripts)
 	if err != nil {
 		return nil, nil, err

@@ -24,7 +24,8 @@ type shop struct {
 }
 
 func openShop(t *testing.T, policy string) shop {
-	f := &fixture{t: t, ctx: t.Context(), store: memstore.New(), workspace: &tasktest.Workspace{}, runner: &tasktest.Runner{}, clock: &tasktest.Clock{}}
+	f := &fixture{t: t, ctx: t.Context(), store: memstore.New(), workspace: &tasktest.Workspace{}, runner: &tasktest.Runner{},
+		clock: &tasktest.Clock{}}
 	s := shop{fixture: f, project: f.workspace.Workdir("/shop"), forge: &tasktest.Forge{}}
 	f.runner.On("test")
 	if policy != "" {

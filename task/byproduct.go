@@ -38,13 +38,14 @@ func (t Task) recordByProducts(f repo.Effects, stepID string) (_ Task, created, 
 	for _, change := range f.Changes {
 		stepOf[change.File] = stepID
 	}
-	// Once the task has moved on, a new file is more likely the next step's work.
+	// If the task has moved on during the run, a new file is probably the next step's work.
 	files, created, changed := f.Classify(t.byProductFiles(), stepID == t.StepID)
 	t.meta.ByProducts = convert(files, func(file repo.File) byProduct { return byProduct{file, stepOf[file]} })
 	return t, created, changed
 }
 
-// withLeftovers takes the new files among changes for the by-products of a run that was killed.
+// withLeftovers records the new files among changes as by-products. It is for a run that was killed before it could do
+// that.
 func (t Task) withLeftovers(changes []repo.Change) Task {
 	leftovers := without(changes, func(c repo.Change) bool { return c.Kind != repo.Added })
 	t.meta.ByProducts = without(t.meta.ByProducts, func(b byProduct) bool { return slices.Contains(paths(leftovers), b.Path) })

@@ -42,24 +42,23 @@ type Closure struct {
 	// Actor approved the step's gate, or waived the step for Reason.
 	Actor
 	Reason string `json:"reason,omitempty"`
-	// Doubts says in one line why its pass may mean less than it seems, such as
-	// earlier failures on the same content. It is empty if there is no such reason.
+	// Doubts gives, in one line, the reasons to distrust the pass, such as earlier failures on the same content. It is
+	// empty if there are none.
 	Doubts string    `json:"doubts,omitempty"`
 	At     time.Time `json:"at"`
 }
 
-// A commitText is what the caller wants said about a step's work.
+// A commitText is the caller's commit message and summary for a step.
 type commitText struct {
 	Message string `json:"message,omitempty"`
 	Summary string `json:"summary,omitempty"`
 }
 
-// A pendingClosure is a step's closing, stored before its branch moves. While it
-// stands no other change is made to the task, and whoever holds the
-// repository's lock can tell from the branch whether to finish or drop it.
+// A pendingClosure is a closure that is stored before its branch moves. While it exists, no other change is made to the
+// task. After a crash, the next holder of the repository's lock sees from the branch whether to finish it or drop it.
 type pendingClosure struct {
 	Closure Closure `json:"closure"`
-	// Parent is where the branch is until it moves.
+	// Parent is the tip of the branch before it moves.
 	Parent string `json:"parent"`
 	// Decision is recorded only if the step closes.
 	Decision    *Decision  `json:"decision,omitempty"`
@@ -67,7 +66,7 @@ type pendingClosure struct {
 	Artifacts   []Artifact `json:"artifacts,omitempty"`
 	IgnoreRules string     `json:"ignore_rules"`
 
-	// draft is how Closure.Commit is to be made. Its message still lacks the trailers of record.
+	// draft describes the commit to make, and record the trailers that are still to be added to its message.
 	draft  repo.Draft
 	record evidence.Record
 }
@@ -89,16 +88,21 @@ func byAdvance(n commitText) closeFunc {
 			c.Outcome, c.Checks = Proven, t.Work.Proof.Checks
 		}
 		asked := t.meta.Approvals.CommitText
-		n := commitText{Message: cmp.Or(n.Message, asked.Message, cmp.Or(t.Work.Submission, &Submission{}).CommitMessage), Summary: cmp.Or(n.Summary, asked.Summary)}
+		n := commitText{
+			Message: cmp.Or(n.Message, asked.Message, cmp.Or(t.Work.Submission, &Submission{}).CommitMessage),
+			Summary: cmp.Or(n.Summary, asked.Summary),
+		}
 		var signature evidence.Signature
 		if approval := t.meta.Approvals.Approval; approval != nil && t.Step().Gate != nil {
 			c.Actor = approval.Actor
 			if t.isSignedFor(*approval) {
 				signature = approval.signature()
 			} else if t.NeedsSignature() {
-				return pendingClosure{}, Errorf(ErrConflict, "task %s has changed since gate %s was signed; try again", t.ID, approval.GateID)
+				return pendingClosure{}, Errorf(ErrConflict, "task %s has changed since gate %s was signed; try again",
+					t.ID, approval.GateID)
 			}
-			if !t.atLastStep() || t.lastStep().Gate != nil { // the gate that signers add is no news
+			// A gate that exists only because there are signers is not named in the subject.
+			if !t.atLastStep() || t.lastStep().Gate != nil {
 				n.Message = cmp.Or(n.Message, t.defaultSubject(approval.GateID))
 			}
 		}
@@ -119,7 +123,7 @@ func byApproval(req DecideRequest, s signed) closeFunc {
 	}
 }
 
-// byWaiver closes a step whatever blocks it. That decides its gate too.
+// byWaiver closes a step whatever blocks it. If the step has a gate, the waiver also approves that.
 func byWaiver(req WaiveRequest, s signed) closeFunc {
 	req.Actor = s.as(req.Actor)
 	return func(t Task, seen observation, now time.Time) (pendingClosure, error) {
@@ -133,15 +137,18 @@ func byWaiver(req WaiveRequest, s signed) closeFunc {
 				StepID: t.StepID, Visit: t.meta.Visit, Fingerprint: seen.Tree, At: now, Statement: s.Statement, Signature: s.Value,
 			}
 		}
-		r := t.newPendingClosure(Closure{Outcome: Waived, Actor: req.Actor, Reason: req.Reason}, commitText{Message: req.CommitMessage}, decision, s.Signature, seen, now)
+		waived := Closure{Outcome: Waived, Actor: req.Actor, Reason: req.Reason}
+		r := t.newPendingClosure(waived, commitText{Message: req.CommitMessage}, decision, s.Signature, seen, now)
 		r.draft.SkipHooks = req.SkipHooks
 		return r, nil
 	}
 }
 
-// newPendingClosure completes c. decision is one that the task does not have on record yet, and
-// signature, if it is not zero, the one that closes the step.
-func (t Task) newPendingClosure(c Closure, n commitText, decision *Decision, signature evidence.Signature, seen observation, now time.Time) pendingClosure {
+// newPendingClosure fills in the rest of c and drafts its commit. The decision, if not nil, is one that the task has
+// not recorded yet. The signature, if not zero, is the one that closes the step.
+func (t Task) newPendingClosure(
+	c Closure, n commitText, decision *Decision, signature evidence.Signature, seen observation, now time.Time,
+) pendingClosure {
 	c.PhaseID, c.StepID, c.Visit, c.Base, c.Fingerprint, c.At = t.PhaseID, t.StepID, t.meta.Visit, t.Work.Base, seen.Tree, now
 	c.Doubts = strings.Join(t.cautions(seen), "; ")
 	if decision != nil {
@@ -170,8 +177,8 @@ func (t Task) next() (spec.PhaseStep, bool) {
 	return spec.PhaseStep{}, false
 }
 
-// finishClosing completes the pending closure, whose commit has landed. HEAD is
-// now on branch.
+// finishClosing completes the pending closure once its commit is on the branch. The argument branch is where HEAD is
+// now.
 func (t Task) finishClosing(branch string, now time.Time) (Task, []Event) {
 	r := *t.meta.Closing
 	t.meta.Closing, t.Branch = nil, branch
@@ -218,7 +225,8 @@ func (t Task) closure(s spec.PhaseStep) *Closure {
 
 const trailerPrefix = "Longhaul-"
 
-// defaultSubject is for the current step's commit. gateID is set if a person has approved it.
+// defaultSubject returns the subject of the current step's commit. gateID is set if a person has approved the step's
+// gate.
 func (t Task) defaultSubject(gateID string) string {
 	step := t.Step()
 	subject := fmt.Sprintf("WIP: [%s] %s", step.ID, step.Name)
@@ -227,7 +235,7 @@ func (t Task) defaultSubject(gateID string) string {
 		subject = strings.NewReplacer("{task}", t.ID, "{step}", step.ID, "{name}", step.Name).Replace(t.Policy.CommitSubject)
 	case gateID != "":
 		subject = fmt.Sprintf("[Gate %s] Approved: %s", gateID, step.Name)
-	case t.Policy != nil || !t.placement().managed(): // its commits are meant for a branch that others read
+	case t.Policy != nil || !t.placement().managed(): // Other people will read these commits, so they are not marked WIP.
 		subject = fmt.Sprintf("[%s] %s", step.ID, step.Name)
 	}
 	return text.Brief(subject, 200)
@@ -251,7 +259,8 @@ func withTrailers(message string, trailers []string) string {
 	return plainMessage(message) + "\n" + strings.Join(trailers, "\n") + "\n"
 }
 
-// record returns as much of a commit's record as the closure holds, which is what every release has written.
+// record returns the part of a commit's record that the closure holds. Every release has written at least these
+// trailers.
 func (c Closure) record(taskID string) evidence.Record {
 	r := evidence.Record{
 		Task: taskID, Step: c.PhaseID + "/" + c.StepID, Visit: c.Visit, Fingerprint: c.Fingerprint,
@@ -263,7 +272,7 @@ func (c Closure) record(taskID string) evidence.Record {
 	return r
 }
 
-// stepRecord returns the whole record of the current step, which c closes in the commit d.
+// stepRecord returns the full record of the current step, for its closure c and its drafted commit d.
 func (t Task) stepRecord(c Closure, d repo.Draft, closing evidence.Signature) evidence.Record {
 	r := c.record(t.ID)
 	r.Partial, r.Checks, r.Protect = false, recordOfChecks(t.checks()), t.protectedGlobs(t.Step())
@@ -276,11 +285,13 @@ func (t Task) stepRecord(c Closure, d repo.Draft, closing evidence.Signature) ev
 	if cmp.Or(d.Since, d.Parent) != c.Base {
 		r.Base = c.Base
 	}
-	// An amendment may have replaced the step during which it was decided.
+	// The record takes every decision of this visit whose step has not closed, because an amendment may have replaced
+	// the step in which a decision was made.
 	for _, decision := range t.Decisions {
 		closed := func(other Closure) bool { return other.StepID == decision.StepID && other.Visit == decision.Visit }
 		if decision.StepID != "" && decision.Visit == c.Visit && !slices.ContainsFunc(t.Closures, closed) {
-			r.Decisions = append(r.Decisions, evidence.Decision{Request: decision.GateID, Verdict: string(decision.Verdict), By: decision.Who()})
+			r.Decisions = append(r.Decisions,
+				evidence.Decision{Request: decision.GateID, Verdict: string(decision.Verdict), By: decision.Who()})
 			if decision.Signature != "" && strings.HasPrefix(decision.GateID, string(RequestAmend)+":") {
 				r.Signatures = append(r.Signatures, decision.signature())
 			}
@@ -315,13 +326,13 @@ func missingTrailer(message string, trailers []string) string {
 	return ""
 }
 
-// draftWithRecord returns the commit that closes a step, and the trailers in which its message ends.
+// draftWithRecord returns the draft of the commit that closes a step, and the trailers that end its message.
 func (c *call) draftWithRecord(ctx context.Context, pending pendingClosure) (_ repo.Draft, trailers []string, err error) {
 	draft, record := pending.draft, pending.record
 	if pending.Closure.Actor != (Actor{}) || c.task.hasApprovals() {
 		record.Change, err = c.digestChange(ctx, pending)
 	}
-	// There is no diff on a host without the git program, or for a step that is waived because its base is gone.
+	// The digest is left out on a host without the git program, and for a step that is waived because its base is gone.
 	if errors.Is(err, ErrUnsupported) || errors.Is(err, ErrNotFound) {
 		err = nil
 	}
@@ -336,10 +347,10 @@ func (t Task) hasApprovals() bool {
 		slices.ContainsFunc(t.Closures, func(c Closure) bool { return c.Actor != Actor{} })
 }
 
-// digestChange returns what lets an audit recognise the work after a rebase or a squash.
+// digestChange returns the digests by which an audit recognises the work after a rebase or a squash.
 func (c *call) digestChange(ctx context.Context, pending pendingClosure) (*evidence.Change, error) {
 	first, from := c.task.startOfWork(pending.Closure)
-	from = cmp.Or(from, pending.draft.Parent) // a task that SagTask began may have no base on record
+	from = cmp.Or(from, pending.draft.Parent) // A task that SagTask began may have no base on record.
 	if _, err := c.repo.Log(ctx, from, 1); err != nil {
 		return nil, err
 	}
@@ -356,7 +367,8 @@ func (c *call) digestChange(ctx context.Context, pending pendingClosure) (*evide
 	}, nil
 }
 
-// startOfWork returns the first closure of the unbroken work that latest continues, and the commit which that work is a change to.
+// startOfWork finds the run of consecutive closures that ends with latest. It returns the first of them, and the commit
+// that their work builds on.
 func (t Task) startOfWork(latest Closure) (first Closure, from string) {
 	if t.isBranchTask() {
 		return with(t.Closures[t.meta.Delivered:], latest)[0], t.meta.Sync.Synced

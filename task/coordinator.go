@@ -15,7 +15,7 @@ import (
 )
 
 // A Coordinator is the part of a [Service] that is for authors of an
-// orchestrator: code that runs subtasks in work trees of their own, and merges
+// orchestrator: code that runs subtasks in worktrees of their own, and merges
 // them. Package orchestrate is one, and most hosts should use that instead.
 // None of these calls is for a model.
 //
@@ -33,9 +33,6 @@ func (s *Service) Coordinator() Coordinator { return Coordinator{s} }
 
 // Environ returns [Workspace.Environ], whose secrets an orchestrator must keep out of what it stores.
 func (co Coordinator) Environ() []string {
-	if co.tasks.checkInitialized() != nil {
-		return nil
-	}
 	return co.tasks.workspace.Environ()
 }
 
@@ -43,8 +40,7 @@ func (co Coordinator) Environ() []string {
 type ClaimOptions struct {
 	// InWorktree sets [Subtask.InWorktree], so that only FinishMerge makes it done.
 	InWorktree bool
-	// Driver says that the caller is the task's only driver. It takes over an
-	// earlier driver's claims at once.
+	// Driver says that the caller is the task's only driver, so it may take over an earlier driver's claims at once.
 	Driver bool
 }
 
@@ -56,16 +52,13 @@ func (co Coordinator) Claim(ctx context.Context, req ClaimRequest, how ClaimOpti
 // Schedule returns the subtasks of t that a driver could claim now, in the order
 // of the plan, and those that someone else holds by the service's clock.
 func (co Coordinator) Schedule(t Task) (available, held []Subtask) {
-	if co.tasks.checkInitialized() != nil {
-		return nil, nil
-	}
 	now := co.tasks.now()
 	heldByOther := func(s Subtask) bool { return s.Held() && !s.Claim.Driver && now.Before(s.Claim.Until) }
-	return slices.DeleteFunc(t.Work.Plan.Unblocked(), heldByOther), without(t.Work.Plan.All(), func(s Subtask) bool { return !heldByOther(s) })
+	held = without(t.Work.Plan.All(), func(s Subtask) bool { return !heldByOther(s) })
+	return slices.DeleteFunc(t.Work.Plan.Unblocked(), heldByOther), held
 }
 
-// Release hands back a claim on which no work has begun. hasWorktree says
-// whether the subtask has one all the same.
+// Release gives back a claim on which no work has begun. hasWorktree says whether a worktree was made for it.
 func (co Coordinator) Release(ctx context.Context, taskID string, claimed Subtask, hasWorktree bool) (Result, error) {
 	req := UpdateSubtaskRequest{SubtaskID: claimed.ID, Attempt: claimed.Claim.Attempt, Status: SubtaskPending}
 	return co.tasks.updateTask(ctx, taskID, func(t Task, now time.Time) (Task, []Event, error) {
@@ -87,7 +80,7 @@ func (co Coordinator) Checkpoint(ctx context.Context, taskID string) (CommitResu
 	return co.tasks.commit(ctx, taskID, "")
 }
 
-// Snapshot stores the task's content as a tree, for a reviewer's git to read, and commits nothing.
+// Snapshot stores the task's content as a git tree, so that a reviewer can read it with git. It commits nothing.
 func (co Coordinator) Snapshot(ctx context.Context, taskID string) (snapshot repo.Snapshot, err error) {
 	_, err = co.tasks.withTask(ctx, taskID, func(c *call) (err error) {
 		snapshot, err = c.repo.Snapshot(ctx, c.task.byProductFiles())
@@ -96,8 +89,8 @@ func (co Coordinator) Snapshot(ctx context.Context, taskID string) (snapshot rep
 	return snapshot, err
 }
 
-// Patch writes a diff of a commit and a stored tree that is fit to give to a model. The values of secret variables are
-// masked. Any other risky file is left out, and a warning names it.
+// Patch writes the diff between a commit and a stored tree, in a form that is safe to give to a model. The values of
+// secret variables are masked. Any other risky file is left out, and a warning names it.
 func (co Coordinator) Patch(ctx context.Context, taskID, from, to string, w io.Writer) (Result, error) {
 	return co.tasks.withTask(ctx, taskID, func(c *call) error {
 		changes, err := c.history().Diff(ctx, from, to)
@@ -121,7 +114,7 @@ func (co Coordinator) Patch(ctx context.Context, taskID, from, to string, w io.W
 	})
 }
 
-// A RunRequest asks to run commands in a copy of a task's work tree.
+// A RunRequest asks to run commands in a copy of a task's checkout.
 type RunRequest struct {
 	TaskID string
 	// SubtaskID is passed on to the [Runner].
@@ -151,7 +144,10 @@ func (co Coordinator) Run(ctx context.Context, req RunRequest) (results []check.
 			scripts = append(c.task.checks().Setup(), scripts...)
 		}
 		results, err = checkRun{call: c, step: step, subtaskID: req.SubtaskID, root: req.Root, progress: req.Progress}.all(ctx, scripts)
-		if err := cmp.Or(err, checkFailure(req.Refusal, ActionPlanUpdate, results)); err != nil || !req.Setup {
+		if err != nil {
+			return err
+		}
+		if err := checkFailure(req.Refusal, ActionPlanUpdate, results); err != nil || !req.Setup {
 			return err
 		}
 		setup := c.task.Checks(step).Setup
@@ -170,9 +166,9 @@ func (t Task) withSetUp(stepID, subtaskID string, setup []string) Task {
 	return t.withPlan(p)
 }
 
-// BeginMerge checks a report that a subtask is done, renews its lease, and sets
-// [Subtask.Merging]. If the subtask is not in a worktree it only checks. A paused
-// task is refused, but keeps the mark, so that the work is not done twice.
+// BeginMerge checks a report that a subtask is done, renews its lease, and sets [Subtask.Merging]. If the subtask is
+// not in a worktree, it only checks the report. For a paused task it returns an error but still sets Merging, so that
+// the work is not done again after the pause.
 func (co Coordinator) BeginMerge(ctx context.Context, req UpdateSubtaskRequest) (res SubtaskResult, err error) {
 	res.Result, err = co.tasks.withRecoveredTask(ctx, req.TaskID, func(c *call) error {
 		if err := restoreIfLost(ctx, c); err != nil {
@@ -207,7 +203,7 @@ func (t Task) beginMerge(req UpdateSubtaskRequest, profile string, now time.Time
 	return t.withPlan(p), *s, nil
 }
 
-// AbortMerge undoes BeginMerge, and keeps why for the next brief.
+// AbortMerge undoes BeginMerge, and stores the reason for the subtask's next brief.
 func (co Coordinator) AbortMerge(ctx context.Context, req UpdateSubtaskRequest, why string) (Result, error) {
 	return co.tasks.updateTask(ctx, req.TaskID, withoutEvents(func(t Task) (Task, error) {
 		i, err := t.reportable(req, co.tasks.caller.Profile)
@@ -220,14 +216,14 @@ func (co Coordinator) AbortMerge(ctx context.Context, req UpdateSubtaskRequest, 
 	}))
 }
 
-// FinishMerge calls land, which must put the merged work on the task's branch and
-// in its work tree, and then records the subtask as done.
+// FinishMerge calls apply, which must put the merged work on the task's branch and in its checkout, and then records
+// the subtask as done.
 //
-// land runs under the repository's lock, and only if the report still counts,
-// HEAD is the commit onto, and no file has changed since. If the task's content
-// has changed, moved is set and nothing has happened: merge again.
+// It calls apply under the repository's lock, and only if the report is still valid, HEAD is the commit onto, and no
+// file has changed since that commit. If the task's content has changed, it does nothing and sets moved, and the caller
+// must merge again.
 func (co Coordinator) FinishMerge(
-	ctx context.Context, req UpdateSubtaskRequest, onto string, land func(onto repo.Head, byProducts []repo.File) error,
+	ctx context.Context, req UpdateSubtaskRequest, onto string, apply func(onto repo.Head, byProducts []repo.File) error,
 ) (res SubtaskResult, moved bool, err error) {
 	res.Result, err = co.tasks.withLockedRepo(ctx, req.TaskID, func(c *call, head repo.Head) error {
 		i, err := c.task.reportable(req, c.caller.Profile)
@@ -239,7 +235,7 @@ func (co Coordinator) FinishMerge(
 		if moved || err != nil {
 			return err
 		}
-		if err := land(head, snapshot.Omitted); err != nil {
+		if err := apply(head, snapshot.Omitted); err != nil {
 			return err
 		}
 		ctx := context.WithoutCancel(ctx)
@@ -251,18 +247,21 @@ func (co Coordinator) FinishMerge(
 	return res, moved, err
 }
 
-// judgeMerged looks at what a merge has brought. It refuses only one that brought nothing.
+// judgeMerged warns of risky files that a merge has brought. If the merge changed nothing, it refuses unless the agent
+// gave a reason.
 func judgeMerged(ctx context.Context, c *call, req UpdateSubtaskRequest, before repo.Head) error {
-	after, _ := c.repo.Head(ctx) // the merge stands, whatever fails here
+	after, _ := c.repo.Head(ctx) // The merge has happened, so a failure to read it must not refuse it.
 	if after.Tree != before.Tree {
 		changes, _ := c.repo.Diff(ctx, before.Tree, after.Tree)
 		warnOfRisksAmong(ctx, c, changes)
 		return nil
 	}
-	doubt := fmt.Sprintf("the worktree of subtask %s brought no change; if there was work to do, it may have been done in %s or another directory, or in files that git ignores", req.SubtaskID, c.repo.Dir())
+	doubt := fmt.Sprintf("the worktree of subtask %s brought no change; if there was work to do, "+
+		"it may have been done in %s or another directory, or in files that git ignores", req.SubtaskID, c.repo.Dir())
 	reason := req.Report
 	if i, err := c.task.reportable(req, c.caller.Profile); err == nil && c.task.Work.Plan.Subtasks[i].Claim.Driver {
-		// A driver passes on whatever its agent said, even if that is only a notice of a spent quota.
+		// A driver reports its agent's last output, which may be only a notice that a quota ran out, so that is no
+		// reason.
 		reason, doubt = req.NoChangeReason, doubt+". Its agent's last words: "+cmp.Or(text.Tail(text.Line(req.Report), 300), "none")
 	}
 	if text.Blank(reason) {
@@ -272,12 +271,18 @@ func judgeMerged(ctx context.Context, c *call, req UpdateSubtaskRequest, before 
 	return nil
 }
 
-// Submit stamps and records a [Submission] for the step with the given id, which must be the current one.
+// Submit records a [Submission], with the present time, for the step with the given id. That must be the current step.
 func (co Coordinator) Submit(ctx context.Context, taskID, stepID string, s Submission) (Result, error) {
 	return co.tasks.withRecoveredTask(ctx, taskID, func(c *call) error {
 		return publishThenUpdate(ctx, c, func(t Task, now time.Time) (Task, []Event, error) {
-			t.Work.Submission = &Submission{text.Tail(s.Summary, storedOutput), text.Head(s.CommitMessage, maxFinding), text.Brief(s.NoChangeReason, storedOutput), now}
-			return t, []Event{t.event(now, Event{Kind: EventSubmit, Reason: t.Work.Submission.NoChangeReason})}, cmp.Or(t.checkWorkable(), t.checkAtStep(stepID))
+			t.Work.Submission = &Submission{
+				Summary:        text.Tail(s.Summary, storedOutput),
+				CommitMessage:  text.Head(s.CommitMessage, maxFinding),
+				NoChangeReason: text.Brief(s.NoChangeReason, storedOutput),
+				At:             now,
+			}
+			event := t.event(now, Event{Kind: EventSubmit, Reason: t.Work.Submission.NoChangeReason})
+			return t, []Event{event}, cmp.Or(t.checkWorkable(), t.checkAtStep(stepID))
 		})
 	})
 }

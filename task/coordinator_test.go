@@ -13,7 +13,8 @@ import (
 func TestAMergeFinishesOnlyOntoTheContentThatWasChecked(t *testing.T) {
 	f := start(t, plain("a"))
 	co := f.Coordinator()
-	plan, err := f.Plan(f.ctx, task.PlanRequest{Subtasks: []task.Subtask{{ID: "x", Title: "X"}, {ID: "y", Title: "Y", DependsOn: []string{"x"}}}})
+	plan, err := f.Plan(f.ctx,
+		task.PlanRequest{Subtasks: []task.Subtask{{ID: "x", Title: "X"}, {ID: "y", Title: "Y", DependsOn: []string{"x"}}}})
 	require.NoError(t, err)
 	available, _ := co.Schedule(plan.Task)
 	assert.Equal(t, plan.Task.Work.Plan.All()[:1], available)

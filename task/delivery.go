@@ -13,8 +13,8 @@ import (
 	"github.com/longhaul/longhaul/task/spec"
 )
 
-// A task's record says that it has delivered, and the record can be wrong: the base may have been
-// reset since, or the state may have been edited. This file finds that out, and lets a person decide.
+// A completed task's record can be wrong about its delivery: the base may have been reset since the task landed, or
+// someone may have edited the stored state. This file detects both cases and lets a person decide what follows.
 
 // bypassedSteps names the steps with checks or a gate that a completed task was moved past outside Longhaul.
 func (t Task) bypassedSteps() (ids []string) {
@@ -29,7 +29,8 @@ func (t Task) bypassedSteps() (ids []string) {
 	return ids
 }
 
-// undelivered returns what a completed task needs from a person before others can build on it, if that is more than a landing.
+// undelivered returns what a person must decide before other tasks can build on a completed task. It returns nil if
+// nothing is wrong, even if the task has yet to land.
 func (t Task) undelivered() *Need {
 	var message string
 	switch bypassed := t.bypassedSteps(); {
@@ -37,7 +38,8 @@ func (t Task) undelivered() *Need {
 		message = t.BaseBranch + " does not have its work, as after a reset or a revert; " +
 			"land it again or revert the revert, or else cancel it, or waive it if that is as it should be"
 	case len(bypassed) > 0:
-		message = fmt.Sprintf("it was moved past step %s outside Longhaul, without the checks or the gate; reopen that step, or waive it to accept the task as it is",
+		message = fmt.Sprintf("it was moved past step %s outside Longhaul, without the checks or the gate; "+
+			"reopen that step, or waive it to accept the task as it is",
 			text.List(bypassed, 5))
 	default:
 		return nil
@@ -45,7 +47,7 @@ func (t Task) undelivered() *Need {
 	return &Need{Kind: NeedStuck, Since: t.UpdatedAt, Message: message}
 }
 
-// acceptAsDelivered is a person's waiver of what [Task.undelivered] reports.
+// acceptAsDelivered records a person's waiver of the problem that [Task.undelivered] reports.
 func (t Task) acceptAsDelivered(req WaiveRequest, now time.Time) (Task, []Event, error) {
 	if t.undelivered() == nil {
 		return t, nil, Errorf(ErrConflict, "task %s changed meanwhile, so nothing was waived; look at its status", t.ID).then(ActionStatus)
@@ -55,21 +57,27 @@ func (t Task) acceptAsDelivered(req WaiveRequest, now time.Time) (Task, []Event,
 	} else {
 		t.meta.Inherited = spec.CountSteps(t.Phases)
 	}
-	d := Decision{GateID: "delivery", Verdict: Approve, Comment: "Waived: " + req.Reason, Actor: req.Actor, StepID: t.StepID, Visit: t.meta.Visit, At: now}
+	d := Decision{
+		GateID: "delivery", Verdict: Approve, Comment: "Waived: " + req.Reason, Actor: req.Actor,
+		StepID: t.StepID, Visit: t.meta.Visit, At: now,
+	}
 	t.Decisions = with(t.Decisions, d)
 	return t, []Event{t.event(now, d.event())}, nil
 }
 
-// hasLandedBefore reports whether the question for git is if the base still has the work, and not if it has been merged yet.
+// hasLandedBefore reports whether the task has landed at some time and no waiver covers it. Git is then asked whether
+// the base still has the work.
 func (t Task) hasLandedBefore() bool {
 	return t.Status == Completed && (t.Landing.Done() || t.Landing.Lost) && !t.Landing.Waived
 }
 
-// withWorkAt records that the base has the work of a completed task in the given commit, or with "" that it does not have it.
+// withWorkAt returns a transition that records git's answer about the task asked: the base has its work at the commit
+// tip, or lacks it if tip is empty.
 func withWorkAt(tip string, asked Task) transition {
 	return func(t Task, now time.Time) (Task, []Event, error) {
 		switch {
-		case t.Landing != asked.Landing || t.meta.Visit != asked.meta.Visit || t.Status != Completed: // git was asked about an earlier state
+		case t.Landing != asked.Landing || t.meta.Visit != asked.meta.Visit || t.Status != Completed:
+			// The task has changed since git was asked, so the answer is out of date.
 			return t, nil, nil
 		case tip != "" && !t.Landing.Done():
 			return landed("", tip, Actor{})(t, now)
@@ -109,14 +117,15 @@ func (b branchCall) findWork(ctx context.Context, fetch bool) (transition, error
 	return withWorkAt("", b.task), nil
 }
 
-// hasWork is true after an honest rebase or squash, even one whose conflicts a person has resolved.
+// hasWork reports whether the commit tip has the task's work. That is also true after a rebase or a squash, even one
+// whose conflicts a person resolved.
 func (b branchCall) hasWork(ctx context.Context, tip string) (bool, error) {
 	t, from := b.task, ""
 	if n := len(t.meta.Taken); n > 0 {
 		from = t.meta.Taken[n-1]
 	}
 	found, err := b.branch.FindWork(ctx, tip, from, t.lastClosure().Commit)
-	if errors.Is(err, ErrNotFound) { // git has collected the task's own commits, which a squash leaves behind
+	if errors.Is(err, ErrNotFound) { // After a squash, git may have collected the task's own commits.
 		if t.Landing.Seen == "" {
 			return t.Landing.Done(), nil
 		}
@@ -150,13 +159,14 @@ func (b branchCall) hasRecords(ctx context.Context, tip string) (bool, error) {
 			continue
 		}
 		if changes, err := b.history().Diff(ctx, c.Base, c.Commit); err != nil || len(changes) > 0 {
-			return false, ctx.Err() // a commit that is gone vouches for nothing
+			return false, ctx.Err() // A missing commit counts as missing work.
 		}
 	}
 	return len(records) > 0, nil
 }
 
-// recheckLanding is findWork for any task, and takes no lock. If git cannot answer, that is a warning and the record stands.
+// recheckLanding calls findWork if the task has landed before. It takes no lock. If git cannot answer, it warns and
+// leaves the record as it is.
 func (c *call) recheckLanding(ctx context.Context, fetch bool) transition {
 	b, err := c.onBranch()
 	if err != nil || !c.task.hasLandedBefore() {
@@ -170,10 +180,12 @@ func (c *call) recheckLanding(ctx context.Context, fetch bool) transition {
 	return next
 }
 
-// recheckDependencies makes sure that the given tasks have still delivered, before another starts from their work.
+// recheckDependencies checks that the base still has the work of the given tasks, and records any loss, before another
+// task starts from that work.
 func (c *call) recheckDependencies(ctx context.Context, ids []string) {
 	for _, id := range ids {
-		res, _ := c.asPerson().withTask(ctx, id, func(other *call) error { // reading the dependencies reports one that cannot be read
+		// readDependencies reports a task that cannot be read.
+		res, _ := c.asPerson().withTask(ctx, id, func(other *call) error {
 			if err := other.reachProject(ctx); err != nil {
 				return err
 			}

@@ -25,7 +25,7 @@ type CommitResult struct {
 	Commit repo.Commit
 }
 
-// Commit saves the work tree as a checkpoint within the current step. It
+// Commit saves the checkout as a checkpoint within the current step. It
 // proves nothing, and does not move the step's base. Risky files that no person
 // has approved stay uncommitted, and a warning names them.
 func (s *Service) Commit(ctx context.Context, req CommitRequest) (CommitResult, error) {
@@ -35,7 +35,7 @@ func (s *Service) Commit(ctx context.Context, req CommitRequest) (CommitResult, 
 	return s.commit(ctx, req.TaskID, req.Message)
 }
 
-// commit makes a checkpoint, without hooks, if there is no message.
+// commit makes a checkpoint. An empty message means an automatic checkpoint, which skips git's hooks and is not logged.
 func (s *Service) commit(ctx context.Context, id, message string) (res CommitResult, err error) {
 	res.Result, err = s.withLockedRepo(ctx, id, func(c *call, head repo.Head) error {
 		if err := c.task.checkOnBranch(head); err != nil {
@@ -48,7 +48,10 @@ func (s *Service) commit(ctx context.Context, id, message string) (res CommitRes
 		if len(leftOut) > 0 {
 			c.warnf("the checkpoint leaves out %s; if that is meant to be committed, advance asks a person", leftOut)
 		}
-		draft := repo.Draft{Parent: head.Commit, Tree: snapshot.Tree, Message: plainMessage(cmp.Or(message, c.task.defaultSubject(""))), SkipHooks: message == ""}
+		draft := repo.Draft{
+			Parent: head.Commit, Tree: snapshot.Tree,
+			Message: plainMessage(cmp.Or(message, c.task.defaultSubject(""))), SkipHooks: message == "",
+		}
 		if snapshot.Tree == head.Tree && message == "" {
 			res.Commit = repo.Commit{ID: head.Commit, Tree: head.Tree}
 			return nil
@@ -72,7 +75,8 @@ func (s *Service) commit(ctx context.Context, id, message string) (res CommitRes
 	return res, err
 }
 
-// logCommit only warns of a failure, since a retry would find nothing to commit.
+// logCommit adds a checkpoint to the task's log. It only warns of a failure, since a retry of the call would find
+// nothing to commit.
 func logCommit(ctx context.Context, c *call, commit repo.Commit) {
 	subject, _, _ := strings.Cut(commit.Message, "\n")
 	err := c.update(context.WithoutCancel(ctx), func(t Task, now time.Time) (Task, []Event, error) {
@@ -111,21 +115,21 @@ func (s *Service) Branch(ctx context.Context, req BranchRequest) (Result, error)
 	}, "the task is on the branch")
 }
 
-func createBranch(ctx context.Context, repo Repo, name string, head repo.Head) error {
+func createBranch(ctx context.Context, checkout Repo, name string, head repo.Head) error {
 	// Git cannot have both a branch a and a branch a/b.
 	for prefix := name; prefix != "."; prefix = path.Dir(prefix) {
-		if tip, _ := repo.Tip(ctx, prefix); tip != "" { // switchBranch reports a repository that cannot be read
+		if tip, _ := checkout.Tip(ctx, prefix); tip != "" { // switchBranch reports a repository that cannot be read.
 			return Errorf(ErrExists, "branch_name: branch %s already exists; choose another name", prefix)
 		}
 	}
-	if err := switchBranch(ctx, repo, name, head.Commit); err != nil {
+	if err := switchBranch(ctx, checkout, name, head.Commit); err != nil {
 		return fmt.Errorf("branch_name: %s cannot be made: %w", name, err)
 	}
 	return nil
 }
 
-// withLockedRepo runs fn under the lock of a task that can be worked on, and then
-// pushes the task's branch if it has moved. done says what fn did.
+// withLockedRepo runs fn under the lock of a task that can be worked on, and then publishes and pushes the task's
+// branch if it has moved. If that fails, the warning starts with done, which says what fn did.
 func (s *Service) withLockedRepo(ctx context.Context, id string, fn func(*call, repo.Head) error, done string) (Result, error) {
 	return s.withTask(ctx, id, func(c *call) error {
 		var before repo.Head
@@ -143,7 +147,7 @@ func (s *Service) withLockedRepo(ctx context.Context, id string, fn func(*call, 
 		if err != nil || c.opts.Remote == nil && c.owner.carrier == nil {
 			return err
 		}
-		after, _ := c.repo.Head(ctx) // if it cannot be read, the push says so
+		after, _ := c.repo.Head(ctx) // If HEAD cannot be read, the push reports that.
 		if after != before && (after.Commit == c.task.Published.Commit || publishOrWarn(ctx, c, done)) {
 			c.push(ctx, done, c.task.Branch)
 		}

@@ -27,14 +27,15 @@ func (s *Service) Publish(ctx context.Context, id string) (Result, error) {
 			return err
 		}
 		if c.owner.carrier == nil {
-			return Errorf(ErrUnsupported, "task %s stays on this machine: in a shared store, one can be published if its base is a remote's branch, or if it has a repository of its own and the host has a remote", c.id)
+			return Errorf(ErrUnsupported, "task %s stays on this machine: in a shared store, one can be published if its base is a "+
+				"remote's branch, or if it has a repository of its own and the host has a remote", c.id)
 		}
 		return updateAndRelease(ctx, c, "the work is published", unchanged)
 	})
 }
 
-// Publishable returns the ids of the tasks that [Service.Publish] is for: those whose work is on
-// this machine and can leave it, unless they are finished and have been published already.
+// Publishable returns the ids of the tasks to give to [Service.Publish]: those whose work is on this machine and can
+// leave it. It leaves out finished tasks that have been published already.
 func (s *Service) Publishable(ctx context.Context) (ids []string, err error) {
 	all, err := s.List(ctx)
 	for _, summary := range all {
@@ -43,11 +44,12 @@ func (s *Service) Publishable(ctx context.Context) (ids []string, err error) {
 		}
 		travels := false
 		_, err := s.withTask(ctx, summary.ID, func(c *call) error {
-			// For a repository of the task's own, publishing reports that the host has no remote.
+			// A task with its own repository is listed even if the host has no remote, so that Publish reports the
+			// missing remote.
 			travels = !c.owner.away() && (c.place.managed() || c.owner.carrier != nil)
 			return nil
 		})
-		if travels || err != nil { // publishing reports the error
+		if travels || err != nil { // Publish will report the error.
 			ids = append(ids, summary.ID)
 		}
 	}
@@ -104,17 +106,15 @@ func checkTakeOver(ctx context.Context, c *call) error {
 	case t.unowned():
 		return t.errHeldElsewhere()
 	case t.Published.Commit == "" && t.Work.Base != "" && !c.owner.hasBase(ctx):
-		return Errorf(ErrConflict, "the work of task %s was never published, and is not in %s; copy its repository there first, or cancel the task", t.ID, c.repo.Dir())
+		return Errorf(ErrConflict, "the work of task %s was never published, and is not in %s; "+
+			"copy its repository there first, or cancel the task", t.ID, c.repo.Dir())
 	}
 	_, err := c.place.admit(ctx, c.workspace)
 	return err
 }
 
-// These functions update a task in step with its work, which they publish or
-// fetch under the repository's lock. Without a carrier, each is a plain update.
-
-// publishThenUpdate applies a transition that other machines must not see before
-// they can fetch the work, such as one that marks a subtask as done.
+// publishThenUpdate publishes the work and then applies next. It is for a change that other machines must not see
+// before they can fetch the work, such as marking a subtask as done. Without a carrier it only applies next.
 func publishThenUpdate(ctx context.Context, c *call, next transition) error {
 	if c.owner.carrier == nil {
 		return c.update(ctx, next)
@@ -138,7 +138,8 @@ func publishThenUpdate(ctx context.Context, c *call, next transition) error {
 	})
 }
 
-// publishOrWarn publishes work that stands whether or not it gets out. done says what that is.
+// publishOrWarn publishes the work, and only warns if that fails. The warning starts with done, which says what has
+// succeeded on this machine.
 func publishOrWarn(ctx context.Context, c *call, done string) (ok bool) {
 	if c.owner.carrier == nil {
 		return true
@@ -150,8 +151,8 @@ func publishOrWarn(ctx context.Context, c *call, done string) (ok bool) {
 	return err == nil
 }
 
-// updateAndRelease is publishThenUpdate that also pushes the branch, and lets go
-// of a task that ends up paused.
+// updateAndRelease is like publishThenUpdate, but also pushes the branch, and releases the task if it is paused
+// afterwards.
 func updateAndRelease(ctx context.Context, c *call, done string, next transition) error {
 	if c.owner.carrier == nil {
 		err := c.update(ctx, next)
@@ -213,8 +214,8 @@ func restoreIfLost(ctx context.Context, c *call) error {
 	return c.recover(ctx)
 }
 
-// fetchHistory makes the task's commits readable here. If its work tree is
-// elsewhere it returns the last one that was published.
+// fetchHistory makes the task's commits readable on this machine. If another machine holds the task, it returns the
+// last commit that was published.
 func fetchHistory(ctx context.Context, c *call) (published string, err error) {
 	if err := restoreIfLost(ctx, c); err != nil {
 		return "", err
@@ -230,8 +231,8 @@ func fetchPublished(ctx context.Context, c *call) (repo.Parcel, error) {
 	return c.owner.fetchPublished(ctx)
 }
 
-// reservedFor returns the machine that alone may work on t, or "" if all of its
-// work is published and nobody is at it.
+// reservedFor returns the only machine that may work on t. It returns "" if all the work is published and nobody is
+// working on it.
 func (t Task) reservedFor() string {
 	if t.Published.Commit != "" && (t.meta.Yielded || !t.meta.Worker && t.untouched()) {
 		return ""
@@ -242,8 +243,8 @@ func (t Task) reservedFor() string {
 // Take gives a worker a task from [LaneWork] or [LaneLand]. It fetches the work if that is
 // elsewhere, and starts a new task from its base as that is now. The caller must be the task's only driver on this machine.
 //
-// silent, if set, is a machine that the task may be taken from. Its later calls are then refused.
-// If the task is not there for the taking, or waits for another, it is not taken and there is no error.
+// If silent is set, it names an unresponsive machine that the task may be taken from, and whose later calls are then
+// refused. If the task is not available, or waits for another task, taken is false and there is no error.
 func (r *Runs) Take(ctx context.Context, taskID, silent string) (res Result, taken bool, err error) {
 	res, err = r.tasks.withTask(ctx, taskID, func(c *call) error {
 		check := func(t Task) error { return t.checkTakable(c.owner.machine, silent) }
@@ -252,7 +253,8 @@ func (r *Runs) Take(ctx context.Context, taskID, silent string) (res Result, tak
 		}
 		if len(c.task.Waiting()) > 0 {
 			err := c.recordDecision(ctx, withoutEvents(func(t Task) (Task, error) {
-				t.meta.Awaited = t.awaited() // a change, so that the store learns what is awaited now
+				// Saving this makes the store update its list of the tasks that this one waits for.
+				t.meta.Awaited = t.awaited()
 				return t, nil
 			}))
 			if err != nil || len(c.task.Waiting()) > 0 {
@@ -265,14 +267,14 @@ func (r *Runs) Take(ctx context.Context, taskID, silent string) (res Result, tak
 		}
 		switch err := takeFromWhereverItIs(ctx, c, take); {
 		case err != nil:
-			return cmp.Or(check(c.task), err) // losing a race explains any refusal
+			return cmp.Or(check(c.task), err) // If another worker won the task, that is the real cause of the error.
 		case len(c.task.Waiting()) > 0:
 			return errNotTakable
 		case c.task.Status != Active:
 			return nil
 		}
 		err := c.start(ctx)
-		if len(c.task.Waiting()) > 0 { // the base has lost the work of a dependency
+		if len(c.task.Waiting()) > 0 { // The base has lost the work of a dependency.
 			return errNotTakable
 		}
 		return err
@@ -287,7 +289,8 @@ var errNotTakable = errors.New("the task is not there for the taking")
 
 func (t Task) checkTakable(machine, silent string) error {
 	lane, holder := t.lane(), t.reservedFor()
-	if lane != store.LaneWork && lane != store.LaneLand || holder != "" && holder != machine && (holder != silent || t.Published.Commit == "") {
+	if lane != store.LaneWork && lane != store.LaneLand ||
+		holder != "" && holder != machine && (holder != silent || t.Published.Commit == "") {
 		return errNotTakable
 	}
 	return nil
@@ -326,14 +329,18 @@ func takeFromWhereverItIs(ctx context.Context, c *call, take transition) error {
 		if _, _, err := take(c.task, c.now()); err != nil {
 			return err
 		}
-		if err := cmp.Or(c.owner.requireCarrier(), c.owner.transferHere(ctx, take)); err != nil {
+		if err := c.owner.requireCarrier(); err != nil {
+			return err
+		}
+		if err := c.owner.transferHere(ctx, take); err != nil {
 			return err
 		}
 		return c.resolveClosing(ctx)
 	})
 }
 
-// checkUnedited leaves a task to whoever has begun on its files, though they have made no call yet.
+// checkUnedited keeps a worker from taking a task whose files someone has begun to edit, even if they have made no call
+// yet.
 func checkUnedited(ctx context.Context, c *call) error {
 	if c.task.meta.Worker || !c.repo.Exists() {
 		return nil
@@ -354,8 +361,8 @@ func checkUnedited(ctx context.Context, c *call) error {
 	return cmp.Or(err, errNotTakable)
 }
 
-// Yield publishes the work of a task whose worker is stopping, so that one on any
-// machine may take it. If the work cannot leave this machine, it does nothing.
+// Yield publishes the work of a task whose worker is stopping, so that a worker on any machine may take it. If the work
+// cannot leave this machine, it does nothing.
 func (r *Runs) Yield(ctx context.Context, taskID string) (Result, error) {
 	return r.tasks.withRecoveredTask(ctx, taskID, func(c *call) error {
 		if c.owner.carrier == nil || c.owner.away() || c.task.lane() != store.LaneWork {
@@ -368,7 +375,7 @@ func (r *Runs) Yield(ctx context.Context, taskID string) (Result, error) {
 	})
 }
 
-// reachProject is relocate, and refuses a task whose project is only on another machine.
+// reachProject calls relocate, but refuses a task whose project exists only on another machine.
 func (c *call) reachProject(ctx context.Context) error {
 	if c.task.meta.Upstream == (repo.Upstream{}) {
 		return c.owner.require()
@@ -376,7 +383,7 @@ func (c *call) reachProject(ctx context.Context) error {
 	return c.relocate(ctx)
 }
 
-// relocate turns a call on a task that is elsewhere to this machine's clone of its project.
+// relocate points the call at this machine's clone of the project, if the task is a branch task that is held elsewhere.
 func (c *call) relocate(ctx context.Context) error {
 	if t := c.task; !c.owner.away() || t.meta.Upstream == (repo.Upstream{}) || t.unowned() && t.meta.LastHolder == c.owner.machine {
 		return nil

@@ -27,10 +27,10 @@ type Landing struct {
 	// PullRequest is the URL of the one that was opened, and Declined is set if it was closed without a merge.
 	PullRequest string `json:"pull_request,omitempty"`
 	Declined    bool   `json:"closed,omitempty"`
-	// Seen is a commit of the base that had the work when the task landed.
+	// Seen is the commit of the base in which the work was found when the task landed.
 	Seen string `json:"seen,omitempty"`
-	// Lost is set if the base does not have the work, although the task landed or its pull request was merged.
-	// At is then zero. Waived is set once a person has said that this is as it should be.
+	// Lost is set if the base does not have the work, although the task landed or its pull request was merged. At is
+	// then zero. Waived is set once a person has accepted that loss.
 	Lost   bool `json:"lost,omitempty"`
 	Waived bool `json:"waived,omitempty"`
 }
@@ -42,7 +42,7 @@ func (t Task) awaitsLanding() bool {
 	return t.isBranchTask() && t.Status == Completed && !t.Landing.Done()
 }
 
-// lastClosure is for a task that is completed, or has been.
+// lastClosure returns the latest closure, or the zero Closure if no step has closed.
 func (t Task) lastClosure() Closure {
 	if n := len(t.Closures); n > 0 {
 		return t.Closures[n-1]
@@ -64,14 +64,16 @@ func (t Task) checkLandable() error {
 func (t Task) landingNeed() Need {
 	switch l := t.Landing; {
 	case l.Declined:
-		return Need{Kind: NeedStuck, Since: t.UpdatedAt, Message: "its pull request " + l.PullRequest + " was closed without a merge; reopen that or the task, or cancel the task"}
+		message := "its pull request " + l.PullRequest + " was closed without a merge; reopen that or the task, or cancel the task"
+		return Need{Kind: NeedStuck, Since: t.UpdatedAt, Message: message}
 	case l.PullRequest != "":
 		return Need{Kind: NeedLand, Since: t.lastClosure().At, Message: "its pull request " + l.PullRequest + " is open"}
 	}
 	return Need{Kind: NeedLand, Since: t.lastClosure().At, Message: "it is completed, and can land on " + t.BaseBranch}
 }
 
-// landed records what has happened in git, so it refuses nothing, not even a task that was cancelled meanwhile.
+// landed returns the transition that records a landing. The landing has already happened in git, so it refuses nothing,
+// not even a task that was cancelled meanwhile.
 func landed(commit, tip string, by Actor) transition {
 	return func(t Task, now time.Time) (Task, []Event, error) {
 		t.Status, t.meta.Delivered, t.meta.Sync.Checking = Completed, len(t.Closures), false
@@ -80,7 +82,7 @@ func landed(commit, tip string, by Actor) transition {
 	}
 }
 
-// signedBy adds to a transition the name of who signed what is delivered.
+// signedBy makes a transition also record who signed the delivered work.
 func signedBy(signer string, next transition) transition {
 	return func(t Task, now time.Time) (Task, []Event, error) {
 		t.Landing.Signer = signer
@@ -88,7 +90,8 @@ func signedBy(signer string, next transition) transition {
 	}
 }
 
-// landingMessage is for the merge whose tree the landing's checks have passed on, with the given results.
+// landingMessage returns the message of the merge commit that lands the task. The checks passed on tree with the given
+// results.
 func (t Task) landingMessage(tree string, results []check.Result, sandboxed bool) string {
 	checks, last := t.checks(), t.lastClosure()
 	c := Closure{PhaseID: last.PhaseID, StepID: last.StepID, Visit: t.meta.Visit, Fingerprint: tree, Outcome: Unchecked}
@@ -98,7 +101,7 @@ func (t Task) landingMessage(tree string, results []check.Result, sandboxed bool
 	c.Doubts = strings.Join(check.Proof{Results: results}.Cautions(), "; ")
 	r := c.record(t.ID)
 	r.Partial, r.Kind, r.Checks, r.Sandboxed = false, evidence.Landing, recordOfChecks(checks), sandboxed && checks.Required()
-	// Tools that lint commit messages pass over a subject of this form.
+	// Linters of commit messages ignore a subject that starts with "Merge".
 	return withTrailers(text.Brief(fmt.Sprintf("Merge %s into %s: %s", t.Branch, t.BaseBranch, t.Name), 200), r.Trailers())
 }
 
@@ -114,23 +117,21 @@ type LandRequest struct {
 	Progress func(Progress)
 }
 
-// landingRounds is how often a landing starts again because the base has moved.
+// landingRounds is how many times a landing is tried while the base keeps moving.
 const landingRounds = 10
 
-// Land merges the base into a completed branch task, and runs the checks of its last
-// step on the result, with the task's and the policy's. It then moves the base
-// to a merge commit with that very tree, if the base is still where it was, and
-// otherwise starts again. [Task.Landing] has the outcome. It is the host's call:
-// never expose it to a model.
+// Land puts a completed branch task on its base. It merges the base into the task, and runs the checks of the last
+// step, the task and the policy on the result. It then moves the base to a merge commit with exactly that tree. If the
+// base has moved meanwhile, it starts again. [Task.Landing] has the outcome. This call is for the host: never expose it
+// to a model.
 //
-// Landings queue for each base. A checkout of the base is fast-forwarded, unless
-// that would overwrite something there, or a task works in it. After a conflict
-// ([ErrConflict]) or a failed check ([ErrBlocked]), the base is untouched and the
-// task is active again, with a new step to mend that. So it is if the base or the pool
-// has signers, and an audit of the commits does not find that one approved them.
+// Landings on one base run one at a time. A checkout of the base is fast-forwarded, unless that would overwrite
+// something there or a task works in it. After a conflict ([ErrConflict]) or a failed check ([ErrBlocked]), the base is
+// untouched and the task is active again, with a new step to fix the problem. The same happens if the base or the pool
+// has signers and none of them has signed the commits.
 //
-// It is safe to repeat. That is also how to learn what became of a pull request, and how
-// to land a task again whose work the base has lost.
+// Land is safe to repeat. Call it again to learn what became of a pull request, or to land a task whose work the base
+// has lost.
 func (s *Service) Land(ctx context.Context, req LandRequest) (Result, error) {
 	return s.withBaseLock(ctx, req.TaskID, Task.checkLandable, func(b branchCall) error {
 		if err := b.noticeLanding(ctx); err != nil || b.task.Landing.Done() {
@@ -150,13 +151,14 @@ func (s *Service) Land(ctx context.Context, req LandRequest) (Result, error) {
 // decided its pull request. It lands nothing, and leaves any other task alone.
 func (co Coordinator) NoticeLanding(ctx context.Context, taskID string) (Result, error) {
 	res, err := co.tasks.Get(ctx, taskID)
-	if err != nil || !res.Task.awaitsLanding() || !res.isHere() {
+	if err != nil || !res.Task.awaitsLanding() || res.Away {
 		return res, err
 	}
 	return co.tasks.withBaseLock(ctx, taskID, func(Task) error { return nil }, func(b branchCall) error { return b.noticeLanding(ctx) })
 }
 
-// withBaseLock runs fn under the lock of a branch task's base and then its own, if check admits the task.
+// withBaseLock runs fn while it holds the lock of a branch task's base and then the task's own lock. It calls check
+// before and after locking, and stops if that returns an error.
 func (s *Service) withBaseLock(ctx context.Context, id string, check func(Task) error, fn func(branchCall) error) (Result, error) {
 	return s.asPerson().withRecoveredTask(ctx, id, func(c *call) error {
 		b, err := c.onBranch()
@@ -177,8 +179,9 @@ func (s *Service) withBaseLock(ctx context.Context, id string, check func(Task) 
 	})
 }
 
-// findLanding asks git and the forge, and not the task's record, what has become of a
-// completed task. So a crash cannot make it land twice, and anyone's merge counts.
+// findLanding asks git and the forge what has become of a completed task, and returns the transition that records the
+// answer. It does not rely on the task's record, so a crash cannot make a task land twice, and a merge by someone else
+// counts.
 func (b branchCall) findLanding(ctx context.Context) (transition, error) {
 	if b.task.hasLandedBefore() || !b.task.awaitsLanding() {
 		return b.recheckLanding(ctx, true), nil
@@ -195,7 +198,7 @@ func (b branchCall) findLanding(ctx context.Context) (transition, error) {
 		return unchanged, nil
 	}
 	state, err := b.opts.Forge.State(ctx, b.place.workdir(), url)
-	if err == nil && state == repo.PullRequestMerged { // but perhaps with an earlier head, or into another branch
+	if err == nil && state == repo.PullRequestMerged { // It may have been merged at an earlier head, or into another branch.
 		return b.findWork(ctx, true)
 	}
 	return withPullRequest(url, state), err
@@ -209,7 +212,8 @@ func (b branchCall) noticeLanding(ctx context.Context) error {
 	return b.update(ctx, next)
 }
 
-// readyToLandAgain takes the work tree of a task whose work the base has lost back to its last step, from the merge that once landed.
+// readyToLandAgain prepares a task whose work the base has lost. It resets the worktree from the merge that once landed
+// to the commit of the last step.
 func (b branchCall) readyToLandAgain(ctx context.Context) error {
 	t := b.task
 	if !t.Landing.Lost {
@@ -220,19 +224,22 @@ func (b branchCall) readyToLandAgain(ctx context.Context) error {
 		return err
 	}
 	if _, err := b.history().Log(ctx, t.lastClosure().Commit, 1); errors.Is(err, ErrNotFound) {
-		return Errorf(ErrNotFound, "git has collected the commits of task %s, so it cannot land again; fetch them from a clone that has them, or cancel the task", t.ID)
+		return Errorf(ErrNotFound, "git has collected the commits of task %s, so it cannot land again; "+
+			"fetch them from a clone that has them, or cancel the task", t.ID)
 	}
 	switch reverted, err := b.history().Contains(ctx, tip, t.lastClosure().Commit); {
 	case err != nil:
 		return err
 	case reverted:
-		return Errorf(ErrConflict, "task %s has landed on %s and was reverted there, so merging it again would change nothing; revert that revert to bring the work back",
+		return Errorf(ErrConflict, "task %s has landed on %s and was reverted there, so merging it again would change nothing; "+
+			"revert that revert to bring the work back",
 			t.ID, t.BaseBranch)
 	case !b.repo.Exists():
 		return nil
 	}
-	seen, err := preview(ctx, b.repo, Task{meta: metadata{ByProducts: t.meta.ByProducts}})
-	if err != nil || seen.head.Commit != t.Landing.Commit || len(seen.changes) > 0 { // the landing refuses any other work
+	seen, err := b.previewUncommitted(ctx)
+	// The landing itself refuses a worktree that has other work.
+	if err != nil || seen.head.Commit != t.Landing.Commit || len(seen.changes) > 0 {
 		return err
 	}
 	return b.branch.Restart(ctx, t.Branch, t.lastClosure().Commit, t.byProductFiles())
@@ -240,7 +247,7 @@ func (b branchCall) readyToLandAgain(ctx context.Context) error {
 
 // landingCommit looks among the base's latest commits for the one that landed the task.
 func (b branchCall) landingCommit(ctx context.Context, tip string) string {
-	recent, _ := b.history().Log(ctx, tip, 200) // the task has landed all the same
+	recent, _ := b.history().Log(ctx, tip, 200) // The task has landed whether or not the commit is found.
 	for _, c := range recent {
 		if slices.ContainsFunc(evidence.Parse(c.Message), func(r evidence.Record) bool {
 			return r.Kind == evidence.Landing && r.Task == b.id && r.Visit == b.task.meta.Visit
@@ -255,21 +262,21 @@ func (b branchCall) landingCommit(ctx context.Context, tip string) string {
 type landing struct {
 	baseMerge
 	req LandRequest
-	// tree is the content that the checks have passed on, with results.
+	// tree is the content that the checks passed on, and results are their results.
 	tree    string
 	results []check.Result
 }
 
-// A landingFailure is something in the merged work that keeps it from landing, and that an agent can mend.
+// A landingFailure is a problem in the merged work that keeps it from landing, and that a new step can fix.
 type landingFailure struct {
 	summary, output string
-	// unsigned is set if what is lacking is a signature.
+	// unsigned is set if the problem is a missing signature.
 	unsigned *unsignedWork
 }
 
-// unsignedWork is what a task must be signed for again.
+// unsignedWork describes the work that a signer must approve before the task can land.
 type unsignedWork struct {
-	// policy is the base's, and changes are all of the task's.
+	// policy is the policy of the base, and changes holds all that the task changes.
 	policy  *Policy
 	changes []repo.Change
 }
@@ -284,7 +291,8 @@ func (l *landing) run(ctx context.Context) error {
 	return l.reopenIfFixable(ctx, err)
 }
 
-// reopenIfFixable gives the task a step to put err right, if an agent or a signer can. It returns the refusal.
+// reopenIfFixable gives the task a new step if err is a conflict or a [landingFailure], and returns an error that says
+// so. Any other error leaves the task as it is.
 func (b branchCall) reopenIfFixable(ctx context.Context, err error) error {
 	code, found := ErrBlocked, &landingFailure{}
 	switch conflict, isConflict := errors.AsType[*merge.ConflictError](err); {
@@ -310,7 +318,8 @@ func (b branchCall) reopenIfFixable(ctx context.Context, err error) error {
 	return refused.then(ActionStatus)
 }
 
-// observe compares the work tree with the clean merge of the task and the base, as the step to mend it would.
+// observe compares the worktree with the clean merge of the task and the base. It also returns the task as it would be
+// with a step to fix the merge, since that step's rules apply to the comparison.
 func (l *landing) observe(ctx context.Context) (Task, observation, error) {
 	next, _, err := l.task.reopenToFix(landingFailure{}, "", l.now())
 	if err != nil {
@@ -335,10 +344,12 @@ func (l *landing) checkUntouched(ctx context.Context) error {
 	case l.task.meta.Sync.Checking:
 		return l.update(ctx, withoutEvents(func(t Task) (Task, error) { return t.withLeftovers(seen.changes), nil }))
 	}
-	return Errorf(ErrConflict, "%s changed in %s after task %s was completed, so nothing has landed; undo that, or reopen the task to have it proven",
+	return Errorf(ErrConflict, "%s changed in %s after task %s was completed, so nothing has landed; "+
+		"undo that, or reopen the task to have it proven",
 		text.List(paths(seen.changes), 5), l.repo.Dir(), l.id)
 }
 
+// Upstream returns the tip of the base to merge, or "" if the task turns out to have landed already.
 func (l *landing) Upstream(ctx context.Context) (string, error) {
 	if err := l.noticeLanding(ctx); err != nil || l.task.Landing.Done() {
 		return "", err
@@ -359,8 +370,8 @@ func (l *landing) Upstream(ctx context.Context) (string, error) {
 	return tip, l.withVacantCheckout(ctx, func() error { return nil })
 }
 
-// checkOnlyOurs refuses to bring back commits that the base had when the task took them, and has dropped since.
-// A commit that the base still has in another form, as after git pull --rebase, brings nothing back.
+// checkOnlyOurs refuses a landing that would bring back commits which the task took from the base, and which the base
+// has dropped since. A commit that the base still has in another form, as after git pull --rebase, is no problem.
 func (l *landing) checkOnlyOurs(ctx context.Context, tip string) error {
 	history, err := l.branch.History()
 	if err != nil {
@@ -380,8 +391,9 @@ func (l *landing) checkOnlyOurs(ctx context.Context, tip string) error {
 				return err
 			}
 			if found != repo.WorkPresent {
-				return Errorf(ErrConflict, "%s has been rewritten and no longer has %.12s, which task %s builds on, so landing would bring that back; "+
-					"merge it into %[1]s if it belongs there, or else cherry-pick the task's own commits, which status lists, and land again",
+				return Errorf(ErrConflict, "%s has been rewritten and no longer has %.12s, which task %s builds on, "+
+					"so landing would bring that back; merge it into %[1]s if it belongs there, "+
+					"or else cherry-pick the task's own commits, which status lists, and land again",
 					l.task.BaseBranch, commit.ID, l.id)
 			}
 		}
@@ -389,15 +401,17 @@ func (l *landing) checkOnlyOurs(ctx context.Context, tip string) error {
 	return nil
 }
 
+// Check runs the checks on the merged work.
 func (l *landing) Check(ctx context.Context) (changed bool, err error) {
 	if err := l.setChecking(ctx, true); err != nil {
 		return false, err
 	}
 	err = l.prove(ctx)
-	if _, isFlaw := errors.AsType[*landingFailure](err); err != nil && !isFlaw {
-		return false, err // what the commands wrote may not be on record, so the sign of them stays, as after a crash
+	if _, isFixable := errors.AsType[*landingFailure](err); err != nil && !isFixable {
+		// The commands' by-products may not be recorded yet, so Checking stays set, as it does after a crash.
+		return false, err
 	}
-	return false, cmp.Or(err, l.setChecking(context.WithoutCancel(ctx), false))
+	return false, errors.Join(err, l.setChecking(context.WithoutCancel(ctx), false))
 }
 
 func (l *landing) setChecking(ctx context.Context, on bool) error {
@@ -418,16 +432,18 @@ func (l *landing) prove(ctx context.Context) (err error) {
 	case err != nil:
 		return err
 	case len(seen.changes) > 0:
-		return &landingFailure{summary: text.List(paths(seen.changes), 5) + " is not as the merge with " + l.task.BaseBranch + " left it, and no step has proven that"}
+		return &landingFailure{summary: fmt.Sprintf("%s is not as the merge with %s left it, and no step has proven that",
+			text.List(paths(seen.changes), 5), l.task.BaseBranch)}
 	case len(protected) > 0:
-		return &landingFailure{summary: "it changes " + text.List(paths(protected), 5) + ", which is protected now, so a person must allow that"}
+		return &landingFailure{summary: fmt.Sprintf("it changes %s, which is protected now, so a person must allow that",
+			text.List(paths(protected), 5))}
 	}
 	l.tree = seen.Tree
-	if !checks.Required() { // as in a step, commands that need not pass decide nothing
+	if !checks.Required() { // As in a step, commands that need not pass are no reason to refuse.
 		return nil
 	}
 	var changed []string
-	l.results, changed, err = l.branchCall.run(ctx, checks.Commands(), l.req.Progress)
+	l.results, changed, err = l.runScripts(ctx, checks.Commands(), l.req.Progress)
 	if err := cmp.Or(err, failureOfCheck(check.FirstObjection(l.results), l.task.BaseBranch)); err != nil || len(changed) == 0 {
 		return err
 	}
@@ -438,12 +454,17 @@ func failureOfCheck(failure *check.Result, base string) error {
 	if failure == nil {
 		return nil
 	}
-	return &landingFailure{summary: fmt.Sprintf("%s on the merge with %s", failure, base), output: text.Tail(strings.TrimSpace(failure.Stdout+failure.Stderr), storedOutput)}
+	return &landingFailure{
+		summary: fmt.Sprintf("%s on the merge with %s", failure, base),
+		output:  text.Tail(strings.TrimSpace(failure.Stdout+failure.Stderr), storedOutput),
+	}
 }
 
+// Deliver makes the merge commit and moves the base to it. It sets moved if the base is no longer at tip.
 func (l *landing) Deliver(ctx context.Context, tip string) (moved bool, err error) {
 	commit, err := l.repo.Prepare(ctx, repo.Draft{
-		Parent: tip, Merged: l.task.lastClosure().Commit, Tree: l.tree, Message: l.task.landingMessage(l.tree, l.results, l.sandboxed()), SkipHooks: true,
+		Parent: tip, Merged: l.task.lastClosure().Commit, Tree: l.tree,
+		Message: l.task.landingMessage(l.tree, l.results, l.sandboxed()), SkipHooks: true,
 	})
 	if err != nil {
 		return false, err
@@ -453,7 +474,10 @@ func (l *landing) Deliver(ctx context.Context, tip string) (moved bool, err erro
 		return false, err
 	}
 	err = l.withVacantCheckout(ctx, func() (err error) {
-		if err := cmp.Or(l.load(ctx), l.task.checkLandable(), l.owner.requireFiles()); err != nil {
+		if err := l.load(ctx); err != nil {
+			return err
+		}
+		if err := cmp.Or(l.task.checkLandable(), l.owner.requireFiles()); err != nil {
 			return err
 		}
 		moved, err = l.branch.MoveBase(ctx, commit)
@@ -464,15 +488,18 @@ func (l *landing) Deliver(ctx context.Context, tip string) (moved bool, err erro
 	}
 	ctx = context.WithoutCancel(ctx)
 	if head, err := l.repo.Head(ctx); err == nil && head.Tree == commit.Tree {
-		_ = l.repo.SetBranch(ctx, l.task.Branch, head.Commit, commit.ID) // it only spares the branch a checkpoint at its tip
+		// This only tidies the branch, which would otherwise end in a checkpoint.
+		_ = l.repo.SetBranch(ctx, l.task.Branch, head.Commit, commit.ID)
 	}
 	if err := l.update(ctx, signedBy(signer, landed(commit.ID, commit.ID, l.req.Actor))); err != nil {
-		return false, fmt.Errorf("task %s has landed as %.12s, but that is not on record; land it again to record it: %w", l.id, commit.ID, err)
+		return false, fmt.Errorf("task %s has landed as %.12s, but that is not on record; land it again to record it: %w",
+			l.id, commit.ID, err)
 	}
 	return false, nil
 }
 
-// withVacantCheckout runs fn while no task works, or can begin to, in the checkout of the base.
+// withVacantCheckout runs fn while it holds the lock of the base's checkout, if there is one. It refuses if a task
+// works in place there.
 func (l *landing) withVacantCheckout(ctx context.Context, fn func() error) error {
 	dir, err := l.branch.BaseCheckout(ctx)
 	if err != nil {
@@ -491,7 +518,8 @@ func (l *landing) withVacantCheckout(ctx context.Context, fn func() error) error
 		return err
 	}
 	if other != "" {
-		return Errorf(ErrConflict, "task %s works in %s, which has %s checked out, so nothing has landed; finish or cancel that task first", other, dir, l.task.BaseBranch)
+		return Errorf(ErrConflict, "task %s works in %s, which has %s checked out, so nothing has landed; finish or cancel that task first",
+			other, dir, l.task.BaseBranch)
 	}
 	return fn()
 }

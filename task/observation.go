@@ -11,21 +11,23 @@ import (
 	"github.com/longhaul/longhaul/task/repo"
 )
 
-// An observation is what the repository held at one moment. The zero one knows
-// nothing, and then the last proof is taken to be about the present content.
+// An observation is what the repository held at one moment. The zero observation means that the repository was not
+// read, and the last proof is then assumed to be about the present content.
 type observation struct {
 	head repo.Head
 	repo.Snapshot
 	// changes lead from the step's base to the snapshot.
 	changes []repo.Change
-	// toDecide is what the step's gate is about: changes, or for a signer all of the task's.
+	// toDecide holds the changes that the step's gate asks about. They equal changes, except that a signer of the last
+	// step sees all of the task's.
 	toDecide    []repo.Change
 	ignoreRules string
 	// risks holds the risky files among changes, approved or not.
 	risks risks
-	// foldOnto, if set, is the commit that the step's is to follow in place of HEAD, whose history has a risky file.
+	// foldOnto is set if HEAD's history has a risky file. It is the commit that replaces HEAD as the parent of the
+	// step's commit.
 	foldOnto string
-	// surprises is [Preview.Surprises]. Only a preview fills it in.
+	// surprises is [repo.Preview.Surprises]. Only a preview fills it in.
 	surprises []string
 }
 
@@ -34,7 +36,7 @@ func (seen observation) differsFrom(fingerprint string) bool {
 	return seen.Tree != "" && seen.Tree != fingerprint
 }
 
-// observe reads the work tree, and stores its content so that it can be committed.
+// observe reads the checkout, and stores its content so that it can be committed.
 func (c *call) observe(ctx context.Context) (observation, error) {
 	seen, err := observeWith(ctx, c.repo, c.task, true, snapshotAndDiff)
 	if err != nil {
@@ -43,16 +45,16 @@ func (c *call) observe(ctx context.Context) (observation, error) {
 	return c.withRisks(ctx, c.task, seen)
 }
 
-// preview is observe for a call that will commit nothing, and so should store nothing.
+// preview is like observe, but stores nothing in git. It is for a call that will commit nothing.
 func (c *call) preview(ctx context.Context) (observation, error) {
-	seen, err := preview(ctx, c.repo, c.task)
+	seen, err := observeWith(ctx, c.repo, c.task, false, previewOnly)
 	if err != nil {
 		return seen, err
 	}
 	return c.withRisks(ctx, c.task, seen)
 }
 
-// withRisks completes what was seen of t's current step.
+// withRisks adds the risky files of t's current step to an observation.
 func (c *call) withRisks(ctx context.Context, t Task, seen observation) (_ observation, err error) {
 	seen.risks, err = c.judge().changes(ctx, cmp.Or(t.Work.Base, seen.head.Commit), seen.changes)
 	if err != nil {
@@ -61,10 +63,16 @@ func (c *call) withRisks(ctx context.Context, t Task, seen observation) (_ obser
 	return seen, nil
 }
 
-func preview(ctx context.Context, checkout Repo, t Task) (observation, error) {
-	return observeWith(ctx, checkout, t, false, func(ctx context.Context, checkout Repo, base string, omit []repo.File) (repo.Preview, error) {
-		return checkout.Preview(ctx, base, omit)
-	})
+// previewUncommitted compares the checkout with HEAD instead of the step's base, and leaves out by-products.
+func (c *call) previewUncommitted(ctx context.Context) (observation, error) {
+	return observeWith(ctx, c.repo, Task{meta: metadata{ByProducts: c.task.meta.ByProducts}}, false, previewOnly)
+}
+
+// A compareFunc compares the files of a checkout, except those in omit, with the commit base.
+type compareFunc func(ctx context.Context, checkout Repo, base string, omit []repo.File) (repo.Preview, error)
+
+func previewOnly(ctx context.Context, checkout Repo, base string, omit []repo.File) (repo.Preview, error) {
+	return checkout.Preview(ctx, base, omit)
 }
 
 func snapshotAndDiff(ctx context.Context, checkout Repo, base string, omit []repo.File) (p repo.Preview, err error) {
@@ -76,20 +84,22 @@ func snapshotAndDiff(ctx context.Context, checkout Repo, base string, omit []rep
 	return p, err
 }
 
-// observeWith has compare read the work tree against the step's base, or without one against HEAD.
-func observeWith(ctx context.Context, repo Repo, t Task, mayClose bool, compare func(context.Context, Repo, string, []repo.File) (repo.Preview, error)) (seen observation, err error) {
-	seen.head, err = repo.Head(ctx)
+// observeWith compares the checkout with the base of t's step, or with HEAD if the step has no base. mayClose says that
+// the observation may be used to close the step.
+func observeWith(ctx context.Context, checkout Repo, t Task, mayClose bool, compare compareFunc) (seen observation, err error) {
+	seen.head, err = checkout.Head(ctx)
 	if err != nil {
 		return observation{}, err
 	}
 	base := cmp.Or(t.Work.Base, seen.head.Commit)
-	// Each of the two walks the whole work tree. The rules matter to globs, and to the next step.
+	// Reading the ignore rules and comparing both walk the whole checkout, so they run at the same time. The rules are
+	// needed only by protect globs and by the next step.
 	var walk sync.WaitGroup
 	var rulesErr error
 	if mayClose || t.protection().HasGlobs() {
-		walk.Go(func() { seen.ignoreRules, rulesErr = repo.IgnoreRules(ctx) })
+		walk.Go(func() { seen.ignoreRules, rulesErr = checkout.IgnoreRules(ctx) })
 	}
-	p, err := compare(ctx, repo, base, t.byProductFiles())
+	p, err := compare(ctx, checkout, base, t.byProductFiles())
 	walk.Wait()
 	if p.Tree == "" || rulesErr != nil {
 		return observation{}, cmp.Or(err, rulesErr)
@@ -97,7 +107,7 @@ func observeWith(ctx context.Context, repo Repo, t Task, mayClose bool, compare 
 	seen.Snapshot, seen.changes, seen.surprises = p.Snapshot, p.Changes, p.Surprises
 	seen.toDecide = seen.changes
 	if origin := t.gateBase(); err == nil && origin != t.Work.Base {
-		p, err = compare(ctx, repo, origin, t.byProductFiles())
+		p, err = compare(ctx, checkout, origin, t.byProductFiles())
 		seen.toDecide = p.Changes
 	}
 	if err != nil {
@@ -106,10 +116,10 @@ func observeWith(ctx context.Context, repo Repo, t Task, mayClose bool, compare 
 	return seen, nil
 }
 
-// errNoBase comes with an observation that lacks only its changes.
+// errNoBase is returned together with an observation that is complete except for its changes.
 var errNoBase = errors.New("cannot compare with the commit that the step began from")
 
-// prepareForWork refuses a task that cannot be worked on, and gives a base to one that can.
+// prepareForWork refuses a task that cannot be worked on, and otherwise makes sure that its step has a base.
 func (c *call) prepareForWork(ctx context.Context) error {
 	if err := c.task.checkWorkable(); err != nil {
 		return err
@@ -118,33 +128,34 @@ func (c *call) prepareForWork(ctx context.Context) error {
 }
 
 // startOrRestore starts a task that has nothing left to wait for, or makes
-// a branch task's work tree again if someone has deleted it.
+// a branch task's checkout again if someone has deleted it.
 func startOrRestore(ctx context.Context, c *call) error {
-	return c.owner.ifHolder(func() error {
-		if waiting := c.task.Waiting(); len(waiting) > 0 { // the base may have got back some work that it had lost
-			c.recheckDependencies(ctx, idsOf(waiting))
-			if err := c.readDependencies(ctx); err != nil {
-				return err
-			}
+	if c.owner.away() {
+		return nil
+	}
+	if waiting := c.task.Waiting(); len(waiting) > 0 { // The base may have regained work that it had lost.
+		c.recheckDependencies(ctx, idsOf(waiting))
+		if err := c.readDependencies(ctx); err != nil {
+			return err
 		}
-		if t := c.task; t.meta.Unstarted && t.Status == Active && len(t.Waiting()) == 0 {
-			return c.start(ctx)
-		}
-		if c.repo.Exists() {
-			return nil
-		}
-		return c.place.refresh(ctx, c)
-	})
+	}
+	if t := c.task; t.meta.Unstarted && t.Status == Active && len(t.Waiting()) == 0 {
+		return c.start(ctx)
+	}
+	if c.repo.Exists() {
+		return nil
+	}
+	return c.place.refresh(ctx, c)
 }
 
-// requireSetUp refuses a work tree whose setup commands fail.
+// requireSetUp refuses a checkout whose setup commands fail.
 func (c *call) requireSetUp(ctx context.Context) error {
 	failed, err := c.place.setUp(ctx, c)
 	return cmp.Or(err, checkFailure("the work tree could not be set up", ActionVerify, failed))
 }
 
-// ensureBase brings the step's base up to date. It gives one to a step that SagTask
-// began, and a repository to a task that was copied without one.
+// ensureBase brings the step's base up to date. It also gives a base to a step that SagTask began, and creates a
+// repository for a task that was copied without one.
 func (c *call) ensureBase(ctx context.Context) error {
 	if err := c.owner.require(); err != nil {
 		return err
@@ -190,12 +201,12 @@ func (c *call) ensureBase(ctx context.Context) error {
 }
 
 // baseAtHead returns a function that bases a task's step on the present HEAD.
-func baseAtHead(ctx context.Context, repo Repo) (func(Task) Task, error) {
-	head, err := repo.Head(ctx)
+func baseAtHead(ctx context.Context, checkout Repo) (func(Task) Task, error) {
+	head, err := checkout.Head(ctx)
 	if err != nil {
 		return nil, err
 	}
-	ignoreRules, err := repo.IgnoreRules(ctx)
+	ignoreRules, err := checkout.IgnoreRules(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -203,7 +214,7 @@ func baseAtHead(ctx context.Context, repo Repo) (func(Task) Task, error) {
 	if strings.HasPrefix(first, "step/") {
 		// SagTask did not record the branch that git started with.
 		for _, usual := range []string{"master", "main"} {
-			if tip, err := repo.Tip(ctx, usual); err == nil && tip != "" {
+			if tip, err := checkout.Tip(ctx, usual); err == nil && tip != "" {
 				first = usual
 			}
 		}
@@ -211,7 +222,7 @@ func baseAtHead(ctx context.Context, repo Repo) (func(Task) Task, error) {
 	return func(t Task) Task { return t.withBase(head, first, ignoreRules) }, nil
 }
 
-// warnIfRewound notices a reset or rebase that has dropped the step's base.
+// warnIfRewound warns if a reset or a rebase has dropped the step's base from the history of HEAD.
 func (c *call) warnIfRewound(ctx context.Context, head repo.Head) {
 	base := cmp.Or(c.task.meta.Sync.Start, c.task.Work.Base)
 	if base == "" || base == head.Commit {

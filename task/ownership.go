@@ -13,21 +13,19 @@ import (
 	"github.com/longhaul/longhaul/task/repo"
 )
 
-// An ownership knows which machine holds a task's work tree, and moves the work
-// between machines. Code outside the ownership files never asks: it says what it
-// wants done, and the ownership refuses, skips or fetches. In a pool on one machine, that machine
-// holds every task.
+// An ownership knows which machine holds a task's checkout, and moves the work between machines. In a pool on one
+// machine, that machine holds every task.
 type ownership struct {
 	tx        *transaction
 	repo      Repo
 	place     placement
 	workspace Workspace
-	// checkout has the task's commits, even without its work tree.
+	// checkout is a repository that has the task's commits even if the task's own worktree is gone.
 	checkout Repo
 	machine  string
 	// carrier is nil if the work cannot leave this machine.
 	carrier Carrier
-	// hasFiles is set for a task that no machine has held yet, if its repository is here.
+	// hasFiles is set if no machine has held the task yet and its repository is on this machine.
 	hasFiles bool
 }
 
@@ -43,8 +41,8 @@ func newOwnership(ctx context.Context, tx *transaction, w Workspace, repo Repo, 
 	return o
 }
 
-// hasBase reports whether the step's base commit is here. For a task that
-// SagTask began, which has none, any files will do.
+// hasBase reports whether the step's base commit is on this machine. A task that SagTask began has no base, so for that
+// it reports whether the repository exists.
 func (o *ownership) hasBase(ctx context.Context) bool {
 	base := o.tx.task.Work.Base
 	if base == "" {
@@ -54,7 +52,7 @@ func (o *ownership) hasBase(ctx context.Context) bool {
 	return err == nil
 }
 
-// away reports whether the task's work tree is not on this machine.
+// away reports whether the task's checkout is not on this machine.
 func (o *ownership) away() bool {
 	switch t := o.tx.task; {
 	case t.unowned():
@@ -71,14 +69,7 @@ func (o *ownership) annotate(res Result) Result {
 	return res
 }
 
-func (res Result) isHere() bool { return !res.Away }
-
-// couldHold reports whether a listed task may have its work tree on this machine.
-func (o *ownership) couldHold(other Summary) bool {
-	return cmp.Or(other.Holder, o.machine) == o.machine
-}
-
-// require refuses work on a task whose work tree is not on this machine.
+// require refuses work on a task whose checkout is not on this machine.
 func (o *ownership) require() error {
 	if o.away() {
 		return o.tx.task.errHeldElsewhere()
@@ -86,15 +77,17 @@ func (o *ownership) require() error {
 	return nil
 }
 
-// requireFiles is require for a call that takes up a task which is completed.
+// requireFiles is like require, for a call that works on a completed task. Its error names the machine that has the
+// files.
 func (o *ownership) requireFiles() error {
 	if t := o.tx.task; o.away() && t.Status.Finished() {
-		return Errorf(ErrConflict, "the files of task %s are on machine %s; do this there", t.ID, cmp.Or(t.Holder, t.meta.LastHolder, "that completed it"))
+		return Errorf(ErrConflict, "the files of task %s are on machine %s; do this there",
+			t.ID, cmp.Or(t.Holder, t.meta.LastHolder, "that completed it"))
 	}
 	return o.require()
 }
 
-// ifHolder runs fn only on the machine that has the work tree.
+// ifHolder runs fn only on the machine that has the checkout.
 func (o *ownership) ifHolder(fn func() error) error {
 	if o.away() {
 		return nil
@@ -110,8 +103,8 @@ func (o *ownership) admitChange(t *Task) error {
 	return o.admitDecision(t)
 }
 
-// admitDecision refuses nothing, since a person may decide from any machine. It
-// names this machine as the holder of a task that came here from a pool of files.
+// admitDecision never refuses, since a person may decide from any machine. If the task came from a file pool and its
+// files are here, it makes this machine the holder.
 func (o *ownership) admitDecision(t *Task) error {
 	if !o.away() {
 		t.Holder = o.machine
@@ -127,7 +120,8 @@ func (o *ownership) awaitRemoteClosing(ctx context.Context) error {
 	const interval = 50 * time.Millisecond
 	for waited := time.Duration(0); o.away() && o.tx.task.meta.Closing != nil; waited += interval {
 		if t := o.tx.task; waited >= remoteClosingTimeout || ctx.Err() != nil {
-			return Errorf(ErrConflict, "machine %s is in the middle of closing step %s; try again, or if that machine is gone take the task over", t.Holder, t.StepID)
+			return Errorf(ErrConflict, "machine %s is in the middle of closing step %s; "+
+				"try again, or if that machine is gone take the task over", t.Holder, t.StepID)
 		}
 		time.Sleep(interval)
 		if err := o.tx.load(ctx); err != nil {
@@ -138,7 +132,7 @@ func (o *ownership) awaitRemoteClosing(ctx context.Context) error {
 }
 
 // observeFor returns what a person decides a request on: what observe finds in
-// the work tree, or on any other machine what the record says of it.
+// the checkout, or on any other machine what the record says of it.
 func (o *ownership) observeFor(request Request, observe func() (observation, error)) (observation, error) {
 	if o.away() {
 		return o.tx.task.observeRemotely(request)
@@ -146,23 +140,25 @@ func (o *ownership) observeFor(request Request, observe func() (observation, err
 	return observe()
 }
 
-// warnIfNoHolder tells of a task from a pool of files that no machine has taken up.
+// warnIfNoHolder warns of a task that came from a file pool and that no machine holds yet.
 func (o *ownership) warnIfNoHolder() {
 	if t := o.tx.task; o.away() && t.Holder == "" && !t.unowned() {
 		o.tx.warnf("%v", t.errHeldElsewhere())
 	}
 }
 
-// requireCarrier refuses a host that cannot reach work which is on a remote.
+// requireCarrier returns an error if this host has no way to fetch or publish the task's work.
 func (o *ownership) requireCarrier() error {
 	if o.carrier == nil {
-		return Errorf(ErrUnsupported, "the work of task %s is on a git remote, and this host has none; give it the remote that the pool's other machines use", o.tx.id)
+		return Errorf(ErrUnsupported, "the work of task %s is on a git remote, and this host has none; "+
+			"give it the remote that the pool's other machines use", o.tx.id)
 	}
 	return nil
 }
 
-// beginOnRemote returns the function that lets a branch task travel, if machines share the
-// pool and its base is a remote's. The task begins at commit, which that remote has already.
+// beginOnRemote returns a function that makes a branch task able to move between machines, by recording its upstream
+// and its first parcel. That parcel is commit, which the remote already has. The function changes nothing unless
+// machines share the pool and the base is a remote's branch.
 func (o *ownership) beginOnRemote(ctx context.Context, w Workspace, commit string) (func(Task) Task, error) {
 	if o.machine == "" {
 		return identity, nil
@@ -179,8 +175,8 @@ func (o *ownership) beginOnRemote(ctx context.Context, w Workspace, commit strin
 	}, err
 }
 
-// publishWorkTree sends the work tree of t, committed or not, and returns t
-// with a record of that. Risky files that no person has approved stay behind. Without a carrier it does nothing. The caller holds the lock.
+// publishWorkTree sends the work of t to the remote, committed or not, and returns t with a record of the publication.
+// Risky files that no person has approved stay behind. Without a carrier it does nothing. The caller holds the lock.
 func (o *ownership) publishWorkTree(ctx context.Context, t Task) (Task, error) {
 	if o.carrier == nil {
 		return t, nil
@@ -238,8 +234,8 @@ func (o *ownership) withPublishedClosure(t Task) Task {
 	return t
 }
 
-// transferHere makes the work tree the task's, and then applies take, which must
-// name this machine as the holder. The caller holds the lock.
+// transferHere brings the task's work into this machine's checkout, and then applies take, which must name this machine
+// as the holder. The caller holds the lock.
 func (o *ownership) transferHere(ctx context.Context, take transition) error {
 	before := o.tx.task
 	_, err := o.repo.Head(ctx)
@@ -289,7 +285,7 @@ func (o *ownership) repositoryLost(ctx context.Context) bool {
 	if o.away() || o.tx.task.Published.Commit == "" {
 		return false
 	}
-	if t := o.tx.task; t.isBranchTask() { // a work tree alone is made again from the branch
+	if t := o.tx.task; t.isBranchTask() { // A missing worktree is made again from the branch, so only missing commits count.
 		if o.repo.Exists() || o.checkout == nil || t.settled() {
 			return false
 		}
@@ -320,7 +316,8 @@ func (o *ownership) fetchPublished(ctx context.Context) (repo.Parcel, error) {
 		return repo.Parcel{}, nil
 	}
 	if t.Published.Commit == "" {
-		return repo.Parcel{}, Errorf(ErrConflict, "the commits of task %s were never published; read them on the machine that has its files", t.ID)
+		return repo.Parcel{}, Errorf(ErrConflict, "the commits of task %s were never published; "+
+			"read them on the machine that has its files", t.ID)
 	}
 	if err := o.requireCarrier(); err != nil {
 		return repo.Parcel{}, err
@@ -332,63 +329,68 @@ func (o *ownership) fetchPublished(ctx context.Context) (repo.Parcel, error) {
 	defer unlock()
 	err = o.carrier.Fetch(ctx, t.ID, o.repo.Dir(), t.Published)
 	if err != nil && !t.needsLatestParcel() {
-		err = fmt.Errorf("task %s is over, so gc may have removed what it published; read it on the machine that had it last: %w", t.ID, err)
+		err = fmt.Errorf("task %s is over, so gc may have removed what it published; read it on the machine that had it last: %w",
+			t.ID, err)
 	}
 	return t.Published, err
 }
 
-// errHeldElsewhere is the refusal for a machine that does not have t's work tree.
+// errHeldElsewhere is the refusal for a machine that does not have t's checkout.
 func (t Task) errHeldElsewhere() error {
 	switch {
 	case t.Status.Finished():
 		return t.checkUnfinished()
 	case t.Holder != "" && t.Published.Commit == "":
-		return Errorf(ErrConflict, "task %s is held by machine %s, and its work is on no remote; work on it there", t.ID, t.Holder).then(ActionStatus)
+		return Errorf(ErrConflict, "task %s is held by machine %s, and its work is on no remote; work on it there",
+			t.ID, t.Holder).then(ActionStatus)
 	case t.Holder != "" && t.Status == Paused:
-		return Errorf(ErrConflict, "task %s is paused, but machine %s still holds it; publish it there, or have a person take it over", t.ID, t.Holder).then(ActionStatus)
+		return Errorf(ErrConflict, "task %s is paused, but machine %s still holds it; publish it there, or have a person take it over",
+			t.ID, t.Holder).then(ActionStatus)
 	case t.Holder != "":
-		return Errorf(ErrConflict, "task %s is held by machine %s; work on it there, or pause it there and resume it here. If that machine is gone, a person can take the task over", t.ID, t.Holder).then(ActionStatus)
+		return Errorf(ErrConflict, "task %s is held by machine %s; work on it there, or pause it there and resume it here. "+
+			"If that machine is gone, a person can take the task over", t.ID, t.Holder).then(ActionStatus)
 	case t.Published.Commit != "":
 		return Errorf(ErrBlocked, "task %s is paused, and no machine holds it; resume it first", t.ID).then(ActionResume)
 	}
-	return Errorf(ErrConflict, "task %s came from a file pool, and its files are not on this machine; publish it from the machine that has them, or have a person take it over", t.ID).then(ActionStatus)
+	return Errorf(ErrConflict, "task %s came from a file pool, and its files are not on this machine; "+
+		"publish it from the machine that has them, or have a person take it over", t.ID).then(ActionStatus)
 }
 
-// unowned reports whether the task's work waits on the remote for any machine.
+// unowned reports whether the task's work is published and no machine holds it, so that any machine may take it.
 func (t Task) unowned() bool { return t.Holder == "" && t.Published.Commit != "" }
 
-// release lets go of a task whose work is published.
+// release gives up this machine's hold on a task whose work is published.
 func (t Task) release() Task {
 	t.Holder, t.meta.LastHolder = "", t.Holder
 	return t
 }
 
-// afterTransfer drops what was true only of the work tree that the task comes from.
-// ignoreRules are those of the new one, on machine.
+// afterTransfer drops the state that applied only to the checkout on the previous machine. ignoreRules are the rules of
+// the new checkout, on machine.
 func (t Task) afterTransfer(machine, ignoreRules string) Task {
-	// A machine that the step returns to is held to the rules that it had before.
+	// If the step returns to a machine, its ignore rules are compared with those that it had the first time.
 	a := &t.meta.Approvals
 	known := map[string]string{cmp.Or(t.Holder, t.meta.LastHolder): a.IgnoreRules}
 	maps.Copy(known, a.IgnoreRulesOf)
 	a.IgnoreRules, a.IgnoreRulesOf = cmp.Or(known[machine], ignoreRules), known
-	if cmp.Or(t.Holder, t.meta.LastHolder) == machine { // its repository was lost, and this is a new one
+	if cmp.Or(t.Holder, t.meta.LastHolder) == machine { // This machine lost its repository, and has made a new one.
 		a.IgnoreRules, known[machine] = ignoreRules, ignoreRules
 	}
 	if r := t.meta.Closing; r != nil {
 		t.meta.Closing = new(*r)
 		t.meta.Closing.IgnoreRules = ignoreRules
 	}
-	// The parcel may be older than the last sync. The next look at the work tree works that out again.
+	// The parcel may be older than the last sync, so the next refresh works the sync state out again.
 	if s := &t.meta.Sync; s.Parent != s.Start || s.Merged != "" {
 		*s = syncState{Start: s.Start, Synced: s.Start, Parent: s.Start, Reference: s.Start, Guarded: s.Guarded}
 		t.Work.Base = s.Start
 	}
 	t.meta.Sync.Unresolved, t.meta.Sync.Checking = nil, false
-	// Some of the work that the agent called done has not arrived.
+	// Some of the work that the agent submitted was withheld, so the submission no longer applies.
 	if len(t.Published.Withheld) > 0 {
 		t.Work.Submission = nil
 	}
-	// From here there is no telling what the other machine's ignore rules hid from the checks.
+	// This machine cannot tell which protected files the other machine's ignore rules hid, so the proof is dropped.
 	if t.protection().HasGlobs() {
 		t.Work.Proof = nil
 	}
@@ -400,14 +402,15 @@ func (t Task) afterTransfer(machine, ignoreRules string) Task {
 		s := &p.Subtasks[i]
 		s.Merging, s.SetUp = false, nil
 		if s.Status == SubtaskInProgress {
-			s.Status, s.Failure = SubtaskPending, fmt.Sprintf("attempt %d was cut short when the task moved to another machine", s.Claim.Attempt)
+			s.Status = SubtaskPending
+			s.Failure = fmt.Sprintf("attempt %d was cut short when the task moved to another machine", s.Claim.Attempt)
 		}
 	}
 	return t.withPlan(p)
 }
 
-// latestWork is what a machine that takes the task gets. A closing is
-// published before it is reserved, so it can be finished anywhere.
+// latestWork returns the parcel that a machine fetches when it takes the task. A closing commit is published before the
+// pending closure is stored, so any machine can finish that closure.
 func (t Task) latestWork() repo.Parcel {
 	if t.meta.Closing != nil && t.Published.Commit != "" {
 		return t.closingParcel()
@@ -415,12 +418,14 @@ func (t Task) latestWork() repo.Parcel {
 	return t.Published
 }
 
-// checkUnmovedSince refuses a task that another machine has taken or worked on since it was as before.
+// checkUnmovedSince returns an error if another machine has taken the task or worked on it since the state before was
+// read.
 func (t Task) checkUnmovedSince(before Task) error {
 	switch {
 	case t.Holder != before.Holder && t.Holder != "":
 		return t.errHeldElsewhere()
-	case t.Holder != before.Holder, t.Branch != before.Branch, t.meta.LastHolder != before.meta.LastHolder, !t.latestWork().Equal(before.latestWork()):
+	case t.Holder != before.Holder, t.Branch != before.Branch, t.meta.LastHolder != before.meta.LastHolder,
+		!t.latestWork().Equal(before.latestWork()):
 		return Errorf(ErrConflict, "another machine worked on task %s while it was being fetched; try again", t.ID).then(ActionStatus)
 	}
 	return nil
@@ -438,7 +443,8 @@ func (t Task) nextParcel(p repo.Parcel) repo.Parcel {
 	return p
 }
 
-// series is the task's [Parcel.Series]. The time of creation tells it from a task of the same id in another pool.
+// series returns the task's [repo.Parcel.Series]. It includes the time of creation, to differ from a task with the same
+// id in another pool.
 func (t Task) series() string {
 	return cmp.Or(t.Published.Series, fmt.Sprintf("%s-%x", t.ID, t.CreatedAt.UnixMicro()))
 }
@@ -453,12 +459,13 @@ func (t Task) describeWithheld() string {
 func (t Task) takeOver(req TakeOverRequest, machine string, now time.Time) (Task, []Event) {
 	from := t.Holder
 	t.Holder = machine
-	return t, []Event{t.event(now, Event{Kind: EventTakeOver, FromHolder: from, Commit: t.latestWork().Commit, Actor: req.Actor, Reason: req.Reason})}
+	e := Event{Kind: EventTakeOver, FromHolder: from, Commit: t.latestWork().Commit, Actor: req.Actor, Reason: req.Reason}
+	return t, []Event{t.event(now, e)}
 }
 
-// observeRemotely stands in for the work tree when a machine that does not have it
-// decides request. The decision is bound to that content, and the holder's next
-// advance compares it with what is really there.
+// observeRemotely builds an observation from the task's record, for a decision on a machine that does not have the
+// checkout. The decision is bound to the recorded content, and the holder's next advance compares that with the real
+// files.
 func (t Task) observeRemotely(request Request) (observation, error) {
 	seen := observation{ignoreRules: t.meta.Approvals.IgnoreRules}
 	switch proof := t.Work.Proof; {
@@ -470,7 +477,8 @@ func (t Task) observeRemotely(request Request) (observation, error) {
 	case request.Fingerprint != "":
 		seen.Tree = request.Fingerprint
 	default:
-		return seen, Errorf(ErrConflict, "gate %s has not been asked, so only the machine that holds task %s (%s) knows what it is about; advance there first", request.ID, t.ID, t.Holder).then(ActionStatus)
+		return seen, Errorf(ErrConflict, "gate %s has not been asked, so only the machine that holds task %s (%s) knows what it is "+
+			"about; advance there first", request.ID, t.ID, t.Holder).then(ActionStatus)
 	}
 	return seen, nil
 }

@@ -12,40 +12,42 @@ import (
 	"github.com/longhaul/longhaul/task/repo"
 )
 
-// A placement is where a task's work is. All that differs between the kinds of
-// placement is behind this interface, so no other code asks which one a task has.
+// A placement is where a task's work is: in a repository of its own, in place in someone's checkout, or on a branch in
+// its own worktree. The interface holds the behaviour that differs between the three.
 type placement interface {
 	// repo returns the task's repository.
 	repo(Workspace) Repo
-	// checkout returns the work tree that a person edits, which also has the task's commits.
+	// checkout returns the checkout that a person edits, which also has the task's commits.
 	checkout(Workspace) Repo
 	// admit refuses a place that the host does not allow, and returns it in canonical form.
 	admit(context.Context, Workspace) (placement, error)
-	// begin readies the place for a task that is new or reopened, and returns the function
-	// that gives its step a base and a policy. The caller holds the lock. A task that waits takes no room yet.
+	// begin prepares the place for a new or reopened task, and returns a function that gives the task's step a base and
+	// a policy. If waits is set, the task is waiting for dependencies and does not occupy the place yet. The caller
+	// holds the lock.
 	begin(ctx context.Context, c *call, waits bool) (func(Task) Task, error)
-	// start is the rest of begin, for a task that has waited.
+	// start finishes what begin left undone, once a task has stopped waiting.
 	start(context.Context, *call) (func(Task) Task, error)
-	// refresh makes a work tree that is missing, and records what has been merged into it.
+	// refresh creates the worktree if it is missing, and records any merge of the base into it.
 	refresh(context.Context, *call) error
-	// setUp runs the setup commands if the work tree needs them, and returns the results if one fails.
+	// setUp runs the setup commands if the checkout needs them, and returns the results if one fails.
 	setUp(context.Context, *call) (failed []check.Result, err error)
-	// compareWithBase corrects what a reader has seen for merges that are not on record yet.
-	// It returns how many commits the base is ahead.
+	// compareWithBase removes from a reader's observation the changes that came from a merge of the base which is not
+	// recorded yet. It returns how many commits the base is ahead.
 	compareWithBase(context.Context, *call, *observation) (behind int, err error)
 	// draft returns the parents of the commit that closes t's step.
 	draft(t Task, head repo.Head) repo.Draft
-	// noteIgnored has repo remember which files are not the task's work, as a step begins.
-	noteIgnored(ctx context.Context, repo Repo) error
-	// workdir is [Task.Workdir], and so the project that the task belongs to, if any.
+	// noteIgnored has the checkout remember which files are ignored as a step begins, since those are not the task's
+	// work.
+	noteIgnored(ctx context.Context, checkout Repo) error
+	// workdir returns the project that the task belongs to, as in [Task.Workdir], or "" if there is none.
 	workdir() string
 
-	// separate reports whether the task has a work tree to itself.
+	// separate reports whether the task has a checkout to itself.
 	separate() bool
 	// carrier returns how t's work moves between machines, or nil if it cannot.
 	carrier(w Workspace, remote Remote, t Task) Carrier
-	// managed reports whether the repository is Longhaul's: one that it may
-	// create, push, and move to another machine.
+	// managed reports whether the repository belongs to Longhaul, which may then create it, push it and move it to
+	// another machine.
 	managed() bool
 	// branchAfter returns the branch that t should be on once its current step has closed.
 	branchAfter(t Task) string
@@ -65,7 +67,7 @@ func placementOf(taskID, workdir, base string) placement {
 
 func (t Task) placement() placement { return placementOf(t.ID, t.Workdir, t.BaseBranch) }
 
-// placedAt returns t as it is in this machine's clone of its project.
+// placedAt returns t with the workdir and the base that it has in this machine's clone of its project.
 func (t Task) placedAt(p placement) Task {
 	if branch, ok := p.(onBranch); ok {
 		t.Workdir, t.BaseBranch = branch.dir, branch.base
@@ -75,7 +77,7 @@ func (t Task) placedAt(p placement) Task {
 
 func (t Task) isBranchTask() bool { return t.BaseBranch != "" }
 
-// projects returns the work tree that the task belongs to, if there is one.
+// projects returns the checkout that the task belongs to, if there is one.
 func (t Task) projects() []string {
 	if t.Workdir == "" {
 		return nil
@@ -88,7 +90,7 @@ func (t Task) isOutside(workTrees []string) bool {
 	return t.Workdir != "" && !slices.Contains(workTrees, t.Workdir)
 }
 
-// atHead is what the placements share in which the task commits on top of whatever is checked out.
+// atHead has the methods that are common to the placements in which a task commits on top of HEAD.
 type atHead struct{}
 
 func (atHead) refresh(context.Context, *call) error { return nil }
@@ -99,13 +101,14 @@ func (atHead) compareWithBase(context.Context, *call, *observation) (int, error)
 
 func (atHead) draft(_ Task, head repo.Head) repo.Draft { return repo.Draft{Parent: head.Commit} }
 
-// beginAtHead lets a task that is reopened keep the policy that it has.
-func beginAtHead(ctx context.Context, repo Repo) (func(Task) Task, error) {
-	withBase, err := baseAtHead(ctx, repo)
+// beginAtHead returns a function that bases a task's step on HEAD and gives it the policy there. A reopened task keeps
+// the policy that it has.
+func beginAtHead(ctx context.Context, checkout Repo) (func(Task) Task, error) {
+	withBase, err := baseAtHead(ctx, checkout)
 	if err != nil {
 		return nil, err
 	}
-	policy, err := policyAt(ctx, repo, withBase(Task{}).Work.Base)
+	policy, err := policyAt(ctx, checkout, withBase(Task{}).Work.Base)
 	return func(t Task) Task {
 		t.Work.Base, t.Policy = "", cmp.Or(t.Policy, policy)
 		return withBase(t)
@@ -195,7 +198,9 @@ func (p inPlace) start(ctx context.Context, c *call) (func(Task) Task, error) {
 	}, err
 }
 
-func (inPlace) noteIgnored(ctx context.Context, repo Repo) error { return repo.NoteIgnored(ctx) }
+func (inPlace) noteIgnored(ctx context.Context, checkout Repo) error {
+	return checkout.NoteIgnored(ctx)
+}
 
 func (inPlace) separate() bool { return false }
 
@@ -205,11 +210,13 @@ func (inPlace) carrier(Workspace, Remote, Task) Carrier { return nil }
 func taskWorkingIn(ctx context.Context, c *call, dir string) (string, error) {
 	tasks, err := c.store.List(ctx)
 	for _, other := range tasks {
-		if other.Workdir != dir || !c.owner.couldHold(other) || other.Status.Finished() {
+		heldElsewhere := other.Holder != "" && other.Holder != c.owner.machine
+		if other.Workdir != dir || heldElsewhere || other.Status.Finished() {
 			continue
 		}
-		// One that cannot be read may be working there.
-		if doc, _, err := c.transaction.codec.load(ctx, other.ID, document{}); err != nil || !doc.task.isBranchTask() && !doc.task.meta.Unstarted {
+		// A task that cannot be read may be working there, so it counts.
+		doc, _, err := c.transaction.codec.load(ctx, other.ID, document{})
+		if err != nil || !doc.task.isBranchTask() && !doc.task.meta.Unstarted {
 			return other.ID, nil //nolint:nilerr // see above
 		}
 	}
@@ -223,9 +230,10 @@ func (p inPlace) checkVacant(ctx context.Context, c *call) error {
 		return err
 	}
 	if other != "" {
-		return Errorf(ErrConflict, "workdir: task %s is still working in %s; finish it, have a person cancel it, or give this task a base, such as main, to work on a branch of its own", other, p.dir).then(ActionResume)
+		return Errorf(ErrConflict, "workdir: task %s is still working in %s; finish it, have a person cancel it, "+
+			"or give this task a base, such as main, to work on a branch of its own", other, p.dir).then(ActionResume)
 	}
-	seen, err := preview(ctx, c.repo, Task{meta: metadata{ByProducts: c.task.meta.ByProducts}})
+	seen, err := c.previewUncommitted(ctx)
 	switch {
 	case errors.Is(err, ErrNotFound):
 		return invalidf("workdir: %s has no commit yet; make one first", p.dir)
@@ -236,7 +244,8 @@ func (p inPlace) checkVacant(ctx context.Context, c *call) error {
 	case len(seen.surprises) > 0:
 		return Errorf(ErrConflict, "workdir: %s differs from its last commit: %s", p.dir, strings.Join(seen.surprises, "; and "))
 	case len(seen.changes) > 0:
-		return Errorf(ErrConflict, "workdir: %s has uncommitted changes (%s); commit, stash or ignore them first, or give the task a base to leave them alone", p.dir, text.List(paths(seen.changes), 5))
+		return Errorf(ErrConflict, "workdir: %s has uncommitted changes (%s); "+
+			"commit, stash or ignore them first, or give the task a base to leave them alone", p.dir, text.List(paths(seen.changes), 5))
 	}
 	return nil
 }

@@ -13,7 +13,7 @@ import (
 	"github.com/longhaul/longhaul/task/repo"
 )
 
-// hiddenIgnoreRules stands in a list of files for [Repo.IgnoreRules].
+// hiddenIgnoreRules is the path that represents a change of [Repo.IgnoreRules] in a list of changed files.
 const hiddenIgnoreRules = "(ignore rules outside the commit, such as .git/info/exclude)"
 
 // protection returns the files that the current step may change only with a person's approval.
@@ -22,8 +22,7 @@ func (t Task) protection() protect.Set { return protect.New(t.protectedGlobs(t.S
 // unseenByChecks is the ID of a protected file that was not on the disk when the checks ran.
 const unseenByChecks = "unseen"
 
-// unapproved returns the changes to protected files that no person has allowed.
-// A risky file counts as one.
+// unapproved returns the changes to protected files and to risky files that no person has allowed.
 func (t Task) unapproved(seen observation) []repo.Change {
 	protected := t.protection()
 	if seen.Tree == "" {
@@ -44,7 +43,7 @@ func (t Task) unapproved(seen observation) []repo.Change {
 	changes = slices.DeleteFunc(changes, func(c repo.Change) bool {
 		return !protected.Covers(c.Path) && seen.risks[c.File] == ""
 	})
-	// Rules that held only while the checks ran count as much as those that hold now.
+	// A change of the ignore rules counts even if it was undone after the checks ran.
 	for _, rules := range slices.Compact([]string{seen.ignoreRules, cmp.Or(proof.IgnoreRules, seen.ignoreRules)}) {
 		if was := t.meta.Approvals.IgnoreRules; protected.HasGlobs() && was != "" && was != rules {
 			changes = append(changes, repo.Change{File: repo.File{Path: hiddenIgnoreRules, ID: rules}, Kind: repo.Modified})
@@ -54,8 +53,8 @@ func (t Task) unapproved(seen observation) []repo.Change {
 	return slices.DeleteFunc(changes, func(c repo.Change) bool { return allowed[c.File] })
 }
 
-// warnOfUnmatchedGlobs names the current step's own globs that match no file of its
-// base, since a slip in one protects nothing. The task's are named on the first step.
+// warnOfUnmatchedGlobs warns of the current step's protect globs that match no file in its base, since a mistyped glob
+// protects nothing. On the first step it also checks the task's and the policy's globs.
 func warnOfUnmatchedGlobs(ctx context.Context, c *call) {
 	t := c.task
 	globs := t.Step().Verification.Protect
@@ -67,16 +66,17 @@ func warnOfUnmatchedGlobs(ctx context.Context, c *call) {
 	}
 	names, err := c.repo.Paths(ctx, t.Work.Base)
 	idle := without(globs, func(source string) bool {
-		pattern, _ := glob.Compile(source) // a task with a bad glob is not workable
+		pattern, _ := glob.Compile(source) // A task with an invalid glob was refused earlier.
 		return slices.ContainsFunc(names, pattern.MatchAnyCase)
 	})
 	if err == nil && len(idle) > 0 {
-		c.warnf("in step %s no file matches the protect glob %s, so it only stops new ones; globs start at the root of the work tree, whatever cwd is", t.StepID, text.List(idle, 5))
+		c.warnf("in step %s no file matches the protect glob %s, so it only stops new ones; "+
+			"globs start at the root of the work tree, whatever cwd is", t.StepID, text.List(idle, 5))
 	}
 }
 
-// askProtect brings the protect request into line with the work tree. Other
-// content gets a new id, so an answer cannot reach files that it was not about.
+// askProtect creates, replaces or withdraws the protect request so that it matches the checkout. A request for
+// different content gets a new id, so that an answer cannot apply to files that the person did not see.
 func (t Task) askProtect(seen observation, now time.Time) (Task, []Event) {
 	changes := t.unapproved(seen)
 	if len(changes) == 0 {

@@ -9,13 +9,15 @@ import (
 	"github.com/longhaul/longhaul/task/repo"
 )
 
-// Prune removes the work tree, the branch and the refs of a branch task that has
-// landed or was cancelled, and names them. Ignored work goes to a [Trash]. With dryRun it only names them. If they
-// hold work that the base lacks, the error matches [ErrConflict]. Of a task that has moved to
-// another machine it removes the old copy, and for any other it does nothing. The worktrees of its subtasks must be retired first.
+// Prune removes the worktree, the branch and the refs of a branch task that has landed or was cancelled, and names what
+// it removed. With dryRun it only names them. Ignored files that may be work go to a [repo.Trash]. If the worktree or
+// the branch holds work that the base lacks, the error matches [ErrConflict]. The worktrees of the task's subtasks must
+// be retired first.
+//
+// For a task that has moved to another machine, Prune removes the old copy here. For any other task it does nothing.
 func (co Coordinator) Prune(ctx context.Context, taskID string, dryRun bool) (removed repo.Removal, err error) {
 	res, err := co.tasks.Get(ctx, taskID)
-	if err == nil && !res.isHere() {
+	if err == nil && res.Away {
 		return co.discardOldCopy(ctx, res.Task, dryRun)
 	}
 	if err != nil || !res.Task.isBranchTask() || !res.Task.Status.Finished() {
@@ -28,7 +30,8 @@ func (co Coordinator) Prune(ctx context.Context, taskID string, dryRun bool) (re
 	return removed, err
 }
 
-// collectOldCopy removes what a task left here when it moved to another machine.
+// collectOldCopy removes the copy that a settled task left here when it moved to another machine, if the base has all
+// of its work.
 func (co Coordinator) collectOldCopy(ctx context.Context, taskID string, dryRun bool) (removed repo.Removal, err error) {
 	_, err = co.tasks.withTask(ctx, taskID, func(c *call) error {
 		if !c.task.settled() || !c.hasOldCopy(ctx) {
@@ -52,7 +55,8 @@ func (co Coordinator) collectOldCopy(ctx context.Context, taskID string, dryRun 
 	return removed, err
 }
 
-// hasOldCopy also finds a work tree whose removal was cut off. That no longer exists for a task, but still has a HEAD.
+// hasOldCopy reports whether this machine has a checkout of the task. That includes one whose removal was interrupted,
+// for which Exists is false but HEAD can still be read.
 func (c *call) hasOldCopy(ctx context.Context) bool {
 	if c.repo.Exists() {
 		return true
@@ -88,7 +92,7 @@ func (b branchCall) remove(ctx context.Context, dryRun bool) (repo.Removal, erro
 	return b.branch.Remove(ctx, b.task.Branch, dryRun)
 }
 
-// checkNothingUnmerged refuses a finished task whose work tree or branch holds anything that the base lacks.
+// checkNothingUnmerged refuses a finished task whose worktree or branch holds anything that the base lacks.
 func (b branchCall) checkNothingUnmerged(ctx context.Context) error {
 	if err := b.checkCommitted(ctx); err != nil {
 		return err
@@ -101,7 +105,7 @@ func (b branchCall) checkNothingUnmerged(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	var head repo.Head // another branch may be checked out, and both must have nothing to lose
+	var head repo.Head // Another branch may be checked out, so HEAD is checked as well as the task's branch.
 	if b.repo.Exists() {
 		head, err = b.repo.Head(ctx)
 	}
@@ -116,19 +120,21 @@ func (b branchCall) checkNothingUnmerged(ctx context.Context) error {
 	return nil
 }
 
-// checkCommitted refuses a work tree that has uncommitted changes.
+// checkCommitted refuses a worktree that has uncommitted changes.
 func (b branchCall) checkCommitted(ctx context.Context) error {
 	if !b.repo.Exists() {
 		return nil
 	}
-	seen, err := preview(ctx, b.repo, Task{meta: metadata{ByProducts: b.task.meta.ByProducts}})
+	seen, err := b.previewUncommitted(ctx)
 	if len(seen.changes) > 0 {
-		return Errorf(ErrConflict, "%s has uncommitted changes (%s); move or undo them first", b.repo.Dir(), text.List(paths(seen.changes), 5))
+		return Errorf(ErrConflict, "%s has uncommitted changes (%s); move or undo them first",
+			b.repo.Dir(), text.List(paths(seen.changes), 5))
 	}
 	return err
 }
 
-// checkMerged compares content, since checkpoints and commits that were squashed or rebased are not in the base themselves.
+// checkMerged refuses a commit whose work is in none of tips. It compares content, because the base does not contain
+// checkpoints, or commits that were squashed or rebased.
 func (b branchCall) checkMerged(ctx context.Context, tips []string, commit string) error {
 	if commit == "" {
 		return nil
@@ -138,7 +144,8 @@ func (b branchCall) checkMerged(ctx context.Context, tips []string, commit strin
 			return err
 		}
 	}
-	return Errorf(ErrConflict, "branch %s has work that is not on %s; merge it, or delete the branch and %s by hand", b.task.Branch, b.task.BaseBranch, b.repo.Dir())
+	return Errorf(ErrConflict, "branch %s has work that is not on %s; merge it, or delete the branch and %s by hand",
+		b.task.Branch, b.task.BaseBranch, b.repo.Dir())
 }
 
 // PrunePublications deletes those of a task's publications that no machine needs, from the remote and
@@ -171,14 +178,15 @@ func (co Coordinator) PrunePublications(ctx context.Context, taskID string, dryR
 
 // needs reports whether any machine may still fetch a publication.
 //
-// A parcel is sent before the task records it, under the number after the recorded one. So one
-// that is on its way is kept, and a task that was read too long ago only keeps more than it must.
+// A parcel is sent before the task records it, and has a higher serial number than the recorded one. So a parcel that
+// is on its way is kept, and an outdated t can only keep too much.
 func (t Task) needs(p repo.Publication) bool {
 	latest := t.Published
 	switch {
 	case p.Serial > latest.Serial:
 		return true
-	case p.Serial == 0 && latest.Serial == 0 && !t.settled(): // an earlier release may be at work, which numbers nothing
+	case p.Serial == 0 && latest.Serial == 0 && !t.settled():
+		// A machine with an earlier release, which does not number its parcels, may still be working on the task.
 		return true
 	case p.Serial != 0 && p.Serial != latest.Serial:
 		return false
@@ -186,25 +194,29 @@ func (t Task) needs(p repo.Publication) bool {
 	return t.needsLatestParcel() && slices.Contains(slices.Concat(latest.Tips(), t.latestWork().Tips()), p.Commit)
 }
 
-// needsLatestParcel is false once the work is in the base, or was given up before any step closed.
+// needsLatestParcel reports whether the last parcel must be kept. It need not be once the task has landed, or was
+// cancelled before any step closed.
 func (t Task) needsLatestParcel() bool {
 	return !t.settled() || !t.Landing.Done() && len(t.Closures) > 0
 }
 
-// isOurs tells the task's publications from those of other tasks and pools. An earlier release did not mark them.
+// isOurs reports whether a publication belongs to this task, and not to another task or pool. An earlier release did
+// not mark its publications, so those are judged by their commits.
 func (c *call) isOurs(ctx context.Context, p repo.Publication) bool {
 	t := c.task
 	if p.Serial != 0 || p.Commit == t.Published.Uncommitted {
 		return true
 	}
-	if t.isBranchTask() { // any number of tasks begin from the same commit of a project
+	if t.isBranchTask() { // Many tasks begin from the same commit of a project, so ancestry proves nothing.
 		return false
 	}
-	descends, _ := c.repo.Contains(ctx, p.Commit, t.Origin()) // one that this machine has never had is left to another
+	// A commit that this machine lacks is left for another machine to judge.
+	descends, _ := c.repo.Contains(ctx, p.Commit, t.Origin())
 	return descends
 }
 
-// relocateIfCloned is relocate for a sweep of the pool. It reports whether this machine can reach the task's remote.
+// relocateIfCloned calls relocate, but a machine that has no clone of the project is not an error. It reports whether
+// this machine can reach the task's remote.
 func (c *call) relocateIfCloned(ctx context.Context) (bool, error) {
 	err := c.relocate(ctx)
 	if errors.Is(err, ErrForbidden) {
@@ -215,7 +227,7 @@ func (c *call) relocateIfCloned(ctx context.Context) (bool, error) {
 
 // discardOldCopy removes what a task left here when it moved to another machine, unless some of that was never published.
 func (co Coordinator) discardOldCopy(ctx context.Context, t Task, dryRun bool) (removed repo.Removal, err error) {
-	if t.Status != Cancelled { // what a cancelled task has published does not last
+	if t.Status != Cancelled { // A cancelled task's publications get deleted, so they are no backup of this copy.
 		_, err = co.tasks.withTask(ctx, t.ID, func(c *call) error {
 			if !c.hasOldCopy(ctx) {
 				return nil

@@ -11,7 +11,7 @@ import (
 	"github.com/longhaul/longhaul/task/repo"
 )
 
-// maxPullRequestBody is well within what forges and command lines take.
+// maxPullRequestBody is a size in bytes that is well within the limits of forges and of command lines.
 const maxPullRequestBody = 24_000
 
 // proposedCommits returns the commits of the steps that have not landed, oldest first, without the merges between them.
@@ -29,7 +29,10 @@ func (b branchCall) proposedCommits(ctx context.Context) ([]repo.Commit, error) 
 
 // pullRequestBody sums up the records of the commits that a task proposes.
 func (t Task) pullRequestBody(commits []repo.Commit) string {
-	paragraphs := []string{"Task " + prompt.Span(t.ID) + ", in " + text.Count(len(commits), "step") + ".", prompt.Code("text", text.Head(t.Description, 4000))}
+	paragraphs := []string{
+		"Task " + prompt.Span(t.ID) + ", in " + text.Count(len(commits), "step") + ".",
+		prompt.Code("text", text.Head(t.Description, 4000)),
+	}
 	size := len(paragraphs[1])
 	for i, c := range commits {
 		subject, _, _ := strings.Cut(c.Message, "\n")
@@ -37,7 +40,8 @@ func (t Task) pullRequestBody(commits []repo.Commit) string {
 		section = strings.Join(append([]string{section}, convert(evidence.Parse(c.Message), describeRecord)...), "\n\n")
 		size += len(section)
 		if size > maxPullRequestBody {
-			paragraphs = append(paragraphs, fmt.Sprintf("The records of %s more are in their messages.", text.Count(len(commits)-i, "commit")))
+			paragraphs = append(paragraphs, fmt.Sprintf("The records of %s more are in their messages.",
+				text.Count(len(commits)-i, "commit")))
 			break
 		}
 		paragraphs = append(paragraphs, section)
@@ -46,8 +50,8 @@ func (t Task) pullRequestBody(commits []repo.Commit) string {
 	return strings.Join(without(paragraphs, func(p string) bool { return p == "" }), "\n\n") + "\n"
 }
 
-// describeRecord returns Markdown for a person to read. All
-// that a user or a model wrote is set as code, so none of it links or mentions.
+// describeRecord returns a record as Markdown. Text from a user or a model is set as code, so that it cannot link to
+// anything or mention anyone.
 func describeRecord(r evidence.Record) string {
 	var facts []string
 	addf := func(format string, args ...any) { facts = append(facts, "- "+fmt.Sprintf(format, args...)) }
@@ -92,7 +96,8 @@ func describeRecord(r evidence.Record) string {
 
 func span(s string) string { return prompt.Span(text.Brief(s, 500)) }
 
-// propose pushes the commit that completed the task, and so no checkpoint.
+// propose opens or updates the task's pull request. It pushes the commit that completed the task, which leaves out any
+// later checkpoint.
 func (b branchCall) propose(ctx context.Context) error {
 	t := b.task
 	switch {
@@ -117,7 +122,9 @@ func (b branchCall) propose(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	url, err := b.opts.Forge.Propose(ctx, b.place.workdir(), repo.PullRequest{Branch: t.Branch, Base: base, Title: text.Brief(t.Name, 200), Body: t.pullRequestBody(commits)})
+	url, err := b.opts.Forge.Propose(ctx, b.place.workdir(), repo.PullRequest{
+		Branch: t.Branch, Base: base, Title: text.Brief(t.Name, 200), Body: t.pullRequestBody(commits),
+	})
 	if err != nil {
 		return fmt.Errorf("branch %s is pushed, but has no pull request: %w", t.Branch, err)
 	}

@@ -9,7 +9,8 @@ import (
 )
 
 func TestAPullRequestKeepsTextInert(t *testing.T) {
-	markdown := describeRecord(evidence.Record{Doubts: "`a` closes #1", Checks: []evidence.Check{{Commands: []string{"a\n```\n@everyone"}}}})
+	markdown := describeRecord(evidence.Record{Doubts: "`a` closes #1",
+		Checks: []evidence.Check{{Commands: []string{"a\n```\n@everyone"}}}})
 	assert.Contains(t, markdown, "Look twice: `` `a` closes #1 ``")
 	assert.Contains(t, markdown, "``````sh\na\n```\n@everyone\n``````")
 }

@@ -14,10 +14,9 @@ import (
 	"github.com/longhaul/longhaul/task/spec"
 )
 
-// A Reader is the side of a [Service] for whoever watches tasks: a person's
-// commands, a dashboard, a monitor. It answers what needs a person
-// ([Task.Needs]), what exactly they would be deciding on ([Reader.Diff]), and
-// what has happened since they last looked ([Reader.Events]).
+// A Reader is the part of a [Service] for whoever watches tasks, such as a person's commands, a dashboard or a monitor.
+// It answers what needs a person ([Task.Needs]), what exactly they would be deciding on ([Reader.Diff]), and what has
+// happened since they last looked ([Reader.Events]).
 //
 // It changes no task, renews no lease, waits for no lock and stores nothing in
 // git, except that Diff fetches the work of a task that another machine holds.
@@ -27,14 +26,13 @@ type Reader struct{ tasks *Service }
 // Reader returns the service's read side.
 func (s *Service) Reader() Reader { return Reader{s} }
 
-// A StatusResult is a task seen together with its work tree.
+// A StatusResult is a task seen together with its checkout.
 type StatusResult struct {
 	Result
 	// Blockers is all that [Service.Advance] would report now.
 	Blockers []Blocker
-	// Fingerprint is the present content, and Changes how it differs from the
-	// step's base. Both are empty if the repository was not read. Git may not
-	// have that tree: a read stores nothing.
+	// Fingerprint identifies the present content, and Changes says how that differs from the step's base. Both are
+	// empty if the repository was not read. A read stores nothing, so git may not have that tree.
 	Fingerprint string
 	Changes     []repo.Change
 	// Uncommitted names the files in which that content differs from HEAD.
@@ -67,8 +65,8 @@ func (r StatusResult) Stale(request Request) bool {
 	return request.Fingerprint != "" && request.Fingerprint != r.Fingerprint
 }
 
-// Status is [Service.Status] without its effects. A subtask whose lease has run
-// out is shown as pending, as the next change will store it.
+// Status is like [Service.Status], but changes nothing. A subtask whose lease has run out is shown as pending, which is
+// how the next change will store it.
 func (r Reader) Status(ctx context.Context, id string) (res StatusResult, err error) {
 	res.Result, err = r.tasks.withTask(ctx, id, func(c *call) error {
 		if c.task.meta.Closing != nil {
@@ -80,22 +78,22 @@ func (r Reader) Status(ctx context.Context, id string) (res StatusResult, err er
 	return res, err
 }
 
-// readStatus fills in res from the work tree, or on another machine from the record alone.
+// readStatus fills in res from the checkout, or on another machine from the record alone.
 func readStatus(ctx context.Context, c *call, res *StatusResult) error {
 	if !c.owner.away() {
-		c.task, _, _ = c.recheckLanding(ctx, false)(c.task, c.now()) // it only reports, and refuses nothing
+		c.task, _, _ = c.recheckLanding(ctx, false)(c.task, c.now()) // This transition never fails.
 	}
 	t := c.task
 	if need := t.undelivered(); need != nil {
 		c.warnf("task %s needs a person: %s", t.ID, need.Message)
 	}
 	if t.awaitsLanding() {
-		res.Behind, _ = c.place.compareWithBase(ctx, c, &observation{}) // landing reports a work tree that cannot be read
+		res.Behind, _ = c.place.compareWithBase(ctx, c, &observation{}) // Land reports a worktree that cannot be read.
 	}
 	if t.Status.Finished() {
 		return nil
 	}
-	if t.meta.Unstarted && !c.place.separate() { // what is in the checkout is not the task's yet
+	if t.meta.Unstarted && !c.place.separate() { // The files in the checkout are not this task's work yet.
 		res.Blockers = t.Blockers()
 		return ctx.Err()
 	}
@@ -103,17 +101,7 @@ func readStatus(ctx context.Context, c *call, res *StatusResult) error {
 		c.warnf("%v", fault)
 		return ctx.Err()
 	}
-	var seen observation
-	err := c.owner.ifHolder(func() (err error) {
-		seen, err = c.preview(ctx)
-		if err != nil || t.Work.Base == "" {
-			return err
-		}
-		res.Uncommitted = uncommitted(ctx, c, seen)
-		c.warnIfRewound(ctx, seen.head)
-		res.Behind, err = c.place.compareWithBase(ctx, c, &seen)
-		return cmp.Or(t.checkOnBranch(seen.head), err)
-	})
+	seen, err := previewForStatus(ctx, c, res)
 	t = c.task
 	// A task that was copied without its repository gets one when work begins.
 	if err != nil && (t.Work.Base != "" || !errors.Is(err, ErrNotFound)) {
@@ -125,12 +113,28 @@ func readStatus(ctx context.Context, c *call, res *StatusResult) error {
 	return ctx.Err()
 }
 
-// uncommitted needs no second look at the work tree: a file is committed if HEAD has changed it in the same way.
+// previewForStatus reads the checkout if it is on this machine, and fills in res.Uncommitted and res.Behind.
+func previewForStatus(ctx context.Context, c *call, res *StatusResult) (observation, error) {
+	if c.owner.away() {
+		return observation{}, nil
+	}
+	seen, err := c.preview(ctx)
+	if err != nil || c.task.Work.Base == "" {
+		return seen, err
+	}
+	res.Uncommitted = uncommitted(ctx, c, seen)
+	c.warnIfRewound(ctx, seen.head)
+	res.Behind, err = c.place.compareWithBase(ctx, c, &seen)
+	return seen, cmp.Or(c.task.checkOnBranch(seen.head), err)
+}
+
+// uncommitted names the files that differ from HEAD. It avoids reading the checkout again: a changed file is committed
+// if HEAD changes it in the same way.
 func uncommitted(ctx context.Context, c *call, seen observation) []string {
 	if seen.Tree == seen.head.Tree {
 		return nil
 	}
-	committed, _ := c.repo.Diff(ctx, c.task.Work.Base, seen.head.Commit) // the preview has just read that base
+	committed, _ := c.repo.Diff(ctx, c.task.Work.Base, seen.head.Commit) // The preview has just read that base.
 	inHead := map[string]repo.File{}
 	for _, change := range committed {
 		inHead[change.Path] = change.File
@@ -151,10 +155,10 @@ type DiffRequest struct {
 	TaskID string
 	// StepID is a closed step, or the current one, whose diff ends at the present content.
 	StepID string
-	// RequestID is a waiting gate or protect request. The diff is of the step as
-	// it was when that was asked, whatever has changed since. SagTask and the first
-	// release did not always record that, and then it ends at the present content.
-	// A last gate that needs a signature shows all that the signature is for: the whole task.
+	// RequestID names a waiting gate or protect request. The diff shows the step as it was when the request was made,
+	// whatever has changed since. SagTask and the first release did not always record that content, and the diff then
+	// ends at the present content. For a last gate that needs a signature, it shows the whole task, since the signature
+	// covers all of it.
 	RequestID string
 	// Patch, if set, receives a unified diff.
 	Patch io.Writer
@@ -166,10 +170,10 @@ type DiffResult struct {
 	// From is the commit that the step began from, and To the fingerprint of the
 	// content that it is compared with.
 	From, To string
-	// InGit is set if git is known to have that tree. A read stores none.
+	// InGit is set if git is known to have the tree To. A read does not store it.
 	InGit   bool
 	Changes []repo.Change
-	// Cautions maps the path of each protected or risky file among them to words that complete "this file".
+	// Cautions maps the path of each protected or risky file in Changes to a phrase that completes "this file ...".
 	Cautions map[string]string
 }
 
@@ -211,7 +215,7 @@ func fileCautions(ctx context.Context, c *call, stepID, base string, changes []r
 		}
 	}
 	protected := protect.New(t.protectedGlobs(step), true)
-	risky, _ := c.judge().changes(ctx, base, changes) // advance reports files that cannot be read
+	risky, _ := c.judge().changes(ctx, base, changes) // Advance reports files that cannot be read.
 	for _, change := range changes {
 		if r := risky[change.File]; r != "" {
 			cautions[change.Path] = string(r)
@@ -263,7 +267,7 @@ func (t Task) contentAsked(requestID string) (string, error) {
 	return t.Requests[i].Fingerprint, nil
 }
 
-// readChanges fills in res, and with it any end of the comparison that is still open.
+// readChanges fills in res.Changes, and res.From and res.To if they are still empty.
 func readChanges(ctx context.Context, c *call, res *DiffResult) error {
 	var missing error
 	if res.To != "" {
@@ -273,10 +277,11 @@ func readChanges(ctx context.Context, c *call, res *DiffResult) error {
 			res.Changes, res.InGit = changes, true
 			return nil
 		}
-		missing = Errorf(ErrNotFound, "the content %.12s of task %s cannot be compared here; it may not have been published, or git may have collected it (%w)", res.To, c.id, err)
+		missing = Errorf(ErrNotFound, "the content %.12s of task %s cannot be compared here; "+
+			"it may not have been published, or git may have collected it (%w)", res.To, c.id, err)
 	}
 	seen, err := c.preview(ctx)
-	// A tree that git has collected may still be what the work tree holds.
+	// A tree that git has collected may still be what the checkout holds.
 	if missing != nil && (seen.Tree != res.To || res.From != c.task.Work.Base) {
 		return missing
 	}
@@ -284,8 +289,8 @@ func readChanges(ctx context.Context, c *call, res *DiffResult) error {
 	return err
 }
 
-// Origin returns the commit to compare with to see all that the task has done: the one
-// that it began from, or for a branch task the latest of its base that it contains.
+// Origin returns the commit to compare with to see all that the task has done. That is the commit that it began from,
+// or for a branch task the latest commit of the base that it contains.
 func (t Task) Origin() string {
 	if len(t.Closures) == 0 {
 		return t.Work.Base

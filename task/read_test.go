@@ -154,14 +154,16 @@ func TestStepsAndNeeds(t *testing.T) {
 	f := start(t, plain("a"), ideas, plain("c"))
 	closed := f.advance().Closed
 	steps := f.status().Task.Steps()
-	assert.Equal(t, []task.StepState{task.StepClosed, task.StepCurrent, task.StepUpcoming}, []task.StepState{steps[0].State, steps[1].State, steps[2].State})
+	assert.Equal(t, []task.StepState{task.StepClosed, task.StepCurrent, task.StepUpcoming},
+		[]task.StepState{steps[0].State, steps[1].State, steps[2].State})
 	assert.Equal(t, closed.Commit, steps[0].Closure.Commit)
 	assert.Empty(t, f.status().Task.Needs())
 
 	asked := f.clock.Now()
 	res, err := f.Brainstorm(f.ctx, task.BrainstormRequest{Options: []methodology.Option{{Title: "One"}, {Title: "Two"}, {Title: "Three"}}})
 	require.NoError(t, err)
-	assert.Equal(t, []task.Need{{TaskID: "t", Kind: task.NeedChoice, Since: asked, Message: "step b has 3 options to choose from"}}, res.Task.Needs())
+	assert.Equal(t, []task.Need{{TaskID: "t", Kind: task.NeedChoice, Since: asked, Message: "step b has 3 options to choose from"}},
+		res.Task.Needs())
 
 	f.clock.Advance(time.Hour)
 	_, err = f.Brainstorm(f.ctx, task.BrainstormRequest{Choice: &methodology.Choice{Number: 2}, Actor: person})
@@ -170,7 +172,8 @@ func TestStepsAndNeeds(t *testing.T) {
 	require.ErrorIs(t, err, task.ErrBlocked)
 	needs := f.status().Task.Needs()
 	require.Len(t, needs, 1)
-	assert.Equal(t, task.Need{TaskID: "t", RequestID: "g-b", Kind: task.NeedGate, Since: f.clock.Now(), Message: "Go ahead?", Request: needs[0].Request}, needs[0])
+	assert.Equal(t, task.Need{TaskID: "t", RequestID: "g-b", Kind: task.NeedGate, Since: f.clock.Now(), Message: "Go ahead?",
+		Request: needs[0].Request}, needs[0])
 
 	cancelled, err := f.Cancel(f.ctx, task.CancelRequest{Actor: person})
 	require.NoError(t, err)
@@ -180,9 +183,10 @@ func TestStepsAndNeeds(t *testing.T) {
 func TestACheckSaysWhatItIsForAndStreamsItsOutput(t *testing.T) {
 	f := start(t, checked("a"))
 	var heard []string
-	tasks, err := task.NewService(f.store, f.workspace, f.runner, &task.Options{OnOutput: func(_ context.Context, c task.Command, output []byte) {
-		heard = append(heard, fmt.Sprintf("%s/%s/%s %s: %s", c.TaskID, c.StepID, c.SubtaskID, c.Script, output))
-	}})
+	tasks, err := task.NewService(f.store, f.workspace, f.runner,
+		&task.Options{OnOutput: func(_ context.Context, c task.Command, output []byte) {
+			heard = append(heard, fmt.Sprintf("%s/%s/%s %s: %s", c.TaskID, c.StepID, c.SubtaskID, c.Script, output))
+		}})
 	require.NoError(t, err)
 	f.runner.On("test", tasktest.Reply{Stdout: "out", Stderr: "err"}, tasktest.Reply{ExitCode: 1, Stdout: "broken"})
 	_, err = tasks.Verify(f.ctx, task.VerifyRequest{})

@@ -18,8 +18,8 @@ import (
 // A ReopenRequest asks for work to be done again, or for more.
 type ReopenRequest struct {
 	TaskID string
-	// StepID is a step that has begun. It and all after it are to be done again. Empty
-	// adds a follow-up to a completed task, with the checks and the gate of its last step.
+	// StepID names a step that has begun. That step and all later ones are to be done again. If it is empty, a
+	// completed task gets a follow-up step with the checks and the gate of its last step.
 	StepID string
 	// Reason and Actor are required. The reason becomes the step's [Work.Feedback], and a [Note].
 	Reason string
@@ -65,7 +65,8 @@ func reopenCompleted(ctx context.Context, c *call, req ReopenRequest) error {
 	return c.update(ctx, reopening(req, true, withBase))
 }
 
-// reopening is the transition for a task that was found completed or not, whose step gets its base from withBase.
+// reopening returns the transition that reopens a task and gives its step a base through withBase. completed says
+// whether the caller found the task completed, and the transition refuses if that has changed.
 func reopening(req ReopenRequest, completed bool, withBase func(Task) Task) transition {
 	return func(t Task, now time.Time) (Task, []Event, error) {
 		if (t.Status == Completed) != completed {
@@ -86,7 +87,8 @@ func (t Task) reopen(req ReopenRequest, now time.Time) (Task, []Event, error) {
 		return t, nil, err
 	}
 	if req.StepID == "" && t.Status != Completed {
-		return t, nil, invalidf("task %s is not completed, so it cannot have a follow-up; name the step to do again, or amend the task", t.ID)
+		return t, nil, invalidf("task %s is not completed, so it cannot have a follow-up; name the step to do again, or amend the task",
+			t.ID)
 	}
 	if req.StepID == "" {
 		t = t.withClosingStep("follow-up", "Follow-up: "+text.Brief(req.Reason, 50), req.Reason)
@@ -106,10 +108,12 @@ func (t Task) reopen(req ReopenRequest, now time.Time) (Task, []Event, error) {
 		StepID: t.StepID, Visit: t.meta.Visit, At: now,
 	}
 	t.Decisions, t.Work.Feedback = with(t.Decisions, d), &d
-	return t.noteDecision(d), []Event{t.event(now, Event{Kind: EventReopen, Actor: req.Actor, Reason: req.Reason})}, asInvalid(spec.ValidatePhases(t.Phases))
+	event := t.event(now, Event{Kind: EventReopen, Actor: req.Actor, Reason: req.Reason})
+	return t.noteDecision(d), []Event{event}, asInvalid(spec.ValidatePhases(t.Phases))
 }
 
-// justReopened makes a retry harmless: req has had its effect, and nothing has been done since.
+// justReopened reports whether req has already taken effect and nothing has been done since. That makes a retry
+// harmless.
 func (t Task) justReopened(req ReopenRequest) bool {
 	d := t.Work.Feedback
 	return d != nil && !t.Status.Finished() && d.GateID == fmt.Sprint("reopen:", t.meta.Visit) && d.Comment == req.Reason &&
@@ -117,34 +121,37 @@ func (t Task) justReopened(req ReopenRequest) bool {
 		reflect.DeepEqual(t.Work, Work{Base: t.Work.Base, Feedback: d}) && t.Decisions[len(t.Decisions)-1].GateID == d.GateID
 }
 
-// reopenToFix gives a task that could not land a step to put that right.
+// reopenToFix gives a task that could not land a new step to fix the failure.
 func (t Task) reopenToFix(f landingFailure, ignoreRules string, now time.Time) (Task, []Event, error) {
 	if err := t.checkLandable(); err != nil {
 		return t, nil, err
 	}
-	goal := fmt.Sprintf("The task could not land, because %s. The merge is in the work tree. Make it right, keeping the intent of both sides.", f.summary)
+	goal := fmt.Sprintf("The task could not land, because %s. The merge is in the work tree. "+
+		"Make it right, keeping the intent of both sides.", f.summary)
 	if f.output != "" {
 		goal += " The command said:\n" + f.output
 	}
 	name := "Mend the merge with " + text.Brief(t.BaseBranch, 100)
 	if u := f.unsigned; u != nil {
-		name, goal = "Have the result signed", fmt.Sprintf("The task could not land, because %s. Change nothing; verify and advance, which asks a signer.", f.summary)
-		// Earlier approvals of protected files may be unsigned too, so this step answers for all of them.
+		name = "Have the result signed"
+		goal = fmt.Sprintf("The task could not land, because %s. Change nothing; verify and advance, which asks a signer.", f.summary)
+		// Earlier approvals of protected files may be unsigned too, so this step asks about all of those files again.
 		protected := protect.New(u.policy.ProtectGlobs(), true)
 		t.Policy, t.meta.Sync.Guarded = u.policy, nil
-		t.meta.Sync.ExtraChanges = t.meta.Sync.withExtraChanges(without(u.changes, func(c repo.Change) bool { return !protected.Covers(c.Path) }))
+		toAsk := without(u.changes, func(c repo.Change) bool { return !protected.Covers(c.Path) })
+		t.meta.Sync.ExtraChanges = t.meta.Sync.withExtraChanges(toAsk)
 	}
 	t = t.withClosingStep("mend", name, goal)
 	steps := spec.Flatten(t.Phases)
 	t = t.revisit(steps[len(steps)-1], ignoreRules).resumeFromSync()
-	if f.unsigned != nil { // a driver has nothing to give an agent
+	if f.unsigned != nil { // The step needs no work, so a driver must not start an agent.
 		t.Work.Submission = &Submission{At: now}
 	}
 	return t, []Event{t.event(now, Event{Kind: EventReopen, Reason: f.summary})}, nil
 }
 
-// revisit begins a new visit at a step, with nothing left of any earlier proof or
-// approval. The base stays, so nothing done under the old step escapes the new one.
+// revisit begins a new visit at a step, and drops every earlier proof and approval. The base stays the same, so that
+// work done in the abandoned step counts as part of the new one.
 func (t Task) revisit(s spec.PhaseStep, ignoreRules string) Task {
 	if t.Status == Completed {
 		t.Status = Active
@@ -156,7 +163,7 @@ func (t Task) revisit(s spec.PhaseStep, ignoreRules string) Task {
 	return t.enter(s, t.Work.Base, ignoreRules).withdraw(RequestAmend)
 }
 
-// withClosingStep adds a last step that is held to all that the old last one was: its checks, its globs and a gate.
+// withClosingStep adds a new last step with the same checks, protect globs and gate as the old last step.
 func (t Task) withClosingStep(kind, name, description string) Task {
 	last, steps := t.lastStep(), spec.Flatten(t.Phases)
 	step := Step{Name: name, Description: description, Verification: last.Verification}

@@ -33,7 +33,7 @@ const (
 // riskVariable is followed by the name of a secret environment variable.
 const riskVariable risk = "holds the value of $"
 
-// isMasked reports whether masking the environment's secrets makes such a file fit to be shown.
+// isMasked reports whether a file with this risk is safe to show once the environment's secrets are masked.
 func (r risk) isMasked() bool { return strings.HasPrefix(string(r), string(riskVariable)) }
 
 const (
@@ -47,22 +47,23 @@ const (
 var (
 	secretsFiles = strings.Fields(`.env[._\-]?* *.env [._]netrc .pgpass .pypirc .git-credentials
 		id_[rd]sa id_ecdsa id_ecdsa_sk id_ed25519 id_ed25519_sk ?*.p12 ?*.pfx ?*.jks ?*.tfstate`)
-	// template marks the names of files that show which settings there are, without their values.
+	// template matches the names of files that list settings without their real values.
 	template = lazy.Regexp(`(^|[._-])(example|sample|template|tmpl|tpl|dist|defaults?|schema|md|ts|js)([._-]|$)`)
-	// privateKey wants the key as well as its heading, which code and manuals mention.
-	privateKey = lazy.Regexp(`-----BEGIN [A-Z ]*PRIVATE KEY( BLOCK)?-----(\s|\\[rn]|[\w-]+: [^\n]*\n)+[A-Za-z0-9+/]{40}|(?m)^PuTTY-User-Key-File-\d: |AGE-SECRET-KEY-1[0-9A-Z]{58}`)
+	// privateKey matches a heading only if a key follows it, since code and manuals often mention the heading alone.
+	privateKey = lazy.Regexp(`-----BEGIN [A-Z ]*PRIVATE KEY( BLOCK)?-----(\s|\\[rn]|[\w-]+: [^\n]*\n)+[A-Za-z0-9+/]{40}` +
+		`|(?m)^PuTTY-User-Key-File-\d: |AGE-SECRET-KEY-1[0-9A-Z]{58}`)
 )
 
-// A suspect is a file version that is risky unless the step's base shows that it has been decided on.
+// A suspect is a version of a file that is risky, unless the step's base already has the same risk.
 type suspect struct {
 	repo.File
-	// ifNew counts only if the base has no file at the path, and always counts whatever the base has there.
+	// ifNew is a risk that applies only if the base has no file at the path. always applies even if it has one.
 	ifNew, always risk
 	// values holds the secrets of the environment that the file contains.
 	values []secret.Value
 }
 
-// suspect judges a file by itself.
+// suspectOf judges a file by its own name and content, without regard to the base.
 func suspectOf(c repo.Content, secrets *secret.Masker) suspect {
 	s := suspect{File: c.File, values: secrets.Find(c.Data)}
 	switch {
@@ -85,12 +86,12 @@ func suspectOf(c repo.Content, secrets *secret.Masker) suspect {
 	return s
 }
 
-// A precedent is what a step's base has committed. None of that is asked about again.
+// A precedent is what the step's base already contains. Nobody is asked about any of that again.
 type precedent struct {
 	// idAt maps each path to the ID of its file, and ids holds those IDs.
 	idAt map[string]string
 	ids  map[string]bool
-	// values holds those of the suspects' secrets that some file contains.
+	// values holds the secrets that are both in a suspect and in some file of the base.
 	values map[secret.Value]bool
 }
 
@@ -116,14 +117,15 @@ func (s suspect) risk(base precedent) risk {
 
 func isSecretsFile(name string) bool {
 	return slices.ContainsFunc(secretsFiles, func(pattern string) bool {
-		matches, _ := path.Match(pattern, name) // the patterns are valid
+		matches, _ := path.Match(pattern, name) // The patterns are valid.
 		return matches
 	})
 }
 
-// mentionsKey spares nearly every file the slow search.
+// mentionsKey is a quick test that lets nearly every file skip the slow search for a private key.
 func mentionsKey(content []byte) bool {
-	return bytes.Contains(content, []byte("PRIVATE KEY")) || bytes.Contains(content, []byte("PuTTY-")) || bytes.Contains(content, []byte("AGE-SECRET"))
+	return bytes.Contains(content, []byte("PRIVATE KEY")) || bytes.Contains(content, []byte("PuTTY-")) ||
+		bytes.Contains(content, []byte("AGE-SECRET"))
 }
 
 // risks maps each risky file version to its risk.
@@ -230,7 +232,7 @@ func (found risks) paths() []string {
 	return slices.Compact(slices.Sorted(slices.Values(names)))
 }
 
-// phrases has one for each kind of risk.
+// phrases returns one phrase for each kind of risk.
 func (found risks) phrases() (phrases []string) {
 	for _, kind := range slices.Compact(slices.Sorted(maps.Values(found))) {
 		ofKind := maps.Clone(found)
@@ -246,28 +248,29 @@ func (found risks) cautions() []string {
 	return convert(found.phrases(), func(phrase string) string { return "the work has " + phrase })
 }
 
-// warnOfRisks names those of found that still need a person.
+// warnOfRisks warns of the risky files in found that no person has approved.
 func warnOfRisks(c *call, found risks) {
 	for _, phrase := range c.task.unapprovedRisks(found).phrases() {
-		c.warnf("the step's work has %s; unless that is meant, take it out, or have git ignore it (after git rm --cached, if it is committed), or else advance asks a person", phrase)
+		c.warnf("the step's work has %s; unless that is meant, take it out, or have git ignore it (after git rm --cached, "+
+			"if it is committed), or else advance asks a person", phrase)
 	}
 }
 
 // warnOfRisksAmong is warnOfRisks for changes that have not been judged yet.
 func warnOfRisksAmong(ctx context.Context, c *call, changes []repo.Change) {
-	found, _ := c.judge().changes(ctx, c.task.Work.Base, changes) // advance reports files that cannot be read
+	found, _ := c.judge().changes(ctx, c.task.Work.Base, changes) // Advance reports files that cannot be read.
 	warnOfRisks(c, found)
 }
 
-// This file keeps risky files that no person has approved out of our own commits, and off every remote.
-
-// An outgoing judges commits of a task that are about to leave this machine.
+// An outgoing judges the commits of a task that are about to leave this machine, so that no unapproved risky file
+// reaches a remote.
 type outgoing struct {
 	riskJudge
 	task Task
 }
 
-// decided returns the commits whose history needs no second look: what the task began from or merged, and what closed a step.
+// decided returns the commits whose history is already accepted: those that the task began from or merged, and the last
+// one that closed a step.
 func (o outgoing) decided() []string {
 	t := o.task
 	commits := []string{t.Work.Base, t.meta.Sync.Start, t.meta.Sync.Synced}
@@ -304,7 +307,7 @@ func (o outgoing) risks(ctx context.Context, tips ...string) (risks, error) {
 	return o.task.unapprovedRisks(found), err
 }
 
-// maxFolded is how far back a safe commit is looked for. Beyond that, the step's base serves.
+// maxFolded is how many commits lastSafe searches. If none of them is safe, it uses the step's base.
 const maxFolded = 1000
 
 // lastSafe returns the latest commit, from tip back along first parents, that has none of found in its history.
@@ -328,8 +331,8 @@ func (o outgoing) lastSafe(ctx context.Context, tip string, found risks) (string
 	return log[i].ID, nil
 }
 
-// clean returns p, or if that holds unapproved risky files a parcel of the same work without them.
-// withheld has those that the work still holds, and not those that were only in its history.
+// clean returns p, or a parcel of the same work without its unapproved risky files if it has any. The result withheld
+// lists the risky files that are still in the work, and not those that were only in its history.
 func (o outgoing) clean(ctx context.Context, p repo.Parcel) (_ repo.Parcel, withheld risks, err error) {
 	found, err := o.risks(ctx, p.Tips()...)
 	if err != nil || len(found) == 0 {
@@ -355,14 +358,14 @@ func (o outgoing) clean(ctx context.Context, p repo.Parcel) (_ repo.Parcel, with
 	return p, withheld, nil
 }
 
-// fold returns one commit, on top of the last safe one, with the content of tip less the files of found,
-// which it adds to withheld. If tip is safe as it is, it returns the zero Commit.
+// fold squashes the unsafe commits that lead to tip into one commit on top of the last safe one. It leaves out the
+// files in found, and adds those to withheld. If tip is already safe, it returns the zero Commit.
 func (o outgoing) fold(ctx context.Context, tip string, found, withheld risks) (repo.Commit, error) {
 	onto, err := o.lastSafe(ctx, tip, found)
 	if err != nil || onto == tip {
 		return repo.Commit{}, err
 	}
-	// On a commit from before a sync, all that the sync brought would pass for the step's work.
+	// If the parent were older than the last sync, all that the sync brought would look like the step's work.
 	if synced := o.task.meta.Sync.Synced; synced != "" {
 		tipHasIt, tipErr := o.repo.Contains(ctx, tip, synced)
 		ontoHasIt, ontoErr := o.repo.Contains(ctx, onto, synced)
@@ -382,7 +385,8 @@ func (o outgoing) fold(ctx context.Context, tip string, found, withheld risks) (
 	return o.repo.Fold(ctx, tip, onto, present.paths())
 }
 
-// pushIfSafe holds the lock, so that no other call can move a branch after it has been judged.
+// pushIfSafe pushes branches unless their commits hold an unapproved risky file. It holds the lock, so that no other
+// call can move a branch between the check and the push.
 func (c *call) pushIfSafe(ctx context.Context, branches []string) error {
 	if !c.locked {
 		unlock, err := c.repo.Lock(ctx)
@@ -397,7 +401,7 @@ func (c *call) pushIfSafe(ctx context.Context, branches []string) error {
 		if err != nil {
 			return err
 		}
-		if tip != "" { // the push reports a branch that is missing
+		if tip != "" { // The push reports a missing branch.
 			tips = append(tips, tip)
 		}
 	}
@@ -412,14 +416,15 @@ func (c *call) pushIfSafe(ctx context.Context, branches []string) error {
 	return c.opts.Remote.Push(ctx, c.id, c.repo.Dir(), branches)
 }
 
-// closingParent returns the commit that the step's must follow so that the unapproved risky files in its
-// checkpoints drop out of the branch's history, and those files. It returns "" if there is no need.
+// closingParent looks for unapproved risky files in the step's checkpoints. If there are any, it returns them, and the
+// parent that the step's commit needs in order to drop them from the branch's history. Otherwise parent is empty.
 func (c *call) closingParent(ctx context.Context, head repo.Head) (parent string, dropped risks, err error) {
-	if c.task.isBranchTask() || head.Commit == c.task.Work.Base { // a branch task's commit replaces its checkpoints anyway
+	if c.task.isBranchTask() || head.Commit == c.task.Work.Base { // A branch task's commit replaces its checkpoints anyway.
 		return "", nil, nil
 	}
 	if _, err := c.repo.Log(ctx, c.task.Work.Base, 1); errors.Is(err, ErrNotFound) {
-		return "", nil, nil // a person waives a step whose base is lost, and there is no telling which commits are the step's
+		// The base is lost and a person is waiving the step, so the step's own commits cannot be identified.
+		return "", nil, nil
 	}
 	o := outgoing{c.judge(), c.task}
 	dropped, err = o.risks(ctx, head.Commit)
@@ -430,8 +435,8 @@ func (c *call) closingParent(ctx context.Context, head repo.Head) (parent string
 	return parent, dropped, err
 }
 
-// requireRisksDecided keeps a waiver, which passes every blocker, from committing a risky
-// file that the person may not know of, or has rejected. It asks about the file instead.
+// requireRisksDecided asks a person about any unapproved risky file, and refuses to close the step. A waiver overrides
+// every blocker, so without this it could commit a risky file that the person has not seen or has rejected.
 func (c *call) requireRisksDecided(ctx context.Context, seen observation) error {
 	open := c.task.unapprovedRisks(seen.risks)
 	if len(open) == 0 {
@@ -442,15 +447,15 @@ func (c *call) requireRisksDecided(ctx context.Context, seen observation) error 
 		return t, events, nil
 	})
 	request := c.task.request(RequestProtect)
-	if err != nil || request == nil { // without a request, they have just been approved
+	if err != nil || request == nil { // Without a request, the files have just been approved.
 		return err
 	}
 	return blockedBy("step "+c.task.StepID+" cannot close", forRequest(RequestProtect,
 		blocker(BlockGate, ActionApprove, "the work has %s; take that out or approve %s, and try again", open, request.ID)))
 }
 
-// checkpointContent returns what a checkpoint on top of head holds: the work tree, less
-// by-products, and with each unapproved risky file as head has it. leftOut has those files.
+// checkpointContent returns the content of a checkpoint on top of head. That is the checkout without by-products, and
+// with each unapproved risky file as head has it. leftOut lists those risky files.
 func (c *call) checkpointContent(ctx context.Context, head repo.Head) (content repo.Snapshot, leftOut risks, err error) {
 	content, err = c.repo.Snapshot(ctx, c.task.byProductFiles())
 	if err != nil || content.Tree == head.Tree {
@@ -470,7 +475,7 @@ func (c *call) checkpointContent(ctx context.Context, head repo.Head) (content r
 	return content, leftOut, err
 }
 
-// initRepo readies a task's own repository. Risky files that lie there already stay out of its first commit.
+// initRepo creates a task's own repository. Risky files that are already in the directory stay out of its first commit.
 func (c *call) initRepo(ctx context.Context) error {
 	return c.repo.Init(ctx, func(files []repo.File) ([]string, error) {
 		found, err := riskJudge{c.repo, c.workspace}.files(ctx, "", files)
@@ -481,8 +486,9 @@ func (c *call) initRepo(ctx context.Context) error {
 	})
 }
 
-// admitExisting looks at what a task's own repository holds as the task begins or is reopened. Ignored files that are there before
-// any work are the user's. Commits made since the task was completed become the base, which nobody is asked about.
+// admitExisting checks a task's own repository as the task begins or is reopened. For a new task it notes the ignored
+// files, which belong to the user. For a completed task it refuses risky files in commits made since the completion,
+// because those commits become the base, and nobody is asked about the base.
 func (c *call) admitExisting(ctx context.Context) error {
 	if c.task.Status != Completed {
 		return c.repo.NoteIgnored(ctx)
@@ -493,7 +499,7 @@ func (c *call) admitExisting(ctx context.Context) error {
 	}
 	o := outgoing{c.judge(), c.task}
 	if descends, err := c.repo.Contains(ctx, head.Commit, o.base()); err != nil || !descends {
-		return err // the repository was made again, and its first commit has been screened
+		return err // The repository was created again, and initRepo has checked its first commit.
 	}
 	found, err := o.risks(ctx, head.Commit)
 	if err != nil || len(found) == 0 {

@@ -24,7 +24,7 @@ type Signer interface {
 	Sign(ctx context.Context, s Signing) (string, error)
 }
 
-// A Signing is what is about to be signed. Show it to the person.
+// A Signing describes what is about to be signed. Show it to the person who signs.
 type Signing struct {
 	// Statement is the text to sign: one line that names the task, step, visit, request,
 	// verdict, base commit, tree and checks. The other fields spell that out.
@@ -33,15 +33,15 @@ type Signing struct {
 	Meaning string
 	// Base is a commit, and Tree the content that is decided on. Both are empty for an amendment.
 	Base, Tree string
-	// Changes lead from Base to Tree. For protected files they are only those that are allowed.
+	// Changes lead from Base to Tree. For a request about protected files, they are only the changes to be allowed.
 	Changes []repo.Change
-	// Commands are the step's checks, and Edits all that an amendment changes.
+	// Commands holds the step's checks, and Edits describes each change that an amendment makes.
 	Commands []string
 	Edits    []string
 }
 
-// NeedsSignature reports whether the task's policy or its pool names signers. An approval or
-// a waiver then counts only with one's signature, and the last step always has a gate.
+// NeedsSignature reports whether the task's policy or its pool names signers. If so, an approval or a waiver counts
+// only if one of them signs it, and the last step always has a gate.
 func (t Task) NeedsSignature() bool { return len(t.meta.Signers)+len(t.Policy.SignerLines()) > 0 }
 
 // signerLists returns the lists that a key must be on: the policy's and the pool's.
@@ -49,7 +49,8 @@ func (t Task) signerLists() [][]string {
 	return without([][]string{t.Policy.SignerLines(), t.meta.Signers}, func(list []string) bool { return len(list) == 0 })
 }
 
-// withFinalGate gives the last step a gate if there are signers, so that deleting one gains nothing.
+// withFinalGate gives the last step a gate if there are signers, so that an agent cannot avoid them by deleting the
+// gate.
 func (t Task) withFinalGate(step Step) Step {
 	if step.Gate == nil && t.NeedsSignature() && step.ID == t.lastStep().ID {
 		step.Gate = &Gate{ID: "gate-" + step.ID, Question: "Approve the result of " + text.Brief(t.Name, 200) + "?"}
@@ -62,8 +63,8 @@ func (t Task) atLastStep() bool {
 	return !more
 }
 
-// gateBase returns the commit that a person compares with to close the current step.
-// A signature on the last step is for all that the task has done since it was last signed for.
+// gateBase returns the commit that the current step's gate compares the work with. A signature on the last step covers
+// all that the task has done since its result was last signed.
 func (t Task) gateBase() string {
 	switch {
 	case !t.atLastStep() || !t.NeedsSignature():
@@ -76,14 +77,15 @@ func (t Task) gateBase() string {
 	return t.Work.Base
 }
 
-// statementOn returns what every statement about a request in the current step says.
+// statementOn returns the fields that are common to every statement about a request in the current step.
 func (t Task) statementOn(requestID string) statement.Statement {
 	return statement.Statement{
-		Task: t.ID, Step: t.StepID, Visit: t.meta.Visit, Request: requestID, Verdict: statement.Approve, Checks: statement.OfChecks(recordOfChecks(t.checks())),
+		Task: t.ID, Step: t.StepID, Visit: t.meta.Visit, Request: requestID, Verdict: statement.Approve,
+		Checks: statement.OfChecks(recordOfChecks(t.checks())),
 	}
 }
 
-// closingStatement approves tree as the result of the current step.
+// closingStatement returns the statement that approves tree as the result of the current step.
 func (t Task) closingStatement(gateID, tree string) statement.Statement {
 	s := t.statementOn(gateID)
 	s.Ends, s.Base, s.Tree = statement.EndsStep, t.gateBase(), tree
@@ -105,7 +107,7 @@ func (t Task) describeClosing() string {
 	return fmt.Sprintf("step %s of task %s", t.StepID, t.ID)
 }
 
-// waiverSigning lacks its changes.
+// waiverSigning returns what a person signs to waive the current step. [call.sign] fills in its Changes.
 func (t Task) waiverSigning(reason, tree string) Signing {
 	s := t.closingStatement(statement.WaiverRequest, tree)
 	s.Verdict, s.About = statement.Waive, statement.OfText(text.Line(reason))
@@ -115,23 +117,24 @@ func (t Task) waiverSigning(reason, tree string) Signing {
 // Statement returns the text that a [Signer] would sign to approve one of the task's requests.
 func (t Task) Statement(r Request) string { return t.approvalSigning(r).Statement }
 
-// approvalSigning returns what approves r. A gate's lacks its changes.
+// approvalSigning returns what a person signs to approve r. For a gate, [call.sign] fills in its Changes.
 func (t Task) approvalSigning(r Request) Signing {
 	s := t.statementOn(r.ID)
 	switch r.Kind {
 	case RequestProtect:
 		s.Base, s.About = t.Work.Base, statement.OfFiles(recordOfFiles(t.allowedAfter(r)))
-		s.Tree, _ = t.contentAsked(r.ID) // the files are what counts
+		s.Tree, _ = t.contentAsked(r.ID) // The signature covers the files, so a missing tree does no harm.
 		signing := t.signing(s, fmt.Sprintf("Allow step %s of task %s to change these protected files", t.StepID, t.ID))
 		earlier := convert(t.meta.Approvals.Allowed, func(f repo.File) repo.Change { return repo.Change{File: f, Kind: repo.Modified} })
-		signing.Changes = slices.Concat(without(earlier, func(c repo.Change) bool { return slices.Contains(paths(r.Changes), c.Path) }), r.Changes)
+		earlier = without(earlier, func(c repo.Change) bool { return slices.Contains(paths(r.Changes), c.Path) })
+		signing.Changes = slices.Concat(earlier, r.Changes)
 		return signing
 	case RequestAmend:
 		proposed := t.amendment()
-		content, _ := json.Marshal(proposed) // plain values always encode
+		content, _ := json.Marshal(proposed) // Plain values always encode.
 		s.About = statement.OfText(string(content) + proposed.Description)
 		signing := t.signing(s, "Allow this amendment of task "+t.ID)
-		a, _ := t.compare(proposed) // one that does not fit is refused before this
+		a, _ := t.compare(proposed) // An amendment that does not fit was refused earlier.
 		signing.Edits = a.edits.Descriptions()
 		return signing
 	default:
@@ -151,7 +154,8 @@ func (d Decision) signature() evidence.Signature {
 func (t Task) allowance() *Decision {
 	files := statement.OfFiles(recordOfFiles(t.meta.Approvals.Allowed))
 	for i, d := range slices.Backward(t.Decisions) {
-		if s := statement.Parse(d.Statement); s.AllowsFiles() && s.Task == t.ID && s.Step == t.StepID && s.Visit == t.meta.Visit && s.About == files {
+		s := statement.Parse(d.Statement)
+		if s.AllowsFiles() && s.Task == t.ID && s.Step == t.StepID && s.Visit == t.meta.Visit && s.About == files {
 			return &t.Decisions[i]
 		}
 	}
@@ -163,7 +167,8 @@ func (t Task) isSignedFor(d Decision) bool {
 	return d.Statement == t.closingStatement(cmp.Or(t.Step().Gate, &Gate{}).ID, d.Fingerprint).String()
 }
 
-// withSignedOnly drops the approvals that a step would use and that verify refuses. Each warning says why.
+// withSignedOnly drops each approval of the current step whose signature verify rejects, and returns a warning that
+// says why.
 func (t Task) withSignedOnly(verify func(evidence.Signature) error) (_ Task, warnings []string) {
 	holds := func(what string, d *Decision) bool {
 		var err error = Errorf(ErrForbidden, "nobody has signed it as it now stands")
@@ -196,7 +201,8 @@ func (t Task) withSignedOnly(verify func(evidence.Signature) error) (_ Task, war
 // ErrUnsigned is the cause of an [ErrForbidden] when a decision needs a signature and has no [Signer].
 var ErrUnsigned = errors.New("it needs a signature")
 
-// dropUnsignedApprovals is applied to a task whenever it is read, so that an approval which was only written into the store opens nothing.
+// dropUnsignedApprovals is applied to a task whenever it is read. If there are signers, it drops the approvals that
+// lack a valid signature, so that writing an approval directly into the store achieves nothing.
 func (s *Service) dropUnsignedApprovals(ctx context.Context, t Task) (Task, []string) {
 	if len(s.opts.Signers) > 0 {
 		t.meta.Signers = s.opts.Signers
@@ -210,7 +216,8 @@ func (s *Service) dropUnsignedApprovals(ctx context.Context, t Task) (Task, []st
 	})
 }
 
-// verify returns the name of the signer, which is empty if the task has none.
+// verify checks a signature against each list of signers, and returns the signer's name. The name is empty if the task
+// has no signers.
 func (s *Service) verify(ctx context.Context, t Task, signature evidence.Signature) (name string, err error) {
 	for _, signers := range t.signerLists() {
 		if s.opts.Verifier == nil {
@@ -225,16 +232,17 @@ func (s *Service) verify(ctx context.Context, t Task, signature evidence.Signatu
 	return name, nil
 }
 
-// A signed is a person's signature, which has been verified if there are signers. The zero one is none.
+// A signed is a person's signature, which has been verified if there are signers. The zero value means no signature.
 type signed struct {
 	evidence.Signature
 	name string
 }
 
-// as puts the name that the list of signers gives in the place of the one that the host believes.
+// as returns a with the signer's verified name, if there is one, in place of the name that the host gave.
 func (s signed) as(a Actor) Actor { return Actor{By: cmp.Or(s.name, a.By), Via: a.Via} }
 
-// sign has a person sign, if the task needs that or there is a signer anyway.
+// sign asks signer to sign, and verifies the result. Without a signer it returns no signature, or an error if the task
+// needs one.
 func (c *call) sign(ctx context.Context, signer Signer, signing Signing) (s signed, err error) {
 	if signer == nil && c.task.NeedsSignature() {
 		return s, Errorf(ErrForbidden, "task %s has signers, so nothing was recorded: %w", c.id, ErrUnsigned)
@@ -242,7 +250,7 @@ func (c *call) sign(ctx context.Context, signer Signer, signing Signing) (s sign
 	if signer == nil {
 		return s, nil
 	}
-	// The list that a request has stored is no evidence of what is in the tree.
+	// The changes are read from git, because the list in the stored request could have been edited.
 	if signing.Changes == nil && signing.Tree != "" {
 		if _, err := fetchPublished(ctx, c); err != nil {
 			return s, err
@@ -264,7 +272,8 @@ func (c *call) sign(ctx context.Context, signer Signer, signing Signing) (s sign
 	return s, nil
 }
 
-// checkSigned refuses an approval that lacks the signature which the task needs, or has one for something else.
+// checkSigned refuses an approval that lacks a required signature, or whose signature is for another statement than
+// want.
 func (t Task) checkSigned(s signed, want Signing) error {
 	if s.Statement != want.Statement && (s.Statement != "" || t.NeedsSignature()) {
 		return Errorf(ErrConflict, "task %s changed while the decision was being signed, so nothing was recorded; decide again", t.ID)
@@ -272,9 +281,9 @@ func (t Task) checkSigned(s signed, want Signing) error {
 	return nil
 }
 
-// auditSignatures holds the commits from the base's tip to ours to the signers of that tip and of the pool.
-// The task's own record is not asked, since its agent may have written that. A flaw is
-// returned if nobody has signed ours, or with whole set, for any fault.
+// auditSignatures audits the commits from the base's tip to ours, against the signers of that tip and of the pool. It
+// ignores the task's stored record, which an agent could have written. It returns a [landingFailure] if nobody has
+// signed ours, or, if whole is set, for any fault.
 func (b branchCall) auditSignatures(ctx context.Context, tip, ours string, whole bool) (signer string, err error) {
 	policy, err := policyAt(ctx, b.history(), tip)
 	if err != nil {
@@ -294,13 +303,16 @@ func (b branchCall) auditSignatures(ctx context.Context, tip, ours string, whole
 		signer = report.Findings[len(report.Findings)-1].Signer
 		if signer == "" || whole && !report.Sound() {
 			changes, err := b.history().Diff(ctx, t.meta.Sync.Synced, t.meta.Sync.Reference)
-			return "", cmp.Or[error](err, &landingFailure{summary: firstFault(report.Findings), unsigned: &unsignedWork{policy, changes}})
+			if err != nil {
+				return "", err
+			}
+			return "", &landingFailure{summary: firstFault(report.Findings), unsigned: &unsignedWork{policy, changes}}
 		}
 	}
 	return signer, nil
 }
 
-// firstFault prefers what is wrong with a task's last step, from which the other faults often follow.
+// firstFault describes one fault. It prefers one in the task's last step, because the others often follow from that.
 func firstFault(findings []evidence.Finding) string {
 	faulty := without(findings, func(f evidence.Finding) bool { return len(f.Faults) == 0 })
 	if len(faulty) == 0 {

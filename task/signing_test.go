@@ -22,7 +22,8 @@ const (
 // verifying gives the shop's service a verifier, and signers for the pool.
 func (s shop) verifying(verifier evidence.Verifier, signers ...string) shop {
 	var err error
-	s.Service, err = task.NewService(s.store, s.workspace, s.runner, &task.Options{Clock: s.clock, Forge: s.forge, Signers: signers, Verifier: verifier})
+	s.Service, err = task.NewService(s.store, s.workspace, s.runner,
+		&task.Options{Clock: s.clock, Forge: s.forge, Signers: signers, Verifier: verifier})
 	require.NoError(s.t, err)
 	return s
 }
@@ -55,7 +56,8 @@ func (s shop) signAll(signer task.Signer) {
 // signersSince returns the signer of each commit on main, after an audit that must find no fault.
 func (s shop) signersSince(base string) (names []string) {
 	s.t.Helper()
-	report, err := evidence.Audit(s.ctx, s.project.History(nil), base, "main", &evidence.Options{AllowForeign: true, Verifier: tasktest.Verifier{}})
+	report, err := evidence.Audit(s.ctx, s.project.History(nil), base, "main",
+		&evidence.Options{AllowForeign: true, Verifier: tasktest.Verifier{}})
 	require.NoError(s.t, err)
 	require.True(s.t, report.Sound(), "%+v", report.Findings)
 	for _, f := range report.Findings {

@@ -22,14 +22,13 @@ type SyncResult struct {
 	Conflicts []string
 }
 
-// Sync merges a branch task's base into its work tree, after fetching it if it is
-// a remote's. Uncommitted work becomes a checkpoint first, and no closed step is
-// rewritten. The task is then under the policy that the base has.
+// Sync merges a branch task's base into its worktree, after fetching the base if it is a remote's branch. Uncommitted
+// work becomes a checkpoint first, and no closed step is rewritten. From then on the task is under the policy of the
+// merged base.
 //
-// What git's own merge brings is not the step's: it is in no diff, and trips no
-// glob. A merge of the base that someone makes by hand counts the same. If there
-// are conflicts, the error matches [ErrConflict] and they are left in the files.
-// Their resolution is the step's, and the next call concludes the merge.
+// The changes that git merges cleanly do not count as the step's work: they appear in no diff, and need no approval.
+// The same holds if someone merges the base by hand. If there are conflicts, the error matches [ErrConflict] and the
+// markers are left in the files. Their resolution counts as the step's work, and the next call concludes the merge.
 func (s *Service) Sync(ctx context.Context, id string) (res SyncResult, err error) {
 	res.Result, err = s.withTask(ctx, id, func(c *call) error {
 		b, err := c.onBranch()
@@ -81,10 +80,13 @@ func (m *baseMerge) Update(ctx context.Context, tip string) error {
 		return err
 	}
 	m.merged = survey.Behind
-	return cmp.Or(m.refresh(context.WithoutCancel(ctx)), err)
+	if err := m.refresh(context.WithoutCancel(ctx)); err != nil {
+		return err
+	}
+	return err
 }
 
-// Check only sets the work tree up, since the step's own checks are still to come.
+// Check only sets the worktree up, since the step's own checks are still to come.
 func (m *baseMerge) Check(ctx context.Context) (changed bool, err error) {
 	if err := m.requireSetUp(ctx); err != nil {
 		m.warnf("%s is merged, but %v", m.task.BaseBranch, err)
@@ -94,26 +96,29 @@ func (m *baseMerge) Check(ctx context.Context) (changed bool, err error) {
 
 func (*baseMerge) Deliver(context.Context, string) (moved bool, err error) { return false, nil }
 
-// syncState is how a branch task's current step stands to the base. In a task
-// that is completed, it is that of the step which would come next.
+// syncState says how a branch task's current step relates to the base. In a completed task, it describes the step that
+// a reopening would add.
 type syncState struct {
-	// Start is the commit that closed the last step, or else the one of the base that the task began from.
+	// Start is the commit that closed the last step. In the first step, it is the commit of the base that the task
+	// began from.
 	Start string `json:"start"`
 	// Synced is the latest commit of the base that the work contains.
 	Synced string `json:"synced"`
-	// The commit that will close the step builds on Parent, or on a merge of Parent and Merged if that is set.
-	// Reference is git's own merge of them, with any conflict markers. What differs from Reference is the step's.
+	// The commit that closes the step will build on Parent, or on a merge of Parent and Merged if Merged is set.
+	// Reference is git's own merge of the two, with any conflict markers. The step's work is whatever differs from
+	// Reference.
 	Parent    string `json:"parent"`
 	Merged    string `json:"merged,omitempty"`
 	Reference string `json:"reference"`
 	// Guarded holds the policy's globs as they were at Start.
 	Guarded []string `json:"guarded,omitempty"`
-	// ExtraChanges holds files that count as changed by the step even if it leaves them as in
-	// Reference: conflicts, and earlier work on what the policy has come to protect since.
+	// ExtraChanges holds files that count as changed by the step even if they equal those in Reference. They are files
+	// that conflicted, and files that earlier steps changed and that the policy has begun to protect since.
 	ExtraChanges []repo.Change `json:"owed,omitempty"`
 	// Unresolved names the files that still had conflicts at the last look.
 	Unresolved []string `json:"unresolved,omitempty"`
-	// Checking is set while a landing's commands run, so that a crash leaves a sign of whose their files are.
+	// Checking is set while a landing's commands run. After a crash, it shows that new files in the worktree are their
+	// by-products.
 	Checking bool `json:"checking,omitempty"`
 }
 
@@ -130,13 +135,14 @@ func (t Task) startFrom(commit string) Task {
 	return t
 }
 
-// resumeFromSync gives a step that follows a completion its base.
+// resumeFromSync sets the base of a step that is added to a completed task.
 func (t Task) resumeFromSync() Task {
 	t.Work.Base, t.meta.Sync.Checking = t.meta.Sync.Reference, false
 	return t
 }
 
-// findExtraChanges fills in Owed. ours leads from Synced to Reference, and theirs from Start to it.
+// findExtraChanges fills in ExtraChanges. ours holds the changes from Synced to Reference, and theirs those from Start
+// to Reference.
 func (s syncState) findExtraChanges(ours, theirs []repo.Change, conflicts []string, policy *Policy) syncState {
 	before, now := protect.New(s.Guarded, true), protect.New(policy.ProtectGlobs(), true)
 	s.ExtraChanges = without(ours, func(c repo.Change) bool {
@@ -148,10 +154,10 @@ func (s syncState) findExtraChanges(ours, theirs []repo.Change, conflicts []stri
 	return s
 }
 
-// withExtraChanges returns a new list of the step's changes, and of what it owes besides.
+// withExtraChanges returns a new list of the given changes and of the extra changes to other paths.
 func (s syncState) withExtraChanges(changes []repo.Change) []repo.Change {
-	return slices.Concat(changes, without(s.ExtraChanges, func(owed repo.Change) bool {
-		return slices.ContainsFunc(changes, func(c repo.Change) bool { return c.Path == owed.Path })
+	return slices.Concat(changes, without(s.ExtraChanges, func(extra repo.Change) bool {
+		return slices.ContainsFunc(changes, func(c repo.Change) bool { return c.Path == extra.Path })
 	}))
 }
 

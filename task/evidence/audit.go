@@ -14,12 +14,12 @@ import (
 
 // Options holds the optional settings of an [Audit].
 type Options struct {
-	// Rerun runs each record's setup and commands again, on a clean copy of its
-	// commit. Whoever wrote the commits chose those commands.
+	// Rerun runs each record's setup and commands again, on a clean copy of its commit. The commands come from the
+	// commits, so use it only on commits whose authors you trust, or in a sandbox.
 	Rerun bool
-	// AllowForeign makes it no fault that a commit has no record.
+	// AllowForeign accepts commits that have no record.
 	AllowForeign bool
-	// Signers, if set, takes the place of the policy's. Each is a line of git's allowed signers file.
+	// Signers, if set, replaces the policy's signers. Each is a line of git's allowed signers file.
 	Signers []string
 	// Verifier is required wherever there are signers.
 	Verifier Verifier
@@ -27,8 +27,8 @@ type Options struct {
 	Progress func(Finding)
 }
 
-// A Class says how a commit stands to the records. Whether checks ran is in [Record.Outcome]:
-// a step that had none, or was waived, is Proven too if its record is for its tree.
+// A Class says whether a commit has a record that matches it. It does not say whether checks ran, which is in
+// [Record.Outcome]: a step that had no checks, or was waived, is also Proven if its record is for its tree.
 type Class string
 
 // The classes.
@@ -52,7 +52,7 @@ type Finding struct {
 	// PassedAgain is set if its checks were run again, and passed.
 	PassedAgain bool
 	Faults      []string
-	// Notes tell of what is no fault, such as a step that was waived.
+	// Notes describe findings that are not faults, such as a step that was waived.
 	Notes []string
 	// Output is the end of what a command printed that failed when it was run again.
 	Output string
@@ -70,12 +70,12 @@ func (f *Finding) notef(format string, args ...any) {
 type Report struct {
 	// Base and Tip are the commits that the range was resolved to.
 	Base, Tip string
-	// Findings has one for each commit, oldest first. A task's steps come before its landing.
+	// Findings has one entry for each commit, oldest first. A task's steps come before its landing.
 	Findings []Finding
 }
 
-// Sound reports whether the audit ran to its end and found no fault. That holds for an empty
-// range too, and for unsigned work unless the base's policy or [Options.Signers] names signers.
+// Sound reports whether the audit ran to its end and found no fault. An empty range is sound. So is unsigned work,
+// unless the base's policy or [Options.Signers] names signers.
 func (r Report) Sound() bool {
 	return r.Tip != "" && !slices.ContainsFunc(r.Findings, func(f Finding) bool { return len(f.Faults) > 0 })
 }
@@ -86,20 +86,21 @@ func (r Report) Sound() bool {
 // The policy is the one in base. A commit changes it for the later ones only if
 // a person approved that change.
 //
-// Where there are signers, one must have signed the very content that each task ends
-// with, and each change to a file that the policy protects. New signers count
-// only after the task that brought them has been signed for by an old one.
+// If there are signers, one of them must have signed exactly the content that each task ends with, and each change to a
+// file that the policy protects. New signers count only after an old signer has signed the task that added them.
 func Audit(ctx context.Context, history History, base, tip string, opts *Options) (Report, error) {
 	if history == nil {
 		return Report{}, errors.New("an audit needs a history; get one from gitrepo.OpenHistory")
 	}
 	a := &auditor{History: history, opts: *cmp.Or(opts, &Options{})}
-	base, baseErr := a.Resolve(ctx, base)
-	tip, tipErr := a.Resolve(ctx, tip)
-	if err := cmp.Or(baseErr, tipErr); err != nil {
+	base, err := a.Resolve(ctx, base)
+	if err != nil {
 		return Report{}, err
 	}
-	var err error
+	tip, err = a.Resolve(ctx, tip)
+	if err != nil {
+		return Report{}, err
+	}
 	a.policy, err = a.Policy(ctx, base)
 	if err != nil {
 		return Report{}, err
@@ -134,7 +135,8 @@ type auditor struct {
 	sandbox *spec.Sandbox
 	// policy is the one in force at the commit that is being judged.
 	policy *spec.Policy
-	// signers lag behind that policy, from when the task policyChangedBy changes it until it has delivered.
+	// signers holds those who may sign now. When the task policyChangedBy changes the policy, the old signers stay in
+	// force until that task has delivered.
 	signers         []string
 	policyChangedBy string
 	// entries holds those that have been judged, in the order of the report.
@@ -151,7 +153,8 @@ type entry struct {
 	from string
 	// policy is the one that was in force before it.
 	policy *spec.Policy
-	// unapproved names the files of that policy which it changed, and no person has allowed since.
+	// unapproved names the files that the policy protects, that the commit changed, and that no person has allowed
+	// since.
 	unapproved []string
 	// ends is set if the range has no later commit of its task.
 	ends bool
@@ -166,17 +169,18 @@ type entry struct {
 
 	needsSigner  bool
 	attestations []attestation
-	// unsignedBecause says why a signature that it has gives it no signer.
+	// unsignedBecause says why the commit's signature does not count.
 	unsignedBecause string
 }
 
 func newEntry(c Commit, mergedBy string) *entry {
 	subject, _, _ := strings.Cut(c.Message, "\n")
-	e := &entry{Finding: Finding{Commit: c.ID, Subject: text.Line(subject), Class: Foreign, MergedBy: mergedBy}, commit: c, records: Parse(c.Message)}
+	finding := Finding{Commit: c.ID, Subject: text.Line(subject), Class: Foreign, MergedBy: mergedBy}
+	e := &entry{Finding: finding, commit: c, records: Parse(c.Message)}
 	if len(c.Parents) > 0 {
 		e.from = c.Parents[0]
 	}
-	// Of the records in a squash, the one that ends the task says most about the result.
+	// A squash has several records. Prefer the one that ends the task, since it describes the final content.
 	for i, r := range e.records {
 		if e.Record == nil || e.Record.Kind == Step || r.Kind != Step && r.Visit > e.Record.Visit {
 			e.adopt(&e.records[i])
@@ -192,7 +196,8 @@ func (e *entry) adopt(r *Record) {
 	}
 }
 
-// judgeLine judges a line of first parents that upstream lacks, and returns their entries.
+// judgeLine judges a chain of first parents that upstream lacks, and returns their entries. mergedBy is the commit that
+// merged the chain, if any.
 func (a *auditor) judgeLine(ctx context.Context, commits []Commit, upstream, mergedBy string) ([]*entry, error) {
 	line := make([]*entry, len(commits))
 	for i, c := range commits {
@@ -217,7 +222,8 @@ func (a *auditor) judgeLine(ctx context.Context, commits []Commit, upstream, mer
 	return line, nil
 }
 
-// coverCheckpoints counts the commits since a proven step began as part of it.
+// coverCheckpoints treats the commits without a record between the start of a proven step and its commit e as that
+// step's checkpoints.
 func (a *auditor) coverCheckpoints(ctx context.Context, before []*entry, e *entry) (err error) {
 	start := len(before)
 	for e.Class == Proven && e.sync == nil && start > 0 && before[start-1].Record == nil && before[start-1].Commit != e.Record.Base {
@@ -228,10 +234,10 @@ func (a *auditor) coverCheckpoints(ctx context.Context, before []*entry, e *entr
 	}
 	var covered bool
 	switch from := before[start].from; {
-	case e.Record.Partial: // it names no base, so only an earlier step of its task shows where it began
+	case e.Record.Partial: // The record names no base, so only an earlier step of its task shows where the step began.
 		covered = start > 0 && before[start-1].Record.Task == e.Record.Task
 	case e.Record.Base == "" || from == "":
-	case start == 0 && from != e.Record.Base: // the range may begin within the step
+	case start == 0 && from != e.Record.Base: // The range may begin within the step.
 		covered, err = a.Contains(ctx, from, e.Record.Base)
 	default:
 		covered = from == e.Record.Base
@@ -258,7 +264,7 @@ func (a *auditor) judge(ctx context.Context, before []*entry, e *entry, upstream
 	switch {
 	case e.isSync:
 		return a.judgeSync(ctx, e)
-	case e.Class == Proven && e.Record == nil: // its step answers for a checkpoint
+	case e.Class == Proven && e.Record == nil: // A checkpoint is judged as part of its step.
 		return nil
 	case isMerge && (e.Record == nil || e.Record.Kind == Landing):
 		return a.judgeMerge(ctx, before, e, upstream)
@@ -271,7 +277,7 @@ func (a *auditor) judge(ctx context.Context, before []*entry, e *entry, upstream
 	return a.judgeStep(ctx, e, upstream)
 }
 
-// markEndings finds the commits whose content a task delivers.
+// markEndings marks each landing, and the last commit of each task in the range.
 func (a *auditor) markEndings() {
 	later := map[string]bool{}
 	for _, e := range slices.Backward(a.entries) {
@@ -294,7 +300,7 @@ func (a *auditor) conclude(ctx context.Context, e *entry) error {
 		e.faultf("no record covers it")
 	}
 	e.checkSigned()
-	if e.Record == nil || e.isUpdate && !e.ends { // a later commit of its task answers for the result of an update
+	if e.Record == nil || e.isUpdate && !e.ends { // The result of an update is judged with a later commit of its task.
 		return nil
 	}
 	e.checkApproval()
@@ -311,7 +317,8 @@ func (a *auditor) conclude(ctx context.Context, e *entry) error {
 func (e *entry) describe() {
 	r := e.Record
 	if r.Partial {
-		e.notef("its record is of the first release, which left out the commands, the globs and approvals of protected files; it is checked as far as its trailers allow")
+		e.notef("its record is of the first release, which left out the commands, the globs and approvals of protected files; " +
+			"it is checked as far as its trailers allow")
 	}
 	switch r.Outcome {
 	case outcomeProven:
@@ -325,7 +332,8 @@ func (e *entry) describe() {
 	}
 }
 
-// checkNotCopied tells a copy from a rebase, which leaves no original in the history.
+// checkNotCopied reports a fault if an earlier commit has the same record as e. A rebase also moves a record, but
+// leaves no original in the history.
 func (a *auditor) checkNotCopied(ctx context.Context, e *entry) error {
 	if e.Class != Moved || len(e.records) == 0 || len(e.commit.Parents) == 0 {
 		return nil

@@ -8,7 +8,7 @@ import (
 	"github.com/longhaul/longhaul/task/internal/patchsum"
 )
 
-// A likeness says how a commit stands to the change that is on record.
+// A likeness says whether a commit makes the same change as the one in its record.
 type likeness int
 
 const (
@@ -18,7 +18,8 @@ const (
 	cannotTell
 )
 
-// compareChange tells an honest rebase or squash from one that altered what a person decided on. before holds the line up to e.
+// compareChange sets e.likeness, which tells a faithful rebase or squash from one that altered what a person approved.
+// before holds the entries that precede e.
 func (a *auditor) compareChange(ctx context.Context, before []*entry, e *entry) (err error) {
 	decided := func(r Record) bool { return r.By != "" || r.Change != nil }
 	oneTask := !slices.ContainsFunc(e.records, func(r Record) bool { return r.Task != e.Record.Task })
@@ -40,8 +41,8 @@ func (a *auditor) compareChange(ctx context.Context, before []*entry, e *entry) 
 	return err
 }
 
-// excuseConflicts is for a step that synced, and whose result has been kept. A rebase meets the conflicts of that sync
-// already in the earlier steps, which cannot then be as they were.
+// excuseConflicts clears the earlier steps of a task whose final change e has kept. If a later step merged the base
+// with conflicts, a rebase must resolve those conflicts in the earlier steps, so their changes cannot stay the same.
 func excuseConflicts(before []*entry, e *entry) {
 	run, whole := runOf(before, e, *e.Record.Change)
 	for _, earlier := range run {
@@ -62,7 +63,8 @@ func (a *auditor) compareDigests(ctx context.Context, before []*entry, e *entry)
 		}
 		run, whole := runOf(before, e, *r.Change)
 		start := startOf(run)
-		// On the same base the tree must be the same. On another base, that same tree may undo what the base has gained.
+		// On the same base, the tree must be the same. On another base, the same tree proves nothing, because it may
+		// undo what the base has gained.
 		if r.Fingerprint == e.commit.Tree && (start == r.Change.From || !whole) {
 			return sameChange, nil
 		}
@@ -86,8 +88,8 @@ func (a *auditor) compareDigests(ctx context.Context, before []*entry, e *entry)
 	return otherChange, err
 }
 
-// makes reports whether the change from start to e has the digest want, which was taken against oldBase. It may lack edits that
-// the base has made since.
+// makes reports whether the change from start to e has the digest want, which was computed against oldBase. The change
+// may lack edits that the base has made too since then.
 func (a *auditor) makes(ctx context.Context, start string, e *entry, oldBase string, want uint64) (bool, error) {
 	actual, err := a.patch(ctx, start, e.Commit)
 	missing := want - patchsum.Of(actual)
@@ -114,8 +116,8 @@ func (a *auditor) patch(ctx context.Context, from, to string) (string, error) {
 	return patch.String(), err
 }
 
-// runOf returns e and the unbroken run of its task's commits before it, newest first, back to the step that c begins with.
-// whole is set if it reaches that step, and the steps had no checkpoints.
+// runOf returns e and the consecutive commits of its task before it, newest first, back to the first step of c. whole
+// is set if the run reaches that step and no step had checkpoints.
 func runOf(before []*entry, e *entry, c Change) (run []*entry, whole bool) {
 	first := func(r Record) bool { return r.Step == c.FirstStep && r.Visit == c.FirstVisit }
 	hadCheckpoints := false
@@ -147,23 +149,24 @@ func startOf(run []*entry) string {
 	return run[len(run)-1].commit.Parents[0]
 }
 
-// compareWithoutDigest is for the records of earlier releases, which can show only that a change is not the same.
+// compareWithoutDigest handles the records of earlier releases. They have no digest, so they can show that a change
+// differs, but not that it is the same.
 func (a *auditor) compareWithoutDigest(ctx context.Context, before []*entry, e *entry) (likeness, error) {
 	n := len(before)
 	if e.Record.Base == e.from || n > 0 && before[n-1].Class == Proven && before[n-1].isStepOf(e.Record.Task) {
-		return otherChange, nil // what it builds on has not moved
+		return otherChange, nil // The base has not moved, so the tree should be the same.
 	}
-	if len(e.records) > 1 && e.Record.Kind == Step { // which of them came last is not on record
+	if len(e.records) > 1 && e.Record.Kind == Step { // The records do not say which step came last.
 		return cannotTell, nil
 	}
 	run, _ := runOf(before, e, Change{})
 	start := startOf(run)
 	approved, err := a.Changed(ctx, start, e.Record.Fingerprint)
-	if err != nil { // a fresh clone lacks the tree on record
+	if err != nil { // A fresh clone lacks the recorded tree.
 		return cannotTell, ctx.Err()
 	}
 	actual, err := a.Changed(ctx, start, e.commit.Tree)
-	// Where the approved tree has a file just as the base has it now, a rebase has nothing to change.
+	// If the approved tree and the present base agree on a file, a faithful rebase does not change that file.
 	differing := paths(approved)
 	if slices.ContainsFunc(actual, func(f File) bool { return !slices.Contains(differing, f.Path) }) {
 		return otherChange, err
@@ -171,7 +174,7 @@ func (a *auditor) compareWithoutDigest(ctx context.Context, before []*entry, e *
 	return cannotTell, err
 }
 
-// checkApproval faults a gate's approval or a waiver that was given for other content.
+// checkApproval reports a fault if a gate's approval or a waiver was given for other content.
 func (e *entry) checkApproval() {
 	i := slices.IndexFunc(e.records, func(r Record) bool { return r.By != "" })
 	if i < 0 {

@@ -11,7 +11,8 @@ import (
 
 // coverSync counts the commit before e as part of e's step, if it is the merge of the base that was made for that step.
 func (e *entry) coverSync(before *entry) {
-	if e.Record == nil || e.Record.Kind == Landing || len(e.commit.Parents) != 1 || before.Record != nil || len(before.commit.Parents) != 2 {
+	if e.Record == nil || e.Record.Kind == Landing || len(e.commit.Parents) != 1 || before.Record != nil ||
+		len(before.commit.Parents) != 2 {
 		return
 	}
 	if slices.Contains(strings.Split(before.commit.Message, "\n"), SyncTrailer(e.Record.Task)) {
@@ -20,7 +21,8 @@ func (e *entry) coverSync(before *entry) {
 	}
 }
 
-// stepParents returns the commits that e's step builds on. An earlier release gave a step that had synced two parents of its own.
+// stepParents returns the commits that e's step builds on. In an earlier release, the commit of a step that had synced
+// was itself the merge.
 func (e *entry) stepParents() []string {
 	if e.sync != nil {
 		return e.sync.commit.Parents
@@ -28,7 +30,8 @@ func (e *entry) stepParents() []string {
 	return e.commit.Parents
 }
 
-// judgeSync holds the merge beneath a step to git's own merge, with the base's version of each file that conflicts.
+// judgeSync checks the merge beneath a step. It must equal git's own merge, with the base's version of each file that
+// conflicts.
 func (a *auditor) judgeSync(ctx context.Context, e *entry) error {
 	ours, base := e.commit.Parents[0], e.commit.Parents[1]
 	clean, conflicts, err := a.Merge(ctx, ours, base)
@@ -61,7 +64,7 @@ func (a *auditor) inBase(ctx context.Context, upstream, commit string) (bool, er
 	return a.Contains(ctx, a.base, commit)
 }
 
-// judgeMerge is for a landing, and for a merge with no record. before holds the line up to e.
+// judgeMerge judges a landing, or a merge that has no record. before holds the entries that precede e.
 func (a *auditor) judgeMerge(ctx context.Context, before []*entry, e *entry, upstream string) error {
 	ours, theirs := e.commit.Parents[0], e.commit.Parents[1]
 	brought, err := a.commitsInRange(ctx, ours, theirs, upstream)
@@ -90,7 +93,8 @@ func (a *auditor) judgeMerge(ctx context.Context, before []*entry, e *entry, ups
 	return a.noteForeignPolicy(ctx, e)
 }
 
-// commitsInRange returns the first parents of tip that from lacks, less those which the range or its line builds on.
+// commitsInRange returns the commits along first parents from tip that are not in from, in upstream or in the audit's
+// base.
 func (a *auditor) commitsInRange(ctx context.Context, from, tip, upstream string) ([]Commit, error) {
 	commits, err := a.Commits(ctx, from, tip)
 	for _, base := range slices.Compact([]string{upstream, a.base}) {
@@ -123,12 +127,13 @@ func lastWithRecord(line []*entry) *entry {
 	return nil
 }
 
-// judgeUpdate is for a merge of the base into a task's branch, such as a forge's "Update branch" makes. work is the
-// task's latest commit. The merge is held to that commit's record, and not to any that the base brings.
+// judgeUpdate judges a merge of the base into a task's branch, such as a forge's "Update branch" makes. work is the
+// task's latest commit. The merge is judged by that commit's record, and not by any record that comes from the base.
 func (a *auditor) judgeUpdate(ctx context.Context, e, work *entry) error {
 	e.adopt(work.Record)
 	e.isUpdate, e.policy, e.needsSigner = true, work.policy, false
-	if work.Commit == e.commit.Parents[0] { // otherwise a foreign commit lies in between, for which no signer answers
+	// Otherwise a foreign commit lies in between, which the signature does not cover.
+	if work.Commit == e.commit.Parents[0] {
 		e.needsSigner, e.Signer = work.needsSigner, work.Signer
 	}
 	e.notef("it merges the base into task %s", text.Line(e.Record.Task))
@@ -152,7 +157,8 @@ func (a *auditor) judgeUpdate(ctx context.Context, e, work *entry) error {
 	return nil
 }
 
-// judgeLanding is for a landing, or for the merge that a forge makes of a pull request. steps are the commits that it brings.
+// judgeLanding judges a landing, or the merge that a forge makes of a pull request. steps are the commits that it
+// brings.
 func (a *auditor) judgeLanding(ctx context.Context, e *entry, steps []*entry) error {
 	base, tip := e.commit.Parents[0], e.commit.Parents[1]
 	extra, _, err := a.beyondMerge(ctx, e, tip, base)
@@ -175,7 +181,8 @@ func (a *auditor) judgeLanding(ctx context.Context, e *entry, steps []*entry) er
 	return err
 }
 
-// beyondMerge returns the files of e that git's own merge of two commits does not account for, which includes all that conflict.
+// beyondMerge returns the files in which e differs from git's own merge of two commits. They include every file that
+// conflicts.
 func (a *auditor) beyondMerge(ctx context.Context, e *entry, ours, theirs string) (extra []File, conflicts []string, err error) {
 	clean, conflicts, err := a.Merge(ctx, ours, theirs)
 	if err != nil {

@@ -11,7 +11,7 @@ import (
 	"github.com/longhaul/longhaul/task/tasktest"
 )
 
-// onto commits the work tree with the given parents, and moves main there.
+// onto commits the checkout with the given parents, and moves main there.
 func (f forger) onto(parent, merged, message string) string {
 	ctx := f.t.Context()
 	c, err := f.Prepare(ctx, repo.Draft{Parent: parent, Merged: merged, Tree: f.record(nil).Fingerprint, Message: message})

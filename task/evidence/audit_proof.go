@@ -20,12 +20,12 @@ func (a *auditor) checkProof(ctx context.Context, e *entry) error {
 	if r.Outcome == outcomeProven {
 		checks = r.Checks
 	}
-	var unproven string // why it is a fault unless the checks pass now
+	var unproven string // If set, this is a fault unless the checks pass when they run again.
 	if missing := missingChecks(e.policy, checks); e.ends && len(missing.Commands) > 0 {
 		lacks := "the task ended without the policy's checks (" + text.Brief(text.List(missing.Commands, 3), 300) + ")"
 		if r.Kind != Step && r.Outcome != outcomeWaived {
 			e.faultf("%s", lacks)
-		} else { // it was waived, is unfinished, or is of a release that did not say
+		} else { // The task was waived or is unfinished, or its record is too old to name its commands.
 			unproven = "as far as its record shows, " + lacks
 		}
 		checks = slices.Concat([]Check{missing}, checks)

@@ -17,14 +17,14 @@ func covered(files []File, set protect.Set) []string {
 	return slices.DeleteFunc(paths(files), func(name string) bool { return !set.Covers(name) })
 }
 
-// judgeStep holds what a step changed to its own globs and to the policy's.
+// judgeStep checks a step's changes against its own protect globs and against the policy's.
 func (a *auditor) judgeStep(ctx context.Context, e *entry, upstream string) error {
 	changes, err := a.changesOf(ctx, e, upstream)
 	if err != nil {
 		return err
 	}
 	if e.Class == Moved && e.likeness == sameChange && !e.needsSigner {
-		for i := range changes { // the base may have edited other lines of a file whose change was approved
+		for i := range changes { // The base may have edited other lines of a file whose change was approved.
 			changes[i].ID = keptAsMerged
 		}
 	}
@@ -33,7 +33,8 @@ func (a *auditor) judgeStep(ctx context.Context, e *entry, upstream string) erro
 	if len(own) > 0 {
 		e.faultf("it changes %s, which its step protects, and no approval of that is on record", text.List(own, 5))
 	}
-	e.unapproved = slices.DeleteFunc(covered(unapproved, e.protectedByPolicy()), func(name string) bool { return slices.Contains(own, name) })
+	byPolicy := covered(unapproved, e.protectedByPolicy())
+	e.unapproved = slices.DeleteFunc(byPolicy, func(name string) bool { return slices.Contains(own, name) })
 	a.excuseEarlier(e, paths(unapproved))
 
 	changesPolicy := func(f File) bool { return f.Path == protect.PolicyFile }
@@ -45,13 +46,14 @@ func (a *auditor) judgeStep(ctx context.Context, e *entry, upstream string) erro
 	return err
 }
 
-// breaches names the changes that e's own records protect and do not allow. They name those globs themselves, so
-// a signature would add nothing.
+// breaches names the changed files that e's own records protect and do not allow. It does not ask for a signature,
+// because whoever wrote the records also chose their globs.
 func (e *entry) breaches(changes []File) []string {
 	names := paths(slices.DeleteFunc(slices.Clone(changes), func(f File) bool {
 		return slices.ContainsFunc(e.records, func(r Record) bool { return r.allows(f) })
 	}))
-	if len(e.records) > 1 && e.likeness != otherChange { // in an honest squash, one step may have written what the next protected
+	// In a faithful squash, one step may have written a file that the next step protected.
+	if len(e.records) > 1 && e.likeness != otherChange {
 		return nil
 	}
 	var globs []string
@@ -62,7 +64,8 @@ func (e *entry) breaches(changes []File) []string {
 	return slices.DeleteFunc(names, func(name string) bool { return !protected.Covers(name) })
 }
 
-// changesOf leaves out what git's own merge brought from upstream. No other merge is exempt.
+// changesOf returns the files that e's step changed. It leaves out what git's own merge brought from upstream, but
+// counts all that any other merge brought.
 func (a *auditor) changesOf(ctx context.Context, e *entry, upstream string) ([]File, error) {
 	from, conflicts := e.from, []string(nil)
 	if parents := e.stepParents(); len(parents) == 2 {
@@ -100,7 +103,7 @@ func (r Record) allows(file File) bool {
 	})
 }
 
-// allows counts only a signer's word, where there are any.
+// allows reports whether e's records allow a file. If there are signers, only signed decisions count.
 func (e *entry) allows(file File) bool {
 	return slices.ContainsFunc(e.signedRecords(), func(r Record) bool { return r.allows(file) })
 }
@@ -124,7 +127,8 @@ func (a *auditor) noteForeignPolicy(ctx context.Context, e *entry) error {
 	}
 	changes, err := a.Changed(ctx, e.from, e.commit.Tree)
 	if slices.Contains(paths(changes), protect.PolicyFile) {
-		e.notef("it changes the policy with no approval on record, so the later commits are still held to the old one; to accept it, start the range after it")
+		e.notef("it changes the policy with no approval on record, so the later commits are still held to the old one; " +
+			"to accept it, start the range after it")
 	}
 	return err
 }

@@ -27,15 +27,15 @@ type Verifier interface {
 	Verify(ctx context.Context, signers []string, s Signature) (name string, err error)
 }
 
-// An attestation is a statement that fits its record and that a signer has signed.
+// An attestation is a statement that matches its record and has a valid signature.
 type attestation struct {
 	statement.Statement
 	signer string
 	record *Record
 }
 
-// updateSigners takes up the signers of a changed policy, once the task that
-// changed it has delivered under the old ones. e is about to be judged.
+// updateSigners switches to the signers of a changed policy, once the task that changed it has delivered under the old
+// signers. e is the next commit to be judged.
 func (a *auditor) updateSigners(ctx context.Context, e *entry) error {
 	if a.policyChangedBy == "" || e.Record == nil || len(a.opts.Signers) > 0 {
 		return nil
@@ -54,7 +54,7 @@ func (a *auditor) updateSigners(ctx context.Context, e *entry) error {
 	return err
 }
 
-// readSignatures verifies those of e's records.
+// readSignatures verifies the signatures in e's records, and keeps the valid ones as attestations.
 func (a *auditor) readSignatures(ctx context.Context, e *entry) error {
 	e.needsSigner = len(a.signers) > 0
 	if !e.needsSigner {
@@ -83,7 +83,7 @@ func (a *auditor) readSignatures(ctx context.Context, e *entry) error {
 	return ctx.Err()
 }
 
-// contradicts names the part of a statement that shows it to be about something else than r.
+// contradicts names the part of a statement that does not match r, or returns "" if all of it does.
 func (r Record) contradicts(s statement.Statement) string {
 	_, step, _ := strings.Cut(r.Step, "/")
 	waived, closes := r.Outcome == outcomeWaived, s.Ends != ""
@@ -92,7 +92,7 @@ func (r Record) contradicts(s statement.Statement) string {
 		return "task"
 	case s.Visit != r.Visit:
 		return "visit"
-	case !closes && !s.AllowsFiles(): // an amendment may have replaced the step during which it was decided
+	case !closes && !s.AllowsFiles(): // An amendment may have replaced the step in which it was decided.
 		return ""
 	case s.Step != step, closes && (s.Ends == statement.EndsTask) != (r.Kind == LastStep):
 		return "step"
@@ -128,8 +128,8 @@ func (e *entry) signedRecords() []Record {
 	return records
 }
 
-// coverBySignature gives a signer to the commits that lead to e, if one has approved
-// e's very content as the result of its task. before holds the line up to e.
+// coverBySignature sets the Signer of e and of the commits that lead to it, if a signer approved exactly e's content as
+// the result of its task. before holds the entries that precede e.
 func (a *auditor) coverBySignature(ctx context.Context, before []*entry, e *entry, upstream string) error {
 	i := slices.IndexFunc(e.attestations, func(at attestation) bool { return at.Ends == statement.EndsTask && at.record == e.Record })
 	if i < 0 {
@@ -154,9 +154,9 @@ func (a *auditor) coverBySignature(ctx context.Context, before []*entry, e *entr
 	return nil
 }
 
-// runFrom returns the end of line that leads from base to its last commit. The signer saw
-// only how those two differ, so why is set unless base is beyond doubt and is all
-// that the run builds on. Otherwise an old tree could undo what came after its base.
+// runFrom returns the entries of line that follow base. The signer saw only the difference between base and the last
+// commit, so base must be in the accepted history, and the run must build on nothing newer. Otherwise a signed old tree
+// could undo later work, and why says which condition fails.
 func (a *auditor) runFrom(ctx context.Context, base string, line []*entry, upstream string) (run []*entry, why string, err error) {
 	start := 1 + slices.IndexFunc(line, func(e *entry) bool { return e.Commit == base })
 	if start == 0 {
@@ -177,7 +177,8 @@ func (a *auditor) runFrom(ctx context.Context, base string, line []*entry, upstr
 	return run, "", nil
 }
 
-// earlierUse says so if upstream has e's record already, as when a change that was reverted is brought again.
+// earlierUse returns a reason to reject e's signature if upstream already has it, as when a reverted change is
+// submitted again.
 func (a *auditor) earlierUse(ctx context.Context, e *entry, upstream string) (why string, err error) {
 	final := func(s Signature) bool { return statement.Parse(s.Statement).Ends == statement.EndsTask }
 	ours := e.Record.Signatures[slices.IndexFunc(e.Record.Signatures, final)].Statement
@@ -192,7 +193,8 @@ func (a *auditor) earlierUse(ctx context.Context, e *entry, upstream string) (wh
 	return "", err
 }
 
-// checkSigned is called once all later commits have been judged. It leaves out only a foreign commit, which is a fault of its own.
+// checkSigned reports a fault if e needs a signer and has none. It is called once all later commits have been judged.
+// It skips a foreign commit, which is reported separately.
 func (e *entry) checkSigned() {
 	switch {
 	case !e.needsSigner || e.Signer != "" || e.Class == Foreign:

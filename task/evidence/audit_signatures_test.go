@@ -20,7 +20,8 @@ type recordEdit = func(*evidence.Record)
 func (f forger) signed(name tasktest.Signer, base string, edit func(*statement.Statement)) recordEdit {
 	return func(r *evidence.Record) {
 		s := statement.Statement{
-			Task: r.Task, Step: "a", Request: "g", Verdict: statement.Approve, Ends: statement.EndsTask, Base: base, Tree: r.Fingerprint, Checks: statement.OfChecks(r.Checks),
+			Task: r.Task, Step: "a", Request: "g", Verdict: statement.Approve, Ends: statement.EndsTask,
+			Base: base, Tree: r.Fingerprint, Checks: statement.OfChecks(r.Checks),
 		}
 		if edit != nil {
 			edit(&s)
@@ -64,17 +65,19 @@ func TestAuditWithSigners(t *testing.T) {
 			f.step("b", "x", f.signed("owner", f.base, nil))
 			f.merge(message(f.record(landing)))
 		}, `^proven \| proven \| proven$`},
-		"no signature":          {func(f *forger) { f.step("a", "x", nil) }, `no signer has approved it$`},
-		"an unfinished task":    {func(f *forger) { f.step("a", "x", midway) }, `no signer has approved the result of its task$`},
-		"a key not on the list": {func(f *forger) { f.step("a", "x", f.signed("intruder", f.base, nil)) }, `intruder is not among the signers`},
-		"another task":          {replayed(func(s *statement.Statement) { s.Task = "u" }), `for another task`},
-		"another step":          {replayed(func(s *statement.Statement) { s.Step = "b" }), `for another step`},
-		"an earlier gate":       {replayed(func(s *statement.Statement) { s.Ends = statement.EndsStep }), `for another step`},
-		"another visit":         {replayed(func(s *statement.Statement) { s.Visit = 1 }), `for another visit`},
-		"another verdict":       {replayed(func(s *statement.Statement) { s.Verdict = statement.Waive }), `for another verdict`},
-		"another tree":          {replayed(func(s *statement.Statement) { s.Tree = "other" }), `for another tree`},
-		"other checks":          {replayed(func(s *statement.Statement) { s.Checks = "other" }), `for another set of checks`},
-		"an amendment":          {replayed(func(s *statement.Statement) { s.Request, s.Ends = "amend:1", "" }), `no signer has approved it$`},
+		"no signature":       {func(f *forger) { f.step("a", "x", nil) }, `no signer has approved it$`},
+		"an unfinished task": {func(f *forger) { f.step("a", "x", midway) }, `no signer has approved the result of its task$`},
+		"a key not on the list": {func(f *forger) { f.step("a", "x", f.signed("intruder", f.base, nil)) },
+			`intruder is not among the signers`},
+		"another task":    {replayed(func(s *statement.Statement) { s.Task = "u" }), `for another task`},
+		"another step":    {replayed(func(s *statement.Statement) { s.Step = "b" }), `for another step`},
+		"an earlier gate": {replayed(func(s *statement.Statement) { s.Ends = statement.EndsStep }), `for another step`},
+		"another visit":   {replayed(func(s *statement.Statement) { s.Visit = 1 }), `for another visit`},
+		"another verdict": {replayed(func(s *statement.Statement) { s.Verdict = statement.Waive }), `for another verdict`},
+		"another tree":    {replayed(func(s *statement.Statement) { s.Tree = "other" }), `for another tree`},
+		"other checks":    {replayed(func(s *statement.Statement) { s.Checks = "other" }), `for another set of checks`},
+		"an amendment": {replayed(func(s *statement.Statement) { s.Request, s.Ends = "amend:1", "" }),
+			`no signer has approved it$`},
 		"an approval as a waiver": {func(f *forger) {
 			f.step("accept", "x", all(f.signed("owner", f.base, nil), func(r *evidence.Record) { r.Outcome = "waived" }))
 		}, `for another verdict`},
@@ -148,7 +151,8 @@ func TestARevertedChangeCannotBeBroughtAgain(t *testing.T) {
 	f.base = f.Commit("Revert\n")
 	again, err := f.Prepare(t.Context(), repo.Draft{Parent: began, Tree: r.Fingerprint, Message: "Again\n" + message(r)})
 	require.NoError(t, err)
-	report, err := evidence.Audit(t.Context(), f.History(nil), f.base, again.ID, &evidence.Options{Signers: []string{"owner"}, Verifier: tasktest.Verifier{}})
+	report, err := evidence.Audit(t.Context(), f.History(nil), f.base, again.ID,
+		&evidence.Options{Signers: []string{"owner"}, Verifier: tasktest.Verifier{}})
 	require.NoError(t, err)
 	assert.Contains(t, report.Findings[0].Faults[0], "its signature was used before")
 
@@ -159,13 +163,15 @@ func TestARevertedChangeCannotBeBroughtAgain(t *testing.T) {
 // FuzzAudit holds that no message gets a commit past an audit with signers, but the one that was signed for its content.
 func FuzzAudit(f *testing.F) {
 	f.Add(message(fullRecord("x")))
-	f.Add("Longhaul-Task: t\nLonghaul-Fingerprint: x\nLonghaul-Statement: task=t visit=1 ends=task\nLonghaul-Signature: 00 by owner\nLonghaul-Digest: \n")
+	f.Add("Longhaul-Task: t\nLonghaul-Fingerprint: x\nLonghaul-Statement: task=t visit=1 ends=task\nLonghaul-Signature: " +
+		"00 by owner\nLonghaul-Digest: \n")
 	f.Fuzz(func(t *testing.T, damaged string) {
 		forger := newForger(t)
 		signed := message(forger.record(forger.signed("owner", forger.base, nil)))
 		forger.Write("a", "x")
 		tree := forger.record(nil).Fingerprint
 		forger.Commit(signed + strings.ReplaceAll(damaged, "Fingerprint: x", "Fingerprint: "+tree))
-		assert.Contains(t, forger.verdict(evidence.Options{Signers: []string{"owner"}, Verifier: tasktest.Verifier{}}), "no signer has approved")
+		assert.Contains(t, forger.verdict(evidence.Options{Signers: []string{"owner"}, Verifier: tasktest.Verifier{}}),
+			"no signer has approved")
 	})
 }

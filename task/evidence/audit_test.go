@@ -35,11 +35,12 @@ func newForger(t *testing.T) forger {
 	return f
 }
 
-// record is a sound one for the work tree, as edit leaves it.
+// record is a sound one for the checkout, as edit leaves it.
 func (f forger) record(edit func(*evidence.Record)) evidence.Record {
 	snapshot, err := f.Snapshot(f.t.Context(), nil)
 	require.NoError(f.t, err)
-	r := evidence.Record{Task: "t", Step: "p/a", Kind: evidence.LastStep, Fingerprint: snapshot.Tree, Outcome: "proven", Checks: []evidence.Check{{Commands: []string{"test"}}}}
+	r := evidence.Record{Task: "t", Step: "p/a", Kind: evidence.LastStep, Fingerprint: snapshot.Tree, Outcome: "proven",
+		Checks: []evidence.Check{{Commands: []string{"test"}}}}
 	if edit != nil {
 		edit(&r)
 	}
@@ -98,8 +99,10 @@ func TestAudit(t *testing.T) {
 		plain, rerun string
 		allowForeign bool
 	}{
-		"a landing":          {build: func(f forger) { f.step("a", "x", nil); f.merge(message(f.record(landing))) }, plain: `^proven \| proven$`},
-		"a forge's merge":    {build: func(f forger) { f.step("a", "x", nil); f.merge("Merge pull request\n") }, plain: `^proven \| proven$`},
+		"a landing": {build: func(f forger) { f.step("a", "x", nil); f.merge(message(f.record(landing))) },
+			plain: `^proven \| proven$`},
+		"a forge's merge": {build: func(f forger) { f.step("a", "x", nil); f.merge("Merge pull request\n") },
+			plain: `^proven \| proven$`},
 		"a merge of no task": {build: func(f forger) { f.Commit("Mine\n"); f.merge("Merge\n") }, plain: `^foreign: no record covers it$`},
 		"a foreign commit beneath a landing": {
 			build: func(f forger) { f.Commit("Mine\n"); f.step("a", "x", nil); f.merge(message(f.record(landing))) },
@@ -125,8 +128,11 @@ func TestAudit(t *testing.T) {
 			},
 			plain: `^proven \| proven: it changes accept, which the policy protects`,
 		},
-		"a file of the step's own globs": {build: func(f forger) { f.step("mine", "x", func(r *evidence.Record) { r.Protect = []string{"mine"} }) }, plain: `which its step protects`},
-		"an approved change":             {build: func(f forger) { f.step("accept", "x", f.allow("accept")) }, plain: `^proven$`},
+		"a file of the step's own globs": {build: func(f forger) {
+			f.step("mine", "x",
+				func(r *evidence.Record) { r.Protect = []string{"mine"} })
+		}, plain: `which its step protects`},
+		"an approved change": {build: func(f forger) { f.step("accept", "x", f.allow("accept")) }, plain: `^proven$`},
 		"an approval of other content": {
 			build: func(f forger) {
 				f.step("accept", "x", func(r *evidence.Record) { r.Allowed = []evidence.File{{Path: "accept", ID: "other"}} })

@@ -19,7 +19,8 @@ func ExampleAudit() {
 	// One commit closes a task's step, and a colleague makes the next.
 	tasks, _ := task.NewService(memstore.New(), workspace, runner, nil)
 	step := task.Step{ID: "cart", Name: "Add a cart", Verification: task.Verification{Commands: []string{"go test ./..."}}}
-	_, _ = tasks.Create(ctx, task.CreateRequest{ID: "t", Name: "T", Workdir: "/shop", Phases: []task.Phase{{ID: "p", Name: "P", Steps: []task.Step{step}}}})
+	_, _ = tasks.Create(ctx,
+		task.CreateRequest{ID: "t", Name: "T", Workdir: "/shop", Phases: []task.Phase{{ID: "p", Name: "P", Steps: []task.Step{step}}}})
 	shop.Write("cart.go", "package shop")
 	_, _ = tasks.Verify(ctx, task.VerifyRequest{})
 	_, _ = tasks.Advance(ctx, task.AdvanceRequest{CommitMessage: "Add a cart"})

@@ -9,12 +9,12 @@ import (
 )
 
 // A History is the commits of a repository, for an [Audit] to read. It moves no
-// branch and changes no work tree. gitrepo.OpenHistory returns one, and
+// branch and changes no checkout. gitrepo.OpenHistory returns one, and
 // tasktest.TestHistory tests an implementation.
 type History interface {
 	// Resolve returns the full id of the commit that a name, such as origin/main, stands for.
 	Resolve(ctx context.Context, name string) (string, error)
-	// Commits returns those along first parents from tip that base lacks, oldest first.
+	// Commits returns the commits along first parents from tip that base lacks, oldest first.
 	Commits(ctx context.Context, base, tip string) ([]Commit, error)
 	// Contains reports whether commit is tip or one of its ancestors.
 	Contains(ctx context.Context, tip, commit string) (bool, error)

@@ -4,9 +4,9 @@
 // The commit that closes a step, or lands a task, ends in the trailers of a
 // [Record]. [Parse] reads them, and [Audit] judges a range of commits by them.
 //
-// Whoever can commit can write a record, so by itself an audit finds accidents, and work
-// that went round the rules. Where there are signers, it also shows that one approved
-// all that each task delivered. Only [Options.Rerun] shows that the checks really pass.
+// Anyone who can commit can write a record, so by itself an audit only finds accidents and work that bypassed Longhaul.
+// If there are signers, it also shows that one of them approved all that each task delivered. Only [Options.Rerun]
+// shows that the checks really pass.
 package evidence
 
 import (
@@ -31,14 +31,14 @@ type Record struct {
 	// Outcome is proven, unchecked or waived. ShortDigest names the commands of a proven step.
 	Outcome     string
 	ShortDigest string
-	// Checks is what the step was held to, and Protect the globs of its protected files.
+	// Checks holds the step's checks, and Protect the globs of its protected files.
 	Checks  []Check
 	Protect []string
 	// FailedRuns counts the runs of the checks that failed on this same content.
 	FailedRuns int
 	// Sandboxed is set if the checks that proved the step ran in a sandbox.
 	Sandboxed bool
-	// Doubts says why a pass may mean less than it seems.
+	// Doubts gives the reasons to distrust the pass, if there are any.
 	Doubts string
 
 	// By is who approved the step's gate, or waived the step with the reason in Waiver.
@@ -46,11 +46,11 @@ type Record struct {
 	Waiver string
 	// Decisions holds all that people decided during the step, oldest first.
 	Decisions []Decision
-	// Allowed holds the protected files that they let change, in the state that they saw.
+	// Allowed holds the protected files whose change a person approved, in the state that the person saw.
 	Allowed []File
 	// Change is set once a person has approved or waived anything in the task. Earlier releases did not write it.
 	Change *Change
-	// Signatures holds those on the decisions that the step rests on. The one that closes it is last.
+	// Signatures holds the signatures on the step's decisions. The one that closes the step is last.
 	Signatures []Signature
 
 	// Partial is set by [Parse] for a record of the first release, which has only
@@ -76,9 +76,9 @@ const (
 	Landing  Kind = "landing"   // the merge of the task into its base
 )
 
-// A Check is commands that run in one directory.
+// A Check is a list of commands that run in one directory.
 type Check struct {
-	// Dir is relative to the root of the work tree, and empty for that root.
+	// Dir is relative to the root of the checkout, and empty for that root.
 	Dir string
 	// Setup prepares a fresh copy for Commands.
 	Setup    []string
@@ -99,12 +99,13 @@ type Decision struct {
 
 // A Change identifies the work that a record is about by digests of its diffs, which survive a clean rebase or squash.
 type Change struct {
-	// Whole is for all that the task has done since the commit From, beginning with the record that has FirstStep and FirstVisit.
+	// Whole is the digest of all that the task has done since the commit From. That work begins with the step whose
+	// record has FirstStep and FirstVisit.
 	Whole      uint64
 	From       string
 	FirstStep  string
 	FirstVisit int
-	// Own is for the step's commit alone.
+	// Own is the digest of this step's commit alone.
 	Own uint64
 }
 

@@ -78,7 +78,7 @@ func (r Record) Trailers() []string {
 // SyncTrailer returns the trailer that marks the merge of the base beneath a step of the given task.
 func SyncTrailer(taskID string) string { return prefix + "Sync: " + text.Line(taskID) }
 
-// unless leaves out the value that goes without saying.
+// unless returns value as a list of one, or nothing if it is the usual value, which needs no trailer.
 func unless(usual, value string) []string {
 	if value == usual {
 		return nil
@@ -86,17 +86,18 @@ func unless(usual, value string) []string {
 	return []string{value}
 }
 
-// fold writes a value as it is if one short line can hold it. Any other is
-// quoted in pieces, which end at spaces where they can. Each after the first is on a
-// line that git takes for a continuation.
+// fold returns the lines of one trailer. A short, plain value is written as it is. Any other is split into quoted
+// pieces, at spaces where possible, and each piece after the first goes on an indented line, which git reads as a
+// continuation.
 func fold(lead, value string) (lines []string) {
 	unprintable := func(r rune) bool { return !strconv.IsPrint(r) || r == '\uFFFD' }
-	if value != "" && len(value) <= maxValue && value == strings.TrimSpace(value) && value[0] != '"' && !strings.ContainsFunc(value, unprintable) {
+	if value != "" && len(value) <= maxValue && value == strings.TrimSpace(value) && value[0] != '"' &&
+		!strings.ContainsFunc(value, unprintable) {
 		return []string{lead + value}
 	}
 	start := 0
 	for i := range value {
-		if len(strconv.Quote(value[start:i])) > maxValue-10 { // the longest escape takes ten
+		if len(strconv.Quote(value[start:i])) > maxValue-10 { // The longest escape sequence has ten bytes.
 			end := start + cmp.Or(1+strings.LastIndexByte(value[start:i], ' '), i-start)
 			lines, lead, start = append(lines, lead+strconv.Quote(value[start:end])), "  ", end
 		}
@@ -185,8 +186,8 @@ func (r *Record) setPlain(key, value string) {
 	}
 }
 
-// setExact reads the others. It passes over the keys of later releases, and a
-// number that cannot be read, which the digest gives away.
+// setExact reads the trailers that came after the first release. It ignores unknown keys, which later releases may add.
+// It also ignores a malformed number, since the digest shows that the record was altered.
 func (r *Record) setExact(key, value string) {
 	check := &Check{}
 	if len(r.Checks) > 0 {

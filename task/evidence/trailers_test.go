@@ -15,7 +15,8 @@ import (
 func fullRecord(text string) evidence.Record {
 	return evidence.Record{
 		Task: "t", Step: "p/a", Visit: 2, Kind: evidence.LastStep, Fingerprint: "f00", Base: "ba5e", Outcome: "proven", ShortDigest: "d1",
-		Checks:  []evidence.Check{{Dir: "svc", Setup: []string{text}, Commands: []string{"a", text}, Timeout: time.Minute}, {Commands: []string{"b"}, Advisory: true}},
+		Checks: []evidence.Check{{Dir: "svc", Setup: []string{text}, Commands: []string{"a", text}, Timeout: time.Minute},
+			{Commands: []string{"b"}, Advisory: true}},
 		Protect: []string{text}, FailedRuns: 9, Doubts: "1 of 10", By: "tester via cli",
 		Decisions: []evidence.Decision{{Request: "protect:1", Verdict: "Request Changes", By: "tester via cli"}},
 		Allowed:   []evidence.File{{Path: text, ID: "100644:ab"}, {Path: "gone"}},
@@ -28,7 +29,8 @@ func message(r evidence.Record) string {
 }
 
 func FuzzAnyTextSurvivesItsTrailers(f *testing.F) {
-	for _, text := range []string{"go test ./...", "", " a ", `"quoted"`, "a\nLonghaul-Allowed: x y", "\xff\x00\u2028", strings.Repeat("日本 \\\"", 90), "`raw`"} {
+	for _, text := range []string{"go test ./...", "", " a ", `"quoted"`, "a\nLonghaul-Allowed: x y", "\xff\x00\u2028",
+		strings.Repeat("日本 \\\"", 90), "`raw`"} {
 		f.Add(text)
 	}
 	f.Fuzz(func(t *testing.T, text string) {
@@ -52,6 +54,7 @@ func TestAnEditedRecordShows(t *testing.T) {
 
 func TestARecordWithoutADigestClaimsNoMoreThanTheFirstReleaseDid(t *testing.T) {
 	lines := fullRecord("x").Trailers()
-	want := evidence.Record{Task: "t", Step: "p/a", Fingerprint: "f00", Outcome: "proven", ShortDigest: "d1", By: "tester via cli", Partial: true}
+	want := evidence.Record{Task: "t", Step: "p/a", Fingerprint: "f00", Outcome: "proven", ShortDigest: "d1", By: "tester via cli",
+		Partial: true}
 	assert.Equal(t, []evidence.Record{want}, evidence.Parse(strings.Join(lines[:len(lines)-1], "\n")))
 }

@@ -5,7 +5,7 @@
 // the lines end up and however the diff aligns them. Added and removed paths, modes and binary content count too. The path of
 // a file that is only edited does not, since the base may rename it.
 //
-// It finds accidents, and is no defence against someone who sets out to match it.
+// The digest detects accidental changes. It is no defence against someone who sets out to match it.
 package patchsum
 
 import (
@@ -21,8 +21,8 @@ import (
 // Of returns the digest of a patch, which must have at least one line of context. That of an empty patch is zero.
 func Of(patch string) uint64 { return parse(patch).total }
 
-// Within reports whether sum is the digest of a part of patch: all of it, or a few of its files or edits. That is what
-// a change loses when it is rebased onto a base which has made some of the same edits.
+// Within reports whether sum is the digest of the whole patch, or of up to four of its files or edits. A change loses
+// such a part when it is rebased onto a base that has made some of the same edits.
 func Within(sum uint64, patch string) bool {
 	p := parse(patch)
 	parts := slices.Compact(slices.Sorted(slices.Values(append(p.parts, 0, p.total))))
@@ -67,7 +67,8 @@ func parse(patch string) parser {
 		switch {
 		case is("diff --git "):
 			p.parts, beforeFile = append(p.parts, p.total-beforeFile), p.total
-			_, path, _ = strings.Cut(unquote(strings.TrimPrefix(rest[len(rest)/2:], " ")), "/") // it is used only if both names are the same
+			// The path is used only if both names are the same.
+			_, path, _ = strings.Cut(unquote(strings.TrimPrefix(rest[len(rest)/2:], " ")), "/")
 		case is("new file mode "):
 			p.total += hash("path", path) + hash("mode", rest)
 		case is("deleted file mode "):
@@ -106,7 +107,8 @@ func (p *parser) next() string {
 	return line
 }
 
-// readHunk takes the empty string for the line before the first and after the last.
+// readHunk adds one hunk to the digest. It uses the empty string for the line before the hunk and for the line after
+// it.
 func (p *parser) readHunk(oldLines, newLines int) {
 	var lastOld, lastNew string
 	var edit uint64

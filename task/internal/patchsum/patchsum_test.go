@@ -19,10 +19,12 @@ func TestWhatARebaseMayChange(t *testing.T) {
 		"line numbers and distant context": {edit, header + "@@ -9,4 +9,5 @@ func\n other\n two\n-old\n+lock\n+write\n three\n"},
 		"the name of an edited file":       {edit, strings.ReplaceAll(edit, "/f", "/g")},
 		"the length of ids":                {binA, strings.ReplaceAll(binA, "2222222", "222222233")},
-		"the alignment":                    {header + "@@ -1,3 +1,5 @@\n a\n+}\n+b\n }\n c\n", header + "@@ -1,3 +1,5 @@\n a\n }\n+b\n+}\n c\n"},
+		"the alignment": {header + "@@ -1,3 +1,5 @@\n a\n+}\n+b\n }\n c\n",
+			header + "@@ -1,3 +1,5 @@\n a\n }\n+b\n+}\n c\n"},
 		"whether a rename is detected": {
 			"diff --git a/f b/g\nsimilarity index 100%\nrename from f\nrename to g\n",
-			"diff --git a/f b/f\ndeleted file mode 100644\n@@ -1 +0,0 @@\n-x\ndiff --git a/g b/g\nnew file mode 100644\n@@ -0,0 +1 @@\n+x\n",
+			"diff --git a/f b/f\ndeleted file mode 100644\n@@ -1 +0,0 @@\n-x\ndiff --git a/g b/g\nnew file mode 100644\n@@ " +
+				"-0,0 +1 @@\n+x\n",
 		},
 	} {
 		assert.NotZero(t, Of(pair[0]), name)

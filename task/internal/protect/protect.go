@@ -33,8 +33,9 @@ func New(globs []string, withPolicy bool) Set {
 // HasGlobs reports whether more than the policy is protected.
 func (s Set) HasGlobs() bool { return len(s.globs) > 0 }
 
-// Covers includes the ignore rules, by which a file that matches could be hidden.
-// It ignores case on every machine, since the commit may be checked out or audited on one that does.
+// Covers reports whether a file is protected. If there are globs, every .gitignore is protected too, since it could
+// hide a matching file. Covers ignores case on every machine, because the commit may be checked out or audited on one
+// that does.
 func (s Set) Covers(name string) bool {
 	if filename.IsLitter(name) {
 		return false

@@ -55,7 +55,7 @@ func (s Statement) String() string {
 	return strings.Join(words, " ") + "\n"
 }
 
-// escape keeps a value from passing for another word. No valid id needs it.
+// escape percent-encodes the bytes by which a value could be mistaken for further fields. No valid id has any.
 func escape(value string) string {
 	var escaped strings.Builder
 	for _, b := range []byte(value) {
@@ -68,14 +68,14 @@ func escape(value string) string {
 	return escaped.String()
 }
 
-// Parse reads a statement about valid ids. For any other text it returns the zero Statement.
+// Parse reads a statement whose ids are valid. For any other text it returns the zero Statement.
 func Parse(text string) Statement {
 	fields := map[string]string{}
 	for word := range strings.FieldsSeq(text) {
 		key, value, _ := strings.Cut(word, "=")
 		fields[key] = value
 	}
-	visit, _ := strconv.Atoi(fields["visit"]) // the comparison below covers it
+	visit, _ := strconv.Atoi(fields["visit"]) // The comparison below rejects a malformed number.
 	s := Statement{
 		Task: fields["task"], Step: fields["step"], Visit: visit - 1, Request: fields["request"], Verdict: fields["verdict"],
 		Ends: fields["ends"], Base: fields["base"], Tree: fields["tree"], Checks: fields["checks"], About: fields["about"],
@@ -103,7 +103,7 @@ type (
 	file = struct{ Path, ID string }
 )
 
-// OfChecks returns the digest of what a step is held to.
+// OfChecks returns the digest of a step's checks.
 func OfChecks[C ~check](checks []C) string {
 	return digest(func(w io.Writer) {
 		for _, each := range checks {
