@@ -56,7 +56,7 @@ func (c *call) finish(ctx context.Context) Result {
 	if c.repo == nil {
 		return Result{Task: c.task, Warnings: c.warnings}
 	}
-	return c.owner.annotate(Result{Task: c.task, Dir: c.repo.Dir(), Warnings: c.warnings})
+	return Result{Task: c.task, Dir: c.repo.Dir(), Away: c.task.ID != "" && c.owner.away(), Warnings: c.warnings}
 }
 
 // withTask loads a task and runs fn on it. It takes no lock and changes nothing itself.
@@ -152,10 +152,10 @@ func (c *call) recover(ctx context.Context) error {
 // awaitClosing returns once no step is in the middle of closing on this machine. A caller that is still closing one
 // holds the lock, so taking the lock waits for it. If that caller has died, this call finishes the closing.
 func (c *call) awaitClosing(ctx context.Context) error {
-	if c.task.meta.Closing == nil || c.locked {
+	if c.task.meta.Closing == nil || c.locked || c.owner.away() {
 		return nil
 	}
-	return c.owner.ifHolder(func() error { return c.recover(ctx) })
+	return c.recover(ctx)
 }
 
 // push sends branches to the host's remote, if there is one. It sends nothing if they hold a risky file that no person

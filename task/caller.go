@@ -147,7 +147,10 @@ func (s *Service) selectTask(ctx context.Context, t Task) error {
 	if s.caller.Session != "" {
 		scopes = append(scopes, s.caller.sessionScope())
 	}
-	for _, root := range slices.Compact(append(roots, t.projects()...)) {
+	if t.Workdir != "" {
+		roots = append(roots, t.Workdir)
+	}
+	for _, root := range slices.Compact(roots) {
 		if t.isOutside([]string{root}) {
 			scopes = append(scopes, s.caller.foreignScope(root, t))
 		}

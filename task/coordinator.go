@@ -21,7 +21,7 @@ import (
 //
 // A subtask in a worktree goes through them in this order:
 //
-//  1. [Coordinator.Claim], and [Coordinator.Checkpoint] for the commit to start from.
+//  1. [Service.Claim] with InWorktree set, and [Coordinator.Checkpoint] for the commit to start from.
 //     If the worktree cannot be made, [Coordinator.Release].
 //  2. [Coordinator.BeginMerge], when its agent reports it done.
 //  3. Checkpoint again, a merge of that commit into the worktree, and [Coordinator.Run] there.
@@ -34,19 +34,6 @@ func (s *Service) Coordinator() Coordinator { return Coordinator{s} }
 // Environ returns [Workspace.Environ], whose secrets an orchestrator must keep out of what it stores.
 func (co Coordinator) Environ() []string {
 	return co.tasks.workspace.Environ()
-}
-
-// ClaimOptions says how a subtask will be worked on.
-type ClaimOptions struct {
-	// InWorktree sets [Subtask.InWorktree], so that only FinishMerge makes it done.
-	InWorktree bool
-	// Driver says that the caller is the task's only driver, so it may take over an earlier driver's claims at once.
-	Driver bool
-}
-
-// Claim is [Service.Claim] for a worktree or a driver.
-func (co Coordinator) Claim(ctx context.Context, req ClaimRequest, how ClaimOptions) (SubtaskResult, error) {
-	return co.tasks.claim(ctx, req, how)
 }
 
 // Schedule returns the subtasks of t that a driver could claim now, in the order

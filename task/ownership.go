@@ -63,12 +63,6 @@ func (o *ownership) away() bool {
 	return o.machine != "" && !o.hasFiles
 }
 
-// annotate tells a caller whether the work is here.
-func (o *ownership) annotate(res Result) Result {
-	res.Away = res.Task.ID != "" && o.away()
-	return res
-}
-
 // require refuses work on a task whose checkout is not on this machine.
 func (o *ownership) require() error {
 	if o.away() {
@@ -85,14 +79,6 @@ func (o *ownership) requireFiles() error {
 			t.ID, cmp.Or(t.Holder, t.meta.LastHolder, "that completed it"))
 	}
 	return o.require()
-}
-
-// ifHolder runs fn only on the machine that has the checkout.
-func (o *ownership) ifHolder(fn func() error) error {
-	if o.away() {
-		return nil
-	}
-	return fn()
 }
 
 // admitChange refuses a change to a task that another machine holds.
@@ -129,22 +115,6 @@ func (o *ownership) awaitRemoteClosing(ctx context.Context) error {
 		}
 	}
 	return nil
-}
-
-// observeFor returns what a person decides a request on: what observe finds in
-// the checkout, or on any other machine what the record says of it.
-func (o *ownership) observeFor(request Request, observe func() (observation, error)) (observation, error) {
-	if o.away() {
-		return o.tx.task.observeRemotely(request)
-	}
-	return observe()
-}
-
-// warnIfNoHolder warns of a task that came from a file pool and that no machine holds yet.
-func (o *ownership) warnIfNoHolder() {
-	if t := o.tx.task; o.away() && t.Holder == "" && !t.unowned() {
-		o.tx.warnf("%v", t.errHeldElsewhere())
-	}
 }
 
 // requireCarrier returns an error if this host has no way to fetch or publish the task's work.

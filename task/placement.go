@@ -77,14 +77,6 @@ func (t Task) placedAt(p placement) Task {
 
 func (t Task) isBranchTask() bool { return t.BaseBranch != "" }
 
-// projects returns the checkout that the task belongs to, if there is one.
-func (t Task) projects() []string {
-	if t.Workdir == "" {
-		return nil
-	}
-	return []string{t.Workdir}
-}
-
 // isOutside reports whether the task belongs to a project that is none of workTrees.
 func (t Task) isOutside(workTrees []string) bool {
 	return t.Workdir != "" && !slices.Contains(workTrees, t.Workdir)

@@ -96,14 +96,12 @@ func (c *call) updateLeases(ctx context.Context) error {
 	if c.forPerson {
 		renewing = ""
 	}
-	if !c.task.leasesDue(renewing, c.now()) || c.task.meta.Closing != nil {
+	if !c.task.leasesDue(renewing, c.now()) || c.task.meta.Closing != nil || c.owner.away() {
 		return nil
 	}
-	return c.owner.ifHolder(func() error {
-		return c.update(ctx, func(t Task, now time.Time) (Task, []Event, error) {
-			t, events := t.updateLeases(renewing, now)
-			return t, events, nil
-		})
+	return c.update(ctx, func(t Task, now time.Time) (Task, []Event, error) {
+		t, events := t.updateLeases(renewing, now)
+		return t, events, nil
 	})
 }
 

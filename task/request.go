@@ -427,12 +427,14 @@ func findRequest(
 	if err := c.task.checkValid(); err != nil {
 		return request, seen, err
 	}
-	seen, err = c.owner.observeFor(request, func() (observation, error) {
+	if c.owner.away() {
+		seen, err = c.task.observeRemotely(request)
+	} else {
 		if err := c.ensureBase(ctx); err != nil {
-			return observation{}, err
+			return request, seen, err
 		}
-		return observe(ctx)
-	})
+		seen, err = observe(ctx)
+	}
 	if err != nil {
 		return request, seen, err
 	}

@@ -214,20 +214,23 @@ func diagnose(ctx context.Context, c *call) error {
 	if err := t.checkValid(); err != nil {
 		return err
 	}
-	c.owner.warnIfNoHolder()
-	return c.owner.ifHolder(func() error {
-		if err := restoreIfLost(ctx, c); err != nil {
-			return err
+	if c.owner.away() {
+		if t.Holder == "" && !t.unowned() { // It came from a file pool, and no machine holds it yet.
+			c.warnf("%v", t.errHeldElsewhere())
 		}
-		seen, err := c.preview(ctx)
-		if errors.Is(err, ErrNotFound) && seen.Tree == "" && c.place.managed() {
-			c.warnf("it has no git repository; one is made from its files when work on it begins")
-			return nil
-		}
-		if err != nil || t.Work.Base == "" {
-			return err
-		}
-		c.warnIfRewound(ctx, seen.head)
-		return t.checkOnBranch(seen.head)
-	})
+		return nil
+	}
+	if err := restoreIfLost(ctx, c); err != nil {
+		return err
+	}
+	seen, err := c.preview(ctx)
+	if errors.Is(err, ErrNotFound) && seen.Tree == "" && c.place.managed() {
+		c.warnf("it has no git repository; one is made from its files when work on it begins")
+		return nil
+	}
+	if err != nil || t.Work.Base == "" {
+		return err
+	}
+	c.warnIfRewound(ctx, seen.head)
+	return t.checkOnBranch(seen.head)
 }
