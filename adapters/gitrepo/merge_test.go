@@ -223,7 +223,6 @@ func TestASubmoduleThatBothSidesAdvancedTakesTheLaterCommit(t *testing.T) {
 
 func TestNoSettingChangesASubtasksMerge(t *testing.T) {
 	t.Parallel()
-
 	w, project := workspace(t, true), testenv.NewRepo(t, "both", lines, "clash", "old\n", "gone", "old\n")
 
 	subtask, err := w.Worktree(orchestrate.RepoID{TaskID: "t", Workdir: project.Path},

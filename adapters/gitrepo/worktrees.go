@@ -38,7 +38,6 @@ func (w *Workspace) LockMerges(ctx context.Context, id orchestrate.RepoID) (func
 
 // TryLockDriver implements [orchestrate.Worktrees].
 func (w *Workspace) TryLockDriver(_ context.Context, id orchestrate.RepoID) (func(), error) {
-
 	unlock, err := filelock.TryLock(w.pool.LockFile("driver-" + id.TaskID))
 	if unlock == nil && err == nil {
 		err = task.Errorf(task.ErrConflict, "another driver is running task %s; wait for it, or stop it first", id.TaskID)

@@ -151,7 +151,7 @@ func (s *workSearch) wasEverPresent(ctx context.Context) (bool, error) {
 	return false, nil
 }
 
-// touching lists the commits of tip, since the work began, that change any of its files.
+// touching lists the commits between from and tip that change any of the work's files.
 func (s *workSearch) touching(ctx context.Context, options ...string) ([]string, error) {
 	changes, err := s.Diff(ctx, s.from, s.to)
 	if err != nil {

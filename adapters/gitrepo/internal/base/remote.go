@@ -50,8 +50,7 @@ func (b Branch) fetch(ctx context.Context) (tip string, err error) {
 	err = b.Project.WhileSharing(ctx, "fetch", func() (err error) {
 		for range 3 { // a person's own fetch, or a push, may hold the same ref
 			out, err = prog.Supervise(ctx, git.TransferTimeout, "fetch", "--quiet", "--no-tags", "--no-recurse-submodules",
-				"--no-write-fetch-head", "--refmap=",
-				"--", b.Remote, "+"+git.HeadsPrefix+b.Name+":"+b.tracking())
+				"--no-write-fetch-head", "--refmap=", "--", b.Remote, "+"+git.HeadsPrefix+b.Name+":"+b.tracking())
 			if err == nil || !refIsBusy(out) {
 				break
 			}

@@ -70,7 +70,6 @@ func NeedsRepair(dir string) bool { return git.Exists(filepath.Join(gitenv.GitDi
 // the branch. The files go first: until the branch has moved they can be put back, and after that only the index is
 // left to update.
 func (c Checkout) FastForward(ctx context.Context, branch string, commit repo.Commit) (stale bool, err error) {
-
 	ctx = context.WithoutCancel(ctx)
 	err = c.whileIndexLocked(ctx, func(prog git.Program, index string) error {
 		head, err := c.Head(ctx)
@@ -100,7 +99,7 @@ func (c Checkout) FastForward(ctx context.Context, branch string, commit repo.Co
 		if err := fault.Do("rename index", func() error { return os.Rename(index, c.IndexFile()) }); err != nil {
 			return err
 		}
-		return os.Remove(w.note)
+		return w.Finish()
 	})
 	return stale && err == nil, err
 }
@@ -111,7 +110,7 @@ func (sw Switcher) abandon(ctx context.Context, s Switch, stale bool, cause erro
 	if err := sw.rollBack(ctx, s); err != nil {
 		return errors.Join(cause, err)
 	}
-	if err := os.Remove(sw.note); err != nil || stale {
+	if err := sw.Finish(); err != nil || stale {
 		return err
 	}
 	return cause
@@ -200,7 +199,7 @@ func (c Checkout) differing(ctx context.Context, changes []repo.Change) (names [
 		if err := git.SeedIndex(ctx, prog, files); err != nil {
 			return err
 		}
-		_, _ = prog.Run(ctx, "update-index", "-q", "--refresh") // the next command names what it fails on
+		_, _ = prog.Run(ctx, "update-index", "-q", "--refresh") // it fails on the files that the next command lists
 		out, err := prog.Run(ctx, "diff-files", "--name-only", "-z")
 		names = git.Records(out)
 		return err
@@ -210,7 +209,6 @@ func (c Checkout) differing(ctx context.Context, changes []repo.Change) (names [
 
 // recoverLanding finishes or undoes a fast-forward that was cut off. The caller holds the checkout's lock.
 func (c Checkout) recoverLanding(ctx context.Context) error {
-
 	return c.Switcher(forLanding).Recover(ctx, func(s Switch, head repo.Head) error {
 		_ = os.Remove(c.IndexFile() + ".longhaul") // it may have become the index
 		if moved, err := c.Contains(ctx, head.Commit, s.To); err != nil || !moved {

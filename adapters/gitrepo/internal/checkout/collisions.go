@@ -68,7 +68,7 @@ func (c Checkout) clearCollisions(ctx context.Context, changes []repo.Change, by
 // Collisions finds what lies in the way of changes, and changes nothing.
 func (c Checkout) Collisions(ctx context.Context, changes []repo.Change, byProducts []repo.File) (found Collisions, err error) {
 	key := func(name string) string { return name }
-	if c.IgnoresCase() { // or renaming Readme to README would collide with itself
+	if c.IgnoresCase() { // otherwise renaming Readme to README would collide with itself
 		key = filename.Fold
 	}
 	var occupied, samePath []string

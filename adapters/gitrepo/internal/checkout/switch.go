@@ -110,7 +110,7 @@ func (sw Switcher) Recover(ctx context.Context, repair func(Switch, repo.Head) e
 	if err := repair(s, head); err != nil {
 		return err
 	}
-	return os.Remove(sw.note)
+	return sw.Finish()
 }
 
 // rollBack removes the files that git was writing, and restores their old content.
@@ -171,9 +171,11 @@ func (sw Switcher) leftByGit(ctx context.Context, change repo.Change, s Switch) 
 	holding := map[repo.ChangeKind][]string{repo.Added: {s.To}, repo.Modified: {s.To, s.From}, repo.Deleted: {s.From}}
 	for _, tree := range holding[change.Kind] {
 		var whole bytes.Buffer
-		if err := sw.Git.Stream(ctx, &whole, "cat-file", "--filters", tree+":"+change.Path); err != nil ||
-			bytes.HasPrefix(whole.Bytes(), found) {
-			return err == nil, err
+		if err := sw.Git.Stream(ctx, &whole, "cat-file", "--filters", tree+":"+change.Path); err != nil {
+			return false, err
+		}
+		if bytes.HasPrefix(whole.Bytes(), found) {
+			return true, nil
 		}
 	}
 	return false, nil

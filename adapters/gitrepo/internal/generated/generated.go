@@ -61,7 +61,7 @@ func (g Files) Has(name string, stat filestat.Stat) bool {
 }
 
 // Watch records the files that commands create in dir. Call it before they start, and call done once they have ended.
-// It does nothing unless dir has the [Marker], since no other checkout is ever removed.
+// It does nothing unless dir's git directory has the [Marker], since no other checkout is ever removed.
 func Watch(dir string, log *zap.Logger) (done func()) {
 	gitDir := gitenv.GitDir(dir)
 	if _, err := os.Lstat(filepath.Join(gitDir, Marker)); err != nil {

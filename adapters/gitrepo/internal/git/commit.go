@@ -108,8 +108,10 @@ var (
 	// These markers are refs, which a reftable repository keeps in no file of their own.
 	markedByRef = []operation{{"merge", "MERGE_HEAD"}, {"cherry-pick", "CHERRY_PICK_HEAD"}, {"revert", "REVERT_HEAD"}}
 	// These markers are always files in the git directory, and no git command reports them in a form for programs.
-	markedByFile = []operation{{"rebase", "rebase-merge"}, {"am", "rebase-apply/applying"}, {"rebase", "rebase-apply"},
-		{"cherry-pick or revert", "sequencer/todo"}}
+	markedByFile = []operation{
+		{"rebase", "rebase-merge"}, {"am", "rebase-apply/applying"}, {"rebase", "rebase-apply"},
+		{"cherry-pick or revert", "sequencer/todo"},
+	}
 )
 
 // ErrInProgress returns the error for an operation, such as a rebase, that has not ended in the checkout.
@@ -222,7 +224,7 @@ func (r Repo) HiddenEdits(ctx context.Context, index []IndexEntry, tree string) 
 		case content[entry.File]:
 		case entry.Skipped:
 			edited["skip-worktree"] = append(edited["skip-worktree"], entry.Path)
-		case !IsTrue(s["core.ignorestat"]): // with which git itself flags every file
+		case !IsTrue(s["core.ignorestat"]): // under that setting git itself flags every file
 			edited["assume-unchanged"] = append(edited["assume-unchanged"], entry.Path)
 		}
 	}

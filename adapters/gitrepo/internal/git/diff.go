@@ -74,8 +74,8 @@ func (r Repo) ChangedSinceFork(ctx context.Context, other, tip string) ([]string
 	return Union(Records(out.String()), nil), err
 }
 
-// Introduced returns the versions of files that were added by the commits of tips, except commits that known or a
-// remote has.
+// Introduced returns the versions of files that the history of tips has added. It passes over commits that are also
+// in the history of known, or of a remote's branch.
 func (r Repo) Introduced(ctx context.Context, tips, known []string) (files []repo.File, err error) {
 	args := slices.Concat([]string{"rev-list"}, tips, []string{"--ignore-missing", "--not", "--remotes"}, known, []string{"--"})
 	commits, err := r.Git.Run(ctx, args...)
@@ -128,12 +128,11 @@ func (r Repo) withNeutralGit(head string, fn func(prog Program) error) error {
 		"GIT_SHALLOW_FILE=" + filepath.Join(r.CommonDir, "shallow"),
 		"GIT_CONFIG_NOSYSTEM=1", "GIT_ATTR_NOSYSTEM=1", "GIT_CONFIG_GLOBAL=" + filepath.Join(gitDir, "none"),
 	})
-
 	return fn(prog)
 }
 
-// neutralAttributes outrank any .gitattributes that a merge puts in the work tree. They keep conflict markers at the
-// size that is searched for later.
+// neutralAttributes outrank the .gitattributes files that [Repo.prepareMergeDir] writes, except for the merge attribute.
+// They also keep conflict markers at the size that is searched for later.
 const neutralAttributes = "* !diff !conflict-marker-size -text !eol !filter !ident !working-tree-encoding\n"
 
 // objectIDs replaces each name, such as HEAD, with the id of its object, since a neutral git knows no refs.

@@ -69,7 +69,7 @@ func (h Hooks) JudgeCommits() bool {
 
 // run runs a hook, if it exists, and returns what it printed.
 func (h Hooks) run(ctx context.Context, prog Program, name string, args ...string) (string, error) {
-	// The alias gives the hook git's own shell and PATH. Before git 2.40, git hook run cannot pass it any input.
+	// Running the hook through an alias gives it git's own shell and PATH.
 	prog = prog.WithEnv("GIT_EDITOR=:").WithConfig("alias.longhaul-hook=!:; exec")
 	if !h.Has(name) {
 		return "", nil
@@ -188,8 +188,8 @@ func (s hookSandbox) run(ctx context.Context, h Hooks, prog Program, name string
 			words = append(words, "-c", strings.Replace(setting, "\n", "=", 1))
 		}
 	}
-	c.Script = text.ShellLine("printf", "%s", prog.stdin) + " | " + text.ShellLine("env",
-		append(words, h.command(name, args, "/dev/stdin")...)...)
+	words = append(words, h.command(name, args, "/dev/stdin")...)
+	c.Script = text.ShellLine("printf", "%s", prog.stdin) + " | " + text.ShellLine("env", words...)
 	for _, entry := range prog.env {
 		if index, ok := strings.CutPrefix(entry, "GIT_INDEX_FILE="); ok {
 			c.Writes = append(c.Writes, filepath.Dir(index))
@@ -225,8 +225,8 @@ func (r Repo) BeforePush(ctx context.Context, remote, url, commit, branch string
 	}
 	theirs, _ := r.Resolve(ctx, "refs/remotes/"+remote+"/"+branch) // without a tracking ref, the branch counts as new
 	update := fmt.Sprintln(commit, commit, HeadsPrefix+branch, cmp.Or(theirs, strings.Repeat("0", len(commit))))
-	if out, err := hooks.run(ctx, r.Git.WithStdin(update).WithEnv("GIT_LFS_SKIP_PUSH=1"), "pre-push", remote,
-		text.Redact(url)); err != nil {
+	prog := r.Git.WithStdin(update).WithEnv("GIT_LFS_SKIP_PUSH=1")
+	if out, err := hooks.run(ctx, prog, "pre-push", remote, text.Redact(url)); err != nil {
 		return task.Errorf(task.ErrConflict, "the pre-push hook failed (%w), so %s was not pushed. It said: %s",
 			err, branch, cmp.Or(out, "nothing"))
 	}

@@ -121,8 +121,8 @@ func UpdateIndex(ctx context.Context, prog Program, names []string, flags ...str
 	if len(names) == 0 {
 		return nil
 	}
-	_, err := prog.WithStdin(strings.Join(names, "\x00")+"\x00").Run(ctx,
-		slices.Concat([]string{"update-index"}, flags, []string{"-z", "--stdin"})...)
+	args := slices.Concat([]string{"update-index"}, flags, []string{"-z", "--stdin"})
+	_, err := prog.WithStdin(strings.Join(names, "\x00")+"\x00").Run(ctx, args...)
 	return err
 }
 
@@ -132,8 +132,8 @@ func (r Repo) IgnoredAmong(ctx context.Context, names []string, flags ...string)
 		return nil, nil
 	}
 	const here = "./" // so that no name is taken for a pathspec's magic
-	out, err := r.Git.WithStdin(here+strings.Join(names, "\x00"+here)).Run(ctx,
-		append([]string{"check-ignore", "-z", "--stdin"}, flags...)...)
+	args := append([]string{"check-ignore", "-z", "--stdin"}, flags...)
+	out, err := r.Git.WithStdin(here+strings.Join(names, "\x00"+here)).Run(ctx, args...)
 	if err != nil && !IsExitOne(err) {
 		return nil, err
 	}

@@ -198,7 +198,7 @@ func ExtendIgnoreFile(dir, name string, lines ...string) error {
 		return err
 	}
 	if err := errors.Join(fault.Write(name, f, []byte(addition)), f.Close()); err != nil {
-		// Half a line would be another pattern.
+		// The file is put back, since half a line would be a different pattern.
 		return errors.Join(err, os.Truncate(filepath.Join(dir, name), int64(len(old))))
 	}
 	return nil

@@ -123,7 +123,7 @@ func (l Layout) WhileLocking(locks []string, fn func() error) error {
 			case <-done:
 				return
 			case now := <-time.After(heartbeat):
-				_ = os.Chtimes(note, now, now) // without it, a lock is at worst left for a person to remove
+				_ = os.Chtimes(note, now, now) // if this fails, at worst a lock is left for a person to remove
 			}
 		}
 	})

@@ -70,7 +70,6 @@ func (r Repo) ComputeMerge(ctx context.Context, ours, theirs string) (m MergeRes
 				return err
 			}
 		}
-
 		if err := r.prepareMergeDir(ctx, prog.Dir, m.Base); err != nil {
 			return err
 		}

@@ -217,7 +217,6 @@ func (r Repo) WithScratchObjects(fn func(Repo) error) error {
 		0o600); err != nil {
 		return err
 	}
-
 	r.Git = r.Git.withoutSync().WithEnv("GIT_OBJECT_DIRECTORY=" + temp).WithConfig("lfs.storage=" + filepath.Join(temp, "lfs"))
 	return fn(r)
 }

@@ -283,7 +283,7 @@ func (p Repo) ReadBlobs(_ context.Context, files []repo.File, limit int64, visit
 	return missing, nil
 }
 
-// Introduced returns the versions of files that were added by the commits of tips, except commits that known has.
+// Introduced returns the versions of files that the history of tips has added, passing over the history of known.
 func (p Repo) Introduced(ctx context.Context, tips, known []string) (files []repo.File, err error) {
 	seen := map[plumbing.Hash]bool{}
 	walk := func(from string, visit func(*object.Commit) error) error {

@@ -18,7 +18,7 @@ import (
 // An ignoreRule is one line of an ignore file. go-git's own matcher is not used, because it differs from git's on **,
 // character classes and negation, and could let a secret be committed.
 type ignoreRule struct {
-	pattern  *regexp.Regexp // matches paths from the root of the work tree
+	pattern  *regexp.Regexp // matches paths from the root of the checkout
 	negated  bool
 	dirsOnly bool
 }
@@ -26,6 +26,7 @@ type ignoreRule struct {
 // wildcards finds the parts of a pattern that do not stand for themselves.
 var wildcards = regexp.MustCompile(`^(?:\*\*/)+|(?:/\*\*)+/|/\*\*$|\*+|\?|\\.|\[[!^]?\]?(?:\[:\w+:\]|\\.|[^\]])*\]|[^\w/]`)
 
+// translate turns one match of wildcards into a regular expression.
 func translate(token string) string {
 	switch {
 	case strings.HasPrefix(token, "**/"):
@@ -96,7 +97,7 @@ type listing struct {
 }
 
 func (p Repo) list(ctx context.Context) (s listing, err error) {
-	// git init records what the file system does, but go-git's does not.
+	// git init sets core.ignoreCase to match the file system, but go-git does not.
 	setting := p.setting("core", "ignoreCase")
 	s.ignoreCase = git.IsTrue(setting) || setting == "" && p.IgnoresCase()
 	rules := slices.Concat(readIgnoreRules(p.globalIgnoreFile(), nil, s.ignoreCase), readIgnoreRules(p.ExcludeFile(), nil, s.ignoreCase))

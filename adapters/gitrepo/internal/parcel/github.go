@@ -33,7 +33,7 @@ func (t *TaskRemotes) ghUsesHTTPS() bool {
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), 10*time.Second)
 	defer cancel()
-	protocol, _ := gh.Run(ctx, "config", "get", "git.protocol", "--host", "github.com")
+	protocol, _ := gh.Run(ctx, "config", "get", "git_protocol", "--host", "github.com")
 	return text.Line(protocol) == "https"
 }
 

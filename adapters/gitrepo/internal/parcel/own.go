@@ -100,7 +100,6 @@ func (r ownRemote) connect(ctx context.Context) (git.Repo, string, error) {
 		return c, url, err
 	}
 	// A URL with a secret in it stays out of the repository, where checks could read it.
-
 	if text.Redact(url) != url {
 		c.Git = c.Git.WithConfig("remote.origin.url=" + url)
 		return c, url, nil
@@ -133,7 +132,6 @@ func (r ownRemote) push(ctx context.Context, refspecs []string) error {
 	if err != nil {
 		return err
 	}
-
 	out, err := c.Git.Supervise(ctx, git.TransferTimeout, append([]string{"push", "--quiet", "--", url}, refspecs...)...)
 	if err == nil {
 		return nil
@@ -166,19 +164,19 @@ func (r ownRemote) send(ctx context.Context, p repo.Parcel, refspecs []string, f
 	return git.Unavailable(err)
 }
 
+// createAtPath makes a bare repository if the remote is a path that is missing, and the directory before {id} exists.
 func (r ownRemote) createAtPath(ctx context.Context, taskID, hash string) error {
 	fixed, _, _ := strings.Cut(strings.TrimPrefix(r.url, "file://"), idPlaceholder)
 	path, parent := r.pathOf(taskID), filepath.Dir(fixed+"x")
 	if path == "" || !git.Exists(parent) || git.Exists(path) || git.Exists(path+".git") {
 		return nil
 	}
-	_, err := r.git.In(parent).WithConfig("init.defaultBranch=main").Run(ctx, "init", "--quiet", "--bare", "--object-format="+hash, "--",
-		path)
+	prog := r.git.In(parent).WithConfig("init.defaultBranch=main")
+	_, err := prog.Run(ctx, "init", "--quiet", "--bare", "--object-format="+hash, "--", path)
 	return err
 }
 
 func (r ownRemote) fetch(ctx context.Context, p repo.Parcel) error {
-
 	if r.git.Path == "" {
 		return git.ErrNeedsProgram("fetching")
 	}
@@ -189,7 +187,6 @@ func (r ownRemote) fetch(ctx context.Context, p repo.Parcel) error {
 	if err != nil {
 		return err
 	}
-
 	// A parcel that an earlier release published has a number in the record, but none on the remote.
 	fetched := func() bool {
 		return hasRefs(ctx, c, p, p.Tips()) || hasRefs(ctx, c, repo.Parcel{}, p.Tips())
@@ -260,7 +257,7 @@ func (r ownRemote) discard(ctx context.Context, _ string, dryRun bool) (repo.Rem
 	case dryRun:
 		return repo.Removal{Removed: []string{dir}}, nil
 	}
-	// The copy is moved aside first, so that a crash leaves no half of it where the task may return.
+	// The copy is moved aside first, so that a crash cannot leave half of it where the task may come back to.
 	aside, err := os.MkdirTemp(filepath.Dir(dir), ".discarded-")
 	if err != nil {
 		return repo.Removal{}, err

@@ -1,6 +1,7 @@
 package parcel
 
 import (
+	"os"
 	"path/filepath"
 	"testing"
 
@@ -72,5 +73,16 @@ func TestWorkTravelsAndIsWithdrawn(t *testing.T) {
 			require.NoError(t, err)
 			assert.Empty(t, published)
 		})
+	}
+}
+
+func TestGitHubsURLFollowsTheProtocolOfGH(t *testing.T) {
+	bin := testenv.NewDir(t)
+	t.Setenv("PATH", bin.Path+string(os.PathListSeparator)+os.Getenv("PATH"))
+	for protocol, want := range map[string]string{"https": "https://github.com/ada/t.git", "ssh": "git@github.com:ada/t.git"} {
+		bin.Script("gh", `[ "$*" = "config get git_protocol --host github.com" ] && echo `+protocol)
+		remotes, err := OnGitHub("ada", git.Find(nil))
+		require.NoError(t, err)
+		assert.Equal(t, want, remotes.urlOf("t"))
 	}
 }

@@ -58,10 +58,8 @@ func (sc Scanner) openStatCache(ctx context.Context, index []git.IndexEntry) *st
 	loading.Go(func() { dirs = inspectDirectories(sc.Dir, s.names) })
 	s.stats = filestat.All(sc.Dir, s.names)
 	loading.Wait()
-
 	salt := sum(settings)
 	s.keys = make([]uint64, len(index))
-
 	for i, entry := range index {
 		dir := dirs[git.ParentOf(entry.Path)]
 		if !dir.real { // the file was reached through a link
@@ -136,7 +134,7 @@ func (s *statCache) unused() bool { return s.file == "" }
 
 func (s *statCache) onDisk(i int) bool { return !s.stats[i].Missing }
 
-func (s *statCache) vouchesFor(i int) bool {
+func (s *statCache) knowsUnchanged(i int) bool {
 	_, ok := s.known[s.keys[i]]
 	return ok && s.keys[i] != 0
 }
@@ -166,7 +164,7 @@ func (s *statCache) update(index, read []git.IndexEntry) {
 	}
 	var data []byte
 	for i, key := range s.keys {
-		if s.vouchesFor(i) {
+		if s.knowsUnchanged(i) {
 			data = binary.LittleEndian.AppendUint64(data, key)
 		}
 	}

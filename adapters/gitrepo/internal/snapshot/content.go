@@ -29,7 +29,6 @@ type Blobs interface {
 // Read visits the content of each of files, as [task.Repo] describes. It reads from the checkout every file that is
 // unchanged there, which needs no process, and then asks blobs once for all the others.
 func Read(ctx context.Context, l git.Layout, blobs Blobs, files []repo.File, limit int64, visit func(repo.Content)) error {
-
 	origins, err := readOrigins(l)
 	if err != nil {
 		return err
@@ -61,7 +60,6 @@ func Read(ctx context.Context, l git.Layout, blobs Blobs, files []repo.File, lim
 	if len(others) == 0 {
 		return nil
 	}
-
 	missing, err := blobs.ReadBlobs(ctx, others, limit, func(c repo.Content) { report(withLFSContent(l, c, limit)) })
 	if err != nil {
 		return err
@@ -176,8 +174,14 @@ func (o origins) quotesIncluded(data []byte) bool {
 	return false
 }
 
-// A quotation is looked for in files of up to maxQuoting bytes. Less than minQuoted bytes could be there by chance.
-const maxQuoting, maxQuotedLines, minQuoted = 1 << 20, 200, 16
+const (
+	// maxQuoting is the size of the largest file that is searched for a quotation.
+	maxQuoting = 1 << 20
+	// maxQuotedLines is the length of the longest included file that is searched for.
+	maxQuotedLines = 200
+	// minQuoted is the size below which an included file's content could appear elsewhere by chance.
+	minQuoted = 16
+)
 
 func linesOf(data []byte) [][]byte { return bytes.Split(bytes.TrimSpace(data), []byte("\n")) }
 

@@ -219,7 +219,7 @@ func (sc Scanner) group(ctx context.Context, index []git.IndexEntry, cache *stat
 		}
 		switch {
 		case sc.Untracks(entry.Path):
-		case cache.vouchesFor(i) && !renamed:
+		case cache.knowsUnchanged(i) && !renamed:
 			s.unchanged = append(s.unchanged, entry.File)
 		case git.BelongsToPool(entry.Path), filename.IsLitter(entry.Path) && cache.stats[i].IsFile():
 			s.seeds = append(s.seeds, entry.File)
@@ -295,7 +295,7 @@ func (sc Scanner) checkNested(ctx context.Context, submodules []git.Submodule) e
 					nested.Dir, text.Brief(key, 80))
 			}
 		}
-		index, _ := git.ListIndex(ctx, nested.Git) // likewise
+		index, _ := git.ListIndex(ctx, nested.Git) // a repository that git cannot read runs nothing
 		if err := nested.checkNested(ctx, git.SubmodulesAmong(git.FilesOf(index))); err != nil {
 			return err
 		}

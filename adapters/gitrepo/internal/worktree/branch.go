@@ -67,7 +67,7 @@ func (w *Worktree) SyncState(ctx context.Context, start, head string) (s repo.Su
 	return s, err
 }
 
-// Restart checks out commit on the given branch, and keeps the commit that it leaves from garbage collection. The old
+// Restart checks out commit on the given branch, and protects the old commit from garbage collection. The old
 // branch is deleted if it is another one of the task's own.
 func (w *Worktree) Restart(ctx context.Context, branch, commit string, byProducts []repo.File) error {
 	c, err := w.open(ctx)

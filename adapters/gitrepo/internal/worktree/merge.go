@@ -98,7 +98,7 @@ func stopAtConflicts(ctx context.Context, r git.Repo, stages []string, commit, m
 	}
 	for _, entry := range index {
 		if entry.Skipped && slices.Contains(conflicts, entry.Path) && !git.Exists(filepath.Join(r.Dir, entry.Path)) {
-			// A sparse checkout has left the file out, and nobody could resolve it.
+			// A sparse checkout has left the file out. It is written now, so that someone can resolve it.
 			if err := git.UpdateIndex(ctx, prog, []string{entry.Path}, "--no-skip-worktree"); err != nil {
 				return err
 			}

@@ -155,7 +155,7 @@ func (w *Worktree) beginRemoval(ctx context.Context, c *openWorktree) error {
 // remove deletes a worktree that has no notes, either because it was never completed or because beginRemoval has run.
 // The directory goes last, so that its presence shows a removal to be unfinished.
 func (w *Worktree) remove(ctx context.Context) (trash repo.Trash, err error) {
-	entries, _ := os.ReadDir(w.Dir()) // usually there is nothing
+	entries, _ := os.ReadDir(w.Dir()) // the directory may not exist
 	entries = slices.DeleteFunc(entries, func(entry os.DirEntry) bool { return entry.Name() == ".git" || filename.IsLitter(entry.Name()) })
 	l, err := w.at.Locate()
 	linked := err == nil && w.belongs(l)

@@ -58,10 +58,10 @@ func fillSubmodule(ctx context.Context, r git.Repo, sub git.Submodule, project s
 		}
 		return err
 	}
-	// Unlike --init, this setting leaves the configuration that the user's checkout shares as it is.
+	// submodule.active does the job of --init without changing the configuration, which the user's checkout shares.
 	prog := r.Git.WithoutHooks().WithConfig("submodule.active=.").WithEnv("GIT_LITERAL_PATHSPECS=1")
-	if out, err := prog.Supervise(ctx, git.TransferTimeout, "submodule", "update", "--quiet", "--checkout", "--recursive", "--",
-		sub.Path); err != nil {
+	out, err := prog.Supervise(ctx, git.TransferTimeout, "submodule", "update", "--quiet", "--checkout", "--recursive", "--", sub.Path)
+	if err != nil {
 		return errors.New(text.Brief(text.Redact(cmp.Or(out, err.Error())), 300))
 	}
 	return nil
@@ -162,7 +162,7 @@ func checkAllElsewhere(ctx context.Context, r git.Repo, filled, source string) e
 	return err
 }
 
-// ownCommits lists the commits of a submodule's refs that neither its remotes nor the commit filled contain.
+// ownCommits lists the commits of a submodule's refs that are neither on its remotes nor in the history of filled.
 func ownCommits(ctx context.Context, r git.Repo, filled string) ([]string, error) {
 	heldBy := func(refs ...string) ([]string, error) {
 		args := slices.Concat([]string{"rev-list", "--ignore-missing"}, refs, []string{"--not", "--remotes"}, strings.Fields(filled))

@@ -59,7 +59,7 @@ func (c *openWorktree) ignoredWork(ctx context.Context) ([]string, error) {
 	isWork := map[string]bool{}
 	for i, stat := range filestat.All(c.Dir, names) {
 		name := unitOf(names[i])
-		isIndex := names[i] == name+"index" // even git status rewrites that
+		isIndex := names[i] == name+"index" // the index of a nested repository, which even git status rewrites
 		isWork[name] = isWork[name] || !inGit[name] && !isIndex && !made.Has(names[i], stat)
 	}
 	return collapse(isWork), nil

@@ -137,7 +137,7 @@ func (w *Worktree) findGitDir(ctx context.Context) string {
 	entries, _ := os.ReadDir(records) // there may be none
 	for _, entry := range entries {
 		gitDir := fspath.Resolve(filepath.Join(records, entry.Name()))
-		// One that cannot be read is passed over.
+		// A git directory that cannot be read gives no head, and is passed over.
 		head, _ := w.main.Git.WithEnv("GIT_DIR="+gitDir).Run(ctx, "symbolic-ref", "--quiet", "HEAD")
 		if head == git.HeadsPrefix+w.branch {
 			return gitDir
@@ -193,8 +193,8 @@ func (w *Worktree) create(ctx context.Context, from string) (*openWorktree, erro
 	}
 	err = w.main.WhileSharing(ctx, "worktrees", func() error {
 		// Forcing twice replaces the record of a worktree that was deleted by hand, or half made.
-		_, err := w.main.ChangingRefs(git.HeadsPrefix+w.branch).WithoutHooks().Run(ctx, "worktree", "add", "--quiet", "--force",
-			"--force", "--", w.Dir(), w.branch)
+		prog := w.main.ChangingRefs(git.HeadsPrefix + w.branch).WithoutHooks()
+		_, err := prog.Run(ctx, "worktree", "add", "--quiet", "--force", "--force", "--", w.Dir(), w.branch)
 		return err
 	})
 	if err != nil {

@@ -266,7 +266,7 @@ func TestATasksOwnRepositoryWorksWhereGitDefaultsToReftable(t *testing.T) {
 
 func TestAGitThatIsTooOldIsNamed(t *testing.T) {
 	p := newPool(t).withGit(`[ "$1" != version ] || exec echo "git version 2.17.1"`)
-	assert.Regexp(t, `2\.17\.1.*needs 2\.30`, p.refused(task.ErrUnsupported, "create", id("t"), `"name":"T"`, phases(step("a"))).Error)
+	assert.Regexp(t, `2\.17\.1.*needs 2\.38`, p.refused(task.ErrUnsupported, "create", id("t"), `"name":"T"`, phases(step("a"))).Error)
 }
 
 func TestRiskyFilesAreNamedAndWaitForAPerson(t *testing.T) {
