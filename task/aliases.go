@@ -10,7 +10,7 @@ import (
 
 // These are the names from the sub-packages that nearly every host uses, so that one import serves the common path.
 
-// What a task is to do. Package spec has the fields.
+// Phase and the types after it define what a task is to do. Package spec documents their fields.
 type (
 	Phase        = spec.Phase
 	Step         = spec.Step
@@ -23,7 +23,7 @@ type (
 // PolicyFile is ".longhaul.yaml", the name of a repository's [Policy] in its root.
 const PolicyFile = spec.PolicyFile
 
-// The port that runs checks. Package check has its contract.
+// Runner is the port that runs checks. Package check documents it and the types that go with it.
 type (
 	Runner   = check.Runner
 	Confiner = check.Confiner
@@ -31,7 +31,7 @@ type (
 	Exit     = check.Exit
 )
 
-// The ports to git. Package repo has their contracts.
+// Workspace and the types after it are the ports to git. Package repo documents them.
 type (
 	Workspace = repo.Workspace
 	Repo      = repo.Repo
@@ -40,7 +40,7 @@ type (
 	Forge     = repo.Forge
 )
 
-// The port that keeps tasks. Package store has its contract.
+// Store is the port that keeps tasks. Package store documents it and the types that go with it.
 type (
 	Store           = store.Store
 	Record          = store.Record
@@ -63,7 +63,7 @@ const (
 	Unreadable = store.Unreadable
 )
 
-// A part of a step's plan, and a stage in its life. Package plan has the fields.
+// Subtask is one part of a step's plan. Package plan documents its fields.
 type (
 	Subtask       = plan.Subtask
 	SubtaskStatus = plan.SubtaskStatus

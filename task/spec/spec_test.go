@@ -59,7 +59,7 @@ func TestInvalidStepsAreNamedByTheirKey(t *testing.T) {
 		"verification.commands[1]":    {ID: "b", Name: "b", Verification: checks{Commands: []string{"test", " "}}},
 		"verification.protect[0]":     {ID: "b", Name: "b", Verification: checks{Protect: []string{"[a"}}},
 	} {
-		assert.ErrorContains(t, spec.ValidatePhases(phases(step("a"), s)), "phases[0].steps[1]."+says)
+		require.ErrorContains(t, spec.ValidatePhases(phases(step("a"), s)), "phases[0].steps[1]."+says)
 	}
 	require.NoError(t, spec.ValidatePhases(phases(step("a"))))
 	require.ErrorContains(t, spec.ValidatePhases(nil), "a task needs from 1 to 1000 steps")
@@ -91,7 +91,7 @@ func TestAPolicyNamesItsFirstMistake(t *testing.T) {
 		"sandbox.read: it has m": {Sandbox: &spec.Sandbox{Read: make([]string, 101)}},
 		"sandbox.read[0]: 1001":  {Sandbox: &spec.Sandbox{Read: []string{strings.Repeat("/", 1001)}}},
 	} {
-		assert.ErrorContains(t, p.Validate(), says)
+		require.ErrorContains(t, p.Validate(), says)
 	}
 	valid := spec.Policy{CommitSubject: "{task}/{step}: {name}", Sandbox: &spec.Sandbox{Read: []string{"~/.cache", "/opt"}}}
 	require.NoError(t, valid.Validate())

@@ -74,7 +74,8 @@ func checkGate(at string, gate *Gate) error {
 	}
 	if strings.ContainsFunc(gate.ID, unicode.IsControl) || strings.HasPrefix(gate.ID, "-") ||
 		strings.HasPrefix(gate.ID, "protect:") || strings.HasPrefix(gate.ID, "amend:") {
-		return fmt.Errorf("%s.id: %q must be one line that does not start with -, protect: or amend:", at, gate.ID)
+		const reserved = "-, protect: or amend:"
+		return fmt.Errorf("%s.id: %q must be one line that does not start with %s", at, gate.ID, reserved)
 	}
 	return cmp.Or(
 		field.Required(at+".id", gate.ID, 200),
