@@ -124,7 +124,7 @@ func saveNewTask(ctx context.Context, c *call, req CreateRequest) error {
 	t, events := newTask(req, c.opts.Machine, now)
 	t.After, t.meta.Unstarted, t.meta.Signers = after, waits, c.opts.Signers
 	t.meta.Awaited = t.awaited()
-	t, err = c.owner.publishWorkTree(ctx, withBase(t))
+	t, err = c.owner.publishCheckout(ctx, withBase(t))
 	if err != nil {
 		return fmt.Errorf("task %s is not created: %w", req.ID, err)
 	}

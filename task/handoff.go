@@ -127,7 +127,7 @@ func publishThenUpdate(ctx context.Context, c *call, next transition) error {
 		if err := c.ensureBase(ctx); err != nil {
 			return err
 		}
-		published, err := c.owner.publishWorkTree(ctx, c.task)
+		published, err := c.owner.publishCheckout(ctx, c.task)
 		if err != nil {
 			return err
 		}
@@ -240,7 +240,7 @@ func (t Task) reservedFor() string {
 	return t.Holder
 }
 
-// Take gives a worker a task from [LaneWork] or [LaneLand]. It fetches the work if that is
+// Take gives a worker a task from [store.LaneWork] or [store.LaneLand]. It fetches the work if that is
 // elsewhere, and starts a new task from its base as that is now. The caller must be the task's only driver on this machine.
 //
 // If silent is set, it names an unresponsive machine that the task may be taken from, and whose later calls are then

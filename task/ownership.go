@@ -145,9 +145,9 @@ func (o *ownership) beginOnRemote(ctx context.Context, w Workspace, commit strin
 	}, err
 }
 
-// publishWorkTree sends the work of t to the remote, committed or not, and returns t with a record of the publication.
+// publishCheckout sends the work of t to the remote, committed or not, and returns t with a record of the publication.
 // Risky files that no person has approved stay behind. Without a carrier it does nothing. The caller holds the lock.
-func (o *ownership) publishWorkTree(ctx context.Context, t Task) (Task, error) {
+func (o *ownership) publishCheckout(ctx context.Context, t Task) (Task, error) {
 	if o.carrier == nil {
 		return t, nil
 	}
