@@ -1,6 +1,8 @@
 version: "2"
 linters:
   default: standard
+  disable:
+    - govet # .ci/run runs go vet itself
   enable:
     - bodyclose
     - copyloopvar
@@ -26,7 +28,6 @@ linters:
       - std-error-handling # Close and Print, whose errors nobody could act on
 formatters:
   enable:
-    - gofmt
     - goimports
   settings:
     goimports:

@@ -12,6 +12,7 @@
 // The domain packages are pure. They declare ports, do no I/O, and import only the standard library and golang.org/x/text:
 //
 //   - task: steps, proofs, gates, and the service that runs them
+//   - task/spec, task/check, task/repo, task/store, task/plan: a task's definition and the ports, for authors of adapters
 //   - task/evidence: the record in each commit, and its audit from a clone
 //   - methodology: ways of working, such as test-driven development
 //   - rules: standing instructions for the agent

@@ -34,6 +34,15 @@ func Main(m *testing.M) {
 	os.Exit(status)
 }
 
+// Exit ends a test binary that has played another program. If the binary was built for coverage, Exit skips
+// writing the counters, which would otherwise put a warning on standard error when GOCOVERDIR is not set.
+func Exit(status int) {
+	if testing.CoverMode() != "" {
+		syscall.Exit(status)
+	}
+	os.Exit(status)
+}
+
 // ShadowPrograms puts the scripted programs in dir ahead of any that are installed.
 func ShadowPrograms(dir string) {
 	dir, err := filepath.Abs(dir)
