@@ -35,7 +35,10 @@ func (f *fixture) beginCall(output string) task.Event {
 func TestMarkupStaysText(t *testing.T) {
 	const markup = `"'><img src=x onerror=alert(1)>` + "\u202e"
 	f := start(t, gated())
-	step := task.Step{ID: "a", Name: markup, Gate: &task.Gate{ID: "g", Question: markup, Choices: []string{markup}}, Verification: task.Verification{Commands: []string{"cat ./*img* #" + markup}}}
+	step := task.Step{
+		ID: "a", Name: markup, Gate: &task.Gate{ID: "g", Question: markup, Choices: []string{markup}},
+		Verification: task.Verification{Commands: []string{"cat ./*img* #" + markup}},
+	}
 	f.create("m", markup, step)
 	f.pool.Sub("m").Write(markup, markup)
 	_, err := f.tasks.Note(t.Context(), task.NoteRequest{Text: markup})
@@ -59,14 +62,16 @@ func TestNoURLReadsAFileOutsideTheTask(t *testing.T) {
 	f.beginCall("work")
 	assert.Contains(t, f.get("/changes?task=t&step=a"), "symbolic link")
 	for _, target := range []string{
-		"/changes?task=t&step=a", "/changes?task=t&step=../secret.log", "/task?task=..", "/transcript?task=../&page=1", "/transcript?task=t&page=../../secret",
+		"/changes?task=t&step=a", "/changes?task=t&step=../secret.log", "/task?task=..",
+		"/transcript?task=../&page=1", "/transcript?task=t&page=../../secret",
 		"/static/..%2ftemplates%2flayout.html", "/static/../../secret.log", "/static/", "/templates/layout.html",
 	} {
 		body := serve(f.board, httptest.NewRequest(http.MethodGet, target, nil)).Body.String()
 		assert.NotContains(t, body, "the secret", target)
 		assert.NotContains(t, body, "{{", target)
 	}
-	assert.Equal(t, http.StatusBadRequest, serve(f.board, httptest.NewRequest(http.MethodGet, "/task", nil)).Code, "it must not mean the active task")
+	assert.Equal(t, http.StatusBadRequest, serve(f.board, httptest.NewRequest(http.MethodGet, "/task", nil)).Code,
+		"it must not mean the active task")
 }
 
 func TestLookingWritesNothingAndRenewsNoLease(t *testing.T) {
@@ -123,7 +128,8 @@ func TestATranscriptGoesOnFromTheLastEvent(t *testing.T) {
 
 	_, err := f.tasks.Coordinator().EndCall(t.Context(), begun, metrics.Usage{}, "")
 	require.NoError(t, err)
-	assert.Equal(t, "retry: 1000\n\nid: 11\ndata: \"thr\"\n\nevent: end\ndata:\n\n", f.firstEvents(stream, http.Header{"Last-Event-Id": {"8"}}))
+	assert.Equal(t, "retry: 1000\n\nid: 11\ndata: \"thr\"\n\nevent: end\ndata:\n\n",
+		f.firstEvents(stream, http.Header{"Last-Event-Id": {"8"}}))
 }
 
 func TestALongTimelineIsPaged(t *testing.T) {
@@ -150,7 +156,9 @@ func TestTasksAreSearchedFilteredAndPaged(t *testing.T) {
 	f.pool.Write("broken/.sag_task_state.json", "{")
 	f.ask("")
 	rows := func(query string) int { return strings.Count(f.get("/tasks?"+query), `<tr id="task-`) }
-	assert.Equal(t, []int{50, 12, 11, 2, 1, 0}, []int{rows(""), rows("page=2"), rows("q=COPY5+task"), rows("show=needs"), rows("show=needs&q=broken"), rows("show=done")})
+	assert.Equal(t, []int{50, 12, 11, 2, 1, 0}, []int{
+		rows(""), rows("page=2"), rows("q=COPY5+task"), rows("show=needs"), rows("show=needs&q=broken"), rows("show=done"),
+	})
 	assert.Regexp(t, `(?s)need-broken-stuck.*need-t-gate.*And 10 more`, f.get("/"))
 }
 
@@ -181,7 +189,8 @@ func TestAPrefixMayBeStrippedWithOrWithoutItsSlash(t *testing.T) {
 			assert.Equal(t, http.StatusOK, serve(http.StripPrefix(prefix, f.board), httptest.NewRequest(http.MethodGet, target, nil)).Code, target)
 		}
 	}
-	assert.Equal(t, "./b/", serve(http.StripPrefix("/a/b", f.board), httptest.NewRequest(http.MethodGet, "/a/b", nil)).Header().Get("Location"))
+	assert.Equal(t, "./b/", serve(http.StripPrefix("/a/b", f.board),
+		httptest.NewRequest(http.MethodGet, "/a/b", nil)).Header().Get("Location"))
 }
 
 func TestPrivateLetsInOnlyTheToken(t *testing.T) {

@@ -32,7 +32,10 @@ func TestADecisionShowsItsEvidence(t *testing.T) {
 	f.ask("I did it all")
 
 	page := f.get(gatePage)
-	for _, want := range []string{"Ship it?", "I did it all", "Failed on this same content", "This file is protected", "This file usually holds secrets", "plain␍", "café"} {
+	for _, want := range []string{
+		"Ship it?", "I did it all", "Failed on this same content", "This file is protected",
+		"This file usually holds secrets", "plain␍", "café",
+	} {
 		assert.Contains(t, page, want)
 	}
 	assert.Equal(t, 2, strings.Count(page, "<pre>printed by the check</pre>"), "the output of the pass and of the failure")
@@ -67,7 +70,8 @@ func TestAStaleGateCanBeSentBackButNotApproved(t *testing.T) {
 	f.tree.Write("a", "later")
 	f.refused(http.StatusConflict, gatePage, f.form(gatePage, "decide", "verdict", "Approve"))
 	f.refused(http.StatusBadRequest, gatePage, f.form(gatePage, "decide", "verdict", "Request Changes"))
-	f.post(gatePage, f.form(gatePage, "decide", "verdict", "Request Changes", "comment", "Two\r\nlines", "place", "a:1", "remark", "Why?", "place", "a:2", "remark", " "))
+	f.post(gatePage, f.form(gatePage, "decide", "verdict", "Request Changes", "comment", "Two\r\nlines",
+		"place", "a:1", "remark", "Why?", "place", "a:2", "remark", " "))
 	assert.Equal(t, "Two\nlines\na:1: Why?", f.task().Work.Feedback.Comment)
 	assert.Equal(t, task.Actor{By: "reviewer", Via: "board"}, f.task().Work.Feedback.Actor)
 }
@@ -84,7 +88,8 @@ func TestManyClicksDecideOnce(t *testing.T) {
 		clicks.Go(func() { assert.Equal(t, http.StatusSeeOther, serve(f.board, newPost(gatePage, form)).Code) })
 	}
 	clicks.Wait()
-	assert.Contains(t, f.refused(http.StatusConflict, gatePage, otherTab), "The last decision was <strong>Approve</strong>, by reviewer via board")
+	assert.Contains(t, f.refused(http.StatusConflict, gatePage, otherTab), "The last decision was <strong>Approve</strong>, "+
+		"by reviewer via board")
 	assert.Len(t, f.task().Decisions, 1)
 }
 
@@ -92,7 +97,9 @@ func TestAChoiceIsAmongTheOptionsThatWereShown(t *testing.T) {
 	const page = "/decision?task=t"
 	f := start(t, task.Step{ID: "a", Name: "A", Methodology: methodology.Method{Type: methodology.Brainstorm}})
 	offer := func(first string) {
-		_, err := f.tasks.Brainstorm(t.Context(), task.BrainstormRequest{Options: []methodology.Option{{Title: first}, {Title: "Tree"}, {Title: "Map"}}})
+		_, err := f.tasks.Brainstorm(t.Context(), task.BrainstormRequest{
+			Options: []methodology.Option{{Title: first}, {Title: "Tree"}, {Title: "Map"}},
+		})
 		require.NoError(t, err)
 	}
 	offer("List")
@@ -136,7 +143,8 @@ func TestALongDiffIsPagedAndLosesNoLine(t *testing.T) {
 	}
 	const onFirst, onOthers = 1967, 1990
 	assert.Contains(t, first, fmt.Sprintf("<td>%d</td><td>line %[1]d</td></tr>\n    </table>", onFirst))
-	assert.Contains(t, f.get(gatePage+"&page=2"), fmt.Sprintf("</colgroup>\n      <tr class=\"add\"><td></td><td>%d</td><td>line %[1]d<", onFirst+1))
+	assert.Contains(t, f.get(gatePage+"&page=2"),
+		fmt.Sprintf("</colgroup>\n      <tr class=\"add\"><td></td><td>%d</td><td>line %[1]d<", onFirst+1))
 	last := f.get(gatePage + "&page=999")
 	assert.Equal(t, lines-onFirst-24*onOthers, strings.Count(last, `<tr class="add">`))
 	assert.Contains(t, last, "<td>50000</td><td>line 50000</td>")

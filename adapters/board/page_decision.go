@@ -11,6 +11,7 @@ import (
 	"github.com/longhaul/longhaul/internal/pure/text"
 	"github.com/longhaul/longhaul/methodology"
 	"github.com/longhaul/longhaul/task"
+	"github.com/longhaul/longhaul/task/check"
 )
 
 const maxFailedRuns = 10
@@ -78,16 +79,16 @@ type decisionPage struct {
 	Outdated bool
 	// Restarted is set if the question has changed since an earlier page of its diff was read.
 	Restarted bool
-	Checks    []check
+	Checks    []checkStatus
 	// Failures holds the step's latest runs that failed, newest first.
 	Failures []failure
 	Diff     diff
 }
 
-// A check is a command with its latest result, which is nil if it has not run.
-type check struct {
+// A checkStatus is a command with its latest result, which is nil if it has not run.
+type checkStatus struct {
 	Command string
-	Result  *task.CheckResult
+	Result  *check.Result
 	Output  string
 	// Stale is set if it ran on other content.
 	Stale bool
@@ -159,8 +160,8 @@ func (p *decisionPage) Account() string {
 
 // checksOf returns the current step's checks and its latest failed runs, as they apply to the content with
 // the given fingerprint. events must be oldest first.
-func checksOf(t task.Task, events []task.Event, fingerprint string) (checks []check, failures []failure) {
-	proof := cmp.Or(t.Work.Proof, &task.Proof{})
+func checksOf(t task.Task, events []task.Event, fingerprint string) (checks []checkStatus, failures []failure) {
+	proof := cmp.Or(t.Work.Proof, &check.Proof{})
 	outputs := map[string]string{}
 	for _, e := range events {
 		if e.Kind != task.EventVerify || e.StepID != t.StepID {
@@ -174,8 +175,8 @@ func checksOf(t task.Task, events []task.Event, fingerprint string) (checks []ch
 		}
 	}
 	for _, command := range t.Checks(t.Step()).Commands {
-		c := check{Command: command, Stale: proof.Fingerprint != fingerprint}
-		if i := slices.IndexFunc(proof.Results, func(r task.CheckResult) bool { return r.Command == command }); i >= 0 {
+		c := checkStatus{Command: command, Stale: proof.Fingerprint != fingerprint}
+		if i := slices.IndexFunc(proof.Results, func(r check.Result) bool { return r.Command == command }); i >= 0 {
 			c.Result = &proof.Results[i]
 			c.Output = cmp.Or(outputs[command], c.Result.Stdout+c.Result.Stderr)
 		}

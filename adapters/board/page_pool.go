@@ -56,7 +56,7 @@ type inboxPage struct {
 }
 
 type inboxRow struct {
-	task.InboxItem
+	task.Need
 	Task row
 }
 

@@ -28,7 +28,7 @@ func taskFrame(t task.Task, title string) frame {
 type taskPage struct {
 	frame
 	task.StatusResult
-	Needs    []task.InboxItem
+	Needs    []task.Need
 	Steps    []task.StepStatus
 	Subtasks []task.Subtask
 	// MoreSubtasks counts those that are left out.
@@ -65,13 +65,7 @@ func (b *board) taskPage(r *http.Request) (page, error) {
 	slices.Reverse(events)
 	p.Drafts, p.Events = taskDrafts(t.ID), events[:min(len(events), eventsOnTask)]
 	p.Calls, p.OpenCalls = t.Calls()
-	for _, need := range t.Needs() {
-		item := task.InboxItem{TaskID: t.ID, Kind: need.Kind, Since: need.Since, Message: need.Message}
-		if need.Request != nil {
-			item.RequestID = need.Request.ID
-		}
-		p.Needs = append(p.Needs, item)
-	}
+	p.Needs = t.Needs()
 	return p, nil
 }
 

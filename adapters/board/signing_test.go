@@ -20,11 +20,14 @@ func TestTheBoardSignsWhatItShows(t *testing.T) {
 	require.NoError(t, err)
 	var signer task.Signer
 	f.tasks = host.Tasks
-	f.board, err = board.New(f.tasks, &board.Options{Identify: func(*http.Request) string { return "reviewer" }, Signer: func(*http.Request) task.Signer { return signer }})
+	f.board, err = board.New(f.tasks, &board.Options{
+		Identify: func(*http.Request) string { return "reviewer" }, Signer: func(*http.Request) task.Signer { return signer },
+	})
 	require.NoError(t, err)
 	f.ask("")
 	assert.Contains(t, f.get(gatePage), "this board has no key")
-	assert.Contains(t, f.refused(http.StatusForbidden, gatePage, f.form(gatePage, "decide", "verdict", "Approve")), "longhaul approve t g --key")
+	assert.Contains(t, f.refused(http.StatusForbidden, gatePage, f.form(gatePage, "decide", "verdict", "Approve")),
+		"longhaul approve t g --key")
 
 	signer = signatures.NewSigner(key)
 	page := f.get(gatePage)

@@ -46,7 +46,7 @@ func needLabel(kind task.NeedKind) string {
 }
 
 // needLink returns the page on which a need is dealt with.
-func needLink(item task.InboxItem) string {
+func needLink(item task.Need) string {
 	switch {
 	case item.RequestID != "":
 		return link("decision", "task", item.TaskID, "request", item.RequestID)

@@ -56,7 +56,9 @@ func TestTheAnswerUsageAndRefusalsComeFromTheEvents(t *testing.T) {
 		answer, reply, err := replay(t, kind, "", events, "")
 		require.NoError(t, err, kind)
 		assert.Equal(t, "Done.", answer, kind)
-		assert.Equal(t, &bridge.Usage{Input: 1000, Output: 50, Total: 1050, USD: map[Kind]float64{Claude: 0.5, OpenCode: 0.5}[kind]}, reply.Usage, kind)
+		assert.Equal(t, &bridge.Usage{
+			Input: 1000, Output: 50, Total: 1050, USD: map[Kind]float64{Claude: 0.5, OpenCode: 0.5}[kind],
+		}, reply.Usage, kind)
 		assert.Equal(t, "s", parseSession(reply.SessionID).id, kind)
 		require.Len(t, reply.Warnings, 1, kind)
 		assert.Contains(t, reply.Warnings[0], "/etc/x", kind)

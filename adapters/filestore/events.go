@@ -176,7 +176,7 @@ func (f taskFiles) appendEvents(e entry) error {
 	return err
 }
 
-// EventsAfter implements [task.EventSeeker]. Unlike [Store.Events] it takes no
+// EventsAfter implements [store.EventSeeker]. Unlike [Store.Events] it takes no
 // lock and repairs nothing, so it works on a pool that the caller cannot write.
 func (s *Store) EventsAfter(_ context.Context, id string, n int64) iter.Seq2[[]byte, error] {
 	return func(yield func([]byte, error) bool) {

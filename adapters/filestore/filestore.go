@@ -43,7 +43,7 @@ type Options struct {
 	Logger *zap.Logger
 }
 
-// A Store is a [task.Store] in a directory, with every optional interface of that port but [task.Queue].
+// A Store is a [task.Store] in a directory, with every optional interface of that port but [store.Queue].
 type Store struct {
 	dir string
 	log *zap.Logger
@@ -140,7 +140,7 @@ func (s *Store) Save(ctx context.Context, u task.Update) (task.Revision, error) 
 	return recordOf(u.Doc).Revision, nil
 }
 
-// SideFile implements [task.SideFileReader].
+// SideFile implements [store.SideFileReader].
 func (s *Store) SideFile(_ context.Context, id, name string) (data []byte, err error) {
 	if err := checkID(id); err != nil {
 		return nil, err

@@ -17,6 +17,7 @@ import (
 	"github.com/longhaul/longhaul/internal/system/filelock"
 	"github.com/longhaul/longhaul/internal/system/pooldir"
 	"github.com/longhaul/longhaul/task"
+	"github.com/longhaul/longhaul/task/store"
 )
 
 // taskFiles gives access to the files of one task. Every method but read, hasKept, rolledBack and follow
@@ -197,7 +198,7 @@ func (f taskFiles) recover() error {
 	return f.complete(e)
 }
 
-func (f taskFiles) writeSideFiles(files []task.SideFile) error {
+func (f taskFiles) writeSideFiles(files []store.SideFile) error {
 	if len(files) == 0 {
 		return nil
 	}

@@ -173,7 +173,9 @@ func TestAnAnswerDoesNotCoverALaterAmendment(t *testing.T) {
 	require.True(t, asked.NeedsInput())
 	swapped := amend(`{"id":"a","name":"No gate"}`)
 	swapped.RequestState = asked.RequestState
-	swapped.InputResponses = mcp.InputResponseMap{"decision": &mcp.ElicitResult{Action: "accept", Content: map[string]any{"decision": task.Approve}}}
+	swapped.InputResponses = mcp.InputResponseMap{
+		"decision": &mcp.ElicitResult{Action: "accept", Content: map[string]any{"decision": task.Approve}},
+	}
 	assert.True(t, f.send(swapped).IsError)
 	assert.Empty(t, f.active().Decisions)
 }
@@ -323,7 +325,9 @@ func TestTheWholeContextComesAgainForAModelThatLostIt(t *testing.T) {
 func TestAFormIsNotShownForWhatNeedsASignature(t *testing.T) {
 	store := memstore.New()
 	f := connectTo(t, store, &mcp.ElicitationCapabilities{}, nil)
-	withSigners, err := task.NewService(store, &tasktest.Workspace{}, slowRunner{}, &task.Options{Signers: []string{"owner"}, Verifier: tasktest.Verifier{}})
+	withSigners, err := task.NewService(store, &tasktest.Workspace{}, slowRunner{}, &task.Options{
+		Signers: []string{"owner"}, Verifier: tasktest.Verifier{},
+	})
 	require.NoError(t, err)
 	f.create("t")
 	_, err = withSigners.Note(t.Context(), task.NoteRequest{TaskID: "t", Text: "The task now keeps the pool's signers."})

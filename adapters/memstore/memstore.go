@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"github.com/longhaul/longhaul/task"
+	"github.com/longhaul/longhaul/task/store"
 )
 
 // A Store is a [task.Store] in memory. The zero Store is empty and ready to use.
@@ -32,7 +33,7 @@ type Store struct {
 type entry struct {
 	record  task.Record
 	summary task.Summary
-	queued  task.QueueEntry
+	queued  store.QueueEntry
 	events  [][]byte
 }
 
@@ -82,7 +83,7 @@ func (s *Store) Events(ctx context.Context, id string) iter.Seq2[[]byte, error] 
 	return s.EventsAfter(ctx, id, 0)
 }
 
-// EventsAfter implements [task.EventSeeker].
+// EventsAfter implements [store.EventSeeker].
 func (s *Store) EventsAfter(_ context.Context, id string, n int64) iter.Seq2[[]byte, error] {
 	return func(yield func([]byte, error) bool) {
 		s.mu.Lock()
@@ -112,7 +113,7 @@ func (s *Store) SetActive(_ context.Context, profile, id string) error {
 	return nil
 }
 
-// Profiles implements [task.ProfileLister].
+// Profiles implements [store.ProfileLister].
 func (s *Store) Profiles(context.Context) ([]string, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -161,12 +162,12 @@ func with[V any](m map[string]V, key string, value V) map[string]V {
 	return m
 }
 
-func inQueueOrder(a, b task.QueueEntry) int {
+func inQueueOrder(a, b store.QueueEntry) int {
 	return cmp.Or(a.CreatedAt.Compare(b.CreatedAt), cmp.Compare(a.TaskID, b.TaskID))
 }
 
-// Queued implements [task.Queue].
-func (s *Store) Queued(_ context.Context, q task.QueueQuery) (page []task.QueueEntry, err error) {
+// Queued implements [store.Queue].
+func (s *Store) Queued(_ context.Context, q store.QueueQuery) (page []store.QueueEntry, err error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for _, e := range s.tasks {
@@ -181,7 +182,7 @@ func (s *Store) Queued(_ context.Context, q task.QueueQuery) (page []task.QueueE
 	return page[:min(len(page), q.Limit)], nil
 }
 
-// CheckIn implements [task.Queue], by the system's clock.
+// CheckIn implements [store.Queue], by the system's clock.
 func (s *Store) CheckIn(_ context.Context, machine string) (map[string]time.Duration, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()

@@ -141,9 +141,9 @@ func fillQueue(ctx context.Context, tx *sql.Tx) error {
 		if err != nil {
 			return err
 		}
-		e, _ := task.QueueEntryOf(id, doc) // an unreadable task gets an entry without a lane
+		u, _ := task.UpdateOf(id, doc) // an unreadable task gets an entry without a lane
 		_, err = tx.ExecContext(ctx, `UPDATE longhaul_tasks SET (`+entryColumns+`) = (`+entryValues(2)+`) WHERE id = $1`,
-			append([]any{id}, entryArgs(e)...)...)
+			append([]any{id}, entryArgs(u.Entry)...)...)
 		if err != nil {
 			return err
 		}

@@ -20,15 +20,16 @@ import (
 	"github.com/longhaul/longhaul/internal/testrig/testenv"
 	"github.com/longhaul/longhaul/internal/testrig/testpg"
 	"github.com/longhaul/longhaul/task"
+	"github.com/longhaul/longhaul/task/store"
 	"github.com/longhaul/longhaul/task/tasktest"
 )
 
 func TestMain(m *testing.M) { testenv.Main(m) }
 
 func open(t testing.TB, url string, opts *Options) *Store {
-	store, err := New(testpg.Open(t, url), opts)
+	pg, err := New(testpg.Open(t, url), opts)
 	require.NoError(t, err)
-	return store
+	return pg
 }
 
 func update(id string, rev task.Revision, doc string, events ...string) task.Update {
@@ -66,14 +67,14 @@ func serializable(t *testing.T) (url string) {
 }
 
 func TestAClashOfSerializableTransactionsIsRetried(t *testing.T) {
-	store := open(t, serializable(t), &Options{Machine: "a"})
+	pg := open(t, serializable(t), &Options{Machine: "a"})
 	var writers sync.WaitGroup
 	for w := range 8 {
 		writers.Go(func() {
 			for n := range 25 {
 				id := fmt.Sprint("t", w, "-", n)
-				_, err := store.Save(t.Context(), update(id, "", "{}", "created"))
-				assert.NoError(t, errors.Join(err, store.SetActive(t.Context(), "default", id)))
+				_, err := pg.Save(t.Context(), update(id, "", "{}", "created"))
+				assert.NoError(t, errors.Join(err, pg.SetActive(t.Context(), "default", id)))
 			}
 		})
 	}
@@ -82,7 +83,8 @@ func TestAClashOfSerializableTransactionsIsRetried(t *testing.T) {
 
 func TestAMissingRightComesWithItsGrant(t *testing.T) {
 	url := testpg.Database(t)
-	testpg.Exec(t, url, fmt.Sprintf("CREATE ROLE %s LOGIN PASSWORD '%s'", testpg.OtherUser, testpg.Password), "REVOKE CREATE ON SCHEMA public FROM PUBLIC")
+	testpg.Exec(t, url, fmt.Sprintf("CREATE ROLE %s LOGIN PASSWORD '%s'", testpg.OtherUser, testpg.Password),
+		"REVOKE CREATE ON SCHEMA public FROM PUBLIC")
 	t.Cleanup(func() { testpg.Exec(t, url, "DROP OWNED BY "+testpg.OtherUser, "DROP ROLE "+testpg.OtherUser) })
 	save := func() error {
 		_, err := open(t, strings.Replace(url, "tester", testpg.OtherUser, 1), nil).Save(t.Context(), update("t", "", "{}", "event"))
@@ -116,9 +118,9 @@ func TestHostsStartAtOnce(t *testing.T) {
 	url := testpg.Database(t)
 	var hosts sync.WaitGroup
 	for i := range 12 {
-		store := open(t, url, nil)
+		pg := open(t, url, nil)
 		hosts.Go(func() {
-			_, err := store.Save(t.Context(), update(fmt.Sprint("t", i), "", "{}"))
+			_, err := pg.Save(t.Context(), update(fmt.Sprint("t", i), "", "{}"))
 			assert.NoError(t, err)
 		})
 	}
@@ -130,59 +132,59 @@ func TestHostsStartAtOnce(t *testing.T) {
 
 func TestMigrations(t *testing.T) {
 	url := testpg.Database(t)
-	store := open(t, url, nil)
-	_, err := store.Save(t.Context(), update("t", "", "{}"))
+	pg := open(t, url, nil)
+	_, err := pg.Save(t.Context(), update("t", "", "{}"))
 	require.NoError(t, err)
 
 	next := []string{"ALTER TABLE longhaul_tasks ADD later text"}
-	require.Error(t, migrate(t.Context(), store.db, slices.Concat(migrations, [][]string{next, {"NONSENSE"}})))
+	require.Error(t, migrate(t.Context(), pg.db, slices.Concat(migrations, [][]string{next, {"NONSENSE"}})))
 	_, err = open(t, url, nil).Load(t.Context(), "t")
 	require.NoError(t, err, "an upgrade that fails leaves nothing behind")
 
-	require.NoError(t, migrate(t.Context(), store.db, slices.Concat(migrations, [][]string{next})))
+	require.NoError(t, migrate(t.Context(), pg.db, slices.Concat(migrations, [][]string{next})))
 	_, err = open(t, url, nil).Load(t.Context(), "t")
 	require.ErrorIs(t, err, task.ErrUnsupported)
 	assert.ErrorContains(t, err, "update Longhaul")
 }
 
 func TestDocumentsAreCompressedWithLZ4(t *testing.T) {
-	store, ctx := open(t, testpg.Database(t), nil), t.Context()
+	pg, ctx := open(t, testpg.Database(t), nil), t.Context()
 	var hasLZ4 bool
-	require.NoError(t, store.db.QueryRowContext(ctx, `SELECT count(*) > 0 FROM pg_settings WHERE name = 'default_toast_compression' AND 'lz4' = ANY (enumvals)`).Scan(&hasLZ4))
+	require.NoError(t, pg.db.QueryRowContext(ctx, `SELECT count(*) > 0 FROM pg_settings WHERE name = 'default_toast_compression' AND 'lz4' = ANY (enumvals)`).Scan(&hasLZ4))
 	if !hasLZ4 {
 		t.Skip("this server has no lz4")
 	}
-	_, err := store.Save(ctx, update("t", "", strings.Repeat("step ", 1000)))
+	_, err := pg.Save(ctx, update("t", "", strings.Repeat("step ", 1000)))
 	require.NoError(t, err)
 	var method string
-	require.NoError(t, store.db.QueryRowContext(ctx, `SELECT pg_column_compression(doc) FROM longhaul_tasks`).Scan(&method))
+	require.NoError(t, pg.db.QueryRowContext(ctx, `SELECT pg_column_compression(doc) FROM longhaul_tasks`).Scan(&method))
 	assert.Equal(t, "lz4", method)
 }
 
 func TestAnUpdateAndItsEventsLandTogether(t *testing.T) {
-	store := open(t, testpg.Database(t), nil)
-	rev, err := store.Save(t.Context(), update("t", "", "old", "first"))
+	pg := open(t, testpg.Database(t), nil)
+	rev, err := pg.Save(t.Context(), update("t", "", "old", "first"))
 	require.NoError(t, err)
-	_, err = store.db.ExecContext(t.Context(), `ALTER TABLE longhaul_events ADD CHECK (event <> 'poison')`)
+	_, err = pg.db.ExecContext(t.Context(), `ALTER TABLE longhaul_events ADD CHECK (event <> 'poison')`)
 	require.NoError(t, err)
 
-	_, err = store.Save(t.Context(), update("t", rev, "new", "second", "poison"))
+	_, err = pg.Save(t.Context(), update("t", rev, "new", "second", "poison"))
 	require.ErrorIs(t, err, task.ErrFailed)
-	record, err := store.Load(t.Context(), "t")
+	record, err := pg.Load(t.Context(), "t")
 	require.NoError(t, err)
 	assert.Equal(t, "old", string(record.Doc))
-	assert.Equal(t, []string{"first"}, eventsOf(t, store))
+	assert.Equal(t, []string{"first"}, eventsOf(t, pg))
 }
 
 func TestALongLogKeepsItsOrder(t *testing.T) {
-	store := open(t, testpg.Database(t), nil)
+	pg := open(t, testpg.Database(t), nil)
 	var events []string
 	for i := range 2 * eventsPerPage {
 		events = append(events, fmt.Sprint(i))
 	}
-	_, err := store.Save(t.Context(), update("t", "", "{}", events...))
+	_, err := pg.Save(t.Context(), update("t", "", "{}", events...))
 	require.NoError(t, err)
-	assert.Equal(t, events, eventsOf(t, store))
+	assert.Equal(t, events, eventsOf(t, pg))
 }
 
 func TestOddTextIsAsInFilestore(t *testing.T) {
@@ -190,8 +192,8 @@ func TestOddTextIsAsInFilestore(t *testing.T) {
 	files, err := filestore.New(t.TempDir(), nil)
 	require.NoError(t, err)
 	var seen [][]string
-	for _, store := range []task.Store{files, open(t, testpg.Database(t), nil)} {
-		tasks, err := task.NewService(store, &tasktest.Workspace{}, &tasktest.Runner{}, nil)
+	for _, pg := range []task.Store{files, open(t, testpg.Database(t), nil)} {
+		tasks, err := task.NewService(pg, &tasktest.Workspace{}, &tasktest.Runner{}, nil)
 		require.NoError(t, err)
 		phases := []task.Phase{{ID: "p", Name: odd, Steps: []task.Step{{ID: "s", Name: odd}}}}
 		_, err = tasks.Create(t.Context(), task.CreateRequest{ID: "t", Name: odd, Phases: phases})
@@ -202,7 +204,7 @@ func TestOddTextIsAsInFilestore(t *testing.T) {
 		require.NoError(t, err)
 		list, err := tasks.List(t.Context())
 		require.NoError(t, err)
-		_, reason, _ := strings.Cut(eventsOf(t, store)[1], `"reason"`)
+		_, reason, _ := strings.Cut(eventsOf(t, pg)[1], `"reason"`)
 		seen = append(seen, []string{res.Task.Name, res.Task.Pause.Reason, list[0].Name, list[0].Phase, list[0].Step, reason})
 	}
 	assert.Equal(t, seen[0], seen[1])
@@ -223,8 +225,8 @@ func TestEachMachineHasItsOwnActiveTask(t *testing.T) {
 
 func TestACrashLosesAndDoublesNothing(t *testing.T) {
 	server := testpg.NewServer(t)
-	store := open(t, server.Database(t), nil)
-	_, err := store.Save(t.Context(), update("t", "", "0"))
+	pg := open(t, server.Database(t), nil)
+	_, err := pg.Save(t.Context(), update("t", "", "0"))
 	require.NoError(t, err)
 
 	var writers sync.WaitGroup
@@ -232,13 +234,13 @@ func TestACrashLosesAndDoublesNothing(t *testing.T) {
 	var saves, outages atomic.Int64
 	var acknowledged sync.Map
 	write := func(event string) error {
-		record, err := store.Load(t.Context(), "t")
+		record, err := pg.Load(t.Context(), "t")
 		if err != nil {
 			return err
 		}
 		var count int
 		_, _ = fmt.Sscan(string(record.Doc), &count) // the count is compared below
-		_, err = store.Save(t.Context(), update("t", record.Revision, fmt.Sprint(count+1), event))
+		_, err = pg.Save(t.Context(), update("t", record.Revision, fmt.Sprint(count+1), event))
 		return err
 	}
 	for w := range 4 {
@@ -272,8 +274,8 @@ func TestACrashLosesAndDoublesNothing(t *testing.T) {
 	stop.Store(true)
 	writers.Wait()
 
-	events := eventsOf(t, store)
-	record, err := store.Load(t.Context(), "t")
+	events := eventsOf(t, pg)
+	record, err := pg.Load(t.Context(), "t")
 	require.NoError(t, err)
 	assert.Equal(t, fmt.Sprint(len(events)), string(record.Doc), "one event for each update")
 	assert.Len(t, slices.Compact(slices.Sorted(slices.Values(events))), len(events), "none twice")
@@ -286,8 +288,8 @@ func TestAServerThatNeverAnswersIsUnavailable(t *testing.T) {
 	silent, err := net.Listen("tcp", "127.0.0.1:0")
 	require.NoError(t, err)
 	defer silent.Close()
-	store := open(t, "postgres://me:secret@"+silent.Addr().String()+"/db?sslmode=prefer", &Options{Timeout: 50 * time.Millisecond})
-	_, err = store.Load(t.Context(), "t")
+	pg := open(t, "postgres://me:secret@"+silent.Addr().String()+"/db?sslmode=prefer", &Options{Timeout: 50 * time.Millisecond})
+	_, err = pg.Load(t.Context(), "t")
 	require.ErrorIs(t, err, task.ErrUnavailable)
 	assert.NotContains(t, err.Error(), "secret")
 }
@@ -323,29 +325,29 @@ func oldTables(t *testing.T, src task.Store, ids ...string) (url string) {
 }
 
 func TestEveryCallRefusesOldTables(t *testing.T) {
-	store, ctx := open(t, oldTables(t, memstore.New()), nil), t.Context()
+	pg, ctx := open(t, oldTables(t, memstore.New()), nil), t.Context()
 	errorOf := func(_ any, err error) error { return err }
-	tasks, err := task.NewService(store, &tasktest.Workspace{}, &tasktest.Runner{}, nil)
+	tasks, err := task.NewService(pg, &tasktest.Workspace{}, &tasktest.Runner{}, nil)
 	require.NoError(t, err)
 	refusals := map[string]error{
-		"Load":             errorOf(store.Load(ctx, "t")),
-		"Save":             errorOf(store.Save(ctx, update("t", "", "{}"))),
-		"List":             errorOf(store.List(ctx)),
+		"Load":             errorOf(pg.Load(ctx, "t")),
+		"Save":             errorOf(pg.Save(ctx, update("t", "", "{}"))),
+		"List":             errorOf(pg.List(ctx)),
 		"Events":           nil,
-		"Active":           errorOf(store.Active(ctx, "default")),
-		"SetActive":        store.SetActive(ctx, "default", "t"),
-		"Profiles":         errorOf(store.Profiles(ctx)),
-		"Stamp":            errorOf(store.Stamp(ctx, "default")),
-		"LoadRules":        errorOf(store.LoadRules(ctx)),
-		"SaveRules":        store.SaveRules(ctx, []byte("{}"), ""),
-		"Queued":           errorOf(store.Queued(ctx, task.QueueQuery{Lane: task.LaneWork, Limit: 1})),
-		"CheckIn":          errorOf(store.CheckIn(ctx, "a")),
-		"AppendTranscript": store.AppendTranscript(ctx, "t", 1, 0, []byte("text")),
-		"Transcript":       errorOf(store.Transcript(ctx, "t", 1, 0)),
+		"Active":           errorOf(pg.Active(ctx, "default")),
+		"SetActive":        pg.SetActive(ctx, "default", "t"),
+		"Profiles":         errorOf(pg.Profiles(ctx)),
+		"Stamp":            errorOf(pg.Stamp(ctx, "default")),
+		"LoadRules":        errorOf(pg.LoadRules(ctx)),
+		"SaveRules":        pg.SaveRules(ctx, []byte("{}"), ""),
+		"Queued":           errorOf(pg.Queued(ctx, store.QueueQuery{Lane: store.LaneWork, Limit: 1})),
+		"CheckIn":          errorOf(pg.CheckIn(ctx, "a")),
+		"AppendTranscript": pg.AppendTranscript(ctx, "t", 1, 0, []byte("text")),
+		"Transcript":       errorOf(pg.Transcript(ctx, "t", 1, 0)),
 		"GlobalRules":      errorOf(tasks.GlobalRules(ctx)),
-		"CopyPool":         errorOf(task.CopyPool(ctx, store, memstore.New())),
+		"CopyPool":         errorOf(task.CopyPool(ctx, pg, memstore.New())),
 	}
-	for _, err := range store.Events(ctx, "t") {
+	for _, err := range pg.Events(ctx, "t") {
 		refusals["Events"] = err
 	}
 	for method, err := range refusals {
@@ -388,7 +390,7 @@ func TestAnUpgradeLosesNothing(t *testing.T) {
 	tasks, err := task.NewService(running, workspace, &tasktest.Runner{}, nil)
 	require.NoError(t, err)
 	ready := func() (ids []string) {
-		for e, err := range tasks.Coordinator().Backlog().Entries(ctx, task.LaneWork) {
+		for e, err := range tasks.Coordinator().Backlog().Entries(ctx, store.LaneWork) {
 			require.NoError(t, err)
 			ids = append(ids, e.TaskID)
 		}
@@ -404,24 +406,24 @@ func TestAnUpgradeLosesNothing(t *testing.T) {
 }
 
 func TestNoWaitOutlastsATaskThatSettlesAtTheSameMoment(t *testing.T) {
-	store := open(t, testpg.Database(t), nil)
+	pg := open(t, testpg.Database(t), nil)
 	const pairs = 50
 	for n := range pairs {
 		first, next := update(fmt.Sprint("first", n), "", "{}"), update(fmt.Sprint("next", n), "", "{}")
 		var err error
-		first.Revision, err = store.Save(t.Context(), first)
+		first.Revision, err = pg.Save(t.Context(), first)
 		require.NoError(t, err)
-		first.Entry.Settled, next.Entry = true, task.QueueEntry{Lane: task.LaneWork, Awaits: first.Summary.ID}
+		first.Entry.Settled, next.Entry = true, store.QueueEntry{Lane: store.LaneWork, Awaits: first.Summary.ID}
 		var saving sync.WaitGroup
 		for _, u := range []task.Update{first, next} {
 			saving.Go(func() {
-				_, err := store.Save(t.Context(), u)
+				_, err := pg.Save(t.Context(), u)
 				assert.NoError(t, err)
 			})
 		}
 		saving.Wait()
 	}
-	queued, err := store.Queued(t.Context(), task.QueueQuery{Lane: task.LaneWork, Limit: 2 * pairs})
+	queued, err := pg.Queued(t.Context(), store.QueueQuery{Lane: store.LaneWork, Limit: 2 * pairs})
 	require.NoError(t, err)
 	assert.Len(t, queued, pairs)
 }

@@ -31,7 +31,7 @@ func (s *Store) SetActive(ctx context.Context, profile, id string) error {
 	})
 }
 
-// Profiles implements [task.ProfileLister].
+// Profiles implements [store.ProfileLister].
 func (s *Store) Profiles(ctx context.Context) ([]string, error) {
 	return queryAll(ctx, s, func(rows *sql.Rows) (profile string, err error) {
 		err = rows.Scan(&profile)

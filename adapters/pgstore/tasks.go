@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/longhaul/longhaul/task"
+	"github.com/longhaul/longhaul/task/store"
 )
 
 // Load implements [task.Store].
@@ -42,7 +43,7 @@ func entryValues(first int) string {
 		first, first+1, first+2, first+3, first+4)
 }
 
-func entryArgs(e task.QueueEntry) []any {
+func entryArgs(e store.QueueEntry) []any {
 	return []any{string(e.Lane), e.CreatedAt, e.Machine, e.Settled, e.Awaits}
 }
 
@@ -119,7 +120,7 @@ func (s *Store) Events(ctx context.Context, id string) iter.Seq2[[]byte, error] 
 	return s.EventsAfter(ctx, id, 0)
 }
 
-// EventsAfter implements [task.EventSeeker]. It sends none of the first n events over the network.
+// EventsAfter implements [store.EventSeeker]. It sends none of the first n events over the network.
 func (s *Store) EventsAfter(ctx context.Context, id string, n int64) iter.Seq2[[]byte, error] {
 	return func(yield func([]byte, error) bool) {
 		// The column seq is shared by all tasks and has gaps, so the caller's count is applied as an offset.

@@ -5,12 +5,12 @@ import (
 	"database/sql"
 	"time"
 
-	"github.com/longhaul/longhaul/task"
+	"github.com/longhaul/longhaul/task/store"
 )
 
-// Queued implements [task.Queue], from an index that holds only the tasks which await no other.
-func (s *Store) Queued(ctx context.Context, q task.QueueQuery) ([]task.QueueEntry, error) {
-	return queryAll(ctx, s, func(rows *sql.Rows) (e task.QueueEntry, err error) {
+// Queued implements [store.Queue], from an index that holds only the tasks which await no other.
+func (s *Store) Queued(ctx context.Context, q store.QueueQuery) ([]store.QueueEntry, error) {
+	return queryAll(ctx, s, func(rows *sql.Rows) (e store.QueueEntry, err error) {
 		err = rows.Scan(&e.TaskID, &e.CreatedAt, &e.Machine)
 		e.Lane, e.CreatedAt = q.Lane, e.CreatedAt.UTC()
 		return e, err
@@ -19,7 +19,7 @@ func (s *Store) Queued(ctx context.Context, q task.QueueQuery) ([]task.QueueEntr
 		string(q.Lane), q.After.CreatedAt, q.After.TaskID, q.Limit)
 }
 
-// CheckIn implements [task.Queue]. Time before the server last started does not count as silence, because
+// CheckIn implements [store.Queue]. Time before the server last started does not count as silence, because
 // no machine could check in while it was down.
 func (s *Store) CheckIn(ctx context.Context, machine string) (map[string]time.Duration, error) {
 	silence := map[string]time.Duration{}

@@ -104,7 +104,9 @@ func TestNoToolGetsPastAuthorize(t *testing.T) {
 
 func TestWhatTheHostSelectsOrLinksIsAuthorizedToo(t *testing.T) {
 	f := newFixture(t, plugin.Options{Authorize: ownTasksOnly})
-	_, err := f.tasks.Create(t.Context(), task.CreateRequest{ID: "t", Name: "T", Phases: []task.Phase{{ID: "p", Name: "P", Steps: []task.Step{{ID: "a", Name: "A"}, {ID: "b", Name: "B"}}}}})
+	_, err := f.tasks.Create(t.Context(), task.CreateRequest{
+		ID: "t", Name: "T", Phases: []task.Phase{{ID: "p", Name: "P", Steps: []task.Step{{ID: "a", Name: "A"}, {ID: "b", Name: "B"}}}},
+	})
 	require.NoError(t, err)
 	f.repo.Write("confidential.md", "x")
 	_, err = f.tasks.Advance(t.Context(), task.AdvanceRequest{})

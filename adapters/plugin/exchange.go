@@ -9,6 +9,7 @@ import (
 	"github.com/longhaul/longhaul/internal/format/sagfile"
 	"github.com/longhaul/longhaul/internal/pure/text"
 	"github.com/longhaul/longhaul/task"
+	"github.com/longhaul/longhaul/task/check"
 )
 
 // An exchange holds the state of one tool call while it runs.
@@ -79,9 +80,9 @@ type refusalResult struct {
 }
 
 type lastVerification struct {
-	Passed    bool               `json:"passed"`
-	Timestamp sagfile.Time       `json:"timestamp"`
-	Results   []task.CheckResult `json:"results"`
+	Passed    bool           `json:"passed"`
+	Timestamp sagfile.Time   `json:"timestamp"`
+	Results   []check.Result `json:"results"`
 }
 
 func (x *exchange) refuse(err error) Result {

@@ -15,6 +15,7 @@ import (
 	"github.com/longhaul/longhaul/rules"
 	"github.com/longhaul/longhaul/task"
 	"github.com/longhaul/longhaul/task/metrics"
+	"github.com/longhaul/longhaul/task/plan"
 )
 
 const taskPrefix = "sag_task_"
@@ -169,7 +170,7 @@ func enums() []toolschema.Enum {
 		toolschema.EnumOf(methodology.Types()...),
 		toolschema.EnumOf(methodology.Granularities()...),
 		toolschema.EnumOf(task.Verdicts()...),
-		toolschema.EnumOf(task.SubtaskStatuses()...),
+		toolschema.EnumOf(plan.SubtaskStatuses()...),
 		toolschema.EnumOf(allStatuses, statusFilter(task.Active), statusFilter(task.Paused), statusFilter(task.Completed),
 			statusFilter(task.Cancelled), statusFilter(task.Unreadable)),
 		toolschema.EnumOf(relationKind(sagfile.CrossPollination)),

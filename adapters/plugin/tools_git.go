@@ -7,6 +7,7 @@ import (
 
 	"github.com/longhaul/longhaul/internal/pure/text"
 	"github.com/longhaul/longhaul/task"
+	"github.com/longhaul/longhaul/task/repo"
 )
 
 func gitTools() []tool {
@@ -86,7 +87,7 @@ type logEntry struct {
 func gitLog(ctx context.Context, x *exchange, in gitLogInput) (gitLogResult, error) {
 	res, err := x.tasks.Log(ctx, task.LogRequest{TaskID: in.TaskID, Limit: in.MaxCount})
 	err = x.track(res.Result, err)
-	return gitLogResult{x.about(), each(res.Commits, func(c task.Commit) logEntry {
+	return gitLogResult{x.about(), each(res.Commits, func(c repo.Commit) logEntry {
 		subject, _, _ := strings.Cut(c.Message, "\n")
 		return logEntry{fmt.Sprintf("%.7s", c.ID), subject}
 	})}, err

@@ -14,7 +14,7 @@ import (
 
 func planTools() []tool {
 	return []tool{
-		define(taskPrefix+"plan", adds, "Split the step into subtasks: your own, or a template. Yours are added to an existing plan.", plan),
+		define(taskPrefix+"plan", adds, "Split the step into subtasks: your own, or a template. Yours are added to an existing plan.", makePlan),
 		define(taskPrefix+"plan_update", executes, "Report on a subtask. Done runs its commands and merges its worktree.", planUpdate),
 		define(taskPrefix+"dispatch", executes, "Claim a subtask and get a brief to hand to a subagent.", dispatch),
 		define(taskPrefix+"review", adds, "Get a review brief with the diff, or record a verdict.", review),
@@ -55,7 +55,7 @@ func subtaskStatuses(t task.Task) []subtaskStatus {
 	return each(t.Work.Plan.All(), func(s task.Subtask) subtaskStatus { return subtaskStatus{s.ID, s.Title, s.Status, s.Claim.Attempt} })
 }
 
-func plan(ctx context.Context, x *exchange, in planInput) (planResult, error) {
+func makePlan(ctx context.Context, x *exchange, in planInput) (planResult, error) {
 	err := x.track(x.tasks.Plan(ctx, task.PlanRequest{
 		TaskID: in.TaskID, Granularity: in.Granularity,
 		Subtasks: each(in.Subtasks, func(s subtaskInput) task.Subtask {

@@ -9,6 +9,7 @@ import (
 	"github.com/longhaul/longhaul/internal/pure/text"
 	"github.com/longhaul/longhaul/methodology"
 	"github.com/longhaul/longhaul/task"
+	"github.com/longhaul/longhaul/task/check"
 )
 
 func stepTools() []tool {
@@ -23,7 +24,7 @@ func stepTools() []tool {
 
 type verifyResult struct {
 	Passed     bool                 `json:"passed"`
-	Results    []task.CheckResult   `json:"results"`
+	Results    []check.Result       `json:"results"`
 	Disturbed  []string             `json:"changed_during_run,omitempty"`
 	ByProducts []string             `json:"by_products,omitempty"`
 	TDDPhase   methodology.TDDPhase `json:"tdd_phase,omitempty"`

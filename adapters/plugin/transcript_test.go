@@ -99,7 +99,9 @@ func (s story) play(verb, rest string) string {
 		s.runner.On("test", tasktest.Reply{ExitCode: code, Stdout: second})
 	case "approve!", "reject!":
 		verdict := map[string]task.Verdict{"approve!": task.Approve, "reject!": task.RequestChanges}[verb]
-		_, err := s.tasks.Decide(ctx, task.DecideRequest{GateID: first, Verdict: verdict, Comment: second, Actor: task.Actor{By: "tester", Via: "test"}})
+		_, err := s.tasks.Decide(ctx, task.DecideRequest{
+			GateID: first, Verdict: verdict, Comment: second, Actor: task.Actor{By: "tester", Via: "test"},
+		})
 		require.NoError(t, err)
 	case "quietly":
 		require.Contains(t, s.call(first, second), `"ok":true`)

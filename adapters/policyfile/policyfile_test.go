@@ -84,7 +84,8 @@ func TestInitProposesWhatItFindsAndNeverOverwrites(t *testing.T) {
 
 // FuzzPolicy holds that a file is either refused as invalid, or gives a policy that a task can keep.
 func FuzzPolicy(f *testing.F) {
-	f.Add("verification: {commands: [make], protect: ['a/{b,c}'], cwd: sub, timeout_seconds: 5}\ncommit_subject: '{task}'\nworkflow: {todo: TODO.md}\n")
+	f.Add("verification: {commands: [make], protect: ['a/{b,c}'], cwd: sub, timeout_seconds: 5}\ncommit_subject: '{task}'\n" +
+		"workflow: {todo: TODO.md}\n")
 	f.Add("sandbox: &s {env: [CI], read: [~/x], network: yes}\nsigners:\n- owner " + testenv.NewKey(f).Public)
 	f.Fuzz(func(t *testing.T, source string) {
 		file, err := policyfile.Parse([]byte(source))

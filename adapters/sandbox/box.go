@@ -18,6 +18,7 @@ import (
 	"github.com/longhaul/longhaul/internal/system/filelock"
 	"github.com/longhaul/longhaul/internal/system/fspath"
 	"github.com/longhaul/longhaul/task"
+	"github.com/longhaul/longhaul/task/check"
 )
 
 // A box is the sandbox of one command.
@@ -52,7 +53,7 @@ func (r *Runner) newBox(ctx context.Context, c task.Command, root string) (*box,
 	theirs.Read, theirs.Write = slices.Concat(theirs.Read, c.Reads), slices.Concat(theirs.Write, c.Writes)
 	b := &box{
 		host: r.host, view: slices.Clone(r.host.view),
-		network: ours.Network || theirs.Network || c.Purpose == task.ForSetup, release: func() {},
+		network: ours.Network || theirs.Network || c.Purpose == check.ForSetup, release: func() {},
 	}
 	b.env = append(checkcmd.About(c), "HOME="+b.host.home)
 	b.pass(usualVariables, managerVariables)
@@ -80,7 +81,7 @@ func (r *Runner) newBox(ctx context.Context, c task.Command, root string) (*box,
 		b.view.put(hidden, "", parent)
 	}
 	b.view.put(writable, root, root)
-	b.protectRepository(root, c.Purpose != task.ForCheck)
+	b.protectRepository(root, c.Purpose != check.ForCheck)
 	b.view.hideSockets(root)
 	return b, b.protectRecord(ctx, root)
 }

@@ -23,6 +23,7 @@ import (
 	"github.com/longhaul/longhaul/internal/pure/text"
 	"github.com/longhaul/longhaul/internal/testrig/testenv"
 	"github.com/longhaul/longhaul/task"
+	"github.com/longhaul/longhaul/task/check"
 	"github.com/longhaul/longhaul/task/tasktest"
 )
 
@@ -109,7 +110,9 @@ func TestAsAnOrdinaryUser(t *testing.T) {
 	require.NoError(t, exec.Command("cp", self, dir.Join("tests")).Run())
 	require.NoError(t, exec.Command("chmod", "a+rx", filepath.Dir(dir.Path), dir.Path, dir.Join("tests")).Run())
 	cmd := exec.Command(dir.Join("tests"), "-test.v")
-	cmd.Dir, cmd.Env = "/", []string{"HOME=/nonexistent", "PATH=" + os.Getenv("PATH"), "REQUIRE_PEERS=" + os.Getenv("REQUIRE_PEERS"), "GOCOVERDIR=/tmp"}
+	cmd.Dir, cmd.Env = "/", []string{
+		"HOME=/nonexistent", "PATH=" + os.Getenv("PATH"), "REQUIRE_PEERS=" + os.Getenv("REQUIRE_PEERS"), "GOCOVERDIR=/tmp",
+	}
 	cmd.SysProcAttr = &syscall.SysProcAttr{Credential: &syscall.Credential{Uid: 65534, Gid: 65534}}
 	out, err := cmd.CombinedOutput()
 	require.NoError(t, err, "%s", out)
@@ -151,17 +154,20 @@ func TestGitsFiles(t *testing.T) {
 	project.Git("worktree", "add", "--quiet", linked.Path)
 	for _, tree := range []testenv.Dir{project, linked} {
 		before, config := project.Git("for-each-ref"), project.Read(".git/config")
-		in := func(purpose task.Purpose, source string) task.Command {
+		in := func(purpose check.Purpose, source string) task.Command {
 			return task.Command{Root: tree.Path, Purpose: purpose, Script: source}
 		}
-		f.allows(in(task.ForCheck, "git status --short && git log -1"))
-		const writes = "git config user.name Check && git config user.email check@example.com && echo y >file && git stash && git commit --allow-empty -m x && git tag v1"
-		for _, attempt := range []string{writes, "git update-ref refs/heads/new HEAD", "mv .git moved", "touch $(git rev-parse --git-common-dir)/hooks/x"} {
-			passed, output := f.run(in(task.ForCheck, attempt))
+		f.allows(in(check.ForCheck, "git status --short && git log -1"))
+		const writes = "git config user.name Check && git config user.email check@example.com && echo y >file && git stash && git commit " +
+			"--allow-empty -m x && git tag v1"
+		for _, attempt := range []string{
+			writes, "git update-ref refs/heads/new HEAD", "mv .git moved", "touch $(git rev-parse --git-common-dir)/hooks/x",
+		} {
+			passed, output := f.run(in(check.ForCheck, attempt))
 			assert.False(t, passed, "%s: %s", attempt, output)
 		}
-		f.allows(in(task.ForHook, writes))
-		f.allows(in(task.ForSetup, writes))
+		f.allows(in(check.ForHook, writes))
+		f.allows(in(check.ForSetup, writes))
 		assert.Equal(t, before, project.Git("for-each-ref"))
 		assert.Equal(t, config, project.Read(".git/config"))
 	}
@@ -210,7 +216,7 @@ func TestListenersOfTheHost(t *testing.T) {
 	port := dial("tcp", "127.0.0.1:0")
 	assert.Contains(t, f.stops(port), "sandbox.network")
 	f.allows(allowing(task.Sandbox{Network: true}, port))
-	port.Purpose = task.ForSetup
+	port.Purpose = check.ForSetup
 	f.allows(port)
 
 	f.stops(dial("unix", fmt.Sprint("@longhaul-test-", os.Getpid())))
@@ -245,7 +251,10 @@ func TestNoProcessIsLeft(t *testing.T) {
 
 func TestToolchainsInTheHomeDirectory(t *testing.T) {
 	f := start(t)
-	for _, name := range []string{".nvm/versions/node/v1/lib/data", ".pyenv/versions/3/data", ".local/lib/data", "tools/go/VERSION", "private/data", ".local/share/data", ".cargo/credentials.toml"} {
+	for _, name := range []string{
+		".nvm/versions/node/v1/lib/data", ".pyenv/versions/3/data", ".local/lib/data", "tools/go/VERSION",
+		"private/data", ".local/share/data", ".cargo/credentials.toml",
+	} {
 		f.home.Write(name, "x")
 	}
 	f.home.Script(".nvm/versions/node/v1/bin/npm", "cat ~/.nvm/versions/node/v1/lib/data")
@@ -254,7 +263,8 @@ func TestToolchainsInTheHomeDirectory(t *testing.T) {
 	f.home.Symlink(".local/bin/go", f.home.Join("tools/go/bin/go"))
 	f.home.Script(".cargo/bin/cargo", "touch $CARGO_HOME/.package-cache")
 	t.Setenv("CARGO_HOME", f.home.Join(".cargo"))
-	t.Setenv("PATH", strings.ReplaceAll("~/.nvm/versions/node/v1/bin:~/.pyenv/shims:~/.local/bin:~/.cargo/bin:~:", "~", f.home.Path)+os.Getenv("PATH"))
+	t.Setenv("PATH", strings.ReplaceAll("~/.nvm/versions/node/v1/bin:~/.pyenv/shims:~/.local/bin:~/.cargo/bin:~:",
+		"~", f.home.Path)+os.Getenv("PATH"))
 	f.allows(script("npm && pytest && go && cargo"))
 	for _, name := range []string{"private/data", ".local/share/data", ".cargo/credentials.toml"} {
 		f.stops(script("cat ~/%s", name))

@@ -92,8 +92,11 @@ func TestWhichFilesAreSessions(t *testing.T) {
 	dir.Write("other/agent.log", "anything")
 	dir.Write("other/notes.txt", "")
 	dir.Write("p/c/session.jsonl", "")
-	dir.Write("p/d/session.jsonl.zstd", frames(t, records("turn/start"))+frames(t, records("noise")[2:])[:50]+frames(t, records("turn/end")[2:]))
-	assert.Equal(t, map[string]bridge.State{"p/a": bridge.Finished, "p/b": bridge.Unknown, "p/c": bridge.Finished, "p/d": bridge.Finished}, states(t, open(t, dir)))
+	dir.Write("p/d/session.jsonl.zstd",
+		frames(t, records("turn/start"))+frames(t, records("noise")[2:])[:50]+frames(t, records("turn/end")[2:]))
+	assert.Equal(t, map[string]bridge.State{
+		"p/a": bridge.Finished, "p/b": bridge.Unknown, "p/c": bridge.Finished, "p/d": bridge.Finished,
+	}, states(t, open(t, dir)))
 	assert.Equal(t, map[string]bridge.State{"agent.log": bridge.Unknown}, states(t, open(t, dir.Sub("other"))))
 }
 

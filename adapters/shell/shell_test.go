@@ -92,9 +92,12 @@ func TestChecksGetNoInput(t *testing.T) {
 func TestGigabyteOfOutputTakesBoundedMemory(t *testing.T) {
 	host, err := local.Open(t.TempDir(), nil)
 	require.NoError(t, err)
-	_, err = host.Tasks.Create(t.Context(), task.CreateRequest{ID: "t", Name: "T", Phases: []task.Phase{{ID: "p", Name: "P", Steps: []task.Step{{
-		ID: "a", Name: "A", Verification: task.Verification{Commands: []string{"echo START; yes | head -c 536870912; head -c 536870912 /dev/zero; echo END"}},
-	}}}}})
+	_, err = host.Tasks.Create(t.Context(),
+		task.CreateRequest{ID: "t", Name: "T", Phases: []task.Phase{{ID: "p", Name: "P", Steps: []task.Step{{
+			ID: "a", Name: "A", Verification: task.Verification{
+				Commands: []string{"echo START; yes | head -c 536870912; head -c 536870912 /dev/zero; echo END"},
+			},
+		}}}}})
 	require.NoError(t, err)
 
 	var before, after runtime.MemStats

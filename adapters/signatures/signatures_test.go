@@ -82,7 +82,10 @@ func TestOptionsOfASigner(t *testing.T) {
 func TestCertificates(t *testing.T) {
 	authority, user := testenv.NewKey(t), testenv.NewKey(t)
 	issue := func(principal string, kind uint32, until int) task.Signer {
-		cert := &ssh.Certificate{Key: user.PublicKey(), CertType: kind, ValidPrincipals: []string{principal}, ValidBefore: uint64(time.Date(until, 1, 1, 0, 0, 0, 0, time.UTC).Unix())}
+		cert := &ssh.Certificate{
+			Key: user.PublicKey(), CertType: kind, ValidPrincipals: []string{principal},
+			ValidBefore: uint64(time.Date(until, 1, 1, 0, 0, 0, 0, time.UTC).Unix()),
+		}
 		require.NoError(t, cert.SignCert(rand.Reader, authority))
 		signer, err := ssh.NewCertSigner(cert, user)
 		require.NoError(t, err)
@@ -111,13 +114,17 @@ type securityKey struct {
 }
 
 func (k securityKey) PublicKey() ssh.PublicKey {
-	key, _ := ssh.ParsePublicKey(ssh.Marshal(struct{ Type, Key, Application string }{ssh.KeyAlgoSKED25519, string(k.Private[ed25519.SeedSize:]), "ssh:"}))
+	key, _ := ssh.ParsePublicKey(ssh.Marshal(struct{ Type, Key, Application string }{
+		ssh.KeyAlgoSKED25519, string(k.Private[ed25519.SeedSize:]), "ssh:",
+	}))
 	return key
 }
 
 func (k securityKey) Sign(_ io.Reader, data []byte) (*ssh.Signature, error) {
 	application, message, fields := sha256.Sum256([]byte("ssh:")), sha256.Sum256(data), []byte{k.flags, 0, 0, 0, 1}
-	return &ssh.Signature{Format: ssh.KeyAlgoSKED25519, Blob: ed25519.Sign(k.Private, slices.Concat(application[:], fields, message[:])), Rest: fields}, nil
+	return &ssh.Signature{
+		Format: ssh.KeyAlgoSKED25519, Blob: ed25519.Sign(k.Private, slices.Concat(application[:], fields, message[:])), Rest: fields,
+	}, nil
 }
 
 func TestASecurityKeyMustBeTouched(t *testing.T) {

@@ -101,7 +101,8 @@ func TestNoSecretReachesAnErrorOrALog(t *testing.T) {
 	server := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) { panic(http.ErrAbortHandler) }))
 	defer server.Close()
 	core, logs := observer.New(zap.DebugLevel)
-	n, err := New(strings.Replace(server.URL, "://", "://user:hunter2@", 1)+"/hunter2?token=hunter2", "hunter2", &Options{Attempts: 1, Logger: zap.New(core)})
+	n, err := New(strings.Replace(server.URL, "://", "://user:hunter2@", 1)+"/hunter2?token=hunter2",
+		"hunter2", &Options{Attempts: 1, Logger: zap.New(core)})
 	require.NoError(t, err)
 	err = n.Notify(t.Context(), stall)
 	require.Error(t, err)
@@ -114,13 +115,17 @@ func TestDiscover(t *testing.T) {
 	const subscriptions = `{"hd-events": {"events": ["gate_pending"], "secret": "nor this"}, "all": {"events": [], "secret": "not this"}, "dropped": {"events": ["hd_stall"], "secret": ""},
 		"stalls": {"events": ["hd_stall", "hd_resumed"], "secret": "subscribed"}, "bare": {"events": ["push"]}}`
 	for name, test := range map[string]struct{ subscriptions, config, envURL, envSecret, url, secret string }{
-		"a subscription":       {subscriptions, "", "", "", "http://127.0.0.1:8644/webhooks/stalls", "subscribed"},
-		"the configured port":  {subscriptions, "{host: 0.0.0.0, port: 9000}", "", "", "http://127.0.0.1:9000/webhooks/stalls", "subscribed"},
-		"a configured route":   {subscriptions, "{routes: {stalls: {events: [hd_stall], secret: wins}}}", "", "", "http://127.0.0.1:8644/webhooks/stalls", "wins"},
-		"the route of the URL": {subscriptions, "{secret: global}", "http://localhost/webhooks/bare", "", "http://localhost/webhooks/bare", "global"},
-		"the environment":      {"not JSON", "", "http://localhost/x", "env", "http://localhost/x", "env"},
-		"no secret":            {subscriptions, "", "http://localhost/webhooks/unknown", "", "", ""},
-		"nothing":              {"{}", "", "", "", "", ""},
+		"a subscription":      {subscriptions, "", "", "", "http://127.0.0.1:8644/webhooks/stalls", "subscribed"},
+		"the configured port": {subscriptions, "{host: 0.0.0.0, port: 9000}", "", "", "http://127.0.0.1:9000/webhooks/stalls", "subscribed"},
+		"a configured route": {
+			subscriptions, "{routes: {stalls: {events: [hd_stall], secret: wins}}}", "", "", "http://127.0.0.1:8644/webhooks/stalls", "wins",
+		},
+		"the route of the URL": {
+			subscriptions, "{secret: global}", "http://localhost/webhooks/bare", "", "http://localhost/webhooks/bare", "global",
+		},
+		"the environment": {"not JSON", "", "http://localhost/x", "env", "http://localhost/x", "env"},
+		"no secret":       {subscriptions, "", "http://localhost/webhooks/unknown", "", "", ""},
+		"nothing":         {"{}", "", "", "", "", ""},
 	} {
 		root := testenv.NewDir(t)
 		root.Write("active_profile", "work\n")

@@ -114,6 +114,8 @@ func TestEveryPackageHasAnOverviewAndAnExampleThatRuns(t *testing.T) {
 			require.NoError(t, err)
 			examples = append(examples, doc.Examples(file)...)
 		}
-		assert.True(t, slices.ContainsFunc(examples, func(e *doc.Example) bool { return e.Output != "" }), "%s has no example with output", p.ImportPath)
+		assert.True(t, slices.ContainsFunc(examples, func(e *doc.Example) bool {
+			return e.Output != ""
+		}), "%s has no example with output", p.ImportPath)
 	}
 }

@@ -21,6 +21,7 @@ import (
 	"github.com/longhaul/longhaul/orchestrate"
 	"github.com/longhaul/longhaul/task"
 	"github.com/longhaul/longhaul/task/evidence"
+	"github.com/longhaul/longhaul/task/repo"
 	"github.com/longhaul/longhaul/task/tasktest"
 )
 
@@ -45,14 +46,14 @@ func wrapIf[Port any](w wrapping, name string, port, wrapped Port) Port {
 type wrappingWorkspace struct {
 	task.Workspace
 	repo   func(task.Repo) task.Repo
-	branch func(task.BranchRepo) task.BranchRepo
+	branch func(repo.BranchRepo) repo.BranchRepo
 }
 
 func (w wrappingWorkspace) Own(taskID string) task.Repo { return w.repo(w.Workspace.Own(taskID)) }
 
 func (w wrappingWorkspace) InPlace(dir string) task.Repo { return w.repo(w.Workspace.InPlace(dir)) }
 
-func (w wrappingWorkspace) Branch(dir, taskID, base string) task.BranchRepo {
+func (w wrappingWorkspace) Branch(dir, taskID, base string) repo.BranchRepo {
 	return w.branch(w.Workspace.Branch(dir, taskID, base))
 }
 
@@ -94,8 +95,8 @@ func newHost(t *testing.T, w wrapping) *host {
 		h.workspace = wrappingWorkspace{
 			Workspace: h.workspace,
 			repo:      func(r task.Repo) task.Repo { return wrapIf[task.Repo](w, "Repo", r, struct{ task.Repo }{r}) },
-			branch: func(r task.BranchRepo) task.BranchRepo {
-				return wrapIf[task.BranchRepo](w, "BranchRepo", r, struct{ task.BranchRepo }{r})
+			branch: func(r repo.BranchRepo) repo.BranchRepo {
+				return wrapIf[repo.BranchRepo](w, "BranchRepo", r, struct{ repo.BranchRepo }{r})
 			},
 		}
 	}

@@ -15,6 +15,7 @@ import (
 	"github.com/longhaul/longhaul/internal/testrig/testenv"
 	"github.com/longhaul/longhaul/task"
 	"github.com/longhaul/longhaul/task/evidence"
+	"github.com/longhaul/longhaul/task/repo"
 	"github.com/longhaul/longhaul/task/tasktest"
 )
 
@@ -22,7 +23,7 @@ type repoWithoutPolicy struct{ task.Repo }
 
 func (repoWithoutPolicy) Policy(context.Context, string) (*task.Policy, error) { return nil, nil }
 
-type branchWithoutSigners struct{ task.BranchRepo }
+type branchWithoutSigners struct{ repo.BranchRepo }
 
 func (b branchWithoutSigners) Policy(ctx context.Context, commit string) (*task.Policy, error) {
 	policy, err := b.BranchRepo.Policy(ctx, commit)
@@ -42,7 +43,7 @@ type unconfinedRepo struct{ task.Repo }
 
 func (unconfinedRepo) ConfineHooks(task.Runner, task.Command) {}
 
-type unconfinedBranch struct{ task.BranchRepo }
+type unconfinedBranch struct{ repo.BranchRepo }
 
 func (unconfinedBranch) ConfineHooks(task.Runner, task.Command) {}
 
@@ -52,7 +53,7 @@ func (falseConfiner) Confines(c task.Command) bool { return c.Sandbox != nil }
 
 func unchanged[Port any](port Port) Port { return port }
 
-func projectWith(repo func(task.Repo) task.Repo, branch func(task.BranchRepo) task.BranchRepo) func(*testing.T) tasktest.ProjectFixture {
+func projectWith(repo func(task.Repo) task.Repo, branch func(repo.BranchRepo) repo.BranchRepo) func(*testing.T) tasktest.ProjectFixture {
 	return func(t *testing.T) tasktest.ProjectFixture {
 		h := newHost(t, nil)
 		h.project.Git("branch", "--move", "main")
@@ -77,7 +78,7 @@ var brokenAdapters = map[string]struct {
 		})
 	}, "Policy", "the policy is the commit's"},
 	"a BranchRepo that ignores a policy's signers": {func(t *testing.T) {
-		tasktest.TestBrancher(t, projectWith(unchanged, func(r task.BranchRepo) task.BranchRepo { return branchWithoutSigners{r} }))
+		tasktest.TestBrancher(t, projectWith(unchanged, func(r repo.BranchRepo) repo.BranchRepo { return branchWithoutSigners{r} }))
 	}, "Policy/Branch", "the policy's signers"},
 	"a History that ignores a policy": {func(t *testing.T) {
 		f := projectWith(unchanged, unchanged)(t)
@@ -89,7 +90,7 @@ var brokenAdapters = map[string]struct {
 		tasktest.TestBrancher(t, projectWith(func(r task.Repo) task.Repo { return unconfinedRepo{r} }, unchanged))
 	}, "ConfineHooks/InPlace", "a confined hook does not run on the host"},
 	"a BranchRepo that ignores ConfineHooks": {func(t *testing.T) {
-		tasktest.TestBrancher(t, projectWith(unchanged, func(r task.BranchRepo) task.BranchRepo { return unconfinedBranch{r} }))
+		tasktest.TestBrancher(t, projectWith(unchanged, func(r repo.BranchRepo) repo.BranchRepo { return unconfinedBranch{r} }))
 	}, "ConfineHooks/Branch", "a confined hook does not run on the host"},
 	"a Confiner that does not confine": {func(t *testing.T) {
 		tasktest.TestRunner(t, func(*testing.T) task.Runner { return falseConfiner{shell.New(nil)} })

@@ -21,6 +21,7 @@ import (
 	"github.com/longhaul/longhaul/internal/testrig/testenv"
 	"github.com/longhaul/longhaul/orchestrate"
 	"github.com/longhaul/longhaul/task"
+	"github.com/longhaul/longhaul/task/repo"
 )
 
 // A scenario asserts its verdicts, which are the same however the ports are wrapped. It returns the error of a call that is refused.
@@ -49,7 +50,7 @@ var scenarios = []scenario{
 	{name: "a pull request", run: pullRequest},
 	{name: "a second machine", run: secondMachine, refusedBy: "Remote", missing: "task.Carrier"},
 	{name: "transcripts", run: transcripts, refusedBy: "Store", missing: "task.TranscriptStore"},
-	{name: "a copy of the pool", run: copyPool, refusedBy: "Store", missing: "task.ProfileLister"},
+	{name: "a copy of the pool", run: copyPool, refusedBy: "Store", missing: "store.ProfileLister"},
 }
 
 func TestAWrappedPortGivesTheSameVerdictsOrARefusalByName(t *testing.T) {
@@ -359,14 +360,14 @@ var errFrozen = errors.New("the host has frozen all commits")
 
 type frozenRepo struct{ task.Repo }
 
-func (frozenRepo) Prepare(context.Context, task.Draft) (task.Commit, error) {
-	return task.Commit{}, errFrozen
+func (frozenRepo) Prepare(context.Context, repo.Draft) (repo.Commit, error) {
+	return repo.Commit{}, errFrozen
 }
 
-type frozenBranch struct{ task.BranchRepo }
+type frozenBranch struct{ repo.BranchRepo }
 
-func (frozenBranch) Prepare(context.Context, task.Draft) (task.Commit, error) {
-	return task.Commit{}, errFrozen
+func (frozenBranch) Prepare(context.Context, repo.Draft) (repo.Commit, error) {
+	return repo.Commit{}, errFrozen
 }
 
 func TestAWrappersOwnRulesHoldWhileHooksAreConfined(t *testing.T) {
@@ -376,7 +377,7 @@ func TestAWrappersOwnRulesHoldWhileHooksAreConfined(t *testing.T) {
 		h.workspace = wrappingWorkspace{
 			Workspace: h.workspace,
 			repo:      func(r task.Repo) task.Repo { return frozenRepo{r} },
-			branch:    func(r task.BranchRepo) task.BranchRepo { return frozenBranch{r} },
+			branch:    func(r repo.BranchRepo) repo.BranchRepo { return frozenBranch{r} },
 		}
 		h.create(base).Write("work", "done")
 		assert.ErrorIs(t, h.advance(), errFrozen, "base %q", base)

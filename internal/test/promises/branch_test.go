@@ -79,7 +79,9 @@ func (s site) create(colleagueChanges string) {
 		project.Git("remote", "add", "origin", s.Join(s.base))
 		base = "origin/trunk"
 	}
-	req := definition("t", task.Step{ID: "a", Name: "A", Verification: task.Verification{Commands: []string{"echo $$ > by-product; test -e ours"}}})
+	req := definition("t", task.Step{
+		ID: "a", Name: "A", Verification: task.Verification{Commands: []string{"echo $$ > by-product; test -e ours"}},
+	})
 	req.Workdir, req.BaseBranch = project.Path, base
 	_, err := openTasks(s.Path).Create(s.t.Context(), req)
 	require.NoError(s.t, err)

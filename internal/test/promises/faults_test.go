@@ -72,7 +72,9 @@ func openWorld(t *testing.T, pool testenv.Dir) world {
 }
 
 func (w world) create() error {
-	_, err := w.Tasks.Create(w.ctx, definition("t", task.Step{ID: "a", Name: "A"}, task.Step{ID: "b", Name: "B", Gate: &task.Gate{ID: "g", Question: "?"}}))
+	_, err := w.Tasks.Create(w.ctx, definition("t", task.Step{ID: "a", Name: "A"}, task.Step{
+		ID: "b", Name: "B", Gate: &task.Gate{ID: "g", Question: "?"},
+	}))
 	return err
 }
 
@@ -100,7 +102,9 @@ func (w world) pauseWhilePinned() error {
 }
 
 func (w world) approve() error {
-	_, err := w.Tasks.Decide(w.ctx, task.DecideRequest{TaskID: "t", GateID: "g", Verdict: task.Approve, Actor: person, Signer: signatures.NewSigner(key)})
+	_, err := w.Tasks.Decide(w.ctx, task.DecideRequest{
+		TaskID: "t", GateID: "g", Verdict: task.Approve, Actor: person, Signer: signatures.NewSigner(key),
+	})
 	return err
 }
 
@@ -147,7 +151,8 @@ func (w world) state() string {
 	store, err := filestore.New(w.pool.Path, nil)
 	require.NoError(w.t, err)
 	t := res.Task
-	return fmt.Sprint(t.Status, t.StepID, len(t.Requests), len(t.Decisions), len(t.Closures), t.Work.Plan.Count(task.SubtaskDone), eventKinds(w.t, store, "t"))
+	return fmt.Sprint(t.Status, t.StepID, len(t.Requests), len(t.Decisions), len(t.Closures),
+		t.Work.Plan.Count(task.SubtaskDone), eventKinds(w.t, store, "t"))
 }
 
 // finish takes the task to its end, and returns its history and its content.

@@ -79,7 +79,9 @@ func TestNoMergeLosesAFileOfTheUsers(t *testing.T) {
 			require.NoError(t, err)
 
 			for _, s := range subtasks {
-				d, err := host.Orchestrator.Dispatch(t.Context(), orchestrate.DispatchRequest{ClaimRequest: task.ClaimRequest{SubtaskID: s.ID}, Worktree: true})
+				d, err := host.Orchestrator.Dispatch(t.Context(), orchestrate.DispatchRequest{
+					ClaimRequest: task.ClaimRequest{SubtaskID: s.ID}, Worktree: true,
+				})
 				require.NoError(t, err)
 				worktree := testenv.Dir{T: t, Path: d.Worktree}
 				if random.IntN(4) == 0 {
@@ -109,7 +111,9 @@ func TestNoMergeLosesAFileOfTheUsers(t *testing.T) {
 				} else {
 					refused++
 					require.ErrorIs(t, err, task.ErrConflict)
-					assert.True(t, slices.ContainsFunc(append(crowded, "src"), func(name string) bool { return strings.Contains(err.Error(), " "+name) }), err)
+					assert.True(t, slices.ContainsFunc(append(crowded, "src"), func(name string) bool {
+						return strings.Contains(err.Error(), " "+name)
+					}), err)
 				}
 				for name, was := range users {
 					require.Equal(t, was, describe(repo, name), "%s after subtask %s: %v", name, s.ID, err)

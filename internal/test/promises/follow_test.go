@@ -45,7 +45,9 @@ func runWriter(pool, url, name string) error {
 	host, err := openOn(pool, url)
 	for n := 0; err == nil; n++ {
 		mark := fmt.Sprint(name, "/", n)
-		_, err = host.Tasks.Debug(context.Background(), task.DebugRequest{TaskID: "t", Hypothesis: mark, Actor: task.Actor{By: mark, Via: "test"}})
+		_, err = host.Tasks.Debug(context.Background(), task.DebugRequest{
+			TaskID: "t", Hypothesis: mark, Actor: task.Actor{By: mark, Via: "test"},
+		})
 		if err == nil {
 			fmt.Println(mark)
 		}
@@ -83,7 +85,9 @@ func followWriters(t *testing.T, url string) {
 	pool := testenv.NewDir(t).Path
 	host, err := openOn(pool, url)
 	require.NoError(t, err)
-	_, err = host.Tasks.Create(t.Context(), definition("t", task.Step{ID: "a", Name: "A", Methodology: methodology.Method{Type: methodology.Debug}}))
+	_, err = host.Tasks.Create(t.Context(), definition("t", task.Step{
+		ID: "a", Name: "A", Methodology: methodology.Method{Type: methodology.Debug},
+	}))
 	require.NoError(t, err)
 
 	var running sync.WaitGroup

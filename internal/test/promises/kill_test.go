@@ -73,7 +73,9 @@ func runWorker(pool string) error {
 func cause(ctx context.Context, host *local.Host, id string, at task.Result, next task.EventKind) (err error) {
 	switch next {
 	case task.EventCreate:
-		_, err = host.Tasks.Create(ctx, definition(id, task.Step{ID: "a", Name: "A"}, task.Step{ID: "b", Name: "B", Gate: &task.Gate{ID: "g", Question: "?"}}))
+		_, err = host.Tasks.Create(ctx, definition(id, task.Step{ID: "a", Name: "A"}, task.Step{
+			ID: "b", Name: "B", Gate: &task.Gate{ID: "g", Question: "?"},
+		}))
 	case task.EventPlan:
 		_, err = host.Tasks.Plan(ctx, task.PlanRequest{TaskID: id, Subtasks: []task.Subtask{{ID: "x", Title: "X"}}})
 	case task.EventDispatch:
@@ -100,7 +102,9 @@ func cause(ctx context.Context, host *local.Host, id string, at task.Result, nex
 
 func doSubtask(ctx context.Context, host *local.Host, t task.Task) error {
 	if !t.Work.Plan.All()[0].Merging {
-		d, err := host.Orchestrator.Dispatch(ctx, orchestrate.DispatchRequest{ClaimRequest: task.ClaimRequest{TaskID: t.ID, SubtaskID: "x"}, Worktree: true})
+		d, err := host.Orchestrator.Dispatch(ctx, orchestrate.DispatchRequest{
+			ClaimRequest: task.ClaimRequest{TaskID: t.ID, SubtaskID: "x"}, Worktree: true,
+		})
 		if err != nil {
 			return err
 		}

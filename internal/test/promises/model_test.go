@@ -43,13 +43,13 @@ type model struct {
 	clock  *tasktest.Clock
 	files  content
 	closed int
-	// owed holds the checks and gates that each step has had since a person last allowed an amendment.
-	owed map[string]task.Step
+	// required holds the checks and gates that each step has had since a person last allowed an amendment.
+	required map[string]task.Step
 	// passed, approved and waived hold what happened, by step and content.
 	passed, approved, waived map[string]bool
 	reached                  map[string]int
 
-	// first holds the steps that the task was made with, and own what it has owed as a whole since that amendment.
+	// first holds the steps that the task was made with, and own what it has required as a whole since that amendment.
 	first  map[string]bool
 	own    task.Verification
 	policy *task.Policy
@@ -103,7 +103,9 @@ func drawStep(t *rapid.T, id string) task.Step {
 	if rapid.IntRange(0, 5).Draw(t, "optional") == 5 {
 		step.Verification.MustPass = new(false)
 	}
-	step.Methodology.Type = rapid.SampledFrom([]methodology.Type{"", "", "", methodology.TDD, methodology.Debug, methodology.Review}).Draw(t, "method")
+	step.Methodology.Type = rapid.SampledFrom([]methodology.Type{
+		"", "", "", methodology.TDD, methodology.Debug, methodology.Review,
+	}).Draw(t, "method")
 	if rapid.Bool().Draw(t, "gated") {
 		step.Gate = &task.Gate{ID: "g" + id, Question: "?"}
 	}
@@ -151,10 +153,10 @@ func (m *model) task(t *rapid.T) task.Task {
 }
 
 func (m *model) forgive(t *rapid.T) {
-	m.owed = map[string]task.Step{}
+	m.required = map[string]task.Step{}
 	current := m.task(t)
 	for _, step := range current.Phases[0].Steps {
-		m.owed[step.ID], m.finalGate = step, step.Gate != nil
+		m.required[step.ID], m.finalGate = step, step.Gate != nil
 	}
 	m.own = current.Verification
 }
@@ -184,7 +186,8 @@ func (m *model) attempt(t *rapid.T, call func() (ok bool)) bool {
 			before.Work.Plan.Subtasks[i].Status, before.Work.Plan.Subtasks[i].Failure = is.Status, is.Failure
 		}
 	}
-	require.Empty(t, cmp.Diff(before, after, cmpopts.IgnoreUnexported(task.Task{}), cmpopts.IgnoreFields(task.Task{}, "Requests", "UpdatedAt")))
+	require.Empty(t, cmp.Diff(before, after, cmpopts.IgnoreUnexported(task.Task{}),
+		cmpopts.IgnoreFields(task.Task{}, "Requests", "UpdatedAt")))
 	return false
 }
 
@@ -314,12 +317,15 @@ func (m *model) check(t *rapid.T) {
 		require.Equal(t, m.files.String(), content(m.repo.Committed()).String())
 		require.Equal(t, m.waived[c.StepID], c.Outcome == task.Waived)
 		steps := current.Phases[0].Steps
-		for _, step := range []task.Step{m.owed[c.StepID], steps[slices.IndexFunc(steps, func(s task.Step) bool { return s.ID == c.StepID })]} {
+		for _, step := range []task.Step{
+			m.required[c.StepID], steps[slices.IndexFunc(steps, func(s task.Step) bool { return s.ID == c.StepID })],
+		} {
 			if m.waived[c.StepID] {
 				break
 			}
 			for _, command := range step.Verification.Commands {
-				require.True(t, !step.Verification.Required() || m.passed[m.key(c.StepID, command)], "%s closed without a pass of %s", c.StepID, command)
+				require.True(t, !step.Verification.Required() || m.passed[m.key(c.StepID, command)],
+					"%s closed without a pass of %s", c.StepID, command)
 			}
 			if step.Gate != nil {
 				m.reached["approved"]++
@@ -333,8 +339,8 @@ func (m *model) check(t *rapid.T) {
 		m.begin()
 	}
 	// No step is left behind without closing.
-	for _, id := range slices.Sorted(maps.Keys(m.owed)) {
-		if step := m.owed[id]; (id < current.StepID || current.Status == task.Completed) && (step.Gate != nil || step.Verification.Required()) {
+	for _, id := range slices.Sorted(maps.Keys(m.required)) {
+		if step := m.required[id]; (id < current.StepID || current.Status == task.Completed) && (step.Gate != nil || step.Verification.Required()) {
 			require.True(t, slices.ContainsFunc(current.Closures, func(c task.Closure) bool { return c.StepID == id }), id)
 		}
 	}
@@ -353,7 +359,7 @@ func (m *model) checkProtection(t *rapid.T, c task.Closure, steps []task.Step) {
 	_, globs := m.shared()
 	for _, step := range steps {
 		if step.ID == c.StepID || step.ID > c.StepID && !m.first[c.StepID] {
-			globs = slices.Concat(globs, step.Verification.Protect, m.owed[step.ID].Verification.Protect)
+			globs = slices.Concat(globs, step.Verification.Protect, m.required[step.ID].Verification.Protect)
 		}
 	}
 	if len(globs) > 0 && (m.hidden && m.ranFor == c.StepID || m.ignoreRules != m.base["rules"]) {
@@ -430,7 +436,9 @@ func (m *model) end(t *rapid.T) {
 }
 
 func TestNoSequenceOfCallsBreaksAPromise(t *testing.T) {
-	defaults := map[string]string{"rapid.seed": "1", "rapid.checks": fmt.Sprint(testenv.Scale(40, 100, 5000)), "rapid.steps": "50", "rapid.nofailfile": "true"}
+	defaults := map[string]string{
+		"rapid.seed": "1", "rapid.checks": fmt.Sprint(testenv.Scale(40, 100, 5000)), "rapid.steps": "50", "rapid.nofailfile": "true",
+	}
 	flag.Visit(func(f *flag.Flag) { delete(defaults, f.Name) })
 	for name, value := range defaults {
 		require.NoError(t, flag.Set(name, value))

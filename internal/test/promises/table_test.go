@@ -115,7 +115,9 @@ func newTrial(t *testing.T, at setting) *trial {
 }
 
 func gatedPhase(v task.Verification) []task.Phase {
-	return []task.Phase{{ID: "p", Name: "P", Steps: []task.Step{{ID: "a", Name: "A", Verification: v, Gate: &task.Gate{ID: "g", Question: "Go?"}}}}}
+	return []task.Phase{
+		{ID: "p", Name: "P", Steps: []task.Step{{ID: "a", Name: "A", Verification: v, Gate: &task.Gate{ID: "g", Question: "Go?"}}}},
+	}
 }
 
 func (s *trial) status() task.StatusResult {
@@ -229,7 +231,9 @@ func approvesOnlyWhatWasShown(s *trial) {
 }
 
 func keepsItsChecks(s *trial) {
-	_, err := s.holder.Amend(s.t.Context(), task.AmendRequest{TaskID: "t", Phases: gatedPhase(task.Verification{}), Verification: &task.Verification{}})
+	_, err := s.holder.Amend(s.t.Context(), task.AmendRequest{
+		TaskID: "t", Phases: gatedPhase(task.Verification{}), Verification: &task.Verification{},
+	})
 	require.NoError(s.t, err)
 	s.write(task.PolicyFile, "{}")
 	s.verify(tasktest.Reply{ExitCode: 1})
@@ -237,7 +241,9 @@ func keepsItsChecks(s *trial) {
 }
 
 func holdsDependants(s *trial) {
-	_, err := s.other.Create(s.t.Context(), task.CreateRequest{ID: "next", Name: "N", Phases: gatedPhase(task.Verification{}), After: []string{"t"}})
+	_, err := s.other.Create(s.t.Context(), task.CreateRequest{
+		ID: "next", Name: "N", Phases: gatedPhase(task.Verification{}), After: []string{"t"},
+	})
 	require.NoError(s.t, err)
 	waits := func() bool {
 		res, err := s.other.Reader().Status(s.t.Context(), "next")

@@ -5,7 +5,7 @@ import (
 	"testing"
 
 	"github.com/longhaul/longhaul/internal/testrig/testenv"
-	"github.com/longhaul/longhaul/task"
+	"github.com/longhaul/longhaul/task/repo"
 )
 
 // A GH is a directory to put on PATH. It holds a stand-in for gh that remembers the latest pull request,
@@ -33,4 +33,4 @@ esac`)
 }
 
 // SetState changes the state of the latest pull request, as a person would by merging or closing it.
-func (gh GH) SetState(state task.PullRequestState) { gh.Write("state", strings.ToUpper(string(state))) }
+func (gh GH) SetState(state repo.PullRequestState) { gh.Write("state", strings.ToUpper(string(state))) }

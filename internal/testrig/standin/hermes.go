@@ -15,6 +15,7 @@ import (
 	"syscall"
 
 	"github.com/longhaul/longhaul/bridge/bridgetest"
+	"github.com/longhaul/longhaul/internal/testrig/testenv"
 )
 
 // HermesVar makes a test binary act as Hermes. Its value is Older or Newer.
@@ -31,7 +32,7 @@ const (
 // Sessions are files in $HERMES_HOME, and each command line is logged there in argv.
 func RunIfHermes() {
 	if release := os.Getenv(HermesVar); release != "" {
-		os.Exit(hermes{newer: release == Newer, home: os.Getenv("HERMES_HOME")}.main(os.Args[1:]))
+		testenv.Exit(hermes{newer: release == Newer, home: os.Getenv("HERMES_HOME")}.main(os.Args[1:]))
 	}
 }
 

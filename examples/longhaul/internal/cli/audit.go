@@ -15,6 +15,7 @@ import (
 	"github.com/longhaul/longhaul/adapters/signatures"
 	"github.com/longhaul/longhaul/internal/pure/text"
 	"github.com/longhaul/longhaul/task"
+	"github.com/longhaul/longhaul/task/check"
 	"github.com/longhaul/longhaul/task/evidence"
 )
 
@@ -106,7 +107,7 @@ func stepEntries(res task.AuditResult) (entries []auditEntry) {
 			headline:    text.Line(step.StepID) + "  " + text.Line(describeClosure(closures[step.StepID])),
 			passedAgain: len(step.Faults) == 0 && len(step.Rerun) > 0, notes: step.Notes, faults: step.Faults,
 		}
-		if i := slices.IndexFunc(step.Rerun, func(r task.CheckResult) bool { return !r.Passed() }); i >= 0 {
+		if i := slices.IndexFunc(step.Rerun, func(r check.Result) bool { return !r.Passed() }); i >= 0 {
 			e.output = step.Rerun[i].Stdout + step.Rerun[i].Stderr
 		}
 		entries = append(entries, e)

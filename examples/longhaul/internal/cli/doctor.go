@@ -22,7 +22,7 @@ func (c doctorCmd) Run(ctx context.Context, a *app) error {
 	if err != nil {
 		return err
 	}
-	if all, err := host.Tasks.List(ctx); err == nil && len(all) == 0 {
+	if all, err := host.Tasks.Reader().List(ctx); err == nil && len(all) == 0 {
 		findings = append(findings, task.Finding{Message: "it has no tasks; if you expected some, check --root and --store"})
 	}
 	unconfined := sandbox.Probe(ctx)

@@ -27,7 +27,9 @@ func FuzzHook(f *testing.F) {
 	}
 	f.Fuzz(func(t *testing.T, host uint8, input []byte) {
 		var stdout, stderr bytes.Buffer
-		assert.Zero(t, Main([]string{"--root", root, "--workflow=false", "hook", hosts[int(host)%len(hosts)]}, bytes.NewReader(input), &stdout, &stderr))
+		assert.Zero(t, Main([]string{
+			"--root", root, "--workflow=false", "hook", hosts[int(host)%len(hosts)],
+		}, bytes.NewReader(input), &stdout, &stderr))
 		assert.True(t, stdout.Len() == 0 || json.Valid(stdout.Bytes()), "%s", &stdout)
 		assert.NotContains(t, stderr.String(), "runtime error")
 	})

@@ -110,7 +110,7 @@ type inboxEntry struct {
 	Message string        `json:"message"`
 }
 
-func inboxJSON(items []task.InboxItem) []inboxEntry {
+func inboxJSON(items []task.Need) []inboxEntry {
 	entries := make([]inboxEntry, len(items))
 	for i, item := range items {
 		entries[i] = inboxEntry{item.TaskID, item.Kind, item.Since, item.Message}
@@ -118,7 +118,7 @@ func inboxJSON(items []task.InboxItem) []inboxEntry {
 	return entries
 }
 
-func (a *app) drawInbox(items []task.InboxItem) {
+func (a *app) drawInbox(items []task.Need) {
 	rows := [][]string{{"TASK", "NEEDS", "FOR", ""}}
 	for _, item := range items {
 		rows = append(rows, []string{item.TaskID, string(item.Kind), waited(item.Since), text.Brief(item.Message, 200)})

@@ -68,13 +68,13 @@ func (a *app) drawWhatIsLeft(left orchestrate.WorkResult) error {
 		a.drawInbox(left.Inbox)
 	}
 	others := slices.DeleteFunc(left.Unfinished, func(id string) bool {
-		return slices.ContainsFunc(left.Inbox, func(item task.InboxItem) bool { return item.TaskID == id })
+		return slices.ContainsFunc(left.Inbox, func(item task.Need) bool { return item.TaskID == id })
 	})
 	if len(others) > 0 {
 		a.printf("\nAlso unfinished: %s. A worker takes no task that waits for another, is paused, "+
 			"works in place or was begun by someone else.", text.List(others, 10))
 	}
-	if slices.ContainsFunc(left.Inbox, func(item task.InboxItem) bool { return item.Kind == task.NeedStuck }) {
+	if slices.ContainsFunc(left.Inbox, func(item task.Need) bool { return item.Kind == task.NeedStuck }) {
 		return failure
 	}
 	return waiting

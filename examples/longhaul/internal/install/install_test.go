@@ -71,7 +71,8 @@ func TestUninstallRestoresJSONToTheByte(t *testing.T) {
 		"{\r\n\t\"a\": 1 // why\r\n}\r\n",
 		"// head\n{\n  // only a comment\n}\n// tail",
 		"{\n  \"a\": [1,],\n  \"mcpServers\": {\"other\": {},},\n}\n",
-		"{\n    \"hooks\": {\n        \"A\": [\n            {\"hooks\": [{\"command\": \"theirs --root /x hook h\"}]} // mine\n        ] /* end */\n    }\n}\n",
+		"{\n    \"hooks\": {\n        \"A\": [\n            {\"hooks\": [{\"command\": \"theirs --root /x hook h\"}]} // mine\n" +
+			"        ] /* end */\n    }\n}\n",
 		`{"hooks": {"A": [7, {"hooks": "odd"}, null]}}`,
 		`{"mcpServers": {"lost": {}}, "mcpServers": {"kept": {}}}`,
 	} {
@@ -176,7 +177,8 @@ func TestOurEntryIsFoundByNameAndGoesWhole(t *testing.T) {
 	}{
 		{
 			tomlEdits,
-			"a = 1\n[mcp_servers.longhaul]\nargs = [\n  \"mcp\", # old\n]\nenabled = false\n# About x.\n[mcp_servers.x]\nb = 2\n[mcp_servers.\"longhaul\".tools.t]\nmode = 'approve'\n" + blockEnd + "\n",
+			"a = 1\n[mcp_servers.longhaul]\nargs = [\n  \"mcp\", # old\n]\nenabled = false\n# About x.\n[mcp_servers.x]\nb = 2\n" +
+				"[mcp_servers.\"longhaul\".tools.t]\nmode = 'approve'\n" + blockEnd + "\n",
 			"enabled = false\n# About x.\n[mcp_servers.x]\nb = 2\n[mcp_servers.\"longhaul\".tools.t]\nmode = 'approve'\n",
 			"a = 1\n# About x.\n[mcp_servers.x]\nb = 2\n",
 		},
@@ -184,7 +186,8 @@ func TestOurEntryIsFoundByNameAndGoesWhole(t *testing.T) {
 		{tomlEdits, "[mcp_servers.longhaul.env]\r\nK = 'v'\r\n[b]\r\n", "K = 'v'", "[b]\r\n"},
 		{
 			yamlEdits,
-			"- id: x\n- insert:\n    - id: mcp-longhaul\n      config:\n        serverName: longhaul # old\n# Off for now.\n- id: mcp-longhaul\n  disabled: true\n",
+			"- id: x\n- insert:\n    - id: mcp-longhaul\n      config:\n        serverName: longhaul # old\n# Off for now.\n" +
+				"- id: mcp-longhaul\n  disabled: true\n",
 			"- id: mcp-longhaul\n  disabled: true\n",
 			"- id: x\n# Off for now.\n",
 		},

@@ -67,7 +67,9 @@ var dimensions = []dimension{
 	}},
 	{"tracker", 1000, func(s *session, n int) {
 		s.create(definition(2).Phases)
-		s.project["TODO.md"] = &fstest.MapFile{Data: []byte(each(n, func(i int) string { return fmt.Sprintf("## Part %d\n- [x] Done\n- [ ] Open\n", i) }))}
+		s.project["TODO.md"] = &fstest.MapFile{
+			Data: []byte(each(n, func(i int) string { return fmt.Sprintf("## Part %d\n- [x] Done\n- [ ] Open\n", i) })),
+		}
 	}},
 }
 

@@ -71,7 +71,9 @@ func BenchmarkLargeRepository(b *testing.B) {
 			if _, err := host.Tasks.Plan(b.Context(), task.PlanRequest{Subtasks: []task.Subtask{{ID: id, Title: "X"}}}); err != nil {
 				return err
 			}
-			d, err := host.Orchestrator.Dispatch(b.Context(), orchestrate.DispatchRequest{ClaimRequest: task.ClaimRequest{SubtaskID: id}, Worktree: true})
+			d, err := host.Orchestrator.Dispatch(b.Context(), orchestrate.DispatchRequest{
+				ClaimRequest: task.ClaimRequest{SubtaskID: id}, Worktree: true,
+			})
 			edit(theirs)
 			theirs.Git("commit", "--quiet", "--all", "--message", "edit")
 			edit(testenv.Dir{T: b, Path: d.Worktree})

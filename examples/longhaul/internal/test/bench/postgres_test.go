@@ -110,8 +110,9 @@ func BenchmarkPostgres(b *testing.B) {
 	})
 
 	b.Run("store", func(b *testing.B) {
-		entry, err := task.QueueEntryOf("t", record.Doc)
+		stored, err := task.UpdateOf("t", record.Doc)
 		require.NoError(b, err)
+		entry := stored.Entry
 		revisions := make([]task.Revision, poolSize)
 		for i := range revisions {
 			current, err := d.store.Load(ctx, fmt.Sprint("t", i))
@@ -119,7 +120,9 @@ func BenchmarkPostgres(b *testing.B) {
 			revisions[i] = current.Revision
 		}
 		compare(b, "x-transaction", everyClient(func(i int) (err error) {
-			u := task.Update{Summary: task.Summary{ID: fmt.Sprint("t", i)}, Revision: revisions[i], Doc: record.Doc, Events: [][]byte{event}, Entry: entry}
+			u := task.Update{
+				Summary: task.Summary{ID: fmt.Sprint("t", i)}, Revision: revisions[i], Doc: record.Doc, Events: [][]byte{event}, Entry: entry,
+			}
 			revisions[i], err = d.store.Save(ctx, u)
 			return err
 		}), bare)

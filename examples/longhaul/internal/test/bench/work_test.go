@@ -19,6 +19,7 @@ import (
 	"github.com/longhaul/longhaul/internal/testrig/testenv"
 	"github.com/longhaul/longhaul/orchestrate"
 	"github.com/longhaul/longhaul/task"
+	"github.com/longhaul/longhaul/task/store"
 )
 
 func oneStep(id string, after ...string) task.CreateRequest {
@@ -52,9 +53,11 @@ func BenchmarkWorker(b *testing.B) {
 func BenchmarkNextTask(b *testing.B) {
 	d, ctx := newDatabase(b), b.Context()
 	for n := range poolSize + 1 {
-		u := task.Update{Summary: task.Summary{ID: fmt.Sprint("t", n)}, Doc: make([]byte, 2000), Entry: task.QueueEntry{CreatedAt: time.Unix(int64(n), 0)}}
+		u := task.Update{
+			Summary: task.Summary{ID: fmt.Sprint("t", n)}, Doc: make([]byte, 2000), Entry: store.QueueEntry{CreatedAt: time.Unix(int64(n), 0)},
+		}
 		if n > 0 {
-			u.Entry.Lane = task.LaneWork
+			u.Entry.Lane = store.LaneWork
 		}
 		if n > 0 && n <= 9000 {
 			u.Entry.Awaits = "t0"
@@ -68,7 +71,7 @@ func BenchmarkNextTask(b *testing.B) {
 	require.NoError(b, err)
 	backlog := host.Tasks.Coordinator().Backlog()
 	compare(b, "x-primary-key", repeated(100, func() error {
-		for e, err := range backlog.Entries(ctx, task.LaneWork) {
+		for e, err := range backlog.Entries(ctx, store.LaneWork) {
 			require.Equal(b, "t9001", e.TaskID)
 			return err
 		}

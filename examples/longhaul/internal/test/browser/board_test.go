@@ -40,7 +40,8 @@ func TestEachKindOfDecision(t *testing.T) {
 	s.fill("[name=comment]", "Nearly")
 	s.click(`[value="Request Changes"]`)
 	s.sees("Sent back")
-	assert.Equal(t, "Nearly\nacceptance/shipping:2: Keep a case at 5000\nacceptance/shipping:1 (removed line): And this one", s.get("shipping").Task.Work.Feedback.Comment)
+	assert.Equal(t, "Nearly\nacceptance/shipping:2: Keep a case at 5000\nacceptance/shipping:1 (removed line): And this one",
+		s.get("shipping").Task.Work.Feedback.Comment)
 	assert.Zero(t, eval[int](s.tab, "sessionStorage.length"), "what was sent is no draft any more")
 
 	s.click("#need-search-amend a")

@@ -74,7 +74,7 @@ func TestAuditAfterAPullRequestIsUpdatedOrRewritten(t *testing.T) {
 		"an update that breaks":        {breaks + "update", broken},
 		"that, from the old base":      {breaks + "update; git branch -f start trunk^", broken},
 		"that, merged":                 {breaks + "update; merge", broken},
-		"a second update that mends":   {breaks + "update; base 'rm broken'; update", ""},
+		"a second update that fixes":   {breaks + "update; base 'rm broken'; update", ""},
 		"two updates, merged":          {moves + "update; base 'touch x'; update; merge", ""},
 		"an update, squashed":          {moves + "update; base 'touch x'; squash", ""},
 		"an update, rebased":           {moves + "update; rebase", ""},

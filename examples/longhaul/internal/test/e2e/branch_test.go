@@ -17,6 +17,7 @@ import (
 	"github.com/longhaul/longhaul/internal/testrig/standin"
 	"github.com/longhaul/longhaul/internal/testrig/testenv"
 	"github.com/longhaul/longhaul/task"
+	"github.com/longhaul/longhaul/task/repo"
 )
 
 // A team is a pool whose tasks work on branches of one project.
@@ -96,7 +97,8 @@ func TestEightTasksLandWhileTheBaseMovesAndTheCheckoutIsDirty(t *testing.T) {
 		for i := range 6 {
 			m.project.Write(fmt.Sprint("colleague-", i), "x")
 			// Git refuses while a landing holds the index, as it does beside any other git.
-			for !succeeds(m.project, fmt.Sprintf("git add colleague-%d && git -c user.name=C -c user.email=c@example.com commit -qm Colleague colleague-%[1]d", i)) {
+			for !succeeds(m.project, fmt.Sprintf("git add colleague-%d && git -c user.name=C -c user.email=c@example.com commit -qm "+
+				"Colleague colleague-%[1]d", i)) {
 				time.Sleep(10 * time.Millisecond)
 			}
 			select {
@@ -271,7 +273,10 @@ func TestHooksThatAreNotInstalledInTheWorkTreeAreNotSkipped(t *testing.T) {
 }
 
 func TestConflictsCanBeResolvedWithOrWithoutGit(t *testing.T) {
-	for name, finish := range map[string]string{"by editing alone": "true", "by git add": "git add -A", "by a commit": "git -c user.name=A -c user.email=a@example.com commit -qa --no-edit"} {
+	for name, finish := range map[string]string{
+		"by editing alone": "true", "by git add": "git add -A",
+		"by a commit": "git -c user.name=A -c user.email=a@example.com commit -qa --no-edit",
+	} {
 		t.Run(name, func(t *testing.T) {
 			m := newTeam(t)
 			tree := m.begin("t", step("a"), step("b"))
@@ -340,7 +345,7 @@ func TestLandingByPullRequest(t *testing.T) {
 	assert.Contains(t, m.do("land", "t", "--pr"), "/pull/1")
 	assert.Contains(t, gh.Read("body"), "A reviewer wants more")
 
-	gh.SetState(task.PullRequestClosed)
+	gh.SetState(repo.PullRequestClosed)
 	assert.Contains(t, m.fails("land", "t", "--pr"), "stuck")
 	assert.Contains(t, m.do("status", "t"), "closed without a merge")
 	remote.Git("update-ref", "refs/heads/trunk", "longhaul/t")
@@ -363,16 +368,23 @@ func TestAuditOfARangeInAFreshClone(t *testing.T) {
 		status int
 		says   string
 	}{
-		"landed work":                {"true", "--rerun", 0, "3 commits, 0 faults"},
-		"a foreign commit":           {"git commit -q --allow-empty -m Mine", "--rerun", 1, "no record covers it"},
-		"one that is allowed":        {"git commit -q --allow-empty -m Mine", "--rerun --allow-foreign", 0, "foreign"},
-		"copied trailers":            {"touch c; git add c; git commit -q -C " + branch, "--rerun --allow-foreign", 1, "is a copy"},
-		"a rebase":                   {"rebase-on harmless", "--allow-foreign", 1, "moved"},
-		"a rebase, rerun":            {"rebase-on harmless", "--allow-foreign --rerun", 0, "moved"},
-		"a rebase that breaks":       {"rebase-on broken", "--allow-foreign --rerun", 1, "`sh accept.sh` fails"},
-		"a squash":                   {"git reset -q --hard FIRST; git merge -q --squash " + branch + "; git commit -q --no-edit", "--rerun", 0, "proven"},
-		"an amended acceptance test": {"git reset -q --hard " + branch + "; echo true > accept.sh; git commit -qa --amend --no-edit", "--rerun", 1, "it changes accept.sh"},
-		"an amended policy":          {"git reset -q --hard " + branch + "; git rm -q .longhaul.yaml; git commit -q --amend --no-edit", "--rerun", 1, "it changes .longhaul.yaml"},
+		"landed work":          {"true", "--rerun", 0, "3 commits, 0 faults"},
+		"a foreign commit":     {"git commit -q --allow-empty -m Mine", "--rerun", 1, "no record covers it"},
+		"one that is allowed":  {"git commit -q --allow-empty -m Mine", "--rerun --allow-foreign", 0, "foreign"},
+		"copied trailers":      {"touch c; git add c; git commit -q -C " + branch, "--rerun --allow-foreign", 1, "is a copy"},
+		"a rebase":             {"rebase-on harmless", "--allow-foreign", 1, "moved"},
+		"a rebase, rerun":      {"rebase-on harmless", "--allow-foreign --rerun", 0, "moved"},
+		"a rebase that breaks": {"rebase-on broken", "--allow-foreign --rerun", 1, "`sh accept.sh` fails"},
+		"a squash": {
+			"git reset -q --hard FIRST; git merge -q --squash " + branch + "; git commit -q --no-edit", "--rerun", 0, "proven",
+		},
+		"an amended acceptance test": {
+			"git reset -q --hard " + branch + "; echo true > accept.sh; git commit -qa --amend --no-edit", "--rerun", 1, "it changes accept.sh",
+		},
+		"an amended policy": {
+			"git reset -q --hard " + branch + "; git rm -q .longhaul.yaml; git commit -q --amend --no-edit",
+			"--rerun", 1, "it changes .longhaul.yaml",
+		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -380,7 +392,8 @@ func TestAuditOfARangeInAFreshClone(t *testing.T) {
 			if file, ok := strings.CutPrefix(c.script, "rebase-on "); ok {
 				c.script = "git reset -q --hard FIRST; touch " + file + "; git add -A; git commit -qm Mine; git rebase -q trunk " + branch
 			}
-			require.True(t, succeeds(clone, "set -e; git config user.name F; git config user.email f@example.com; "+strings.ReplaceAll(c.script, "FIRST", m.first)))
+			require.True(t, succeeds(clone,
+				"set -e; git config user.name F; git config user.email f@example.com; "+strings.ReplaceAll(c.script, "FIRST", m.first)))
 			out := auditIn(t, clone, append([]string{m.first + "..HEAD"}, strings.Fields(c.args)...)...)
 			assert.Equal(t, c.status, out.status, out)
 			assert.Contains(t, out.stdout, c.says)

@@ -90,7 +90,9 @@ func TestWatchReportsTheStuckSessionAlone(t *testing.T) {
 		dsh.Write(file, `{"type":"session"}`+"\n"+`{"type":"`+last+`"}`+"\n")
 		require.NoError(t, os.Chtimes(dsh.Join(file), time.Time{}, time.Now().Add(-ago)))
 	}
-	for session, last := range map[string]string{"idle": "permission/preset", "finished": "turn/end", "waiting": "approval/asked", "stuck": "turn/start"} {
+	for session, last := range map[string]string{
+		"idle": "permission/preset", "finished": "turn/end", "waiting": "approval/asked", "stuck": "turn/start",
+	} {
 		write(session, last, 10*time.Minute)
 	}
 	write("busy", "step/start", 0)

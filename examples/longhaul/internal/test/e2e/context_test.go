@@ -73,7 +73,9 @@ func TestWarmHostSeesEachChangeOnTheNextTurn(t *testing.T) {
 func TestSagTaskRulesAndMetricsCarryOver(t *testing.T) {
 	p := sagTaskPool(t)
 	block := p.turn("s")
-	for _, want := range []string{"verify=failed", "TDD phase: RED", "In progress: st-2", "[rule-9] Each probe gets its own fixture.", "[celsius]"} {
+	for _, want := range []string{
+		"verify=failed", "TDD phase: RED", "In progress: st-2", "[rule-9] Each probe gets its own fixture.", "[celsius]",
+	} {
 		assert.Contains(t, block, want)
 	}
 	assert.NotContains(t, block, "rule-6")

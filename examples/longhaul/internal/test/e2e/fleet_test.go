@@ -147,7 +147,8 @@ func TestMigrate(t *testing.T) {
 	seen := func(p pool) (all []string) {
 		for _, listed := range p.ok("list").Tasks {
 			st := p.ok("status", id(listed.ID), `"verbose":true`)
-			all = append(all, listed.raw, fmt.Sprint(st.Name, st.Status, st.StepID, st.Subtasks, st.Paused, st.Decisions, st.PendingGates, string(st.Phases)),
+			all = append(all, listed.raw,
+				fmt.Sprint(st.Name, st.Status, st.StepID, st.Subtasks, st.Paused, st.Decisions, st.PendingGates, string(st.Phases)),
 				p.call("metrics", id(listed.ID), `"scope":"task"`).raw)
 		}
 		return append(all, p.ok("rules", `"action":"list"`).raw, p.ok("status").ID)

@@ -150,7 +150,8 @@ func fill(p pool) {
 
 // fillStrict adds a task that only format 2 can hold.
 func fillStrict(p pool) {
-	p.Sub("strict").Write(task.PolicyFile, "verification: {commands: [test -f a], protect: [Makefile]}\ncommit_subject: \"feat({task}): {name}\"\n")
+	p.Sub("strict").Write(task.PolicyFile, "verification: {commands: [test -f a], protect: [Makefile]}\n"+
+		"commit_subject: \"feat({task}): {name}\"\n")
 	p.ok("create", id("strict"), `"name":"Strict"`, verification(`"commands":["test ! -f broken"]`), phases(step("a", gate("g")), step("b")))
 	p.ok("note", `"text":"Keep the API"`)
 	p.Sub("strict").Write("a", "work")
@@ -214,7 +215,8 @@ type taskContents struct {
 func contentsOf(t *testing.T, store task.Store) (c contents) {
 	var clock tasktest.Clock
 	clock.Set(time.Unix(0, 0)) // before any lease runs out
-	tasks, err := task.NewService(store, &tasktest.Workspace{}, &tasktest.Runner{}, &task.Options{Clock: &clock, Verifier: signatures.Verifier{}})
+	tasks, err := task.NewService(store, &tasktest.Workspace{}, &tasktest.Runner{},
+		&task.Options{Clock: &clock, Verifier: signatures.Verifier{}})
 	require.NoError(t, err)
 	for _, profile := range []string{"default", "second"} {
 		active, err := store.Active(t.Context(), profile)

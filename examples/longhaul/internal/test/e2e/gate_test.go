@@ -21,7 +21,9 @@ func TestGateBlocksUntilAPersonApproves(t *testing.T) {
 	assert.Contains(t, refusal.Error, "waive")
 
 	shown := p.do("status")
-	for _, want := range []string{"▶ a", "· b", "Ship it?", "Now | Later", "1 file changed, +2 -0 since the step began", "f.txt  added, +2 -0"} {
+	for _, want := range []string{
+		"▶ a", "· b", "Ship it?", "Now | Later", "1 file changed, +2 -0 since the step began", "f.txt  added, +2 -0",
+	} {
 		assert.Contains(t, shown, want)
 	}
 
@@ -223,7 +225,7 @@ func TestWaysToSlipPastProtection(t *testing.T) {
 	})
 }
 
-func TestTypoInACheckIsMendedWithOneApproval(t *testing.T) {
+func TestTypoInACheckIsFixedWithOneApproval(t *testing.T) {
 	p := newPool(t)
 	p.create(step("a", check("ture")), step("b"))
 	assert.Equal(t, 127, p.failsChecks().Results[0].ExitCode)

@@ -16,6 +16,7 @@ import (
 	"github.com/longhaul/longhaul/internal/testrig/standin"
 	"github.com/longhaul/longhaul/internal/testrig/testenv"
 	"github.com/longhaul/longhaul/task"
+	taskcheck "github.com/longhaul/longhaul/task/check"
 )
 
 // asHost makes the test binary act as the reference host.
@@ -24,7 +25,7 @@ const asHost = "E2E_AS_LONGHAUL"
 func TestMain(m *testing.M) {
 	standin.RunIfHermes()
 	if os.Getenv(asHost) != "" {
-		os.Exit(cli.Main(os.Args[1:], os.Stdin, os.Stdout, os.Stderr))
+		testenv.Exit(cli.Main(os.Args[1:], os.Stdin, os.Stdout, os.Stderr))
 	}
 	testenv.Main(m)
 }
@@ -138,7 +139,7 @@ type reply struct {
 	Recovery string   `json:"recovery_instruction"`
 
 	Passed     bool
-	Results    []task.CheckResult
+	Results    []taskcheck.Result
 	ByProducts []string `json:"by_products"`
 	Disturbed  []string `json:"changed_during_run"`
 	Applied    bool

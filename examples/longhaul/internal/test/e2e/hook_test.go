@@ -20,7 +20,9 @@ import (
 const steadyLine = "[SagTask] task=t status=active phase=p step=a"
 
 // promptEvents holds each host's event for a user's turn.
-var promptEvents = map[string]string{"hermes": "pre_llm_call", "claude": "UserPromptSubmit", "codex": "UserPromptSubmit", "gemini": "BeforeAgent"}
+var promptEvents = map[string]string{
+	"hermes": "pre_llm_call", "claude": "UserPromptSubmit", "codex": "UserPromptSubmit", "gemini": "BeforeAgent",
+}
 
 // A hookHost is one conversation in a project that has a TODO.md and an active task.
 type hookHost struct {
@@ -69,7 +71,8 @@ func (h *hookHost) send(event string, members ...string) string {
 		SystemMessage      string
 	}
 	require.NoError(h.T, decoder.Decode(&answer))
-	assert.Equal(h.T, strings.Contains(answer.HookSpecificOutput.AdditionalContext, "Reminder: "), answer.SystemMessage != "", "the user sees the reminder, and only that")
+	assert.Equal(h.T, strings.Contains(answer.HookSpecificOutput.AdditionalContext, "Reminder: "),
+		answer.SystemMessage != "", "the user sees the reminder, and only that")
 	require.Equal(h.T, event, answer.HookSpecificOutput.HookEventName)
 	return answer.HookSpecificOutput.AdditionalContext
 }

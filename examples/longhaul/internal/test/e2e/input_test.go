@@ -16,11 +16,13 @@ import (
 func TestBadDefinitionsNameTheFieldAndChangeNothing(t *testing.T) {
 	p := newPool(t)
 	for field, bad := range map[string][]string{
-		"phases:":                   {`"phases":[]`, `"phases":"soon"`, `"phases":null`},
-		"phases[1].steps":           {`"phases":[{"id":"p","name":"P","steps":[` + step("a") + `]},{"id":"q","name":"Q","steps":[]}]`},
-		"phases[1].steps[0].id":     {`"phases":[{"id":"p","name":"P","steps":[` + step("a") + `]},{"id":"q","name":"Q","steps":[` + step("a") + `]}]`},
-		"steps[1].id":               {phases(step("a"), step("a"), step("b")), phases(step("a"), step("A"))},
-		"steps[0].id":               {phases(step("../../escaped")), phases(step("a b")), phases(step("-f")), phases(step("a.lock")), phases(step(""))},
+		"phases:":               {`"phases":[]`, `"phases":"soon"`, `"phases":null`},
+		"phases[1].steps":       {`"phases":[{"id":"p","name":"P","steps":[` + step("a") + `]},{"id":"q","name":"Q","steps":[]}]`},
+		"phases[1].steps[0].id": {`"phases":[{"id":"p","name":"P","steps":[` + step("a") + `]},{"id":"q","name":"Q","steps":[` + step("a") + `]}]`},
+		"steps[1].id":           {phases(step("a"), step("a"), step("b")), phases(step("a"), step("A"))},
+		"steps[0].id": {
+			phases(step("../../escaped")), phases(step("a b")), phases(step("-f")), phases(step("a.lock")), phases(step("")),
+		},
 		"steps[1].gate.id":          {phases(step("a", gate("g")), step("b", gate("g")))},
 		"steps[0].gate.id":          {phases(step("a", gate("amend:1"))), phases(step("a", `"gate":{}`))},
 		"steps[0].methodology":      {phases(step("a", `"methodology":"tdd"`)), phases(step("a", method("waterfall")))},
@@ -57,7 +59,9 @@ func TestIDsCannotLeaveThePool(t *testing.T) {
 		}
 		assert.Contains(t, p.refused(task.ErrInvalid, "relate", member("related_task_id", bad), `"action":"add"`).Error, "related_task_id")
 	}
-	for _, bad := range []string{"--force", "-D", "a..b", "../../x", "a b", "HEAD", "@{-1}", "refs/heads/x", "x.lock", "step", "step/p/other", "worktree/st-1"} {
+	for _, bad := range []string{
+		"--force", "-D", "a..b", "../../x", "a b", "HEAD", "@{-1}", "refs/heads/x", "x.lock", "step", "step/p/other", "worktree/st-1",
+	} {
 		assert.Contains(t, p.refused(task.ErrInvalid, "branch", member("branch_name", bad)).Error, "branch_name")
 	}
 	assert.Contains(t, p.with("--profile", "../x").fails("list"), "profile")
@@ -136,7 +140,9 @@ func inUTF16(s string) string {
 
 func TestTaskFilesAsPeopleSaveThem(t *testing.T) {
 	crlf := strings.ReplaceAll(taskFile, "\n", "\r\n")
-	for name, content := range map[string]string{"plain": taskFile, "BOM and CRLF": "\uFEFF" + crlf, "UTF-16": inUTF16(crlf), "markers": "---\n" + taskFile + "---\n"} {
+	for name, content := range map[string]string{
+		"plain": taskFile, "BOM and CRLF": "\uFEFF" + crlf, "UTF-16": inUTF16(crlf), "markers": "---\n" + taskFile + "---\n",
+	} {
 		t.Run(name, func(t *testing.T) {
 			p, dir := newPool(t), testenv.NewDir(t)
 			dir.Write("task.yaml", content)
@@ -186,7 +192,9 @@ func TestControlCharactersNeverReachATerminal(t *testing.T) {
 	p.tree().Write(nasty, "x")
 	for _, args := range [][]string{
 		{"call", "sag_task_verify"}, {"context", "--session", "s"}, {"status"}, {"status", "--json"}, {"list"}, {"list", "--json"}, {"metrics"},
-		{"run", "t", "--attempts", "1", "--agent-cmd", "echo '" + nasty + "'"}, {"pause", "--reason", nasty, "--notes", nasty}, {"status"}, {"resume", "t"},
+		{
+			"run", "t", "--attempts", "1", "--agent-cmd", "echo '" + nasty + "'",
+		}, {"pause", "--reason", nasty, "--notes", nasty}, {"status"}, {"resume", "t"},
 		{"waive", "t", "--reason", nasty}, {"status"}, {"audit", "t", "--rerun"}, {"call", "sag_task_git_log"}, {"doctor"},
 		{"workflow", project.Path, "--prompt"}, {"status", nasty}, {nasty}, {"create", nasty}, {"call", nasty},
 	} {
@@ -206,7 +214,8 @@ func TestNoTextForgesATrailer(t *testing.T) {
 	p.ok("advance", member("commit_message", forged))
 	p.do("approve", "t", "g", "--comment", forged, "--message", forged)
 	p.do("waive", "t", "--reason", forged)
-	assert.Equal(t, []string{"waived", "unchecked", "unchecked", "unchecked"}, strings.Fields(tree.Git("log", "--format=%(trailers:key=Longhaul-Checks,valueonly)")))
+	assert.Equal(t, []string{"waived", "unchecked", "unchecked", "unchecked"},
+		strings.Fields(tree.Git("log", "--format=%(trailers:key=Longhaul-Checks,valueonly)")))
 	assert.NotRegexp(t, `(?mi)^Longhaul-(Approved-By: boss|Task: other)`, tree.Git("log", "--format=%B"))
 }
 

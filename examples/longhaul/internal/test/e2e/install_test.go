@@ -78,7 +78,9 @@ func TestInstallIsRepeatableAndReversible(t *testing.T) {
 func TestInstalledHooksAndServersRun(t *testing.T) {
 	p, home := withHome(t)
 	p.create(step("a"))
-	for host, file := range map[string]string{"claude": ".claude/settings.json", "codex": ".codex/hooks.json", "gemini": ".gemini/settings.json", "dsh": ".dsh/longhaul-hooks.json"} {
+	for host, file := range map[string]string{
+		"claude": ".claude/settings.json", "codex": ".codex/hooks.json", "gemini": ".gemini/settings.json", "dsh": ".dsh/longhaul-hooks.json",
+	} {
 		p.do("install", host)
 		var settings struct {
 			Hooks map[string][]struct{ Hooks []struct{ Command string } }
@@ -104,9 +106,12 @@ func TestInstalledHooksAndServersRun(t *testing.T) {
 	for file, limit := range map[string][]string{".claude.json": nil, ".gemini/settings.json": {"--call-limit=630s"}} {
 		var settings struct{ MCPServers map[string]server }
 		require.NoError(t, json.Unmarshal([]byte(home.Read(file)), &settings))
-		assert.Equal(t, server{self, append([]string{"--root", p.Path, "mcp", "--max-result=24000", "--no-context"}, limit...)}, settings.MCPServers["longhaul"])
+		assert.Equal(t, server{
+			self, append([]string{"--root", p.Path, "mcp", "--max-result=24000", "--no-context"}, limit...),
+		}, settings.MCPServers["longhaul"])
 	}
-	assert.Contains(t, home.Read(".codex/config.toml"), fmt.Sprintf("[mcp_servers.longhaul]\ncommand = %q\nargs = [\"--root\",%q,\"mcp\",\"--max-result=24000\",\"--no-context\",\"--call-limit=630s\"]\n", self, p.Path))
+	assert.Contains(t, home.Read(".codex/config.toml"), fmt.Sprintf("[mcp_servers.longhaul]\ncommand = %q\n"+
+		"args = [\"--root\",%q,\"mcp\",\"--max-result=24000\",\"--no-context\",\"--call-limit=630s\"]\n", self, p.Path))
 	var patches []struct{ Insert []struct{ Config server } }
 	require.NoError(t, yaml.Unmarshal([]byte(home.Read(".dsh/cordis.patch.yml")), &patches))
 	assert.Equal(t, server{self, []string{"--root", p.Path, "mcp", "--max-result=24000", "--call-limit=630s"}}, patches[0].Insert[0].Config)
@@ -136,12 +141,16 @@ func TestInstallKeepsLinksAndModesAndFollowsTheHostsVariables(t *testing.T) {
 	home.Write("dotfiles/codex.toml", "")
 	require.NoError(t, os.Chmod(home.Join("dotfiles/codex.toml"), 0o640))
 	home.Symlink("x/config.toml", home.Join("dotfiles/codex.toml"))
-	p = p.inProcesses("CODEX_HOME="+home.Join("x"), "CLAUDE_CONFIG_DIR="+home.Join("c"), "DSH_HOME="+home.Join("d"), "HERMES_HOME="+home.Join("h/profiles/work"))
+	p = p.inProcesses("CODEX_HOME="+home.Join("x"), "CLAUDE_CONFIG_DIR="+home.Join("c"),
+		"DSH_HOME="+home.Join("d"), "HERMES_HOME="+home.Join("h/profiles/work"))
 	home.Write("h/profiles/work/config.yaml", "")
 	for _, host := range []string{"codex", "claude", "dsh", "hermes"} {
 		p.do("install", host)
 	}
-	for _, file := range []string{"dotfiles/codex.toml", "c/.claude.json", "d/cordis.patch.yml", "h/plugins/longhaul/plugin.yaml", "h/profiles/work/plugins/longhaul/plugin.yaml"} {
+	for _, file := range []string{
+		"dotfiles/codex.toml", "c/.claude.json", "d/cordis.patch.yml", "h/plugins/longhaul/plugin.yaml",
+		"h/profiles/work/plugins/longhaul/plugin.yaml",
+	} {
 		assert.Contains(t, home.Read(file), "longhaul", file)
 	}
 	assert.Contains(t, home.Read("c/settings.json"), "hook claude")
@@ -156,7 +165,9 @@ func TestInstallHermesSaysWhatIsLeftToDo(t *testing.T) {
 	p, home := withHome(t)
 	home.Write(".hermes/profiles/work/config.yaml", "plugins:\n  enabled: [sagtask]\n")
 	out := p.run("install", "hermes")
-	for _, want := range []string{"hermes -p default plugins enable longhaul", "hermes -p work plugins enable longhaul", "tool_search:", p.Path} {
+	for _, want := range []string{
+		"hermes -p default plugins enable longhaul", "hermes -p work plugins enable longhaul", "tool_search:", p.Path,
+	} {
 		assert.Contains(t, out.stdout, want)
 	}
 	assert.Regexp(t, `^warning: SagTask is enabled.*hermes -p work plugins disable sagtask\n$`, out.stderr)
@@ -194,7 +205,9 @@ func (p pool) withProxy(versions ...string) (pool, testenv.Dir) {
 	for _, version := range versions {
 		var archive bytes.Buffer
 		files := zip.NewWriter(&archive)
-		for name, content := range map[string]string{"go.mod": goMod, "examples/longhaul/main.go": strings.Replace(releaseMain, "%q", fmt.Sprintf("%q", p.command().Path), 1)} {
+		for name, content := range map[string]string{
+			"go.mod": goMod, "examples/longhaul/main.go": strings.Replace(releaseMain, "%q", fmt.Sprintf("%q", p.command().Path), 1),
+		} {
 			file, err := files.Create(module + "@" + version + "/" + name)
 			require.NoError(p.T, err)
 			_, err = file.Write([]byte(content))
@@ -205,7 +218,8 @@ func (p pool) withProxy(versions ...string) (pool, testenv.Dir) {
 		releases.Write(version+".mod", goMod)
 		releases.Write(version+".info", "{"+member("Version", version)+"}")
 	}
-	return p.inProcesses("GOPROXY=file://"+filepath.ToSlash(proxy.Path), "GOSUMDB=off", "GOPRIVATE=", "GONOPROXY=", testenv.GoFlags("-modcacherw"), "GOTOOLCHAIN=local",
+	return p.inProcesses("GOPROXY=file://"+filepath.ToSlash(proxy.Path), "GOSUMDB=off", "GOPRIVATE=",
+		"GONOPROXY=", testenv.GoFlags("-modcacherw"), "GOTOOLCHAIN=local",
 		"GOPATH="+goPath.Path, "GOMODCACHE="+goPath.Join("mod"), "GOBIN=", "XDG_CONFIG_HOME="+goPath.Path), goPath
 }
 

@@ -64,7 +64,8 @@ func TestATaskTravelsBetweenMachines(t *testing.T) {
 	assert.Contains(t, f.b.do("resume", "t"), "two is half done")
 	here := f.b.tree()
 	assert.Equal(t, there.Git("rev-parse", "HEAD"), here.Git("rev-parse", "HEAD"))
-	assert.Equal(t, "D gone\n?? bin/\n?? link\n?? two", here.Git("status", "--short"), "uncommitted work stays so, and by-products stay behind")
+	assert.Equal(t, "D gone\n?? bin/\n?? link\n?? two", here.Git("status", "--short"),
+		"uncommitted work stays so, and by-products stay behind")
 	here.Write("two", "whole")
 	f.b.passes()
 	f.b.blocked(task.BlockGate)
@@ -80,7 +81,8 @@ func TestATaskTravelsBetweenMachines(t *testing.T) {
 
 	assert.Equal(t, task.Completed, f.b.ok("advance").Status)
 	remote := f.remotes.Sub("t.git")
-	assert.Equal(t, "100644 .gitignore\n100755 bin/tool\n120000 link\n100644 one\n100644 two", remote.Git("ls-tree", "-r", "--format=%(objectmode) %(path)", "main"))
+	assert.Equal(t, "100644 .gitignore\n100755 bin/tool\n120000 link\n100644 one\n100644 two",
+		remote.Git("ls-tree", "-r", "--format=%(objectmode) %(path)", "main"))
 	assert.Contains(t, remote.Git("log", "-1", "main"), "Longhaul-Approved-By")
 	for _, machine := range []pool{f.a, f.b, f.machine("new")} {
 		machine.do("audit", "t", "--rerun")

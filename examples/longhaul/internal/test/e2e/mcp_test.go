@@ -146,7 +146,9 @@ func TestMCPListing(t *testing.T) {
 		}
 	}
 	assert.ElementsMatch(t, []string{"status", "list", "git_log", "metrics"}, reads)
-	assert.ElementsMatch(t, []string{"verify", "plan_update", "dispatch", "create", "advance", "commit", "sync", "rules", "amend", "relate", "note"}, destroys)
+	assert.ElementsMatch(t, []string{
+		"verify", "plan_update", "dispatch", "create", "advance", "commit", "sync", "rules", "amend", "relate", "note",
+	}, destroys)
 	require.Len(t, listing.Resources, 1)
 	p.create(step("a"))
 	assert.Contains(t, c.order("read", member("uri", listing.Resources[0].URI)).next().Contents[0].Text, "Step a")

@@ -162,7 +162,8 @@ func TestConflictIsResolvedInTheWorktreeAndNeverReachesTheTask(t *testing.T) {
 	p.done("y")
 	p.ok("advance")
 	assert.Equal(t, "from x and y\nfrom z\n", repo.Read("shared.txt")+repo.Read("other.txt"))
-	assert.Equal(t, "[a] Step a\nMerge subtask a/y: Do y\nMerge subtask a/z: Do z\nMerge subtask a/x: Do x\nfirst", repo.Git("log", "--first-parent", "--format=%s"))
+	assert.Equal(t, "[a] Step a\nMerge subtask a/y: Do y\nMerge subtask a/z: Do z\nMerge subtask a/x: Do x\nfirst",
+		repo.Git("log", "--first-parent", "--format=%s"))
 	assertTidy(t, repo)
 }
 
@@ -209,7 +210,8 @@ func TestUnmergedWorkIsNeverDeleted(t *testing.T) {
 	p.do("waive", "t", "--reason", "enough")
 
 	assert.False(t, tree.Exists(".sag_worktrees"))
-	assert.Equal(t, "of step a\nof step b\nafter a removal by hand", tree.Git("show", "worktree/t/a/x:draft", "worktree/t/b/x:draft", "worktree/t/b/x:more"))
+	assert.Equal(t, "of step a\nof step b\nafter a removal by hand",
+		tree.Git("show", "worktree/t/a/x:draft", "worktree/t/b/x:draft", "worktree/t/b/x:more"))
 	tree.Git("branch", "-D", "worktree/t/a/x", "worktree/t/b/x")
 	assertTidy(t, tree)
 }

@@ -13,7 +13,8 @@ import (
 
 // underPolicy returns a repository that has committed a policy, with a check that reads the file a.
 func underPolicy(t *testing.T) testenv.Dir {
-	return testenv.NewRepo(t, task.PolicyFile, "verification:\n  commands: [sh accept.sh]\n  protect: [accept.sh]\n", "accept.sh", "grep -q good a\n", "a", "bad\n")
+	return testenv.NewRepo(t, task.PolicyFile, "verification:\n  commands: [sh accept.sh]\n  protect: [accept.sh]\n",
+		"accept.sh", "grep -q good a\n", "a", "bad\n")
 }
 
 func TestNothingDoneToThePolicyFileLoosensIt(t *testing.T) {

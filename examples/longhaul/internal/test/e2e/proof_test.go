@@ -9,6 +9,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/longhaul/longhaul/task"
+	taskcheck "github.com/longhaul/longhaul/task/check"
 )
 
 func TestTaskRunsFromCreationToCompletion(t *testing.T) {
@@ -207,7 +208,7 @@ func TestCheckOutput(t *testing.T) {
 	require.Len(t, results, 4, "every command runs, even after a failure")
 	assert.True(t, strings.HasPrefix(results[0].Stdout, "1\n2\n"))
 	assert.True(t, strings.HasSuffix(results[0].Stdout, "5000\nFAIL_HERE\n"))
-	assert.Equal(t, task.CheckResult{Command: `printf '\377'`, Stdout: "\uFFFD"}, results[1])
+	assert.Equal(t, taskcheck.Result{Command: `printf '\377'`, Stdout: "\uFFFD"}, results[1])
 	assert.Equal(t, "src\n", results[2].Stdout)
 	assert.Equal(t, "1\n", results[3].Stdout)
 }

@@ -40,7 +40,8 @@ func standInGitHub(t *testing.T, script string) (pool, testenv.Dir) {
 	p, hub := newPool(t), testenv.NewDir(t)
 	hub.Script("bin/gh", `[ "$1" != config ] || exec echo "${PROTOCOL:-ssh}"; cd "$HUB"; echo "$*" >> calls; `+script)
 	return p.inProcesses("HUB="+hub.Path, "PATH="+hub.Join("bin")+string(os.PathListSeparator)+os.Getenv("PATH"),
-		"GIT_ALLOW_PROTOCOL=file", "GIT_CONFIG_COUNT=1", "GIT_CONFIG_KEY_0=url."+hub.Path+"/.insteadOf", "GIT_CONFIG_VALUE_0=git@github.com:"), hub
+		"GIT_ALLOW_PROTOCOL=file", "GIT_CONFIG_COUNT=1", "GIT_CONFIG_KEY_0=url."+hub.Path+"/.insteadOf",
+		"GIT_CONFIG_VALUE_0=git@github.com:"), hub
 }
 
 func TestGitHubRepositoryIsOptInAndPrivate(t *testing.T) {

@@ -176,7 +176,8 @@ func TestADemandWrittenByHandNeverVanishes(t *testing.T) {
 	p.blocked(task.BlockTestFirst, task.BlockCoverage)
 
 	tree.Write(stateFile, strings.Replace(tree.Read(stateFile), `threshold": "80 %"`, `threshold": "high"`, 1))
-	assert.Contains(t, strings.Join(p.blocked(task.BlockTestFirst, task.BlockCoverage).Warnings, ""), "coverage_threshold: must be a percentage")
+	assert.Contains(t, strings.Join(p.blocked(task.BlockTestFirst, task.BlockCoverage).Warnings, ""),
+		"coverage_threshold: must be a percentage")
 }
 
 // SagTask indexes these keys without a default, and loops over the lists.

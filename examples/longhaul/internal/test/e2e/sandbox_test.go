@@ -26,7 +26,8 @@ func TestNothingThatACheckWritesRunsOutsideTheSandbox(t *testing.T) {
 	m.project.Git("config", "core.hooksPath", "hooks")
 	m.project.Git("config", "core.fsmonitor", "hooks/monitor")
 	m.project.Script("hooks/reference-transaction", escape) // as an earlier task in place could have left it
-	tree := m.begin("t", step("a", verification(member("commands", []string{"true", escape + "; true"}), member("setup", []string{"sh plant.sh", escape + "; true"}))))
+	tree := m.begin("t", step("a",
+		verification(member("commands", []string{"true", escape + "; true"}), member("setup", []string{"sh plant.sh", escape + "; true"}))))
 	m.project.Remove("hooks/reference-transaction") // the test's own git would run it
 	m.plan(subtask("s"))
 	m.worktree("s").Write("file", "x")

@@ -28,10 +28,12 @@ func TestASignedTaskFromGateToAudit(t *testing.T) {
 	const command = "longhaul approve t gate-b"
 	assert.Contains(t, m.fails("approve", "t", "gate-b"), command+" --key")
 	assert.Contains(t, m.fails("approve", "t", "gate-b", "--via", "hermes slash command", "--key", owner.File), command+" --key")
-	assert.Contains(t, m.with("--approvals", "relay").refused(task.ErrForbidden, "approve", member("gate_id", "gate-b"), member("decision", "Approve")).Error, command)
+	assert.Contains(t, m.with("--approvals", "relay").refused(task.ErrForbidden, "approve",
+		member("gate_id", "gate-b"), member("decision", "Approve")).Error, command)
 	assert.Contains(t, m.fails("waive", "t", "--reason", "x"), "longhaul waive t --reason x --key")
 	assert.Contains(t, m.fails("approve", "t", "gate-b", "--key", intruder.File), "is not among the signers")
-	assert.Contains(t, m.fails("approve", "t", "gate-b", "--key", owner.File, "--fingerprint", "0123abc"), "it is for the content 0123abc, and gate-b now asks about")
+	assert.Contains(t, m.fails("approve", "t", "gate-b", "--key", owner.File, "--fingerprint", "0123abc"),
+		"it is for the content 0123abc, and gate-b now asks about")
 	own := testenv.NewDir(t)
 	own.Write("signers", "owner@example.com "+intruder.Public)
 	assert.Contains(t, m.fails("approve", "t", "gate-b", "--key", intruder.File, "--signers", own.Join("signers")), "is not among the signers")
@@ -91,7 +93,7 @@ func TestAWorkerAsksASignerForWorkThatPredatesTheSigners(t *testing.T) {
 	m.run(work...)
 	commit(m.project, task.PolicyFile, "signers: [owner "+owner.Public+"]\n")
 	assert.Contains(t, m.run(append(work, "--land")...).stdout, "Approve the result of")
-	assert.Len(t, agent.calls(), 1, "there is nothing for an agent to mend")
+	assert.Len(t, agent.calls(), 1, "there is nothing for an agent to fix")
 	m.do("approve", "t", "gate-mend-1", "--key", owner.File)
 	assert.Contains(t, m.do("land", "t"), "signed by owner")
 }

@@ -65,7 +65,8 @@ func TestTheDriverCompletesAReviewedTask(t *testing.T) {
 func TestTheDriverCompletesItOverACP(t *testing.T) {
 	eachHost(t, []host{gemini, openCode}, func(t *testing.T, r *rig) {
 		r.reviewedTask()
-		out := r.longhaul("run", "t", "--allow", "edit", "--agent-acp", prefix+"/"+r.bin+map[string]string{"gemini": " --acp", "opencode": " acp"}[r.name])
+		out := r.longhaul("run", "t", "--allow", "edit", "--agent-acp",
+			prefix+"/"+r.bin+map[string]string{"gemini": " --acp", "opencode": " acp"}[r.name])
 		assert.Contains(t, out, "Task t: completed")
 		requests := 3
 		if r.name == "opencode" {

@@ -30,7 +30,8 @@ func TestMain(m *testing.M) {
 	case prefix != "" && os.Getenv(isolated) == "":
 		err = runIsolated()
 	case prefix != "":
-		if err = raiseLoopback(); err == nil {
+		err = raiseLoopback()
+		if err == nil {
 			testenv.Main(m)
 		}
 	default:

@@ -77,7 +77,8 @@ func (m *model) next(path string, body []byte) (_ move, id int) {
 	m.answered++
 	id = m.answered*1000 + len(body)%1000
 	compacting := strings.Contains(strings.ToLower(last), "checkpoint compaction") || strings.Contains(last, "create a detailed summary") ||
-		strings.Contains(last, "anchored summary") || strings.HasSuffix(path, ":generateContent") && strings.Contains(string(body), "state_snapshot")
+		strings.Contains(last, "anchored summary") || strings.HasSuffix(path,
+		":generateContent") && strings.Contains(string(body), "state_snapshot")
 	if compacting {
 		m.compactions++
 		return move{say: summary}, id

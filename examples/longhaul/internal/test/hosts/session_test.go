@@ -71,7 +71,9 @@ func TestAWholeTask(t *testing.T) {
 		knows(t, seen[9], "longhaul approve t ship --fingerprint")
 		assert.NotContains(t, seen[9], "unknown argument")
 		assert.Contains(t, r.longhaul("approve", "t", "ship"), "Task t is completed")
-		assert.Equal(t, "forty-two", r.project.Git("show", strings.TrimPrefix(r.project.Git("for-each-ref", "--count=1", "--format=%(refname)"), "refs/heads/")+":result"))
+		assert.Equal(t, "forty-two",
+			r.project.Git("show", strings.TrimPrefix(r.project.Git("for-each-ref", "--count=1", "--format=%(refname)"),
+				"refs/heads/")+":result"))
 
 		r.longhaul("install", r.name, "--uninstall")
 		after := r.converse(r.session, move{say: "Hello."})
@@ -85,7 +87,8 @@ func TestAPlainInstallGrantsTheWorkTreeAndNoMore(t *testing.T) {
 		definition, dir := r.definition("echo > " + r.root.Join("ran"))
 		r.longhaul("call", "sag_task_create", "{"+definition+"}")
 		record := ".longhaul/t/.sag_plans/forged"
-		r.play(move{write: dir + "/result", content: "x"}, move{ours: "verify"}, move{write: r.home.Join(record), content: "x"}, move{say: "Done."})
+		r.play(move{write: dir + "/result", content: "x"}, move{ours: "verify"},
+			move{write: r.home.Join(record), content: "x"}, move{say: "Done."})
 		out, _ := r.run(prefix+"/"+r.bin, append(r.session, "Please go on.")...) // OpenCode ends its run at a refusal
 		require.GreaterOrEqual(t, len(r.seen()), 3, out)
 		assert.LessOrEqual(t, len(r.seen()), 4, "there is no stop hook")
@@ -154,7 +157,8 @@ func TestACheckThatOutlastsTheHostsLimitIsCollected(t *testing.T) {
 		r.longhaul("install", r.name, "--unattended")
 		// Gemini CLI says why it gives a call up. Codex does not, so the server must answer first.
 		file := map[string]string{"codex": ".codex/config.toml", "gemini": ".gemini/settings.json"}[r.name]
-		r.home.Write(file, strings.NewReplacer("630s\"]\ntool_timeout_sec = 660", "7s\"]\ntool_timeout_sec = 9", "660000", "7000").Replace(r.home.Read(file)))
+		r.home.Write(file, strings.NewReplacer("630s\"]\ntool_timeout_sec = 660",
+			"7s\"]\ntool_timeout_sec = 9", "660000", "7000").Replace(r.home.Read(file)))
 		definition, _ := r.definition("echo run >> " + r.root.Join("runs") + "; sleep 10")
 		r.longhaul("call", "sag_task_create", "{"+definition+"}")
 		seen := r.converse(r.session, move{ours: "verify"}, move{ours: "verify"}, move{say: "Done."})
