@@ -11,6 +11,8 @@ import (
 // These are the names from the sub-packages that nearly every host uses, so that one import serves the common path.
 
 // Phase and the types after it define what a task is to do. Package spec documents their fields.
+//
+//nolint:revive // one comment serves the group of aliases
 type (
 	Phase        = spec.Phase
 	Step         = spec.Step
@@ -24,6 +26,8 @@ type (
 const PolicyFile = spec.PolicyFile
 
 // Runner is the port that runs checks. Package check documents it and the types that go with it.
+//
+//nolint:revive // one comment serves the group of aliases
 type (
 	Runner   = check.Runner
 	Confiner = check.Confiner
@@ -32,6 +36,8 @@ type (
 )
 
 // Workspace and the types after it are the ports to git. Package repo documents them.
+//
+//nolint:revive // one comment serves the group of aliases
 type (
 	Workspace = repo.Workspace
 	Repo      = repo.Repo
@@ -41,6 +47,8 @@ type (
 )
 
 // Store is the port that keeps tasks. Package store documents it and the types that go with it.
+//
+//nolint:revive // one comment serves the group of aliases
 type (
 	Store           = store.Store
 	Record          = store.Record
@@ -64,6 +72,8 @@ const (
 )
 
 // Subtask is one part of a step's plan. Package plan documents its fields.
+//
+//nolint:revive // one comment serves the group of aliases
 type (
 	Subtask       = plan.Subtask
 	SubtaskStatus = plan.SubtaskStatus

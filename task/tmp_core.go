@@ -11,8 +11,6 @@ import (
 type InboxItem = Need
 type Backlog = Runs
 
-func (s *Service) checkInitialized() error { return nil }
-
 func (s *Service) List(ctx context.Context) ([]Summary, error) { return s.summaries(ctx) }
 
 func (s *Service) claim(ctx context.Context, req ClaimRequest, how ClaimOptions) (SubtaskResult, error) {
