@@ -100,9 +100,9 @@ func (o *Orchestrator) prepare(ctx context.Context, d *DispatchResult, progress 
 		if err != nil {
 			return err
 		}
-		prepared, err = w.Ensure(ctx, content.Commit.ID)
+		prepared, err = w.ensure(ctx, content.Commit.ID)
 		if err == nil && (prepared || d.Subtask.Claim.Attempt > 1) {
-			earlier, _ = w.Work(ctx, content.Commit.ID) // on an error, the brief just omits the earlier work
+			earlier, _ = w.Changes(ctx, content.Commit.ID) // on an error, the brief just omits the earlier work
 		}
 		return err
 	})

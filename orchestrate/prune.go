@@ -100,11 +100,11 @@ func (o *Orchestrator) pruneWorktrees(ctx context.Context, t task.Task, res *Pru
 			continue
 		}
 		if dryRun {
-			paths, err := w.IgnoredWork(ctx)
+			planned, err := w.Remove(ctx, w.Branch(), repo.RemoveOptions{DryRun: true})
 			if err != nil {
 				return err
 			}
-			res.addTrash(repo.Trash{From: w.Dir(), Paths: paths})
+			res.addTrash(planned.Trash)
 		}
 		res.Removed = append(res.Removed, w.Dir())
 	}
@@ -186,7 +186,7 @@ func (o *Orchestrator) unusedWorktrees(ctx context.Context, t task.Task) ([]Work
 	return slices.DeleteFunc(names, func(name WorktreeID) bool { return needed[name] }), err
 }
 
-// A retirement is the outcome of [Worktree.Retire] for one subtask.
+// A retirement is the outcome of removing one subtask's worktree.
 type retirement struct {
 	name WorktreeID
 	// keptBranch holds its unmerged work, if it has any.
@@ -195,15 +195,20 @@ type retirement struct {
 	err        error
 }
 
-// retire is called with the merge lock held.
+// retire removes a subtask's worktree, and keeps its branch if that has unmerged work. The caller holds the merge
+// lock.
 func (o *Orchestrator) retire(ctx context.Context, t task.Task, name WorktreeID) retirement {
 	w, err := o.worktrees.Worktree(repoOf(t), name)
 	if err != nil {
 		return retirement{name: name, err: err}
 	}
-	kept, trash, err := w.Retire(ctx, fmt.Sprintf("Unmerged work of subtask %s/%s\n", name.StepID, name.SubtaskID))
-	r := retirement{name: name, trash: trash, err: err}
-	if kept && err == nil {
+	unmerged, err := w.SaveWork(ctx, fmt.Sprintf("Unmerged work of subtask %s/%s\n", name.StepID, name.SubtaskID))
+	if err != nil {
+		return retirement{name: name, err: err}
+	}
+	removal, err := w.Remove(ctx, w.Branch(), repo.RemoveOptions{KeepBranch: unmerged})
+	r := retirement{name: name, trash: removal.Trash, err: err}
+	if unmerged && err == nil {
 		r.keptBranch = w.Branch()
 	}
 	return r

@@ -113,7 +113,7 @@ func (m *subtaskMerge) Upstream(ctx context.Context) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	prepared, err := m.Ensure(ctx, content.Commit.ID)
+	prepared, err := m.ensure(ctx, content.Commit.ID)
 	if err == nil {
 		err = m.setUp(ctx, prepared)
 	}
@@ -122,8 +122,8 @@ func (m *subtaskMerge) Upstream(ctx context.Context) (string, error) {
 
 func (m *subtaskMerge) Update(ctx context.Context, commit string) error {
 	return merge.Update(
-		func() ([]string, error) { return m.Commit(ctx, m.commitMessage("Subtask")) },
-		func() ([]string, error) { return m.Merge(ctx, commit) })
+		func() ([]string, error) { return m.CommitWork(ctx, m.commitMessage("Subtask"), nil) },
+		func() ([]string, error) { return m.Merge(ctx, commit, nil) })
 }
 
 func (m *subtaskMerge) Check(ctx context.Context) (changed bool, err error) {
@@ -143,13 +143,13 @@ func (m *subtaskMerge) Check(ctx context.Context) (changed bool, err error) {
 	// A file that the commands rewrite on every run never settles. Commit it, as would happen without a worktree.
 	m.warnings = append(m.warnings, text.List(run.changed,
 		5)+" changed while the subtask's commands ran, so only the step's checks judge that content")
-	unresolved, err := m.Commit(ctx, m.commitMessage("Subtask"))
+	unresolved, err := m.CommitWork(ctx, m.commitMessage("Subtask"), nil)
 	return len(unresolved) > 0, err
 }
 
 func (m *subtaskMerge) Deliver(ctx context.Context, onto string) (moved bool, err error) {
 	res, moved, err := m.coordinator.FinishMerge(ctx, m.req, onto, func(head repo.Head, byProducts []repo.File) error {
-		return m.Land(ctx, head, byProducts, m.commitMessage("Merge subtask"))
+		return m.MergeIntoTask(ctx, head, byProducts, m.commitMessage("Merge subtask"))
 	})
 	if err == nil && moved {
 		return true, nil

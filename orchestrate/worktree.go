@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"io"
 	"slices"
 
 	"github.com/longhaul/longhaul/internal/pure/text"
@@ -13,23 +12,20 @@ import (
 	"github.com/longhaul/longhaul/task/repo"
 )
 
-// Worktrees is the git behind parallel work. It is safe for concurrent use.
-// orchestratetest.TestWorktrees tests an implementation.
+// Worktrees is the port to git for parallel work. It is safe for concurrent use. orchestratetest.TestWorktrees
+// tests an implementation.
 type Worktrees interface {
 	// Worktree returns a subtask's worktree, which need not exist yet.
-	Worktree(repo RepoID, name WorktreeID) (Worktree, error)
-	// Worktrees lists those that exist, in any order.
-	Worktrees(ctx context.Context, repo RepoID) ([]WorktreeID, error)
+	Worktree(id RepoID, name WorktreeID) (Worktree, error)
+	// Worktrees lists the task's worktrees that exist, in any order.
+	Worktrees(ctx context.Context, id RepoID) ([]WorktreeID, error)
 
 	// LockMerges waits until no other caller, in any process, holds the task's
 	// merge lock. A holder that dies lets go of it.
-	LockMerges(ctx context.Context, repo RepoID) (unlock func(), err error)
-	// TryLockDriver is such a lock for the task's driver, but does not wait. If
-	// there is one already, the error matches [task.ErrConflict].
-	TryLockDriver(ctx context.Context, repo RepoID) (unlock func(), err error)
-
-	// Patch writes how two commits or trees differ: a summary, then a unified diff.
-	Patch(ctx context.Context, repo RepoID, from, to string, w io.Writer) error
+	LockMerges(ctx context.Context, id RepoID) (unlock func(), err error)
+	// TryLockDriver takes the lock that allows one driver for each task, in the same way but without waiting. If
+	// it is held, the error matches [task.ErrConflict].
+	TryLockDriver(ctx context.Context, id RepoID) (unlock func(), err error)
 }
 
 // A RepoID names a task's repository.
@@ -48,44 +44,31 @@ type WorktreeID struct {
 	SubtaskID string
 }
 
-// A Worktree is a copy of a task's work tree, on a branch of its own. Ensure,
-// Commit, Merge, Land and Retire are called with the merge lock held. After a
-// crash in any method, calling it again finishes the job.
+// A Worktree is a subtask's [repo.Worktree], linked to the repository of its task. Its methods take Branch for their
+// branch, and treat the files that Observe has recorded as by-products in addition to those that they are given.
+//
+// The methods that commit, merge, make or remove are called with the merge lock held. After a crash in any method,
+// calling it again finishes the job.
 type Worktree interface {
-	// Dir returns its root, and Branch its branch, whether or not it exists.
-	Dir() string
+	repo.Worktree
+
+	// Branch returns the subtask's branch, whether or not it exists.
 	Branch() string
 
-	// Ensure makes the worktree if it is not there: from its branch if that is
-	// left, and else from the given commit. It reports whether MarkPrepared has
-	// been called since.
-	Ensure(ctx context.Context, from string) (prepared bool, err error)
-	MarkPrepared(ctx context.Context) error
-
-	// Observe calls run. Files that appear meanwhile stay out of commits until
-	// they are edited. It returns those, the other files that changed, and run's error.
+	// Observe calls run, which runs commands. Files that appear meanwhile are by-products, and stay out of commits until
+	// they are edited. It returns those files, the other files that changed, and run's error.
 	Observe(ctx context.Context, run func() error) (created, changed []string, err error)
 
-	// Work returns what has changed here, committed or not, since the last commit that it shares with the given one.
-	Work(ctx context.Context, commit string) ([]repo.Change, error)
+	// Changes returns what has changed here, committed or not, since the common ancestor with commit.
+	Changes(ctx context.Context, commit string) ([]repo.Change, error)
 
-	// Commit commits all the work, which concludes a merge that stopped. While
-	// any of that merge's conflicts are unresolved, it only returns their files.
-	Commit(ctx context.Context, message string) (unresolved []string, err error)
-	// Merge merges a commit of the task. Conflicts are left in the files that it names.
-	Merge(ctx context.Context, commit string) (conflicts []string, err error)
-	// Land gives the task's branch and work tree, which are both at onto, the
-	// content of this branch, which contains onto. Of the untracked files there,
-	// it may replace only byProducts.
-	Land(ctx context.Context, onto repo.Head, byProducts []repo.File, message string) error
+	// MergeIntoTask gives the task's branch and checkout the content of this branch. Both are at onto, which this branch
+	// contains. Of the untracked files in the task, it may replace only byProducts.
+	MergeIntoTask(ctx context.Context, onto repo.Head, byProducts []repo.File, message string) error
 
-	// Retire commits any work and removes the worktree. It keeps the branch, and
-	// says so, if the task's HEAD does not contain it. It moves IgnoredWork to the trash first.
-	Retire(ctx context.Context, message string) (kept bool, trash repo.Trash, err error)
-	// IgnoredWork returns the Paths of the [repo.Trash] that Retire would return, and changes nothing.
-	// That is each file that Commit leaves out, unless Ensure or a run under Observe created it and
-	// only such runs have changed it since. A file whose origin is unknown is among them.
-	IgnoredWork(ctx context.Context) ([]string, error)
+	// SaveWork commits any work that is left, even with unresolved conflicts, so that Remove loses none of it. It reports
+	// whether the branch has commits that the task's HEAD lacks. It also works once the worktree is gone.
+	SaveWork(ctx context.Context, message string) (unmerged bool, err error)
 }
 
 // A subtaskWorktree is a [Worktree] together with the subtask that it is for.
@@ -105,6 +88,15 @@ func (o *Orchestrator) worktreeOf(t task.Task, s task.Subtask, progress func(tas
 	return subtaskWorktree{w, o.coordinator, t, s, progress}, err
 }
 
+// preparedKey is the same for every subtask, because the task records which setup commands each one has run.
+const preparedKey = "prepared"
+
+// ensure makes the worktree if it is missing, and reports whether it has been set up.
+func (w subtaskWorktree) ensure(ctx context.Context, from string) (prepared bool, err error) {
+	key, _, err := w.Ensure(ctx, w.Branch(), from) // the subtask's commands will fail on anything that is missing
+	return key != "", err
+}
+
 // setUp runs the step's setup commands, unless the worktree has already been prepared with the same commands.
 func (w *subtaskWorktree) setUp(ctx context.Context, prepared bool) error {
 	setup := w.task.Checks(w.task.Step()).Setup
@@ -117,7 +109,7 @@ func (w *subtaskWorktree) setUp(ctx context.Context, prepared bool) error {
 			return err
 		}
 	}
-	return w.MarkPrepared(ctx)
+	return w.MarkPrepared(ctx, preparedKey)
 }
 
 // A worktreeRun is how commands went in a worktree, and what they did to its files.

@@ -160,7 +160,7 @@ func (c *call) closeStep(ctx context.Context, from string, decide closeFunc, see
 	ctx = context.WithoutCancel(ctx)
 	// The branch moves from its present tip, which is not the commit's parent if checkpoints were dropped.
 	commit.Parent = pending.Parent
-	moveErr := c.repo.Land(ctx, c.task.Branch, commit)
+	moveErr := c.repo.AdvanceBranch(ctx, c.task.Branch, commit)
 	if moveErr == nil {
 		c.closed.applied = commit.ID
 	}
@@ -190,7 +190,7 @@ func prepareClosingCommit(ctx context.Context, c *call, pending pendingClosure, 
 	if err != nil {
 		return repo.Commit{}, err
 	}
-	commit, err := c.repo.Prepare(ctx, draft)
+	commit, err := c.repo.CreateCommit(ctx, draft)
 	if err != nil {
 		return repo.Commit{}, err
 	}
@@ -246,7 +246,9 @@ func leaveStep(ctx context.Context, c *call, pending pendingClosure, tip string)
 	switch tip {
 	case c.closed.applied:
 	case pending.Closure.Commit:
-		if err := c.repo.Land(ctx, from, repo.Commit{ID: tip, Parent: pending.Parent, Tree: pending.Closure.Fingerprint}); err != nil {
+		if err := c.repo.AdvanceBranch(ctx, from, repo.Commit{
+			ID: tip, Parent: pending.Parent, Tree: pending.Closure.Fingerprint,
+		}); err != nil {
 			c.warnf("step %s is committed, but git's index is behind: %v", step, err)
 		}
 	default:

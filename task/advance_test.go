@@ -53,8 +53,8 @@ type dyingRepo struct {
 	*fuse
 }
 
-func (r dyingRepo) Land(ctx context.Context, branch string, c repo.Commit) error {
-	return r.burn(func() error { return r.Repo.Land(ctx, branch, c) })
+func (r dyingRepo) AdvanceBranch(ctx context.Context, branch string, c repo.Commit) error {
+	return r.burn(func() error { return r.Repo.AdvanceBranch(ctx, branch, c) })
 }
 
 func (r dyingRepo) SetBranch(ctx context.Context, branch, from, to string) error {

@@ -171,7 +171,7 @@ func (b branchCall) beginAgain(ctx context.Context) (func(Task) Task, error) {
 	} else if !merged {
 		name = fmt.Sprintf("%s%s.%d", branchPrefix, b.id, b.task.meta.Visit+2)
 	}
-	if _, _, err := b.branch.Checkout(ctx, b.task.Branch, tip); err != nil {
+	if _, _, err := b.branch.Ensure(ctx, b.task.Branch, tip); err != nil {
 		return nil, err
 	}
 	if err := b.checkNothingUnmerged(ctx); err != nil {
@@ -194,20 +194,20 @@ func (onBranch) refresh(ctx context.Context, c *call) error {
 // refresh creates the worktree if it is missing, and records any merge of the base, whether Longhaul or a person made
 // it. The caller holds the lock.
 func (b branchCall) refresh(ctx context.Context) error {
-	_, warnings, err := b.branch.Checkout(ctx, b.task.Branch, b.task.meta.Sync.Start)
+	_, warnings, err := b.branch.Ensure(ctx, b.task.Branch, b.task.meta.Sync.Start)
 	for _, warning := range warnings {
 		b.warnf("%s", warning)
 	}
 	if err != nil {
 		return err
 	}
-	survey, err := b.branch.Survey(ctx, b.task.meta.Sync.Start)
+	survey, err := b.branch.SyncState(ctx, b.task.meta.Sync.Start)
 	if errors.Is(err, ErrInvalid) { // The work can go on even if the base branch is gone.
 		b.warnf("%v", err)
 		survey.Synced, err = b.task.meta.Sync.Synced, nil
 	}
 	if err == nil && survey.Merging && len(survey.Unresolved) == 0 {
-		survey.Unresolved, err = b.branch.Checkpoint(ctx, b.task.checkpointMessage(), b.task.byProductFiles())
+		survey.Unresolved, err = b.branch.CommitWork(ctx, b.task.checkpointMessage(), b.task.byProductFiles())
 	}
 	if err != nil {
 		return err
@@ -215,7 +215,7 @@ func (b branchCall) refresh(ctx context.Context) error {
 	return b.recordSync(ctx, survey)
 }
 
-func (b branchCall) recordSync(ctx context.Context, survey repo.Survey) (err error) {
+func (b branchCall) recordSync(ctx context.Context, survey repo.SyncState) (err error) {
 	state, policy, ignoreRules := b.task.meta.Sync, b.task.Policy, b.task.meta.Approvals.IgnoreRules
 	if survey.Synced != state.Synced {
 		state, policy, err = b.syncStateFor(ctx, survey.Synced)
@@ -225,7 +225,7 @@ func (b branchCall) recordSync(ctx context.Context, survey repo.Survey) (err err
 	}
 	if err == nil && state.Merged != "" && survey.Synced != b.task.meta.Sync.Synced {
 		// This time it also finds conflict markers that someone has committed.
-		survey, err = b.branch.Survey(ctx, state.Start)
+		survey, err = b.branch.SyncState(ctx, state.Start)
 	}
 	state.Unresolved = survey.Unresolved
 	if err != nil || state.equal(b.task.meta.Sync) && ignoreRules == b.task.meta.Approvals.IgnoreRules {
@@ -264,7 +264,7 @@ func (b branchCall) syncStateFor(ctx context.Context, synced string) (s syncStat
 	}
 	var conflicts []string
 	s.Merged = synced
-	s.Reference, conflicts, err = b.branch.Combine(ctx, s.Start, synced)
+	s.Reference, conflicts, err = b.branch.MergeCommits(ctx, s.Start, synced)
 	if err != nil {
 		return s, nil, err
 	}
@@ -282,7 +282,7 @@ func (onBranch) compareWithBase(ctx context.Context, c *call, seen *observation)
 		return 0, err
 	}
 	state := &c.task.meta.Sync
-	survey, err := b.branch.Survey(ctx, state.Start)
+	survey, err := b.branch.SyncState(ctx, state.Start)
 	state.Unresolved = survey.Unresolved
 	if err != nil || survey.Synced == state.Synced {
 		return survey.Behind, err
@@ -311,7 +311,7 @@ func (b branchCall) setUp(ctx context.Context, checks spec.CheckSet, progress fu
 	scripts := checks.Setup()
 	commands := convert(scripts, func(s spec.Script) string { return s.Of.Dir + " " + s.Source })
 	key := Verification{Dir: b.task.meta.Sync.Synced, Commands: commands}.Digest()
-	preparedFor, _, err := b.branch.Checkout(ctx, b.task.Branch, b.task.meta.Sync.Start)
+	preparedFor, _, err := b.branch.Ensure(ctx, b.task.Branch, b.task.meta.Sync.Start)
 	if err != nil || preparedFor == key || len(scripts) == 0 || len(b.task.meta.Sync.Unresolved) > 0 {
 		return nil, err
 	}

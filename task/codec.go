@@ -200,10 +200,10 @@ type stateFile = sagfile.State[Phase, rules.Override, extension]
 // extension is the value of the longhaul key.
 type extension struct {
 	sagfile.Versioned
-	Workdir   string      `json:"workdir,omitempty"`
-	Branch    string      `json:"branch,omitempty"`
-	Holder    string      `json:"holder,omitempty"`
-	Published repo.Parcel `json:"published,omitzero"`
+	Workdir   string          `json:"workdir,omitempty"`
+	Branch    string          `json:"branch,omitempty"`
+	Holder    string          `json:"holder,omitempty"`
+	Published repo.PackedWork `json:"published,omitzero"`
 	// Position is the step that Work belongs to. If the file's own position
 	// differs, SagTask or a person has moved the task.
 	Position     tally.Key    `json:"position"`

@@ -91,7 +91,7 @@ func (co Coordinator) Patch(ctx context.Context, taskID, from, to string, w io.W
 		maps.DeleteFunc(hidden, func(_ repo.File, r risk) bool { return r.isMasked() })
 		if len(hidden) > 0 {
 			c.warnf("the diff leaves out %s", hidden)
-			shown, err := c.history().Fold(ctx, to, from, hidden.paths())
+			shown, err := c.history().Squash(ctx, to, from, hidden.paths())
 			if err != nil {
 				return err
 			}

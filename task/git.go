@@ -60,11 +60,11 @@ func (s *Service) commit(ctx context.Context, id, message string) (res CommitRes
 			return invalidf("there is nothing to commit: apart from ignored files, risky files and by-products of checks, " +
 				"the work tree is the same as HEAD")
 		}
-		res.Commit, err = c.repo.Prepare(ctx, draft)
+		res.Commit, err = c.repo.CreateCommit(ctx, draft)
 		if err != nil {
 			return err
 		}
-		if err := c.repo.Land(ctx, head.Branch, res.Commit); err != nil {
+		if err := c.repo.AdvanceBranch(ctx, head.Branch, res.Commit); err != nil {
 			return err
 		}
 		if message != "" {

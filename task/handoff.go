@@ -224,9 +224,9 @@ func fetchHistory(ctx context.Context, c *call) (published string, err error) {
 	return parcel.Commit, err
 }
 
-func fetchPublished(ctx context.Context, c *call) (repo.Parcel, error) {
+func fetchPublished(ctx context.Context, c *call) (repo.PackedWork, error) {
 	if err := c.relocate(ctx); err != nil {
-		return repo.Parcel{}, err
+		return repo.PackedWork{}, err
 	}
 	return c.owner.fetchPublished(ctx)
 }

@@ -462,7 +462,7 @@ func failureOfCheck(failure *check.Result, base string) error {
 
 // Deliver makes the merge commit and moves the base to it. It sets moved if the base is no longer at tip.
 func (l *landing) Deliver(ctx context.Context, tip string) (moved bool, err error) {
-	commit, err := l.repo.Prepare(ctx, repo.Draft{
+	commit, err := l.repo.CreateCommit(ctx, repo.Draft{
 		Parent: tip, Merged: l.task.lastClosure().Commit, Tree: l.tree,
 		Message: l.task.landingMessage(l.tree, l.results, l.sandboxed()), SkipHooks: true,
 	})

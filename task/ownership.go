@@ -140,7 +140,7 @@ func (o *ownership) beginOnRemote(ctx context.Context, w Workspace, commit strin
 	}
 	log, err := o.checkout.Log(ctx, commit, 1)
 	return func(t Task) Task {
-		t.meta.Upstream, t.Published = upstream, t.nextParcel(repo.Parcel{Commit: commit, Fingerprint: log[0].Tree})
+		t.meta.Upstream, t.Published = upstream, t.nextParcel(repo.PackedWork{Commit: commit, Fingerprint: log[0].Tree})
 		return t
 	}, err
 }
@@ -189,7 +189,7 @@ func (o *ownership) publishClosure(ctx context.Context, commit repo.Commit) erro
 	if err := o.requireCarrier(); err != nil {
 		return err
 	}
-	parcel := t.nextParcel(repo.Parcel{Commit: commit.ID, Fingerprint: commit.Tree})
+	parcel := t.nextParcel(repo.PackedWork{Commit: commit.ID, Fingerprint: commit.Tree})
 	if err := o.carrier.Publish(ctx, t.ID, o.repo.Dir(), parcel); err != nil {
 		return fmt.Errorf("step %s stays open, and its files are kept: %w", t.StepID, err)
 	}
@@ -280,21 +280,21 @@ func (o *ownership) restore(ctx context.Context) error {
 
 // fetchPublished makes the commits of a task that is held elsewhere readable
 // here, and returns its work. For a task that is here it returns the zero Parcel.
-func (o *ownership) fetchPublished(ctx context.Context) (repo.Parcel, error) {
+func (o *ownership) fetchPublished(ctx context.Context) (repo.PackedWork, error) {
 	t := o.tx.task
 	if !o.away() {
-		return repo.Parcel{}, nil
+		return repo.PackedWork{}, nil
 	}
 	if t.Published.Commit == "" {
-		return repo.Parcel{}, Errorf(ErrConflict, "the commits of task %s were never published; "+
+		return repo.PackedWork{}, Errorf(ErrConflict, "the commits of task %s were never published; "+
 			"read them on the machine that has its files", t.ID)
 	}
 	if err := o.requireCarrier(); err != nil {
-		return repo.Parcel{}, err
+		return repo.PackedWork{}, err
 	}
 	unlock, err := o.repo.Lock(ctx)
 	if err != nil {
-		return repo.Parcel{}, err
+		return repo.PackedWork{}, err
 	}
 	defer unlock()
 	err = o.carrier.Fetch(ctx, t.ID, o.repo.Dir(), t.Published)
@@ -381,7 +381,7 @@ func (t Task) afterTransfer(machine, ignoreRules string) Task {
 
 // latestWork returns the parcel that a machine fetches when it takes the task. A closing commit is published before the
 // pending closure is stored, so any machine can finish that closure.
-func (t Task) latestWork() repo.Parcel {
+func (t Task) latestWork() repo.PackedWork {
 	if t.meta.Closing != nil && t.Published.Commit != "" {
 		return t.closingParcel()
 	}
@@ -402,18 +402,18 @@ func (t Task) checkUnmovedSince(before Task) error {
 }
 
 // closingParcel is what was published for the pending closure.
-func (t Task) closingParcel() repo.Parcel {
+func (t Task) closingParcel() repo.PackedWork {
 	closure := t.meta.Closing.Closure
-	return t.nextParcel(repo.Parcel{Commit: closure.Commit, Fingerprint: closure.Fingerprint})
+	return t.nextParcel(repo.PackedWork{Commit: closure.Commit, Fingerprint: closure.Fingerprint})
 }
 
 // nextParcel numbers p as the one that follows [Task.Published].
-func (t Task) nextParcel(p repo.Parcel) repo.Parcel {
+func (t Task) nextParcel(p repo.PackedWork) repo.PackedWork {
 	p.Series, p.Serial = t.series(), t.Published.Serial+1
 	return p
 }
 
-// series returns the task's [repo.Parcel.Series]. It includes the time of creation, to differ from a task with the same
+// series returns the task's [repo.PackedWork.Series]. It includes the time of creation, to differ from a task with the same
 // id in another pool.
 func (t Task) series() string {
 	return cmp.Or(t.Published.Series, fmt.Sprintf("%s-%x", t.ID, t.CreatedAt.UnixMicro()))

@@ -66,7 +66,7 @@ func (c *call) hasOldCopy(ctx context.Context) bool {
 }
 
 func (b branchCall) prune(ctx context.Context, dryRun bool) (repo.Removal, error) {
-	present, err := b.branch.Remove(ctx, b.task.Branch, true)
+	present, err := b.branch.Remove(ctx, b.task.Branch, repo.RemoveOptions{DryRun: true})
 	if err != nil || len(present.Removed) == 0 {
 		return repo.Removal{}, err
 	}
@@ -89,7 +89,7 @@ func (b branchCall) remove(ctx context.Context, dryRun bool) (repo.Removal, erro
 	if err := b.checkNothingUnmerged(ctx); err != nil {
 		return repo.Removal{}, err
 	}
-	return b.branch.Remove(ctx, b.task.Branch, dryRun)
+	return b.branch.Remove(ctx, b.task.Branch, repo.RemoveOptions{DryRun: dryRun})
 }
 
 // checkNothingUnmerged refuses a finished task whose worktree or branch holds anything that the base lacks.

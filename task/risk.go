@@ -333,7 +333,7 @@ func (o outgoing) lastSafe(ctx context.Context, tip string, found risks) (string
 
 // clean returns p, or a parcel of the same work without its unapproved risky files if it has any. The result withheld
 // lists the risky files that are still in the work, and not those that were only in its history.
-func (o outgoing) clean(ctx context.Context, p repo.Parcel) (_ repo.Parcel, withheld risks, err error) {
+func (o outgoing) clean(ctx context.Context, p repo.PackedWork) (_ repo.PackedWork, withheld risks, err error) {
 	found, err := o.risks(ctx, p.Tips()...)
 	if err != nil || len(found) == 0 {
 		return p, nil, err
@@ -382,7 +382,7 @@ func (o outgoing) fold(ctx context.Context, tip string, found, withheld risks) (
 	}
 	present := found.among(changes)
 	maps.Copy(withheld, present)
-	return o.repo.Fold(ctx, tip, onto, present.paths())
+	return o.repo.Squash(ctx, tip, onto, present.paths())
 }
 
 // pushIfSafe pushes branches unless their commits hold an unapproved risky file. It holds the lock, so that no other
@@ -470,7 +470,7 @@ func (c *call) checkpointContent(ctx context.Context, head repo.Head) (content r
 	if err != nil || len(leftOut) == 0 {
 		return content, nil, err
 	}
-	rest, err := c.repo.Fold(ctx, content.Tree, head.Commit, leftOut.paths())
+	rest, err := c.repo.Squash(ctx, content.Tree, head.Commit, leftOut.paths())
 	content.Tree = rest.Tree
 	return content, leftOut, err
 }

@@ -68,13 +68,13 @@ func (m *baseMerge) Update(ctx context.Context, tip string) error {
 	if err := cmp.Or(err, m.task.checkOnBranch(head)); err != nil {
 		return err
 	}
-	survey, err := m.branch.Survey(ctx, head.Commit)
+	survey, err := m.branch.SyncState(ctx, head.Commit)
 	if err != nil || survey.Synced == tip {
 		return err
 	}
 	byProducts := m.task.byProductFiles()
 	err = merge.Update(
-		func() ([]string, error) { return m.branch.Checkpoint(ctx, m.task.checkpointMessage(), byProducts) },
+		func() ([]string, error) { return m.branch.CommitWork(ctx, m.task.checkpointMessage(), byProducts) },
 		func() ([]string, error) { return m.branch.Merge(ctx, tip, byProducts) })
 	if _, conflicts := errors.AsType[*merge.ConflictError](err); err != nil && !conflicts {
 		return err

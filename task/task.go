@@ -57,7 +57,7 @@ type Task struct {
 	// released the task.
 	Holder string
 	// Published is the latest work that other machines can get.
-	Published repo.Parcel
+	Published repo.PackedWork
 
 	// Requests wait for a person.
 	Requests []Request

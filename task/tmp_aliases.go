@@ -24,7 +24,7 @@ type Commit = repo.Commit
 type Draft = repo.Draft
 type SyncDraft = repo.SyncDraft
 type File = repo.File
-type Screen = repo.Screen
+type Screen = repo.FileFilter
 type Content = repo.Content
 type Snapshot = repo.Snapshot
 type ChangeKind = repo.ChangeKind
@@ -37,14 +37,14 @@ type Change = repo.Change
 type Preview = repo.Preview
 type Location = repo.Location
 type BranchRepo = repo.BranchRepo
-type Presence = repo.Presence
+type Presence = repo.WorkPresence
 
 const WorkPresent = repo.WorkPresent
 const WorkEdited = repo.WorkEdited
 const WorkUnclear = repo.WorkUnclear
 const WorkAbsent = repo.WorkAbsent
 
-type Survey = repo.Survey
+type Survey = repo.SyncState
 type PullRequest = repo.PullRequest
 type PullRequestState = repo.PullRequestState
 
@@ -54,7 +54,7 @@ const PullRequestClosed = repo.PullRequestClosed
 
 type Publication = repo.Publication
 type Upstream = repo.Upstream
-type Parcel = repo.Parcel
+type Parcel = repo.PackedWork
 type Trash = repo.Trash
 type Removal = repo.Removal
 type EventSeeker = store.EventSeeker

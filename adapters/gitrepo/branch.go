@@ -57,12 +57,12 @@ func (b *branchRepo) History() (evidence.History, error) {
 	return history{files: &repository{at: b.at.Pool.At(b.id.Workdir)}, git: project}, err
 }
 
-func (b *branchRepo) Checkout(ctx context.Context, branch, from string) (preparedFor string, warnings []string, err error) {
+func (b *branchRepo) Ensure(ctx context.Context, branch, from string) (preparedFor string, warnings []string, err error) {
 	w, err := b.owner().OnBranch(branch)
 	if err != nil {
 		return "", nil, err
 	}
-	return w.Checkout(ctx, from)
+	return w.Ensure(ctx, from)
 }
 
 func (b *branchRepo) MarkPrepared(ctx context.Context, key string) error {
@@ -70,26 +70,26 @@ func (b *branchRepo) MarkPrepared(ctx context.Context, key string) error {
 	if err != nil {
 		return err
 	}
-	return w.MarkPreparedFor(ctx, key)
+	return w.MarkPrepared(ctx, key)
 }
 
-func (b *branchRepo) Survey(ctx context.Context, start string) (repo.Survey, error) {
+func (b *branchRepo) SyncState(ctx context.Context, start string) (repo.SyncState, error) {
 	w, head, err := b.current(ctx)
 	if err != nil {
-		return repo.Survey{}, err
+		return repo.SyncState{}, err
 	}
 	return w.SyncState(ctx, start, head.Commit)
 }
 
-func (b *branchRepo) Checkpoint(ctx context.Context, message string, byProducts []repo.File) ([]string, error) {
+func (b *branchRepo) CommitWork(ctx context.Context, message string, byProducts []repo.File) ([]string, error) {
 	w, _, err := b.current(ctx)
 	if err != nil {
 		return nil, err
 	}
-	return w.Checkpoint(ctx, message, byProducts)
+	return w.CommitWork(ctx, message, byProducts)
 }
 
-func (b *branchRepo) Prepare(ctx context.Context, d repo.Draft) (repo.Commit, error) {
+func (b *branchRepo) CreateCommit(ctx context.Context, d repo.Draft) (repo.Commit, error) {
 	return b.owner().Prepare(ctx, d)
 }
 
@@ -98,10 +98,10 @@ func (b *branchRepo) Merge(ctx context.Context, commit string, byProducts []repo
 	if err != nil {
 		return nil, err
 	}
-	return w.Sync(ctx, commit, byProducts)
+	return w.Merge(ctx, commit, byProducts)
 }
 
-func (b *branchRepo) Combine(ctx context.Context, ours, theirs string) (string, []string, error) {
+func (b *branchRepo) MergeCommits(ctx context.Context, ours, theirs string) (string, []string, error) {
 	w, _, err := b.current(ctx)
 	if err != nil {
 		return "", nil, err
@@ -117,12 +117,12 @@ func (b *branchRepo) Restart(ctx context.Context, branch, commit string, byProdu
 	return w.Restart(ctx, branch, commit, byProducts)
 }
 
-func (b *branchRepo) Remove(ctx context.Context, branch string, dryRun bool) (repo.Removal, error) {
+func (b *branchRepo) Remove(ctx context.Context, branch string, opts repo.RemoveOptions) (repo.Removal, error) {
 	w, err := b.owner().OnBranch(branch)
 	if err != nil {
 		return repo.Removal{}, err
 	}
-	return w.Remove(ctx, dryRun)
+	return w.Remove(ctx, opts)
 }
 
 func (b *branchRepo) LockBase(ctx context.Context) (func(), error) {
@@ -173,7 +173,7 @@ func (b *branchRepo) Push(ctx context.Context, commit, branch string) (string, e
 	return found.Push(ctx, commit, branch)
 }
 
-func (b *branchRepo) FindWork(ctx context.Context, tip, from, to string) (repo.Presence, error) {
+func (b *branchRepo) FindWork(ctx context.Context, tip, from, to string) (repo.WorkPresence, error) {
 	found, err := b.owner().Base(ctx)
 	if err != nil {
 		return "", err

@@ -2,6 +2,7 @@ package gitrepo
 
 import (
 	"os"
+	"path/filepath"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -22,7 +23,10 @@ func project(t *testing.T) tasktest.ProjectFixture {
 		Workspace: workspace(t, true), Dir: dir.Path,
 		Write: func(dir, path, content string) { testenv.Dir{T: t, Path: dir}.Write(path, content) },
 		Hook:  func(dir, name, script string) { testenv.Dir{T: t, Path: dir}.Script(".git/hooks/"+name, script) },
-		Read:  func(dir, path string) string { return testenv.Dir{T: t, Path: dir}.Read(path) },
+		Read: func(dir, path string) string {
+			data, _ := os.ReadFile(filepath.Join(dir, path)) // the suite expects "" for a missing file
+			return string(data)
+		},
 	}
 }
 

@@ -32,9 +32,9 @@ func TestAllThatACommitAddsIsSyncedWhoeverStoredIt(t *testing.T) {
 			return do()
 		}
 		fault.During(record, func() {
-			commit, err := r.Prepare(t.Context(), repo.Draft{Parent: head, Tree: treeOf(t, r), Message: "new\n"})
+			commit, err := r.CreateCommit(t.Context(), repo.Draft{Parent: head, Tree: treeOf(t, r), Message: "new\n"})
 			require.NoError(t, err)
-			require.NoError(t, r.Land(t.Context(), "trunk", commit))
+			require.NoError(t, r.AdvanceBranch(t.Context(), "trunk", commit))
 		})
 		var want []string
 		for id := range strings.FieldsSeq(project.Git("rev-parse", "HEAD", "HEAD^{tree}", "HEAD:dir", "HEAD:dir/new")) {
@@ -70,7 +70,7 @@ func TestGitSyncsWhatLastsAndNothingForAPreview(t *testing.T) {
 	assert.True(t, flushes(func() (err error) { content, err = r.Snapshot(t.Context(), nil); return err }), "new files")
 	assert.False(t, flushes(func() (err error) { _, err = r.Snapshot(t.Context(), nil); return err }), "a temporary index")
 	assert.True(t, flushes(func() (err error) {
-		commit, err = r.Prepare(t.Context(), repo.Draft{Parent: head, Tree: content.Tree, Message: "new\n"})
+		commit, err = r.CreateCommit(t.Context(), repo.Draft{Parent: head, Tree: content.Tree, Message: "new\n"})
 		return err
 	}), "a commit")
 	assert.True(t, flushes(func() error { return r.SetBranch(t.Context(), "trunk", head, commit.ID) }), "a branch")

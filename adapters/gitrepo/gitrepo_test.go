@@ -61,7 +61,7 @@ type readsByProgram struct {
 	own task.Repo
 }
 
-func (r readsByProgram) Init(ctx context.Context, screens ...repo.Screen) error {
+func (r readsByProgram) Init(ctx context.Context, screens ...repo.FileFilter) error {
 	return r.own.Init(ctx, screens...)
 }
 
@@ -149,9 +149,9 @@ func TestLinkedWorktreeWithPackedRefs(t *testing.T) {
 		main.Git("gc", "--quiet")
 		linked.Write("f", "2")
 		r := workspace(t, withGit).InPlace(linked.Path)
-		commit, err := r.Prepare(t.Context(), repo.Draft{Parent: main.Git("rev-parse", "side"), Tree: treeOf(t, r), Message: "m\n"})
+		commit, err := r.CreateCommit(t.Context(), repo.Draft{Parent: main.Git("rev-parse", "side"), Tree: treeOf(t, r), Message: "m\n"})
 		require.NoError(t, err)
-		require.NoError(t, r.Land(t.Context(), "side", commit))
+		require.NoError(t, r.AdvanceBranch(t.Context(), "side", commit))
 		assert.Equal(t, "2", main.Git("show", "side:f"))
 		assert.Empty(t, linked.Git("status", "--porcelain")+main.Git("status", "--porcelain"))
 	})

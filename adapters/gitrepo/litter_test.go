@@ -49,13 +49,15 @@ func TestWhatTheFinderWritesBlocksNoLandingOrRemoval(t *testing.T) {
 	for _, name := range []string{".DS_Store", "s/.DS_Store", "s/a/.DS_Store"} {
 		folder.Write(name, "icons")
 	}
-	_, err = subtask.Ensure(t.Context(), d.work.Git("rev-parse", "HEAD"))
+	_, _, err = subtask.Ensure(t.Context(), subtask.Branch(), d.work.Git("rev-parse", "HEAD"))
 	require.NoError(t, err)
 	folder.Write("s/a/.DS_Store", "icons")
 	folder.Write("s/a/ignored/.DS_Store", "icons")
-	kept, trash, err := subtask.Retire(t.Context(), "left over")
+	kept, err := subtask.SaveWork(t.Context(), "left over")
+	require.NoError(t, err)
+	removal, err := subtask.Remove(t.Context(), subtask.Branch(), repo.RemoveOptions{KeepBranch: kept})
 	require.NoError(t, err)
 	assert.False(t, kept)
-	assert.Empty(t, trash.Paths)
+	assert.Empty(t, removal.Trash.Paths)
 	assert.NoDirExists(t, folder.Path)
 }

@@ -24,7 +24,7 @@ type diverged struct {
 func diverge(t *testing.T, project testenv.Dir) diverged {
 	w := workspace(t, true)
 	branch := w.Branch(project.Path, "t", "trunk")
-	_, _, err := branch.Checkout(t.Context(), "longhaul/t", project.Git("rev-parse", "HEAD"))
+	_, _, err := branch.Ensure(t.Context(), "longhaul/t", project.Git("rev-parse", "HEAD"))
 	require.NoError(t, err)
 	return diverged{t, w, project, testenv.Dir{T: t, Path: branch.Dir()}, branch}
 }
@@ -131,7 +131,7 @@ func TestNoSettingChangesAMergeOrHidesADiff(t *testing.T) {
 
 			d.work.Write("clash", d.work.Read("clash")+"edited, with the markers left in\n")
 			d.work.Git("add", "clash")
-			unresolved, err := d.branch.Checkpoint(t.Context(), "resolve", nil)
+			unresolved, err := d.branch.CommitWork(t.Context(), "resolve", nil)
 			require.NoError(t, err)
 			assert.Equal(t, []string{"clash"}, unresolved)
 		})
@@ -228,7 +228,7 @@ func TestNoSettingChangesASubtasksMerge(t *testing.T) {
 	subtask, err := w.Worktree(orchestrate.RepoID{TaskID: "t", Workdir: project.Path},
 		orchestrate.WorktreeID{StepID: "s", SubtaskID: "a"})
 	require.NoError(t, err)
-	_, err = subtask.Ensure(t.Context(), project.Git("rev-parse", "HEAD"))
+	_, _, err = subtask.Ensure(t.Context(), subtask.Branch(), project.Git("rev-parse", "HEAD"))
 	require.NoError(t, err)
 	d := diverged{project: project, work: testenv.Dir{T: t, Path: subtask.Dir()}}
 	d.work.Write(".gitattributes", "* merge=union\n")
@@ -241,7 +241,7 @@ func TestNoSettingChangesASubtasksMerge(t *testing.T) {
 	_, theirs := d.commit()
 	project.Write(".git/config", project.Read(".git/config")+hostileConfig)
 
-	conflicts, err := subtask.Merge(t.Context(), theirs)
+	conflicts, err := subtask.Merge(t.Context(), theirs, nil)
 	require.NoError(t, err)
 	assert.Equal(t, []string{"clash", "gone"}, conflicts)
 	assert.Equal(t, "first\n"+lines+"last\n", d.work.Read("both"))

@@ -42,7 +42,7 @@ func (r *repository) ConfineHooks(runner task.Runner, like task.Command) {
 	r.at.Pool.Git = r.at.Pool.Git.Confined(runner, like)
 }
 
-func (r *repository) Init(ctx context.Context, screens ...repo.Screen) error {
+func (r *repository) Init(ctx context.Context, screens ...repo.FileFilter) error {
 	if r.at.TaskID == "" {
 		return task.Errorf(task.ErrForbidden, "%s is not the task's own repository", r.at.Dir)
 	}
@@ -61,7 +61,7 @@ func (r *repository) Init(ctx context.Context, screens ...repo.Screen) error {
 	return r.commitFirst(ctx, screens)
 }
 
-func (r *repository) commitFirst(ctx context.Context, screens []repo.Screen) error {
+func (r *repository) commitFirst(ctx context.Context, screens []repo.FileFilter) error {
 	e, err := r.engine()
 	if err != nil {
 		return err
@@ -89,7 +89,7 @@ func (r *repository) commitFirst(ctx context.Context, screens []repo.Screen) err
 }
 
 // screened returns a tree without the files that any of screens names.
-func screened(ctx context.Context, e engine, tree string, screens []repo.Screen) (string, error) {
+func screened(ctx context.Context, e engine, tree string, screens []repo.FileFilter) (string, error) {
 	for _, screen := range screens {
 		files, err := e.Files(ctx, tree)
 		if err != nil {
@@ -144,7 +144,7 @@ func (r *repository) Contains(ctx context.Context, tip, commit string) (bool, er
 	return contains, err
 }
 
-func (r *repository) Prepare(ctx context.Context, d repo.Draft) (repo.Commit, error) {
+func (r *repository) CreateCommit(ctx context.Context, d repo.Draft) (repo.Commit, error) {
 	e, err := r.engine()
 	if err := errors.Join(err, git.CheckIDs(d.Parent, d.Tree)); err != nil {
 		return repo.Commit{}, err
@@ -159,7 +159,7 @@ func (r *repository) Prepare(ctx context.Context, d repo.Draft) (repo.Commit, er
 	return e.Prepare(ctx, c)
 }
 
-func (r *repository) Land(ctx context.Context, branch string, c repo.Commit) error {
+func (r *repository) AdvanceBranch(ctx context.Context, branch string, c repo.Commit) error {
 	e, err := r.engine()
 	if err := errors.Join(err, git.CheckIDs(c.ID, c.Parent)); err != nil {
 		return err
@@ -235,7 +235,7 @@ func (r *repository) Attach(ctx context.Context, branch string) error {
 	return e.SetHead(ctx, branch)
 }
 
-func (r *repository) Fold(ctx context.Context, content, onto string, leaveOut []string) (repo.Commit, error) {
+func (r *repository) Squash(ctx context.Context, content, onto string, leaveOut []string) (repo.Commit, error) {
 	e, err := r.engine()
 	if err := errors.Join(err, git.CheckIDs(content, onto)); err != nil {
 		return repo.Commit{}, err

@@ -68,6 +68,12 @@ func (s subtaskWorktree) Observe(ctx context.Context, run func() error) (created
 	return s.Worktree.Observe(ctx, &repository{at: s.Location()}, run)
 }
 
-func (s subtaskWorktree) Land(ctx context.Context, onto repo.Head, byProducts []repo.File, message string) error {
-	return s.MergeIntoTask(ctx, onto, byProducts, message)
+// Ensure and Remove need no branch, because a subtask's worktree knows its own.
+
+func (s subtaskWorktree) Ensure(ctx context.Context, _, from string) (preparedFor string, warnings []string, err error) {
+	return s.Worktree.Ensure(ctx, from)
+}
+
+func (s subtaskWorktree) Remove(ctx context.Context, _ string, opts repo.RemoveOptions) (repo.Removal, error) {
+	return s.Worktree.Remove(ctx, opts)
 }

@@ -8,12 +8,13 @@ package orchestratetest
 
 import (
 	"context"
-	"fmt"
-	"io"
+	"errors"
 	"maps"
 	"path"
 	"slices"
 	"sync"
+
+	"github.com/longhaul/longhaul/task/repo"
 
 	"github.com/longhaul/longhaul/orchestrate"
 	"github.com/longhaul/longhaul/task"
@@ -21,21 +22,19 @@ import (
 )
 
 // Worktrees is an [orchestrate.Worktrees] in memory.
-//
-// It merges file by file: two different changes to one file always conflict,
-// and are resolved once the file has no conflict markers.
+// Each of its worktrees is a [tasktest.Worktree].
 type Worktrees struct {
 	workspace *tasktest.Workspace
 
-	mu       sync.Mutex
-	branches map[string]*worktree // by directory
-	locks    map[string]chan struct{}
+	mu    sync.Mutex
+	byDir map[string]*worktree
+	locks map[string]chan struct{}
 }
 
 // NewWorktrees returns the worktrees of the repositories in a workspace. A test
 // edits the files of one through [tasktest.Workspace.Workdir] of its directory.
 func NewWorktrees(workspace *tasktest.Workspace) *Worktrees {
-	return &Worktrees{workspace: workspace, branches: map[string]*worktree{}, locks: map[string]chan struct{}{}}
+	return &Worktrees{workspace: workspace, byDir: map[string]*worktree{}, locks: map[string]chan struct{}{}}
 }
 
 func (w *Worktrees) repo(id orchestrate.RepoID) *tasktest.Repo {
@@ -49,22 +48,23 @@ func (w *Worktrees) repo(id orchestrate.RepoID) *tasktest.Repo {
 }
 
 // Worktree implements [orchestrate.Worktrees].
-func (w *Worktrees) Worktree(repo orchestrate.RepoID, name orchestrate.WorktreeID) (orchestrate.Worktree, error) {
+func (w *Worktrees) Worktree(id orchestrate.RepoID, name orchestrate.WorktreeID) (orchestrate.Worktree, error) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	dir := path.Join(w.workspace.Repo(repo.TaskID).Dir(), ".sag_worktrees", name.StepID, name.SubtaskID)
-	if w.branches[dir] == nil {
-		w.branches[dir] = &worktree{workspace: w.workspace, taskID: repo.TaskID, name: name, main: w.repo(repo), repo: w.workspace.Workdir(dir)}
+	dir := path.Join(w.workspace.Repo(id.TaskID).Dir(), ".sag_worktrees", name.StepID, name.SubtaskID)
+	if w.byDir[dir] == nil {
+		main := w.repo(id)
+		w.byDir[dir] = &worktree{Worktree: w.workspace.NewWorktree(main, dir), main: main, taskID: id.TaskID, name: name}
 	}
-	return w.branches[dir], nil
+	return w.byDir[dir], nil
 }
 
 // Worktrees implements [orchestrate.Worktrees].
-func (w *Worktrees) Worktrees(_ context.Context, repo orchestrate.RepoID) (names []orchestrate.WorktreeID, err error) {
+func (w *Worktrees) Worktrees(_ context.Context, id orchestrate.RepoID) (names []orchestrate.WorktreeID, err error) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	for _, dir := range slices.Sorted(maps.Keys(w.branches)) {
-		if b := w.branches[dir]; b.taskID == repo.TaskID && b.exists.Load() {
+	for _, dir := range slices.Sorted(maps.Keys(w.byDir)) {
+		if b := w.byDir[dir]; b.taskID == id.TaskID && b.Exists() {
 			names = append(names, b.name)
 		}
 	}
@@ -81,8 +81,8 @@ func (w *Worktrees) lock(name string) chan struct{} {
 }
 
 // LockMerges implements [orchestrate.Worktrees].
-func (w *Worktrees) LockMerges(ctx context.Context, repo orchestrate.RepoID) (func(), error) {
-	lock := w.lock("merges/" + repo.TaskID)
+func (w *Worktrees) LockMerges(ctx context.Context, id orchestrate.RepoID) (func(), error) {
+	lock := w.lock("merges/" + id.TaskID)
 	select {
 	case lock <- struct{}{}:
 		return func() { <-lock }, nil
@@ -92,26 +92,89 @@ func (w *Worktrees) LockMerges(ctx context.Context, repo orchestrate.RepoID) (fu
 }
 
 // TryLockDriver implements [orchestrate.Worktrees].
-func (w *Worktrees) TryLockDriver(_ context.Context, repo orchestrate.RepoID) (func(), error) {
-	lock := w.lock("driver/" + repo.TaskID)
+func (w *Worktrees) TryLockDriver(_ context.Context, id orchestrate.RepoID) (func(), error) {
+	lock := w.lock("driver/" + id.TaskID)
 	select {
 	case lock <- struct{}{}:
 		return func() { <-lock }, nil
 	default:
-		return nil, task.Errorf(task.ErrConflict, "another driver is running task %s", repo.TaskID)
+		return nil, task.Errorf(task.ErrConflict, "another driver is running task %s", id.TaskID)
 	}
 }
 
-// Patch implements [orchestrate.Worktrees].
-func (w *Worktrees) Patch(ctx context.Context, repo orchestrate.RepoID, from, to string, out io.Writer) error {
-	changes, err := w.repo(repo).Diff(ctx, from, to)
-	for _, c := range changes {
-		if _, err := fmt.Fprintf(out, " %s | %s\n", c.Path, c.Describe()); err != nil {
-			return err
-		}
+// A worktree adds to a [tasktest.Worktree] what only a subtask needs.
+type worktree struct {
+	*tasktest.Worktree
+	main   *tasktest.Repo
+	taskID string
+	name   orchestrate.WorktreeID
+
+	mu sync.Mutex
+	// byProducts are the files that Observe has recorded.
+	byProducts []repo.File
+}
+
+func (w *worktree) Branch() string {
+	return path.Join("worktree", w.taskID, w.name.StepID, w.name.SubtaskID)
+}
+
+// withByProducts adds the recorded by-products to the given ones.
+func (w *worktree) withByProducts(given []repo.File) []repo.File {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return slices.Concat(given, w.byProducts)
+}
+
+func (w *worktree) setByProducts(files []repo.File) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.byProducts = files
+}
+
+func (w *worktree) Ensure(ctx context.Context, branch, from string) (string, []string, error) {
+	if !w.Exists() {
+		w.setByProducts(nil)
 	}
+	return w.Worktree.Ensure(ctx, branch, from)
+}
+
+func (w *worktree) CommitWork(ctx context.Context, message string, byProducts []repo.File) ([]string, error) {
+	return w.Worktree.CommitWork(ctx, message, w.withByProducts(byProducts))
+}
+
+func (w *worktree) Merge(ctx context.Context, commit string, byProducts []repo.File) ([]string, error) {
+	return w.Worktree.Merge(ctx, commit, w.withByProducts(byProducts))
+}
+
+func (w *worktree) Observe(ctx context.Context, run func() error) (created, changed []string, err error) {
+	var runErr error
+	effects, err := repo.TrackEffects(ctx, w.Repo, w.withByProducts(nil), func(repo.Snapshot) { runErr = run() })
 	if err != nil {
-		return err
+		return nil, nil, errors.Join(runErr, err)
 	}
-	return w.repo(repo).Patch(ctx, from, to, nil, out)
+	w.setByProducts(effects.ByProducts)
+	return effects.Created, effects.Changed, runErr
+}
+
+func (w *worktree) Changes(ctx context.Context, commit string) ([]repo.Change, error) {
+	preview, err := w.Preview(ctx, w.ForkPoint(commit), w.withByProducts(nil))
+	return preview.Changes, err
+}
+
+func (w *worktree) MergeIntoTask(_ context.Context, onto repo.Head, byProducts []repo.File, message string) error {
+	return w.MergeIntoMain(onto, byProducts, message)
+}
+
+func (w *worktree) SaveWork(ctx context.Context, message string) (unmerged bool, err error) {
+	w.CommitAll(message, w.withByProducts(nil))
+	tip, err := w.Tip(ctx, w.Branch())
+	if err != nil || tip == "" {
+		return false, err
+	}
+	head, err := w.main.Head(ctx)
+	if err != nil {
+		return false, err
+	}
+	merged, err := w.Contains(ctx, head.Commit, tip)
+	return !merged, err
 }

@@ -14,7 +14,7 @@ import (
 // onto commits the checkout with the given parents, and moves main there.
 func (f forger) onto(parent, merged, message string) string {
 	ctx := f.t.Context()
-	c, err := f.Prepare(ctx, repo.Draft{Parent: parent, Merged: merged, Tree: f.record(nil).Fingerprint, Message: message})
+	c, err := f.CreateCommit(ctx, repo.Draft{Parent: parent, Merged: merged, Tree: f.record(nil).Fingerprint, Message: message})
 	require.NoError(f.t, err)
 	require.NoError(f.t, f.SetBranch(ctx, "main", f.tip(), c.ID))
 	return c.ID

@@ -149,7 +149,7 @@ func TestARevertedChangeCannotBeBroughtAgain(t *testing.T) {
 	r := f.step("a", "x", f.signed("owner", began, nil))
 	f.Remove("a")
 	f.base = f.Commit("Revert\n")
-	again, err := f.Prepare(t.Context(), repo.Draft{Parent: began, Tree: r.Fingerprint, Message: "Again\n" + message(r)})
+	again, err := f.CreateCommit(t.Context(), repo.Draft{Parent: began, Tree: r.Fingerprint, Message: "Again\n" + message(r)})
 	require.NoError(t, err)
 	report, err := evidence.Audit(t.Context(), f.History(nil), f.base, again.ID,
 		&evidence.Options{Signers: []string{"owner"}, Verifier: tasktest.Verifier{}})

@@ -71,7 +71,7 @@ func (f forger) merge(message string) {
 	ctx := f.t.Context()
 	head, _ := f.Head(ctx)
 	snapshot, _ := f.Snapshot(ctx, nil)
-	c, _ := f.Prepare(ctx, repo.Draft{Parent: f.base, Merged: head.Commit, Tree: snapshot.Tree, Message: message})
+	c, _ := f.CreateCommit(ctx, repo.Draft{Parent: f.base, Merged: head.Commit, Tree: snapshot.Tree, Message: message})
 	require.NoError(f.t, f.SetBranch(ctx, "main", head.Commit, c.ID))
 }
 

@@ -6,14 +6,14 @@ import (
 	"github.com/longhaul/longhaul/task/evidence"
 )
 
-// A BranchRepo is the checkout of a branch task, and that task's way to its base.
-// It shares commits and branches with its project. Its Prepare heeds all of a [Draft].
+// A BranchRepo is the worktree of a branch task, with the operations on that task's base. It shares commits and
+// branches with its project. Its CreateCommit honours every field of a [Draft].
 //
-// Checkout, Checkpoint, Merge, Restart and Remove are called with the lock held.
-// They write only to this checkout, and replace no untracked or ignored file there
-// but byProducts. After a crash in any of them, Checkout puts things right.
+// The methods of [Worktree], and Restart, are called with [Repo.Lock] held. The commands that count for
+// [Worktree.Remove] are those that run under [Repo.Watch].
 type BranchRepo interface {
 	Repo
+	Worktree
 
 	// BaseTip returns the commit that the base is at. If fetch is set and the base is a remote's branch, it
 	// fetches that first. The error matches task.ErrInvalid if there is no such branch.
@@ -23,13 +23,13 @@ type BranchRepo interface {
 	// FindWork says whether the commit tip contains the changes between from and to, whichever commits brought
 	// them. If from is empty, the changes are everything in to that tip's history lacks. It stores nothing. If one
 	// of the commits is not in the repository, the error matches task.ErrNotFound.
-	FindWork(ctx context.Context, tip, from, to string) (Presence, error)
-	// Survey says how the checkout stands to the base, and changes nothing. start is
-	// a commit that counts as part of the work, whether or not HEAD contains it.
-	Survey(ctx context.Context, start string) (Survey, error)
-	// Combine stores git's own merge of two commits, conflict markers and all, as a
-	// commit that is kept until Remove. It changes no file and no branch.
-	Combine(ctx context.Context, ours, theirs string) (commit string, conflicts []string, err error)
+	FindWork(ctx context.Context, tip, from, to string) (WorkPresence, error)
+	// SyncState compares the worktree with the base, and changes nothing. start is a commit that counts as part of
+	// the work, whether or not HEAD contains it.
+	SyncState(ctx context.Context, start string) (SyncState, error)
+	// MergeCommits stores git's own merge of two commits, with any conflict markers, as a commit that is kept until
+	// Remove. It changes no file and no branch.
+	MergeCommits(ctx context.Context, ours, theirs string) (commit string, conflicts []string, err error)
 
 	// History returns the project's commits, so that their signatures can be checked. It need not be able to run
 	// commands.
@@ -38,23 +38,9 @@ type BranchRepo interface {
 	// Its methods take this worktree as their dir, and only Unpack creates that. tasktest.TestCourier tests it.
 	Carrier() Carrier
 
-	// Checkout makes the checkout if it is not there: on branch, which it creates at
-	// from if that is missing too. It returns the key that MarkPrepared was last given
-	// since then, and warnings about what it could not fill in, such as a submodule.
-	Checkout(ctx context.Context, branch, from string) (preparedFor string, warnings []string, err error)
-	MarkPrepared(ctx context.Context, key string) error
-	// Checkpoint commits all the work without hooks, which concludes a merge that
-	// stopped. While any conflicts are unresolved, it only returns their files.
-	Checkpoint(ctx context.Context, message string, byProducts []File) (unresolved []string, err error)
-	// Merge merges a commit after a Checkpoint. Conflicts are left in the files that it names.
-	Merge(ctx context.Context, commit string, byProducts []File) (conflicts []string, err error)
-	// Restart takes a checkout with no changes to a commit, and to a branch that it sets there.
+	// Restart sets branch to commit and checks it out. The worktree must have no changes. Of the untracked files,
+	// it replaces only byProducts. After a crash, Ensure repairs the worktree.
 	Restart(ctx context.Context, branch, commit string, byProducts []File) error
-	// Remove deletes the checkout, the branch and all that Combine and Prepare have kept.
-	// It first moves to a [Trash] each file that no commit holds, unless Checkout, a hook or a run
-	// under Watch created it and only such runs have changed it since. In doubt it keeps the file.
-	// It names what there was to delete and to keep, and with dryRun does no more.
-	Remove(ctx context.Context, branch string, dryRun bool) (Removal, error)
 
 	// LockBase waits until no other caller, in any process, is landing on the base. If a holder dies, the lock is
 	// released, and the next holder repairs any MoveBase that was cut off.
@@ -70,23 +56,23 @@ type BranchRepo interface {
 	Push(ctx context.Context, commit, branch string) (base string, err error)
 }
 
-// A Presence says whether a base has some work.
-type Presence string
+// A WorkPresence says whether a base contains a task's work.
+type WorkPresence string
 
 // The answers of [BranchRepo.FindWork].
 const (
 	// WorkPresent means that the base has all of it, or had it and has built on it since.
-	WorkPresent Presence = "present"
+	WorkPresent WorkPresence = "present"
 	// WorkEdited means that the base has it with edits to some of the same lines, as after a squash that took in later work.
-	WorkEdited Presence = "edited"
+	WorkEdited WorkPresence = "edited"
 	// WorkUnclear means that the base has other changes to the same lines, and nothing shows that it ever had the work.
-	WorkUnclear Presence = "unclear"
+	WorkUnclear WorkPresence = "unclear"
 	// WorkAbsent means that the base lacks some of it, or has reverted it.
-	WorkAbsent Presence = "absent"
+	WorkAbsent WorkPresence = "absent"
 )
 
-// A Survey is how a branch task's work stands to its base.
-type Survey struct {
+// A SyncState says how far a branch task's work is in sync with its base.
+type SyncState struct {
 	// Synced is the latest commit of the base that the work contains, counting a merge that has stopped.
 	Synced string
 	// Behind counts the commits that the base has gained since, as far as it has been fetched.

@@ -25,15 +25,15 @@ type Carrier interface {
 
 	// Pack stores HEAD and all uncommitted work as commits, including the work in the worktrees of subtasks. It
 	// leaves out the by-products in omit, and changes no file and no branch.
-	Pack(ctx context.Context, taskID, dir string, omit []File) (Parcel, error)
+	Pack(ctx context.Context, taskID, dir string, omit []File) (PackedWork, error)
 
 	// Publish returns once any machine can fetch p. It sends only p's commits and their history. They need not be
 	// the commits that Pack made.
-	Publish(ctx context.Context, taskID, dir string, p Parcel) error
+	Publish(ctx context.Context, taskID, dir string, p PackedWork) error
 
 	// Fetch gets p's commits, into a new repository if there is none. It
 	// changes no file and no branch.
-	Fetch(ctx context.Context, taskID, dir string, p Parcel) error
+	Fetch(ctx context.Context, taskID, dir string, p PackedWork) error
 
 	// Unpack fetches p and checks it out on branch. Work that was uncommitted when it was packed is uncommitted
 	// again.
@@ -43,9 +43,9 @@ type Carrier interface {
 	// ignored work in the worktrees of subtasks goes to a [Trash]. It returns those branches and the new paths of
 	// those files. An untracked file that was withheld from the last publication stays, unless p has a file at its
 	// path.
-	Unpack(ctx context.Context, taskID, dir, branch string, p Parcel, byProducts []File) (kept []string, err error)
+	Unpack(ctx context.Context, taskID, dir, branch string, p PackedWork, byProducts []File) (kept []string, err error)
 
-	// Publications lists what has been published in a [Parcel.Series], including this machine's copies. It also
+	// Publications lists what has been published in a [PackedWork.Series], including this machine's copies. It also
 	// lists what earlier releases published without a series, for any task.
 	Publications(ctx context.Context, taskID, dir, series string) ([]Publication, error)
 
@@ -58,12 +58,12 @@ type Carrier interface {
 	Discard(ctx context.Context, taskID, dir, branch string, dryRun bool) (Removal, error)
 }
 
-// A Publication is a ref on the remote that keeps one of the [Parcel.Tips].
+// A Publication is a ref on the remote that keeps one of the [PackedWork.Tips].
 type Publication struct {
 	// Ref is the carrier's name for it.
 	Ref    string
 	Commit string
-	// Serial is the [Parcel.Serial]. It is zero if an earlier release made the publication.
+	// Serial is the [PackedWork.Serial]. It is zero if an earlier release made the publication.
 	Serial int
 }
 
@@ -74,8 +74,8 @@ type Upstream struct {
 	Branch string `json:"branch"`
 }
 
-// A Parcel is a task's work stored as commits, so that it can move to another machine.
-type Parcel struct {
+// PackedWork is a task's work stored as commits, so that it can move to another machine.
+type PackedWork struct {
 	// Commit is the tip of the task's branch.
 	Commit string `json:"commit"`
 	// Uncommitted, if set, is a commit on top of that with the checkout's content.
@@ -96,13 +96,13 @@ type Parcel struct {
 }
 
 // Tips returns, in sorted order, the commits from which all of the work can be reached.
-func (p Parcel) Tips() []string {
+func (p PackedWork) Tips() []string {
 	work := cmp.Or(p.Uncommitted, p.Commit)
 	tips := slices.AppendSeq([]string{work, cmp.Or(p.Base, work)}, maps.Values(p.Worktrees))
 	return slices.Compact(slices.Sorted(slices.Values(tips)))
 }
 
 // Equal reports whether p and q have the same commits for the task and for its subtasks.
-func (p Parcel) Equal(q Parcel) bool {
+func (p PackedWork) Equal(q PackedWork) bool {
 	return p.Commit == q.Commit && p.Uncommitted == q.Uncommitted && maps.Equal(p.Worktrees, q.Worktrees)
 }

@@ -48,10 +48,9 @@ type Workspace interface {
 
 // A Repo is one git repository with its checkout.
 //
-// No method but Init changes a file in the checkout, so none can lose
-// anyone's work. Commits and trees are named by their full ids. Init, Prepare,
-// Land, SetBranch and Attach are called with the lock held; the others may be
-// called at any time. tasktest.TestRepo tests an implementation.
+// No method but Init changes a file in the checkout, so none can lose anyone's work. Commits and trees are named
+// by their full ids. Init, CreateCommit, AdvanceBranch, SetBranch and Attach are called with the lock held; the
+// others may be called at any time. tasktest.TestRepo tests an implementation.
 type Repo interface {
 	// Dir returns the root of the checkout.
 	Dir() string
@@ -70,7 +69,7 @@ type Repo interface {
 
 	// Init creates a task's own repository. If there is no commit yet, it commits the files that are there, except
 	// those that a filter names. Calling it again does no harm.
-	Init(ctx context.Context, screens ...Screen) error
+	Init(ctx context.Context, filters ...FileFilter) error
 
 	// Head returns what is checked out. The error matches task.ErrNotFound if
 	// there is no repository or no commit.
@@ -134,21 +133,21 @@ type Repo interface {
 	// them as [Content.WasIgnored].
 	NoteIgnored(ctx context.Context) error
 
-	// Fold stores a commit whose only parent is the commit onto. It has the files of content, a commit or
+	// Squash stores a commit whose only parent is the commit onto. It has the files of content, a commit or
 	// tree, except that each of the paths in leaveOut is as onto has it. No hook runs and no branch moves.
-	Fold(ctx context.Context, content, onto string, leaveOut []string) (Commit, error)
+	Squash(ctx context.Context, content, onto string, leaveOut []string) (Commit, error)
 
 	// Policy returns the policy that is committed in commit, or nil if there is none. It never reads the checkout.
 	// If the policy has a mistake, the error matches task.ErrInvalid.
 	Policy(ctx context.Context, commit string) (*spec.Policy, error)
 
-	// Prepare stores a commit and moves no branch. Commit hooks run, and may
+	// CreateCommit stores a commit and moves no branch. Commit hooks run, and may
 	// edit the message. If one fails or changes the content, that is an error.
-	Prepare(ctx context.Context, d Draft) (Commit, error)
+	CreateCommit(ctx context.Context, d Draft) (Commit, error)
 
-	// Land moves a branch from c's parent to c. If the branch is elsewhere the
-	// error matches task.ErrConflict. Landing the same commit again does no harm.
-	Land(ctx context.Context, branch string, c Commit) error
+	// AdvanceBranch moves a branch from c's parent to c. If the branch is at c already it does nothing, and if it
+	// is anywhere else the error matches task.ErrConflict.
+	AdvanceBranch(ctx context.Context, branch string, c Commit) error
 
 	// SetBranch moves a branch that is not checked out from one commit to
 	// another, or creates it if from is "". If the branch is elsewhere the
@@ -212,8 +211,8 @@ type File struct {
 	ID string `json:"id,omitempty"`
 }
 
-// A Screen is given the files of a first commit, which [Repo.Read] can read, and returns the paths to leave out.
-type Screen func(files []File) (leaveOut []string, err error)
+// A FileFilter chooses which files to leave out of a repository's first commit. It can read them with [Repo.Read].
+type FileFilter func(files []File) (leaveOut []string, err error)
 
 // Content is what a repository knows about one version of a file.
 type Content struct {

@@ -30,14 +30,27 @@ type ProjectFixture struct {
 // TestBrancher checks the contract of [task.Workspace] and [repo.BranchRepo]. open returns a new fixture.
 func TestBrancher(t *testing.T, open func(*testing.T) ProjectFixture) {
 	for name, run := range map[string]func(branchSuite){
-		"Checkout": branchSuite.checksOut, "Merge": branchSuite.merges, "Conflict": branchSuite.conflicts, "Sync": branchSuite.commitsSync,
+		"Exists": branchSuite.exists, "Merge": branchSuite.merges, "Conflict": branchSuite.conflicts, "Sync": branchSuite.commitsSync,
 		"MoveBase": branchSuite.movesBase, "Restart": branchSuite.restarts, "LockBase": branchSuite.locksBase,
-		"IgnoredWork": branchSuite.keepsIgnoredWork,
-		"FindWork":    branchSuite.findsWork,
-		"Policy":      branchSuite.readsWholePolicy, "ConfineHooks": branchSuite.confinesHooks,
+		"FindWork": branchSuite.findsWork,
+		"Policy":   branchSuite.readsWholePolicy, "ConfineHooks": branchSuite.confinesHooks,
 	} {
 		t.Run(name, func(t *testing.T) { run(newBranchSuite(t, open(t))) })
 	}
+	t.Run("Worktree", func(t *testing.T) {
+		TestWorktree(t, func(t *testing.T) WorktreeFixture {
+			f := open(t)
+			branch := f.Workspace.Branch(f.Dir, "t", "main")
+			return WorktreeFixture{
+				Worktree: branch, Branch: suiteBranch, Main: f.Workspace.InPlace(f.Dir), Write: f.Write, Read: f.Read,
+				AsCommand: func(run func()) {
+					done := branch.Watch(t.Context(), must[repo.Snapshot](t)(branch.Snapshot(t.Context(), nil)).Tree)
+					run()
+					done()
+				},
+			}
+		})
+	})
 }
 
 type branchSuite struct {
@@ -57,7 +70,7 @@ func newBranchSuite(t *testing.T, f ProjectFixture) branchSuite {
 	}
 	s.start = s.commit(s.project, "shared", "first\n")
 	expect.Equal(t, s.branch.Exists(), false, "whether it exists at first")
-	_, _, err := s.branch.Checkout(s.ctx, suiteBranch, s.start)
+	_, _, err := s.branch.Ensure(s.ctx, suiteBranch, s.start)
 	expect.NoError(t, err)
 	return s
 }
@@ -72,79 +85,38 @@ func must[T any](t *testing.T) func(T, error) T {
 
 func (s branchSuite) commit(checkout task.Repo, path, content string) string {
 	s.t.Helper()
-	s.Write(checkout.Dir(), path, content)
-	head := must[repo.Head](s.t)(checkout.Head(s.ctx))
-	tree := must[repo.Snapshot](s.t)(checkout.Snapshot(s.ctx, nil)).Tree
-	c := must[repo.Commit](s.t)(checkout.Prepare(s.ctx, repo.Draft{Parent: head.Commit, Tree: tree, Message: "Write " + path + "\n"}))
-	expect.NoError(s.t, checkout.Land(s.ctx, head.Branch, c))
-	return c.ID
+	return commitFile(s.t, checkout, s.Write, path, content)
 }
 
-func (s branchSuite) survey() repo.Survey {
+func (s branchSuite) syncState() repo.SyncState {
 	s.t.Helper()
-	return must[repo.Survey](s.t)(s.branch.Survey(s.ctx, s.start))
+	return must[repo.SyncState](s.t)(s.branch.SyncState(s.ctx, s.start))
 }
 
-func (s branchSuite) checksOut() {
-	expect.Equal(s.t, s.Read(s.branch.Dir(), "shared"), "first\n", "the base's file")
-	expect.Equal(s.t, must[repo.Head](s.t)(s.project.Head(s.ctx)).Branch, "main", "the project's branch")
-	expect.NoError(s.t, s.branch.MarkPrepared(s.ctx, "key"))
-	key, _, err := s.branch.Checkout(s.ctx, suiteBranch, s.start)
-	expect.NoError(s.t, err)
-	expect.Equal(s.t, key, "key", "what it is prepared for")
-
-	_, err = s.Workspace.Branch(s.Dir, "u", "nowhere").BaseTip(s.ctx, true)
+func (s branchSuite) exists() {
+	_, err := s.Workspace.Branch(s.Dir, "u", "nowhere").BaseTip(s.ctx, true)
 	expect.Error(s.t, err, task.ErrInvalid, "a base that does not exist")
-
-	planned := must[repo.Removal](s.t)(s.branch.Remove(s.ctx, suiteBranch, true))
+	must[repo.Removal](s.t)(s.branch.Remove(s.ctx, suiteBranch, repo.RemoveOptions{DryRun: true}))
 	expect.Equal(s.t, s.branch.Exists(), true, "whether it exists after a dry run")
-	expect.Equal(s.t, must[repo.Removal](s.t)(s.branch.Remove(s.ctx, suiteBranch, false)), planned, "what is removed")
+	must[repo.Removal](s.t)(s.branch.Remove(s.ctx, suiteBranch, repo.RemoveOptions{}))
 	expect.Equal(s.t, s.branch.Exists(), false, "whether it exists afterwards")
-	expect.Equal(s.t, must[string](s.t)(s.project.Tip(s.ctx, suiteBranch)), "", "its branch")
-}
-
-func (s branchSuite) keepsIgnoredWork() {
-	s.commit(s.branch, ".gitignore", "*.local\n")
-	dir := s.branch.Dir()
-	run := func(content string, paths ...string) {
-		done := s.branch.Watch(s.ctx, must[repo.Snapshot](s.t)(s.branch.Snapshot(s.ctx, nil)).Tree)
-		for _, path := range paths {
-			s.Write(dir, path, content)
-		}
-		done()
-	}
-	run("by setup\n", "cache.local", "edited.local")
-	s.Write(dir, "edited.local", "by agent\n")
-	s.Write(dir, "formatted.local", "by agent\n")
-	run("by a check\n", "cache.local", "formatted.local")
-	s.Write(dir, "late.local", "by agent\n")
-
-	want := []string{"edited.local", "formatted.local", "late.local"}
-	planned := must[repo.Removal](s.t)(s.branch.Remove(s.ctx, suiteBranch, true))
-	expect.Equal(s.t, planned.Trash, repo.Trash{From: dir, Paths: want}, "what a dry run would keep")
-	expect.Equal(s.t, s.Read(dir, "late.local"), "by agent\n", "a file after the dry run")
-	trash := must[repo.Removal](s.t)(s.branch.Remove(s.ctx, suiteBranch, false)).Trash
-	expect.Equal(s.t, trash.Paths, want, "the ignored files that no run created, or that were edited since")
-	for i, content := range []string{"by agent\n", "by a check\n", "by agent\n"} {
-		expect.Equal(s.t, s.Read(trash.Dir, want[i]), content, want[i]+" in the trash")
-	}
 }
 
 func (s branchSuite) merges() {
 	ours, theirs := s.commit(s.branch, "ours", "1\n"), s.commit(s.project, "theirs", "2\n")
-	before := s.survey()
+	before := s.syncState()
 	expect.Equal(s.t, before.Synced, s.start, "what is synced")
 	expect.Equal(s.t, before.Behind, 1, "how far behind")
 
 	expect.Equal(s.t, len(must[[]string](s.t)(s.branch.Merge(s.ctx, theirs, nil))), 0, "the conflicts")
-	expect.Equal(s.t, s.survey().Synced, theirs, "what is synced then")
+	expect.Equal(s.t, s.syncState().Synced, theirs, "what is synced then")
 	expect.Equal(s.t, s.Read(s.branch.Dir(), "theirs"), "2\n", "the base's file")
-	combined, _, err := s.branch.Combine(s.ctx, ours, theirs)
+	combined, _, err := s.branch.MergeCommits(s.ctx, ours, theirs)
 	expect.NoError(s.t, err)
 	head := must[repo.Head](s.t)(s.branch.Head(s.ctx))
-	expect.Equal(s.t, len(must[[]repo.Change](s.t)(s.branch.Diff(s.ctx, combined, head.Commit))), 0, "how Combine differs from Merge")
+	expect.Equal(s.t, len(must[[]repo.Change](s.t)(s.branch.Diff(s.ctx, combined, head.Commit))), 0, "how MergeCommits differs from Merge")
 
-	folded := must[repo.Commit](s.t)(s.branch.Prepare(s.ctx, repo.Draft{
+	folded := must[repo.Commit](s.t)(s.branch.CreateCommit(s.ctx, repo.Draft{
 		Parent: ours, Merged: theirs, Since: combined, Tree: head.Tree, Message: "Step\n",
 	}))
 	expect.Equal(s.t, must[bool](s.t)(s.branch.Contains(s.ctx, folded.ID, theirs)), true, "whether it has the second parent")
@@ -158,7 +130,7 @@ func (s branchSuite) commitsSync() {
 	s.Write(s.branch.Dir(), "shared", "both\n")
 	tree := must[repo.Snapshot](s.t)(s.branch.Snapshot(s.ctx, nil)).Tree
 	draft := repo.Draft{Parent: ours, Tree: tree, Message: "Step\n", Sync: &repo.SyncDraft{Base: theirs, Message: "Sync\n"}}
-	step := must[repo.Commit](s.t)(s.branch.Prepare(s.ctx, draft))
+	step := must[repo.Commit](s.t)(s.branch.CreateCommit(s.ctx, draft))
 
 	history := must[evidence.History](s.t)(s.branch.History())
 	commits := must[[]evidence.Commit](s.t)(history.Commits(s.ctx, ours, step.ID))
@@ -175,15 +147,15 @@ func (s branchSuite) commitsSync() {
 func (s branchSuite) conflicts() {
 	s.Write(s.branch.Dir(), "shared", "ours\n")
 	theirs := s.commit(s.project, "shared", "theirs\n")
-	must[[]string](s.t)(s.branch.Checkpoint(s.ctx, "Checkpoint\n", nil))
+	must[[]string](s.t)(s.branch.CommitWork(s.ctx, "Checkpoint\n", nil))
 	want := []string{"shared"}
 	expect.Equal(s.t, must[[]string](s.t)(s.branch.Merge(s.ctx, theirs, nil)), want, "the conflicts")
-	expect.Equal(s.t, s.survey(), repo.Survey{Synced: theirs, Merging: true, Unresolved: want}, "the survey")
-	expect.Equal(s.t, must[[]string](s.t)(s.branch.Checkpoint(s.ctx, "Checkpoint\n", nil)), want, "what stops a checkpoint")
+	expect.Equal(s.t, s.syncState(), repo.SyncState{Synced: theirs, Merging: true, Unresolved: want}, "the state of the sync")
+	expect.Equal(s.t, must[[]string](s.t)(s.branch.CommitWork(s.ctx, "Checkpoint\n", nil)), want, "what stops a checkpoint")
 
 	s.Write(s.branch.Dir(), "shared", "both\n")
-	expect.Equal(s.t, len(must[[]string](s.t)(s.branch.Checkpoint(s.ctx, "Checkpoint\n", nil))), 0, "what stops it once resolved")
-	after := s.survey()
+	expect.Equal(s.t, len(must[[]string](s.t)(s.branch.CommitWork(s.ctx, "Checkpoint\n", nil))), 0, "what stops it once resolved")
+	after := s.syncState()
 	expect.Equal(s.t, !after.Merging && after.Synced == theirs, true, "whether the merge is over")
 }
 
@@ -267,8 +239,8 @@ func TestHistory(t *testing.T, f ProjectFixture, history evidence.History) {
 
 func (s branchSuite) findsWork() {
 	work := s.commit(s.branch, "shared", "the task's\n")
-	find := func(tip, from string) repo.Presence {
-		return must[repo.Presence](s.t)(s.branch.FindWork(s.ctx, tip, from, work))
+	find := func(tip, from string) repo.WorkPresence {
+		return must[repo.WorkPresence](s.t)(s.branch.FindWork(s.ctx, tip, from, work))
 	}
 	expect.Equal(s.t, find(work, s.start), repo.WorkPresent, "work in its own commit")
 	expect.Equal(s.t, find(s.commit(s.project, "other", "a colleague's\n"), s.start), repo.WorkAbsent, "work that the base never had")
@@ -334,7 +306,7 @@ func (s branchSuite) confinesHooks() {
 		head, snapshot := must[repo.Head](s.t)(open().Head(s.ctx)), must[repo.Snapshot](s.t)(open().Snapshot(s.ctx, nil))
 		draft := repo.Draft{Parent: head.Commit, Tree: snapshot.Tree, Message: "Work\n"}
 		commits := func(repo task.Repo) bool {
-			_, err := repo.Prepare(s.ctx, draft)
+			_, err := repo.CreateCommit(s.ctx, draft)
 			return err == nil
 		}
 		like := task.Command{TaskID: "t", Sandbox: &task.Sandbox{Env: []string{"CI"}}}

@@ -55,40 +55,40 @@ type machineSuite struct {
 	taskID  string
 }
 
-func (m machineSuite) pack(omit ...repo.File) repo.Parcel {
+func (m machineSuite) pack(omit ...repo.File) repo.PackedWork {
 	m.t.Helper()
 	p, err := m.carrier.Pack(m.t.Context(), m.taskID, m.Repo.Dir(), omit)
 	expect.NoError(m.t, err)
 	return p
 }
 
-func (m machineSuite) publish() repo.Parcel {
+func (m machineSuite) publish() repo.PackedWork {
 	m.t.Helper()
 	p := m.pack()
 	expect.NoError(m.t, m.carrier.Publish(m.t.Context(), m.taskID, m.Repo.Dir(), p))
 	return p
 }
 
-func (m machineSuite) unpack(p repo.Parcel) (kept []string, err error) {
+func (m machineSuite) unpack(p repo.PackedWork) (kept []string, err error) {
 	return m.carrier.Unpack(m.t.Context(), m.taskID, m.Repo.Dir(), "main", p, nil)
 }
 
 // receive unpacks p, and checks that the machine then has exactly that.
-func (m machineSuite) receive(p repo.Parcel) (kept []string) {
+func (m machineSuite) receive(p repo.PackedWork) (kept []string) {
 	m.t.Helper()
 	kept, err := m.unpack(p)
 	expect.NoError(m.t, err)
 	expect.Equal(m.t, m.head().Branch, "main", "Unpack checks out the branch")
 	expect.Equal(m.t, m.head().Commit, p.Commit, "uncommitted work stays uncommitted")
-	expect.Equal(m.t, m.snapshot().Tree, p.Fingerprint, "the work tree has the parcel's content")
+	expect.Equal(m.t, m.snapshot().Tree, p.Fingerprint, "the work tree has the packed work's content")
 	return kept
 }
 
 func packs(here, _ machineSuite) {
 	t, head, content := here.t, here.head(), here.snapshot().Tree
 	p := here.pack()
-	expect.Equal(t, p.Commit, head.Commit, "a parcel starts from HEAD")
-	expect.Equal(t, p.Fingerprint, content, "a parcel has the work tree's content")
+	expect.Equal(t, p.Commit, head.Commit, "packed work starts from HEAD")
+	expect.Equal(t, p.Fingerprint, content, "packed work has the work tree's content")
 	expect.Equal(t, p.Uncommitted != "", true, "uncommitted work has a commit of its own")
 	expect.Equal(t, here.head(), head, "Pack moves no branch")
 	expect.Equal(t, here.snapshot().Tree, content, "Pack changes no file")
@@ -106,13 +106,13 @@ func fetches(here, there machineSuite) {
 	expect.NoError(t, there.carrier.Fetch(ctx, there.taskID, there.Repo.Dir(), p))
 	changes, err := there.Repo.Diff(ctx, p.Commit, p.Fingerprint)
 	expect.NoError(t, err)
-	expect.Equal(t, len(changes), 1, "a later parcel displaces no earlier one")
+	expect.Equal(t, len(changes), 1, "a later publication displaces no earlier one")
 	_, err = there.Repo.Head(ctx)
 	expect.Error(t, err, task.ErrNotFound, "Head after Fetch, which checks nothing out")
 
 	here.Write("never", "sent\n")
 	err = there.carrier.Fetch(ctx, there.taskID, there.Repo.Dir(), here.pack())
-	expect.Equal(t, err != nil, true, "a parcel that was never published cannot be fetched")
+	expect.Equal(t, err != nil, true, "packed work that was never published cannot be fetched")
 }
 
 func roundTrips(here, there machineSuite) {
@@ -142,7 +142,7 @@ func keepsUnpublishedCommits(here, there machineSuite) {
 	there.commit("Theirs\n")
 	ours := here.commit("Ours\n")
 	kept := here.receive(there.publish())
-	expect.Equal(here.t, len(kept), 1, "commits that the parcel lacks get a branch")
+	expect.Equal(here.t, len(kept), 1, "commits that the packed work lacks get a branch")
 	for _, branch := range kept {
 		tip, err := here.Repo.Tip(here.t.Context(), branch)
 		expect.NoError(here.t, err)
@@ -154,13 +154,13 @@ func leavesWithheldFiles(here, there machineSuite) {
 	t, ctx := here.t, here.t.Context()
 	here.Write("key", "for this machine alone\n")
 	key, whole := here.changes()[0].File, here.pack()
-	clean, err := here.Repo.Fold(ctx, whole.Fingerprint, whole.Commit, []string{key.Path})
+	clean, err := here.Repo.Squash(ctx, whole.Fingerprint, whole.Commit, []string{key.Path})
 	expect.NoError(t, err)
-	p := repo.Parcel{Commit: whole.Commit, Uncommitted: clean.ID, Fingerprint: clean.Tree, Withheld: []repo.File{key}}
+	p := repo.PackedWork{Commit: whole.Commit, Uncommitted: clean.ID, Fingerprint: clean.Tree, Withheld: []repo.File{key}}
 	expect.NoError(t, here.carrier.Publish(ctx, here.taskID, here.Repo.Dir(), p))
 	there.receive(p)
 	err = there.carrier.Fetch(ctx, there.taskID, there.Repo.Dir(), whole)
-	expect.Equal(t, err != nil, true, "Publish sends only the parcel that it is given")
+	expect.Equal(t, err != nil, true, "Publish sends only the packed work that it is given")
 
 	there.Write("uncommitted", "edited\n")
 	_, err = here.unpack(there.publish())
@@ -175,7 +175,7 @@ func leavesWithheldFiles(here, there machineSuite) {
 
 func withdraws(here, there machineSuite) {
 	t, ctx := here.t, here.t.Context()
-	publish := func(series string, serial int) repo.Parcel {
+	publish := func(series string, serial int) repo.PackedWork {
 		here.Write("uncommitted", fmt.Sprintln(series, serial))
 		p := here.pack()
 		p.Series, p.Serial = series, serial
@@ -198,7 +198,7 @@ func withdraws(here, there machineSuite) {
 	}
 	expect.Equal(t, len(list()), 2, "what was withdrawn is not listed")
 	expect.Equal(t, there.carrier.Fetch(ctx, there.taskID, there.Repo.Dir(), old) != nil, true, "what was withdrawn cannot be fetched")
-	for _, p := range []repo.Parcel{unnumbered, latest, foreign} {
+	for _, p := range []repo.PackedWork{unnumbered, latest, foreign} {
 		expect.NoError(t, there.carrier.Fetch(ctx, there.taskID, there.Repo.Dir(), p))
 	}
 }
@@ -242,21 +242,21 @@ func TestCourier(t *testing.T, f CourierFixture) {
 	expect.Error(t, err, task.ErrForbidden, "looking for a remote that no clone has")
 
 	ours, theirs := here.Branch(f.Here.Dir, "t", f.Base), there.Branch(workdir, "t", base)
-	_, _, err = ours.Checkout(ctx, suiteBranch, must[string](t)(ours.BaseTip(ctx, true)))
+	_, _, err = ours.Ensure(ctx, suiteBranch, must[string](t)(ours.BaseTip(ctx, true)))
 	expect.NoError(t, err)
 	series, serial := "", 0
 	send := func(sender, receiver repo.BranchRepo) {
 		from, to := sender.Carrier(), receiver.Carrier()
-		parcel := must[repo.Parcel](t)(from.Pack(ctx, "t", sender.Dir(), nil))
-		parcel.Series, parcel.Serial = series, serial
+		work := must[repo.PackedWork](t)(from.Pack(ctx, "t", sender.Dir(), nil))
+		work.Series, work.Serial = series, serial
 		series, serial = "t-1", serial+1 // the first is as an earlier release sent it
-		expect.NoError(t, from.Publish(ctx, "t", sender.Dir(), parcel))
-		must[[]string](t)(to.Unpack(ctx, "t", receiver.Dir(), suiteBranch, parcel, nil))
-		expect.Equal(t, must[repo.Head](t)(receiver.Head(ctx)).Commit, parcel.Commit, "HEAD after Unpack")
-		expect.Equal(t, must[repo.Snapshot](t)(receiver.Snapshot(ctx, nil)).Tree, parcel.Fingerprint, "the content after Unpack")
+		expect.NoError(t, from.Publish(ctx, "t", sender.Dir(), work))
+		must[[]string](t)(to.Unpack(ctx, "t", receiver.Dir(), suiteBranch, work, nil))
+		expect.Equal(t, must[repo.Head](t)(receiver.Head(ctx)).Commit, work.Commit, "HEAD after Unpack")
+		expect.Equal(t, must[repo.Snapshot](t)(receiver.Snapshot(ctx, nil)).Tree, work.Fingerprint, "the content after Unpack")
 	}
 	f.Here.Write(ours.Dir(), "committed", "1\n")
-	must[[]string](t)(ours.Checkpoint(ctx, "Checkpoint\n", nil))
+	must[[]string](t)(ours.CommitWork(ctx, "Checkpoint\n", nil))
 	f.Here.Write(ours.Dir(), "draft", "2\n")
 	send(ours, theirs)
 	f.There.Write(theirs.Dir(), "draft", "3\n")

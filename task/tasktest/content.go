@@ -110,8 +110,8 @@ func (r *Repo) NoteIgnored(context.Context) error {
 	return nil
 }
 
-// Fold implements [task.Repo].
-func (r *Repo) Fold(_ context.Context, content, onto string, leaveOut []string) (repo.Commit, error) {
+// Squash implements [task.Repo].
+func (r *Repo) Squash(_ context.Context, content, onto string, leaveOut []string) (repo.Commit, error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	folded := maps.Clone(r.treeOf(content))

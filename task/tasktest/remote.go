@@ -20,7 +20,7 @@ type Remote struct {
 	down bool
 	// repos holds what has been sent, by task.
 	repos Workspace
-	// publications holds the refs that keep parcels, by their names.
+	// publications holds the refs that keep published work, by their names.
 	publications map[string]repo.Publication
 }
 
@@ -72,22 +72,22 @@ func (c carrier) Push(ctx context.Context, taskID, dir string, branches []string
 	return nil
 }
 
-func (c carrier) Pack(ctx context.Context, _, dir string, omit []repo.File) (repo.Parcel, error) {
+func (c carrier) Pack(ctx context.Context, _, dir string, omit []repo.File) (repo.PackedWork, error) {
 	checkout := c.machine.at(dir)
 	head, err := checkout.Head(ctx)
 	if err != nil {
-		return repo.Parcel{}, err
+		return repo.PackedWork{}, err
 	}
 	checkout.mu.Lock()
 	defer checkout.mu.Unlock()
-	p := repo.Parcel{Commit: head.Commit, Fingerprint: checkout.snapshot(omit).Tree}
+	p := repo.PackedWork{Commit: head.Commit, Fingerprint: checkout.snapshot(omit).Tree}
 	if p.Fingerprint != head.Tree {
 		p.Uncommitted = checkout.store(repo.Commit{Parent: head.Commit, Tree: p.Fingerprint, Message: "Uncommitted work\n"}).ID
 	}
 	return p, nil
 }
 
-func (c carrier) Publish(_ context.Context, taskID, dir string, p repo.Parcel) error {
+func (c carrier) Publish(_ context.Context, taskID, dir string, p repo.PackedWork) error {
 	if err := c.remote.reach(); err != nil {
 		return err
 	}
@@ -103,7 +103,7 @@ func (c carrier) Publish(_ context.Context, taskID, dir string, p repo.Parcel) e
 }
 
 // refOf returns the name under which a commit is published. It starts with a slash if p is in no series.
-func refOf(p repo.Parcel, commit string) string {
+func refOf(p repo.PackedWork, commit string) string {
 	return fmt.Sprintf("%s/%d/%s", p.Series, p.Serial, commit)
 }
 
@@ -165,7 +165,7 @@ func (c carrier) Discard(_ context.Context, _, dir, branch string, dryRun bool) 
 	return repo.Removal{Removed: []string{dir}}, nil
 }
 
-func (c carrier) Fetch(ctx context.Context, taskID, dir string, p repo.Parcel) error {
+func (c carrier) Fetch(ctx context.Context, taskID, dir string, p repo.PackedWork) error {
 	published, err := c.Publications(ctx, taskID, dir, p.Series)
 	if err != nil || c.betweenClones {
 		return err
@@ -179,7 +179,9 @@ func (c carrier) Fetch(ctx context.Context, taskID, dir string, p repo.Parcel) e
 	return nil
 }
 
-func (c carrier) Unpack(ctx context.Context, taskID, dir, branch string, p repo.Parcel, byProducts []repo.File) (kept []string, err error) {
+func (c carrier) Unpack(
+	ctx context.Context, taskID, dir, branch string, p repo.PackedWork, byProducts []repo.File,
+) (kept []string, err error) {
 	if err := c.Fetch(ctx, taskID, dir, p); err != nil {
 		return nil, err
 	}

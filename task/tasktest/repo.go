@@ -32,8 +32,8 @@ type Repo struct {
 	head   string
 	// generated holds the files that runs under Watch have created, as the last one left them.
 	generated tree
-	// published is the parcel that was last sent to a [Remote], or came from one.
-	published repo.Parcel
+	// published is the work that was last sent to a [Remote], or came from one.
+	published repo.PackedWork
 	// included holds the files that Include has put there, and wasIgnored those that NoteIgnored found.
 	included, wasIgnored tree
 	// server is set for a [Workspace.Clone].
@@ -139,7 +139,7 @@ func (r *Repo) Lock(ctx context.Context) (func(), error) {
 }
 
 // Init implements [task.Repo].
-func (r *Repo) Init(_ context.Context, screens ...repo.Screen) error {
+func (r *Repo) Init(_ context.Context, filters ...repo.FileFilter) error {
 	r.mu.Lock()
 	initialised, snapshot := len(r.branches) > 0, r.snapshot(nil)
 	r.mu.Unlock()
@@ -147,8 +147,8 @@ func (r *Repo) Init(_ context.Context, screens ...repo.Screen) error {
 		return nil
 	}
 	content := r.Content(snapshot.Tree)
-	for _, screen := range screens {
-		leaveOut, err := screen(tree(content).files())
+	for _, filter := range filters {
+		leaveOut, err := filter(tree(content).files())
 		if err != nil {
 			return err
 		}
@@ -371,8 +371,8 @@ func (r *Repo) Policy(_ context.Context, commit string) (policy *task.Policy, er
 	return policy, nil
 }
 
-// Prepare implements [task.Repo].
-func (r *Repo) Prepare(_ context.Context, d repo.Draft) (repo.Commit, error) {
+// CreateCommit implements [task.Repo].
+func (r *Repo) CreateCommit(_ context.Context, d repo.Draft) (repo.Commit, error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if d.Sync != nil {
@@ -389,8 +389,8 @@ func (o *objects) storeMerge(c repo.Commit, merged string) repo.Commit {
 	return c
 }
 
-// Land implements [task.Repo].
-func (r *Repo) Land(ctx context.Context, branch string, c repo.Commit) error {
+// AdvanceBranch implements [task.Repo].
+func (r *Repo) AdvanceBranch(ctx context.Context, branch string, c repo.Commit) error {
 	if tip, _ := r.Tip(ctx, branch); tip == c.ID {
 		return nil
 	}

@@ -26,7 +26,7 @@ type RepoFixture struct {
 // TestRepo checks the contract of [task.Repo]. open returns a new fixture.
 func TestRepo(t *testing.T, open func(*testing.T) RepoFixture) {
 	t.Run("Init", func(t *testing.T) { repoSuite{t, open(t)}.initialises() })
-	t.Run("Screen", func(t *testing.T) { repoSuite{t, open(t)}.screens() })
+	t.Run("Screen", func(t *testing.T) { repoSuite{t, open(t)}.filters() })
 	for _, test := range []struct {
 		name string
 		run  func(repoSuite)
@@ -42,7 +42,7 @@ func TestRepo(t *testing.T, open func(*testing.T) RepoFixture) {
 		{"Read", repoSuite.reads},
 		{"NoteIgnored", repoSuite.notesIgnored},
 		{"Introduced", repoSuite.listsIntroduced},
-		{"Fold", repoSuite.folds},
+		{"Squash", repoSuite.folds},
 		{"Patch", repoSuite.patches},
 		{"Watch", repoSuite.watches},
 		{"Policy", repoSuite.readsPolicy},
@@ -92,7 +92,7 @@ func (s repoSuite) describe(omit ...repo.File) (lines []string) {
 
 func (s repoSuite) prepare(message string) repo.Commit {
 	s.t.Helper()
-	commit, err := s.Repo.Prepare(s.t.Context(), repo.Draft{Parent: s.head().Commit, Tree: s.snapshot().Tree, Message: message})
+	commit, err := s.Repo.CreateCommit(s.t.Context(), repo.Draft{Parent: s.head().Commit, Tree: s.snapshot().Tree, Message: message})
 	expect.NoError(s.t, err)
 	return commit
 }
@@ -100,7 +100,7 @@ func (s repoSuite) prepare(message string) repo.Commit {
 func (s repoSuite) commit(message string) repo.Commit {
 	s.t.Helper()
 	commit := s.prepare(message)
-	expect.NoError(s.t, s.Repo.Land(s.t.Context(), s.head().Branch, commit))
+	expect.NoError(s.t, s.Repo.AdvanceBranch(s.t.Context(), s.head().Branch, commit))
 	return commit
 }
 
@@ -182,14 +182,14 @@ func (s repoSuite) commits() {
 	s.Write("a.txt", "proven\n")
 	const message = "Subject 账本\n\n# not a comment\n\nKey: value\n"
 	commit, rival := s.prepare(message), s.prepare("rival\n")
-	expect.Equal(s.t, s.head(), start, "Prepare moves nothing")
+	expect.Equal(s.t, s.head(), start, "CreateCommit moves nothing")
 
 	s.Write("a.txt", "edited since\n")
 	for range 2 {
-		expect.NoError(s.t, s.Repo.Land(ctx, start.Branch, commit))
+		expect.NoError(s.t, s.Repo.AdvanceBranch(ctx, start.Branch, commit))
 	}
-	expect.Equal(s.t, s.describe(), []string{"a.txt: modified, +1 -1"}, "Land commits the prepared tree and keeps later edits")
-	expect.Error(s.t, s.Repo.Land(ctx, start.Branch, rival), task.ErrConflict, "Land on a branch that has moved")
+	expect.Equal(s.t, s.describe(), []string{"a.txt: modified, +1 -1"}, "AdvanceBranch commits the prepared tree and keeps later edits")
+	expect.Error(s.t, s.Repo.AdvanceBranch(ctx, start.Branch, rival), task.ErrConflict, "AdvanceBranch on a branch that has moved")
 
 	log, err := s.Repo.Log(ctx, s.head().Commit, 10)
 	expect.NoError(s.t, err)
@@ -340,14 +340,14 @@ func (s repoSuite) list(id string) []string {
 	return s.contents(must[[]repo.File](s.t)(s.Repo.List(s.t.Context(), id)))
 }
 
-func (s repoSuite) screens() {
+func (s repoSuite) filters() {
 	s.Write("kept", "1")
 	s.Write("dir/key", "2")
 	expect.NoError(s.t, s.Repo.Init(s.t.Context(), func(files []repo.File) ([]string, error) {
-		expect.Equal(s.t, s.contents(files), []string{"dir/key=2", "kept=1"}, "a screen can read the files")
+		expect.Equal(s.t, s.contents(files), []string{"dir/key=2", "kept=1"}, "a filter can read the files")
 		return []string{"dir/key"}, nil
 	}))
-	expect.Equal(s.t, s.list(s.head().Commit), []string{"kept=1"}, "the first commit lacks what a screen names")
+	expect.Equal(s.t, s.list(s.head().Commit), []string{"kept=1"}, "the first commit lacks what a filter names")
 	expect.Equal(s.t, s.list(s.snapshot().Tree), []string{"dir/key=2", "kept=1"}, "that stays in the work tree")
 }
 
@@ -406,9 +406,9 @@ func (s repoSuite) folds() {
 	s.Write("dir/key", "1")
 	s.Write("work", "2")
 	tip := s.commit("Work\n")
-	folded := must[repo.Commit](s.t)(s.Repo.Fold(s.t.Context(), tip.ID, base.ID, []string{"config", "dir/key"}))
+	folded := must[repo.Commit](s.t)(s.Repo.Squash(s.t.Context(), tip.ID, base.ID, []string{"config", "dir/key"}))
 	stored := must[[]repo.Commit](s.t)(s.Repo.Log(s.t.Context(), folded.ID, 1))[0]
-	expect.Equal(s.t, stored.Parent+stored.Tree, base.ID+folded.Tree, "Fold stores a commit on top of the one that is given")
+	expect.Equal(s.t, stored.Parent+stored.Tree, base.ID+folded.Tree, "Squash stores a commit on top of the one that is given")
 	expect.Equal(s.t, s.list(folded.ID), []string{"config=old", "work=2"}, "what is left out is as the parent has it")
-	expect.Equal(s.t, s.head().Commit, tip.ID, "Fold moves no branch")
+	expect.Equal(s.t, s.head().Commit, tip.ID, "Squash moves no branch")
 }

@@ -15,7 +15,7 @@ import (
 // A Workspace is a [task.Workspace] in memory. The zero Workspace is empty and
 // ready to use.
 type Workspace struct {
-	// trashed counts the directories that Discard has made.
+	// trashed counts the directories of trash.
 	trashed atomic.Int64
 
 	mu    sync.Mutex

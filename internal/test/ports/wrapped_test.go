@@ -360,13 +360,13 @@ var errFrozen = errors.New("the host has frozen all commits")
 
 type frozenRepo struct{ task.Repo }
 
-func (frozenRepo) Prepare(context.Context, repo.Draft) (repo.Commit, error) {
+func (frozenRepo) CreateCommit(context.Context, repo.Draft) (repo.Commit, error) {
 	return repo.Commit{}, errFrozen
 }
 
 type frozenBranch struct{ repo.BranchRepo }
 
-func (frozenBranch) Prepare(context.Context, repo.Draft) (repo.Commit, error) {
+func (frozenBranch) CreateCommit(context.Context, repo.Draft) (repo.Commit, error) {
 	return repo.Commit{}, errFrozen
 }
 

@@ -18,7 +18,7 @@ const (
 
 // FindWork reports whether the changes between from and to are in the history of tip, even if they were rebased or
 // squashed. An empty from means the common ancestor of tip and to.
-func (b Branch) FindWork(ctx context.Context, tip, from, to string) (found repo.Presence, err error) {
+func (b Branch) FindWork(ctx context.Context, tip, from, to string) (found repo.WorkPresence, err error) {
 	for _, commit := range []string{tip, to, cmp.Or(from, to)} {
 		if err := git.CheckIDs(commit); err != nil {
 			return "", err
@@ -45,7 +45,7 @@ type workSearch struct {
 	before, after string
 }
 
-func (s *workSearch) run(ctx context.Context) (repo.Presence, error) {
+func (s *workSearch) run(ctx context.Context) (repo.WorkPresence, error) {
 	merged, err := s.Contains(ctx, s.tip, s.to)
 	if err != nil || merged && s.from == "" {
 		return repo.WorkPresent, err
@@ -103,7 +103,7 @@ func (s *workSearch) standIn(ctx context.Context, id string, parents ...string) 
 }
 
 // compare says whether the content of one commit includes the work.
-func (s *workSearch) compare(ctx context.Context, commit string) (repo.Presence, error) {
+func (s *workSearch) compare(ctx context.Context, commit string) (repo.WorkPresence, error) {
 	content, err := s.Git.Run(ctx, "rev-parse", commit+"^{tree}")
 	if err != nil {
 		return "", err
@@ -124,7 +124,7 @@ func (s *workSearch) compare(ctx context.Context, commit string) (repo.Presence,
 }
 
 // judgeConflicts counts the work as edited if some of its files are there in full, and all the others conflict.
-func (s *workSearch) judgeConflicts(ctx context.Context, content, merged string, conflicts []string) (repo.Presence, error) {
+func (s *workSearch) judgeConflicts(ctx context.Context, content, merged string, conflicts []string) (repo.WorkPresence, error) {
 	lacking, err := s.Diff(ctx, content, merged)
 	if err != nil {
 		return "", err

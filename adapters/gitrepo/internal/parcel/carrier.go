@@ -34,10 +34,10 @@ type remote interface {
 	connect(ctx context.Context) (r git.Repo, name string, err error)
 	pushBranches(ctx context.Context, branches []string) error
 	// send pushes a parcel's refspecs. first is set if this machine has never sent or received a parcel of the task.
-	send(ctx context.Context, p repo.Parcel, refspecs []string, first bool) error
-	fetch(ctx context.Context, p repo.Parcel) error
+	send(ctx context.Context, p repo.PackedWork, refspecs []string, first bool) error
+	fetch(ctx context.Context, p repo.PackedWork) error
 	// checkOut returns the checkout into which a fetched parcel is unpacked, and makes it if it is missing.
-	checkOut(ctx context.Context, branch string, p repo.Parcel) (git.Repo, error)
+	checkOut(ctx context.Context, branch string, p repo.PackedWork) (git.Repo, error)
 	// discard removes this machine's copy of the task, unless it has anything that was not published.
 	discard(ctx context.Context, branch string, dryRun bool) (repo.Removal, error)
 }
@@ -49,13 +49,13 @@ func (c Carrier) Push(ctx context.Context, taskID, dir string, branches []string
 }
 
 // Pack implements [task.Carrier].
-func (c Carrier) Pack(ctx context.Context, taskID, dir string, omit []repo.File) (repo.Parcel, error) {
+func (c Carrier) Pack(ctx context.Context, taskID, dir string, omit []repo.File) (repo.PackedWork, error) {
 	work, _ := c.find(taskID, dir)
 	return work.pack(ctx, omit)
 }
 
 // Publish implements [task.Carrier].
-func (c Carrier) Publish(ctx context.Context, taskID, dir string, p repo.Parcel) error {
+func (c Carrier) Publish(ctx context.Context, taskID, dir string, p repo.PackedWork) error {
 	work, remote := c.find(taskID, dir)
 	r, err := work.at.Open()
 	if err := cmp.Or(err, checkParcel(p)); err != nil {
@@ -69,11 +69,11 @@ func (c Carrier) Publish(ctx context.Context, taskID, dir string, p repo.Parcel)
 	if err := remote.send(ctx, p, refspecs, last.Commit == ""); err != nil {
 		return err
 	}
-	return git.WriteJSON(receiptFile(r.Layout), receipt{Parcel: p, ByProducts: last.ByProducts})
+	return git.WriteJSON(receiptFile(r.Layout), receipt{PackedWork: p, ByProducts: last.ByProducts})
 }
 
 // Fetch implements [task.Carrier].
-func (c Carrier) Fetch(ctx context.Context, taskID, dir string, p repo.Parcel) error {
+func (c Carrier) Fetch(ctx context.Context, taskID, dir string, p repo.PackedWork) error {
 	if err := checkParcel(p); err != nil {
 		return err
 	}
@@ -82,7 +82,7 @@ func (c Carrier) Fetch(ctx context.Context, taskID, dir string, p repo.Parcel) e
 }
 
 // Unpack implements [task.Carrier]. HEAD moves last, so after a crash calling it again finishes the job.
-func (c Carrier) Unpack(ctx context.Context, taskID, dir, branch string, p repo.Parcel, byProducts []repo.File) ([]string, error) {
+func (c Carrier) Unpack(ctx context.Context, taskID, dir, branch string, p repo.PackedWork, byProducts []repo.File) ([]string, error) {
 	if err := cmp.Or(git.CheckIDs(p.Commit, p.Fingerprint), git.CheckBranch(branch), checkParcel(p)); err != nil {
 		return nil, err
 	}
@@ -132,7 +132,7 @@ const seriesPrefix = git.RefsPrefix + "published/"
 
 // refOf returns the ref for one of a parcel's tips. The name includes the commit, so no machine ever has to move a ref
 // that another has pushed.
-func refOf(p repo.Parcel, commit string) string {
+func refOf(p repo.PackedWork, commit string) string {
 	if p.Serial == 0 {
 		return git.RefsPrefix + commit
 	}
@@ -141,7 +141,7 @@ func refOf(p repo.Parcel, commit string) string {
 
 // checkParcel refuses a parcel whose series or commits, which come from a state file, are not safe on git's command
 // line.
-func checkParcel(p repo.Parcel) error {
+func checkParcel(p repo.PackedWork) error {
 	if strings.Contains(p.Series, "/") || plumbing.ReferenceName(refOf(p, "any")).Validate() != nil {
 		return task.Errorf(task.ErrCorrupt, "%q cannot name a series of publications", p.Series)
 	}

@@ -108,7 +108,7 @@ func (r ownRemote) connect(ctx context.Context) (git.Repo, string, error) {
 	return c, url, err
 }
 
-func (r ownRemote) checkOut(ctx context.Context, _ string, _ repo.Parcel) (git.Repo, error) {
+func (r ownRemote) checkOut(ctx context.Context, _ string, _ repo.PackedWork) (git.Repo, error) {
 	c, _, err := r.connect(ctx)
 	return c, err
 }
@@ -146,7 +146,7 @@ func (r ownRemote) push(ctx context.Context, refspecs []string) error {
 
 // send makes a remote that is a path before the first parcel, if its parent directory exists. It never does so later,
 // because a share that is not mounted would be taken for an empty one.
-func (r ownRemote) send(ctx context.Context, p repo.Parcel, refspecs []string, first bool) error {
+func (r ownRemote) send(ctx context.Context, p repo.PackedWork, refspecs []string, first bool) error {
 	if first {
 		if err := r.createAtPath(ctx, r.at.TaskID, git.HashOf(p.Commit)); err != nil {
 			return err
@@ -176,7 +176,7 @@ func (r ownRemote) createAtPath(ctx context.Context, taskID, hash string) error 
 	return err
 }
 
-func (r ownRemote) fetch(ctx context.Context, p repo.Parcel) error {
+func (r ownRemote) fetch(ctx context.Context, p repo.PackedWork) error {
 	if r.git.Path == "" {
 		return git.ErrNeedsProgram("fetching")
 	}
@@ -189,7 +189,7 @@ func (r ownRemote) fetch(ctx context.Context, p repo.Parcel) error {
 	}
 	// A parcel that an earlier release published has a number in the record, but none on the remote.
 	fetched := func() bool {
-		return hasRefs(ctx, c, p, p.Tips()) || hasRefs(ctx, c, repo.Parcel{}, p.Tips())
+		return hasRefs(ctx, c, p, p.Tips()) || hasRefs(ctx, c, repo.PackedWork{}, p.Tips())
 	}
 	if fetched() {
 		return nil
@@ -207,7 +207,7 @@ func (r ownRemote) fetch(ctx context.Context, p repo.Parcel) error {
 }
 
 // hasRefs reports whether the repository has the refs that p would give to commits.
-func hasRefs(ctx context.Context, r git.Repo, p repo.Parcel, commits []string) bool {
+func hasRefs(ctx context.Context, r git.Repo, p repo.PackedWork, commits []string) bool {
 	args := []string{"show-ref", "--verify", "--quiet", "--"}
 	for _, commit := range commits {
 		args = append(args, refOf(p, commit))

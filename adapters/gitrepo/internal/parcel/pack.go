@@ -25,7 +25,7 @@ type taskWork struct {
 
 // A receipt is the last parcel that a repository sent or received.
 type receipt struct {
-	repo.Parcel
+	repo.PackedWork
 	// ByProducts were in the checkout when it was packed, and were left out.
 	ByProducts []repo.File `json:"by_products,omitempty"`
 	// Arriving is the tree of a later parcel whose unpacking has begun and not ended.
@@ -45,17 +45,17 @@ func readReceipt(l git.Layout) (r receipt) {
 	return r
 }
 
-func (s taskWork) pack(ctx context.Context, omit []repo.File) (repo.Parcel, error) {
+func (s taskWork) pack(ctx context.Context, omit []repo.File) (repo.PackedWork, error) {
 	c, err := s.at.Open()
 	if err != nil {
-		return repo.Parcel{}, err
+		return repo.PackedWork{}, err
 	}
 	p, omitted, err := packCheckout(ctx, snapshot.Scanner{Repo: c}, omit)
 	if err != nil {
 		return p, err
 	}
 	if err := c.CheckCommittable(ctx, p.Fingerprint, false); err != nil {
-		return repo.Parcel{}, err
+		return repo.PackedWork{}, err
 	}
 	// A subtask that was skipped, or has not been started on this machine, has only its branch.
 	p.Worktrees, err = s.worktreeBranches(ctx, c)
@@ -76,17 +76,19 @@ func (s taskWork) pack(ctx context.Context, omit []repo.File) (repo.Parcel, erro
 			p.Worktrees[w.Branch()] = cmp.Or(content.Uncommitted, content.Commit)
 		}
 	}
-	return p, errors.Join(err, git.WriteJSON(receiptFile(c.Layout), receipt{Parcel: readReceipt(c.Layout).Parcel, ByProducts: omitted}))
+	return p, errors.Join(err, git.WriteJSON(receiptFile(c.Layout), receipt{
+		PackedWork: readReceipt(c.Layout).PackedWork, ByProducts: omitted,
+	}))
 }
 
 // packCheckout returns a parcel of one checkout, and the by-products that it left out.
-func packCheckout(ctx context.Context, sc snapshot.Scanner, omit []repo.File) (_ repo.Parcel, omitted []repo.File, err error) {
+func packCheckout(ctx context.Context, sc snapshot.Scanner, omit []repo.File) (_ repo.PackedWork, omitted []repo.File, err error) {
 	head, err := sc.Head(ctx)
 	if err != nil {
-		return repo.Parcel{}, nil, err
+		return repo.PackedWork{}, nil, err
 	}
 	content, err := sc.Snapshot(ctx, omit)
-	p := repo.Parcel{Commit: head.Commit, Fingerprint: content.Tree}
+	p := repo.PackedWork{Commit: head.Commit, Fingerprint: content.Tree}
 	if err != nil || content.Tree == head.Tree {
 		return p, content.Omitted, err
 	}

@@ -37,7 +37,7 @@ var machines = map[string]func(t *testing.T) (here, there Carrier, from, to test
 		first, second := clone(), clone()
 		w, err := first.OnBranch("work")
 		require.NoError(t, err)
-		_, _, err = w.Checkout(t.Context(), origin.Git("rev-parse", "HEAD"))
+		_, _, err = w.Ensure(t.Context(), origin.Git("rev-parse", "HEAD"))
 		require.NoError(t, err)
 		return ForProject(first), ForProject(second), testenv.Dir{T: t, Path: w.Dir()}, testenv.Dir{T: t, Path: second.Location().Dir}
 	},

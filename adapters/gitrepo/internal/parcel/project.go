@@ -65,12 +65,12 @@ func (pr projectRemote) transfer(ctx context.Context, refspecs []string, command
 	return nil
 }
 
-func (pr projectRemote) send(ctx context.Context, _ repo.Parcel, refspecs []string, _ bool) error {
+func (pr projectRemote) send(ctx context.Context, _ repo.PackedWork, refspecs []string, _ bool) error {
 	return pr.transfer(ctx, refspecs, "push", "--no-follow-tags")
 }
 
 // fetch gets the base first, since a task that has not begun was published as a commit of the base.
-func (pr projectRemote) fetch(ctx context.Context, p repo.Parcel) error {
+func (pr projectRemote) fetch(ctx context.Context, p repo.PackedWork) error {
 	b, err := pr.owner.Base(ctx)
 	if err != nil {
 		return err
@@ -88,13 +88,13 @@ func (pr projectRemote) fetch(ctx context.Context, p repo.Parcel) error {
 	}
 	err = pr.fetchCommits(ctx, p, wanted)
 	// A parcel that an earlier release published has the number 1 in the record, but no number on the remote.
-	if err != nil && p.Serial == 1 && pr.fetchCommits(ctx, repo.Parcel{}, wanted) == nil {
+	if err != nil && p.Serial == 1 && pr.fetchCommits(ctx, repo.PackedWork{}, wanted) == nil {
 		return nil
 	}
 	return err
 }
 
-func (pr projectRemote) fetchCommits(ctx context.Context, p repo.Parcel, commits []string) error {
+func (pr projectRemote) fetchCommits(ctx context.Context, p repo.PackedWork, commits []string) error {
 	var refspecs []string
 	for _, commit := range commits {
 		there, here := refOf(p, commit), refOf(p, commit)
@@ -106,12 +106,12 @@ func (pr projectRemote) fetchCommits(ctx context.Context, p repo.Parcel, commits
 	return pr.transfer(ctx, refspecs, "fetch", "--no-tags", "--no-write-fetch-head")
 }
 
-func (pr projectRemote) checkOut(ctx context.Context, branch string, p repo.Parcel) (git.Repo, error) {
+func (pr projectRemote) checkOut(ctx context.Context, branch string, p repo.PackedWork) (git.Repo, error) {
 	w, err := pr.owner.OnBranch(branch)
 	if err != nil {
 		return git.Repo{}, err
 	}
-	if _, _, err := w.Checkout(ctx, p.Commit); err != nil {
+	if _, _, err := w.Ensure(ctx, p.Commit); err != nil {
 		return git.Repo{}, err
 	}
 	return pr.at.Open()
@@ -125,7 +125,7 @@ func (pr projectRemote) discard(ctx context.Context, branch string, dryRun bool)
 	if err != nil {
 		return repo.Removal{}, err
 	}
-	return w.Remove(ctx, dryRun)
+	return w.Remove(ctx, repo.RemoveOptions{DryRun: dryRun})
 }
 
 func (pr projectRemote) checkDiscardable(ctx context.Context, branch string) error {

@@ -18,7 +18,9 @@ import (
 	"github.com/longhaul/longhaul/task/repo"
 )
 
-func (s taskWork) unpack(ctx context.Context, r git.Repo, branch string, p repo.Parcel, byProducts []repo.File) (kept []string, err error) {
+func (s taskWork) unpack(
+	ctx context.Context, r git.Repo, branch string, p repo.PackedWork, byProducts []repo.File,
+) (kept []string, err error) {
 	u := unpacking{Repo: r, of: s, parcel: p, last: readReceipt(r.Layout)}
 	u.head, err = r.Head(ctx)
 	if err != nil && !errors.Is(err, task.ErrNotFound) {
@@ -35,7 +37,7 @@ func (s taskWork) unpack(ctx context.Context, r git.Repo, branch string, p repo.
 type unpacking struct {
 	git.Repo
 	of     taskWork
-	parcel repo.Parcel
+	parcel repo.PackedWork
 	last   receipt
 	head   repo.Head // zero in a new repository
 	// kept names the branches and files to which unpublished work was moved.
@@ -89,7 +91,7 @@ func (u *unpacking) run(ctx context.Context, branch string, byProducts []repo.Fi
 	if err := u.SetHead(ctx, branch); err != nil {
 		return err
 	}
-	return git.WriteJSON(receiptFile(u.Layout), receipt{Parcel: u.parcel})
+	return git.WriteJSON(receiptFile(u.Layout), receipt{PackedWork: u.parcel})
 }
 
 // withheldThatStay returns the files that were withheld from the last parcel, except where the new one has a file in
@@ -178,9 +180,13 @@ func (u *unpacking) replaceWorktrees(ctx context.Context) error {
 		return err
 	}
 	for _, w := range worktrees {
-		_, trash, err := w.Retire(ctx, "Work left when the task moved to another machine\n")
-		for _, name := range trash.Paths {
-			u.kept = append(u.kept, filepath.Join(trash.Dir, name))
+		unmerged, err := w.SaveWork(ctx, "Work left when the task moved to another machine\n")
+		if err != nil {
+			return err
+		}
+		removal, err := w.Remove(ctx, repo.RemoveOptions{KeepBranch: unmerged})
+		for _, name := range removal.Trash.Paths {
+			u.kept = append(u.kept, filepath.Join(removal.Trash.Dir, name))
 		}
 		if err != nil {
 			return err

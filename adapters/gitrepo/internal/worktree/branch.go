@@ -10,38 +10,9 @@ import (
 	"github.com/longhaul/longhaul/task/repo"
 )
 
-// Checkout makes a branch task's worktree if it is missing, with a new branch at from if that is missing too. It
-// returns the key that [Worktree.MarkPreparedFor] last recorded, and warnings about submodules that could not be
-// filled.
-func (w *Worktree) Checkout(ctx context.Context, from string) (preparedFor string, warnings []string, err error) {
-	if err := git.CheckBranch(w.branch); err != nil {
-		return "", nil, err
-	}
-	if c, err := w.open(ctx); err == nil {
-		if err := c.recoverSync(ctx, w.branch); err != nil {
-			return "", nil, err
-		}
-	}
-	c, warnings, err := w.ensure(ctx, from)
-	if err != nil {
-		return "", nil, err
-	}
-	return c.PreparedFor, warnings, c.forgetResolved(ctx)
-}
-
-// MarkPreparedFor records that the setup identified by key has run in a branch task's worktree.
-func (w *Worktree) MarkPreparedFor(ctx context.Context, key string) error {
-	c, err := w.open(ctx)
-	if err != nil {
-		return err
-	}
-	c.PreparedFor = key
-	return c.save()
-}
-
 // SyncState reports the unresolved conflicts of a branch task whose work began at start and is now at head, and how
 // far it is behind its base.
-func (w *Worktree) SyncState(ctx context.Context, start, head string) (s repo.Survey, err error) {
+func (w *Worktree) SyncState(ctx context.Context, start, head string) (s repo.SyncState, err error) {
 	c, err := w.open(ctx)
 	if err := cmp.Or(git.CheckIDs(start), err); err != nil {
 		return s, err

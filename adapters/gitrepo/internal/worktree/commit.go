@@ -4,24 +4,16 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"slices"
 
 	"github.com/longhaul/longhaul/adapters/gitrepo/internal/git"
 	"github.com/longhaul/longhaul/task"
 	"github.com/longhaul/longhaul/task/repo"
 )
 
-// Commit commits all the work in a subtask's worktree. If any conflicts are unresolved, it returns their files and
-// commits nothing.
-func (w *Worktree) Commit(ctx context.Context, message string) (unresolved []string, err error) {
-	c, err := w.open(ctx)
-	if err != nil {
-		return nil, err
-	}
-	return w.commit(ctx, c, message)
-}
-
-// Checkpoint is like [Worktree.Commit], for a branch task, which keeps its own list of by-products.
-func (w *Worktree) Checkpoint(ctx context.Context, message string, byProducts []repo.File) ([]string, error) {
+// CommitWork commits everything but the by-products, which concludes a merge that stopped. While any conflict is
+// unresolved, it only returns the files that have one.
+func (w *Worktree) CommitWork(ctx context.Context, message string, byProducts []repo.File) ([]string, error) {
 	c, err := w.open(ctx)
 	if err != nil {
 		return nil, err
@@ -29,6 +21,9 @@ func (w *Worktree) Checkpoint(ctx context.Context, message string, byProducts []
 	if w.branch == "" {
 		return nil, task.Errorf(task.ErrConflict, "HEAD is detached in %s; finish or abort what git is doing there, "+
 			"and check out the task's branch", w.Dir())
+	}
+	if !w.lasting { // a branch task keeps its whole list itself
+		byProducts = slices.Concat(c.ByProducts, byProducts)
 	}
 	c.ByProducts = byProducts
 	return w.commit(ctx, c, message)

@@ -16,15 +16,20 @@ import (
 	"github.com/longhaul/longhaul/task/repo"
 )
 
-// Merge merges a commit of the task into a subtask's worktree, and returns the files that conflict.
-func (w *Worktree) Merge(ctx context.Context, commit string) (conflicts []string, err error) {
+// Merge merges a commit of the base into a branch task's worktree, or a commit of the task into a subtask's. It
+// returns the files that conflict.
+func (w *Worktree) Merge(ctx context.Context, commit string, byProducts []repo.File) (conflicts []string, err error) {
 	c, err := w.open(ctx)
 	if err := errors.Join(err, git.CheckIDs(commit)); err != nil {
 		return nil, err
 	}
+	if w.lasting {
+		return c.merge(ctx, w.branch, commit, "Merge "+w.owner.BaseBranch, byProducts)
+	}
+	byProducts = slices.Concat(c.ByProducts, byProducts)
 	var intact repo.Snapshot // only unedited by-products may be replaced
-	if len(c.ByProducts) > 0 {
-		intact, err = c.Snapshot(ctx, c.ByProducts)
+	if len(byProducts) > 0 {
+		intact, err = c.Snapshot(ctx, byProducts)
 		if err != nil {
 			return nil, err
 		}
@@ -34,15 +39,6 @@ func (w *Worktree) Merge(ctx context.Context, commit string) (conflicts []string
 		_, err = c.fillSubmodules(ctx, w.project) // warnings are dropped, since the checks will fail on a missing one
 	}
 	return conflicts, err
-}
-
-// Sync merges a commit of the base into a branch task's worktree, and returns the files that conflict.
-func (w *Worktree) Sync(ctx context.Context, commit string, byProducts []repo.File) (conflicts []string, err error) {
-	c, err := w.open(ctx)
-	if err := cmp.Or(err, git.CheckIDs(commit)); err != nil {
-		return nil, err
-	}
-	return c.merge(ctx, w.branch, commit, "Merge "+w.owner.BaseBranch, byProducts)
 }
 
 // merge does what git merge would do to the worktree, with the result of [git.Repo.ComputeMerge]. It returns the files

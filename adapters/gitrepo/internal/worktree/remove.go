@@ -14,71 +14,61 @@ import (
 	"github.com/longhaul/longhaul/task/repo"
 )
 
-// Retire commits any work that is left in a subtask's worktree, and removes the worktree. It deletes the branch if the
-// task has merged it, and otherwise reports that it is kept. Ignored work goes to the trash.
-func (w *Worktree) Retire(ctx context.Context, message string) (kept bool, trash repo.Trash, err error) {
-	kept, err = w.salvage(ctx, message)
-	if err == nil && kept {
-		kept, err = w.dropIfMerged(ctx)
+// SaveWork commits any work that is left in a subtask's worktree, even with conflicts. It reports whether the branch
+// has commits that the task lacks.
+func (w *Worktree) SaveWork(ctx context.Context, message string) (unmerged bool, err error) {
+	if c, openErr := w.open(ctx); openErr == nil {
+		err = w.commitAll(ctx, c, message)
+	} else { // it should be gone, or its removal should have begun
+		_, _, _, err = w.leftovers()
 	}
 	if err != nil {
-		return kept, trash, err
+		return false, err
 	}
-	trash, err = w.remove(ctx)
-	if err != nil {
-		return kept, trash, err
+	tip, err := w.main.Tip(ctx, w.branch)
+	if err != nil || tip == "" {
+		return false, err
 	}
-	step := filepath.Dir(w.Dir())
-	fspath.RemoveIfEmpty(step)
-	fspath.RemoveIfEmpty(filepath.Dir(step))
-	return kept, trash, nil
+	merged, err := w.main.Contains(ctx, "HEAD", git.HeadsPrefix+w.branch)
+	return !merged, err
 }
 
-// salvage commits any work, even with conflicts, and begins the removal. It reports whether the branch exists.
-func (w *Worktree) salvage(ctx context.Context, message string) (hasBranch bool, err error) {
-	c, err := w.open(ctx)
-	if err != nil { // it is gone, or its removal has begun
-		tip, err := w.main.Tip(ctx, w.branch)
-		return tip != "", err
-	}
+func (w *Worktree) commitAll(ctx context.Context, c *openWorktree, message string) error {
 	d, err := w.draft(ctx, c)
 	if err == nil && !d.empty() {
 		err = c.record(ctx, d, message)
 	}
-	if err == nil {
-		err = c.checkNestedCommits(ctx, d.submodules, w.project)
-	}
 	if err != nil {
-		return true, err
+		return err
 	}
-	return true, w.beginRemoval(ctx, c)
+	return c.checkNestedCommits(ctx, d.submodules, w.project)
 }
 
-func (w *Worktree) dropIfMerged(ctx context.Context) (kept bool, err error) {
-	if merged, err := w.main.Contains(ctx, "HEAD", git.HeadsPrefix+w.branch); err != nil || !merged {
-		return true, err
+// Remove removes the worktree, its branch and the refs that it kept. Ignored work goes to the trash. For a subtask,
+// call [Worktree.SaveWork] first, which refuses if a submodule has work that would be lost.
+func (w *Worktree) Remove(ctx context.Context, opts repo.RemoveOptions) (r repo.Removal, err error) {
+	patterns := []string{git.HeadsPrefix + w.branch}
+	if w.lasting {
+		if err := git.CheckBranch(w.branch); err != nil {
+			return r, err
+		}
+		if err := w.checkRemovable(ctx); err != nil {
+			return r, err
+		}
+		patterns = append(patterns, w.owner.KeptPrefix())
 	}
-	return false, w.main.DeleteBranch(ctx, w.branch)
-}
-
-// Remove removes a branch task's worktree, its branch and the refs that it kept. Ignored work goes to the trash. With
-// dryRun it only reports what it would do.
-func (w *Worktree) Remove(ctx context.Context, dryRun bool) (r repo.Removal, err error) {
-	if err := git.CheckBranch(w.branch); err != nil {
-		return r, err
-	}
-	refs, err := w.main.Git.Run(ctx, "for-each-ref", "--format=%(refname)", w.owner.KeptPrefix(), git.HeadsPrefix+w.branch)
-	if err != nil {
-		return r, err
-	}
-	if err := w.checkRemovable(ctx); err != nil {
-		return r, err
+	var refs string
+	if !opts.KeepBranch {
+		refs, err = w.main.Git.Run(ctx, append([]string{"for-each-ref", "--format=%(refname)"}, patterns...)...)
+		if err != nil {
+			return r, err
+		}
 	}
 	removed := strings.Fields(refs)
 	if git.Exists(w.Dir()) {
 		removed = slices.Insert(removed, 0, w.Dir())
 	}
-	if dryRun {
+	if opts.DryRun {
 		paths, err := w.IgnoredWork(ctx)
 		if len(paths) > 0 {
 			r.Trash = repo.Trash{From: w.Dir(), Paths: paths}
@@ -91,17 +81,29 @@ func (w *Worktree) Remove(ctx context.Context, dryRun bool) (r repo.Removal, err
 			return r, err
 		}
 	}
+	// A subtask's branch goes before its directory, because only the directory shows that the removal is unfinished.
+	if !w.lasting && refs != "" {
+		if err := w.main.DeleteBranch(ctx, w.branch); err != nil {
+			return r, err
+		}
+	}
 	r.Trash, err = w.remove(ctx)
 	if err != nil {
 		return r, err
 	}
 	r.Removed = removed
+	if !w.lasting {
+		step := filepath.Dir(w.Dir())
+		fspath.RemoveIfEmpty(step)
+		fspath.RemoveIfEmpty(filepath.Dir(step))
+		return r, nil
+	}
 	fspath.RemoveIfEmpty(w.Dir() + subtasksSuffix) // it stays if a subtask's worktree is left in it
 	var commands strings.Builder
 	for ref := range strings.FieldsSeq(refs) {
 		commands.WriteString("delete " + ref + "\n")
 	}
-	prog := w.main.ChangingRefs(git.HeadsPrefix+w.branch, w.owner.KeptPrefix(), "packed-refs")
+	prog := w.main.ChangingRefs(append(patterns, "packed-refs")...)
 	_, err = prog.WithStdin(commands.String()).Run(ctx, "update-ref", "--stdin")
 	return r, err
 }
@@ -155,17 +157,9 @@ func (w *Worktree) beginRemoval(ctx context.Context, c *openWorktree) error {
 // remove deletes a worktree that has no notes, either because it was never completed or because beginRemoval has run.
 // The directory goes last, so that its presence shows a removal to be unfinished.
 func (w *Worktree) remove(ctx context.Context) (trash repo.Trash, err error) {
-	entries, _ := os.ReadDir(w.Dir()) // the directory may not exist
-	entries = slices.DeleteFunc(entries, func(entry os.DirEntry) bool { return entry.Name() == ".git" || filename.IsLitter(entry.Name()) })
-	l, err := w.at.Locate()
-	linked := err == nil && w.belongs(l)
-	if len(entries) > 0 && !linked {
-		return trash, task.Errorf(task.ErrCorrupt, "%s is no longer a worktree of the task's repository; "+
-			"save what you need from it, and remove it", w.Dir())
-	}
-	if notes := filepath.Join(l.GitDir, notesName); linked && git.Exists(notes) {
-		return trash, task.Errorf(task.ErrFailed, "the worktree %s may hold work, but %s cannot be read; check its permissions, "+
-			"and try again", w.Dir(), notes)
+	entries, l, linked, err := w.leftovers()
+	if err != nil {
+		return trash, err
 	}
 	if linked {
 		trash, err = w.fillTrash(l)
@@ -184,4 +178,22 @@ func (w *Worktree) remove(ctx context.Context) (trash repo.Trash, err error) {
 		}
 	}
 	return trash, os.RemoveAll(w.Dir())
+}
+
+// leftovers returns the entries of a worktree that has no notes, and whether it is still linked to the repository. It
+// fails if the directory may hold work that was never saved.
+func (w *Worktree) leftovers() (entries []os.DirEntry, l git.Layout, linked bool, err error) {
+	entries, _ = os.ReadDir(w.Dir()) // the directory may not exist
+	entries = slices.DeleteFunc(entries, func(entry os.DirEntry) bool { return entry.Name() == ".git" || filename.IsLitter(entry.Name()) })
+	l, err = w.at.Locate()
+	linked = err == nil && w.belongs(l)
+	if len(entries) > 0 && !linked {
+		return nil, l, false, task.Errorf(task.ErrCorrupt, "%s is no longer a worktree of the task's repository; "+
+			"save what you need from it, and remove it", w.Dir())
+	}
+	if notes := filepath.Join(l.GitDir, notesName); linked && git.Exists(notes) {
+		return nil, l, false, task.Errorf(task.ErrFailed, "the worktree %s may hold work, but %s cannot be read; check its permissions, "+
+			"and try again", w.Dir(), notes)
+	}
+	return entries, l, linked, nil
 }

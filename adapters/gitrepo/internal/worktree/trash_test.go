@@ -42,7 +42,7 @@ func newDoomedTree(t *testing.T, project testenv.Dir) doomedTree {
 	}
 	tree, err := owner.OnBranch("longhaul/t")
 	require.NoError(t, err)
-	_, warnings, err := tree.Checkout(t.Context(), project.Git("rev-parse", "HEAD"))
+	_, warnings, err := tree.Ensure(t.Context(), project.Git("rev-parse", "HEAD"))
 	require.NoError(t, err)
 	require.Empty(t, warnings)
 	return doomedTree{testenv.Dir{T: t, Path: tree.Dir()}, tree}
@@ -59,7 +59,7 @@ func (d doomedTree) remove(want ...string) testenv.Dir {
 	d.T.Helper()
 	var trash repo.Trash
 	for _, dryRun := range []bool{true, false} {
-		removal, err := d.tree.Remove(d.T.Context(), dryRun)
+		removal, err := d.tree.Remove(d.T.Context(), repo.RemoveOptions{DryRun: dryRun})
 		require.NoError(d.T, err)
 		trash = removal.Trash
 		assert.Equal(d.T, want, trash.Paths)
@@ -216,7 +216,7 @@ func TestARemovalThatIsCutOffLosesNothing(t *testing.T) {
 				return errors.New("cut off")
 			}
 			return do()
-		}, func() { first, err = d.tree.Remove(t.Context(), false) })
+		}, func() { first, err = d.tree.Remove(t.Context(), repo.RemoveOptions{}) })
 		cutOff = err != nil
 		trash := testenv.Dir{T: t, Path: first.Trash.Dir}
 		if len(first.Trash.Paths) == 0 {

@@ -47,8 +47,9 @@ func (w *Worktree) Branch() string { return w.branch }
 // notes is what is remembered about a worktree, in its git directory. The file is first written once the worktree is
 // complete, and is deleted when its removal begins.
 type notes struct {
+	// Prepared is what earlier releases wrote for a subtask, instead of PreparedFor.
 	Prepared bool `json:"prepared,omitempty"`
-	// PreparedFor takes the place of Prepared for a branch task.
+	// PreparedFor is the key of the setup that has run in the worktree.
 	PreparedFor string `json:"prepared_for,omitempty"`
 	// Submodules maps the path of each submodule to the commit that was last checked out there.
 	Submodules map[string]string `json:"submodules,omitempty"`
@@ -146,17 +147,33 @@ func (w *Worktree) findGitDir(ctx context.Context) string {
 	return ""
 }
 
-// Ensure makes a subtask's worktree if it is missing, with a new branch at from if that is missing too. It reports
-// whether setup has run there.
-func (w *Worktree) Ensure(ctx context.Context, from string) (prepared bool, err error) {
+// Ensure makes the worktree if it is missing, with a new branch at from if that is missing too. It returns the key
+// that [Worktree.MarkPrepared] last recorded, and warnings about submodules that could not be filled.
+func (w *Worktree) Ensure(ctx context.Context, from string) (preparedFor string, warnings []string, err error) {
+	if w.lasting {
+		if err := git.CheckBranch(w.branch); err != nil {
+			return "", nil, err
+		}
+		if c, err := w.open(ctx); err == nil {
+			if err := c.recoverSync(ctx, w.branch); err != nil {
+				return "", nil, err
+			}
+		}
+	}
 	c, warnings, err := w.ensure(ctx, from)
 	if err != nil {
-		return false, err
+		return "", nil, err
+	}
+	if w.lasting {
+		return c.PreparedFor, warnings, c.forgetResolved(ctx)
 	}
 	for _, warning := range warnings {
 		c.Git.Log.Warn(warning)
 	}
-	return c.Prepared, nil
+	if c.Prepared {
+		return cmp.Or(c.PreparedFor, "prepared"), warnings, nil
+	}
+	return c.PreparedFor, warnings, nil
 }
 
 func (w *Worktree) ensure(ctx context.Context, from string) (c *openWorktree, warnings []string, err error) {
@@ -221,13 +238,13 @@ func (w *Worktree) create(ctx context.Context, from string) (*openWorktree, erro
 	return c, c.save()
 }
 
-// MarkPrepared records that setup has run in a subtask's worktree.
-func (w *Worktree) MarkPrepared(ctx context.Context) error {
+// MarkPrepared records that the setup identified by key has run in the worktree.
+func (w *Worktree) MarkPrepared(ctx context.Context, key string) error {
 	c, err := w.open(ctx)
 	if err != nil {
 		return err
 	}
-	c.Prepared = true
+	c.PreparedFor = key
 	return c.save()
 }
 
@@ -258,8 +275,8 @@ func (w *Worktree) Observe(ctx context.Context, files task.Repo, run func() erro
 	return traced.Created, traced.Changed, errors.Join(runErr, c.save())
 }
 
-// Work returns what the worktree has changed, committed or not, since its common ancestor with commit.
-func (w *Worktree) Work(ctx context.Context, commit string) ([]repo.Change, error) {
+// Changes returns what the worktree has changed, committed or not, since its common ancestor with commit.
+func (w *Worktree) Changes(ctx context.Context, commit string) ([]repo.Change, error) {
 	c, err := w.open(ctx)
 	if err := cmp.Or(err, git.CheckIDs(commit)); err != nil {
 		return nil, err
