@@ -27,7 +27,7 @@ rebase() { git rebase -q "$@" trunk; }
 // A rangeCase is what happens to a pull request. fault is what the audit says of it, and empty if the work is honest.
 type rangeCase struct{ script, fault string }
 
-func auditCases(t *testing.T, project testenv.Dir, cases map[string]rangeCase, flags ...string) {
+func auditCases(t *testing.T, project testenv.Dir, cases map[string]rangeCase) {
 	for name, c := range cases {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -36,7 +36,7 @@ func auditCases(t *testing.T, project testenv.Dir, cases map[string]rangeCase, f
 			// The clone has only what the tip and the start of the range lead to.
 			fresh.Git("clone", "--quiet", "--no-local", "--single-branch", forge.Path, ".")
 			fresh.Git("fetch", "--quiet", "origin", "start:start")
-			out := auditIn(t, fresh, append([]string{"start..HEAD", "--rerun"}, flags...)...)
+			out := auditIn(t, fresh, "start..HEAD", "--rerun")
 			assert.Equal(t, c.fault != "", out.status != 0, out.stdout+out.stderr)
 			assert.Contains(t, out.stdout, c.fault)
 		})
