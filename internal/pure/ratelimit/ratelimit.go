@@ -28,7 +28,8 @@ var (
 		`h|hrs?|hours?|d|days?)(?:[^a-z]|$))`)
 	header = lazy.Regexp(`(?i)retry-after\W{1,4}(\d+)\b`)
 	epoch  = lazy.Regexp(`(?i)(?:reached\||resets_?at\W{1,3})(\d{10})\b`)
-	named  = lazy.Regexp(`(?i)(?:again|resets?|after|until)(?: at| on)? (?:([a-z]{3})[a-z]* (\d{1,2})(?:st|nd|rd|th)?(?:, \d{4})?(?:,| at)? )?` +
+	named  = lazy.Regexp(`(?i)(?:again|resets?|after|until)(?: at| on)? ` +
+		`(?:([a-z]{3})[a-z]* (\d{1,2})(?:st|nd|rd|th)?(?:, \d{4})?(?:,| at)? )?` +
 		`(\d{1,2})(:\d\d)? ?([ap]m)?(?: \(([\w/+-]+)\))?`)
 	stated = lazy.Regexp(`(?i)(?:again|resets?|after|until|retry)\D{0,12}(\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(?:\.\d+)?(?:Z|[+-]\d\d:\d\d))`)
 )
