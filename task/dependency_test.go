@@ -118,6 +118,20 @@ func TestUnknownIDsAndCyclesAreRefused(t *testing.T) {
 	require.ErrorContains(t, f.createAfter(task.CreateRequest{ID: "t"}, "v"), "t after v after u after t")
 }
 
+func TestResumeClearsAStopAndActivateDoesNot(t *testing.T) {
+	f := start(t, plain("a"))
+	_, err := f.Runs().Stop(f.ctx, "t", task.NeedBudget, "Spent")
+	require.NoError(t, err)
+	_, err = f.Activate(f.ctx, "t")
+	require.NoError(t, err)
+	assert.Equal(t, []string{"t budget"}, f.inbox())
+
+	res, err := f.Resume(f.ctx, "t")
+	require.NoError(t, err)
+	assert.Empty(t, res.Task.Needs())
+	assert.Empty(t, f.inbox())
+}
+
 func TestAStopStandsUntilAPersonActs(t *testing.T) {
 	f := start(t, gated("a"), plain("b"))
 	runs := f.Runs()

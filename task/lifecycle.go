@@ -77,10 +77,19 @@ type ResumeResult struct {
 	Ended *Pause
 }
 
-// Resume makes a task the caller's active one, and ends its pause if it has one.
-// If no machine holds the task, this one fetches its work and holds it from then on.
+// Resume is how a person puts a task back to work. It makes the task the caller's active one, ends its pause if it
+// has one, and does what [Service.Retry] does. If no machine holds the task, this one fetches its work and holds it
+// from then on. For a model, use [Service.Activate].
 func (s *Service) Resume(ctx context.Context, id string) (ResumeResult, error) {
-	return s.Activate(ctx, id)
+	res, err := s.Activate(ctx, id)
+	if err != nil || res.Task.stopNeed() == nil {
+		return res, err
+	}
+	retried, err := s.Retry(ctx, res.Task.ID)
+	if err == nil {
+		res.Task = retried.Task
+	}
+	return res, err
 }
 
 // Activate is the form of [Service.Resume] to give to a model, which also uses it just to switch tasks.

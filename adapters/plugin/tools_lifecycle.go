@@ -313,7 +313,7 @@ type resumeResult struct {
 }
 
 func resume(ctx context.Context, x *exchange, in target) (resumeResult, error) {
-	res, err := x.tasks.Resume(ctx, in.TaskID)
+	res, err := x.tasks.Activate(ctx, in.TaskID)
 	if err := x.track(res.Result, err); err != nil {
 		return resumeResult{}, err
 	}

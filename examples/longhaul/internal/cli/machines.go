@@ -43,9 +43,6 @@ func (c resumeCmd) Run(ctx context.Context, a *app) error {
 	if err != nil {
 		return err
 	}
-	if _, err := host.Tasks.Retry(ctx, c.ID); err != nil {
-		return err
-	}
 	a.printf("Task %s is at step %s, in %s.", c.ID, res.Task.StepID, res.Dir)
 	if st, err := host.Tasks.Reader().Status(ctx, c.ID); err == nil && len(st.Uncommitted) > 0 {
 		a.printf("Uncommitted: %s", text.List(st.Uncommitted, 10))
