@@ -10,6 +10,7 @@ linters:
     - errorlint
     - exhaustive
     - gocritic
+    - lll
     - misspell
     - modernize
     - nilerr
@@ -21,9 +22,14 @@ linters:
     - usetesting
     - wastedassign
   settings:
+    lll:
+      line-length: 140
     exhaustive:
       default-signifies-exhaustive: true
   exclusions:
+    rules:
+      - {linters: [lll], path: _test\.go}
+      - {linters: [lll], source: '(help|jsonschema):"'} # a struct tag cannot be split
     presets:
       - std-error-handling # Close and Print, whose errors nobody could act on
 formatters:
