@@ -84,11 +84,11 @@ type Turn struct {
 	Budget int
 	// Caller, if set, is whose turn this is, as for [task.Service.For].
 	Caller task.Caller
-	// Viewer, if set, reports whether the caller may be told about a task.
-	Viewer func(taskID string) bool
+	// MaySee, if set, reports whether the caller may be told about a task.
+	MaySee func(taskID string) bool
 }
 
-func (t Turn) shows(taskID string) bool { return t.Viewer == nil || t.Viewer(taskID) }
+func (t Turn) shows(taskID string) bool { return t.MaySee == nil || t.MaySee(taskID) }
 
 // Block returns this turn's block, or "" if there is no active task. A task
 // that cannot be read gives a block that says so.

@@ -50,7 +50,8 @@ func (o *Orchestrator) dispatch(ctx context.Context, req DispatchRequest, byDriv
 	if req.Worktree && o.worktrees == nil {
 		return d, errNoWorktrees()
 	}
-	d.SubtaskResult, err = o.coordinator.Claim(ctx, req.ClaimRequest, task.ClaimOptions{InWorktree: req.Worktree, Driver: byDriver})
+	req.InWorktree, req.Driver = req.Worktree, byDriver
+	d.SubtaskResult, err = o.tasks.Claim(ctx, req.ClaimRequest)
 	if err != nil {
 		return d, err
 	}

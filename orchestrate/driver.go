@@ -120,7 +120,7 @@ func (d *Driver) Run(ctx context.Context, taskID string) (RunResult, error) {
 		return RunResult{}, err
 	}
 	defer release()
-	_, stopCheckingIn := startCheckingIn(ctx, d.orchestrator.coordinator.Backlog())
+	_, stopCheckingIn := startCheckingIn(ctx, d.orchestrator.runs)
 	defer stopCheckingIn()
 	r := d.newRun(res.Task.ID)
 	if len(res.Task.Needs()) > 0 && d.opts.Budget.check(res.Task) == nil && res.Task.Status == task.Active {
@@ -157,7 +157,7 @@ func (d *Driver) newRun(taskID string) *run {
 func (r *run) drive(ctx context.Context, res task.Result) (RunResult, error) {
 	r.canLeave = canLeave(res)
 	if !isElsewhere(res) {
-		if err := r.coordinator.EndLostCalls(ctx, res.Task); err != nil {
+		if err := r.runs.EndLostCalls(ctx, res.Task); err != nil {
 			return RunResult{}, err
 		}
 	}
@@ -393,11 +393,11 @@ func (r *run) recordStop(ctx context.Context, outcome RunResult) (first bool, er
 	}[outcome.Stop]
 	switch {
 	case kind != "":
-		return r.coordinator.Stop(ctx, r.taskID, kind, outcome.Reason)
+		return r.runs.Stop(ctx, r.taskID, kind, outcome.Reason)
 	case r.opts.Outbox == nil:
 		return false, nil
 	}
-	return r.coordinator.Announce(ctx, r.taskID)
+	return r.runs.Announce(ctx, r.taskID)
 }
 
 func (d *Driver) notify(taskID string, outcome RunResult) {

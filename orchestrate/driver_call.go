@@ -74,13 +74,13 @@ func (r *run) checkMayCall(ctx context.Context) error {
 // call calls the agent once, and records the call with its transcript and usage. failed is the agent's own error.
 func (r *run) call(ctx context.Context, a assignment) (answer string, failed, err error) {
 	begun, err := retryUnavailable(ctx, r, func() (task.Event, error) {
-		return r.coordinator.BeginCall(ctx, r.taskID, a.subtaskID, string(a.job))
+		return r.runs.BeginCall(ctx, r.taskID, a.subtaskID, string(a.job))
 	})
 	if err != nil {
 		return "", nil, err
 	}
 	recording := context.WithoutCancel(ctx)
-	transcript := newTranscript(recording, r.coordinator, begun, a.brief)
+	transcript := newTranscript(recording, r.tasks, begun, a.brief)
 	wanted, stopWatching := r.cancelWhenUnwanted(ctx)
 	start := time.Now()
 	res, failed := r.agent.Call(wanted, bridge.Request{
@@ -103,7 +103,7 @@ func (r *run) call(ctx context.Context, a assignment) (answer string, failed, er
 		r.unmetered.Store(true)
 		r.warn(a.subtaskID, []string{errUnmetered.Error()})
 	}
-	_, err = retryUnavailable(ctx, r, func() (task.Result, error) { return r.coordinator.EndCall(recording, begun, took, why) })
+	_, err = retryUnavailable(ctx, r, func() (task.Result, error) { return r.runs.EndCall(recording, begun, took, why) })
 	switch {
 	case errors.Is(interruption, errCancelled):
 		err = errCancelled
@@ -230,10 +230,10 @@ type transcript struct {
 	rest *clip.Buffer
 }
 
-func newTranscript(ctx context.Context, co task.Coordinator, begun task.Event, prompt string) *transcript {
-	prompt = secret.FromEnv(co.Environ()).Mask(prompt)
+func newTranscript(ctx context.Context, tasks *task.Service, begun task.Event, prompt string) *transcript {
+	prompt = secret.FromEnv(tasks.Coordinator().Environ()).Mask(prompt)
 	t := &transcript{
-		store: func(offset int64, data []byte) error { return co.AppendTranscript(ctx, begun, offset, data) },
+		store: func(offset int64, data []byte) error { return tasks.Runs().AppendTranscript(ctx, begun, offset, data) },
 		rest:  clip.New(0, transcriptTail),
 		head:  []byte("=== Brief\n" + text.Head(text.Redact(prompt), transcriptHead/4) + "\n\n=== Agent\n"),
 	}

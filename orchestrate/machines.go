@@ -43,7 +43,7 @@ type peers struct {
 }
 
 // startCheckingIn tells the store that this machine is alive, now and at intervals until stop is called.
-func startCheckingIn(ctx context.Context, backlog *task.Backlog) (p *peers, stop func()) {
+func startCheckingIn(ctx context.Context, backlog *task.Runs) (p *peers, stop func()) {
 	ctx, p = context.WithoutCancel(ctx), &peers{}
 	checkIn := func(ctx context.Context) error {
 		silence, err := backlog.CheckIn(ctx)

@@ -25,6 +25,7 @@ import (
 type Orchestrator struct {
 	tasks       *task.Service
 	coordinator task.Coordinator
+	runs        *task.Runs
 	worktrees   Worktrees
 	tool        func(task.Action) string
 }
@@ -45,7 +46,7 @@ func New(tasks *task.Service, opts *Options) (*Orchestrator, error) {
 		return nil, task.Errorf(task.ErrInvalid, "an orchestrator needs a task service")
 	}
 	opts = cmp.Or(opts, &Options{})
-	o := &Orchestrator{tasks: tasks, coordinator: tasks.Coordinator(), worktrees: opts.Worktrees, tool: opts.Tool}
+	o := &Orchestrator{tasks: tasks, coordinator: tasks.Coordinator(), runs: tasks.Runs(), worktrees: opts.Worktrees, tool: opts.Tool}
 	if o.tool == nil {
 		o.tool = func(a task.Action) string { return "sag_task_" + string(a) }
 	}

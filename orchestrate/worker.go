@@ -56,7 +56,7 @@ func NewWorker(d *Driver, opts *WorkerOptions) (*Worker, error) {
 
 // A WorkResult is what is left in the pool once the workers are idle.
 type WorkResult struct {
-	Inbox []task.InboxItem
+	Inbox []task.Need
 	// Unfinished holds the ids of the tasks that are neither completed nor cancelled, including those that no
 	// worker takes. A task that waits to land is only in Inbox, so all work is delivered once both lists are
 	// empty.
@@ -69,7 +69,7 @@ type WorkResult struct {
 // It waits out a store or a remote that is unavailable: with UntilIdle for [DriverOptions.RetryTimeout], else for ever.
 func (w *Worker) Run(ctx context.Context) (WorkResult, error) {
 	s := &workerRun{
-		Worker: w, backlog: w.driver.orchestrator.coordinator.Backlog(), agentSlots: make(chan struct{}, w.driver.opts.Workers),
+		Worker: w, backlog: w.driver.orchestrator.runs, agentSlots: make(chan struct{}, w.driver.opts.Workers),
 		reports: make(chan report), busy: map[string]store.Lane{}, deferred: map[string]deferral{}, fixes: map[string]int{},
 	}
 	ctx, stop := context.WithCancel(ctx)
@@ -94,7 +94,7 @@ func (w *Worker) Run(ctx context.Context) (WorkResult, error) {
 // A workerRun is one call of [Worker.Run]. The fields from busy on belong to the goroutine of its loop.
 type workerRun struct {
 	*Worker
-	backlog    *task.Backlog
+	backlog    *task.Runs
 	peers      *peers
 	agentSlots chan struct{}
 	reports    chan report
@@ -299,7 +299,7 @@ const yieldTimeout = 20 * time.Second
 func (s *workerRun) work(ctx context.Context, e store.QueueEntry, fixes int) (rep report) {
 	r := s.driver.newRun(e.TaskID)
 	r.agentSlots = s.agentSlots
-	res, taken, err := r.coordinator.Take(ctx, e.TaskID, s.ifSilent(e.Machine))
+	res, taken, err := r.runs.Take(ctx, e.TaskID, s.ifSilent(e.Machine))
 	r.warn("", res.Warnings)
 	var outcome RunResult
 	switch needs := res.Task.Needs(); {
@@ -384,7 +384,7 @@ func (r *run) yield(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), yieldTimeout)
 	defer cancel()
 	message := "stopped"
-	if _, err := r.coordinator.Yield(ctx, r.taskID); err != nil {
+	if _, err := r.runs.Yield(ctx, r.taskID); err != nil {
 		message += ", and its work stays on this machine: " + err.Error()
 	}
 	r.progress(Progress{TaskID: r.taskID, Message: message, Ended: true})
@@ -410,7 +410,7 @@ func (s *workerRun) watch(ctx context.Context) {
 		if d.opts.Outbox == nil {
 			continue
 		}
-		if need, _ := o.coordinator.Remind(ctx, e.TaskID); need != nil {
+		if need, _ := o.runs.Remind(ctx, e.TaskID); need != nil {
 			d.notify(e.TaskID, RunResult{stopFor(need.Kind), "has waited for a day: " + need.Message})
 		}
 	}

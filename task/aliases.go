@@ -50,11 +50,17 @@ type (
 //
 //nolint:revive // one comment serves the group of aliases
 type (
-	Store           = store.Store
-	Record          = store.Record
-	Revision        = store.Revision
-	Update          = store.Update
-	Summary         = store.Summary
+	Store    = store.Store
+	Record   = store.Record
+	Revision = store.Revision
+	Update   = store.Update
+	Summary  = store.Summary
+	// EventSeeker is [store.EventSeeker].
+	EventSeeker = store.EventSeeker
+	// ProfileLister is [store.ProfileLister].
+	ProfileLister = store.ProfileLister
+	// Queue is [store.Queue].
+	Queue           = store.Queue
 	Stamper         = store.Stamper
 	TranscriptStore = store.TranscriptStore
 )

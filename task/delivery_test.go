@@ -53,7 +53,7 @@ func TestATaskWhoseWorkTheBaseHasLostNeedsAPerson(t *testing.T) {
 	inbox, err := s.Reader().Inbox(s.ctx)
 	require.NoError(t, err)
 	require.Len(t, inbox, 1)
-	_, taken, err := s.Coordinator().Take(s.ctx, "t", "")
+	_, taken, err := s.Runs().Take(s.ctx, "t", "")
 	require.NoError(t, err)
 	assert.False(t, taken, "no worker lands again what a person took off the base")
 
@@ -70,14 +70,14 @@ func TestADependantAsksGitBeforeItStarts(t *testing.T) {
 	require.NoError(t, err)
 	s.reset()
 
-	_, taken, err := s.Coordinator().Take(s.ctx, "early", "")
+	_, taken, err := s.Runs().Take(s.ctx, "early", "")
 	require.NoError(t, err)
 	assert.False(t, taken)
 	assert.Len(t, s.dependant("late").Waiting(), 1)
 
 	_, err = s.Waive(s.ctx, task.WaiveRequest{TaskID: "t", Reason: "Not wanted after all", Actor: person})
 	require.NoError(t, err)
-	_, taken, err = s.Coordinator().Take(s.ctx, "early", "")
+	_, taken, err = s.Runs().Take(s.ctx, "early", "")
 	require.NoError(t, err)
 	assert.True(t, taken)
 	_, err = s.Coordinator().Prune(s.ctx, "t", false)

@@ -37,7 +37,7 @@ func (s *Service) Publish(ctx context.Context, id string) (Result, error) {
 // Publishable returns the ids of the tasks to give to [Service.Publish]: those whose work is on this machine and can
 // leave it. It leaves out finished tasks that have been published already.
 func (s *Service) Publishable(ctx context.Context) (ids []string, err error) {
-	all, err := s.summaries(ctx)
+	all, err := s.List(ctx)
 	for _, summary := range all {
 		if summary.Status.Finished() && summary.Holder != "" {
 			continue

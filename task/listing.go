@@ -151,15 +151,15 @@ func (t Task) Summary() Summary {
 	}
 }
 
-// summaries returns the store's summary of every task, in order of id.
-func (s *Service) summaries(ctx context.Context) ([]Summary, error) {
+// List returns the store's summary of every task, in order of id.
+func (s *Service) List(ctx context.Context) ([]Summary, error) {
 	summaries, err := s.store.List(ctx)
 	return summaries, refusal(err)
 }
 
 // List returns every task in the pool, in order of id. A task that cannot be read is listed with a need of the kind [NeedStuck].
 func (r Reader) List(ctx context.Context) ([]Listing, error) {
-	summaries, err := r.tasks.summaries(ctx)
+	summaries, err := r.tasks.List(ctx)
 	if err != nil {
 		return nil, err
 	}

@@ -178,7 +178,7 @@ func (s *Service) Doctor(ctx context.Context) ([]Finding, error) {
 			findings = append(findings, Finding{TaskID: id, Message: fault.Error(), Fault: true})
 		}
 	}
-	tasks, err := s.summaries(ctx)
+	tasks, err := s.List(ctx)
 	if err != nil {
 		return nil, err
 	}

@@ -26,9 +26,9 @@ import (
 var everyPage = []string{"/", "/tasks", "/task?task=t", gatePage, "/changes?task=t&step=a", "/timeline?task=t", "/transcript?task=t"}
 
 func (f *fixture) beginCall(output string) task.Event {
-	begun, err := f.tasks.Coordinator().BeginCall(f.t.Context(), "", "", output)
+	begun, err := f.tasks.Runs().BeginCall(f.t.Context(), "", "", output)
 	require.NoError(f.t, err)
-	require.NoError(f.t, f.tasks.Coordinator().AppendTranscript(f.t.Context(), begun, 0, []byte(output+"\n")))
+	require.NoError(f.t, f.tasks.Runs().AppendTranscript(f.t.Context(), begun, 0, []byte(output+"\n")))
 	return begun
 }
 
@@ -123,10 +123,10 @@ func TestATranscriptGoesOnFromTheLastEvent(t *testing.T) {
 	f := start(t, gated())
 	begun := f.beginCall("one")
 	assert.Contains(t, f.get("/transcript?task=t"), "from=4")
-	require.NoError(t, f.tasks.Coordinator().AppendTranscript(t.Context(), begun, 4, []byte("two\nthr")))
+	require.NoError(t, f.tasks.Runs().AppendTranscript(t.Context(), begun, 4, []byte("two\nthr")))
 	assert.Equal(t, "retry: 1000\n\nid: 8\ndata: \"two\\n\"\n\n", f.firstEvents(stream, nil))
 
-	_, err := f.tasks.Coordinator().EndCall(t.Context(), begun, metrics.Usage{}, "")
+	_, err := f.tasks.Runs().EndCall(t.Context(), begun, metrics.Usage{}, "")
 	require.NoError(t, err)
 	assert.Equal(t, "retry: 1000\n\nid: 11\ndata: \"thr\"\n\nevent: end\ndata:\n\n",
 		f.firstEvents(stream, http.Header{"Last-Event-Id": {"8"}}))

@@ -390,7 +390,7 @@ func TestAnUpgradeLosesNothing(t *testing.T) {
 	tasks, err := task.NewService(running, workspace, &tasktest.Runner{}, nil)
 	require.NoError(t, err)
 	ready := func() (ids []string) {
-		for e, err := range tasks.Coordinator().Backlog().Entries(ctx, store.LaneWork) {
+		for e, err := range tasks.Runs().Entries(ctx, store.LaneWork) {
 			require.NoError(t, err)
 			ids = append(ids, e.TaskID)
 		}

@@ -61,7 +61,7 @@ func (p *Plugin) Context(ctx context.Context, turn Turn) (text string, err error
 		if injector != nil {
 			text, s.Seen, err = injector.BlockAfter(ctx, inject.Turn{
 				Message: turn.Message, Transient: turn.Transient, Budget: turn.Budget,
-				Caller: p.caller, Viewer: viewer(func(id string) bool { return p.canRead(ctx, "", id) }),
+				Caller: p.caller, MaySee: func(id string) bool { return p.canRead(ctx, "", id) },
 			}, s.Seen)
 		}
 		if p.opts.Workflow != nil {
@@ -173,11 +173,6 @@ func (p *Plugin) WorkflowStatus(ctx context.Context, sessionID string) (workflow
 	sessions := each(p.sessions.read(p.sessionKey(sessionID)), func(s session) workflow.Session { return s.Workflow })
 	return p.opts.Workflow.Status(ctx, sessions...)
 }
-
-// A viewer is a function as an [inject.Turn.Viewer].
-type viewer func(taskID string) bool
-
-func (v viewer) MaySee(taskID string) bool { return v(taskID) }
 
 // Unfinished is for a host that can give its model another round when the model stops. It returns the
 // message for that round, or "" if the model may stop.

@@ -50,7 +50,7 @@ var scenarios = []scenario{
 	{name: "a pull request", run: pullRequest},
 	{name: "a second machine", run: secondMachine, refusedBy: "Remote", missing: "task.Carrier"},
 	{name: "transcripts", run: transcripts, refusedBy: "Store", missing: "task.TranscriptStore"},
-	{name: "a copy of the pool", run: copyPool, refusedBy: "Store", missing: "store.ProfileLister"},
+	{name: "a copy of the pool", run: copyPool, refusedBy: "Store", missing: "task.ProfileLister"},
 }
 
 func TestAWrappedPortGivesTheSameVerdictsOrARefusalByName(t *testing.T) {
@@ -329,14 +329,14 @@ func transcripts(h *host) error {
 	transcript, err := h.tasks().Reader().Transcript(h.ctx, "t", 1, 0)
 	assert.Equal(h.t, err != nil, strings.Contains(progress.String(), "task.TranscriptStore"), "a driver warns of a transcript that is lost")
 	if err != nil {
-		assert.ErrorContains(h.t, task.Copy(h.ctx, memstore.New(), h.store, "t"), "task.TranscriptStore", "and so does a copy")
+		assert.ErrorContains(h.t, missedTask(h, memstore.New()), "task.TranscriptStore", "and so does a copy")
 		return err
 	}
 	assert.Contains(h.t, string(transcript), "Written.")
 
 	dst := memstore.New()
-	require.ErrorContains(h.t, task.Copy(h.ctx, struct{ task.Store }{dst}, h.store, "t"), "task.TranscriptStore")
-	require.NoError(h.t, task.Copy(h.ctx, dst, h.store, "t"), "a second copy brings what the first left")
+	require.ErrorContains(h.t, missedTask(h, struct{ task.Store }{dst}), "task.TranscriptStore")
+	require.NoError(h.t, missedTask(h, dst), "a second copy brings what the first left")
 	copied, err := dst.Transcript(h.ctx, "t", 1, 0)
 	assert.Equal(h.t, transcript, copied)
 	return err
@@ -382,4 +382,14 @@ func TestAWrappersOwnRulesHoldWhileHooksAreConfined(t *testing.T) {
 		h.create(base).Write("work", "done")
 		assert.ErrorIs(t, h.advance(), errFrozen, "base %q", base)
 	}
+}
+
+// missedTask copies the pool, and returns why the task t was not copied in full, if it was not.
+func missedTask(h *host, dst task.Store) error {
+	res, err := task.CopyPool(h.ctx, dst, h.store)
+	require.NoError(h.t, err)
+	if slices.Contains(res.Copied, "t") {
+		return nil
+	}
+	return errors.Join(res.Missed...)
 }

@@ -25,7 +25,7 @@ func claimed(t *testing.T) (task.StatusResult, task.SubtaskResult) {
 	require.NoError(t, err)
 	_, err = tasks.Plan(t.Context(), task.PlanRequest{Subtasks: []task.Subtask{{ID: "a", Title: "Lexer"}, {ID: "b", Title: "Printer"}}})
 	require.NoError(t, err)
-	claim, err := tasks.Coordinator().Claim(t.Context(), task.ClaimRequest{SubtaskID: "a"}, task.ClaimOptions{})
+	claim, err := tasks.Claim(t.Context(), task.ClaimRequest{SubtaskID: "a"})
 	require.NoError(t, err)
 	st, err := tasks.Status(t.Context(), "t")
 	require.NoError(t, err)

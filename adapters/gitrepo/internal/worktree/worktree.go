@@ -258,7 +258,7 @@ func (w *Worktree) Observe(ctx context.Context, files task.Repo, run func() erro
 	// The submodules are read only after a snapshot, which refuses any that would make git run a program.
 	var before, after looseFiles
 	var beforeErr, runErr error
-	traced, err := task.Trace(ctx, files, c.ByProducts, func() {
+	traced, err := repo.TrackEffects(ctx, files, c.ByProducts, func(repo.Snapshot) {
 		before, beforeErr = allLooseFiles(ctx, c.Repo)
 		runErr = run()
 	})

@@ -69,7 +69,7 @@ func BenchmarkNextTask(b *testing.B) {
 	require.NoError(b, err)
 	host, err := local.Open(b.TempDir(), &local.Options{Store: d.store, Machine: "m"})
 	require.NoError(b, err)
-	backlog := host.Tasks.Coordinator().Backlog()
+	backlog := host.Tasks.Runs()
 	compare(b, "x-primary-key", repeated(100, func() error {
 		for e, err := range backlog.Entries(ctx, store.LaneWork) {
 			require.Equal(b, "t9001", e.TaskID)
