@@ -6,7 +6,6 @@ import (
 	"time"
 
 	"github.com/longhaul/longhaul/internal/format/sagfile"
-	"github.com/longhaul/longhaul/internal/pure/testoutput"
 	"github.com/longhaul/longhaul/methodology"
 	"github.com/longhaul/longhaul/task/check"
 	"github.com/longhaul/longhaul/task/plan"
@@ -161,9 +160,7 @@ func (t Task) adoptFailure(run sagfile.Verification) Task {
 	p := check.Proof{StepID: t.StepID, Checks: checks.Digest(), StartedAt: run.At.Time}
 	p.Results = convert(run.Results, func(r sagfile.Result) check.Result {
 		result := check.Result{Command: string(r.Command), ExitCode: r.ExitCode, Stdout: string(r.Stdout), Stderr: string(r.Stderr)}
-		var scanner testoutput.Scanner
-		_, _ = scanner.Write([]byte(r.Stdout)) // it never fails
-		return result.WithCoverage(&scanner)
+		return result.WithCoverage(result.Stdout)
 	})
 	switch {
 	case !slices.EqualFunc(p.Results, checks.Commands, func(r check.Result, command string) bool { return r.Command == command }):

@@ -39,7 +39,7 @@ func Capture(ctx context.Context, runner Runner, c Command, environ []string) (r
 	if outScan.OnlyShares() {
 		warning = "with -coverpkg each package's figure is only its share; for the total, add -coverprofile=c.out && go tool cover -func=c.out"
 	}
-	return result.WithCoverage(&errScan).WithCoverage(&outScan), warning, secrets.MaskError(err)
+	return result.withScannedCoverage(&errScan).withScannedCoverage(&outScan), warning, secrets.MaskError(err)
 }
 
 // A serialWriter passes one write at a time to w, which may be nil. A failure of w does not disturb the command.

@@ -59,8 +59,14 @@ type Result struct {
 // Passed reports whether the command succeeded.
 func (r Result) Passed() bool { return r.ExitCode == 0 && !r.TimedOut }
 
-// WithCoverage returns r with the coverage that the scanner found, if it found any.
-func (r Result) WithCoverage(s *testoutput.Scanner) Result {
+// WithCoverage returns r with the coverage that a command's output reports. If it reports none, r is unchanged.
+func (r Result) WithCoverage(output string) Result {
+	var s testoutput.Scanner
+	_, _ = s.Write([]byte(output)) // A scanner never fails.
+	return r.withScannedCoverage(&s)
+}
+
+func (r Result) withScannedCoverage(s *testoutput.Scanner) Result {
 	if reading, found := s.Reading(); found {
 		r.Coverage, r.LowestOf = &reading.Percent, reading.LowestOf
 	}

@@ -1,13 +1,11 @@
 package check_test
 
 import (
-	"io"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/longhaul/longhaul/internal/pure/testoutput"
 	"github.com/longhaul/longhaul/task/check"
 )
 
@@ -57,10 +55,8 @@ func TestTheLowestTotalIsTheCoverageThatCounts(t *testing.T) {
 }
 
 func TestOutputWithNoFigureKeepsTheCoverage(t *testing.T) {
-	var report, silence testoutput.Scanner
-	_, err := io.WriteString(&report, "total:\t(statements)\t81.5%\n")
-	require.NoError(t, err)
-	assert.Equal(t, new(81.5), check.Result{}.WithCoverage(&report).WithCoverage(&silence).Coverage)
+	const report = "total:\t(statements)\t81.5%\n"
+	assert.Equal(t, new(81.5), check.Result{}.WithCoverage(report).WithCoverage("").Coverage)
 }
 
 func TestAPassHasACautionForEachWeakness(t *testing.T) {
