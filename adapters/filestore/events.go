@@ -73,10 +73,10 @@ func (s *Store) openLog(ctx context.Context, id string) (log *os.File, size int6
 	})
 	if ours {
 		err = s.lockedTask(ctx, id, func(f taskFiles) error {
-			if err := f.recover(); err != nil {
+			if err := f.recover(ctx); err != nil {
 				return err
 			}
-			if _, err := f.joinLogs(); err != nil {
+			if _, err := f.joinLogs(ctx); err != nil {
 				return err
 			}
 			return open(f, f.keptLog())
@@ -87,7 +87,7 @@ func (s *Store) openLog(ctx context.Context, id string) (log *os.File, size int6
 
 // joinLogs gives both names of the log the same content, and returns its size. The two can differ after
 // git has cleaned the checkout, or after the pool has been copied.
-func (f taskFiles) joinLogs() (int64, error) {
+func (f taskFiles) joinLogs(ctx context.Context) (int64, error) {
 	shared, sharedErr := f.root.Lstat(f.sharedLog())
 	kept, keptErr := f.root.Lstat(f.keptLog())
 	hasShared := sharedErr == nil && shared.Mode().IsRegular()
@@ -95,23 +95,23 @@ func (f taskFiles) joinLogs() (int64, error) {
 	case keptErr != nil && !errors.Is(keptErr, fs.ErrNotExist):
 		return 0, keptErr
 	case keptErr != nil && !hasShared:
-		if err := durable.Write(f.root, f.keptLog(), nil); err != nil {
+		if err := durable.Write(ctx, f.root, f.keptLog(), nil); err != nil {
 			return 0, err
 		}
-		return 0, f.link(f.keptLog(), f.sharedLog())
+		return 0, f.link(ctx, f.keptLog(), f.sharedLog())
 	case keptErr != nil:
-		return shared.Size(), f.link(f.sharedLog(), f.keptLog())
+		return shared.Size(), f.link(ctx, f.sharedLog(), f.keptLog())
 	case !hasShared:
-		return kept.Size(), f.link(f.keptLog(), f.sharedLog())
+		return kept.Size(), f.link(ctx, f.keptLog(), f.sharedLog())
 	case os.SameFile(shared, kept):
 		return kept.Size(), nil
 	}
-	return f.reconcileLogs()
+	return f.reconcileLogs(ctx)
 }
 
 // reconcileLogs keeps the longer of the two logs. It saves a backup of the shorter one, unless that is a
 // prefix of the longer.
-func (f taskFiles) reconcileLogs() (int64, error) {
+func (f taskFiles) reconcileLogs(ctx context.Context) (int64, error) {
 	long, short := f.keptLog(), f.sharedLog()
 	longData, err1 := f.root.ReadFile(long)
 	shortData, err2 := f.root.ReadFile(short)
@@ -122,29 +122,29 @@ func (f taskFiles) reconcileLogs() (int64, error) {
 		long, short, longData, shortData = short, long, shortData, longData
 	}
 	if !bytes.HasPrefix(longData, shortData) {
-		if err := durable.Write(f.root, backupName(f.kept(), "events.jsonl"), shortData); err != nil {
+		if err := durable.Write(ctx, f.root, backupName(f.kept(), "events.jsonl"), shortData); err != nil {
 			return 0, err
 		}
 	}
-	return int64(len(longData)), f.link(long, short)
+	return int64(len(longData)), f.link(ctx, long, short)
 }
 
 // link makes to a hard link to from. On a file system without hard links it makes a copy.
-func (f taskFiles) link(from, to string) error {
+func (f taskFiles) link(ctx context.Context, from, to string) error {
 	temp := f.kept() + "/linking"
 	_ = f.root.Remove(temp) // if a leftover cannot be removed, the next lines report it
 	if f.root.Link(from, temp) == nil {
-		return durable.Rename(f.root, temp, to)
+		return durable.Rename(ctx, f.root, temp, to)
 	}
 	data, err := f.root.ReadFile(from)
 	if err != nil {
 		return err
 	}
-	return durable.Replace(f.root, temp, to, data)
+	return durable.Replace(ctx, f.root, temp, to, data)
 }
 
 // appendEvents adds to the log whatever part of e's events is not there yet.
-func (f taskFiles) appendEvents(e entry) error {
+func (f taskFiles) appendEvents(ctx context.Context, e entry) error {
 	if e.Events == "" {
 		return nil
 	}
@@ -169,10 +169,10 @@ func (f taskFiles) appendEvents(e entry) error {
 	case len(tail) > 0 && tail[len(tail)-1] != '\n':
 		missing = append([]byte("\n"), missing...)
 	}
-	if err := durable.Finish(log, missing); err != nil || !f.exists(f.id) {
+	if err := durable.Finish(ctx, log, missing); err != nil || !f.exists(f.id) {
 		return err
 	}
-	_, err = f.joinLogs()
+	_, err = f.joinLogs(ctx)
 	return err
 }
 

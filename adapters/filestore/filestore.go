@@ -117,7 +117,7 @@ func (s *Store) Load(ctx context.Context, id string) (record task.Record, err er
 	})
 	if restorable {
 		err = s.lockedTask(ctx, id, func(files taskFiles) (err error) {
-			record, err = files.readOrRestore()
+			record, err = files.readOrRestore(ctx)
 			return err
 		})
 	}
@@ -133,7 +133,7 @@ func (s *Store) Save(ctx context.Context, u task.Update) (task.Revision, error) 
 	if err := checkID(u.Summary.ID); err != nil {
 		return "", err
 	}
-	err := s.lockedTask(ctx, u.Summary.ID, func(files taskFiles) error { return files.save(u) })
+	err := s.lockedTask(ctx, u.Summary.ID, func(files taskFiles) error { return files.save(ctx, u) })
 	if err != nil {
 		return "", err
 	}

@@ -54,7 +54,7 @@ func TestCrashLeavesAnUpdateWholeOrAbsent(t *testing.T) {
 		return func(t *testing.T, f taskFiles, e entry) {
 			commit(t, f)
 			e.Events = e.Events[:n]
-			require.NoError(t, f.appendEvents(e))
+			require.NoError(t, f.appendEvents(t.Context(), e))
 		}
 	}
 	for name, test := range map[string]struct {
@@ -77,7 +77,7 @@ func TestCrashLeavesAnUpdateWholeOrAbsent(t *testing.T) {
 				rev := save(t, store, update("", `{"v":1}`, `{"n":1}`))
 				require.NoError(t, store.inPool(func(root *os.Root) error {
 					f := taskFiles{root, "t", zap.NewNop()}
-					e, err := f.stage(update(rev, `{"v":2}`, `{"n":2}`, `{"n":3}`))
+					e, err := f.stage(t.Context(), update(rev, `{"v":2}`, `{"n":2}`, `{"n":3}`))
 					test.crashAfter(t, f, e)
 					return err
 				}))

@@ -60,13 +60,13 @@ func (s *Store) SetActive(ctx context.Context, profile, id string) error {
 		return s.setActiveInScope(ctx, profile, id)
 	}
 	return s.locked(ctx, poolLock, func(root *os.Root) error {
-		record, err := s.readOrRestorePoolFile(root, activeName)
+		record, err := s.readOrRestorePoolFile(ctx, root, activeName)
 		if err != nil {
 			return err
 		}
 		active, err := s.decodePointers(record)
 		if err != nil {
-			if err := durable.Write(root, backupName(ownDir, "damaged"+activeName), record.Doc); err != nil {
+			if err := durable.Write(ctx, root, backupName(ownDir, "damaged"+activeName), record.Doc); err != nil {
 				return err
 			}
 		}
@@ -78,7 +78,7 @@ func (s *Store) SetActive(ctx context.Context, profile, id string) error {
 		if err != nil {
 			return err
 		}
-		if err := writePoolFile(root, activeName, doc); err != nil {
+		if err := writePoolFile(ctx, root, activeName, doc); err != nil {
 			return err
 		}
 		_ = root.Remove(oldActiveName) // it is ignored from now on
@@ -105,14 +105,14 @@ func (s *Store) LoadRules(ctx context.Context) (task.Record, error) {
 // SaveRules implements [task.Store].
 func (s *Store) SaveRules(ctx context.Context, doc []byte, rev task.Revision) error {
 	return s.locked(ctx, poolLock, func(root *os.Root) error {
-		record, err := s.readOrRestorePoolFile(root, rulesName)
+		record, err := s.readOrRestorePoolFile(ctx, root, rulesName)
 		if err != nil {
 			return err
 		}
 		if record.Revision != rev {
 			return task.Errorf(task.ErrConflict, "the global rules have changed")
 		}
-		return writePoolFile(root, rulesName, doc)
+		return writePoolFile(ctx, root, rulesName, doc)
 	})
 }
 
@@ -129,7 +129,7 @@ func (s *Store) loadPoolFile(ctx context.Context, name string) (record task.Reco
 		return recordOf(doc), err
 	}
 	err = s.locked(ctx, poolLock, func(root *os.Root) (err error) {
-		record, err = s.readOrRestorePoolFile(root, name)
+		record, err = s.readOrRestorePoolFile(ctx, root, name)
 		return err
 	})
 	return record, err
@@ -141,7 +141,7 @@ func damaged(doc []byte) bool {
 	return err != nil
 }
 
-func (s *Store) readOrRestorePoolFile(root *os.Root, name string) (task.Record, error) {
+func (s *Store) readOrRestorePoolFile(ctx context.Context, root *os.Root, name string) (task.Record, error) {
 	path := filepath.Join(s.dir, name)
 	doc, err := os.ReadFile(path)
 	if err == nil && damaged(doc) {
@@ -156,7 +156,7 @@ func (s *Store) readOrRestorePoolFile(root *os.Root, name string) (task.Record, 
 	}
 	if good, _ := root.ReadFile(lastGoodOf(name)); !damaged(good) {
 		s.log.Warn("restored a file of the pool", zap.String("file", name))
-		return restore(root, name, ownDir, doc, good)
+		return restore(ctx, root, name, ownDir, doc, good)
 	}
 	return recordOf(doc), nil
 }
@@ -164,19 +164,19 @@ func (s *Store) readOrRestorePoolFile(root *os.Root, name string) (task.Record, 
 // poolTemp is a temporary file that only the holder of the pool's lock may use.
 const poolTemp = ownDir + "/writing"
 
-func writePoolFile(root *os.Root, name string, doc []byte) error {
-	if err := writeStamped(root, name, doc); err != nil {
+func writePoolFile(ctx context.Context, root *os.Root, name string, doc []byte) error {
+	if err := writeStamped(ctx, root, name, doc); err != nil {
 		return err
 	}
-	return durable.Replace(root, poolTemp, lastGoodOf(name), doc)
+	return durable.Replace(ctx, root, poolTemp, lastGoodOf(name), doc)
 }
 
 // writeStamped replaces a file in a way that [Store.Stamp] is sure to notice.
-func writeStamped(root *os.Root, name string, data []byte) error {
-	if err := errors.Join(durable.Write(root, poolTemp, data), touch(root, poolTemp)); err != nil {
+func writeStamped(ctx context.Context, root *os.Root, name string, data []byte) error {
+	if err := errors.Join(durable.Write(ctx, root, poolTemp, data), touch(root, poolTemp)); err != nil {
 		return err
 	}
-	return durable.Rename(root, poolTemp, name)
+	return durable.Rename(ctx, root, poolTemp, name)
 }
 
 // scopesDir holds a file for each session and project, containing the id of its active task. There are too
@@ -198,7 +198,7 @@ func (s *Store) setActiveInScope(ctx context.Context, scope, id string) error {
 		if err := root.MkdirAll(scopesDir, pooldir.DirMode); err != nil {
 			return err
 		}
-		return writeStamped(root, scopesDir+"/"+scope, []byte(id+"\n"))
+		return writeStamped(ctx, root, scopesDir+"/"+scope, []byte(id+"\n"))
 	})
 }
 

@@ -2,6 +2,7 @@ package filestore
 
 import (
 	"bytes"
+	"context"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -37,8 +38,8 @@ func (f taskFiles) rolledBack(record task.Record) bool {
 	return sagfile.Older(record.Doc, newest)
 }
 
-func (f taskFiles) readOrRestore() (task.Record, error) {
-	if err := errors.Join(f.recover(), f.retireIfDeleted()); err != nil {
+func (f taskFiles) readOrRestore(ctx context.Context) (task.Record, error) {
+	if err := errors.Join(f.recover(ctx), f.retireIfDeleted(ctx)); err != nil {
 		return task.Record{}, err
 	}
 	record, err := f.read()
@@ -54,7 +55,7 @@ func (f taskFiles) readOrRestore() (task.Record, error) {
 	if goodErr != nil || !sagfile.Intact(good.doc) {
 		return record, err
 	}
-	restored, err := restore(f.root, f.state(), f.kept(), record.Doc, good.doc)
+	restored, err := restore(ctx, f.root, f.state(), f.kept(), record.Doc, good.doc)
 	if err != nil {
 		return record, err
 	}
@@ -63,16 +64,16 @@ func (f taskFiles) readOrRestore() (task.Record, error) {
 			"had gone back to an older state, perhaps by git checkout", 1)
 	}
 	f.log.Warn("restored a task's state", zap.String("task", f.id))
-	_, err = f.joinLogs()
+	_, err = f.joinLogs(ctx)
 	return restored, err
 }
 
 // restore writes good to the file name. If that file had damaged content, a backup of it is kept in dir.
-func restore(root *os.Root, name, dir string, damaged, good []byte) (task.Record, error) {
+func restore(ctx context.Context, root *os.Root, name, dir string, damaged, good []byte) (task.Record, error) {
 	warning := name + " was missing or empty, and was restored as Longhaul last saved it"
 	if len(damaged) > 0 {
 		aside := backupName(dir, "damaged"+path.Base(name))
-		if err := durable.Write(root, aside, damaged); err != nil {
+		if err := durable.Write(ctx, root, aside, damaged); err != nil {
 			return task.Record{}, err
 		}
 		warning = fmt.Sprintf("%s could not be read, and was restored as Longhaul last saved it; the damaged file is kept as %s",
@@ -80,7 +81,7 @@ func restore(root *os.Root, name, dir string, damaged, good []byte) (task.Record
 	}
 	record := recordOf(good)
 	record.Warnings = []string{warning}
-	return record, durable.Replace(root, dir+"/restoring", name, good)
+	return record, durable.Replace(ctx, root, dir+"/restoring", name, good)
 }
 
 // backupName returns a new name in dir for something that must not be lost.
@@ -90,7 +91,7 @@ func backupName(dir, name string) string {
 
 // retireIfDeleted moves aside the copies of a task whose directory has been deleted. Otherwise the task
 // would be restored, or a new task with the same id would inherit its history.
-func (f taskFiles) retireIfDeleted() error {
+func (f taskFiles) retireIfDeleted(ctx context.Context) error {
 	if f.exists(f.id) || !f.exists(f.kept()) {
 		return nil
 	}
@@ -98,5 +99,5 @@ func (f taskFiles) retireIfDeleted() error {
 	if err := f.root.MkdirAll(trash, pooldir.DirMode); err != nil {
 		return err
 	}
-	return durable.Move(f.root, f.kept(), backupName(trash, f.id))
+	return durable.Move(ctx, f.root, f.kept(), backupName(trash, f.id))
 }

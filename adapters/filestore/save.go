@@ -2,6 +2,7 @@ package filestore
 
 import (
 	"bytes"
+	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -82,8 +83,8 @@ func (f taskFiles) read() (task.Record, error) {
 	return recordOf(doc), nil
 }
 
-func (f taskFiles) save(u task.Update) error {
-	if err := f.recover(); err != nil {
+func (f taskFiles) save(ctx context.Context, u task.Update) error {
+	if err := f.recover(ctx); err != nil {
 		return err
 	}
 	current, err := f.read()
@@ -94,22 +95,23 @@ func (f taskFiles) save(u task.Update) error {
 	case current.Revision != u.Revision, missing && f.exists(f.id) && f.exists(f.lastGood()):
 		return task.Errorf(task.ErrConflict, "task %s has changed", f.id)
 	case missing:
-		if err := errors.Join(f.retireIfDeleted(), f.root.MkdirAll(f.id, pooldir.DirMode), durable.SyncDir(f.root, ".")); err != nil {
+		err := errors.Join(f.retireIfDeleted(ctx), f.root.MkdirAll(f.id, pooldir.DirMode), durable.SyncDir(ctx, f.root, "."))
+		if err != nil {
 			return err
 		}
 	}
-	e, err := f.stage(u)
+	e, err := f.stage(ctx, u)
 	if err != nil {
 		return errors.Join(err, f.discard())
 	}
-	if err := f.commit(u.Doc); err != nil {
-		return errors.Join(err, f.recover()) // the commit may have happened despite the error
+	if err := f.commit(ctx, u.Doc); err != nil {
+		return errors.Join(err, f.recover(ctx)) // the commit may have happened despite the error
 	}
-	if err := durable.SyncDir(f.root, f.id); err != nil {
+	if err := durable.SyncDir(ctx, f.root, f.id); err != nil {
 		return err
 	}
 	// The update is committed. If appending the events fails, the next call retries it. The side files are only copies.
-	if err := errors.Join(f.complete(e), f.writeSideFiles(u.SideFiles)); err != nil {
+	if err := errors.Join(f.complete(ctx, e), f.writeSideFiles(ctx, u.SideFiles)); err != nil {
 		f.log.Warn("saved a task, but not yet its log or copies", zap.String("task", f.id), zap.Error(err))
 	}
 	return nil
@@ -118,27 +120,27 @@ func (f taskFiles) save(u task.Update) error {
 // commit is step 3 of an update. While a sandbox has the state file mounted, that file cannot be replaced,
 // so it is rewritten in place. A reader that finds it half written waits for the lock, and after a crash
 // it is restored from the journal.
-func (f taskFiles) commit(doc []byte) error {
+func (f taskFiles) commit(ctx context.Context, doc []byte) error {
 	return filelock.UnlessPinned(filepath.Join(f.root.Name(), f.state()),
-		func() error { return durable.Move(f.root, f.staged(), f.state()) },
+		func() error { return durable.Move(ctx, f.root, f.staged(), f.state()) },
 		func() error {
 			// The file is truncated first, so that no reader finds the old state beside a committed journal.
 			state, err := f.root.OpenFile(f.state(), os.O_WRONLY|os.O_TRUNC, 0)
 			if err != nil {
 				return err
 			}
-			if err := errors.Join(state.Sync(), f.root.Remove(f.staged()), durable.SyncDir(f.root, f.kept())); err != nil {
+			if err := errors.Join(state.Sync(), f.root.Remove(f.staged()), durable.SyncDir(ctx, f.root, f.kept())); err != nil {
 				return errors.Join(err, state.Close())
 			}
-			return errors.Join(durable.Finish(state, doc), touch(f.root, f.state()))
+			return errors.Join(durable.Finish(ctx, state, doc), touch(f.root, f.state()))
 		})
 }
 
-func (f taskFiles) stage(u task.Update) (e entry, err error) {
+func (f taskFiles) stage(ctx context.Context, u task.Update) (e entry, err error) {
 	if err := f.root.MkdirAll(f.kept(), pooldir.DirMode); err != nil {
 		return e, err
 	}
-	e.LogSize, err = f.joinLogs()
+	e.LogSize, err = f.joinLogs(ctx)
 	if err != nil {
 		return e, err
 	}
@@ -149,16 +151,16 @@ func (f taskFiles) stage(u task.Update) (e entry, err error) {
 	if err != nil {
 		return e, err
 	}
-	if err := durable.Write(f.root, f.staged(), u.Doc); err != nil {
+	if err := durable.Write(ctx, f.root, f.staged(), u.Doc); err != nil {
 		return e, err
 	}
 	if err := touch(f.root, f.staged()); err != nil {
 		return e, err
 	}
-	if err := durable.Write(f.root, f.journal(), bytes.Join([][]byte{header, u.Doc}, []byte("\n"))); err != nil {
+	if err := durable.Write(ctx, f.root, f.journal(), bytes.Join([][]byte{header, u.Doc}, []byte("\n"))); err != nil {
 		return e, err
 	}
-	return e, durable.SyncDir(f.root, f.kept())
+	return e, durable.SyncDir(ctx, f.root, f.kept())
 }
 
 // touch sets a file's modification time from the precise clock. The kernel uses a coarse clock, which can
@@ -176,15 +178,15 @@ func (f taskFiles) discard() error {
 	return nil
 }
 
-func (f taskFiles) complete(e entry) error {
-	if err := f.appendEvents(e); err != nil {
+func (f taskFiles) complete(ctx context.Context, e entry) error {
+	if err := f.appendEvents(ctx, e); err != nil {
 		return err
 	}
-	return durable.Move(f.root, f.journal(), f.lastGood())
+	return durable.Move(ctx, f.root, f.journal(), f.lastGood())
 }
 
 // recover finishes an interrupted update if it was committed, and discards it otherwise.
-func (f taskFiles) recover() error {
+func (f taskFiles) recover(ctx context.Context) error {
 	if f.exists(f.staged()) {
 		return f.discard()
 	}
@@ -195,10 +197,10 @@ func (f taskFiles) recover() error {
 	if err != nil {
 		return err
 	}
-	return f.complete(e)
+	return f.complete(ctx, e)
 }
 
-func (f taskFiles) writeSideFiles(files []store.SideFile) error {
+func (f taskFiles) writeSideFiles(ctx context.Context, files []store.SideFile) error {
 	if len(files) == 0 {
 		return nil
 	}
@@ -211,7 +213,7 @@ func (f taskFiles) writeSideFiles(files []store.SideFile) error {
 		if err := dir.MkdirAll(path.Dir(file.Name), pooldir.DirMode); err != nil {
 			return err
 		}
-		if err := durable.Swap(dir, file.Name, file.Data); err != nil {
+		if err := durable.Swap(ctx, dir, file.Name, file.Data); err != nil {
 			return err
 		}
 	}

@@ -118,7 +118,7 @@ func (r *repository) NoteIgnored(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	return snapshot.NoteIgnored(l, names)
+	return snapshot.NoteIgnored(ctx, l, names)
 }
 
 func (r *repository) Watch(ctx context.Context, tree string) func() []string {
@@ -127,7 +127,7 @@ func (r *repository) Watch(ctx context.Context, tree string) func() []string {
 		names, _ = r.Paths(ctx, tree) // without them, only a warning is lost
 		before = filestat.All(r.at.Dir, names)
 	}
-	done := generated.Watch(r.at.Dir, r.at.Pool.Git.Log)
+	done := generated.Watch(ctx, r.at.Dir, r.at.Pool.Git.Log)
 	return func() (written []string) {
 		done()
 		for i, now := range filestat.All(r.at.Dir, names) {

@@ -31,11 +31,12 @@ func TestAllThatACommitAddsIsSyncedWhoeverStoredIt(t *testing.T) {
 			done.Store(name, true)
 			return do()
 		}
-		fault.During(record, func() {
-			commit, err := r.CreateCommit(t.Context(), repo.Draft{Parent: head, Tree: treeOf(t, r), Message: "new\n"})
-			require.NoError(t, err)
-			require.NoError(t, r.AdvanceBranch(t.Context(), "trunk", commit))
-		})
+		ctx := fault.WithHook(t.Context(), record)
+		snapshot, err := r.Snapshot(ctx, nil)
+		require.NoError(t, err)
+		commit, err := r.CreateCommit(ctx, repo.Draft{Parent: head, Tree: snapshot.Tree, Message: "new\n"})
+		require.NoError(t, err)
+		require.NoError(t, r.AdvanceBranch(ctx, "trunk", commit))
 		var want []string
 		for id := range strings.FieldsSeq(project.Git("rev-parse", "HEAD", "HEAD^{tree}", "HEAD:dir", "HEAD:dir/new")) {
 			want = append(want, ".git/objects/"+id[:2]+"/"+id[2:], ".git/objects/"+id[:2])

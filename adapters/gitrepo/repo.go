@@ -46,11 +46,11 @@ func (r *repository) Init(ctx context.Context, screens ...repo.FileFilter) error
 	if r.at.TaskID == "" {
 		return task.Errorf(task.ErrForbidden, "%s is not the task's own repository", r.at.Dir)
 	}
-	if err := r.at.Ensure(func(dir string) error { return r.initIn(ctx, dir) }); err != nil {
+	if err := r.at.Ensure(ctx, func(dir string) error { return r.initIn(ctx, dir) }); err != nil {
 		return err
 	}
 	// These are the lines that SagTask writes, so that it finds the file as it expects.
-	err := git.ExtendIgnoreFile(r.at.Dir, ".gitignore",
+	err := git.ExtendIgnoreFile(ctx, r.at.Dir, ".gitignore",
 		".sag_task_state.json", ".sag_artifacts/", ".sag_executions/", ".sag_worktrees/", ".sag_metrics.jsonl", "__pycache__/", "*.pyc")
 	if err != nil {
 		return err

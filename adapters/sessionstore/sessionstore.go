@@ -62,7 +62,7 @@ func (s *Store) Load(_ context.Context, name string) (bridge.Session, error) {
 }
 
 // Save implements [bridge.Sessions].
-func (s *Store) Save(_ context.Context, name string, session bridge.Session) error {
+func (s *Store) Save(ctx context.Context, name string, session bridge.Session) error {
 	data, err := json.Marshal(record{name, session})
 	if err != nil {
 		return err
@@ -72,7 +72,7 @@ func (s *Store) Save(_ context.Context, name string, session bridge.Session) err
 		return err
 	}
 	defer root.Close()
-	return durable.Replace(root, fileName(name)+".tmp", fileName(name)+".json", data)
+	return durable.Replace(ctx, root, fileName(name)+".tmp", fileName(name)+".json", data)
 }
 
 // Log returns a writer for [bridge.Options.Log] that appends to calls.jsonl. It

@@ -2,6 +2,7 @@
 package durable
 
 import (
+	"context"
 	"errors"
 	"io/fs"
 	"os"
@@ -14,59 +15,59 @@ import (
 
 // Write creates a file with data, and syncs it. It replaces what is at name,
 // without following a link there. On failure no file is left.
-func Write(root *os.Root, name string, data []byte) error {
+func Write(ctx context.Context, root *os.Root, name string, data []byte) error {
 	f, err := create(root, name)
 	if err != nil {
 		return err
 	}
-	if err := Finish(f, data); err != nil {
+	if err := Finish(ctx, f, data); err != nil {
 		return errors.Join(err, root.Remove(name))
 	}
 	return nil
 }
 
 // Finish writes data to f, syncs it and closes it.
-func Finish(f *os.File, data []byte) error {
-	err := fault.Write(f.Name(), f, data)
+func Finish(ctx context.Context, f *os.File, data []byte) error {
+	err := fault.Write(ctx, f.Name(), f, data)
 	if err == nil {
-		err = fault.Do("sync "+f.Name(), f.Sync)
+		err = fault.Do(ctx, "sync "+f.Name(), f.Sync)
 	}
 	return errors.Join(err, f.Close())
 }
 
 // Replace writes data to the file temp, and renames that to name. No other caller may use temp meanwhile.
-func Replace(root *os.Root, temp, name string, data []byte) error {
-	if err := Write(root, temp, data); err != nil {
+func Replace(ctx context.Context, root *os.Root, temp, name string, data []byte) error {
+	if err := Write(ctx, root, temp, data); err != nil {
 		return err
 	}
-	return Rename(root, temp, name)
+	return Rename(ctx, root, temp, name)
 }
 
 // Rename renames a file and syncs the directory that it arrives in.
-func Rename(root *os.Root, from, to string) error {
-	if err := Move(root, from, to); err != nil {
+func Rename(ctx context.Context, root *os.Root, from, to string) error {
+	if err := Move(ctx, root, from, to); err != nil {
 		return err
 	}
-	return SyncDir(root, path.Dir(to))
+	return SyncDir(ctx, root, path.Dir(to))
 }
 
 // Move is [Rename] without the sync.
-func Move(root *os.Root, from, to string) error {
-	return fault.Do("rename "+to, func() error { return root.Rename(from, to) })
+func Move(ctx context.Context, root *os.Root, from, to string) error {
+	return fault.Do(ctx, "rename "+to, func() error { return root.Rename(from, to) })
 }
 
 // Swap puts data at name as [Replace] does, but syncs nothing. It is for a file
 // that may be lost in a power cut, but must not be half written by a crash.
-func Swap(root *os.Root, name string, data []byte) error {
+func Swap(ctx context.Context, root *os.Root, name string, data []byte) error {
 	temp := name + ".tmp"
 	f, err := create(root, temp)
 	if err != nil {
 		return err
 	}
-	if err := errors.Join(fault.Write(name, f, data), f.Close()); err != nil {
+	if err := errors.Join(fault.Write(ctx, name, f, data), f.Close()); err != nil {
 		return errors.Join(err, root.Remove(temp))
 	}
-	return Move(root, temp, name)
+	return Move(ctx, root, temp, name)
 }
 
 func create(root *os.Root, name string) (*os.File, error) {
@@ -77,7 +78,7 @@ func create(root *os.Root, name string) (*os.File, error) {
 }
 
 // SyncDir makes a directory's entries durable, where the system has a way to.
-func SyncDir(root *os.Root, name string) error {
+func SyncDir(ctx context.Context, root *os.Root, name string) error {
 	if runtime.GOOS == "windows" {
 		return nil
 	}
@@ -85,5 +86,5 @@ func SyncDir(root *os.Root, name string) error {
 	if err != nil {
 		return err
 	}
-	return errors.Join(fault.Do("sync "+name, dir.Sync), dir.Close())
+	return errors.Join(fault.Do(ctx, "sync "+name, dir.Sync), dir.Close())
 }

@@ -1,40 +1,43 @@
-// Package fault lets a test fail any write, sync, rename or git call of the
-// adapters that keep a pool.
+// Package fault lets a test fail any write, sync, rename or git call of the adapters that keep a pool.
+// The test attaches a [Hook] to the context of the call under test, so other calls are not affected.
 package fault
 
 import (
+	"context"
 	"io"
-	"sync/atomic"
 )
 
-// A Hook stands in for an operation, which it may or may not do.
+// A Hook stands in for an operation, which it may or may not do. It may be called from several goroutines at once.
 type Hook func(name string, do func() error) error
 
-var hook atomic.Pointer[Hook]
+type hookKey struct{}
 
-// During calls fn with h in the place of every operation in the process.
-func During(h Hook, fn func()) {
-	hook.Store(&h)
-	defer hook.Store(nil)
-	fn()
+// WithHook returns a context under which h takes the place of every operation. It replaces any hook that ctx has.
+func WithHook(ctx context.Context, h Hook) context.Context {
+	return context.WithValue(ctx, hookKey{}, h)
 }
 
-// Do performs an operation.
-func Do(name string, do func() error) error {
-	if h := hook.Load(); h != nil {
-		return (*h)(name, do)
+func hookOf(ctx context.Context) Hook {
+	h, _ := ctx.Value(hookKey{}).(Hook)
+	return h
+}
+
+// Do performs an operation, through the hook of ctx if it has one. It does so even if ctx has ended.
+func Do(ctx context.Context, name string, do func() error) error {
+	if h := hookOf(ctx); h != nil {
+		return h(name, do)
 	}
 	return do()
 }
 
 // Write writes data. Under a hook it does so in two halves, since a full disk takes part of a write.
-func Write(name string, w io.Writer, data []byte) error {
+func Write(ctx context.Context, name string, w io.Writer, data []byte) error {
 	parts := [][]byte{data}
-	if hook.Load() != nil && len(data) > 1 {
+	if hookOf(ctx) != nil && len(data) > 1 {
 		parts = [][]byte{data[:len(data)/2], data[len(data)/2:]}
 	}
 	for _, part := range parts {
-		err := Do("write "+name, func() error {
+		err := Do(ctx, "write "+name, func() error {
 			_, err := w.Write(part)
 			return err
 		})

@@ -25,20 +25,20 @@ import (
 )
 
 // branchCalls are the calls that move a branch task, made on the pool and the project in root.
-var branchCalls = map[string]func(*task.Service) error{
-	"sync": func(tasks *task.Service) error {
-		res, err := tasks.Sync(context.Background(), "t")
+var branchCalls = map[string]func(context.Context, *task.Service) error{
+	"sync": func(ctx context.Context, tasks *task.Service) error {
+		res, err := tasks.Sync(ctx, "t")
 		if len(res.Conflicts) > 0 {
 			return nil
 		}
 		return err
 	},
-	"land": func(tasks *task.Service) error {
-		_, err := tasks.Land(context.Background(), task.LandRequest{TaskID: "t"})
+	"land": func(ctx context.Context, tasks *task.Service) error {
+		_, err := tasks.Land(ctx, task.LandRequest{TaskID: "t"})
 		return err
 	},
-	"reopen": func(tasks *task.Service) error {
-		_, err := tasks.Reopen(context.Background(), task.ReopenRequest{TaskID: "t", Reason: "More", Actor: person})
+	"reopen": func(ctx context.Context, tasks *task.Service) error {
+		_, err := tasks.Reopen(ctx, task.ReopenRequest{TaskID: "t", Reason: "More", Actor: person})
 		return err
 	},
 }
@@ -49,14 +49,14 @@ func openTasks(root string) *task.Service {
 }
 
 // runUntilKilled makes a call, and dies just before the operation with the given number.
-func runUntilKilled(root, call, point string) (err error) {
-	fault.During(counting(func(n int, _ string, do func() error) error {
+func runUntilKilled(root, call, point string) error {
+	kill := counting(func(n int, _ string, do func() error) error {
 		if strconv.Itoa(n) == point {
 			return syscall.Kill(0, syscall.SIGKILL) // its process group, which is its own
 		}
 		return do()
-	}), func() { err = branchCalls[call](openTasks(root)) })
-	return err
+	})
+	return branchCalls[call](fault.WithHook(context.Background(), kill), openTasks(root))
 }
 
 // A site is a directory with a pool, a project that has changes of its user's, and perhaps that project's remote.
@@ -119,7 +119,7 @@ func (s site) finish(from string) string {
 	if res.Task.Status != task.Completed {
 		s.complete()
 	}
-	require.NoError(s.t, branchCalls["land"](tasks))
+	require.NoError(s.t, branchCalls["land"](s.t.Context(), tasks))
 	history, err := gitrepo.OpenHistory(s.project().Path, nil)
 	require.NoError(s.t, err)
 	report, err := evidence.Audit(s.t.Context(), history, from, s.tip(), nil)
@@ -147,10 +147,11 @@ func TestAFaultOrAKillAtAnyPointOfSyncLandAndReopen(t *testing.T) {
 			old, call := s.tip(), branchCalls[c.call]
 			require.NoError(t, exec.Command("cp", "-a", s.Path, backup).Run())
 			var points []string
-			fault.During(counting(func(_ int, name string, do func() error) error {
+			record := counting(func(_ int, name string, do func() error) error {
 				points = append(points, strings.ReplaceAll(name, s.Path, ""))
 				return do()
-			}), func() { require.NoError(t, call(openTasks(s.Path))) })
+			})
+			require.NoError(t, call(fault.WithHook(t.Context(), record), openTasks(s.Path)))
 			proven := s.Sub(s.base).Git("rev-parse", "trunk^{tree}")
 			end := s.finish(old)
 			t.Log(len(points), "points")
@@ -165,8 +166,8 @@ func TestAFaultOrAKillAtAnyPointOfSyncLandAndReopen(t *testing.T) {
 						require.NoError(t, os.RemoveAll(s.Path))
 						require.NoError(t, exec.Command("cp", "-a", backup, s.Path).Run())
 						if mode < len(failures) {
-							fault.During(counting(func(n int, _ string, do func() error) error { return failures[mode].apply(n-point, do) }),
-								func() { _ = call(openTasks(s.Path)) }) // whether it fails, the retry must not
+							fail := counting(func(n int, _ string, do func() error) error { return failures[mode].apply(n-point, do) })
+							_ = call(fault.WithHook(t.Context(), fail), openTasks(s.Path)) // whether it fails, the retry must not
 						} else {
 							cmd := child(t, "killed", s.Path, c.call, strconv.Itoa(point))
 							cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
@@ -175,7 +176,7 @@ func TestAFaultOrAKillAtAnyPointOfSyncLandAndReopen(t *testing.T) {
 						if s.tip() != old {
 							assert.Equal(t, proven+" "+old, s.Sub(s.base).Git("show", "--no-patch", "--format=%T %P", "trunk")[:2*len(old)+1])
 						}
-						require.NoError(t, call(openTasks(s.Path)))
+						require.NoError(t, call(t.Context(), openTasks(s.Path)))
 						assert.Equal(t, end, s.finish(old))
 					})
 				}

@@ -71,6 +71,12 @@ func openWorld(t *testing.T, pool testenv.Dir) world {
 	return world{host, t, t.Context(), testenv.Dir{T: t, Path: pool.Path}}
 }
 
+// under returns a world whose calls go through the hook.
+func (w world) under(hook fault.Hook) world {
+	w.ctx = fault.WithHook(w.ctx, hook)
+	return w
+}
+
 func (w world) create() error {
 	_, err := w.Tasks.Create(w.ctx, definition("t", task.Step{ID: "a", Name: "A"}, task.Step{
 		ID: "b", Name: "B", Gate: &task.Gate{ID: "g", Question: "?"},
@@ -196,10 +202,11 @@ func TestAFailureAtAnyPointLeavesTheOldStateOrTheNew(t *testing.T) {
 			before := w.state()
 			require.NoError(t, exec.Command("cp", "-a", pool.Path, backup).Run())
 			var points []string
-			fault.During(counting(func(_ int, name string, do func() error) error {
+			record := counting(func(_ int, name string, do func() error) error {
 				points = append(points, strings.ReplaceAll(name, pool.Path, ""))
 				return do()
-			}), func() { require.NoError(t, call.do(w)) })
+			})
+			require.NoError(t, call.do(w.under(record)))
 			after := w.state()
 			end := w.finish()
 			require.NotEqual(t, before, after)
@@ -216,9 +223,8 @@ func TestAFailureAtAnyPointLeavesTheOldStateOrTheNew(t *testing.T) {
 					t.Run(fmt.Sprint(point, " ", name, " ", f.name), func(t *testing.T) {
 						require.NoError(t, os.RemoveAll(pool.Path))
 						require.NoError(t, exec.Command("cp", "-a", backup, pool.Path).Run())
-						var err error
-						fault.During(counting(func(n int, _ string, do func() error) error { return f.apply(n-point, do) }),
-							func() { err = call.do(openWorld(t, pool)) })
+						fail := counting(func(n int, _ string, do func() error) error { return f.apply(n-point, do) })
+						err := call.do(openWorld(t, pool).under(fail))
 
 						w := openWorld(t, pool)
 						found := w.state()

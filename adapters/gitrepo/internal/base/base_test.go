@@ -56,15 +56,14 @@ func TestABaseMovesOnlyFromTheCommitsParent(t *testing.T) {
 func TestAFetchIsRetriedOnlyIfItsRefIsBusy(t *testing.T) {
 	project, origin := cloned(t)
 	attempts := func() (n int) {
-		fault.During(func(name string, do func() error) error {
+		ctx := fault.WithHook(t.Context(), func(name string, do func() error) error {
 			if name == "git fetch" {
 				n++
 			}
 			return do()
-		}, func() {
-			_, err := find(project, "origin/trunk").Tip(t.Context(), true)
-			require.ErrorIs(t, err, task.ErrUnavailable)
 		})
+		_, err := find(project, "origin/trunk").Tip(ctx, true)
+		require.ErrorIs(t, err, task.ErrUnavailable)
 		return n
 	}
 	lock := ".git/refs/remotes/origin/trunk.lock"

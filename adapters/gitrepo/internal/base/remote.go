@@ -122,7 +122,7 @@ func (b Branch) push(ctx context.Context, commit, branch string) error {
 	if err := from.BeforePush(ctx, b.Remote, url, commit, branch); err != nil {
 		return err
 	}
-	defer generated.Watch(prog.Dir, prog.Log)() // git runs the pre-push hook
+	defer generated.Watch(ctx, prog.Dir, prog.Log)() // git runs the pre-push hook
 	out, err := prog.Supervise(ctx, git.HookTimeout, "push", "--quiet", "--no-follow-tags", "--", b.Remote,
 		commit+":"+git.HeadsPrefix+branch)
 	if err != nil && strings.Contains(out, "failed to push some refs") {

@@ -96,7 +96,7 @@ func (c Checkout) FastForward(ctx context.Context, branch string, commit repo.Co
 				return w.abandon(ctx, s, stale, err)
 			}
 		}
-		if err := fault.Do("rename index", func() error { return os.Rename(index, c.IndexFile()) }); err != nil {
+		if err := fault.Do(ctx, "rename index", func() error { return os.Rename(index, c.IndexFile()) }); err != nil {
 			return err
 		}
 		return w.Finish()

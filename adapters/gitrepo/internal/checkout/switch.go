@@ -72,7 +72,7 @@ func (sw Switcher) Write(ctx context.Context, prog git.Program, s Switch) error 
 	if _, err := prog.Run(ctx, "read-tree", "--dry-run", "-m", "-u", "--no-recurse-submodules", s.From, s.To); err != nil {
 		return task.Errorf(task.ErrConflict, "a file in %s is in the way (%w); move it, and try again", sw.Dir, err)
 	}
-	if err := git.WriteJSON(sw.note, s); err != nil {
+	if err := git.WriteJSON(ctx, sw.note, s); err != nil {
 		return err
 	}
 	if _, err := prog.Run(ctx, "read-tree", "-m", "-u", "--no-recurse-submodules", s.From, s.To); err != nil {
@@ -188,7 +188,7 @@ func (sw Switcher) Begin(ctx context.Context, s Switch, byProducts []repo.File) 
 	if err != nil {
 		return s, err
 	}
-	return s, git.WriteJSON(sw.note, s)
+	return s, git.WriteJSON(ctx, sw.note, s)
 }
 
 // Finish removes the note of a switch that has ended.

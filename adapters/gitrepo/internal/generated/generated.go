@@ -4,6 +4,7 @@
 package generated
 
 import (
+	"context"
 	"encoding/binary"
 	"hash/fnv"
 	"maps"
@@ -62,12 +63,12 @@ func (g Files) Has(name string, stat filestat.Stat) bool {
 
 // Watch records the files that commands create in dir. Call it before they start, and call done once they have ended.
 // It does nothing unless dir's git directory has the [Marker], since no other checkout is ever removed.
-func Watch(dir string, log *zap.Logger) (done func()) {
+func Watch(ctx context.Context, dir string, log *zap.Logger) (done func()) {
 	gitDir := gitenv.GitDir(dir)
 	if _, err := os.Lstat(filepath.Join(gitDir, Marker)); err != nil {
 		return func() {}
 	}
-	record := Track(dir, gitDir)
+	record := Track(ctx, dir, gitDir)
 	return func() {
 		if err := record(); err != nil {
 			log.Warn("could not record which files the commands created, so they will go to the trash with their work tree", zap.Error(err))
@@ -77,7 +78,7 @@ func Watch(dir string, log *zap.Logger) (done func()) {
 
 // Track returns a function that records, as generated, the files that have appeared since Track was called. A file
 // that was somebody's work stays so, even if a command has rewritten it.
-func Track(dir, gitDir string) (record func() error) {
+func Track(ctx context.Context, dir, gitDir string) (record func() error) {
 	generated, names := Read(gitDir), filestat.FilesBelow(dir, "")
 	work := map[string]bool{}
 	for i, stat := range filestat.All(dir, names) {
@@ -98,13 +99,13 @@ func Track(dir, gitDir string) (record func() error) {
 		if maps.Equal(now, known) {
 			return nil
 		}
-		return now.save(gitDir, latest)
+		return now.save(ctx, gitDir, latest)
 	}
 }
 
 // save writes the record, and returns once the file system's clock has passed latest, the newest change time among the
 // files. Otherwise an edit within the same tick of that clock could go unnoticed.
-func (g Files) save(gitDir string, latest int64) error {
+func (g Files) save(ctx context.Context, gitDir string, latest int64) error {
 	data := make([]byte, 0, 8*len(g))
 	for digest := range g {
 		data = binary.LittleEndian.AppendUint64(data, digest)
@@ -114,7 +115,7 @@ func (g Files) save(gitDir string, latest int64) error {
 		return err
 	}
 	defer root.Close()
-	if err := durable.Swap(root, FileName, data); err != nil {
+	if err := durable.Swap(ctx, root, FileName, data); err != nil {
 		return err
 	}
 	const pause, coarsestTick = 2 * time.Millisecond, 2 * time.Second

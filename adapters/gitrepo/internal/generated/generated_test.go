@@ -15,7 +15,7 @@ func TestMain(m *testing.M) { testenv.Main(m) }
 func TestOnlyNewAndUneditedFilesCountAsGenerated(t *testing.T) {
 	dir := testenv.NewRepo(t, "work", "old")
 	dir.Write(".git/"+Marker, "{}")
-	done := Watch(dir.Path, zap.NewNop())
+	done := Watch(t.Context(), dir.Path, zap.NewNop())
 	names := []string{"built", "edited", "work"}
 	for _, name := range names {
 		dir.Write(name, "from a command")
@@ -30,7 +30,7 @@ func TestOnlyNewAndUneditedFilesCountAsGenerated(t *testing.T) {
 
 func TestACheckoutOfSomeoneElsesGetsNoRecord(t *testing.T) {
 	dir := testenv.NewRepo(t)
-	done := Watch(dir.Path, zap.NewNop())
+	done := Watch(t.Context(), dir.Path, zap.NewNop())
 	dir.Write("built", "")
 	done()
 	assert.False(t, dir.Exists(".git/"+FileName))

@@ -1,6 +1,7 @@
 package git
 
 import (
+	"context"
 	"encoding/json"
 	"errors"
 	"os"
@@ -37,7 +38,7 @@ func Union(a, b []string) []string {
 }
 
 // WriteJSON replaces a file with the JSON of value, so that a reader sees all of it or none.
-func WriteJSON[T any](path string, value T) error {
+func WriteJSON[T any](ctx context.Context, path string, value T) error {
 	data, err := json.Marshal(value)
 	if err != nil {
 		return err
@@ -47,7 +48,7 @@ func WriteJSON[T any](path string, value T) error {
 		return err
 	}
 	defer dir.Close()
-	return durable.Swap(dir, filepath.Base(path), data)
+	return durable.Swap(ctx, dir, filepath.Base(path), data)
 }
 
 // NotADirectoryAbove returns the file or link that stands where a directory
@@ -98,11 +99,11 @@ func CheckDistinct(dir string, names []string) error {
 }
 
 // ReplaceLikeGit replaces a file by way of its lock file, as git does. content is called while the lock is held.
-func (l Layout) ReplaceLikeGit(path string, content func() ([]byte, error)) error {
-	return l.WhileLocking([]string{path + ".lock"}, func() error { return replaceByLock(path, content) })
+func (l Layout) ReplaceLikeGit(ctx context.Context, path string, content func() ([]byte, error)) error {
+	return l.WhileLocking([]string{path + ".lock"}, func() error { return replaceByLock(ctx, path, content) })
 }
 
-func replaceByLock(path string, content func() ([]byte, error)) error {
+func replaceByLock(ctx context.Context, path string, content func() ([]byte, error)) error {
 	if err := os.MkdirAll(filepath.Dir(path), 0o755); err != nil {
 		return err
 	}
@@ -114,12 +115,12 @@ func replaceByLock(path string, content func() ([]byte, error)) error {
 		return err
 	}
 	data, err := content()
-	err = errors.Join(err, durable.Finish(lock, data))
+	err = errors.Join(err, durable.Finish(ctx, lock, data))
 	if err == nil {
 		err = os.Rename(lock.Name(), path)
 	}
 	if err != nil {
 		return errors.Join(err, os.Remove(lock.Name()))
 	}
-	return SyncPath(filepath.Dir(path))
+	return SyncPath(ctx, filepath.Dir(path))
 }

@@ -80,7 +80,7 @@ func TestOnlyTheLocksOfADeadCommandAreCleared(t *testing.T) {
 	died := time.Now().Add(-time.Hour)
 	note := filepath.Join(l.lockNotes, "dead")
 	require.NoError(t, os.MkdirAll(l.lockNotes, 0o700))
-	require.NoError(t, WriteJSON(note, lockNote{died, []string{l.IndexLock(), dir.Join(".git/config.lock")}}))
+	require.NoError(t, WriteJSON(t.Context(), note, lockNote{died, []string{l.IndexLock(), dir.Join(".git/config.lock")}}))
 	for _, lock := range []string{"index.lock", "config.lock", "HEAD.lock"} {
 		dir.Write(".git/"+lock, "")
 	}

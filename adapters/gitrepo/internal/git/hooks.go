@@ -74,7 +74,7 @@ func (h Hooks) run(ctx context.Context, prog Program, name string, args ...strin
 	if !h.Has(name) {
 		return "", nil
 	}
-	defer generated.Watch(prog.Dir, prog.Log)()
+	defer generated.Watch(ctx, prog.Dir, prog.Log)()
 	if prog.sandbox != nil {
 		return prog.sandbox.run(ctx, h, prog, name, args)
 	}

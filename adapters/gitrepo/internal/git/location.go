@@ -96,7 +96,7 @@ func (loc Location) Open() (Repo, error) {
 
 // Ensure makes a task's own repository if there is none. initIn must make an empty repository in the directory that it
 // is given.
-func (loc Location) Ensure(initIn func(dir string) error) error {
+func (loc Location) Ensure(ctx context.Context, initIn func(dir string) error) error {
 	if err := loc.checkInPool(); err != nil {
 		return err
 	}
@@ -104,16 +104,16 @@ func (loc Location) Ensure(initIn func(dir string) error) error {
 		return err
 	}
 	if !Exists(filepath.Join(loc.Dir, ".git", "HEAD")) {
-		if err := loc.create(initIn); err != nil {
+		if err := loc.create(ctx, initIn); err != nil {
 			return err
 		}
 	}
-	return ExtendIgnoreFile(loc.Dir, ".git/info/exclude", "/"+poolPrefix+"*")
+	return ExtendIgnoreFile(ctx, loc.Dir, ".git/info/exclude", "/"+poolPrefix+"*")
 }
 
 // create makes the repository in a temporary directory and then moves it into place, because a git init that is killed
 // leaves a repository which has a HEAD but does not work.
-func (loc Location) create(initIn func(dir string) error) error {
+func (loc Location) create(ctx context.Context, initIn func(dir string) error) error {
 	gitDir, aside := filepath.Join(loc.Dir, ".git"), filepath.Join(loc.Dir, poolPrefix+"init")
 	if Exists(gitDir) {
 		return initIn(loc.Dir) // someone has put files there, such as hooks
@@ -125,7 +125,7 @@ func (loc Location) create(initIn func(dir string) error) error {
 	if err := initIn(aside); err != nil {
 		return err
 	}
-	return fault.Do("rename .git", func() error { return os.Rename(filepath.Join(aside, ".git"), gitDir) })
+	return fault.Do(ctx, "rename .git", func() error { return os.Rename(filepath.Join(aside, ".git"), gitDir) })
 }
 
 // Init makes an empty repository in dir, with the named hash function.
@@ -167,7 +167,7 @@ func BelongsToPool(path string) bool { return strings.HasPrefix(path, poolPrefix
 func (l Layout) Untracks(path string) bool { return l.own && BelongsToPool(path) }
 
 // ExtendIgnoreFile appends the lines that a file lacks, using the file's own line ending.
-func ExtendIgnoreFile(dir, name string, lines ...string) error {
+func ExtendIgnoreFile(ctx context.Context, dir, name string, lines ...string) error {
 	root, err := os.OpenRoot(dir)
 	if err != nil {
 		return err
@@ -197,7 +197,7 @@ func ExtendIgnoreFile(dir, name string, lines ...string) error {
 	if err != nil {
 		return err
 	}
-	if err := errors.Join(fault.Write(name, f, []byte(addition)), f.Close()); err != nil {
+	if err := errors.Join(fault.Write(ctx, name, f, []byte(addition)), f.Close()); err != nil {
 		// The file is put back, since half a line would be a different pattern.
 		return errors.Join(err, os.Truncate(filepath.Join(dir, name), int64(len(old))))
 	}

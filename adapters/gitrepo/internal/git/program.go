@@ -134,8 +134,8 @@ func (p Program) arguments(args []string) []string {
 	return slices.Concat(p.options, args)
 }
 
-func (p Program) do(name string, run func() error) error {
-	return p.repo.WhileLocking(p.locks, func() error { return fault.Do("git "+name, run) })
+func (p Program) do(ctx context.Context, name string, run func() error) error {
+	return p.repo.WhileLocking(p.locks, func() error { return fault.Do(ctx, "git "+name, run) })
 }
 
 // grace is how long git has to remove its lock files between an interrupt and being killed.
@@ -173,7 +173,7 @@ func (p Program) Stream(ctx context.Context, stdout io.Writer, args ...string) e
 	stderr := clip.New(500, 1000)
 	cmd.Stdout, cmd.Stderr = stdout, stderr
 	start := time.Now()
-	err := p.do(args[0], cmd.Run)
+	err := p.do(ctx, args[0], cmd.Run)
 	p.Log.Debug("ran git", zap.String("command", args[0]), zap.Duration("took", time.Since(start)), zap.Error(err))
 	if err != nil {
 		return fmt.Errorf("git %s: %s (%w)", args[0], text.Line(secret.FromEnv(cmd.Env).Mask(stderr.String())), cmp.Or(ctx.Err(), err))
@@ -190,7 +190,7 @@ func (p Program) Supervise(ctx context.Context, limit time.Duration, args ...str
 	p.prepare(cmd)
 	stdout, stderr := clip.New(500, 1500), clip.New(500, 1500)
 	cmd.Stdout, cmd.Stderr = stdout, stderr
-	err := p.do(args[0], func() error { return proc.Run(ctx, cmd, grace) })
+	err := p.do(ctx, args[0], func() error { return proc.Run(ctx, cmd, grace) })
 	return strings.TrimSpace(stdout.String() + stderr.String()), err
 }
 

@@ -52,15 +52,15 @@ func (r Repo) syncContent(ctx context.Context, commit repo.Commit) error {
 	if err != nil {
 		return err
 	}
-	return r.SyncObjects(strings.Fields(out)...)
+	return r.SyncObjects(ctx, strings.Fields(out)...)
 }
 
 // SyncObjects syncs loose objects and their directories. It passes over packed ones, which git always syncs.
-func (l Layout) SyncObjects(ids ...string) error {
+func (l Layout) SyncObjects(ctx context.Context, ids ...string) error {
 	dirs := map[string]bool{}
 	for _, id := range ids {
 		dir := filepath.Join(l.CommonDir, "objects", id[:2])
-		err := SyncPath(filepath.Join(dir, id[2:]))
+		err := SyncPath(ctx, filepath.Join(dir, id[2:]))
 		if errors.Is(err, fs.ErrNotExist) {
 			continue
 		}
@@ -70,7 +70,7 @@ func (l Layout) SyncObjects(ids ...string) error {
 		dirs[dir], dirs[filepath.Dir(dir)] = true, true
 	}
 	for dir := range dirs {
-		if err := SyncPath(dir); err != nil && !errors.Is(err, fs.ErrNotExist) { // git gc removes one that it has emptied
+		if err := SyncPath(ctx, dir); err != nil && !errors.Is(err, fs.ErrNotExist) { // git gc removes one that it has emptied
 			return err
 		}
 	}
@@ -79,7 +79,7 @@ func (l Layout) SyncObjects(ids ...string) error {
 
 // SyncPath syncs a file or a directory. Like git, it does nothing under GIT_TEST_FSYNC=0.
 // Windows cannot sync what is open only for reading.
-func SyncPath(path string) error {
+func SyncPath(ctx context.Context, path string) error {
 	if runtime.GOOS == "windows" || os.Getenv("GIT_TEST_FSYNC") == "0" {
 		return nil
 	}
@@ -87,7 +87,7 @@ func SyncPath(path string) error {
 	if err != nil {
 		return err
 	}
-	err = fault.Do("sync "+path, file.Sync)
+	err = fault.Do(ctx, "sync "+path, file.Sync)
 	if errors.Is(err, errors.ErrUnsupported) || errors.Is(err, syscall.EINVAL) { // some file systems cannot sync a directory
 		err = nil
 	}

@@ -49,7 +49,7 @@ func (p Repo) signature(role string) object.Signature {
 }
 
 // Commit stores a commit and returns it with its ID. It refuses if commits are to be signed.
-func (p Repo) Commit(_ context.Context, c repo.Commit) (repo.Commit, error) {
+func (p Repo) Commit(ctx context.Context, c repo.Commit) (repo.Commit, error) {
 	if git.IsTrue(p.setting("commit", "gpgsign")) {
 		return repo.Commit{}, git.ErrNeedsProgram("signing commits (commit.gpgsign)")
 	}
@@ -60,13 +60,13 @@ func (p Repo) Commit(_ context.Context, c repo.Commit) (repo.Commit, error) {
 	if c.Parent != "" {
 		commit.ParentHashes = []plumbing.Hash{plumbing.NewHash(c.Parent)}
 	}
-	id, err := p.store(commit.Encode)
+	id, err := p.store(ctx, commit.Encode)
 	c.ID = id.String()
 	return c, err
 }
 
 // store writes the object that encode fills in, unless it is there already.
-func (p Repo) store(encode func(plumbing.EncodedObject) error) (plumbing.Hash, error) {
+func (p Repo) store(ctx context.Context, encode func(plumbing.EncodedObject) error) (plumbing.Hash, error) {
 	encoded := p.objects.Storer.NewEncodedObject()
 	if err := encode(encoded); err != nil {
 		return plumbing.ZeroHash, err
@@ -78,7 +78,7 @@ func (p Repo) store(encode func(plumbing.EncodedObject) error) (plumbing.Hash, e
 	if err != nil {
 		return id, err
 	}
-	return id, p.SyncObjects(id.String()) // go-git itself syncs nothing
+	return id, p.SyncObjects(ctx, id.String()) // go-git itself syncs nothing
 }
 
 // Prepare is like [Repo.Commit], but refuses if there is a hook that git commit would run.
@@ -100,7 +100,7 @@ func (Repo) AfterCommit(context.Context) bool { return false }
 // SetBranch moves a branch, provided that it is at from. Refs and the index are written by way of git's lock files,
 // because go-git would ignore those and write in place, which a crash can leave empty.
 func (p Repo) SetBranch(ctx context.Context, branch, from, to string) error {
-	return p.ReplaceLikeGit(filepath.Join(p.CommonDir, git.HeadsPrefix, branch), func() ([]byte, error) {
+	return p.ReplaceLikeGit(ctx, filepath.Join(p.CommonDir, git.HeadsPrefix, branch), func() ([]byte, error) {
 		if tip, err := p.Tip(ctx, branch); err != nil || tip != from {
 			return nil, cmp.Or[error](err, task.ErrConflict)
 		}
@@ -109,8 +109,8 @@ func (p Repo) SetBranch(ctx context.Context, branch, from, to string) error {
 }
 
 // SetHead points HEAD at a branch.
-func (p Repo) SetHead(_ context.Context, branch string) error {
-	return p.ReplaceLikeGit(filepath.Join(p.GitDir, "HEAD"), func() ([]byte, error) {
+func (p Repo) SetHead(ctx context.Context, branch string) error {
+	return p.ReplaceLikeGit(ctx, filepath.Join(p.GitDir, "HEAD"), func() ([]byte, error) {
 		return []byte("ref: " + git.HeadsPrefix + branch + "\n"), nil
 	})
 }
@@ -140,7 +140,7 @@ func (p Repo) ResetIndex(ctx context.Context) error {
 			idx.Entries = append(idx.Entries, &index.Entry{Name: name, Hash: entry.Hash, Mode: entry.Mode})
 		}
 	}
-	return p.ReplaceLikeGit(filepath.Join(p.GitDir, "index"), func() ([]byte, error) {
+	return p.ReplaceLikeGit(ctx, filepath.Join(p.GitDir, "index"), func() ([]byte, error) {
 		var encoded bytes.Buffer
 		err := index.NewEncoder(&encoded).Encode(idx)
 		return encoded.Bytes(), err
@@ -163,7 +163,7 @@ func (p Repo) CheckCommittable(ctx context.Context, _ string, _ bool) error {
 }
 
 // StoreFiles stores files, which must be sorted by path, as a tree.
-func (p Repo) StoreFiles(_ context.Context, files []repo.File) (string, error) {
+func (p Repo) StoreFiles(ctx context.Context, files []repo.File) (string, error) {
 	entries := make([]object.TreeEntry, len(files))
 	for i, file := range files {
 		octal, id, _ := strings.Cut(file.ID, ":")
@@ -173,6 +173,6 @@ func (p Repo) StoreFiles(_ context.Context, files []repo.File) (string, error) {
 		}
 		entries[i] = object.TreeEntry{Name: file.Path, Mode: mode, Hash: plumbing.NewHash(id)}
 	}
-	tree, err := p.storeTree(entries)
+	tree, err := p.storeTree(ctx, entries)
 	return tree.String(), err
 }

@@ -39,7 +39,7 @@ func (p Repo) Snapshot(ctx context.Context, omit []repo.File) (result repo.Snaps
 	unwanted := git.FileSet(omit)
 	var entries []object.TreeEntry
 	for _, name := range slices.Sorted(maps.Keys(tracked)) {
-		entry, err := p.storeFile(name, tracked[name], trustModes)
+		entry, err := p.storeFile(ctx, name, tracked[name], trustModes)
 		switch file := (repo.File{Path: name, ID: entryID(entry)}); {
 		case errors.Is(err, fs.ErrNotExist):
 		case err != nil:
@@ -50,7 +50,7 @@ func (p Repo) Snapshot(ctx context.Context, omit []repo.File) (result repo.Snaps
 			entries = append(entries, entry)
 		}
 	}
-	tree, err := p.storeTree(entries)
+	tree, err := p.storeTree(ctx, entries)
 	result.Tree = tree.String()
 	return result, err
 }
@@ -123,7 +123,7 @@ func (p Repo) spellingsOfIndex(idx *index.Index) (snapshot.Spellings, error) {
 
 // storeFile stores a file of the checkout, and returns an entry whose name is the whole path. If there is no longer a
 // file or link at that path, the error is [fs.ErrNotExist].
-func (p Repo) storeFile(name string, tracked *index.Entry, trustModes bool) (object.TreeEntry, error) {
+func (p Repo) storeFile(ctx context.Context, name string, tracked *index.Entry, trustModes bool) (object.TreeEntry, error) {
 	entry := object.TreeEntry{Name: name, Mode: filemode.Regular}
 	file := filepath.Join(p.Dir, name)
 	info, err := os.Lstat(file)
@@ -151,7 +151,7 @@ func (p Repo) storeFile(name string, tracked *index.Entry, trustModes bool) (obj
 	if err != nil {
 		return entry, err
 	}
-	entry.Hash, err = p.store(func(blob plumbing.EncodedObject) error {
+	entry.Hash, err = p.store(ctx, func(blob plumbing.EncodedObject) error {
 		blob.SetType(plumbing.BlobObject)
 		w, err := blob.Writer()
 		if err != nil {
@@ -164,7 +164,7 @@ func (p Repo) storeFile(name string, tracked *index.Entry, trustModes bool) (obj
 }
 
 // storeTree stores files as a tree. They must be sorted by the bytes of their paths, which is also git's order.
-func (p Repo) storeTree(files []object.TreeEntry) (plumbing.Hash, error) {
+func (p Repo) storeTree(ctx context.Context, files []object.TreeEntry) (plumbing.Hash, error) {
 	var tree object.Tree
 	for len(files) > 0 {
 		dir, _, nested := strings.Cut(files[0].Name, "/")
@@ -176,13 +176,13 @@ func (p Repo) storeTree(files []object.TreeEntry) (plumbing.Hash, error) {
 		for ; len(files) > 0 && strings.HasPrefix(files[0].Name, dir+"/"); files = files[1:] {
 			below = append(below, object.TreeEntry{Name: files[0].Name[len(dir)+1:], Mode: files[0].Mode, Hash: files[0].Hash})
 		}
-		hash, err := p.storeTree(below)
+		hash, err := p.storeTree(ctx, below)
 		if err != nil {
 			return hash, err
 		}
 		tree.Entries = append(tree.Entries, object.TreeEntry{Name: dir, Mode: filemode.Dir, Hash: hash})
 	}
-	return p.store(tree.Encode)
+	return p.store(ctx, tree.Encode)
 }
 
 // Preview takes a snapshot and compares it with base, without storing any object.

@@ -69,7 +69,7 @@ func (c Carrier) Publish(ctx context.Context, taskID, dir string, p repo.PackedW
 	if err := remote.send(ctx, p, refspecs, last.Commit == ""); err != nil {
 		return err
 	}
-	return git.WriteJSON(receiptFile(r.Layout), receipt{PackedWork: p, ByProducts: last.ByProducts})
+	return git.WriteJSON(ctx, receiptFile(r.Layout), receipt{PackedWork: p, ByProducts: last.ByProducts})
 }
 
 // Fetch implements [task.Carrier].

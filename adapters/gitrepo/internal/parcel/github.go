@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"sync"
 	"time"
 
 	"github.com/longhaul/longhaul/adapters/gitrepo/internal/git"
@@ -21,17 +20,23 @@ func OnGitHub(owner string, prog git.Program) (*TaskRemotes, error) {
 		return nil, task.Errorf(task.ErrInvalid, "owner: %q is not the name of a GitHub user or organisation", owner)
 	}
 	t := &TaskRemotes{url: "git@github.com:" + owner + "/" + idPlaceholder + ".git", gitHubOwner: owner, git: prog}
-	t.overHTTPS = sync.OnceValue(t.ghUsesHTTPS)
 	return t, nil
 }
 
+// overHTTPS reports whether the remotes are on GitHub, and gh is set to reach it by HTTPS. It asks gh once.
+func (t *TaskRemotes) overHTTPS(ctx context.Context) bool {
+	// The answer is kept for later calls, so the end of this one must not cut the question short.
+	t.askGH.Do(func() { t.https = t.gitHubOwner != "" && t.ghUsesHTTPS(context.WithoutCancel(ctx)) })
+	return t.https
+}
+
 // ghUsesHTTPS asks gh which protocol it uses. If gh cannot say, SSH is used, which needs no gh to fetch.
-func (t *TaskRemotes) ghUsesHTTPS() bool {
+func (t *TaskRemotes) ghUsesHTTPS(ctx context.Context) bool {
 	gh, err := git.FindGH(t.git.Log, "")
 	if err != nil {
 		return false
 	}
-	ctx, cancel := context.WithTimeout(context.Background(), 10*time.Second)
+	ctx, cancel := context.WithTimeout(ctx, 10*time.Second)
 	defer cancel()
 	protocol, _ := gh.Run(ctx, "config", "get", "git_protocol", "--host", "github.com")
 	return text.Line(protocol) == "https"
@@ -47,7 +52,7 @@ func (r ownRemote) ensureOnGitHub(ctx context.Context) error {
 		return err
 	}
 	// The created repository is recorded in a setting of its own, because SagTask set origin without checking that it exists.
-	url := r.urlOf(r.at.TaskID)
+	url := r.urlOf(ctx, r.at.TaskID)
 	if made, _ := c.Git.Run(ctx, "config", "--local", "longhaul.github"); made == url {
 		return nil
 	}

@@ -7,6 +7,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"sync"
 
 	"github.com/longhaul/longhaul/adapters/gitrepo/internal/git"
 	"github.com/longhaul/longhaul/adapters/gitrepo/internal/worktree"
@@ -26,8 +27,9 @@ type TaskRemotes struct {
 	// gitHubOwner is set if the repositories are to be created on GitHub.
 	gitHubOwner string
 	git         git.Program
-	// overHTTPS reports whether gh is set to reach GitHub by HTTPS. It asks gh once.
-	overHTTPS func() bool
+	// askGH guards https, which holds the answer of [TaskRemotes.overHTTPS].
+	askGH sync.Once
+	https bool
 }
 
 // AtURL returns the remotes at a URL or path in which {id} stands for the task's id.
@@ -40,7 +42,7 @@ func AtURL(url string, prog git.Program) (*TaskRemotes, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &TaskRemotes{url: url, git: prog, overHTTPS: func() bool { return false }}, nil
+	return &TaskRemotes{url: url, git: prog}, nil
 }
 
 // Carrier returns the Carrier that uses these remotes.
@@ -57,23 +59,23 @@ func (t *TaskRemotes) Carrier() Carrier {
 
 // Hash returns the hash function of a task's remote, or "" unless that is a repository on this machine.
 func (t *TaskRemotes) Hash(ctx context.Context, taskID string) string {
-	if t.gitHubOwner != "" || t.git.Path == "" || !git.Exists(t.pathOf(taskID)) {
+	if t.gitHubOwner != "" || t.git.Path == "" || !git.Exists(t.pathOf(ctx, taskID)) {
 		return ""
 	}
-	hash, _ := t.git.In(t.pathOf(taskID)).Run(ctx, "rev-parse", "--show-object-format") // the first push reports a broken remote
+	hash, _ := t.git.In(t.pathOf(ctx, taskID)).Run(ctx, "rev-parse", "--show-object-format") // the first push reports a broken remote
 	return hash
 }
 
-func (t *TaskRemotes) urlOf(taskID string) string {
-	if t.overHTTPS() {
+func (t *TaskRemotes) urlOf(ctx context.Context, taskID string) string {
+	if t.overHTTPS(ctx) {
 		return gitHubURL + "/" + t.gitHubOwner + "/" + taskID + ".git"
 	}
 	return strings.ReplaceAll(t.url, idPlaceholder, taskID)
 }
 
 // pathOf returns the path of a task's remote, or "" if that is not on this machine's file system.
-func (t *TaskRemotes) pathOf(taskID string) string {
-	if path := strings.TrimPrefix(t.urlOf(taskID), "file://"); filepath.IsAbs(path) {
+func (t *TaskRemotes) pathOf(ctx context.Context, taskID string) string {
+	if path := strings.TrimPrefix(t.urlOf(ctx, taskID), "file://"); filepath.IsAbs(path) {
 		return path
 	}
 	return ""
@@ -87,12 +89,12 @@ type ownRemote struct {
 
 // connect makes the remote the repository's origin if it has none, because Git LFS looks for large files there.
 func (r ownRemote) connect(ctx context.Context) (git.Repo, string, error) {
-	url := r.urlOf(r.at.TaskID)
+	url := r.urlOf(ctx, r.at.TaskID)
 	c, err := r.at.Open()
 	if err != nil {
 		return c, url, err
 	}
-	if r.overHTTPS() {
+	if r.overHTTPS(ctx) {
 		c.Git = c.Git.WithConfig("credential." + gitHubURL + ".helper=!gh auth git-credential")
 	}
 	_, err = c.Git.Run(ctx, "config", "remote.origin.url")
@@ -156,7 +158,7 @@ func (r ownRemote) send(ctx context.Context, p repo.PackedWork, refspecs []strin
 	if err == nil || errors.Is(err, task.ErrUnsupported) {
 		return err
 	}
-	if path := r.pathOf(r.at.TaskID); path != "" && !git.Exists(filepath.Dir(path)) {
+	if path := r.pathOf(ctx, r.at.TaskID); path != "" && !git.Exists(filepath.Dir(path)) {
 		err = fmt.Errorf("%w; mount or make the directory %s", err, filepath.Dir(path))
 	} else if path != "" && !git.Exists(path) {
 		err = fmt.Errorf("%w; if that repository is gone for good, make it again with git init --bare", err)
@@ -167,7 +169,7 @@ func (r ownRemote) send(ctx context.Context, p repo.PackedWork, refspecs []strin
 // createAtPath makes a bare repository if the remote is a path that is missing, and the directory before {id} exists.
 func (r ownRemote) createAtPath(ctx context.Context, taskID, hash string) error {
 	fixed, _, _ := strings.Cut(strings.TrimPrefix(r.url, "file://"), idPlaceholder)
-	path, parent := r.pathOf(taskID), filepath.Dir(fixed+"x")
+	path, parent := r.pathOf(ctx, taskID), filepath.Dir(fixed+"x")
 	if path == "" || !git.Exists(parent) || git.Exists(path) || git.Exists(path+".git") {
 		return nil
 	}
@@ -180,7 +182,7 @@ func (r ownRemote) fetch(ctx context.Context, p repo.PackedWork) error {
 	if r.git.Path == "" {
 		return git.ErrNeedsProgram("fetching")
 	}
-	if err := r.at.Ensure(func(dir string) error { return r.git.Init(ctx, dir, git.HashOf(p.Commit)) }); err != nil {
+	if err := r.at.Ensure(ctx, func(dir string) error { return r.git.Init(ctx, dir, git.HashOf(p.Commit)) }); err != nil {
 		return err
 	}
 	c, url, err := r.connect(ctx)

@@ -76,7 +76,7 @@ func (s taskWork) pack(ctx context.Context, omit []repo.File) (repo.PackedWork, 
 			p.Worktrees[w.Branch()] = cmp.Or(content.Uncommitted, content.Commit)
 		}
 	}
-	return p, errors.Join(err, git.WriteJSON(receiptFile(c.Layout), receipt{
+	return p, errors.Join(err, git.WriteJSON(ctx, receiptFile(c.Layout), receipt{
 		PackedWork: readReceipt(c.Layout).PackedWork, ByProducts: omitted,
 	}))
 }

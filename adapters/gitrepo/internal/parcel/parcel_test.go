@@ -83,6 +83,6 @@ func TestGitHubsURLFollowsTheProtocolOfGH(t *testing.T) {
 		bin.Script("gh", `[ "$*" = "config get git_protocol --host github.com" ] && echo `+protocol)
 		remotes, err := OnGitHub("ada", git.Find(nil))
 		require.NoError(t, err)
-		assert.Equal(t, want, remotes.urlOf("t"))
+		assert.Equal(t, want, remotes.urlOf(t.Context(), "t"))
 	}
 }

@@ -68,7 +68,7 @@ func (u *unpacking) run(ctx context.Context, branch string, byProducts []repo.Fi
 	ctx = context.WithoutCancel(ctx)
 	begun := u.last
 	begun.Arriving = u.parcel.Fingerprint
-	if err := git.WriteJSON(receiptFile(u.Layout), begun); err != nil {
+	if err := git.WriteJSON(ctx, receiptFile(u.Layout), begun); err != nil {
 		return err
 	}
 	if err := u.replaceWorktrees(ctx); err != nil {
@@ -91,7 +91,7 @@ func (u *unpacking) run(ctx context.Context, branch string, byProducts []repo.Fi
 	if err := u.SetHead(ctx, branch); err != nil {
 		return err
 	}
-	return git.WriteJSON(receiptFile(u.Layout), receipt{PackedWork: u.parcel})
+	return git.WriteJSON(ctx, receiptFile(u.Layout), receipt{PackedWork: u.parcel})
 }
 
 // withheldThatStay returns the files that were withheld from the last parcel, except where the new one has a file in

@@ -228,7 +228,7 @@ func NoteIncluded(l git.Layout, project string, names []string) error {
 }
 
 // NoteIgnored records, in the git directory of l, the files that are ignored now. It replaces the earlier record.
-func NoteIgnored(l git.Layout, names []string) error {
+func NoteIgnored(ctx context.Context, l git.Layout, names []string) error {
 	if len(names) == 0 && !git.Exists(filepath.Join(l.GitDir, ignoredName)) {
 		return nil
 	}
@@ -237,5 +237,5 @@ func NoteIgnored(l git.Layout, names []string) error {
 		return err
 	}
 	defer dir.Close()
-	return durable.Swap(dir, ignoredName, []byte(strings.Join(append(names, ""), "\x00")))
+	return durable.Swap(ctx, dir, ignoredName, []byte(strings.Join(append(names, ""), "\x00")))
 }

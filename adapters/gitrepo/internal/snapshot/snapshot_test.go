@@ -70,7 +70,7 @@ func TestASnapshotIsRetriedOnlyIfAFileChangedUnderIt(t *testing.T) {
 	failOnce := func(change func()) (err error) {
 		dir.Write("temporary", "x")
 		attempts = 0
-		fault.During(func(name string, do func() error) error {
+		ctx := fault.WithHook(t.Context(), func(name string, do func() error) error {
 			if name != "git update-index" {
 				return do()
 			}
@@ -80,7 +80,8 @@ func TestASnapshotIsRetriedOnlyIfAFileChangedUnderIt(t *testing.T) {
 			}
 			change()
 			return errors.New("cannot read")
-		}, func() { _, err = sc.Snapshot(t.Context(), nil) })
+		})
+		_, err = sc.Snapshot(ctx, nil)
 		return err
 	}
 	require.NoError(t, failOnce(func() { dir.Remove("temporary") }))

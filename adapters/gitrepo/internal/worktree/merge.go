@@ -114,7 +114,7 @@ func stopAtConflicts(ctx context.Context, r git.Repo, stages []string, commit, m
 	if err := os.WriteFile(filepath.Join(r.GitDir, "MERGE_MSG"), []byte(message+"\n"), 0o644); err != nil {
 		return err
 	}
-	return r.ReplaceLikeGit(filepath.Join(r.GitDir, "MERGE_HEAD"), func() ([]byte, error) { return []byte(commit + "\n"), nil })
+	return r.ReplaceLikeGit(ctx, filepath.Join(r.GitDir, "MERGE_HEAD"), func() ([]byte, error) { return []byte(commit + "\n"), nil })
 }
 
 // whileSwitching runs write, which must change the files from HEAD to the given tree. Meanwhile it keeps a note from
@@ -196,7 +196,7 @@ func (w *Worktree) Combine(ctx context.Context, ours, theirs string) (string, []
 	if err := w.owner.keep(ctx, c.Repo, commit.ID); err != nil {
 		return "", nil, err
 	}
-	return commit.ID, conflicts, c.save()
+	return commit.ID, conflicts, c.save(ctx)
 }
 
 // noteConflicts remembers the unmerged files, because git forgets them once they
@@ -206,7 +206,7 @@ func (c *openWorktree) noteConflicts(ctx context.Context) (untouched []string, e
 	if err != nil {
 		return nil, err
 	}
-	return untouched, c.save()
+	return untouched, c.save(ctx)
 }
 
 // readConflicts is like noteConflicts, but does not save the notes. A binary or deleted file has no markers, so being
@@ -255,7 +255,7 @@ func (c *openWorktree) forgetResolved(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	return c.save()
+	return c.save(ctx)
 }
 
 // markersIn returns those of paths that have conflict markers in a tree. If tree is "", it looks on the disk.

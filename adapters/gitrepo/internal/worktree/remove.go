@@ -146,7 +146,7 @@ func (w *Worktree) beginRemoval(ctx context.Context, c *openWorktree) error {
 	if len(paths) == 0 {
 		err = root.RemoveAll(trashPlanName) // an earlier try may have left one
 	} else {
-		err = trashPlan{Folder: w.newTrashFolder(), Paths: paths}.save(root)
+		err = trashPlan{Folder: w.newTrashFolder(), Paths: paths}.save(ctx, root)
 	}
 	if err != nil {
 		return err
@@ -162,7 +162,7 @@ func (w *Worktree) remove(ctx context.Context) (trash repo.Trash, err error) {
 		return trash, err
 	}
 	if linked {
-		trash, err = w.fillTrash(l)
+		trash, err = w.fillTrash(ctx, l)
 		if err != nil {
 			return trash, err
 		}

@@ -44,7 +44,7 @@ func (c *openWorktree) fillSubmodules(ctx context.Context, project string) (warn
 	if err := cmp.Or(err, ctx.Err()); err != nil || !changed {
 		return warnings, err
 	}
-	return warnings, c.save()
+	return warnings, c.save(ctx)
 }
 
 // fillSubmodule checks out one submodule. It prefers the project's own copy, which needs no network and no password.

@@ -147,7 +147,7 @@ func (w *Worktree) newTrashFolder() string {
 }
 
 // save writes the plan. It quotes the paths, because JSON would change a name that is not UTF-8.
-func (p trashPlan) save(gitDir *os.Root) error {
+func (p trashPlan) save(ctx context.Context, gitDir *os.Root) error {
 	quoted := trashPlan{Folder: p.Folder}
 	for _, name := range p.Paths {
 		quoted.Paths = append(quoted.Paths, strconv.Quote(name))
@@ -156,7 +156,7 @@ func (p trashPlan) save(gitDir *os.Root) error {
 	if err != nil {
 		return err
 	}
-	return durable.Replace(gitDir, trashPlanName+".tmp", trashPlanName, data)
+	return durable.Replace(ctx, gitDir, trashPlanName+".tmp", trashPlanName, data)
 }
 
 // readTrashPlan returns an empty plan if there is none.
@@ -182,7 +182,7 @@ func readTrashPlan(gitDir string) (plan trashPlan, err error) {
 }
 
 // fillTrash moves to the trash whatever the plan in a worktree's git directory names and is still there.
-func (w *Worktree) fillTrash(l git.Layout) (repo.Trash, error) {
+func (w *Worktree) fillTrash(ctx context.Context, l git.Layout) (repo.Trash, error) {
 	plan, err := readTrashPlan(l.GitDir)
 	if err != nil || len(plan.Paths) == 0 {
 		return repo.Trash{}, err
@@ -193,7 +193,7 @@ func (w *Worktree) fillTrash(l git.Layout) (repo.Trash, error) {
 		if !git.Exists(filepath.Join(w.Dir(), name)) || l.NotADirectoryAbove(name) != "" {
 			continue
 		}
-		if err := moveTo(trash.Dir, w.Dir(), name); err != nil {
+		if err := moveTo(ctx, trash.Dir, w.Dir(), name); err != nil {
 			return repo.Trash{}, fmt.Errorf("%s stays, because %s cannot be moved to the trash: %w", w.Dir(), name, err)
 		}
 	}
@@ -202,12 +202,12 @@ func (w *Worktree) fillTrash(l git.Layout) (repo.Trash, error) {
 
 // moveTo moves a file or folder from one root to the same path below another. Between file
 // systems it copies, and leaves the original to be deleted with its worktree.
-func moveTo(to, from, name string) error {
+func moveTo(ctx context.Context, to, from, name string) error {
 	source, target := filepath.Join(from, name), filepath.Join(to, name)
 	if err := os.MkdirAll(filepath.Dir(target), 0o700); err != nil {
 		return err
 	}
-	err := fault.Do("rename "+target, func() error { return os.Rename(source, target) })
+	err := fault.Do(ctx, "rename "+target, func() error { return os.Rename(source, target) })
 	if !errors.Is(err, syscall.EXDEV) && !errors.Is(err, fs.ErrExist) { // the folder exists if a copy was cut off
 		return err
 	}

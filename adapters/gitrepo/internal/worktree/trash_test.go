@@ -1,6 +1,7 @@
 package worktree
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"os"
@@ -50,16 +51,21 @@ func newDoomedTree(t *testing.T, project testenv.Dir) doomedTree {
 
 // run stands for setup or a check.
 func (d doomedTree) run(commands func()) {
-	defer generated.Watch(d.Path, zap.NewNop())()
+	defer generated.Watch(d.T.Context(), d.Path, zap.NewNop())()
 	commands()
 }
 
 // remove checks that a dry run and the removal both name want, and returns the trash.
 func (d doomedTree) remove(want ...string) testenv.Dir {
 	d.T.Helper()
+	return d.removeWith(d.T.Context(), want...)
+}
+
+func (d doomedTree) removeWith(ctx context.Context, want ...string) testenv.Dir {
+	d.T.Helper()
 	var trash repo.Trash
 	for _, dryRun := range []bool{true, false} {
-		removal, err := d.tree.Remove(d.T.Context(), repo.RemoveOptions{DryRun: dryRun})
+		removal, err := d.tree.Remove(ctx, repo.RemoveOptions{DryRun: dryRun})
 		require.NoError(d.T, err)
 		trash = removal.Trash
 		assert.Equal(d.T, want, trash.Paths)
@@ -191,12 +197,13 @@ func TestTheTrashMayBeOnAnotherFileSystem(t *testing.T) {
 	d := newDoomedTree(t, ignoringProject(t))
 	d.writeMany("lib")
 	d.Write("a.local", "work")
-	fault.During(func(name string, do func() error) error {
+	ctx := fault.WithHook(t.Context(), func(name string, do func() error) error {
 		if strings.HasPrefix(name, "rename "+d.tree.owner.Pool.Dir) {
 			return syscall.EXDEV
 		}
 		return do()
-	}, func() { assert.Len(t, d.remove("a.local", "lib/").Files(), 21) })
+	})
+	assert.Len(t, d.removeWith(ctx, "a.local", "lib/").Files(), 21)
 }
 
 func TestARemovalThatIsCutOffLosesNothing(t *testing.T) {
@@ -205,10 +212,8 @@ func TestARemovalThatIsCutOffLosesNothing(t *testing.T) {
 		// Once this .gitignore has gone to the trash, git no longer ignores the file beside it.
 		d.Write("env/.gitignore", "*\n")
 		d.Write("env/work", "work")
-		var first repo.Removal
-		var err error
 		calls := 0
-		fault.During(func(name string, do func() error) error {
+		ctx := fault.WithHook(t.Context(), func(name string, do func() error) error {
 			if !strings.HasPrefix(name, "git ") {
 				calls++
 			}
@@ -216,7 +221,8 @@ func TestARemovalThatIsCutOffLosesNothing(t *testing.T) {
 				return errors.New("cut off")
 			}
 			return do()
-		}, func() { first, err = d.tree.Remove(t.Context(), repo.RemoveOptions{}) })
+		})
+		first, err := d.tree.Remove(ctx, repo.RemoveOptions{})
 		cutOff = err != nil
 		trash := testenv.Dir{T: t, Path: first.Trash.Dir}
 		if len(first.Trash.Paths) == 0 {

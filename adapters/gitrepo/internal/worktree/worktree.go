@@ -76,7 +76,9 @@ func (w *Worktree) opened(r git.Repo) *openWorktree {
 
 func (c *openWorktree) notesFile() string { return filepath.Join(c.GitDir, notesName) }
 
-func (c *openWorktree) save() error { return git.WriteJSON(c.notesFile(), c.notes) }
+func (c *openWorktree) save(ctx context.Context) error {
+	return git.WriteJSON(ctx, c.notesFile(), c.notes)
+}
 
 // open opens the worktree and reads its notes. It fails if the worktree is missing, half made or being removed.
 func (w *Worktree) open(ctx context.Context) (*openWorktree, error) {
@@ -228,14 +230,14 @@ func (w *Worktree) create(ctx context.Context, from string) (*openWorktree, erro
 			return nil, err
 		}
 	}
-	recordGenerated := generated.Track(c.Dir, c.GitDir)
+	recordGenerated := generated.Track(ctx, c.Dir, c.GitDir)
 	if err := w.copyIncluded(ctx, c); err != nil {
 		return nil, err
 	}
 	if err := recordGenerated(); err != nil {
 		return nil, err
 	}
-	return c, c.save()
+	return c, c.save(ctx)
 }
 
 // MarkPrepared records that the setup identified by key has run in the worktree.
@@ -245,7 +247,7 @@ func (w *Worktree) MarkPrepared(ctx context.Context, key string) error {
 		return err
 	}
 	c.PreparedFor = key
-	return c.save()
+	return c.save(ctx)
 }
 
 // Observe calls run, records the files that it leaves as by-products, and returns those that it created and changed.
@@ -272,7 +274,7 @@ func (w *Worktree) Observe(ctx context.Context, files task.Repo, run func() erro
 		delete(after, work)
 	}
 	c.ByProducts, c.LooseByProducts = traced.ByProducts, after
-	return traced.Created, traced.Changed, errors.Join(runErr, c.save())
+	return traced.Created, traced.Changed, errors.Join(runErr, c.save(ctx))
 }
 
 // Changes returns what the worktree has changed, committed or not, since its common ancestor with commit.

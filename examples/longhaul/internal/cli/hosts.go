@@ -91,7 +91,7 @@ func (c installCmd) Run(ctx context.Context, a *app) error {
 			a.printf("Would %s", change)
 			continue
 		}
-		if err := change.Apply(); err != nil {
+		if err := change.Apply(ctx); err != nil {
 			return err
 		}
 		a.printf("Done: %s", change)
@@ -118,7 +118,7 @@ func (c installCmd) Run(ctx context.Context, a *app) error {
 	}
 	record := install.Change{Path: filepath.Join(installedDir(target.Root), c.Host)}
 	if c.Uninstall {
-		return record.Apply()
+		return record.Apply(ctx)
 	}
 	fmt.Fprint(a.stdout, plan.Advice)
 	record.Content = []byte(target.Bin + "\n")
@@ -138,7 +138,7 @@ func (c installCmd) Run(ctx context.Context, a *app) error {
 		return err
 	}
 	// Create the directory of worktrees now, because hosts ignore a writable directory that does not exist when they start.
-	return errors.Join(record.Apply(), os.MkdirAll(gitrepo.WorkTreeRoot(target.Root), pooldir.DirMode))
+	return errors.Join(record.Apply(ctx), os.MkdirAll(gitrepo.WorkTreeRoot(target.Root), pooldir.DirMode))
 }
 
 // chooseSandbox turns on --sandbox for an unattended host, if the sandbox works on this machine. It

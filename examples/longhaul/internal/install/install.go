@@ -5,6 +5,7 @@ package install
 import (
 	"bytes"
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -56,7 +57,7 @@ func (c Change) String() string {
 }
 
 // Apply replaces the file atomically. The file keeps its mode, and a symbolic link to it stays a link.
-func (c Change) Apply() error {
+func (c Change) Apply(ctx context.Context) error {
 	if c.Content == nil {
 		if err := os.Remove(c.Path); !errors.Is(err, fs.ErrNotExist) {
 			return err
@@ -75,7 +76,7 @@ func (c Change) Apply() error {
 	if old, statErr := os.Stat(path); statErr == nil {
 		err = temp.Chmod(old.Mode().Perm())
 	}
-	if err := errors.Join(err, durable.Finish(temp, c.Content)); err != nil {
+	if err := errors.Join(err, durable.Finish(ctx, temp, c.Content)); err != nil {
 		return err
 	}
 	return os.Rename(temp.Name(), path)

@@ -217,7 +217,7 @@ func TestTheHarnessIsGivenHooksOnlyWhereItHasTheirPackage(t *testing.T) {
 		s.dsh(target, home.Path)
 		require.NoError(t, s.err)
 		for _, change := range s.Changes {
-			require.NoError(t, change.Apply())
+			require.NoError(t, change.Apply(t.Context()))
 		}
 	}
 	naming := func() (files []string) {
