@@ -12,6 +12,8 @@ package evidence
 import (
 	"time"
 
+	"github.com/longhaul/longhaul/task/doubt"
+
 	"github.com/longhaul/longhaul/task/spec"
 )
 
@@ -40,6 +42,12 @@ type Record struct {
 	Sandboxed bool
 	// Doubts gives the reasons to distrust the pass, if there are any.
 	Doubts string
+	// Held holds those of them that held the step. Each needs the approval of a person, or a waiver.
+	Held []doubt.Doubt
+	// Request is what the task was asked to do. Only a last step and a landing have it.
+	Request string
+	// Assessment is what was known of the result beyond its checks.
+	doubt.Assessment
 
 	// By is who approved the step's gate, or waived the step with the reason in Waiver.
 	By     string

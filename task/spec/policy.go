@@ -29,7 +29,23 @@ type Policy struct {
 	// Signers, if set, holds the keys of those who may approve and waive, each as a line of git's allowed signers
 	// file.
 	Signers []string `json:"signers,omitempty"`
+	// Tests holds the globs of the files that are tests, or decide how tests run. Empty means the usual ones.
+	Tests []string `json:"tests,omitempty"`
+	// Review says when the driver calls a fresh reviewer. Empty means [ReviewAuto].
+	Review ReviewMode `json:"review,omitempty"`
+	// Gate ends every task at a gate.
+	Gate bool `json:"gate,omitempty"`
 }
+
+// A ReviewMode says when the driver calls a fresh reviewer for a branch task.
+type ReviewMode string
+
+// The modes.
+const (
+	ReviewAuto   ReviewMode = "auto"   // if neither a check of the task's own nor a gate confirms it
+	ReviewAlways ReviewMode = "always" // whatever else confirms it
+	ReviewNever  ReviewMode = "never"  // a task that nothing else confirms then waits for a person
+)
 
 var placeholders = regexp.MustCompile(`\{[^{}]*\}`)
 
