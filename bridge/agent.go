@@ -54,6 +54,9 @@ type Call struct {
 	Dir string
 	// Env holds variables beyond the host's, each as "KEY=value".
 	Env []string
+	// ReadOnly means that the agent may read files, and must not edit anything. An AgentCaller that can withhold
+	// the right to edit does so.
+	ReadOnly bool
 
 	// Session is the name of the session, or empty for a one-shot call. An agent
 	// that cannot keep context refuses a name with [ErrUnsupported].

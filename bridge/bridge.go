@@ -72,6 +72,9 @@ type Request struct {
 	Dir string
 	// Env holds variables beyond the host's, each as "KEY=value".
 	Env []string
+	// ReadOnly means that the agent must not edit anything. Not every [AgentCaller] can enforce that, so give such
+	// a call a Dir that can be thrown away.
+	ReadOnly bool
 	// HostEnv is the host's own environment, as os.Environ returns it. The bridge masks the secrets in HostEnv and
 	// Env in the answer, the transcript, the warnings, the error and the log, for every [AgentCaller]. A driver
 	// and the plugin set it.
@@ -204,7 +207,7 @@ func (t *lockedWriter) Write(p []byte) (int, error) {
 
 func (x *exchange) ask(ctx context.Context, s Session) (Reply, error) {
 	call := Call{
-		Task: x.req.Task, Dir: x.req.Dir, Env: x.req.Env, Output: x.output,
+		Task: x.req.Task, Dir: x.req.Dir, Env: x.req.Env, ReadOnly: x.req.ReadOnly, Output: x.output,
 		Session: x.req.Session, SessionID: s.ID, MayJoin: x.req.Session != "" && !s.Used,
 	}
 	if x.opts.Timeout == 0 {

@@ -36,6 +36,8 @@ func Capture(ctx context.Context, runner Runner, c Command, environ []string) (r
 		Command: c.Script, ExitCode: exit.Code, TimedOut: exit.TimedOut, NoTests: testoutput.RanNoTests(&outScan, &errScan),
 		Stdout: text.StripEscapes(stdout.String()), Stderr: text.StripEscapes(stderr.String()),
 	}
+	result.BuildFailed = exit.Code > 0 && !exit.TimedOut && testoutput.FailedToBuild(&outScan, &errScan)
+	result.PassedTests = testoutput.PassedTests(&outScan, &errScan)
 	if outScan.OnlyShares() {
 		warning = "with -coverpkg each package's figure is only its share; for the total, add -coverprofile=c.out && go tool cover -func=c.out"
 	}

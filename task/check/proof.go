@@ -44,6 +44,12 @@ type Result struct {
 	TimedOut bool   `json:"timed_out,omitempty"`
 	// NoTests is set if the output says that the command ran no test.
 	NoTests bool `json:"no_tests,omitempty"`
+	// BuildFailed is set if the command failed because code could not be compiled or loaded, and no test ran and
+	// failed. It is not stored.
+	BuildFailed bool `json:"-"`
+	// PassedTests holds the sorted names of the tests that passed, if the output names them. A name is the same in
+	// every run, even if its test has moved to another line. It is not stored.
+	PassedTests []string `json:"-"`
 	// Advisory is set if must_pass is false for this command, and true for another of the run.
 	Advisory bool `json:"advisory,omitempty"`
 	// Stdout and Stderr keep the start and the end. A stored proof keeps only

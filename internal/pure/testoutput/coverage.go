@@ -1,4 +1,5 @@
-// Package testoutput reads what test tools print: the coverage figure, and whether any test ran.
+// Package testoutput reads what test tools print: the coverage figure, whether any test ran, which
+// tests passed, and whether the tests could be built.
 package testoutput
 
 import (
@@ -58,6 +59,7 @@ type Scanner struct {
 	packages int
 	partial  bool
 	count    testCount
+	outcome  outcome
 }
 
 // Write never fails.
@@ -71,7 +73,7 @@ func (s *Scanner) Write(p []byte) (int, error) {
 	s.hold(p[:first])
 	s.scan(s.line)
 	last := bytes.LastIndexByte(p, '\n')
-	if whole := p[first:last]; mayHoldFigure(whole) || s.count.mayChange(whole) {
+	if whole := p[first:last]; mayHoldFigure(whole) || s.count.mayChange(whole) || mayHoldOutcome(whole) {
 		for line := range bytes.SplitSeq(whole, []byte("\n")) {
 			s.scan(line[:min(len(line), maxLine)])
 		}
@@ -92,14 +94,17 @@ func mayHoldFigure(p []byte) bool {
 }
 
 func (s *Scanner) scan(line []byte) {
-	figure, count := mayHoldFigure(line), s.count.mayChange(line)
-	if !figure && !count {
+	figure, count, result := mayHoldFigure(line), s.count.mayChange(line), mayHoldOutcome(line)
+	if !figure && !count && !result {
 		return
 	}
 	output, goPackage := fromGoJSON(line)
 	output = strings.TrimSpace(text.StripEscapes(output))
 	if count {
 		s.count.scan(output, goPackage)
+	}
+	if result {
+		s.outcome.scan(output)
 	}
 	if figure {
 		s.scanFigure([]byte(output))
