@@ -29,6 +29,7 @@ var layers = [][]string{
 	{"task/internal/*"},
 	{"task/spec"},
 	{"task/check"},
+	{"task/doubt"},
 	{"task/evidence"},
 	{"task/repo", "task/store", "task/plan"},
 	{"task"},

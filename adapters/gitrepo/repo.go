@@ -236,20 +236,32 @@ func (r *repository) Attach(ctx context.Context, branch string) error {
 }
 
 func (r *repository) Squash(ctx context.Context, content, onto string, leaveOut []string) (repo.Commit, error) {
+	tree, err := r.Overlay(ctx, content, onto, leaveOut)
+	if err != nil {
+		return repo.Commit{}, err
+	}
 	e, err := r.engine()
-	if err := errors.Join(err, git.CheckIDs(content, onto)); err != nil {
-		return repo.Commit{}, err
-	}
-	files, filesErr := e.Files(ctx, content)
-	old, oldErr := e.Files(ctx, onto)
-	if err := errors.Join(filesErr, oldErr); err != nil {
-		return repo.Commit{}, err
-	}
-	named := func(f repo.File) bool { return slices.Contains(leaveOut, f.Path) }
-	old = slices.DeleteFunc(old, func(f repo.File) bool { return !named(f) })
-	tree, err := e.StoreFiles(ctx, git.Interleave(slices.DeleteFunc(files, named), old))
 	if err != nil {
 		return repo.Commit{}, err
 	}
 	return e.Commit(ctx, repo.Commit{Parent: onto, Tree: tree, Message: "Uncommitted work\n"})
+}
+
+func (r *repository) Overlay(ctx context.Context, onto, from string, paths []string) (string, error) {
+	e, err := r.engine()
+	if err := errors.Join(err, git.CheckIDs(onto, from)); err != nil {
+		return "", err
+	}
+	kept, keptErr := e.Files(ctx, onto)
+	taken, takenErr := e.Files(ctx, from)
+	if err := errors.Join(keptErr, takenErr); err != nil {
+		return "", err
+	}
+	named := map[string]bool{}
+	for _, path := range paths {
+		named[path] = true
+	}
+	kept = slices.DeleteFunc(kept, func(f repo.File) bool { return named[f.Path] })
+	taken = slices.DeleteFunc(taken, func(f repo.File) bool { return !named[f.Path] })
+	return e.StoreFiles(ctx, git.Interleave(kept, taken))
 }

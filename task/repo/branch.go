@@ -30,6 +30,9 @@ type BranchRepo interface {
 	// MergeCommits stores git's own merge of two commits, with any conflict markers, as a commit that is kept until
 	// Remove. It changes no file and no branch.
 	MergeCommits(ctx context.Context, ours, theirs string) (commit string, conflicts []string, err error)
+	// OwnCommits returns, newest first, the commits that tip has and since lacks, and that someone made with git in
+	// this worktree. Commits that came from elsewhere, as by a merge or a reset, are left out.
+	OwnCommits(ctx context.Context, since, tip string) ([]string, error)
 
 	// History returns the project's commits, so that their signatures can be checked. It need not be able to run
 	// commands.

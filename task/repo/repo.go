@@ -158,8 +158,25 @@ type Repo interface {
 	// other branch the error matches task.ErrConflict.
 	Attach(ctx context.Context, branch string) error
 
-	// Scratch checks out a commit in a new directory, which remove deletes.
-	Scratch(ctx context.Context, commit string) (dir string, remove func(), err error)
+	// Scratch checks out a commit or tree in a new directory, which remove deletes.
+	Scratch(ctx context.Context, content string) (dir string, remove func(), err error)
+
+	// CleanTree takes one of the project's clean trees, which nobody else gets until it is released. It waits only if
+	// the project has as many as it may have, and all of them are held.
+	CleanTree(ctx context.Context) (CleanTree, error)
+
+	// Overlay stores a tree that has the files of onto, except that each of paths is as from has it, or is removed if
+	// from lacks it. onto and from are commits or trees.
+	Overlay(ctx context.Context, onto, from string, paths []string) (tree string, err error)
+
+	// IgnoredPaths returns the ignored files of the checkout. A folder that holds nothing else may be one entry, which
+	// ends in a slash. Where it is known which files commands generated, the others come first.
+	IgnoredPaths(ctx context.Context) ([]string, error)
+
+	// NestedWork returns, in byte order of path, the work in nested repositories that would not be delivered with tree,
+	// which is a snapshot of the checkout. That is a repository that tree adds to base without an entry in .gitmodules,
+	// and a submodule with edits, new files or commits that only this checkout has.
+	NestedWork(ctx context.Context, base, tree string) ([]NestedWork, error)
 }
 
 // Head is what a repository has checked out.

@@ -163,3 +163,11 @@ func (b *branchRepo) FindWork(_ context.Context, tip, from, to string) (repo.Wor
 	}
 	return now, nil
 }
+
+// OwnCommits counts the commits that [Repo.Commit] made in the worktree.
+func (b *branchRepo) OwnCommits(_ context.Context, since, tip string) ([]string, error) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	old := b.ancestry(since)
+	return slices.DeleteFunc(b.ancestry(tip), func(id string) bool { return slices.Contains(old, id) || !slices.Contains(b.byHand, id) }), nil
+}

@@ -111,15 +111,55 @@ func (r *Repo) NoteIgnored(context.Context) error {
 }
 
 // Squash implements [task.Repo].
-func (r *Repo) Squash(_ context.Context, content, onto string, leaveOut []string) (repo.Commit, error) {
+func (r *Repo) Squash(ctx context.Context, content, onto string, leaveOut []string) (repo.Commit, error) {
+	folded, err := r.Overlay(ctx, content, onto, leaveOut)
+	if err != nil {
+		return repo.Commit{}, err
+	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	folded := maps.Clone(r.treeOf(content))
-	for _, path := range leaveOut {
-		delete(folded, path)
-		if old, ok := r.treeOf(onto)[path]; ok {
-			folded[path] = old
+	return r.store(repo.Commit{Parent: onto, Tree: folded, Message: "Uncommitted work\n"}), nil
+}
+
+// Overlay implements [task.Repo].
+func (r *Repo) Overlay(_ context.Context, onto, from string, paths []string) (string, error) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.treeOf(onto) == nil || r.treeOf(from) == nil {
+		return "", task.Errorf(task.ErrNotFound, "the repository lacks %s or %s", onto, from)
+	}
+	result := maps.Clone(r.treeOf(onto))
+	for _, path := range paths {
+		delete(result, path)
+		if content, ok := r.treeOf(from)[path]; ok {
+			result[path] = content
 		}
 	}
-	return r.store(repo.Commit{Parent: onto, Tree: r.storeTree(folded), Message: "Uncommitted work\n"}), nil
+	return r.storeTree(result), nil
+}
+
+// IgnoredPaths implements [task.Repo]. It names each file, and no folder.
+func (r *Repo) IgnoredPaths(context.Context) ([]string, error) {
+	written := r.ignoredWork()
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	generated := slices.DeleteFunc(slices.Sorted(maps.Keys(r.files)), func(path string) bool {
+		_, tracked := r.headTree()[path]
+		return tracked || !r.ignores(path) || !r.isGenerated(path)
+	})
+	return append(written, generated...), nil
+}
+
+// SetNestedWork sets what NestedWork returns from now on, since the fake has no nested repositories.
+func (r *Repo) SetNestedWork(work ...repo.NestedWork) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.nested = slices.Clone(work)
+}
+
+// NestedWork implements [task.Repo].
+func (r *Repo) NestedWork(context.Context, string, string) ([]repo.NestedWork, error) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return slices.Clone(r.nested), nil
 }

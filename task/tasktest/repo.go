@@ -20,11 +20,11 @@ import (
 // A Repo is a [task.Repo] in memory. Get one from a [Workspace].
 //
 // It has no hooks, and of ignore rules it knows only the plain patterns in the
-// root's .gitignore. Its scratch directories are names and nothing more. It reads
-// a policy only if that is written as JSON, which is YAML too.
+// root's .gitignore. It reads a policy only if that is written as JSON, which is YAML too.
 type Repo struct {
-	dir  string
-	lock chan struct{}
+	dir       string
+	lock      chan struct{}
+	workspace *Workspace
 
 	*objects
 	files  tree
@@ -38,6 +38,12 @@ type Repo struct {
 	included, wasIgnored tree
 	// server is set for a [Workspace.Clone].
 	server *Repo
+	// linkedTo is set for a [Worktree].
+	linkedTo   *Repo
+	cleanTrees []*cleanTree
+	// byHand holds the commits that Commit has made.
+	byHand []string
+	nested []repo.NestedWork
 }
 
 // objects is what the checkouts of one repository share. Its lock also guards their own fields.
@@ -85,7 +91,9 @@ func (r *Repo) Remove(path string) {
 func (r *Repo) Commit(message string) string {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	return r.commit(nil, message, "")
+	id := r.commit(nil, message, "")
+	r.byHand = append(r.byHand, id)
+	return id
 }
 
 func (r *Repo) commit(omit []repo.File, message, merged string) string {
@@ -417,10 +425,4 @@ func (r *Repo) Attach(_ context.Context, branch string) error {
 	}
 	r.head = branch
 	return nil
-}
-
-// Scratch implements [task.Repo].
-func (r *Repo) Scratch(ctx context.Context, commit string) (string, func(), error) {
-	_, err := r.Log(ctx, commit, 1)
-	return "/scratch/" + commit, func() {}, err
 }

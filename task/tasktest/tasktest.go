@@ -71,6 +71,9 @@ type Reply struct {
 	Stderr   string
 	// Do, if set, is called while the command runs, say to write a file.
 	Do func()
+	// Judge, if set, is called while the command runs, and its result is the reply. With [Workspace.Files] of the
+	// command's Root, it can pass or fail by the files that the command would find.
+	Judge func(task.Command) Reply
 }
 
 // On sets the replies to a command. They are given in turn, and the last one
@@ -103,6 +106,9 @@ func (r *Runner) Run(ctx context.Context, c task.Command) (task.Exit, error) {
 		return task.Exit{}, task.Errorf(task.ErrInvalid, "cwd: %q leads out of the work tree", c.Dir)
 	}
 	reply := r.next(c)
+	if reply.Judge != nil {
+		reply = reply.Judge(c)
+	}
 	if reply.Do != nil {
 		reply.Do()
 	}

@@ -31,6 +31,10 @@ func (w *Workspace) Repo(taskID string) *Repo { return w.at("/pool/" + taskID) }
 // workdir. Call its Init to give it a first commit.
 func (w *Workspace) Workdir(dir string) *Repo { return w.at(dir) }
 
+// Files returns the content of each file in a directory, by path. The directory may be the Root of any command,
+// such as a checkout, a clean tree or a scratch directory.
+func (w *Workspace) Files(dir string) map[string]string { return w.at(dir).Files() }
+
 func (w *Workspace) at(dir string) *Repo {
 	w.mu.Lock()
 	defer w.mu.Unlock()
@@ -39,6 +43,7 @@ func (w *Workspace) at(dir string) *Repo {
 	}
 	if w.repos[dir] == nil {
 		w.repos[dir] = newRepo(dir)
+		w.repos[dir].workspace = w
 	}
 	return w.repos[dir]
 }
