@@ -27,16 +27,20 @@ type Options struct {
 	Progress func(Finding)
 }
 
-// A Class says whether a commit has a record that matches it. It does not say whether checks ran, which is in
-// [Record.Outcome]: a step that had no checks, or was waived, is also Proven if its record is for its tree.
+// A Class says whether a commit has a record that matches it, and if so, on what grounds its step closed.
 type Class string
 
-// The classes.
+// The classes. A checkpoint, and a merge of the base that was made for a step, have the class of that step.
 const (
-	Proven  Class = "proven"  // its record is for its very tree, or it is a checkpoint within such a step
-	Moved   Class = "moved"   // it has a record for another tree, as after a rebase or a squash
-	Foreign Class = "foreign" // no record covers it
+	Proven    Class = "proven"    // its record is for its very tree, and its required checks passed
+	Unchecked Class = "unchecked" // its record is for its very tree, but no command had to pass
+	Waived    Class = "waived"    // its record is for its very tree, and a person closed its step regardless of the checks
+	Moved     Class = "moved"     // it has a record for another tree, as after a rebase or a squash
+	Foreign   Class = "foreign"   // no record covers it
 )
+
+// matches reports whether a commit of this class is covered by a record for the very tree that its step ended with.
+func (c Class) matches() bool { return c != Moved && c != Foreign }
 
 // A Finding is what an audit makes of one commit.
 type Finding struct {
@@ -190,9 +194,16 @@ func newEntry(c Commit, mergedBy string) *entry {
 }
 
 func (e *entry) adopt(r *Record) {
-	e.Record, e.Class = r, Moved
-	if r.Fingerprint == e.commit.Tree {
+	e.Record = r
+	switch {
+	case r.Fingerprint != e.commit.Tree:
+		e.Class = Moved
+	case r.Outcome == outcomeProven:
 		e.Class = Proven
+	case r.Outcome == outcomeWaived:
+		e.Class = Waived
+	default:
+		e.Class = Unchecked
 	}
 }
 
@@ -222,11 +233,11 @@ func (a *auditor) judgeLine(ctx context.Context, commits []Commit, upstream, mer
 	return line, nil
 }
 
-// coverCheckpoints treats the commits without a record between the start of a proven step and its commit e as that
+// coverCheckpoints treats the commits without a record between the start of a step and its commit e as that
 // step's checkpoints.
 func (a *auditor) coverCheckpoints(ctx context.Context, before []*entry, e *entry) (err error) {
 	start := len(before)
-	for e.Class == Proven && e.sync == nil && start > 0 && before[start-1].Record == nil && before[start-1].Commit != e.Record.Base {
+	for e.Class.matches() && e.sync == nil && start > 0 && before[start-1].Record == nil && before[start-1].Commit != e.Record.Base {
 		start--
 	}
 	if start == len(before) {
@@ -245,7 +256,7 @@ func (a *auditor) coverCheckpoints(ctx context.Context, before []*entry, e *entr
 	if covered {
 		e.from = before[start].from
 		for _, checkpoint := range before[start:] {
-			checkpoint.Class = Proven
+			checkpoint.Class = e.Class
 			checkpoint.notef("a checkpoint within %.7s", e.Commit)
 		}
 	}
@@ -264,7 +275,7 @@ func (a *auditor) judge(ctx context.Context, before []*entry, e *entry, upstream
 	switch {
 	case e.isSync:
 		return a.judgeSync(ctx, e)
-	case e.Class == Proven && e.Record == nil: // A checkpoint is judged as part of its step.
+	case e.Class.matches() && e.Record == nil: // A checkpoint is judged as part of its step.
 		return nil
 	case isMerge && (e.Record == nil || e.Record.Kind == Landing):
 		return a.judgeMerge(ctx, before, e, upstream)
@@ -304,6 +315,7 @@ func (a *auditor) conclude(ctx context.Context, e *entry) error {
 		return nil
 	}
 	e.checkApproval()
+	e.checkHeld()
 	if slices.ContainsFunc(e.records, func(r Record) bool { return r.Altered }) {
 		e.faultf("its trailers were edited after they were written")
 	}

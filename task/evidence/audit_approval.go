@@ -21,7 +21,7 @@ const (
 // compareChange sets e.likeness, which tells a faithful rebase or squash from one that altered what a person approved.
 // before holds the entries that precede e.
 func (a *auditor) compareChange(ctx context.Context, before []*entry, e *entry) (err error) {
-	decided := func(r Record) bool { return r.By != "" || r.Change != nil }
+	decided := func(r Record) bool { return r.DecidedBy() != "" || r.Change != nil }
 	oneTask := !slices.ContainsFunc(e.records, func(r Record) bool { return r.Task != e.Record.Task })
 	switch {
 	case !slices.ContainsFunc(e.records, decided):
@@ -153,7 +153,7 @@ func startOf(run []*entry) string {
 // differs, but not that it is the same.
 func (a *auditor) compareWithoutDigest(ctx context.Context, before []*entry, e *entry) (likeness, error) {
 	n := len(before)
-	if e.Record.Base == e.from || n > 0 && before[n-1].Class == Proven && before[n-1].isStepOf(e.Record.Task) {
+	if e.Record.Base == e.from || n > 0 && before[n-1].Class.matches() && before[n-1].isStepOf(e.Record.Task) {
 		return otherChange, nil // The base has not moved, so the tree should be the same.
 	}
 	if len(e.records) > 1 && e.Record.Kind == Step { // The records do not say which step came last.
@@ -174,21 +174,21 @@ func (a *auditor) compareWithoutDigest(ctx context.Context, before []*entry, e *
 	return cannotTell, err
 }
 
-// checkApproval reports a fault if a gate's approval or a waiver was given for other content.
+// checkApproval reports a fault if the approval of a gate or a doubt, or a waiver, was given for other content.
 func (e *entry) checkApproval() {
-	i := slices.IndexFunc(e.records, func(r Record) bool { return r.By != "" })
+	i := slices.IndexFunc(e.records, func(r Record) bool { return r.DecidedBy() != "" })
 	if i < 0 {
 		return
 	}
-	decision := "approval"
+	decision, by := "approval", e.records[i].DecidedBy()
 	if e.records[i].Outcome == outcomeWaived {
 		decision = "waiver"
 	}
 	switch e.likeness {
 	case otherChange:
-		e.faultf("the %s by %s is for other content: the change was edited after that", decision, e.records[i].By)
+		e.faultf("the %s by %s is for other content: the change was edited after that", decision, by)
 	case cannotTell:
-		e.notef("the %s by %s is for another tree, and the record cannot show whether the change is the same", decision, e.records[i].By)
+		e.notef("the %s by %s is for another tree, and the record cannot show whether the change is the same", decision, by)
 	case notCompared, sameChange:
 	}
 }

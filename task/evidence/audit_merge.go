@@ -144,7 +144,7 @@ func (a *auditor) judgeUpdate(ctx context.Context, e, work *entry) error {
 	e.unapproved = covered(extra, e.protectedByPolicy())
 	edited := slices.DeleteFunc(paths(extra), func(name string) bool { return slices.Contains(conflicts, name) })
 	switch own := covered(extra, protect.New(e.Record.Protect, false)); {
-	case e.Record.By != "" || e.needsSigner:
+	case e.Record.DecidedBy() != "" || e.needsSigner:
 		e.Signer = ""
 		e.faultf("it is not the clean merge of what was approved: %s differs", text.List(paths(extra), 5))
 	case len(own) > 0:
@@ -169,7 +169,7 @@ func (a *auditor) judgeLanding(ctx context.Context, e *entry, steps []*entry) er
 	if n := len(steps); n > 0 {
 		e.needsSigner, e.Signer = steps[n-1].needsSigner, steps[n-1].Signer
 	}
-	if len(extra) > 0 && (e.Record.Kind == Landing || e.Record.By != "" || e.needsSigner) {
+	if len(extra) > 0 && (e.Record.Kind == Landing || e.Record.DecidedBy() != "" || e.needsSigner) {
 		e.faultf("it is not the clean merge of its task: %s differs", text.List(paths(extra), 5))
 	}
 	e.unapproved = covered(extra, e.protectedByPolicy())

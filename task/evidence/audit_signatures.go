@@ -92,16 +92,16 @@ func (r Record) contradicts(s statement.Statement) string {
 		return "task"
 	case s.Visit != r.Visit:
 		return "visit"
-	case !closes && !s.AllowsFiles(): // An amendment may have replaced the step in which it was decided.
+	case !closes && !s.AllowsFiles() && !s.ApprovesDoubts(): // An amendment may have replaced the step in which it was decided.
 		return ""
 	case s.Step != step, closes && (s.Ends == statement.EndsTask) != (r.Kind == LastStep):
 		return "step"
-	case !closes && s.About != statement.OfFiles(r.Allowed):
+	case !closes && s.AllowsFiles() && s.About != statement.OfFiles(r.Allowed):
 		return "set of protected files"
+	case (closes || s.ApprovesDoubts()) && s.Tree != r.Fingerprint:
+		return "tree"
 	case !closes:
 		return ""
-	case s.Tree != r.Fingerprint:
-		return "tree"
 	case s.Checks != statement.OfChecks(r.Checks):
 		return "set of checks"
 	case waived && (s.Verdict != statement.Waive || s.About != statement.OfText(r.Waiver)), !waived && s.Verdict != statement.Approve:

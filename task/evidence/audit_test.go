@@ -174,13 +174,13 @@ func TestAudit(t *testing.T) {
 			build: func(f forger) {
 				f.step("a", "x", func(r *evidence.Record) { r.Kind, r.Outcome, r.Checks = evidence.Step, "unchecked", nil })
 			},
-			plain: `ended without the policy's checks`, rerun: `^proven$`,
+			plain: `ended without the policy's checks`, rerun: `^unchecked$`,
 		},
 		"a waived last step": {
 			build: func(f forger) {
 				f.step("accept", "x", func(r *evidence.Record) { r.Outcome, r.By, r.Waiver = "waived", "tester", "why" })
 			},
-			plain: `^proven: as far as its record shows, the task ended without`, rerun: `^proven$`,
+			plain: `^waived: as far as its record shows, the task ended without`, rerun: `^waived$`,
 		},
 		"the first release": {
 			build: func(f forger) {

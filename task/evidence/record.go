@@ -13,7 +13,6 @@ import (
 	"time"
 
 	"github.com/longhaul/longhaul/task/doubt"
-
 	"github.com/longhaul/longhaul/task/spec"
 )
 
@@ -42,7 +41,8 @@ type Record struct {
 	Sandboxed bool
 	// Doubts gives the reasons to distrust the pass, if there are any.
 	Doubts string
-	// Held holds those of them that held the step. Each needs the approval of a person, or a waiver.
+	// Held holds those of them that held the step. Each needs the approval of a person, or a waiver. A commit keeps
+	// only the kind and the message of each.
 	Held []doubt.Doubt
 	// Request is what the task was asked to do. Only a last step and a landing have it.
 	Request string
@@ -97,9 +97,9 @@ type Check struct {
 	Advisory bool
 }
 
-// A Decision is a person's answer to a gate, a change of protected files or an amendment.
+// A Decision is a person's answer to a gate, a doubt, a change of protected files or an amendment.
 type Decision struct {
-	// Request is the gate's id, protect:<n> or amend:<n>.
+	// Request is the gate's id, doubt:<n>, protect:<n> or amend:<n>.
 	Request string
 	Verdict string
 	By      string

@@ -4,12 +4,14 @@ import (
 	"cmp"
 	"crypto/sha256"
 	"fmt"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
 	"time"
 
 	"github.com/longhaul/longhaul/internal/pure/text"
+	"github.com/longhaul/longhaul/task/doubt"
 )
 
 const (
@@ -18,16 +20,23 @@ const (
 	gone = "deleted"
 	// maxValue keeps a line within the 100 columns that commit hooks commonly allow.
 	maxValue = 76
+	// A record keeps so many bytes of a doubt's message, and of the request, the account and the findings.
+	maxDoubt, maxProse = 500, 2000
 )
 
 // Trailers returns the record as the last lines of a commit message. They end in
-// a digest of themselves, unless the record is Partial.
+// a digest of themselves, unless the record is Partial. A long request, account, finding or held doubt is cut short.
 func (r Record) Trailers() []string {
 	var lines []string
 	plain := func(key, value string) { lines = append(lines, prefix+key+": "+text.Line(value)) }
 	exact := func(key string, values ...string) {
 		for _, value := range values {
-			lines = append(lines, fold(prefix+key+": ", value)...)
+			lines = append(lines, fold(prefix+key+": ", value, strconv.Quote)...)
+		}
+	}
+	prose := func(key, value string, limit int) {
+		if value != "" {
+			lines = append(lines, fold(prefix+key+": ", text.Head(value, limit), quoteInert)...)
 		}
 	}
 	plain("Task", r.Task)
@@ -58,6 +67,16 @@ func (r Record) Trailers() []string {
 	exact("Sandboxed", unless("false", strconv.FormatBool(r.Sandboxed))...)
 	exact("Failed-Runs", unless("0", strconv.Itoa(r.FailedRuns))...)
 	exact("Doubts", unless("", r.Doubts)...)
+	for _, d := range r.Held {
+		prose("Held", string(d.Kind)+" "+d.Message, maxDoubt)
+	}
+	prose("Request", r.Request, maxProse)
+	prose("Account", r.Account, maxProse)
+	exact("Old-Tests", unless("", string(r.OldTests))...)
+	exact("New-Tests", unless("", string(r.NewTests))...)
+	exact("Confirmed-By", unless("", string(r.ConfirmedBy))...)
+	exact("Verdict", unless("", string(r.Verdict))...)
+	prose("Findings", r.Findings, maxProse)
 	for _, d := range r.Decisions {
 		exact("Decision", d.Request+" "+d.Verdict+" by "+d.By)
 	}
@@ -86,23 +105,36 @@ func unless(usual, value string) []string {
 	return []string{value}
 }
 
+// forgeCommand matches the words that a forge obeys anywhere in a commit message: those that skip its CI, and those
+// that close an issue.
+var forgeCommand = regexp.MustCompile(
+	`(?i)\[(skip[ _-]\w+|\w+[ _-]skip|no ci)\]|\*\*\*NO_CI|(clos|fix|resolv|implement)\w*:? +(issues? +)?\S*(#|/issues/|GH-)\d`)
+
+// quoteInert is [strconv.Quote], but also escapes one letter of each command to a forge, so that it stays text.
+func quoteInert(s string) string {
+	return forgeCommand.ReplaceAllStringFunc(strconv.Quote(s), func(command string) string {
+		letters := []rune(command)
+		return fmt.Sprintf(`%c\u%04x%s`, letters[0], letters[1], string(letters[2:]))
+	})
+}
+
 // fold returns the lines of one trailer. A short, plain value is written as it is. Any other is split into quoted
 // pieces, at spaces where possible, and each piece after the first goes on an indented line, which git reads as a
 // continuation.
-func fold(lead, value string) (lines []string) {
+func fold(lead, value string, quote func(string) string) (lines []string) {
 	unprintable := func(r rune) bool { return !strconv.IsPrint(r) || r == '\uFFFD' }
 	if value != "" && len(value) <= maxValue && value == strings.TrimSpace(value) && value[0] != '"' &&
-		!strings.ContainsFunc(value, unprintable) {
+		!strings.ContainsFunc(value, unprintable) && quote(value) == strconv.Quote(value) {
 		return []string{lead + value}
 	}
 	start := 0
 	for i := range value {
-		if len(strconv.Quote(value[start:i])) > maxValue-10 { // The longest escape sequence has ten bytes.
+		if len(quote(value[start:i])) > maxValue-10 { // The longest escape sequence has ten bytes.
 			end := start + cmp.Or(1+strings.LastIndexByte(value[start:i], ' '), i-start)
-			lines, lead, start = append(lines, lead+strconv.Quote(value[start:end])), "  ", end
+			lines, lead, start = append(lines, lead+quote(value[start:end])), "  ", end
 		}
 	}
-	return append(lines, lead+strconv.Quote(value[start:]))
+	return append(lines, lead+quote(value[start:]))
 }
 
 func digest(lines []string) string {
@@ -218,6 +250,22 @@ func (r *Record) setExact(key, value string) {
 		r.FailedRuns = number
 	case "Doubts":
 		r.Doubts = value
+	case "Held":
+		r.Held = append(r.Held, doubt.Doubt{Kind: doubt.Kind(word), Message: rest})
+	case "Request":
+		r.Request = value
+	case "Account":
+		r.Account = value
+	case "Old-Tests":
+		r.OldTests = doubt.OldTests(value)
+	case "New-Tests":
+		r.NewTests = doubt.Grade(value)
+	case "Confirmed-By":
+		r.ConfirmedBy = doubt.Confirmation(value)
+	case "Verdict":
+		r.Verdict = doubt.Verdict(value)
+	case "Findings":
+		r.Findings = value
 	case "Decision":
 		verdict, by, _ := strings.Cut(rest, " by ")
 		r.Decisions = append(r.Decisions, Decision{Request: word, Verdict: verdict, By: by})

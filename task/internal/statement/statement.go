@@ -91,6 +91,12 @@ func (s Statement) AllowsFiles() bool {
 	return s.Verdict == Approve && strings.HasPrefix(s.Request, "protect:")
 }
 
+// ApprovesDoubts reports whether s approves the doubts that hold a step.
+func (s Statement) ApprovesDoubts() bool { return s.Verdict == Approve && IsAboutDoubts(s.Request) }
+
+// IsAboutDoubts reports whether the id of a request is of the form doubt:<n>.
+func IsAboutDoubts(request string) bool { return strings.HasPrefix(request, "doubt:") }
+
 // check and file are the underlying types of evidence.Check and evidence.File, which cannot be imported here.
 type (
 	check = struct {
