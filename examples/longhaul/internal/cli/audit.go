@@ -67,6 +67,7 @@ type auditEntry struct {
 	headline      string
 	passedAgain   bool
 	notes, faults []string
+	result
 	// output is that of a check that failed when it was run again.
 	output string
 }
@@ -83,15 +84,14 @@ func (a *app) drawAudit(entries []auditEntry, noun string) {
 			ending = "; passed again"
 		}
 		fmt.Fprintln(a.stdout, mark, e.headline+ending)
+		a.drawResult("    ", e.result)
 		for _, note := range e.notes {
 			a.printf("    note: %s", note)
 		}
 		for _, fault := range e.faults {
 			a.printf("    %s", fault)
 		}
-		for line := range strings.Lines(text.Printable(text.Tail(e.output, 1000))) {
-			fmt.Fprintln(a.stdout, "    | "+strings.TrimSuffix(line, "\n"))
-		}
+		a.drawOutput("    ", e.output)
 		faults += len(e.faults)
 	}
 	a.printf("%s, %s.", text.Count(len(entries), noun), text.Count(faults, "fault"))
@@ -180,6 +180,8 @@ type rangeCommit struct {
 	Faults      []string       `json:"faults,omitempty"`
 	Notes       []string       `json:"notes,omitempty"`
 	Output      string         `json:"output,omitempty"`
+	Doubts      string         `json:"doubts,omitempty"`
+	result
 }
 
 func newRangeReport(report evidence.Report) rangeReport {
@@ -188,6 +190,7 @@ func newRangeReport(report evidence.Report) rangeReport {
 		r := cmp.Or(f.Record, &evidence.Record{})
 		out.Commits = append(out.Commits, rangeCommit{
 			f.Commit, f.Subject, f.Class, r.Task, r.Step, r.Outcome, f.MergedBy, f.Signer, f.PassedAgain, f.Faults, f.Notes, f.Output,
+			r.Doubts, resultOf(r),
 		})
 	}
 	return out
@@ -195,15 +198,16 @@ func newRangeReport(report evidence.Report) rangeReport {
 
 func commitEntries(report evidence.Report) (entries []auditEntry) {
 	for _, f := range report.Findings {
+		r := cmp.Or(f.Record, &evidence.Record{})
 		detail := text.Brief(f.Subject, 100)
 		if f.Signer != "" {
 			detail += "; signed by " + f.Signer
-		} else if f.Record != nil && f.Record.By != "" && f.Record.Waiver == "" && len(f.Faults) == 0 {
-			detail += "; approved by " + f.Record.By
+		} else if r.DecidedBy() != "" && r.Waiver == "" && len(f.Faults) == 0 {
+			detail += "; approved by " + r.DecidedBy()
 		}
 		entries = append(entries, auditEntry{
 			headline:    fmt.Sprintf("%.7s %-7s  %s", f.Commit, f.Class, text.Line(detail)),
-			passedAgain: f.PassedAgain, notes: f.Notes, faults: f.Faults, output: f.Output,
+			passedAgain: f.PassedAgain, notes: f.Notes, faults: f.Faults, output: f.Output, result: resultOf(r),
 		})
 	}
 	return entries
