@@ -5,6 +5,9 @@
 //	  commands: [go test ./...]
 //	  protect: [acceptance/]
 //	  setup: [go mod download]
+//	tests: [tests/, "*_test.go"]
+//	review: always
+//	gate: true
 //	commit_subject: "feat({task}): {name}"
 //	sandbox: {env: [CI]}
 //	signers: ["owner@example.com ssh-ed25519 AAAA..."]
@@ -34,6 +37,7 @@ import (
 	"github.com/longhaul/longhaul/internal/format/toolschema"
 	"github.com/longhaul/longhaul/internal/pure/text"
 	"github.com/longhaul/longhaul/task"
+	"github.com/longhaul/longhaul/task/spec"
 	"github.com/longhaul/longhaul/workflow"
 )
 
@@ -57,6 +61,9 @@ type document struct {
 		Protect        []string `json:"protect,omitempty"`
 		Setup          []string `json:"setup,omitempty"`
 	} `json:"verification,omitzero"`
+	Tests         []string        `json:"tests,omitempty"`
+	Review        string          `json:"review,omitempty"`
+	Gate          bool            `json:"gate,omitempty"`
 	CommitSubject string          `json:"commit_subject,omitempty"`
 	Workflow      workflow.Config `json:"workflow,omitzero"`
 	Sandbox       *task.Sandbox   `json:"sandbox,omitempty"`
@@ -101,9 +108,10 @@ func decode(asJSON []byte) (File, error) {
 	if err != nil {
 		return File{}, err
 	}
-	f := File{
-		task.Policy{Verification: task.Verification(doc.Verification), CommitSubject: doc.CommitSubject, Sandbox: doc.Sandbox}, doc.Workflow,
-	}
+	f := File{Workflow: doc.Workflow, Policy: task.Policy{
+		Verification: task.Verification(doc.Verification), CommitSubject: doc.CommitSubject, Sandbox: doc.Sandbox,
+		Tests: doc.Tests, Review: reviewMode(doc.Review), Gate: doc.Gate,
+	}}
 	var present struct {
 		Sandbox json.RawMessage `json:"sandbox"`
 	}
@@ -124,6 +132,18 @@ func decode(asJSON []byte) (File, error) {
 		return f, task.Errorf(task.ErrInvalid, "%w", err)
 	}
 	return f, nil
+}
+
+// reviewMode also takes the words with which YAML says yes and no.
+func reviewMode(written string) spec.ReviewMode {
+	word := strings.ToLower(strings.TrimSpace(written))
+	switch word {
+	case "yes", "true", "on":
+		return spec.ReviewAlways
+	case "no", "false", "off":
+		return spec.ReviewNever
+	}
+	return spec.ReviewMode(word)
 }
 
 // checkKeys refuses unknown and misspelt keys. The decoder would let them pass, as it does in a tool's arguments.

@@ -14,6 +14,7 @@ import (
 	"github.com/longhaul/longhaul/adapters/policyfile"
 	"github.com/longhaul/longhaul/internal/testrig/testenv"
 	"github.com/longhaul/longhaul/task"
+	"github.com/longhaul/longhaul/task/spec"
 )
 
 func TestAMistakeIsRefusedWithItsLine(t *testing.T) {
@@ -32,6 +33,14 @@ func TestAMistakeIsRefusedWithItsLine(t *testing.T) {
 		"workflow:\n  todo: ../TODO.md\n":                       "line 2: workflow.todo",
 		"verification:\n\tcommands: [make]\n":                   "line 2 is indented with a tab",
 		"verification: {}\nverification: {}\n":                  "line 2: the key \"verification\" appears twice",
+		"\nreview: sometimes\n":                                 `line 2: review: must be auto, always or never, not "sometimes"`,
+		"\ngate: Ship it?\n":                                    "line 2: gate: must be true or false",
+		"tests:\n  - qa/\n  - '!b'\n":                           "line 3: tests[1]",
+		"tests: *_test.go\n":                                    "line 1 has a value that starts with *",
+		"tests: go test ./...\n":                                "put commands in verification.commands",
+		"tests: pytest\n":                                       `line 1: tests[0]: "pytest" is not one glob`,
+		"tests: qa/,spec/\n":                                    `"qa/,spec/" is not one glob`,
+		"tests: yes\n":                                          `"yes" is not one glob`,
 		"- make\n":                                              "line 1: the file: must hold keys",
 		strings.Repeat("#", policyfile.MaxSize+1):               "over the limit",
 	} {
@@ -50,6 +59,19 @@ func TestOrdinaryFilesAreRead(t *testing.T) {
 		file, err := policyfile.Parse([]byte(source))
 		require.NoError(t, err, source)
 		assert.Equal(t, want, file.Policy.Verification.Commands, source)
+	}
+}
+
+func TestTheKeysForDoubtsAreReadAsPeopleWriteThem(t *testing.T) {
+	for source, want := range map[string]task.Policy{
+		"tests:\nreview:\ngate:\n":                {},
+		"tests: qa/\nreview: no\ngate: yes\n":     {Tests: []string{"qa/"}, Review: spec.ReviewNever, Gate: true},
+		"tests: [qa, '*.{t,spec}']\nreview: Auto": {Tests: []string{"qa", "*.{t,spec}"}, Review: spec.ReviewAuto},
+		`{"review": true, "gate": false}`:         {Review: spec.ReviewAlways},
+	} {
+		file, err := policyfile.Parse([]byte(source))
+		require.NoError(t, err, source)
+		assert.Equal(t, want, file.Policy, source)
 	}
 }
 
@@ -86,6 +108,7 @@ func TestInitProposesWhatItFindsAndNeverOverwrites(t *testing.T) {
 func FuzzPolicy(f *testing.F) {
 	f.Add("verification: {commands: [make], protect: ['a/{b,c}'], cwd: sub, timeout_seconds: 5}\ncommit_subject: '{task}'\n" +
 		"workflow: {todo: TODO.md}\n")
+	f.Add("tests: [qa/, '*.{a,b}']\nreview: no\ngate: yes\n")
 	f.Add("sandbox: &s {env: [CI], read: [~/x], network: yes}\nsigners:\n- owner " + testenv.NewKey(f).Public)
 	f.Fuzz(func(t *testing.T, source string) {
 		file, err := policyfile.Parse([]byte(source))

@@ -7,7 +7,10 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"unicode"
 
+	"github.com/longhaul/longhaul/internal/pure/glob"
+	"github.com/longhaul/longhaul/internal/pure/lazy"
 	"github.com/longhaul/longhaul/internal/pure/text"
 	"github.com/longhaul/longhaul/task/internal/field"
 	"github.com/longhaul/longhaul/task/internal/protect"
@@ -57,7 +60,48 @@ func (p Policy) Validate() error {
 			return fmt.Errorf("commit_subject: %s is not one of {task}, {step} and {name}", text.Brief(name, 80))
 		}
 	}
-	return cmp.Or(ValidateShared(p.Verification, ""), field.Text("commit_subject", p.CommitSubject, field.MaxName), p.Sandbox.validate())
+	return cmp.Or(
+		ValidateShared(p.Verification, ""),
+		field.Text("commit_subject", p.CommitSubject, field.MaxName),
+		p.Sandbox.validate(),
+		checkTestGlobs(p.Tests),
+		p.Review.validate(),
+	)
+}
+
+func (m ReviewMode) validate() error {
+	if !slices.Contains([]ReviewMode{"", ReviewAuto, ReviewAlways, ReviewNever}, m) {
+		return fmt.Errorf("review: must be auto, always or never, not %q", text.Head(string(m), 40))
+	}
+	return nil
+}
+
+var (
+	// notAGlob matches a switch, a test runner, or several globs in one string.
+	notAGlob = lazy.Regexp(`(?i)[,;]|^(true|false|yes|no|on|off|auto|default|none|make|pytest|tox|nox|jest|vitest|mocha|rspec)$`)
+	// globGroups matches the part of a glob in which a comma has a meaning.
+	globGroups = lazy.Regexp(`\{.*\}`)
+)
+
+// checkTestGlobs also refuses valid globs that were plainly meant as something else, such as a command. They would
+// match no test, and so would silently turn off the guard on tests.
+func checkTestGlobs(globs []string) error {
+	size := 0
+	return field.Each("tests", globs, func(key, pattern string) error {
+		if err := checkGlob(key, pattern); err != nil {
+			return err
+		}
+		size += glob.Cost(pattern)
+		if size > maxGlobText {
+			return fmt.Errorf("tests: with their { } groups multiplied out, the globs are over the limit of %d MiB; "+
+				"use fewer and wider ones", maxGlobText>>20)
+		}
+		if strings.ContainsFunc(pattern, unicode.IsSpace) || notAGlob().MatchString(globGroups().ReplaceAllString(pattern, "*")) {
+			return fmt.Errorf(`%s: %q is not one glob of test files; write a list such as [tests/, "*_test.go"], `+
+				"with ? for a space in a name, and put commands in verification.commands", key, text.Head(pattern, 80))
+		}
+		return nil
+	})
 }
 
 // DemandedSandbox returns p.Sandbox, or nil if p is nil.

@@ -96,16 +96,18 @@ func ValidateVerification(at string, v Verification) error {
 	return cmp.Or(
 		field.Each(at+".commands", v.Commands, field.Command),
 		field.Each(at+".setup", v.Setup, field.Command),
-		field.Each(at+".protect", v.Protect, func(key, pattern string) error {
-			if err := field.Text(key, pattern, field.MaxName); err != nil {
-				return err
-			}
-			if _, err := glob.Compile(pattern); err != nil {
-				return fmt.Errorf("%s: %q is not a glob: %w", key, pattern, err)
-			}
-			return nil
-		}),
+		field.Each(at+".protect", v.Protect, checkGlob),
 	)
+}
+
+func checkGlob(key, pattern string) error {
+	if err := field.Text(key, pattern, field.MaxName); err != nil {
+		return err
+	}
+	if _, err := glob.Compile(pattern); err != nil {
+		return fmt.Errorf("%s: %q is not a glob: %w", key, pattern, err)
+	}
+	return nil
 }
 
 // ValidateNewPhases checks phases that a caller has given. Besides what [ValidatePhases] checks, it refuses empty
