@@ -34,6 +34,7 @@ import (
 // Options holds an [Agent]'s optional settings.
 type Options struct {
 	// Allow is called each time the agent asks for permission, and reports whether to grant it. Nil denies everything.
+	// In a read-only call it is asked only about actions that change nothing, and all others are denied.
 	Allow func(context.Context, Permission) bool
 	// AuthMethod is the id of the method to use if the agent asks to be authenticated. If it is empty, such a
 	// call fails with an error that lists the agent's methods.
@@ -51,6 +52,11 @@ type Permission struct {
 	Paths []string
 	// Dir is the directory of the call.
 	Dir string
+}
+
+// onlyReads reports whether the action is of a kind that changes nothing. One of an unknown kind might.
+func (p Permission) onlyReads() bool {
+	return slices.Contains([]string{"read", "search", "think", "fetch"}, p.Kind)
 }
 
 // An Agent is a [bridge.AgentCaller] over the Agent Client Protocol.

@@ -56,6 +56,14 @@ func TestPermissionIsDeniedUnlessThePolicyAllowsItOnce(t *testing.T) {
 	assert.Equal(t, "allow_once", res.Output)
 }
 
+func TestAReadOnlyCallGrantsNoEdit(t *testing.T) {
+	agent, _ := open(t, &acp.Options{Allow: func(context.Context, acp.Permission) bool { return true }})
+	res, err := call(t, agent, bridge.Request{Task: "edit", ReadOnly: true})
+	require.NoError(t, err)
+	assert.Equal(t, "reject_once", res.Output)
+	assert.Equal(t, []string{"the agent was denied permission for: Edit main.go"}, res.Warnings)
+}
+
 func TestTurnsThatAreNoSuccess(t *testing.T) {
 	agent, _ := open(t, nil, "forgetful")
 	_, err := call(t, agent, bridge.Request{Task: "refuse"})

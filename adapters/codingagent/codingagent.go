@@ -6,6 +6,9 @@
 // freely, while Claude Code and Gemini CLI run only those that the user has allowed. An action that an
 // agent was not allowed to take is reported as a warning.
 //
+// In a read-only call, each agent can read files and cannot edit them, whatever the user has allowed it.
+// Codex then runs commands in a read-only sandbox, and the others run none.
+//
 // All four keep named sessions and report tokens. Claude Code and OpenCode also report cost.
 package codingagent
 
@@ -61,7 +64,10 @@ type Agent struct {
 type dialect struct {
 	// args returns the arguments that make the agent read a task from standard input. If sessionID is not
 	// empty, they resume that session.
-	args func(sessionID string) []string
+	args func(sessionID string, rights []string) []string
+	// editing holds the flags that let it edit files. In a read-only call, readOnly gives what takes their place.
+	editing  []string
+	readOnly restriction
 	// read adds an event to the turn. It ignores events that it does not know.
 	read func(t *turn, line []byte)
 	// cumulative is set if the usage that it reports is that of the whole session so far.
@@ -70,10 +76,24 @@ type dialect struct {
 }
 
 var dialects = map[Kind]dialect{
-	Codex:    {args: codexArgs, read: readCodex, cumulative: true},
-	Claude:   {args: claudeArgs, read: readClaude, cumulative: true, hasCost: true},
-	Gemini:   {args: geminiArgs, read: readGemini},
-	OpenCode: {args: openCodeArgs, read: readOpenCode, hasCost: true},
+	Codex: {
+		args: codexArgs, editing: []string{"--sandbox", "workspace-write"}, readOnly: codexReadOnly,
+		read: readCodex, cumulative: true,
+	},
+	Claude: {
+		args: claudeArgs, editing: []string{"--permission-mode", "acceptEdits"}, readOnly: claudeReadOnly,
+		read: readClaude, cumulative: true, hasCost: true,
+	},
+	Gemini:   {args: geminiArgs, editing: []string{"--approval-mode", "auto_edit"}, readOnly: geminiReadOnly, read: readGemini},
+	OpenCode: {args: openCodeArgs, readOnly: openCodeReadOnly, read: readOpenCode, hasCost: true},
+}
+
+// rights returns what the agent may do in a call.
+func (d dialect) rights(c bridge.Call) (rights, error) {
+	if c.ReadOnly {
+		return d.readOnly(slices.Concat(os.Environ(), c.Env))
+	}
+	return rights{args: d.editing}, nil
 }
 
 // A session is what a [bridge.Reply.SessionID] encodes: the agent's own id for the session and, if the
@@ -160,8 +180,16 @@ func (a *Agent) Call(ctx context.Context, c bridge.Call) (bridge.Reply, error) {
 	if strings.HasPrefix(before.id, "-") {
 		return bridge.Reply{}, bridge.ErrSessionLost
 	}
+	granted, err := a.dialect.rights(c)
+	if err != nil {
+		return bridge.Reply{}, fmt.Errorf("the agent could not be made read-only: %w", err)
+	}
+	if granted.file != "" {
+		defer os.Remove(granted.file)
+	}
+	c.Env = slices.Concat(c.Env, granted.env)
 	t := &turn{tools: map[string]string{}, activity: agentcmd.Activity(c)}
-	cmd, other, stderr := a.program.Command(c, a.dialect.args(before.id)...), clip.New(0, 1000), clip.New(0, 2000)
+	cmd, other, stderr := a.program.Command(c, a.dialect.args(before.id, granted.args)...), clip.New(0, 1000), clip.New(0, 2000)
 	events := &lines.Writer{Each: func(line []byte) {
 		if line[0] == '{' {
 			a.dialect.read(t, line)
@@ -170,7 +198,7 @@ func (a *Agent) Call(ctx context.Context, c bridge.Call) (bridge.Reply, error) {
 		}
 	}}
 	cmd.Stdin, cmd.Stdout, cmd.Stderr = strings.NewReader(agentcmd.AsTask(c.Task)), events, agentcmd.Activity(c, stderr)
-	err := proc.Run(ctx, cmd, agentcmd.Grace)
+	err = proc.Run(ctx, cmd, agentcmd.Grace)
 	_ = events.Close() // it never fails
 	a.log.Debug("ran a coding agent", zap.String("program", cmd.Path), zap.Error(err))
 

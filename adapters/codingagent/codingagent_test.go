@@ -88,6 +88,19 @@ func TestTurnsThatAreNoSuccess(t *testing.T) {
 	require.ErrorContains(t, err, "CODEX_BIN")
 }
 
+func TestAReadOnlyCallKeepsTheUsersOpenCodeSettings(t *testing.T) {
+	const users = `{"agent":{"mine":{"model":"m"}},"permission":{"read":"deny","*":"ask"}}`
+	granted, err := openCodeReadOnly([]string{"OPENCODE_CONFIG_CONTENT=overridden", "OPENCODE_CONFIG_CONTENT=" + users})
+	require.NoError(t, err)
+	want := strings.Replace(users, `"mine"`, `"longhaul-read-only":`+openCodeReader+`,"mine"`, 1)
+	assert.Equal(t, []string{"OPENCODE_CONFIG_CONTENT=" + want}, granted.env, "the order of permissions matters to OpenCode")
+
+	for _, unusable := range []string{"null", "[]", `{"agent":null}`, "{ // ours\n}"} {
+		_, err = openCodeReadOnly([]string{"OPENCODE_CONFIG_CONTENT=" + unusable})
+		require.ErrorContains(t, err, "must be a JSON object", unusable)
+	}
+}
+
 func FuzzEvents(f *testing.F) {
 	for _, events := range turns {
 		f.Add(events)

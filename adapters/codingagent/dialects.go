@@ -25,15 +25,16 @@ func (in toolInput) describe(tool string) string {
 	return text.Brief(tool+" "+cmp.Or(in.Command, in.Path, in.FilePath), 120)
 }
 
-func resuming(flag, sessionID string, args ...string) []string {
+func resuming(flag, sessionID string, rights []string, args ...string) []string {
+	args = append(args, rights...)
 	if sessionID == "" {
 		return args
 	}
 	return append(args, flag, sessionID)
 }
 
-func codexArgs(sessionID string) []string {
-	return append(resuming("resume", sessionID, "exec", "--json", "--sandbox", "workspace-write", "--skip-git-repo-check"), "-")
+func codexArgs(sessionID string, rights []string) []string {
+	return append(resuming("resume", sessionID, rights, "exec", "--json", "--skip-git-repo-check"), "-")
 }
 
 func readCodex(t *turn, line []byte) {
@@ -70,8 +71,8 @@ func readCodex(t *turn, line []byte) {
 	}
 }
 
-func claudeArgs(sessionID string) []string {
-	return resuming("--resume", sessionID, "--print", "--output-format", "stream-json", "--verbose", "--permission-mode", "acceptEdits")
+func claudeArgs(sessionID string, rights []string) []string {
+	return resuming("--resume", sessionID, rights, "--print", "--output-format", "stream-json", "--verbose")
 }
 
 func readClaude(t *turn, line []byte) {
@@ -120,8 +121,8 @@ func readClaude(t *turn, line []byte) {
 	}
 }
 
-func geminiArgs(sessionID string) []string {
-	return resuming("--resume", sessionID, "--output-format", "stream-json", "--skip-trust", "--approval-mode", "auto_edit")
+func geminiArgs(sessionID string, rights []string) []string {
+	return resuming("--resume", sessionID, rights, "--output-format", "stream-json", "--skip-trust")
 }
 
 func readGemini(t *turn, line []byte) {
@@ -161,8 +162,8 @@ func readGemini(t *turn, line []byte) {
 	}
 }
 
-func openCodeArgs(sessionID string) []string {
-	return resuming("--session", sessionID, "run", "--format", "json")
+func openCodeArgs(sessionID string, rights []string) []string {
+	return resuming("--session", sessionID, rights, "run", "--format", "json")
 }
 
 func readOpenCode(t *turn, line []byte) {

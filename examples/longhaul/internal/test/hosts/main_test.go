@@ -5,6 +5,7 @@ package hosts
 import (
 	"errors"
 	"fmt"
+	"log"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -27,6 +28,10 @@ func TestMain(m *testing.M) {
 	switch {
 	case filepath.Base(os.Args[0]) == "longhaul":
 		os.Exit(cli.Main(os.Args[1:], os.Stdin, os.Stdout, os.Stderr))
+	case filepath.Base(os.Args[0]) == "call-once":
+		if err := callOnce(os.Args[1], os.Args[2]); err != nil {
+			log.Fatal(err)
+		}
 	case prefix != "" && os.Getenv(isolated) == "":
 		err = runIsolated()
 	case prefix != "":

@@ -20,6 +20,8 @@ type move struct {
 	// write is a path for the host's own edit tool, and shell a command for its shell.
 	write, content string
 	shell          string
+	// read is a path for the host's own way to read a file.
+	read string
 	// search asks Codex for the tools that match.
 	search string
 	// tokens, if set, is the input that is reported, to force a compaction.

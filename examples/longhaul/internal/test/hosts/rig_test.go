@@ -36,11 +36,13 @@ type host struct {
 }
 
 // tools returns a translation of moves for a host whose edit tool takes a path and content.
-func tools(ours, write, pathKey, shell string) func(move) (string, string) {
+func tools(ours, read, write, pathKey, shell string) func(move) (string, string) {
 	return func(m move) (string, string) {
 		switch {
 		case m.write != "":
 			return write, fmt.Sprintf(`{%q:%s,"content":%s}`, pathKey, quote(m.write), quote(m.content))
+		case m.read != "":
+			return read, fmt.Sprintf(`{%q:%s}`, pathKey, quote(m.read))
 		case m.shell != "":
 			return shell, `{"description":"Run it","command":` + quote(m.shell) + `}`
 		}
@@ -73,6 +75,8 @@ stream_max_retries = 0
 		switch {
 		case m.write != "":
 			return "apply_patch", "*** Begin Patch\n*** Add File: " + m.write + "\n+" + m.content + "\n*** End Patch\n"
+		case m.read != "":
+			return "exec_command", `{"cmd":` + quote("cat "+m.read) + `,"login":false}`
 		case m.search != "":
 			return "tool_search", `{"query":` + quote(m.search) + `}`
 		case m.shell != "":
@@ -92,7 +96,7 @@ var claude = host{
 			"CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC=1", "DISABLE_TELEMETRY=1", "DISABLE_ERROR_REPORTING=1", "DISABLE_AUTOUPDATER=1",
 		}
 	},
-	tool: tools("mcp__longhaul__", "Write", "file_path", "Bash"),
+	tool: tools("mcp__longhaul__", "Read", "Write", "file_path", "Bash"),
 }
 
 var gemini = host{
@@ -105,7 +109,7 @@ var gemini = host{
 		r.home.Write(".gemini/trustedFolders.json", `{`+quote(r.project.Path)+`:"TRUST_FOLDER"}`)
 		return []string{"GEMINI_API_KEY=dummy", "GOOGLE_GEMINI_BASE_URL=" + url, "GEMINI_CLI_NO_RELAUNCH=true"}
 	},
-	tool: tools("mcp_longhaul_", "write_file", "file_path", "run_shell_command"),
+	tool: tools("mcp_longhaul_", "read_file", "write_file", "file_path", "run_shell_command"),
 }
 
 var openCode = host{
@@ -120,7 +124,7 @@ var openCode = host{
 		}
 		return append(env, "npm_config_offline=true") // or it would keep trying to fetch its types for plugins
 	},
-	tool: tools("longhaul_", "write", "filePath", "bash"),
+	tool: tools("longhaul_", "read", "write", "filePath", "bash"),
 }
 
 var dsh = host{
@@ -131,7 +135,7 @@ var dsh = host{
 		}
 		return []string{"DEEPSEEK_API_KEY=dummy", "DEEPSEEK_BASE_URL=" + url}
 	},
-	tool: tools("mcp__longhaul__", "write", "file_path", "bash"),
+	tool: tools("mcp__longhaul__", "read", "write", "file_path", "bash"),
 }
 
 // A rig is one host with a home, a project, a pool and a model of its own.
