@@ -38,3 +38,18 @@ func TestCaptureKeepsBothEndsOfTheOutputAndMasksSecrets(t *testing.T) {
 	}
 	assert.NotContains(t, result.Stderr+live.String()+err.Error(), token)
 }
+
+func TestCaptureReadsTheOutcomeFromOutputThatItDoesNotKeep(t *testing.T) {
+	filler := strings.Repeat("filler\n", 2000)
+	for exit, want := range map[check.Exit]bool{{Code: 101}: true, {}: false, {Code: -1, TimedOut: true}: false} {
+		runner := runnerFunc(func(c check.Command) (check.Exit, error) {
+			fmt.Fprint(c.Stdout, filler, "test adds ... \x1b[32mok\x1b[0m\n", filler)
+			fmt.Fprint(c.Stderr, filler, "error: could not compile `m`\n", filler)
+			return exit, nil
+		})
+		result, _, err := check.Capture(t.Context(), runner, check.Command{Script: "test"}, nil)
+		require.NoError(t, err)
+		assert.Equal(t, want, result.BuildFailed, exit)
+		assert.Equal(t, []string{"adds"}, result.PassedTests)
+	}
+}

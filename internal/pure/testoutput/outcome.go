@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"fmt"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/longhaul/longhaul/internal/pure/lazy"
@@ -17,9 +18,9 @@ var (
 		`^(ImportError|ModuleNotFoundError): |^ERROR: \S+ \(unittest\.loader\._FailedTest`,             // unittest
 		`^● Test suite failed to run|^FAIL .* \[ \S.* \]$|^Exception during run: `,                     // Jest, Vitest and Mocha
 		`Error( \[\w+\])?: Cannot find (module|package) |SyntaxError: (The requested module|Named ex)`, // node
-		`\berror TS\d+: `,                             // tsc
-		`^error: could not compile `,                  // cargo
-		`\.java:\d+: error: |^\[ERROR\] COMPILATION `, // javac, Gradle and Maven
+		`\berror TS\d+: `, // tsc
+		`^error: could not compile |` + unbuiltDocTest, // cargo
+		`\.java:\d+: error: |^\[ERROR\] COMPILATION `,  // javac, Gradle and Maven
 	}, "|"))
 	// testFailure matches a line which says that a test ran and failed, unless fileFailure matches it too.
 	testFailure = lazy.Regexp(strings.Join([]string{
@@ -28,7 +29,7 @@ var (
 		`^(FAIL|ERROR): \S+ \(`,                                                      // unittest
 		`^Tests:?\s+[1-9]\d* failed|^[1-9]\d* failing$`,                              // Jest, Vitest and Mocha
 		`^not ok \d+ |^✖ .* \([\d.]+ms\)$`,                                           // node --test
-		`^test result: FAILED|^FAIL \[ *[\d.]+s\]`,                                   // cargo and nextest
+		`^FAIL \[ *[\d.]+s\]`,                                                        // nextest
 		`Tests run: \d+, +Failures: ([1-9]|0, Errors: [1-9])|completed, \d+ failed$`, // JUnit, Maven and Gradle
 	}, "|"))
 	// fileFailure matches the test that unittest or node --test makes up for a file that it could not load.
@@ -41,11 +42,14 @@ var (
 		`^(\S+::.+) PASSED\b`,       // pytest
 		`^\w+ \((\S+)\) \.\.\. ok$`, // unittest
 	}, "|"))
-	docTestLine = lazy.Regexp(` \(line \d+\)`)
+	cargoFailures = lazy.Regexp(`^test result: FAILED\. \d+ passed; (\d{1,9}) failed`)
+	docTestLine   = lazy.Regexp(` \(line \d+\)`)
 )
 
+const unbuiltDocTest = "Couldn't compile the test"
+
 var outcomeWords = []string{
-	"FAIL", "fail", "ERROR", "Error", "error", "undefined", "Exception", "Failures", "not ok", "✖", "... ", "PASS", "LEAK",
+	"FAIL", "fail", "ERROR", "Error", "error", "undefined", "Exception", "Failures", "not ok", "✖", "... ", "PASS", "LEAK", unbuiltDocTest,
 }
 
 // maxNameBytes bounds the names of passed tests that are kept for one stream.
@@ -56,6 +60,8 @@ type outcome struct {
 	unbuilt, failed bool
 	passed          []string
 	nameBytes       int
+	// unbuiltDocTests counts those since cargo's last total, which includes them among its failures.
+	unbuiltDocTests int
 }
 
 // mayHoldOutcome is a cheap test that lets most output skip the regular expressions.
@@ -72,6 +78,12 @@ func (o *outcome) scan(line string) {
 			o.passed = append(o.passed, name)
 		}
 		return
+	}
+	o.unbuiltDocTests += strings.Count(line, unbuiltDocTest)
+	if match := cargoFailures().FindStringSubmatch(line); match != nil {
+		failures, _ := strconv.Atoi(match[1]) // it is a few digits
+		o.failed = o.failed || failures > o.unbuiltDocTests
+		o.unbuiltDocTests = 0
 	}
 	if !o.failed {
 		o.failed = testFailure().MatchString(line) && !fileFailure().MatchString(line)
