@@ -8,7 +8,6 @@ import (
 	"os"
 	"path"
 	"path/filepath"
-	"slices"
 	"strings"
 
 	"github.com/longhaul/longhaul/internal/pure/ident"
@@ -82,8 +81,9 @@ type proposal struct {
 	reasons []string
 }
 
-// propose returns a policy for the projects in files. It protects the files that decide how the checks
-// run. It does not protect the tests themselves, because ordinary work adds to them.
+// propose returns a policy for the projects in files. It protects the settings of CI, linters and toolchains.
+// It does not protect tests, manifests or the settings of test runners, because ordinary work changes those, and the
+// run of the old tests catches a change that weakens them.
 func propose(files fs.FS) *proposal {
 	p := &proposal{files: files}
 	finders := []func(project){project.findGo, project.findNode, project.findPython, project.findRust}
@@ -197,38 +197,8 @@ func (p project) findNode() {
 		manager, setup = "yarn", "yarn install --frozen-lockfile"
 	case p.has("bun.lock", "bun.lockb"):
 		manager, setup = "bun run", "bun install --frozen-lockfile"
-	case p.has("package-lock.json"):
+	case p.has("package-lock.json", "npm-shrinkwrap.json"):
 		setup = "npm ci"
 	}
 	p.add("Node", "package.json", setup, manager+" test")
-	// The manifest is protected because it holds the test script, which an agent could replace with "true".
-	p.protect("package.json", "jest.config.*", "vitest.config.*", ".mocharc*")
-}
-
-func (p project) findPython() {
-	markers := p.find("pyproject.toml", "setup.py", "setup.cfg", "pytest.ini", "tox.ini", "requirements*.txt", "test_*.py", "tests/test_*.py")
-	if len(markers) == 0 {
-		return
-	}
-	usesPytest := p.has("pytest.ini", "conftest.py", "tests/conftest.py") ||
-		slices.ContainsFunc(markers, func(name string) bool {
-			content := project{p.proposal, "."}.read(name)
-			return strings.Contains(content, "pytest") || strings.Contains(content, "\ndef test_") || strings.HasPrefix(content, "def test_")
-		})
-	test := "-m unittest discover"
-	switch {
-	case usesPytest:
-		test = "-m pytest"
-	case p.has("tests/test*.py") && !p.has("tests/__init__.py"):
-		test += " -s tests"
-	}
-	python, setup := "python3 ", ""
-	switch {
-	case p.has("uv.lock"):
-		python, setup = "uv run python ", "uv sync --frozen"
-	case p.has("poetry.lock"):
-		python, setup = "poetry run python ", "poetry install"
-	}
-	p.add("Python", strings.TrimPrefix(markers[0], p.dir+"/"), setup, python+test)
-	p.protect("pytest.ini", "tox.ini", "conftest.py", "tests/conftest.py")
 }
