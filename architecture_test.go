@@ -43,7 +43,7 @@ var layers = [][]string{
 	{"adapters/gitrepo/internal/git"},
 	{"adapters/gitrepo/internal/checkout", "adapters/gitrepo/internal/snapshot"},
 	{"adapters/gitrepo/internal/base", "adapters/gitrepo/internal/gogit"},
-	{"adapters/gitrepo/internal/worktree"},
+	{"adapters/gitrepo/internal/worktree", "adapters/gitrepo/internal/cleantree"},
 	{"adapters/gitrepo/internal/parcel"},
 	{"adapters/*"},
 	{"adapters/local"},

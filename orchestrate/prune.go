@@ -1,6 +1,7 @@
 package orchestrate
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -26,11 +27,18 @@ type PruneResult struct {
 // Prune removes what the pool's tasks no longer need, provided that it holds no unmerged work. That is the
 // worktrees of finished subtasks, and the worktree, branch and refs of each branch task that has landed or was
 // cancelled. Where machines share the pool, it also removes old publications and this machine's copy of a task
-// that has moved.
+// that has moved. It removes the idle clean trees of each project that has no unfinished task.
 //
 // Ignored files that someone wrote go to the trash. With dryRun, Prune only says what it would do.
 func (o *Orchestrator) Prune(ctx context.Context, dryRun bool) (results []PruneResult, err error) {
 	tasks, err := o.tasks.List(ctx)
+	// sparesCleanTrees holds the projects that have an unfinished task, or whose clean trees have been dealt with.
+	sparesCleanTrees := map[string]bool{}
+	for _, summary := range tasks {
+		if !summary.Status.Finished() {
+			sparesCleanTrees[cmp.Or(summary.Workdir, summary.ID)] = true
+		}
+	}
 	for _, summary := range tasks {
 		res := PruneResult{TaskID: summary.ID}
 		if summary.Status == task.Unreadable {
@@ -38,6 +46,14 @@ func (o *Orchestrator) Prune(ctx context.Context, dryRun bool) (results []PruneR
 		}
 		if err := o.prune(ctx, &res, dryRun); err != nil {
 			res.Kept = append(res.Kept, err.Error())
+		}
+		if project := cmp.Or(summary.Workdir, summary.ID); !sparesCleanTrees[project] {
+			sparesCleanTrees[project] = true
+			removed, err := o.coordinator.PruneCleanTrees(ctx, res.TaskID, dryRun)
+			res.Removed = append(res.Removed, removed...)
+			if err != nil {
+				res.Kept = append(res.Kept, "its project's clean trees stay: "+err.Error())
+			}
 		}
 		// Publications go last, since pruning is what notices that a task has landed.
 		withdrawn, err := o.coordinator.PrunePublications(ctx, res.TaskID, dryRun)

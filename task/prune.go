@@ -250,3 +250,18 @@ func (co Coordinator) discardOldCopy(ctx context.Context, t Task, dryRun bool) (
 	}
 	return removed, err
 }
+
+// PruneCleanTrees removes the idle clean trees of a task's project from this machine, and names them. With dryRun it
+// only names them. No work is lost, but the project's next run in a clean tree must do all of its setup again.
+func (co Coordinator) PruneCleanTrees(ctx context.Context, taskID string, dryRun bool) (removed []string, err error) {
+	_, err = co.tasks.withTask(ctx, taskID, func(c *call) error {
+		if c.task.Published.Commit != "" { // The project may be at another path on this machine.
+			if _, err := c.relocateIfCloned(ctx); err != nil {
+				return err
+			}
+		}
+		removed, err = c.repo.RemoveCleanTrees(ctx, dryRun)
+		return err
+	})
+	return removed, err
+}

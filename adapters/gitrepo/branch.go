@@ -2,8 +2,11 @@ package gitrepo
 
 import (
 	"context"
+	"slices"
+	"strings"
 
 	"github.com/longhaul/longhaul/adapters/gitrepo/internal/base"
+	"github.com/longhaul/longhaul/adapters/gitrepo/internal/git"
 	"github.com/longhaul/longhaul/adapters/gitrepo/internal/parcel"
 	"github.com/longhaul/longhaul/adapters/gitrepo/internal/worktree"
 	"github.com/longhaul/longhaul/orchestrate"
@@ -15,7 +18,7 @@ import (
 // Branch implements [task.Workspace]. The worktree lies at <pool>/.worktrees/<task>.
 func (w *Workspace) Branch(workdir, taskID, base string) repo.BranchRepo {
 	id := orchestrate.RepoID{TaskID: taskID, Workdir: workdir, BaseBranch: base}
-	return &branchRepo{repository: &repository{at: w.owner(id).BranchLocation()}, id: id}
+	return &branchRepo{repository: &repository{at: w.owner(id).BranchLocation(), project: workdir}, id: id}
 }
 
 // A branchRepo is a [repo.BranchRepo]. It passes each call to the task's [worktree.Worktree] or its [base.Branch].
@@ -179,4 +182,21 @@ func (b *branchRepo) FindWork(ctx context.Context, tip, from, to string) (repo.W
 		return "", err
 	}
 	return found.FindWork(ctx, tip, from, to)
+}
+
+// OwnCommits reads the worktree's reflog. The commits that this adapter makes are logged under another name there.
+func (b *branchRepo) OwnCommits(ctx context.Context, since, tip string) ([]string, error) {
+	if err := git.CheckIDs(since, tip); err != nil || since == tip || !b.Exists() {
+		return nil, err
+	}
+	opened, err := b.at.Open()
+	if err != nil {
+		return nil, err
+	}
+	made, err := opened.MadeHere(ctx)
+	if err != nil || len(made) == 0 {
+		return nil, err
+	}
+	out, err := opened.Git.Run(ctx, "rev-list", "--topo-order", tip, "--not", since, "--")
+	return slices.DeleteFunc(strings.Fields(out), func(commit string) bool { return !made[commit] }), err
 }

@@ -3,22 +3,26 @@ package gitrepo
 import (
 	"context"
 
-	"github.com/longhaul/longhaul/task"
+	"github.com/longhaul/longhaul/adapters/gitrepo/internal/cleantree"
 	"github.com/longhaul/longhaul/task/repo"
 )
 
-func (r *repository) CleanTree(context.Context) (repo.CleanTree, error) {
-	return nil, task.Errorf(task.ErrUnsupported, "this adapter has no clean tree")
+func (r *repository) cleanTrees() cleantree.Project {
+	if r.project == "" {
+		return cleantree.Project{Home: r.at, Work: r.at}
+	}
+	return cleantree.Project{Home: r.at.Pool.At(r.project), Work: r.at}
 }
 
-func (r *repository) IgnoredPaths(context.Context) ([]string, error) {
-	return nil, task.Errorf(task.ErrUnsupported, "this adapter cannot list ignored paths")
+// CleanTree needs the git program.
+func (r *repository) CleanTree(ctx context.Context) (repo.CleanTree, error) {
+	tree, err := r.cleanTrees().Take(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return tree, nil
 }
 
-func (r *repository) NestedWork(context.Context, string, string) ([]repo.NestedWork, error) {
-	return nil, task.Errorf(task.ErrUnsupported, "this adapter cannot look into nested repositories")
-}
-
-func (b *branchRepo) OwnCommits(context.Context, string, string) ([]string, error) {
-	return nil, task.Errorf(task.ErrUnsupported, "this adapter cannot tell where a commit was made")
+func (r *repository) RemoveCleanTrees(_ context.Context, dryRun bool) ([]string, error) {
+	return r.cleanTrees().RemoveIdle(dryRun)
 }

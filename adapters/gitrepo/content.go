@@ -16,6 +16,7 @@ import (
 	"github.com/longhaul/longhaul/adapters/gitrepo/internal/generated"
 	"github.com/longhaul/longhaul/adapters/gitrepo/internal/git"
 	"github.com/longhaul/longhaul/adapters/gitrepo/internal/snapshot"
+	"github.com/longhaul/longhaul/adapters/gitrepo/internal/worktree"
 	"github.com/longhaul/longhaul/adapters/policyfile"
 	"github.com/longhaul/longhaul/internal/system/fspath"
 	"github.com/longhaul/longhaul/task"
@@ -159,9 +160,9 @@ func (r *repository) Policy(ctx context.Context, commit string) (*task.Policy, e
 	return &file.Policy, nil
 }
 
-func (r *repository) Scratch(ctx context.Context, commit string) (string, func(), error) {
+func (r *repository) Scratch(ctx context.Context, content string) (string, func(), error) {
 	e, err := r.engine()
-	if err := errors.Join(err, git.CheckIDs(commit)); err != nil {
+	if err := errors.Join(err, git.CheckIDs(content)); err != nil {
 		return "", nil, err
 	}
 	dir, err := os.MkdirTemp("", "longhaul-scratch-")
@@ -173,17 +174,17 @@ func (r *repository) Scratch(ctx context.Context, commit string) (string, func()
 			r.at.Pool.Git.Log.Warn("left a scratch tree behind", zap.Error(err))
 		}
 	}
-	if err := exportWhole(ctx, e, commit, dir); err != nil {
+	if err := exportWhole(ctx, e, content, dir); err != nil {
 		remove()
 		return "", nil, err
 	}
 	return dir, remove, nil
 }
 
-// exportWhole fills dir with a commit's files, unless one of them would overwrite another there.
-func exportWhole(ctx context.Context, e engine, commit, dir string) error {
+// exportWhole fills dir with the files of a commit or tree, unless one of them would overwrite another there.
+func exportWhole(ctx context.Context, e engine, content, dir string) error {
 	if fspath.IgnoresCase(dir) {
-		names, err := e.Paths(ctx, commit)
+		names, err := e.Paths(ctx, content)
 		if err != nil {
 			return err
 		}
@@ -191,5 +192,71 @@ func exportWhole(ctx context.Context, e engine, commit, dir string) error {
 			return err
 		}
 	}
-	return e.Export(ctx, commit, dir)
+	return e.Export(ctx, content, dir)
+}
+
+func (r *repository) IgnoredPaths(ctx context.Context) ([]string, error) {
+	l, e, err := r.open()
+	if err != nil {
+		return nil, err
+	}
+	names, err := e.IgnoredFiles(ctx)
+	if err != nil {
+		return nil, err
+	}
+	names = git.Union(slices.DeleteFunc(names, git.BelongsToPool), nil)
+	folders, err := r.ignoredFolders(ctx)
+	if err != nil {
+		return nil, err
+	}
+	var written, others []string
+	byCommands := generated.Read(l.GitDir)
+	for i, stat := range filestat.All(l.Dir, names) {
+		entry := names[i]
+		for dir := git.ParentOf(entry); dir != "."; dir = git.ParentOf(dir) {
+			if folders[dir+"/"] {
+				entry = dir + "/"
+			}
+		}
+		if byCommands.Has(names[i], stat) {
+			others = append(others, entry)
+		} else {
+			written = append(written, entry)
+		}
+	}
+	written = git.Union(written, nil)
+	return append(written, slices.DeleteFunc(git.Union(others, nil), func(entry string) bool {
+		_, found := slices.BinarySearch(written, entry)
+		return found
+	})...), nil
+}
+
+// ignoredFolders returns the folders that hold only ignored files, each with a final slash. Without the git program it
+// returns none.
+func (r *repository) ignoredFolders(ctx context.Context) (map[string]bool, error) {
+	if !r.hasProgram() {
+		return nil, nil
+	}
+	opened, err := r.at.Open()
+	if err != nil {
+		return nil, err
+	}
+	out, err := opened.Git.Run(ctx, "ls-files", "--others", "--ignored", "--exclude-standard", "--directory", "-z")
+	folders := map[string]bool{}
+	for _, name := range git.Records(out) {
+		folders[name] = strings.HasSuffix(name, "/")
+	}
+	return folders, err
+}
+
+// NestedWork finds none without the git program, because a snapshot then refuses any nested repository.
+func (r *repository) NestedWork(ctx context.Context, base, tree string) ([]repo.NestedWork, error) {
+	if !r.hasProgram() {
+		return nil, nil
+	}
+	opened, err := r.at.Open()
+	if err := errors.Join(err, git.CheckIDs(base, tree)); err != nil {
+		return nil, err
+	}
+	return worktree.NestedWork(ctx, opened, base, tree)
 }

@@ -17,7 +17,9 @@ type repository struct {
 	at git.Location
 	// remote, if set, is where a task's own repository is pushed.
 	remote *Remote
-	memo   snapshot.Memo
+	// project is the user's checkout, if this is the worktree of a branch task.
+	project string
+	memo    snapshot.Memo
 }
 
 func (r *repository) Dir() string { return r.at.Dir }
@@ -261,7 +263,27 @@ func (r *repository) Overlay(ctx context.Context, onto, from string, paths []str
 	for _, path := range paths {
 		named[path] = true
 	}
-	kept = slices.DeleteFunc(kept, func(f repo.File) bool { return named[f.Path] })
 	taken = slices.DeleteFunc(taken, func(f repo.File) bool { return !named[f.Path] })
-	return e.StoreFiles(ctx, git.Interleave(kept, taken))
+	kept = slices.DeleteFunc(kept, func(f repo.File) bool { return named[f.Path] })
+	return e.StoreFiles(ctx, git.Interleave(makeRoom(kept, taken), taken))
+}
+
+// makeRoom drops each of files that stands where one of added needs a directory, or lies in a directory that one of
+// added replaces.
+func makeRoom(files, added []repo.File) []repo.File {
+	isFile, isDir := map[string]bool{}, map[string]bool{}
+	for _, file := range added {
+		isFile[file.Path] = true
+		for dir := git.ParentOf(file.Path); dir != "."; dir = git.ParentOf(dir) {
+			isDir[dir] = true
+		}
+	}
+	return slices.DeleteFunc(files, func(file repo.File) bool {
+		for dir := git.ParentOf(file.Path); dir != "."; dir = git.ParentOf(dir) {
+			if isFile[dir] {
+				return true
+			}
+		}
+		return isDir[file.Path]
+	})
 }

@@ -7,7 +7,7 @@ import "context"
 //
 // It holds the content, its submodules, the files that .worktreeinclude lists in the user's checkout, and what SetUp
 // has kept. Git commands work in it and cannot change the project's repository. A CleanTree has one holder at a time,
-// and is not safe for concurrent use. tasktest.TestRepo tests an implementation.
+// and is not safe for concurrent use. tasktest.TestBrancher tests an implementation.
 type CleanTree interface {
 	// Dir returns the root of the checkout, which is valid after the first Checkout.
 	Dir() string
@@ -20,6 +20,9 @@ type CleanTree interface {
 	// SetUp calls run, after a Checkout, and returns its error. Later Checkouts keep the files that run creates, also
 	// for later holders, for as long as key stays the same. So run finds what an earlier run made under the same key,
 	// and nothing that was made under another. If run fails, nothing is kept.
+	//
+	// If a command changes a kept file, the next Checkout puts it back. Where that would cost too much, the change may
+	// stay until the next SetUp, whose run then finds nothing of the earlier one.
 	SetUp(ctx context.Context, key string, run func() error) error
 
 	// Changed returns, in byte order, the files of the content that have been changed or removed since Checkout.

@@ -165,6 +165,10 @@ type Repo interface {
 	// the project has as many as it may have, and all of them are held.
 	CleanTree(ctx context.Context) (CleanTree, error)
 
+	// RemoveCleanTrees deletes those of the project's clean trees that nobody holds, and names their directories. With
+	// dryRun it only names them. The checkout need not exist.
+	RemoveCleanTrees(ctx context.Context, dryRun bool) ([]string, error)
+
 	// Overlay stores a tree that has the files of onto, except that each of paths is as from has it, or is removed if
 	// from lacks it. onto and from are commits or trees.
 	Overlay(ctx context.Context, onto, from string, paths []string) (tree string, err error)

@@ -32,8 +32,9 @@ func TestBrancher(t *testing.T, open func(*testing.T) ProjectFixture) {
 	for name, run := range map[string]func(branchSuite){
 		"Exists": branchSuite.exists, "Merge": branchSuite.merges, "Conflict": branchSuite.conflicts, "Sync": branchSuite.commitsSync,
 		"MoveBase": branchSuite.movesBase, "Restart": branchSuite.restarts, "LockBase": branchSuite.locksBase,
-		"FindWork": branchSuite.findsWork,
-		"Policy":   branchSuite.readsWholePolicy, "ConfineHooks": branchSuite.confinesHooks,
+		"FindWork": branchSuite.findsWork, "OwnCommits": branchSuite.ownsNoMergedCommit,
+		"CleanTree": branchSuite.checksOutCleanly, "SetUp": branchSuite.keepsSetup, "RemoveCleanTrees": branchSuite.lendsCleanTrees,
+		"Policy": branchSuite.readsWholePolicy, "ConfineHooks": branchSuite.confinesHooks,
 	} {
 		t.Run(name, func(t *testing.T) { run(newBranchSuite(t, open(t))) })
 	}

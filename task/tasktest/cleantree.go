@@ -61,9 +61,6 @@ func (t *cleanTree) Checkout(_ context.Context, content string) error {
 		return task.Errorf(task.ErrNotFound, "the repository lacks %s", content)
 	}
 	t.content = files
-	now := t.dir.Files()
-	maps.DeleteFunc(t.kept, func(path, _ string) bool { return !sameFile(path, t.kept, now) })
-
 	all := tree{}
 	maps.Copy(all, t.kept)
 	t.project.mu.Lock()
@@ -124,4 +121,22 @@ func (r *Repo) Scratch(_ context.Context, content string) (string, func(), error
 	dir := r.workspace.at("/scratch/" + content)
 	dir.replaceFiles(files)
 	return dir.dir, func() { dir.replaceFiles(tree{}) }, nil
+}
+
+// RemoveCleanTrees implements [task.Repo].
+func (r *Repo) RemoveCleanTrees(_ context.Context, dryRun bool) (removed []string, err error) {
+	project := r.project()
+	project.mu.Lock()
+	defer project.mu.Unlock()
+	for _, t := range project.cleanTrees {
+		if t.held || t.content == nil {
+			continue
+		}
+		removed = append(removed, t.Dir())
+		if !dryRun {
+			t.content, t.kept = nil, nil
+			t.dir.replaceFiles(tree{})
+		}
+	}
+	return removed, nil
 }

@@ -43,6 +43,8 @@ func TestRepo(t *testing.T, open func(*testing.T) RepoFixture) {
 		{"NoteIgnored", repoSuite.notesIgnored},
 		{"Introduced", repoSuite.listsIntroduced},
 		{"Squash", repoSuite.folds},
+		{"Overlay", repoSuite.overlays},
+		{"IgnoredPaths", repoSuite.listsIgnored},
 		{"Patch", repoSuite.patches},
 		{"Watch", repoSuite.watches},
 		{"Policy", repoSuite.readsPolicy},

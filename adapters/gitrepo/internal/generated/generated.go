@@ -45,9 +45,9 @@ func fileDigest(name string, stat filestat.Stat) uint64 {
 	return digest.Sum64()
 }
 
-// add records a file. It leaves out the change time of a file with several hard links, because package managers such
+// Add records a file. It leaves out the change time of a file with several hard links, because package managers such
 // as pnpm link one file into many checkouts, and each new link moves that time.
-func (g Files) add(name string, stat filestat.Stat) {
+func (g Files) Add(name string, stat filestat.Stat) {
 	if stat.HardLinked {
 		stat.Changed = 0
 	}
@@ -92,7 +92,7 @@ func Track(ctx context.Context, dir, gitDir string) (record func() error) {
 		var latest int64
 		for i, stat := range filestat.All(dir, names) {
 			if !work[names[i]] || known.Has(names[i], stat) {
-				now.add(names[i], stat)
+				now.Add(names[i], stat)
 				latest = max(latest, stat.Changed)
 			}
 		}
@@ -103,28 +103,32 @@ func Track(ctx context.Context, dir, gitDir string) (record func() error) {
 	}
 }
 
-// save writes the record, and returns once the file system's clock has passed latest, the newest change time among the
-// files. Otherwise an edit within the same tick of that clock could go unnoticed.
 func (g Files) save(ctx context.Context, gitDir string, latest int64) error {
 	data := make([]byte, 0, 8*len(g))
 	for digest := range g {
 		data = binary.LittleEndian.AppendUint64(data, digest)
 	}
-	root, err := os.OpenRoot(gitDir)
+	return WriteRecord(ctx, gitDir, FileName, data, latest)
+}
+
+// WriteRecord writes a file in dir that holds the state of other files. It returns once the file system's clock has
+// passed latest, the newest change time among those. Otherwise an edit within the same tick could go unnoticed.
+func WriteRecord(ctx context.Context, dir, name string, data []byte, latest int64) error {
+	root, err := os.OpenRoot(dir)
 	if err != nil {
 		return err
 	}
 	defer root.Close()
-	if err := durable.Swap(ctx, root, FileName, data); err != nil {
+	if err := durable.Swap(ctx, root, name, data); err != nil {
 		return err
 	}
 	const pause, coarsestTick = 2 * time.Millisecond, 2 * time.Second
 	for range coarsestTick / pause {
-		if latest == 0 || filestat.All(gitDir, []string{FileName})[0].Changed > latest {
+		if latest == 0 || filestat.All(dir, []string{name})[0].Changed > latest {
 			break
 		}
 		time.Sleep(pause)
-		if err := root.Chtimes(FileName, time.Now(), time.Now()); err != nil {
+		if err := root.Chtimes(name, time.Now(), time.Now()); err != nil {
 			return err
 		}
 	}

@@ -153,15 +153,27 @@ func (r Repo) ResetIndex(ctx context.Context) error {
 	return err
 }
 
-// Export checks out a commit in the empty directory dir. It makes a clone that shares the objects, so that checks can
+// Export checks out a commit or tree in the empty directory dir. It makes a clone that shares the objects, so that checks can
 // use git there without touching this repository.
-func (r Repo) Export(ctx context.Context, commit, dir string) error {
+func (r Repo) Export(ctx context.Context, content, dir string) error {
 	prog := r.Git.In(dir).WithoutHooks().withoutSync()
 	// The clone checks the ownership of this repository again, under other paths,
 	// and ignores any safe.directory that came from the environment.
 	trusting := prog.WithConfig("safe.directory="+r.GitDir, "safe.directory="+r.CommonDir, "safe.directory="+filepath.Join(r.Dir, ".git"))
 	uploadPack := "--upload-pack=" + text.ShellLine(r.Git.Path, "-c", "safe.directory=*", "upload-pack")
-	if _, err := trusting.Run(ctx, "clone", "--quiet", "--shared", "--no-checkout", uploadPack, "--", r.Dir, "."); err != nil {
+	_, err := trusting.Run(ctx, "clone", "--quiet", "--shared", "--no-checkout", "--config=remote.origin.pushurl="+os.DevNull,
+		uploadPack, "--", r.Dir, ".")
+	if err != nil {
+		return err
+	}
+	// The clone of a shallow repository borrows nothing, so it would lack content that is on no branch.
+	if alternates := filepath.Join(dir, ".git", "objects", "info", "alternates"); !Exists(alternates) {
+		if err := os.WriteFile(alternates, []byte(filepath.Join(r.CommonDir, "objects")+"\n"), 0o644); err != nil {
+			return err
+		}
+	}
+	commit, err := r.CommitFor(ctx, prog, content)
+	if err != nil {
 		return err
 	}
 	// A machine that has only fetched a task does not have its Git LFS files yet, so LFS must ask the remote.
@@ -171,13 +183,28 @@ func (r Repo) Export(ctx context.Context, commit, dir string) error {
 	if _, err := prog.Run(ctx, "checkout", "--quiet", "--detach", commit, "--"); err != nil {
 		return err
 	}
-	return r.exportSubmodules(ctx, commit, dir)
+	return r.exportSubmodules(ctx, content, dir)
+}
+
+// CommitFor returns a commit that has exactly content, which is a commit or a tree. For a tree that HEAD does not have,
+// it makes a commit on top of HEAD. That is stored in the repository where borrower runs, which must borrow this one's
+// objects.
+func (r Repo) CommitFor(ctx context.Context, borrower Program, content string) (string, error) {
+	kind, err := r.Git.Run(ctx, "cat-file", "-t", content)
+	if err != nil || kind != "tree" {
+		return content, err
+	}
+	head, err := r.Head(ctx)
+	if err != nil || head.Tree == content {
+		return head.Commit, err
+	}
+	return Settings{}.Committer(borrower).Run(ctx, "commit-tree", "--no-gpg-sign", "-p", head.Commit, "-m", "Uncommitted work", content)
 }
 
 // exportSubmodules exports the submodules that are checked out here. It copies them from this checkout, so nothing is
 // fetched.
-func (r Repo) exportSubmodules(ctx context.Context, commit, dir string) error {
-	submodules, err := r.SubmodulesIn(ctx, commit)
+func (r Repo) exportSubmodules(ctx context.Context, content, dir string) error {
+	submodules, err := r.SubmodulesIn(ctx, content)
 	for _, sub := range r.CheckedOut(submodules) {
 		source, err := r.At(filepath.Join(r.Dir, sub.Path)).Open()
 		if err == nil {

@@ -213,7 +213,7 @@ func moveTo(ctx context.Context, to, from, name string) error {
 	}
 	for _, file := range filestat.FilesBelow(from, name) {
 		_ = os.Remove(filepath.Join(to, file)) // it may be half copied
-		if err := copyFile(filepath.Join(from, file), filepath.Join(to, file)); err != nil {
+		if err := git.CopyFile(filepath.Join(from, file), filepath.Join(to, file)); err != nil {
 			return err
 		}
 	}
