@@ -4,8 +4,10 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"reflect"
 	"time"
 
+	"github.com/longhaul/longhaul/task/doubt"
 	"github.com/longhaul/longhaul/task/repo"
 )
 
@@ -33,8 +35,8 @@ type AdvanceResult struct {
 // step or completes the task.
 //
 // If anything blocks the step, the error matches [ErrBlocked] and lists every
-// blocker. Changes to protected files then become a [Request], and so does the
-// step's gate if nothing else is in the way. Of several calls that race from
+// blocker. Changes to protected files then become a [Request]. So does the
+// step's gate, or else the doubts that hold it, if nothing else is in the way. Of several calls that race from
 // one step, one succeeds and the others get [ErrConflict].
 func (s *Service) Advance(ctx context.Context, req AdvanceRequest) (AdvanceResult, error) {
 	err := cmp.Or(checkText("commit_message", req.CommitMessage, maxText), checkText("artifacts_summary", req.ArtifactsSummary, maxText))
@@ -53,11 +55,12 @@ func (s *Service) Advance(ctx context.Context, req AdvanceRequest) (AdvanceResul
 		if err != nil {
 			return err
 		}
+		shown := c.forDoubtRequest(ctx, seen)
 		err = c.update(ctx, func(t Task, now time.Time) (Task, []Event, error) {
 			if err := t.checkWorkable(); err != nil || len(t.blockers(seen)) == 0 {
 				return t, nil, err
 			}
-			t, events := t.askWhatBlocks(seen, n, now)
+			t, events := t.askWhatBlocks(shown, n, now)
 			return t, events, nil
 		})
 		if err != nil {
@@ -66,8 +69,8 @@ func (s *Service) Advance(ctx context.Context, req AdvanceRequest) (AdvanceResul
 		if c.saved(func(e Event) bool { return e.Kind == EventRequest }) {
 			publishOrWarn(ctx, c, "the work that a person is asked about is")
 		}
-		if len(c.task.blockers(seen)) > 0 {
-			warnOfRisks(c, seen.risks)
+		if len(c.task.gateBlocker(seen)) > 0 {
+			c.warnOfDoubts(doubt.Holding(c.task.openDoubts(seen)))
 		}
 		return c.closeStep(ctx, from, byAdvance(n), seen)
 	})
@@ -127,10 +130,7 @@ func (c *call) closeStep(ctx context.Context, from string, decide closeFunc, see
 	if _, err := decide(c.task, seen, now); err != nil {
 		return err
 	}
-	if err := c.requireRisksDecided(ctx, seen); err != nil {
-		return err
-	}
-	foldOnto, dropped, err := c.closingParent(ctx, seen.head)
+	foldOnto, dropped, err := c.closingParent(ctx, seen)
 	if err != nil {
 		return err
 	}
@@ -146,7 +146,7 @@ func (c *call) closeStep(ctx context.Context, from string, decide closeFunc, see
 	err = c.update(ctx, func(t Task, _ time.Time) (Task, []Event, error) {
 		// Other callers could change the task while git's hooks ran, so decide again on its latest state.
 		again, err := decide(t, seen, now)
-		if err == nil && (again.Closure != pending.Closure || t.StepID != from) {
+		if err == nil && (!reflect.DeepEqual(again.Closure, pending.Closure) || t.StepID != from) {
 			err = Errorf(ErrConflict, "task %s changed while its commit was being made; try again", t.ID)
 		}
 		again.Closure.Commit = commit.ID

@@ -15,6 +15,7 @@ import (
 
 	"github.com/longhaul/longhaul/internal/pure/text"
 	"github.com/longhaul/longhaul/methodology"
+	"github.com/longhaul/longhaul/task/doubt"
 	"github.com/longhaul/longhaul/task/spec"
 )
 
@@ -104,16 +105,16 @@ func (t Task) amend(d spec.Definition, root string, now time.Time) (Task, []Even
 	if len(a.edits) == 0 && !t.needsRepair() {
 		return t.withdraw(RequestAmend), nil, nil
 	}
-	t = t.withdraw(RequestAmend).apply(a)
+	t = t.withdraw(RequestAmend).apply(a).withAddedChecks(t)
 	return t, []Event{t.event(now, Event{Kind: EventAmend})}, nil
 }
 
-func (t Task) askAmendment(a amendment, now time.Time, cautions ...string) (Task, []Event) {
+func (t Task) askAmendment(a amendment, now time.Time, doubts ...doubt.Doubt) (Task, []Event) {
 	t, events := t.ask(Request{
 		Kind:     RequestAmend,
 		Question: "Allow this amendment: " + text.Head(text.List(a.edits.Loosening(), 3), 600) + "?",
 		Edits:    a.edits.Descriptions(),
-		Cautions: cautions,
+		Doubts:   doubts,
 	}, now)
 	t.meta.Amendment = a.Phases
 	if !spec.SameChecks(t.Verification, a.Verification) {
@@ -150,7 +151,7 @@ func (t Task) apply(a amendment) Task {
 	}
 	if !spec.SameGate(was.Gate, t.Step().Gate) {
 		t.meta.Approvals.Approval = nil
-		t = t.withdraw(RequestGate)
+		t = t.withdraw(RequestGate).withdraw(RequestDoubt)
 	}
 	if !slices.Equal(protected, t.protectedGlobs(a.current.Step)) {
 		t = t.withdraw(RequestProtect)
@@ -326,9 +327,11 @@ func (t Task) judgeEdit(was sealed) (_ Task, _ []Event, outcome string) {
 		if !before.needsRepair() {
 			t.meta.Added = addedSteps(was.Phases, t.Phases, t.meta.Added)
 		}
-		return t, nil, outcome
+		return t.withAddedChecks(before), nil, outcome
 	}
-	before, events := before.askAmendment(a, t.UpdatedAt, "this was not asked for with amend: the state was edited, perhaps by accident")
+	before, events := before.askAmendment(a, t.UpdatedAt, doubt.Doubt{
+		Kind: doubt.EditedState, Message: "this was not asked for with amend: the state was edited, perhaps by accident",
+	})
 	return before, events, fmt.Sprintf("; that asks less of the work, so it waits for a person as %s, and the old definition holds",
 		before.request(RequestAmend).ID)
 }

@@ -1,20 +1,20 @@
 package task
 
 import (
-	"cmp"
 	"fmt"
 	"slices"
 
 	"github.com/longhaul/longhaul/internal/pure/text"
 	"github.com/longhaul/longhaul/methodology"
 	"github.com/longhaul/longhaul/task/check"
+	"github.com/longhaul/longhaul/task/doubt"
 	"github.com/longhaul/longhaul/task/repo"
 )
 
 // A BlockerKind says what keeps a step open.
 type BlockerKind string
 
-// The kinds of blocker.
+// The kinds of blocker. More may be added.
 const (
 	BlockUnverified BlockerKind = "unverified" // the checks have not run
 	BlockFailed     BlockerKind = "failed"     // their last run failed
@@ -27,6 +27,7 @@ const (
 	BlockReview     BlockerKind = "review"     // no passing verdict on this content
 	BlockConflict   BlockerKind = "conflict"   // a merge of the base has left conflicts
 	BlockWaiting    BlockerKind = "waiting"    // another task must deliver first
+	BlockDoubt      BlockerKind = "doubt"      // the agent must clear a doubt, or a person approve it
 	BlockGate       BlockerKind = "gate"       // a person must decide
 )
 
@@ -37,7 +38,7 @@ type Blocker struct {
 	Message string `json:"message"`
 	// Next is the call that would clear it.
 	Next Action `json:"-"`
-	// Request says, for [BlockGate], what a person must decide.
+	// Request says, for [BlockGate] and [BlockDoubt], what a person must decide.
 	Request RequestKind `json:"-"`
 }
 
@@ -63,13 +64,14 @@ func (t Task) blockers(seen observation) []Blocker {
 	if waiting := t.waitingBlocker(); len(waiting) > 0 {
 		return waiting
 	}
-	return slices.Concat(t.blockersBeforeGate(seen), forRequest(RequestGate, t.gateBlocker(seen)))
+	return slices.Concat(t.blockersBeforeGate(seen), t.doubtBlockers(seen), forRequest(RequestGate, t.gateBlocker(seen)))
 }
 
-// blockersBeforeGate returns every blocker but the step's own gate.
+// blockersBeforeGate returns every blocker but the step's doubts and its own gate. A new kind goes here and, if an agent
+// can clear it, in the driver's choice of its next job.
 func (t Task) blockersBeforeGate(seen observation) []Blocker {
 	checks := t.checkBlocker(seen)
-	return slices.Concat(t.conflictBlocker(), checks, t.testFirstBlocker(seen), t.coverageBlocker(seen, len(checks) > 0),
+	return slices.Concat(t.conflictBlocker(), checks, trialBlocker(seen), t.testFirstBlocker(seen), t.coverageBlocker(seen, len(checks) > 0),
 		t.methodBlocker(), t.subtaskBlocker(), t.reviewBlocker(seen), forRequest(RequestProtect, t.protectBlocker(seen)))
 }
 
@@ -106,7 +108,7 @@ func (t Task) checkBlocker(seen observation) []Blocker {
 	case t.Policy.DemandedSandbox() != nil && !p.Sandboxed:
 		return blocker(BlockStale, ActionVerify, "the policy demands a sandbox, and the last run had none; verify again")
 	case p.Failure() != nil:
-		return blocker(BlockFailed, ActionVerify, "%s; mend the cause and verify again", p.Failure())
+		return blocker(BlockFailed, ActionVerify, "%s%s; mend the cause and verify again", p.Failure(), describeUncommitted(p.Uncommitted))
 	case len(p.Disturbed) > 0:
 		return blocker(BlockStale, ActionVerify,
 			"%s changed while the checks ran; verify again, and if a check rewrites it every time, first delete it and commit",
@@ -122,16 +124,21 @@ func (t Task) checkBlocker(seen observation) []Blocker {
 }
 
 func (t Task) testFirstBlocker(seen observation) []Blocker {
-	step, content := t.Step(), seen.Tree
+	content := seen.Tree
 	if p := t.Work.Proof; content == "" && p != nil && p.Passed() {
 		content = p.Fingerprint
 	}
-	switch m := step.Methodology; {
-	case m.Type != methodology.TDD || !m.Config.TestFirst || t.Work.Method.TDD.SawRed(content):
+	switch tdd := t.Work.Method.TDD; {
+	case !t.testsFirst():
+		return nil
+	case tdd.SawRed(content) && seen.trial != nil && seen.trial.StepTests == doubt.DoNotBite:
+		return blocker(BlockTestFirst, ActionVerify,
+			"the step's tests, as they are now, also pass on the code that it began with; make one fail without the work, and verify again")
+	case tdd.SawRed(content):
 		return nil
 	case len(t.checks().Commands()) == 0:
 		return blocker(BlockTestFirst, ActionAmend, "test_first needs verification commands; add them with amend")
-	case len(t.Work.Method.TDD.FailedOn) > 0:
+	case len(tdd.FailedOn) > 0:
 		return blocker(BlockTestFirst, ActionVerify,
 			"nothing changed since the test failed; write the code that makes it pass, then verify")
 	}
@@ -191,21 +198,6 @@ func (t Task) subtaskBlocker() []Blocker {
 		return nil
 	}
 	return blocker(BlockSubtasks, ActionPlanUpdate, "the plan still has %s; finish or skip each", text.List(open, 5))
-}
-
-func (t Task) reviewBlocker(seen observation) []Blocker {
-	switch r := t.Work.Review; {
-	case r != nil && !r.Passed:
-		return blocker(BlockReview, ActionReview, "the review asks for changes: %s; make them and review again",
-			text.Brief(cmp.Or(r.Findings, "no findings given"), 200))
-	case t.Step().Methodology.Type != methodology.Review:
-		return nil
-	case r == nil:
-		return blocker(BlockReview, ActionReview, "the step has no passing review; review it and record a verdict")
-	case seen.differsFrom(r.Fingerprint):
-		return blocker(BlockReview, ActionReview, "files changed after the review passed; review again")
-	}
-	return nil
 }
 
 func (t Task) protectBlocker(seen observation) []Blocker {

@@ -228,6 +228,9 @@ func (b branchCall) recordSync(ctx context.Context, survey repo.SyncState) (err 
 		survey, err = b.branch.SyncState(ctx, state.Start)
 	}
 	state.Unresolved = survey.Unresolved
+	if err == nil {
+		state, err = b.trackConflict(ctx, state, survey, survey.Synced != b.task.meta.Sync.Synced)
+	}
 	if err != nil || state.equal(b.task.meta.Sync) && ignoreRules == b.task.meta.Approvals.IgnoreRules {
 		return err
 	}
@@ -243,6 +246,11 @@ func (b branchCall) recordSync(ctx context.Context, survey repo.SyncState) (err 
 func (b branchCall) syncStateFor(ctx context.Context, synced string) (s syncState, policy *Policy, err error) {
 	old := b.task.meta.Sync
 	s = syncState{Start: old.Start, Guarded: old.Guarded, Synced: synced, Parent: old.Start, Reference: old.Start}
+	s.Conflict, s.Losses = old.Conflict, old.Losses
+	s.Pushed, err = b.pushedCommits(ctx, synced)
+	if err != nil {
+		return s, nil, err
+	}
 	policy, err = policyAt(ctx, b.repo, synced)
 	if errors.Is(err, ErrInvalid) { // Refusing would also block the later sync that corrects the policy.
 		b.warnf("the task keeps the policy that it had, because the one on %s has a mistake: %v", b.task.BaseBranch, err)
@@ -268,12 +276,27 @@ func (b branchCall) syncStateFor(ctx context.Context, synced string) (s syncStat
 	if err != nil {
 		return s, nil, err
 	}
+	// This finds the conflicts of a merge that someone made by hand, and concluded before Longhaul saw it.
+	if len(conflicts) > 0 && old.Merged == "" {
+		s.Conflict = &conflict{Ours: s.Start, Theirs: synced, Merged: s.Reference, Files: conflicts}
+	}
 	ours, err := b.repo.Diff(ctx, synced, s.Reference)
 	if err != nil {
 		return s, nil, err
 	}
 	theirs, err := b.repo.Diff(ctx, s.Start, s.Reference)
 	return s.findExtraChanges(ours, theirs, conflicts, policy), policy, err
+}
+
+// pushedCommits returns the commits up to synced that the task's agent has put on the base itself.
+func (b branchCall) pushedCommits(ctx context.Context, synced string) ([]string, error) {
+	t := b.task
+	if !t.unattendedBranch() {
+		return nil, nil
+	}
+	own, err := b.branch.OwnCommits(ctx, t.meta.Sync.Synced, synced)
+	known := setOf(slices.Concat(t.meta.Sync.Pushed, convert(t.Closures, func(c Closure) string { return c.Commit })))
+	return with(t.meta.Sync.Pushed, without(own, func(commit string) bool { return known[commit] })...), err
 }
 
 func (onBranch) compareWithBase(ctx context.Context, c *call, seen *observation) (behind int, err error) {
@@ -300,22 +323,21 @@ func (onBranch) setUp(ctx context.Context, c *call) (failed []check.Result, err 
 		return nil, err
 	}
 	err = c.withLock(ctx, func() (err error) {
-		failed, err = b.setUp(ctx, c.task.checks(), nil)
+		failed, err = b.setUp(ctx)
 		return err
 	})
 	return failed, err
 }
 
 // setUp runs the setup commands, unless it has already run the same commands since the last sync.
-func (b branchCall) setUp(ctx context.Context, checks spec.CheckSet, progress func(Progress)) (failed []check.Result, err error) {
-	scripts := checks.Setup()
-	commands := convert(scripts, func(s spec.Script) string { return s.Of.Dir + " " + s.Source })
-	key := Verification{Dir: b.task.meta.Sync.Synced, Commands: commands}.Digest()
+func (b branchCall) setUp(ctx context.Context) (failed []check.Result, err error) {
+	scripts := b.task.checks().Setup()
+	key := setupKey(b.task.meta.Sync.Synced, scripts)
 	preparedFor, _, err := b.branch.Ensure(ctx, b.task.Branch, b.task.meta.Sync.Start)
 	if err != nil || preparedFor == key || len(scripts) == 0 || len(b.task.meta.Sync.Unresolved) > 0 {
 		return nil, err
 	}
-	results, changed, err := b.runScripts(ctx, scripts, progress)
+	results, changed, err := b.runScripts(ctx, scripts)
 	if len(changed) > 0 {
 		b.warnf("the setup commands changed %s, which counts as the step's work", text.List(changed, 5))
 	}
@@ -326,10 +348,8 @@ func (b branchCall) setUp(ctx context.Context, checks spec.CheckSet, progress fu
 }
 
 // runScripts runs scripts in the worktree, records their by-products, and names the other files that they changed.
-func (b branchCall) runScripts(
-	ctx context.Context, scripts []spec.Script, progress func(Progress),
-) (results []check.Result, changed []string, err error) {
-	run, err := checkRun{call: b.call, step: b.task.Step(), progress: progress}.inCheckout(ctx, scripts)
+func (b branchCall) runScripts(ctx context.Context, scripts []spec.Script) (results []check.Result, changed []string, err error) {
+	run, err := checkRun{call: b.call, step: b.task.Step()}.inCheckout(ctx, scripts)
 	if err != nil {
 		return nil, nil, err
 	}

@@ -1,8 +1,6 @@
 package task
 
 import (
-	"slices"
-
 	"github.com/longhaul/longhaul/task/repo"
 )
 
@@ -42,15 +40,6 @@ func (t Task) recordByProducts(f repo.Effects, stepID string) (_ Task, created, 
 	files, created, changed := f.Classify(t.byProductFiles(), stepID == t.StepID)
 	t.meta.ByProducts = convert(files, func(file repo.File) byProduct { return byProduct{file, stepOf[file]} })
 	return t, created, changed
-}
-
-// withLeftovers records the new files among changes as by-products. It is for a run that was killed before it could do
-// that.
-func (t Task) withLeftovers(changes []repo.Change) Task {
-	leftovers := without(changes, func(c repo.Change) bool { return c.Kind != repo.Added })
-	t.meta.ByProducts = without(t.meta.ByProducts, func(b byProduct) bool { return slices.Contains(paths(leftovers), b.Path) })
-	t.meta.ByProducts = with(t.meta.ByProducts, convert(leftovers, func(c repo.Change) byProduct { return byProduct{c.File, t.StepID} })...)
-	return t
 }
 
 func setOf[T comparable](values []T) map[T]bool {

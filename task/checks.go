@@ -3,6 +3,7 @@ package task
 import (
 	"cmp"
 	"context"
+	"errors"
 	"strings"
 
 	"github.com/longhaul/longhaul/internal/pure/text"
@@ -23,6 +24,8 @@ type checkRun struct {
 	before func(repo.Snapshot)
 	// between, if set, is called after each command but the last.
 	between func()
+	// missingDirFails makes a command fail if its directory is missing, which is otherwise a mistake in the definition.
+	missingDirFails bool
 }
 
 // all runs every command, even after one fails. After an error it returns the results so far.
@@ -39,6 +42,9 @@ func (r checkRun) all(ctx context.Context, scripts []spec.Script) (results []che
 			r.progress(Progress{StepID: r.step.ID, Command: script.Source, Done: i, Total: len(scripts)})
 		}
 		result, err := r.one(ctx, command)
+		if r.missingDirFails && errors.Is(err, ErrInvalid) {
+			result, err = check.Result{Command: script.Source, ExitCode: -1, Stderr: err.Error()}, nil
+		}
 		if err != nil {
 			return results, err
 		}

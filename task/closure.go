@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/longhaul/longhaul/internal/pure/text"
+	"github.com/longhaul/longhaul/task/doubt"
 	"github.com/longhaul/longhaul/task/evidence"
 	"github.com/longhaul/longhaul/task/internal/patchsum"
 	"github.com/longhaul/longhaul/task/repo"
@@ -44,8 +45,12 @@ type Closure struct {
 	Reason string `json:"reason,omitempty"`
 	// Doubts gives, in one line, the reasons to distrust the pass, such as earlier failures on the same content. It is
 	// empty if there are none.
-	Doubts string    `json:"doubts,omitempty"`
-	At     time.Time `json:"at"`
+	Doubts string `json:"doubts,omitempty"`
+	// Held holds those of them that held the step until a person approved or waived it.
+	Held []doubt.Doubt `json:"held,omitempty"`
+	// Assessment is what was known of the result beyond its checks.
+	Assessment doubt.Assessment `json:"assessment,omitzero"`
+	At         time.Time        `json:"at"`
 }
 
 // A commitText is the caller's commit message and summary for a step.
@@ -101,7 +106,7 @@ func byAdvance(n commitText) closeFunc {
 				return pendingClosure{}, Errorf(ErrConflict, "task %s has changed since gate %s was signed; try again",
 					t.ID, approval.GateID)
 			}
-			// A gate that exists only because there are signers is not named in the subject.
+			// A gate that only the policy or its signers add is not named in the subject.
 			if !t.atLastStep() || t.lastStep().Gate != nil {
 				n.Message = cmp.Or(n.Message, t.defaultSubject(approval.GateID))
 			}
@@ -110,7 +115,7 @@ func byAdvance(n commitText) closeFunc {
 	}
 }
 
-// byApproval closes a step by approving its gate.
+// byApproval closes a step by approving its gate, or the doubts that hold it.
 func byApproval(req DecideRequest, s signed) closeFunc {
 	return func(t Task, seen observation, now time.Time) (pendingClosure, error) {
 		t, _, err := t.decideSigned(req, s, seen, now)
@@ -118,7 +123,7 @@ func byApproval(req DecideRequest, s signed) closeFunc {
 			return pendingClosure{}, err
 		}
 		r, err := byAdvance(commitText{Message: req.CommitMessage})(t, seen, now)
-		r.Decision = t.meta.Approvals.Approval
+		r.Decision = &t.Decisions[len(t.Decisions)-1]
 		return r, err
 	}
 }
@@ -150,7 +155,11 @@ func (t Task) newPendingClosure(
 	c Closure, n commitText, decision *Decision, signature evidence.Signature, seen observation, now time.Time,
 ) pendingClosure {
 	c.PhaseID, c.StepID, c.Visit, c.Base, c.Fingerprint, c.At = t.PhaseID, t.StepID, t.meta.Visit, t.Work.Base, seen.Tree, now
-	c.Doubts = strings.Join(t.cautions(seen), "; ")
+	doubts := t.doubts(seen)
+	c.Doubts, c.Assessment = describeDoubts(doubts), t.assessment(seen, n)
+	for _, d := range doubt.Holding(doubts) {
+		c.Held = append(c.Held, doubt.Doubt{Kind: d.Kind, Message: d.Message})
+	}
 	if decision != nil {
 		t.Decisions = with(t.Decisions, *decision)
 	}
@@ -279,8 +288,9 @@ func (t Task) stepRecord(c Closure, d repo.Draft, closing evidence.Signature) ev
 	r.Sandboxed = c.Outcome == Proven && t.Work.Proof.Sandboxed
 	r.FailedRuns = t.runsOn(c.Fingerprint).Failed
 	r.Allowed = recordOfFiles(t.meta.Approvals.Allowed)
+	r.Held, r.Assessment = c.Held, c.Assessment
 	if t.atLastStep() {
-		r.Kind = evidence.LastStep
+		r.Kind, r.Request = evidence.LastStep, t.Request()
 	}
 	if cmp.Or(d.Since, d.Parent) != c.Base {
 		r.Base = c.Base
@@ -299,6 +309,9 @@ func (t Task) stepRecord(c Closure, d repo.Draft, closing evidence.Signature) ev
 	}
 	if allowance := t.allowance(); allowance != nil {
 		r.Signatures = append(r.Signatures, allowance.signature())
+	}
+	if a := t.meta.Approvals.Acceptance; a != nil && a.Decision.Signature != "" && a.Decision.Fingerprint == c.Fingerprint {
+		r.Signatures = append(r.Signatures, a.Decision.signature())
 	}
 	if closing.Value != "" {
 		r.Signatures = append(r.Signatures, closing)
@@ -329,7 +342,7 @@ func missingTrailer(message string, trailers []string) string {
 // draftWithRecord returns the draft of the commit that closes a step, and the trailers that end its message.
 func (c *call) draftWithRecord(ctx context.Context, pending pendingClosure) (_ repo.Draft, trailers []string, err error) {
 	draft, record := pending.draft, pending.record
-	if pending.Closure.Actor != (Actor{}) || c.task.hasApprovals() {
+	if pending.Closure.Actor != (Actor{}) || pending.Decision != nil || c.task.hasApprovals() {
 		record.Change, err = c.digestChange(ctx, pending)
 	}
 	// The digest is left out on a host without the git program, and for a step that is waived because its base is gone.

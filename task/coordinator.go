@@ -31,7 +31,7 @@ type Coordinator struct{ tasks *Service }
 // Coordinator returns the calls for an orchestrator.
 func (s *Service) Coordinator() Coordinator { return Coordinator{s} }
 
-// Environ returns [Workspace.Environ], whose secrets an orchestrator must keep out of what it stores.
+// Environ returns [repo.Workspace.Environ], whose secrets an orchestrator must keep out of what it stores.
 func (co Coordinator) Environ() []string {
 	return co.tasks.workspace.Environ()
 }
@@ -118,7 +118,7 @@ type RunRequest struct {
 }
 
 // Run runs commands as the current step's checks would run. It records nothing but
-// [Subtask.SetUp]. If one fails, the error matches [ErrBlocked] and has the end of its output.
+// [plan.Subtask.SetUp]. If one fails, the error matches [ErrBlocked] and has the end of its output.
 func (co Coordinator) Run(ctx context.Context, req RunRequest) (results []check.Result, err error) {
 	_, err = co.tasks.withTask(ctx, req.TaskID, func(c *call) error {
 		err := cmp.Or(checkRequired("root", req.Root, maxText), c.owner.require())
@@ -153,7 +153,7 @@ func (t Task) withSetUp(stepID, subtaskID string, setup []string) Task {
 	return t.withPlan(p)
 }
 
-// BeginMerge checks a report that a subtask is done, renews its lease, and sets [Subtask.Merging]. If the subtask is
+// BeginMerge checks a report that a subtask is done, renews its lease, and sets [plan.Subtask.Merging]. If the subtask is
 // not in a worktree, it only checks the report. For a paused task it returns an error but still sets Merging, so that
 // the work is not done again after the pause.
 func (co Coordinator) BeginMerge(ctx context.Context, req UpdateSubtaskRequest) (res SubtaskResult, err error) {

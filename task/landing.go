@@ -12,6 +12,7 @@ import (
 	"github.com/longhaul/longhaul/internal/pure/merge"
 	"github.com/longhaul/longhaul/internal/pure/text"
 	"github.com/longhaul/longhaul/task/check"
+	"github.com/longhaul/longhaul/task/doubt"
 	"github.com/longhaul/longhaul/task/evidence"
 	"github.com/longhaul/longhaul/task/repo"
 )
@@ -76,7 +77,7 @@ func (t Task) landingNeed() Need {
 // not even a task that was cancelled meanwhile.
 func landed(commit, tip string, by Actor) transition {
 	return func(t Task, now time.Time) (Task, []Event, error) {
-		t.Status, t.meta.Delivered, t.meta.Sync.Checking = Completed, len(t.Closures), false
+		t.Status, t.meta.Delivered = Completed, len(t.Closures)
 		t.Landing = Landing{At: now, Commit: commit, Seen: tip, Signer: t.Landing.Signer, PullRequest: t.Landing.PullRequest}
 		return t, []Event{t.event(now, Event{Kind: EventLand, Commit: commit, Actor: by, Reason: t.Landing.PullRequest})}, nil
 	}
@@ -98,9 +99,14 @@ func (t Task) landingMessage(tree string, results []check.Result, sandboxed bool
 	if checks.Required() {
 		c.Outcome, c.Checks = Proven, checks.Digest()
 	}
-	c.Doubts = strings.Join(check.Proof{Results: results}.Cautions(), "; ")
+	var held []doubt.Doubt
+	for _, closure := range t.Closures[t.meta.Delivered:] {
+		held = append(held, without(closure.Held, func(d doubt.Doubt) bool { return strings.Contains(describeDoubts(held), d.Message) })...)
+	}
+	c.Doubts = describeDoubts(slices.Concat(held, check.Proof{Results: results}.Doubts()))
 	r := c.record(t.ID)
 	r.Partial, r.Kind, r.Checks, r.Sandboxed = false, evidence.Landing, recordOfChecks(checks), sandboxed && checks.Required()
+	r.Request, r.Assessment, r.Held = t.Request(), last.Assessment, held
 	// Linters of commit messages ignore a subject that starts with "Merge".
 	return withTrailers(text.Brief(fmt.Sprintf("Merge %s into %s: %s", t.Branch, t.BaseBranch, t.Name), 200), r.Trailers())
 }
@@ -121,7 +127,7 @@ type LandRequest struct {
 const landingRounds = 10
 
 // Land puts a completed branch task on its base. It merges the base into the task, and runs the checks of the last
-// step, the task and the policy on the result. It then moves the base to a merge commit with exactly that tree. If the
+// step, the task and the policy on the result, in a [repo.CleanTree]. It then moves the base to a merge commit with exactly that tree. If the
 // base has moved meanwhile, it starts again. [Task.Landing] has the outcome. This call is for the host: never expose it
 // to a model.
 //
@@ -141,7 +147,7 @@ func (s *Service) Land(ctx context.Context, req LandRequest) (Result, error) {
 			return err
 		}
 		if req.PullRequest {
-			return b.reopenIfFixable(ctx, b.propose(ctx))
+			return b.reopenIfFixable(ctx, b.propose(ctx, req.Progress))
 		}
 		return (&landing{baseMerge: baseMerge{branchCall: b}, req: req}).run(ctx)
 	})
@@ -270,6 +276,8 @@ type landing struct {
 // A landingFailure is a problem in the merged work that keeps it from landing, and that a new step can fix.
 type landingFailure struct {
 	summary, output string
+	// inCleanTree is set if the problem is a command that failed there.
+	inCleanTree bool
 	// unsigned is set if the problem is a missing signature.
 	unsigned *unsignedWork
 }
@@ -326,9 +334,6 @@ func (l *landing) observe(ctx context.Context) (Task, observation, error) {
 		return next, observation{}, err
 	}
 	seen, err := observeWith(ctx, l.repo, next, false, snapshotAndDiff)
-	if err == nil {
-		seen, err = l.withRisks(ctx, next, seen)
-	}
 	return next, seen, err
 }
 
@@ -338,11 +343,8 @@ func (l *landing) checkUntouched(ctx context.Context) error {
 		return err
 	}
 	_, seen, err := l.observe(ctx)
-	switch {
-	case err != nil || len(seen.changes) == 0:
+	if err != nil || len(seen.changes) == 0 {
 		return err
-	case l.task.meta.Sync.Checking:
-		return l.update(ctx, withoutEvents(func(t Task) (Task, error) { return t.withLeftovers(seen.changes), nil }))
 	}
 	return Errorf(ErrConflict, "%s changed in %s after task %s was completed, so nothing has landed; "+
 		"undo that, or reopen the task to have it proven",
@@ -403,61 +405,61 @@ func (l *landing) checkOnlyOurs(ctx context.Context, tip string) error {
 
 // Check runs the checks on the merged work.
 func (l *landing) Check(ctx context.Context) (changed bool, err error) {
-	if err := l.setChecking(ctx, true); err != nil {
-		return false, err
-	}
-	err = l.prove(ctx)
-	if _, isFixable := errors.AsType[*landingFailure](err); err != nil && !isFixable {
-		// The commands' by-products may not be recorded yet, so Checking stays set, as it does after a crash.
-		return false, err
-	}
-	return false, errors.Join(err, l.setChecking(context.WithoutCancel(ctx), false))
-}
-
-func (l *landing) setChecking(ctx context.Context, on bool) error {
-	return l.update(ctx, withoutEvents(func(t Task) (Task, error) {
-		t.meta.Sync.Checking = on
-		return t, nil
-	}))
-}
-
-func (l *landing) prove(ctx context.Context) (err error) {
-	checks := l.task.checks()
-	failedSetup, err := l.setUp(ctx, checks, l.req.Progress)
-	if err := cmp.Or(err, failureOfCheck(check.FirstFailure(failedSetup), l.task.BaseBranch)); err != nil {
-		return err
-	}
 	next, seen, err := l.observe(ctx)
-	switch protected := next.unapproved(seen); {
+	switch protected, pushed := next.unapproved(seen), l.task.meta.Sync.Pushed; {
 	case err != nil:
-		return err
+		return false, err
 	case len(seen.changes) > 0:
-		return &landingFailure{summary: fmt.Sprintf("%s is not as the merge with %s left it, and no step has proven that",
+		return false, &landingFailure{summary: fmt.Sprintf("%s is not as the merge with %s left it, and no step has proven that",
 			text.List(paths(seen.changes), 5), l.task.BaseBranch)}
 	case len(protected) > 0:
-		return &landingFailure{summary: fmt.Sprintf("it changes %s, which is protected now, so a person must allow that",
+		return false, &landingFailure{summary: fmt.Sprintf("it changes %s, which is protected now, so a person must allow that",
 			text.List(paths(protected), 5))}
+	case len(pushed) > 0:
+		return false, &landingFailure{summary: doubt.PushedToBase(pushed, l.task.BaseBranch).Message}
 	}
 	l.tree = seen.Tree
-	if !checks.Required() { // As in a step, commands that need not pass are no reason to refuse.
-		return nil
-	}
-	var changed []string
-	l.results, changed, err = l.runScripts(ctx, checks.Commands(), l.req.Progress)
-	if err := cmp.Or(err, failureOfCheck(check.FirstObjection(l.results), l.task.BaseBranch)); err != nil || len(changed) == 0 {
-		return err
-	}
-	return &landingFailure{summary: text.List(changed, 5) + " changed while its checks ran on the merge with " + l.task.BaseBranch}
+	l.results, err = l.proveClean(ctx, l.tree, "the merge with "+l.task.BaseBranch, l.req.Progress)
+	return false, err
 }
 
-func failureOfCheck(failure *check.Result, base string) error {
-	if failure == nil {
-		return nil
+// proveClean runs the task's setup and checks on content in a clean tree. If they do not pass, the error is a
+// [landingFailure], in which what describes the content.
+func (b branchCall) proveClean(ctx context.Context, content, what string, progress func(Progress)) (results []check.Result, err error) {
+	checks := b.task.checks()
+	if !checks.Required() { // As in a step, commands that need not pass are no reason to refuse.
+		return nil, nil
 	}
-	return &landingFailure{
-		summary: fmt.Sprintf("%s on the merge with %s", failure, base),
-		output:  text.Tail(strings.TrimSpace(failure.Stdout+failure.Stderr), storedOutput),
+	clean, err := b.inCleanTree(ctx, progress)
+	if err != nil {
+		return nil, err
 	}
+	defer clean.tree.Release()
+	var changed []string
+	var changedErr error
+	clean.between = func() {
+		files, err := clean.tree.Changed(ctx)
+		changed, changedErr = append(changed, files...), cmp.Or(changedErr, err)
+	}
+	failure, err := clean.setUp(ctx, content)
+	if err == nil && failure == nil {
+		results, err = clean.here(ctx, checks.Commands())
+		failure = check.FirstObjection(results)
+		clean.between()
+	}
+	switch err := cmp.Or(err, changedErr); {
+	case err != nil:
+		return nil, err
+	case failure != nil:
+		return nil, &landingFailure{
+			summary: fmt.Sprintf("%s on %s%s", failure, what, describeUncommitted(b.uncommittedFiles(ctx))),
+			output:  text.Tail(strings.TrimSpace(failure.Stdout+failure.Stderr), storedOutput), inCleanTree: true,
+		}
+	case len(changed) > 0:
+		changed = slices.Compact(slices.Sorted(slices.Values(changed)))
+		return nil, &landingFailure{summary: text.List(changed, 5) + " changed while its checks ran on " + what}
+	}
+	return results, nil
 }
 
 // Deliver makes the merge commit and moves the base to it. It sets moved if the base is no longer at tip.

@@ -23,6 +23,7 @@ type NeedKind string
 const (
 	NeedGate    NeedKind = "gate"    // decide the step's gate
 	NeedProtect NeedKind = "protect" // decide on changes to protected files
+	NeedDoubt   NeedKind = "doubt"   // decide on the doubts that hold the step
 	NeedAmend   NeedKind = "amend"   // decide on an amendment
 	NeedLand    NeedKind = "land"    // land a completed branch task, or merge its pull request
 	NeedStuck   NeedKind = "stuck"   // decide how to go on, as after a driver gave up or a pull request was closed

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/longhaul/longhaul/task/doubt"
 	"github.com/longhaul/longhaul/task/repo"
 )
 
@@ -24,6 +25,16 @@ type observation struct {
 	ignoreRules string
 	// risks holds the risky files among changes, approved or not.
 	risks risks
+	// nested and lost are the other doubts that the files themselves give.
+	nested []repo.NestedWork
+	lost   []doubt.Doubt
+	// trial is the trial of this content. It is nil while the checks have not passed on it, and while trialDue says that
+	// commands must run to carry out plan.
+	trial    *trial
+	trialDue bool
+	plan     trialPlan
+	// deliversNothing is set if the task needs confirmation, and this is the content that it began with.
+	deliversNothing bool
 	// foldOnto is set if HEAD's history has a risky file. It is the commit that replaces HEAD as the parent of the
 	// step's commit.
 	foldOnto string
@@ -42,7 +53,21 @@ func (c *call) observe(ctx context.Context) (observation, error) {
 	if err != nil {
 		return seen, err
 	}
-	return c.withRisks(ctx, c.task, seen)
+	return c.withDoubts(ctx, c.task, seen, diffWith(seen.Tree))
+}
+
+// observeStored is like observe, for content that is stored already. It does not read the checkout.
+func (c *call) observeStored(ctx context.Context, tree string) (seen observation, err error) {
+	seen.Tree = tree
+	seen.head, err = c.repo.Head(ctx)
+	if err != nil {
+		return observation{}, err
+	}
+	seen.changes, err = c.repo.Diff(ctx, c.task.Work.Base, tree)
+	if err != nil {
+		return observation{}, fmt.Errorf("%w: %w", errNoBase, err)
+	}
+	return c.withDoubts(ctx, c.task, seen, diffWith(tree))
 }
 
 // preview is like observe, but stores nothing in git. It is for a call that will commit nothing.
@@ -51,16 +76,7 @@ func (c *call) preview(ctx context.Context) (observation, error) {
 	if err != nil {
 		return seen, err
 	}
-	return c.withRisks(ctx, c.task, seen)
-}
-
-// withRisks adds the risky files of t's current step to an observation.
-func (c *call) withRisks(ctx context.Context, t Task, seen observation) (_ observation, err error) {
-	seen.risks, err = c.judge().changes(ctx, cmp.Or(t.Work.Base, seen.head.Commit), seen.changes)
-	if err != nil {
-		return observation{}, err
-	}
-	return seen, nil
+	return c.withDoubts(ctx, c.task, seen, previewOnly)
 }
 
 // previewUncommitted compares the checkout with HEAD instead of the step's base, and leaves out by-products.
@@ -73,6 +89,15 @@ type compareFunc func(ctx context.Context, checkout Repo, base string, omit []re
 
 func previewOnly(ctx context.Context, checkout Repo, base string, omit []repo.File) (repo.Preview, error) {
 	return checkout.Preview(ctx, base, omit)
+}
+
+// diffWith compares a stored tree instead of the checkout.
+func diffWith(tree string) compareFunc {
+	return func(ctx context.Context, checkout Repo, base string, _ []repo.File) (p repo.Preview, err error) {
+		p.Tree = tree
+		p.Changes, err = checkout.Diff(ctx, base, tree)
+		return p, err
+	}
 }
 
 func snapshotAndDiff(ctx context.Context, checkout Repo, base string, omit []repo.File) (p repo.Preview, err error) {

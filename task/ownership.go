@@ -352,10 +352,10 @@ func (t Task) afterTransfer(machine, ignoreRules string) Task {
 	}
 	// The parcel may be older than the last sync, so the next refresh works the sync state out again.
 	if s := &t.meta.Sync; s.Parent != s.Start || s.Merged != "" {
-		*s = syncState{Start: s.Start, Synced: s.Start, Parent: s.Start, Reference: s.Start, Guarded: s.Guarded}
+		*s = syncState{Start: s.Start, Synced: s.Start, Parent: s.Start, Reference: s.Start, Guarded: s.Guarded, Pushed: s.Pushed}
 		t.Work.Base = s.Start
 	}
-	t.meta.Sync.Unresolved, t.meta.Sync.Checking = nil, false
+	t.meta.Sync.Unresolved = nil
 	// Some of the work that the agent submitted was withheld, so the submission no longer applies.
 	if len(t.Published.Withheld) > 0 {
 		t.Work.Submission = nil
@@ -439,7 +439,7 @@ func (t Task) takeOver(req TakeOverRequest, machine string, now time.Time) (Task
 func (t Task) observeRemotely(request Request) (observation, error) {
 	seen := observation{ignoreRules: t.meta.Approvals.IgnoreRules}
 	switch proof := t.Work.Proof; {
-	case request.Kind != RequestGate:
+	case request.Kind != RequestGate && request.Kind != RequestDoubt:
 	case t.unowned():
 		seen.Tree = t.Published.Fingerprint
 	case proof != nil && t.meta.Approvals.RanSinceAsked:

@@ -9,11 +9,12 @@ import (
 	"github.com/longhaul/longhaul/internal/pure/glob"
 	"github.com/longhaul/longhaul/internal/pure/text"
 	"github.com/longhaul/longhaul/task/check"
+	"github.com/longhaul/longhaul/task/doubt"
 	"github.com/longhaul/longhaul/task/internal/protect"
 	"github.com/longhaul/longhaul/task/repo"
 )
 
-// hiddenIgnoreRules is the path that represents a change of [Repo.IgnoreRules] in a list of changed files.
+// hiddenIgnoreRules is the path that represents a change of [repo.Repo.IgnoreRules] in a list of changed files.
 const hiddenIgnoreRules = "(ignore rules outside the commit, such as .git/info/exclude)"
 
 // protection returns the files that the current step may change only with a person's approval.
@@ -22,7 +23,7 @@ func (t Task) protection() protect.Set { return protect.New(t.protectedGlobs(t.S
 // unseenByChecks is the ID of a protected file that was not on the disk when the checks ran.
 const unseenByChecks = "unseen"
 
-// unapproved returns the changes to protected files and to risky files that no person has allowed.
+// unapproved returns the changes to protected files that no person has allowed.
 func (t Task) unapproved(seen observation) []repo.Change {
 	protected := t.protection()
 	if seen.Tree == "" {
@@ -40,9 +41,7 @@ func (t Task) unapproved(seen observation) []repo.Change {
 	for _, name := range proof.Unseen {
 		changes = append(changes, repo.Change{File: repo.File{Path: name, ID: unseenByChecks}, Kind: repo.Deleted})
 	}
-	changes = slices.DeleteFunc(changes, func(c repo.Change) bool {
-		return !protected.Covers(c.Path) && seen.risks[c.File] == ""
-	})
+	changes = slices.DeleteFunc(changes, func(c repo.Change) bool { return !protected.Covers(c.Path) })
 	// A change of the ignore rules counts even if it was undone after the checks ran.
 	for _, rules := range slices.Compact([]string{seen.ignoreRules, cmp.Or(proof.IgnoreRules, seen.ignoreRules)}) {
 		if was := t.meta.Approvals.IgnoreRules; protected.HasGlobs() && was != "" && was != rules {
@@ -85,13 +84,12 @@ func (t Task) askProtect(seen observation, now time.Time) (Task, []Event) {
 	if request := t.request(RequestProtect); request != nil && sameFiles(request.Changes, changes) {
 		return t, nil
 	}
-	t, events := t.ask(Request{
+	t, events := t.ask(t.withCautions(Request{
 		Kind:     RequestProtect,
 		Question: "Allow the changes to " + text.List(paths(changes), 5) + "?",
 		Summary:  summarize(changes),
 		Changes:  changes,
-		Cautions: slices.Concat(seen.risks.cautions(), t.cautions(seen)),
-	}, now)
+	}, without(t.doubts(seen), func(d doubt.Doubt) bool { return d.Kind == doubt.Unconfirmed })), now)
 	t.meta.Approvals.ProtectTree, t.meta.Approvals.ProtectID = seen.Tree, t.request(RequestProtect).ID
 	return t, events
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"strings"
+	"time"
 
 	"github.com/longhaul/longhaul/internal/pure/prompt"
 	"github.com/longhaul/longhaul/internal/pure/text"
@@ -97,8 +98,8 @@ func describeRecord(r evidence.Record) string {
 func span(s string) string { return prompt.Span(text.Brief(s, 500)) }
 
 // propose opens or updates the task's pull request. It pushes the commit that completed the task, which leaves out any
-// later checkpoint.
-func (b branchCall) propose(ctx context.Context) error {
+// later checkpoint, once its checks have passed in a clean tree.
+func (b branchCall) propose(ctx context.Context, progress func(Progress)) error {
 	t := b.task
 	switch {
 	case b.opts.Forge == nil:
@@ -114,11 +115,17 @@ func (b branchCall) propose(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	head := t.lastClosure().Commit
+	if head != t.meta.Proposed {
+		if _, err := b.proveClean(ctx, head, "its last commit", progress); err != nil {
+			return err
+		}
+	}
 	commits, err := b.proposedCommits(ctx)
 	if err != nil {
 		return err
 	}
-	base, err := b.branch.Push(ctx, t.lastClosure().Commit, t.Branch)
+	base, err := b.branch.Push(ctx, head, t.Branch)
 	if err != nil {
 		return err
 	}
@@ -128,7 +135,10 @@ func (b branchCall) propose(ctx context.Context) error {
 	if err != nil {
 		return fmt.Errorf("branch %s is pushed, but has no pull request: %w", t.Branch, err)
 	}
-	return b.update(context.WithoutCancel(ctx), signedBy(signer, withPullRequest(url, repo.PullRequestOpen)))
+	return b.update(context.WithoutCancel(ctx), signedBy(signer, func(t Task, now time.Time) (Task, []Event, error) {
+		t.meta.Proposed = head
+		return withPullRequest(url, repo.PullRequestOpen)(t, now)
+	}))
 }
 
 func withPullRequest(url string, state repo.PullRequestState) transition {

@@ -9,6 +9,7 @@ import (
 	"slices"
 
 	"github.com/longhaul/longhaul/methodology"
+	"github.com/longhaul/longhaul/task/doubt"
 	"github.com/longhaul/longhaul/task/internal/protect"
 	"github.com/longhaul/longhaul/task/repo"
 	"github.com/longhaul/longhaul/task/spec"
@@ -35,6 +36,12 @@ type StatusResult struct {
 	// empty if the repository was not read. A read stores nothing, so git may not have that tree.
 	Fingerprint string
 	Changes     []repo.Change
+	// Doubts holds the reasons to distrust a pass on that content, except those that a person has approved. Those that
+	// hold the step come first. Assessment is what else is known of it, or of the result of a completed task.
+	Doubts     []doubt.Doubt
+	Assessment doubt.Assessment
+	// NeedsReview is set if a driver should now have a fresh reviewer judge that content.
+	NeedsReview bool
 	// Uncommitted names the files in which that content differs from HEAD.
 	Uncommitted []string
 	// Behind counts the commits that a branch task's base has gained since the last
@@ -90,6 +97,9 @@ func readStatus(ctx context.Context, c *call, res *StatusResult) error {
 	if t.awaitsLanding() {
 		res.Behind, _ = c.place.compareWithBase(ctx, c, &observation{}) // Land reports a worktree that cannot be read.
 	}
+	if t.Status == Completed {
+		res.Assessment = t.lastClosure().Assessment
+	}
 	if t.Status.Finished() {
 		return nil
 	}
@@ -108,7 +118,11 @@ func readStatus(ctx context.Context, c *call, res *StatusResult) error {
 		c.warnf("%v", err)
 	}
 	c.warnings = append(c.warnings, seen.surprises...)
-	warnOfRisks(c, seen.risks.among(seen.changes))
+	seen.risks = seen.risks.among(seen.changes)
+	if proof := t.Work.Proof; seen.Tree == "" && proof != nil {
+		seen.trial = t.trialOf(proof.Fingerprint)
+	}
+	res.Doubts, res.Assessment, res.NeedsReview = t.openDoubts(seen), t.assessment(seen, commitText{}), t.needsReview(seen)
 	res.Blockers, res.Fingerprint, res.Changes, res.protected = t.blockers(seen), seen.Tree, seen.changes, t.unapproved(seen)
 	return ctx.Err()
 }
@@ -155,10 +169,10 @@ type DiffRequest struct {
 	TaskID string
 	// StepID is a closed step, or the current one, whose diff ends at the present content.
 	StepID string
-	// RequestID names a waiting gate or protect request. The diff shows the step as it was when the request was made,
+	// RequestID names a waiting request that is no amendment. The diff shows the step as it was when the request was made,
 	// whatever has changed since. SagTask and the first release did not always record that content, and the diff then
-	// ends at the present content. For a last gate that needs a signature, it shows the whole task, since the signature
-	// covers all of it.
+	// ends at the present content. For the last step's doubts, and for its gate if that needs a signature, it shows
+	// the whole task.
 	RequestID string
 	// Patch, if set, receives a unified diff.
 	Patch io.Writer
@@ -189,7 +203,7 @@ func (r Reader) Diff(ctx context.Context, req DiffRequest) (res DiffResult, err 
 			return err
 		}
 		res.To = cmp.Or(res.To, published.Fingerprint)
-		if len(published.Withheld) > 0 && (res.To == published.Fingerprint || res.To == c.task.meta.Approvals.ProtectTree) {
+		if len(published.Withheld) > 0 && (res.To == published.Fingerprint || req.RequestID != "") {
 			res.To = published.Fingerprint
 			c.warnf("%s", c.task.describeWithheld())
 		}
@@ -235,6 +249,9 @@ func (t Task) diffRange(req DiffRequest) (from, to string, err error) {
 		to, err = t.contentAsked(req.RequestID)
 		if gate := t.request(RequestGate); gate != nil && gate.ID == req.RequestID {
 			return t.gateBase(), to, err
+		}
+		if doubts := t.request(RequestDoubt); doubts != nil && doubts.ID == req.RequestID {
+			return t.doubtBase(), to, err
 		}
 		return t.Work.Base, to, err
 	}

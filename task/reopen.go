@@ -112,6 +112,8 @@ func (t Task) reopen(req ReopenRequest, now time.Time) (Task, []Event, error) {
 	return t.noteDecision(d), []Event{event}, asInvalid(spec.ValidatePhases(t.Phases))
 }
 
+func (d Decision) reopens() bool { return strings.HasPrefix(d.GateID, "reopen:") }
+
 // justReopened reports whether req has already taken effect and nothing has been done since. That makes a retry
 // harmless.
 func (t Task) justReopened(req ReopenRequest) bool {
@@ -144,6 +146,7 @@ func (t Task) reopenToFix(f landingFailure, ignoreRules string, now time.Time) (
 	t = t.withClosingStep("mend", name, goal)
 	steps := spec.Flatten(t.Phases)
 	t = t.revisit(steps[len(steps)-1], ignoreRules).resumeFromSync()
+	t.meta.Approvals.FailedClean = f.inCleanTree
 	if f.unsigned != nil { // The step needs no work, so a driver must not start an agent.
 		t.Work.Submission = &Submission{At: now}
 	}

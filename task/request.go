@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/longhaul/longhaul/internal/pure/text"
+	"github.com/longhaul/longhaul/task/doubt"
 	"github.com/longhaul/longhaul/task/repo"
 	"github.com/longhaul/longhaul/task/spec"
 )
@@ -23,26 +24,29 @@ type RequestKind string
 const (
 	RequestGate    RequestKind = "gate"    // may the step close?
 	RequestProtect RequestKind = "protect" // may these protected files change?
+	RequestDoubt   RequestKind = "doubt"   // may the step close despite these doubts?
 	RequestAmend   RequestKind = "amend"   // may the phases be loosened?
 )
 
 // A Request is a question that waits for a person. [Service.Decide] answers it.
 type Request struct {
-	// ID is the gate's id, protect:<n> or amend:<n>.
+	// ID is the gate's id, protect:<n>, doubt:<n> or amend:<n>.
 	ID       string      `json:"id"`
 	Kind     RequestKind `json:"kind"`
 	Question string      `json:"question"`
 	Choices  []string    `json:"choices,omitempty"`
-	// Fingerprint is the content that a gate was asked about.
+	// Fingerprint is the content that a gate, or a request about doubts, was asked about.
 	Fingerprint string `json:"fingerprint,omitempty"`
-	// Summary and Changes compare that content with the step's base. For a last gate that needs a signature, they
-	// compare it with the base of the whole task. For a gate, Changes lists at most 100 files.
+	// Summary and Changes compare that content with the step's base. For the last step's doubts, and for its gate
+	// if that needs a signature, they cover the whole task. Except for protected files, Changes lists at most 100.
 	Summary string        `json:"summary,omitempty"`
 	Changes []repo.Change `json:"changes,omitempty"`
 	// Edits lists all that an amendment would change.
 	Edits []string `json:"edits,omitempty"`
-	// Cautions are reasons to look twice, such as failed runs on the same content,
-	// a run with no tests, or a risky file. Show them with the question.
+	// Doubts are the reasons to look twice, such as a changed test, a risky file or failed runs on the same content. Show
+	// them with the question: approving a gate or a request about doubts also approves those that hold the step.
+	Doubts []doubt.Doubt `json:"doubts,omitempty"`
+	// Cautions holds the message of each doubt.
 	Cautions []string `json:"cautions,omitempty"`
 	// Account is what the agent says that it did. Nothing has checked it.
 	Account string `json:"account,omitempty"`
@@ -125,43 +129,63 @@ func (t Task) ask(r Request, now time.Time) (Task, []Event) {
 	}
 	r.AskedAt, r.NeedsSignature = now, t.NeedsSignature()
 	t = t.withdraw(r.Kind)
-	t.Requests = with(t.Requests, t.withRefusalCaution(r))
+	t.Requests = with(t.Requests, t.withCautions(r, r.Doubts))
 	return t, []Event{t.event(now, Event{Kind: EventRequest, GateID: r.ID, Question: r.Question})}
 }
 
 // gateRequest returns the request for the current step's gate, about the content that was seen.
 func (t Task) gateRequest(seen observation) Request {
 	gate := t.Step().Gate
-	said := t.meta.Approvals.CommitText
-	account := cmp.Or(said.Summary, cmp.Or(t.Work.Submission, &Submission{}).Summary, said.Message)
-	return t.withRefusalCaution(Request{
-		Cautions: slices.Concat(t.cautions(seen), seen.risks.cautions()), Account: text.Brief(account, storedOutput),
-		ID: gate.ID, Kind: RequestGate, Question: gate.Question, Choices: gate.Choices, NeedsSignature: t.NeedsSignature(),
+	return t.withCautions(Request{
+		Account: t.account(commitText{}),
+		ID:      gate.ID, Kind: RequestGate, Question: gate.Question, Choices: gate.Choices, NeedsSignature: t.NeedsSignature(),
 		Fingerprint: seen.Tree, Summary: summarize(seen.toDecide), Changes: seen.toDecide[:min(len(seen.toDecide), maxShownChanges)],
-	})
+	}, t.doubts(seen))
 }
 
-// askWhatBlocks asks a person about protected files that changed, and about the gate if nothing else blocks the step.
+// askWhatBlocks asks a person about protected files that changed. If nothing else blocks the step, it also asks its gate,
+// or about the doubts that hold it.
 func (t Task) askWhatBlocks(seen observation, n commitText, now time.Time) (Task, []Event) {
 	t, events := t.askProtect(seen, now)
-	if len(t.blockersBeforeGate(seen)) > 0 || len(t.gateBlocker(seen)) == 0 {
+	if r := t.request(RequestDoubt); r != nil && (r.Fingerprint != seen.Tree || len(doubt.Holding(t.openDoubts(seen))) == 0) {
+		t = t.withdraw(RequestDoubt)
+	}
+	if len(t.blockersBeforeGate(seen)) > 0 || len(t.blockers(seen)) == 0 {
 		return t, events
 	}
 	t.meta.Approvals.CommitText, t.meta.Approvals.RanSinceAsked = cmp.Or(n, t.meta.Approvals.CommitText), false
-	if request := t.request(RequestGate); request != nil && request.Fingerprint == seen.Tree {
-		return t.withCurrentCautions(*request, seen), events
+	var asked []Event
+	switch gate := t.request(RequestGate); {
+	case t.Step().Gate == nil:
+		t, asked = t.askDoubts(seen, now)
+	case gate != nil && gate.Fingerprint == seen.Tree:
+		t = t.refreshRequest(t.gateRequest(seen))
+	default:
+		t, asked = t.ask(t.gateRequest(seen), now)
 	}
-	t, asked := t.ask(t.gateRequest(seen), now)
 	return t, append(events, asked...)
 }
 
-// withCurrentCautions refreshes the cautions and the agent's account on a gate that is already waiting.
-func (t Task) withCurrentCautions(asked Request, seen observation) Task {
-	current := t.gateRequest(seen)
-	asked.Cautions, asked.Account = current.Cautions, current.Account
+// refreshRequest gives the request that is waiting the doubts and the account of current, which asks the same.
+func (t Task) refreshRequest(current Request) Task {
 	t.Requests = slices.Clone(t.Requests)
-	*t.request(RequestGate) = asked
+	asked := t.request(current.Kind)
+	asked.Doubts, asked.Cautions, asked.Account = current.Doubts, current.Cautions, current.Account
 	return t
+}
+
+// withCautions returns r with the given doubts, and with one more if a person has turned down the same request before.
+func (t Task) withCautions(r Request, doubts []doubt.Doubt) Request {
+	r.Doubts = without(doubts, func(d doubt.Doubt) bool { return d.Kind == doubt.AskedBefore })
+	for _, refused := range slices.Backward(t.meta.Approvals.Refusals) {
+		if refused.Subject == r.subject() {
+			again := doubt.Doubt{Kind: doubt.AskedBefore, Message: fmt.Sprintf("nothing has changed since %s answered %s", refused.Who(), refused.Verdict)}
+			r.Doubts = slices.Insert(slices.Clone(r.Doubts), len(doubt.Holding(r.Doubts)), again)
+			break
+		}
+	}
+	r.Cautions = convert(r.Doubts, doubt.Doubt.String)
+	return r
 }
 
 // choose returns the one of the request's choices that a person means, by its text or its number.
@@ -261,7 +285,7 @@ func (t Task) decide(req DecideRequest, s signed, seen observation, now time.Tim
 	switch {
 	case req.Verdict != Approve:
 		t = t.rememberRefusal(request, d)
-		t.Work.Feedback, t.Work.Submission = &d, nil
+		t.Work.Feedback, t.Work.Submission, t.meta.Approvals.VerdictsBeforeFeedback = &d, nil, len(t.Work.Verdicts)
 		if request.Kind == RequestGate {
 			t.meta.Approvals.Approval = nil
 		}
@@ -276,6 +300,8 @@ func (t Task) decide(req DecideRequest, s signed, seen observation, now time.Tim
 		err = blockedBy("the approval was not recorded", blocker(BlockStale, ActionStatus,
 			"it is for the content %.12s, and %s now asks about %.12s; read that, and decide again",
 			req.Fingerprint, request.ID, seen.Tree))
+	case request.Kind == RequestDoubt:
+		t.meta.Approvals.Acceptance, t.Work.Feedback = &acceptance{d, holdingKinds(request.Doubts)}, nil
 	case len(t.blockersBeforeGate(seen)) > 0:
 		err = notReady(request.ID, t.blockersBeforeGate(seen))
 	default:
@@ -318,18 +344,6 @@ func (t Task) rememberRefusal(r Request, d Decision) Task {
 	return t
 }
 
-// withRefusalCaution adds a caution to r if a person has turned down the same request before.
-func (t Task) withRefusalCaution(r Request) Request {
-	for _, refused := range slices.Backward(t.meta.Approvals.Refusals) {
-		if refused.Subject == r.subject() {
-			caution := fmt.Sprintf("nothing has changed since %s answered %s", refused.Who(), refused.Verdict)
-			r.Cautions = with([]string{caution}, without(r.Cautions, func(c string) bool { return c == caution })...)
-			break
-		}
-	}
-	return r
-}
-
 // A DecideRequest is a person's answer to a [Request].
 type DecideRequest struct {
 	TaskID string
@@ -353,7 +367,7 @@ type DecideRequest struct {
 
 // Decide records a person's decision. Never expose it to a model.
 //
-// Approving a gate closes its step at once. If the task is paused or on another machine, the next [Service.Advance]
+// Approving a gate, or the doubts that alone hold a step, closes the step at once. If the task is paused or on another machine, the next [Service.Advance]
 // closes it. If the content has changed since the request, the approval is refused as [BlockStale]. Another machine
 // cannot see that, so its approval is recorded but does not count.
 //
@@ -386,11 +400,20 @@ func (s *Service) Decide(ctx context.Context, req DecideRequest) (AdvanceResult,
 			}
 		}
 		// Without a HEAD to commit on, as on another machine, the next advance closes the step.
-		if request.Kind == RequestGate && req.Verdict == Approve && c.task.Status != Paused && seen.head.Commit != "" {
+		if req.Verdict == Approve && c.task.Status != Paused && seen.head.Commit != "" && c.task.approvalCloses(request, seen) {
 			return c.closeStep(ctx, from, byApproval(req, approval), seen)
 		}
 		return c.recordDecision(ctx, func(t Task, now time.Time) (Task, []Event, error) { return t.decideSigned(req, approval, seen, now) })
 	})
+}
+
+// approvalCloses reports whether nothing but the answer to r keeps the step open.
+func (t Task) approvalCloses(r Request, seen observation) bool {
+	if r.Kind != RequestDoubt {
+		return r.Kind == RequestGate
+	}
+	t.meta.Approvals.Acceptance = &acceptance{Decision{Fingerprint: r.Fingerprint}, holdingKinds(r.Doubts)}
+	return len(t.blockers(seen)) == 0
 }
 
 // Question returns what a decision on gateID would answer, for a host to put to
@@ -458,8 +481,8 @@ type WaiveRequest struct {
 	Signer Signer
 }
 
-// Waive commits the checkout as it is and moves to the next step, even while the task is paused. It is a person's
-// decision: never expose it to a model.
+// Waive commits the checkout as it is and moves to the next step, even while the task is paused. It covers every
+// doubt but a risky file, which it asks about first. It is a person's decision: never expose it to a model.
 //
 // It also accepts a completed task that was moved past its checks outside Longhaul, or whose work is no longer on its
 // base. It then commits nothing. The task counts as delivered, and the tasks that come after it can start.
@@ -482,6 +505,9 @@ func (s *Service) Waive(ctx context.Context, req WaiveRequest) (AdvanceResult, e
 		}
 		seen, err := c.observe(ctx)
 		if err != nil && !errors.Is(err, errNoBase) {
+			return err
+		}
+		if err := c.requireRisksDecided(ctx, seen); err != nil {
 			return err
 		}
 		waiver, err := c.sign(ctx, req.Signer, c.task.waiverSigning(req.Reason, seen.Tree))

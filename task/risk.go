@@ -2,7 +2,6 @@ package task
 
 import (
 	"bytes"
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -11,11 +10,11 @@ import (
 	"path"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/longhaul/longhaul/internal/pure/lazy"
 	"github.com/longhaul/longhaul/internal/pure/secret"
 	"github.com/longhaul/longhaul/internal/pure/text"
+	"github.com/longhaul/longhaul/task/doubt"
 	"github.com/longhaul/longhaul/task/repo"
 )
 
@@ -208,7 +207,7 @@ func (s suspect) dependsOnValues(base precedent) bool {
 	return s.risk(base) != withoutValues.risk(base)
 }
 
-// unapprovedRisks returns those of found that no person has allowed in the current step.
+// unapprovedRisks returns those of found that no person has allowed as protected files in the current step.
 func (t Task) unapprovedRisks(found risks) risks {
 	open, allowed := maps.Clone(found), setOf(t.meta.Approvals.Allowed)
 	maps.DeleteFunc(open, func(file repo.File, _ risk) bool { return allowed[file] })
@@ -232,247 +231,37 @@ func (found risks) paths() []string {
 	return slices.Compact(slices.Sorted(slices.Values(names)))
 }
 
-// phrases returns one phrase for each kind of risk.
-func (found risks) phrases() (phrases []string) {
+// byKind groups the files by their risk.
+func (found risks) byKind() (groups []risks) {
 	for _, kind := range slices.Compact(slices.Sorted(maps.Values(found))) {
 		ofKind := maps.Clone(found)
 		maps.DeleteFunc(ofKind, func(_ repo.File, r risk) bool { return r != kind })
-		phrases = append(phrases, fmt.Sprintf("a file that %s (%s)", kind, text.List(ofKind.paths(), 5)))
+		groups = append(groups, ofKind)
 	}
-	return phrases
+	return groups
 }
 
-func (found risks) String() string { return strings.Join(found.phrases(), " and ") }
-
-func (found risks) cautions() []string {
-	return convert(found.phrases(), func(phrase string) string { return "the work has " + phrase })
+func (found risks) String() string {
+	return strings.Join(convert(found.byKind(), func(ofKind risks) string {
+		return fmt.Sprintf("a file that %s (%s)", slices.Collect(maps.Values(ofKind))[0], text.List(ofKind.paths(), 5))
+	}), " and ")
 }
 
-// warnOfRisks warns of the risky files in found that no person has approved.
-func warnOfRisks(c *call, found risks) {
-	for _, phrase := range c.task.unapprovedRisks(found).phrases() {
-		c.warnf("the step's work has %s; unless that is meant, take it out, or have git ignore it (after git rm --cached, "+
-			"if it is committed), or else advance asks a person", phrase)
+// doubts returns one doubt for each kind of risk.
+func (found risks) doubts() (doubts []doubt.Doubt) {
+	for _, ofKind := range found.byKind() {
+		doubts = append(doubts, doubt.Doubt{
+			Kind: doubt.RiskyFile, Message: "the work has " + ofKind.String(), Files: ofKind.paths()[:min(len(ofKind.paths()), maxShownChanges)],
+			Fix: "unless that is meant, take it out, or have git ignore it (after git rm --cached, if it is committed)",
+		})
 	}
+	return doubts
 }
 
-// warnOfRisksAmong is warnOfRisks for changes that have not been judged yet.
+// warnOfRisksAmong warns of the risky files among changes that no person has approved.
 func warnOfRisksAmong(ctx context.Context, c *call, changes []repo.Change) {
 	found, _ := c.judge().changes(ctx, c.task.Work.Base, changes) // Advance reports files that cannot be read.
-	warnOfRisks(c, found)
-}
-
-// An outgoing judges the commits of a task that are about to leave this machine, so that no unapproved risky file
-// reaches a remote.
-type outgoing struct {
-	riskJudge
-	task Task
-}
-
-// decided returns the commits whose history is already accepted: those that the task began from or merged, and the last
-// one that closed a step.
-func (o outgoing) decided() []string {
-	t := o.task
-	commits := []string{t.Work.Base, t.meta.Sync.Start, t.meta.Sync.Synced}
-	if len(t.Closures) > 0 {
-		commits = append(commits, t.lastClosure().Commit)
-	}
-	return without(commits, func(commit string) bool { return commit == "" })
-}
-
-// base returns the commit whose files have all been decided on.
-func (o outgoing) base() string {
-	if t := o.task; t.Status == Completed && len(t.Closures) > 0 {
-		return t.lastClosure().Commit
-	}
-	return o.task.Work.Base
-}
-
-func (o outgoing) introduced(ctx context.Context, tips ...string) ([]repo.File, error) {
-	decided := o.decided()
-	tips = without(tips, func(tip string) bool { return slices.Contains(decided, tip) })
-	if len(tips) == 0 {
-		return nil, nil
-	}
-	return o.repo.Introduced(ctx, tips, decided)
-}
-
-// risks returns the unapproved risky files in tips, and in every commit that leads to them.
-func (o outgoing) risks(ctx context.Context, tips ...string) (risks, error) {
-	files, err := o.introduced(ctx, tips...)
-	if err != nil {
-		return nil, err
-	}
-	found, err := o.files(ctx, o.base(), files)
-	return o.task.unapprovedRisks(found), err
-}
-
-// maxFolded is how many commits lastSafe searches. If none of them is safe, it uses the step's base.
-const maxFolded = 1000
-
-// lastSafe returns the latest commit, from tip back along first parents, that has none of found in its history.
-func (o outgoing) lastSafe(ctx context.Context, tip string, found risks) (string, error) {
-	log, err := o.repo.Log(ctx, tip, maxFolded)
-	if err != nil {
-		return "", err
-	}
-	// A commit is unsafe if any before it is, so a binary search finds the boundary.
-	i, _ := slices.BinarySearchFunc(log, found, func(commit repo.Commit, found risks) int {
-		files, failure := o.introduced(ctx, commit.ID)
-		err = cmp.Or(err, failure)
-		if slices.ContainsFunc(files, func(f repo.File) bool { return found[f] != "" }) {
-			return -1
-		}
-		return 1
-	})
-	if err != nil || i == len(log) {
-		return o.base(), err
-	}
-	return log[i].ID, nil
-}
-
-// clean returns p, or a parcel of the same work without its unapproved risky files if it has any. The result withheld
-// lists the risky files that are still in the work, and not those that were only in its history.
-func (o outgoing) clean(ctx context.Context, p repo.PackedWork) (_ repo.PackedWork, withheld risks, err error) {
-	found, err := o.risks(ctx, p.Tips()...)
-	if err != nil || len(found) == 0 {
-		return p, nil, err
-	}
-	withheld = risks{}
-	work, err := o.fold(ctx, cmp.Or(p.Uncommitted, p.Commit), found, withheld)
-	if err != nil {
-		return p, nil, err
-	}
-	if work.ID != "" {
-		p.Commit, p.Uncommitted, p.Fingerprint = work.Parent, work.ID, work.Tree
-	}
-	p.Worktrees = maps.Clone(p.Worktrees)
-	for branch, tip := range p.Worktrees {
-		work, err := o.fold(ctx, tip, found, withheld)
-		if err != nil {
-			return p, nil, err
-		}
-		p.Worktrees[branch] = cmp.Or(work.ID, tip)
-	}
-	p.Withheld = slices.SortedFunc(maps.Keys(withheld), func(a, b repo.File) int { return cmp.Compare(a.Path+a.ID, b.Path+b.ID) })
-	return p, withheld, nil
-}
-
-// fold squashes the unsafe commits that lead to tip into one commit on top of the last safe one. It leaves out the
-// files in found, and adds those to withheld. If tip is already safe, it returns the zero Commit.
-func (o outgoing) fold(ctx context.Context, tip string, found, withheld risks) (repo.Commit, error) {
-	onto, err := o.lastSafe(ctx, tip, found)
-	if err != nil || onto == tip {
-		return repo.Commit{}, err
-	}
-	// If the parent were older than the last sync, all that the sync brought would look like the step's work.
-	if synced := o.task.meta.Sync.Synced; synced != "" {
-		tipHasIt, tipErr := o.repo.Contains(ctx, tip, synced)
-		ontoHasIt, ontoErr := o.repo.Contains(ctx, onto, synced)
-		if err := errors.Join(tipErr, ontoErr); err != nil {
-			return repo.Commit{}, err
-		}
-		if tipHasIt && !ontoHasIt {
-			onto = o.task.meta.Sync.Reference
-		}
-	}
-	changes, err := o.repo.Diff(ctx, onto, tip)
-	if err != nil {
-		return repo.Commit{}, err
-	}
-	present := found.among(changes)
-	maps.Copy(withheld, present)
-	return o.repo.Squash(ctx, tip, onto, present.paths())
-}
-
-// pushIfSafe pushes branches unless their commits hold an unapproved risky file. It holds the lock, so that no other
-// call can move a branch between the check and the push.
-func (c *call) pushIfSafe(ctx context.Context, branches []string) error {
-	if !c.locked {
-		unlock, err := c.repo.Lock(ctx)
-		if err != nil {
-			return err
-		}
-		defer unlock()
-	}
-	var tips []string
-	for _, branch := range branches {
-		tip, err := c.repo.Tip(ctx, branch)
-		if err != nil {
-			return err
-		}
-		if tip != "" { // The push reports a missing branch.
-			tips = append(tips, tip)
-		}
-	}
-	found, err := outgoing{c.judge(), c.task}.risks(ctx, tips...)
-	if err != nil {
-		return err
-	}
-	if len(found) > 0 {
-		return Errorf(ErrBlocked, "its commits hold %s, which no person has approved; "+
-			"take that out, or have advance ask a person, and the branch is pushed when the step closes", found)
-	}
-	return c.opts.Remote.Push(ctx, c.id, c.repo.Dir(), branches)
-}
-
-// closingParent looks for unapproved risky files in the step's checkpoints. If there are any, it returns them, and the
-// parent that the step's commit needs in order to drop them from the branch's history. Otherwise parent is empty.
-func (c *call) closingParent(ctx context.Context, head repo.Head) (parent string, dropped risks, err error) {
-	if c.task.isBranchTask() || head.Commit == c.task.Work.Base { // A branch task's commit replaces its checkpoints anyway.
-		return "", nil, nil
-	}
-	if _, err := c.repo.Log(ctx, c.task.Work.Base, 1); errors.Is(err, ErrNotFound) {
-		// The base is lost and a person is waiving the step, so the step's own commits cannot be identified.
-		return "", nil, nil
-	}
-	o := outgoing{c.judge(), c.task}
-	dropped, err = o.risks(ctx, head.Commit)
-	if err != nil || len(dropped) == 0 {
-		return "", nil, err
-	}
-	parent, err = o.lastSafe(ctx, head.Commit, dropped)
-	return parent, dropped, err
-}
-
-// requireRisksDecided asks a person about any unapproved risky file, and refuses to close the step. A waiver overrides
-// every blocker, so without this it could commit a risky file that the person has not seen or has rejected.
-func (c *call) requireRisksDecided(ctx context.Context, seen observation) error {
-	open := c.task.unapprovedRisks(seen.risks)
-	if len(open) == 0 {
-		return nil
-	}
-	err := c.update(ctx, func(t Task, now time.Time) (Task, []Event, error) {
-		t, events := t.askProtect(seen, now)
-		return t, events, nil
-	})
-	request := c.task.request(RequestProtect)
-	if err != nil || request == nil { // Without a request, the files have just been approved.
-		return err
-	}
-	return blockedBy("step "+c.task.StepID+" cannot close", forRequest(RequestProtect,
-		blocker(BlockGate, ActionApprove, "the work has %s; take that out or approve %s, and try again", open, request.ID)))
-}
-
-// checkpointContent returns the content of a checkpoint on top of head. That is the checkout without by-products, and
-// with each unapproved risky file as head has it. leftOut lists those risky files.
-func (c *call) checkpointContent(ctx context.Context, head repo.Head) (content repo.Snapshot, leftOut risks, err error) {
-	content, err = c.repo.Snapshot(ctx, c.task.byProductFiles())
-	if err != nil || content.Tree == head.Tree {
-		return content, nil, err
-	}
-	changes, err := c.repo.Diff(ctx, head.Commit, content.Tree)
-	if err != nil {
-		return content, nil, err
-	}
-	found, err := c.judge().changes(ctx, c.task.Work.Base, changes)
-	leftOut = c.task.unapprovedRisks(found)
-	if err != nil || len(leftOut) == 0 {
-		return content, nil, err
-	}
-	rest, err := c.repo.Squash(ctx, content.Tree, head.Commit, leftOut.paths())
-	content.Tree = rest.Tree
-	return content, leftOut, err
+	c.warnOfDoubts(c.task.unapprovedRisks(found).doubts())
 }
 
 // initRepo creates a task's own repository. Risky files that are already in the directory stay out of its first commit.

@@ -48,7 +48,7 @@ type Options struct {
 	Machine string
 	// Forge, if set, lets [Service.Land] open pull requests.
 	Forge Forge
-	// Signers, if set, binds every task in the pool as [Policy.Signers] would. The list is stored with each task that
+	// Signers, if set, binds every task in the pool as [spec.Policy.Signers] would. The list is stored with each task that
 	// the service changes. If a task's policy has signers too, a key must be on both lists.
 	Signers []string
 	// Verifier checks signatures. Without one, nothing can be approved in a task that has signers.

@@ -9,6 +9,7 @@ import (
 	"slices"
 
 	"github.com/longhaul/longhaul/internal/pure/text"
+	"github.com/longhaul/longhaul/task/doubt"
 	"github.com/longhaul/longhaul/task/evidence"
 	"github.com/longhaul/longhaul/task/internal/statement"
 	"github.com/longhaul/longhaul/task/repo"
@@ -49,10 +50,10 @@ func (t Task) signerLists() [][]string {
 	return without([][]string{t.Policy.SignerLines(), t.meta.Signers}, func(list []string) bool { return len(list) == 0 })
 }
 
-// withFinalGate gives the last step a gate if there are signers, so that an agent cannot avoid them by deleting the
-// gate.
+// withFinalGate gives the last step a gate if the policy asks for one, or if there are signers. The gate is not part of
+// the definition, so an agent cannot delete it.
 func (t Task) withFinalGate(step Step) Step {
-	if step.Gate == nil && t.NeedsSignature() && step.ID == t.lastStep().ID {
+	if step.Gate == nil && (t.NeedsSignature() || t.Policy != nil && t.Policy.Gate) && step.ID == t.lastStep().ID {
 		step.Gate = &Gate{ID: "gate-" + step.ID, Question: "Approve the result of " + text.Brief(t.Name, 200) + "?"}
 	}
 	return step
@@ -95,6 +96,13 @@ func (t Task) closingStatement(gateID, tree string) statement.Statement {
 	return s
 }
 
+// doubtStatement returns the statement that approves the given kinds of doubt about tree.
+func (t Task) doubtStatement(requestID, tree string, kinds []doubt.Kind) statement.Statement {
+	s := t.statementOn(requestID)
+	s.Base, s.Tree, s.About = t.Work.Base, tree, statement.OfText(fmt.Sprint(kinds))
+	return s
+}
+
 func (t Task) signing(s statement.Statement, meaning string) Signing {
 	return Signing{Statement: s.String(), Meaning: meaning, Base: s.Base, Tree: s.Tree, Commands: t.Checks(t.Step()).Commands}
 }
@@ -129,6 +137,9 @@ func (t Task) approvalSigning(r Request) Signing {
 		earlier = without(earlier, func(c repo.Change) bool { return slices.Contains(paths(r.Changes), c.Path) })
 		signing.Changes = slices.Concat(earlier, r.Changes)
 		return signing
+	case RequestDoubt:
+		return t.signing(t.doubtStatement(r.ID, r.Fingerprint, holdingKinds(r.Doubts)),
+			fmt.Sprintf("Let step %s of task %s close, although %s", t.StepID, t.ID, describeDoubts(doubt.Holding(r.Doubts))))
 	case RequestAmend:
 		proposed := t.amendment()
 		content, _ := json.Marshal(proposed) // Plain values always encode.
@@ -186,6 +197,15 @@ func (t Task) withSignedOnly(verify func(evidence.Signature) error) (_ Task, war
 		}
 		if !holds("gate "+text.Brief(t.meta.Approvals.Approval.GateID, 80), d) {
 			t.meta.Approvals.Approval = nil
+		}
+	}
+	if a := t.meta.Approvals.Acceptance; a != nil {
+		d := &a.Decision
+		if d.Statement != t.doubtStatement(d.GateID, d.Fingerprint, a.Kinds).String() {
+			d = nil
+		}
+		if !holds(text.Brief(a.Decision.GateID, 80), d) {
+			t.meta.Approvals.Acceptance = nil
 		}
 	}
 	if len(t.meta.Approvals.Allowed) > 0 && !holds("protected files", t.allowance()) {

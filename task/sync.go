@@ -75,7 +75,7 @@ func (m *baseMerge) Update(ctx context.Context, tip string) error {
 	byProducts := m.task.byProductFiles()
 	err = merge.Update(
 		func() ([]string, error) { return m.branch.CommitWork(ctx, m.task.checkpointMessage(), byProducts) },
-		func() ([]string, error) { return m.branch.Merge(ctx, tip, byProducts) })
+		func() ([]string, error) { return m.mergeCommitted(ctx, tip) })
 	if _, conflicts := errors.AsType[*merge.ConflictError](err); err != nil && !conflicts {
 		return err
 	}
@@ -84,6 +84,23 @@ func (m *baseMerge) Update(ctx context.Context, tip string) error {
 		return err
 	}
 	return err
+}
+
+// mergeCommitted merges tip into work that is all committed. If git does that alone, a reviewer's verdict still stands.
+func (m *baseMerge) mergeCommitted(ctx context.Context, tip string) (conflicts []string, err error) {
+	before, err := m.repo.Head(ctx)
+	if err != nil {
+		return nil, err
+	}
+	conflicts, err = m.branch.Merge(ctx, tip, m.task.byProductFiles())
+	if err != nil || len(conflicts) > 0 || m.task.lastVerdict() == nil {
+		return conflicts, err
+	}
+	after, err := m.repo.Head(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return nil, m.update(ctx, withoutEvents(func(t Task) (Task, error) { return t.carryVerdict(before.Tree, after.Tree), nil }))
 }
 
 // Check only sets the worktree up, since the step's own checks are still to come.
@@ -117,9 +134,11 @@ type syncState struct {
 	ExtraChanges []repo.Change `json:"owed,omitempty"`
 	// Unresolved names the files that still had conflicts at the last look.
 	Unresolved []string `json:"unresolved,omitempty"`
-	// Checking is set while a landing's commands run. After a crash, it shows that new files in the worktree are their
-	// by-products.
-	Checking bool `json:"checking,omitempty"`
+	// Conflict is the merge that is being resolved, and Losses holds the files in which a resolution dropped work.
+	Conflict *conflict      `json:"conflict,omitempty"`
+	Losses   []resolvedFile `json:"losses,omitempty"`
+	// Pushed holds the commits of the base that an agent made in the task's worktree.
+	Pushed []string `json:"pushed,omitempty"`
 }
 
 func (s syncState) equal(other syncState) bool { return reflect.DeepEqual(s, other) }
@@ -137,7 +156,7 @@ func (t Task) startFrom(commit string) Task {
 
 // resumeFromSync sets the base of a step that is added to a completed task.
 func (t Task) resumeFromSync() Task {
-	t.Work.Base, t.meta.Sync.Checking = t.meta.Sync.Reference, false
+	t.Work.Base = t.meta.Sync.Reference
 	return t
 }
 

@@ -11,6 +11,7 @@ import (
 	"github.com/longhaul/longhaul/methodology"
 	"github.com/longhaul/longhaul/rules"
 	"github.com/longhaul/longhaul/task/check"
+	"github.com/longhaul/longhaul/task/doubt"
 	"github.com/longhaul/longhaul/task/internal/tally"
 	"github.com/longhaul/longhaul/task/metrics"
 	"github.com/longhaul/longhaul/task/plan"
@@ -93,6 +94,11 @@ type Work struct {
 	Submission *Submission       `json:"submission,omitempty"`
 	// Feedback is the latest request that a person turned down in this step.
 	Feedback *Decision `json:"feedback,omitempty"`
+	// Verdicts holds the answers of fresh reviewers, oldest first.
+	Verdicts []Review `json:"verdicts,omitempty"`
+	// Explained holds the kinds of doubt that a driver has given the agent a call about, and Explanation what it replied.
+	Explained   []doubt.Kind `json:"explained,omitempty"`
+	Explanation string       `json:"explanation,omitempty"`
 }
 
 // A Submission is an agent's report that it has done a whole step. It proves nothing, and only keeps a restarted
@@ -113,7 +119,7 @@ type metadata struct {
 	FirstBranch string `json:"first_branch,omitempty"`
 	// Inherited counts the steps that were over before Longhaul saw the task.
 	Inherited int `json:"inherited_steps,omitempty"`
-	// Asked counts the protect and amend requests so far. It numbers their ids.
+	// Asked counts the requests so far, except gates. It numbers their ids.
 	Asked int `json:"asked,omitempty"`
 	// Visit counts the times that the task has been reopened.
 	Visit int `json:"visit,omitempty"`
@@ -128,7 +134,11 @@ type metadata struct {
 	// Noted counts the notes that were ever made. It numbers their ids.
 	Noted int `json:"noted,omitempty"`
 	// Added holds the ids of the steps that amendments have added.
-	Added      []string    `json:"added_steps,omitempty"`
+	Added []string `json:"added_steps,omitempty"`
+	// AddedChecks holds the commands that amendments have added, without a person, since an agent was first called.
+	AddedChecks []string `json:"added_checks,omitempty"`
+	// Proposed is the commit that was last pushed for a pull request.
+	Proposed   string      `json:"proposed,omitempty"`
 	ByProducts []byProduct `json:"by_products,omitempty"`
 	Approvals  approvals   `json:"guard,omitzero"`
 	Amendment  []Phase     `json:"amendment,omitempty"`
@@ -165,16 +175,16 @@ type unattended struct {
 	OpenCalls []int `json:"open_calls,omitempty"`
 }
 
-// approvals is the current step's record of what people were asked and have allowed, and of what to caution them
-// about.
+// approvals is the current step's record of what people were asked and have allowed, and of what may make them
+// doubt a pass.
 type approvals struct {
-	// IgnoreRules is [Repo.IgnoreRules] as it was when the step began.
+	// IgnoreRules is [repo.Repo.IgnoreRules] as it was when the step began.
 	IgnoreRules string `json:"ignore_rules,omitempty"`
 	// IgnoreRulesOf holds the same for each other machine that has worked on the step.
 	IgnoreRulesOf map[string]string `json:"ignore_rules_of,omitempty"`
 	// Runs counts the latest runs of the checks, by content.
 	Runs []runCount `json:"runs,omitempty"`
-	// RanSinceAsked is set if the checks have run since the gate was last asked.
+	// RanSinceAsked is set if the checks have run since the gate, or a request about doubts, was last asked.
 	RanSinceAsked bool `json:"ran_since_asked,omitempty"`
 	// Refusals holds the latest requests that a person has turned down.
 	Refusals []refusedRequest `json:"refusals,omitempty"`
@@ -183,6 +193,14 @@ type approvals struct {
 	// Approval is the approval of the step's gate, until the step closes. It waits here if the task is paused or on
 	// another machine.
 	Approval *Decision `json:"approval,omitempty"`
+	// Acceptance is the latest approval of the doubts that hold the step.
+	Acceptance *acceptance `json:"acceptance,omitempty"`
+	// Trial is the latest trial. FailedClean is set if the step exists because a check failed in a clean tree, so that
+	// its trial must show the checks passing there.
+	Trial       *trial `json:"trial,omitempty"`
+	FailedClean bool   `json:"failed_clean,omitempty"`
+	// VerdictsBeforeFeedback counts the [Work.Verdicts] that were given before a person last sent the work back.
+	VerdictsBeforeFeedback int `json:"verdicts_before_feedback,omitempty"`
 	// ProtectTree is the content that the protect request ProtectID is about. In data that an early release has
 	// written to, a later request may be waiting, and ProtectTree does not apply to that one.
 	ProtectTree string `json:"protect_tree,omitempty"`
@@ -203,8 +221,8 @@ func (t Task) Phase() Phase {
 	return Phase{}
 }
 
-// Step returns the current step, or the zero Step if the position is invalid. In a task with signers the last step
-// always has a gate, and the result includes it.
+// Step returns the current step, or the zero Step if the position is invalid. If there are signers, or the policy
+// sets gate, the last step always has a gate, and the result includes it.
 func (t Task) Step() Step {
 	for _, step := range t.Phase().Steps {
 		if step.ID == t.StepID {
@@ -312,7 +330,7 @@ func (t Task) enter(s spec.PhaseStep, base, ignoreRules string) Task {
 	t.PhaseID, t.StepID = s.PhaseID, s.ID
 	t.Work = Work{Base: base}
 	t.meta.Approvals = approvals{IgnoreRules: ignoreRules}
-	return t.withdraw(RequestGate).withdraw(RequestProtect)
+	return t.withdraw(RequestGate).withdraw(RequestProtect).withdraw(RequestDoubt)
 }
 
 // with returns s and v in a new slice, so that the task which holds s stays as it was.

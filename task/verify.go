@@ -3,7 +3,7 @@ package task
 import (
 	"cmp"
 	"context"
-	"fmt"
+	"errors"
 	"path"
 	"reflect"
 	"slices"
@@ -13,6 +13,7 @@ import (
 	"github.com/longhaul/longhaul/internal/pure/text"
 	"github.com/longhaul/longhaul/methodology"
 	"github.com/longhaul/longhaul/task/check"
+	"github.com/longhaul/longhaul/task/doubt"
 	"github.com/longhaul/longhaul/task/repo"
 	"github.com/longhaul/longhaul/task/spec"
 )
@@ -40,6 +41,8 @@ type VerifyResult struct {
 	// ByProducts names the files that the run created or rewrote. They stay
 	// out of commits until someone edits them or adds them to git.
 	ByProducts []string
+	// Doubts holds the reasons to distrust a pass, as in [StatusResult.Doubts].
+	Doubts []doubt.Doubt
 }
 
 // manyByProducts is the number of by-products above which Verify suggests ignoring them.
@@ -48,15 +51,27 @@ const manyByProducts = 50
 // Verify runs every command that [Task.Checks] lists for the current step, even after one fails, and records a
 // [check.Proof]. A failing check is a result, not an error. In a branch task, a setup command that fails counts as a
 // failing check. No lock is held while commands run.
+//
+// After a pass it tries the content further in a [repo.CleanTree], if there is reason to: at the last step, the old tests
+// on the new code and the new tests on the old code; in a step with test_first, the latter. A branch task whose checks
+// turn out to pass only in its own worktree has failed them. Package [doubt] has the rules.
 func (s *Service) Verify(ctx context.Context, req VerifyRequest) (res VerifyResult, err error) {
 	res.Result, err = s.withRecoveredTask(ctx, req.TaskID, func(c *call) error {
-		if err := cmp.Or(c.task.checkWorkable(), c.owner.require()); err != nil || len(c.task.checks().Commands()) == 0 {
+		if err := cmp.Or(c.task.checkWorkable(), c.owner.require()); err != nil {
 			return err
 		}
-		if err := c.ensureBase(ctx); err != nil {
+		hasCommands := len(c.task.checks().Commands()) > 0
+		if !hasCommands && (!c.task.atLastStep() || len(c.task.candidateJudges()) == 0) {
+			return nil
+		}
+		err := c.ensureBase(ctx)
+		if err == nil && hasCommands {
+			err = verify(ctx, c, req.Progress, &res)
+		}
+		if err != nil {
 			return err
 		}
-		return verify(ctx, c, req.Progress, &res)
+		return findDoubts(ctx, c, req.Progress, &res)
 	})
 	return res, err
 }
@@ -99,14 +114,38 @@ func verify(ctx context.Context, c *call, progress func(Progress), res *VerifyRe
 	if outdated != nil {
 		return outdated
 	}
-	if changes, err := c.repo.Diff(ctx, c.task.Work.Base, proof.Fingerprint); err == nil { // advance reports a base that is gone
-		warnOfRisksAmong(ctx, c, changes)
-	}
-	c.warnings = append(c.warnings, proof.Cautions()...)
 	if c.task.checks().Digest() != proof.Checks {
 		c.warnf("the step's commands were amended while these ran; verify again")
 	}
 	return err
+}
+
+// findDoubts holds the trial of the content that res has proven, if one is due, and reports the doubts about it.
+func findDoubts(ctx context.Context, c *call, progress func(Progress), res *VerifyResult) error {
+	tree := res.Proof.Fingerprint
+	if len(res.Proof.Results) == 0 {
+		snapshot, err := c.repo.Snapshot(ctx, c.task.byProductFiles())
+		if err != nil {
+			return err
+		}
+		tree = snapshot.Tree
+	}
+	if tree == "" { // The setup commands failed.
+		return nil
+	}
+	seen, err := c.observeStored(ctx, tree)
+	if errors.Is(err, errNoBase) { // Advance reports that.
+		return nil
+	}
+	if err == nil && seen.trialDue {
+		seen.trial, err = holdTrial(ctx, c, seen.plan, progress, &res.Proof)
+	}
+	if err != nil {
+		return err
+	}
+	res.Doubts = c.task.openDoubts(seen)
+	c.warnOfDoubts(res.Doubts)
+	return nil
 }
 
 // runForProof runs the current step's checks, and fills in proof with their results and the content that they ran on.
@@ -208,7 +247,7 @@ func storedProof(p check.Proof) *check.Proof {
 		}
 		r.Stdout, r.Stderr = text.Tail(r.Stdout, storedOutput), text.Tail(r.Stderr, storedOutput)
 	}
-	for _, names := range []*[]string{&p.Disturbed, &p.Rewritten, &p.Unseen} {
+	for _, names := range []*[]string{&p.Disturbed, &p.Rewritten, &p.Unseen, &p.Uncommitted} {
 		*names = (*names)[:min(len(*names), storedPaths)]
 	}
 	return &p
@@ -255,21 +294,6 @@ func (t Task) recordProof(p check.Proof, earlier *check.Proof, now time.Time) (T
 		}
 	}
 	return t, events
-}
-
-// cautions returns one sentence for each reason to distrust the step's pass on the content that was seen.
-func (t Task) cautions(seen observation) (cautions []string) {
-	if p := t.Work.Proof; p != nil && !seen.differsFrom(p.Fingerprint) {
-		if runs := t.runsOn(p.Fingerprint); runs.Failed > 0 {
-			cautions = append(cautions, fmt.Sprintf("the checks passed in %d of %s on this same content",
-				runs.Total-runs.Failed, text.Count(runs.Total, "run")))
-		}
-		cautions = append(cautions, p.Cautions()...)
-	}
-	if s := t.Work.Submission; s != nil && s.NoChangeReason != "" {
-		cautions = append(cautions, "the agent changed nothing, and says: "+s.NoChangeReason)
-	}
-	return cautions
 }
 
 // A runCount counts the runs of the checks on one content.

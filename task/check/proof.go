@@ -7,6 +7,7 @@ import (
 
 	"github.com/longhaul/longhaul/internal/pure/testoutput"
 	"github.com/longhaul/longhaul/internal/pure/text"
+	"github.com/longhaul/longhaul/task/doubt"
 )
 
 // A Proof is one run of a step's checks. A pass counts only while the step, its
@@ -29,6 +30,9 @@ type Proof struct {
 	// Unseen names the files of the content that were not on the disk, as in a sparse checkout. Protected files come
 	// first.
 	Unseen []string `json:"unseen,omitempty"`
+	// Uncommitted is set if a command failed in a clean tree. It names the ignored files and the by-products that the
+	// task's own checkout has besides the content.
+	Uncommitted []string `json:"uncommitted,omitempty"`
 	// IgnoreRules is what repo.Repo.IgnoreRules returned for the run. It is set only in a step with protected files.
 	IgnoreRules string `json:"ignore_rules,omitempty"`
 	// Sandboxed is set if the commands ran in a sandbox.
@@ -52,6 +56,8 @@ type Result struct {
 	PassedTests []string `json:"-"`
 	// Advisory is set if must_pass is false for this command, and true for another of the run.
 	Advisory bool `json:"advisory,omitempty"`
+	// InCleanTree is set if the command ran in a clean tree, and not in the task's own checkout.
+	InCleanTree bool `json:"in_clean_tree,omitempty"`
 	// Stdout and Stderr keep the start and the end. A stored proof keeps only
 	// the last lines of a command that failed.
 	Stdout string `json:"stdout"`
@@ -89,6 +95,9 @@ func (r Result) TestFailed() bool {
 // String says in one line how the command ended.
 func (r Result) String() string {
 	command := "`" + text.Brief(r.Command, 100) + "`"
+	if r.InCleanTree {
+		command = "in a clean checkout, " + command
+	}
 	switch {
 	case r.TimedOut:
 		return command + " timed out"
@@ -148,19 +157,20 @@ func (p Proof) Coverage() *Result {
 	return best
 }
 
-// Cautions returns one sentence for each reason to distrust the run even if it passed.
-func (p Proof) Cautions() (cautions []string) {
+// Doubts returns the reasons to distrust the run even if it passed. None of them holds a step.
+func (p Proof) Doubts() (doubts []doubt.Doubt) {
 	for _, r := range p.Results {
 		if r.NoTests && r.Passed() || r.Advisory && !r.Passed() {
-			cautions = append(cautions, r.String())
+			doubts = append(doubts, doubt.Doubt{Kind: doubt.WeakCheck, Message: r.String()})
 		}
 	}
 	if len(p.Rewritten) > 0 {
-		cautions = append(cautions, "a check rewrote "+text.List(p.Rewritten, 5)+" and left the content as it was, "+
-			"so it may have judged other content")
+		message := "a check rewrote " + text.List(p.Rewritten, 5) + " and left the content as it was, so it may have judged other content"
+		doubts = append(doubts, doubt.Doubt{Kind: doubt.OtherFiles, Message: message})
 	}
 	if len(p.Unseen) > 0 {
-		cautions = append(cautions, "the checks did not see files that a sparse checkout leaves out, such as "+p.Unseen[0])
+		message := "the checks did not see files that a sparse checkout leaves out, such as " + p.Unseen[0]
+		doubts = append(doubts, doubt.Doubt{Kind: doubt.OtherFiles, Message: message})
 	}
-	return cautions
+	return doubts
 }

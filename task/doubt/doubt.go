@@ -30,6 +30,7 @@ const (
 	WeakCheck   Kind = "weak_check"   // a check that need not pass has failed, or has run no tests
 	OtherFiles  Kind = "other_files"  // the checks may have seen other files than those that are committed
 	IdleAgent   Kind = "idle_agent"   // the agent changed nothing in this step, and gave a reason
+	EditedState Kind = "edited_state" // an amendment comes from an edit of the stored task
 	AskedBefore Kind = "asked_before" // a person has turned the very same down
 )
 

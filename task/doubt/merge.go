@@ -55,7 +55,7 @@ func (f MergedFile) dropsTheirs() bool {
 	expected := slices.Concat(clean, ourSide)
 	added, removedAny := missing(expected, was, nil), len(missing(was, expected, nil)) > 0
 	undoes := func(version []byte) bool {
-		return len(missing(added, wordyLines(version), nil)) > 0 || removedAny && bytes.Equal(version, f.Ours)
+		return len(lacking(added, wordyLines(version), slices.Concat(was, wordyLines(f.Merged)))) > 0 || removedAny && bytes.Equal(version, f.Ours)
 	}
 	return undoes(f.Resolved) && undoes(f.Final)
 }
@@ -94,4 +94,23 @@ func wordyLines(data []byte) (lines []string) {
 		}
 	}
 	return lines
+}
+
+// MergeUnjudged is the doubt about files whose resolution lost work, where it can no longer be seen whether that is mended.
+func MergeUnjudged(files []string) Doubt {
+	return aboutFiles(LostWork, files, "resolving the conflicts dropped work in ", ", and git no longer has the merge to compare with", "")
+}
+
+// lacking returns those of lines that version lacks. A line that was only reworded, as when a call is adapted to a new
+// name, is not lacking: the version has a line that merged did not have, with at least half of its words.
+func lacking(lines, version, merged []string) []string {
+	fresh := missing(version, merged, nil)
+	return slices.DeleteFunc(missing(lines, version, nil), func(line string) bool {
+		words := strings.Fields(line)
+		i := slices.IndexFunc(fresh, func(other string) bool { return 2*len(missing(words, strings.Fields(other), nil)) <= len(words) })
+		if i >= 0 {
+			fresh = slices.Delete(fresh, i, i+1)
+		}
+		return i >= 0
+	})
 }

@@ -20,6 +20,7 @@ func DefaultTestGlobs() []string {
 		test/ tests/ /spec/ __tests__/ __mocks__/ __fixtures__/ __snapshots__/ testdata/ *.{snap,snapshot,golden}
 		conftest.py pytest.ini .pytest.ini pytest.toml tox.ini noxfile.py {pytest,unittest,sitecustomize,usercustomize}.py
 		{jest,vitest,ava,playwright,karma}.{config,conf,setup,workspace}.* setupTests.* .mocharc* .taprc .npmrc
+		run{,-,_}test{,s}{,.sh,.py,.js,.mjs} {check,checks,verify,ci}.sh /script{,s}/test
 		.rspec phpunit.xml* nextest.toml`)
 }
 

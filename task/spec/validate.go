@@ -73,8 +73,8 @@ func checkGate(at string, gate *Gate) error {
 		return nil
 	}
 	if strings.ContainsFunc(gate.ID, unicode.IsControl) || strings.HasPrefix(gate.ID, "-") ||
-		strings.HasPrefix(gate.ID, "protect:") || strings.HasPrefix(gate.ID, "amend:") {
-		const reserved = "-, protect: or amend:"
+		strings.HasPrefix(gate.ID, "protect:") || strings.HasPrefix(gate.ID, "doubt:") || strings.HasPrefix(gate.ID, "amend:") {
+		const reserved = "-, protect:, doubt: or amend:"
 		return fmt.Errorf("%s.id: %q must be one line that does not start with %s", at, gate.ID, reserved)
 	}
 	return cmp.Or(

@@ -1,0 +1,86 @@
+package task
+
+import (
+	"context"
+	"errors"
+	"slices"
+
+	"github.com/longhaul/longhaul/internal/pure/text"
+	"github.com/longhaul/longhaul/task/check"
+	"github.com/longhaul/longhaul/task/repo"
+	"github.com/longhaul/longhaul/task/spec"
+)
+
+// A cleanRun runs a task's commands in a [repo.CleanTree], where they see nothing that an agent left beside its work.
+type cleanRun struct {
+	checkRun
+	tree repo.CleanTree
+}
+
+// inCleanTree takes a clean tree, which the caller must release.
+func (c *call) inCleanTree(ctx context.Context, progress func(Progress)) (cleanRun, error) {
+	tree, err := c.repo.CleanTree(ctx)
+	return cleanRun{checkRun{call: c, step: c.task.Step(), progress: progress}, tree}, err
+}
+
+var errSetupFailed = errors.New("a setup command failed")
+
+// setUp checks content out and runs the task's setup commands on it. It returns the one that failed, if any did.
+func (r cleanRun) setUp(ctx context.Context, content string) (failure *check.Result, err error) {
+	if err := r.tree.Checkout(ctx, content); err != nil {
+		return nil, err
+	}
+	scripts := r.task.checks().Setup()
+	err = r.tree.SetUp(ctx, setupKey("", scripts), func() error {
+		results, err := r.here(ctx, scripts)
+		if failure = check.FirstFailure(results); err == nil && failure != nil {
+			return errSetupFailed
+		}
+		return err
+	})
+	if errors.Is(err, errSetupFailed) {
+		return failure, nil
+	}
+	return nil, err
+}
+
+// setupKey identifies setup commands, and the commit that they prepare for.
+func setupKey(commit string, scripts []spec.Script) string {
+	return Verification{Dir: commit, Commands: convert(scripts, func(s spec.Script) string { return s.Of.Dir + " " + s.Source })}.Digest()
+}
+
+// on checks content out and runs scripts on it. It returns one result for each.
+func (r cleanRun) on(ctx context.Context, content string, scripts []spec.Script) ([]check.Result, error) {
+	if len(scripts) == 0 {
+		return nil, nil
+	}
+	if err := r.tree.Checkout(ctx, content); err != nil {
+		return nil, err
+	}
+	return r.here(ctx, scripts)
+}
+
+// here runs scripts on whatever is checked out.
+func (r cleanRun) here(ctx context.Context, scripts []spec.Script) ([]check.Result, error) {
+	r.root, r.missingDirFails = r.tree.Dir(), true
+	results, err := r.all(ctx, scripts)
+	for i := range results {
+		results[i].InCleanTree = true
+	}
+	return results, err
+}
+
+// uncommittedFiles names the by-products and the ignored files of the task's checkout, which a clean tree lacks.
+func (c *call) uncommittedFiles(ctx context.Context) []string {
+	ignored, _ := c.repo.IgnoredPaths(ctx) // The list only helps to explain a failure.
+	return slices.Concat(c.task.ByProducts(), ignored)
+}
+
+// describeUncommitted returns the end of a sentence about a failure in a clean tree, or "" if there are no such files.
+func describeUncommitted(files []string) string {
+	if len(files) == 0 {
+		return ""
+	}
+	return "; the work tree also has " + text.List(files, storedPaths) + ", which no commit holds, " +
+		"so if the work needs one of those, add it with git add -f or have setup make it"
+}
