@@ -7,6 +7,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/longhaul/longhaul/task/check"
+	"github.com/longhaul/longhaul/task/doubt"
 )
 
 func TestAResultTellsAFailingTestFromOtherEndings(t *testing.T) {
@@ -59,17 +60,17 @@ func TestOutputWithNoFigureKeepsTheCoverage(t *testing.T) {
 	assert.Equal(t, new(81.5), check.Result{}.WithCoverage(report).WithCoverage("").Coverage)
 }
 
-func TestAPassHasACautionForEachWeakness(t *testing.T) {
+func TestAPassHasADoubtForEachWeakness(t *testing.T) {
 	p := check.Proof{
 		Results:   []check.Result{{Command: "fine"}, {Command: "test", NoTests: true}, {Command: "lint", ExitCode: 1, Advisory: true}},
 		Rewritten: []string{"a.go"},
 		Unseen:    []string{"b.go"},
 	}
 	require.True(t, p.Passed())
-	assert.Equal(t, []string{
-		"`test` passed, but ran no tests",
-		"`lint` exited 1",
-		"a check rewrote a.go and left the content as it was, so it may have judged other content",
-		"the checks did not see files that a sparse checkout leaves out, such as b.go",
-	}, p.Cautions())
+	assert.Equal(t, []doubt.Doubt{
+		{Kind: doubt.WeakCheck, Message: "`test` passed, but ran no tests"},
+		{Kind: doubt.WeakCheck, Message: "`lint` exited 1"},
+		{Kind: doubt.OtherFiles, Message: "a check rewrote a.go and left the content as it was, so it may have judged other content"},
+		{Kind: doubt.OtherFiles, Message: "the checks did not see files that a sparse checkout leaves out, such as b.go"},
+	}, p.Doubts())
 }
