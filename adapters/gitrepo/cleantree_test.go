@@ -230,6 +230,11 @@ func TestIncludedFilesComeFromTheUsersCheckout(t *testing.T) {
 	project.Write(".worktreeinclude", "a.env\n")
 	require.NoError(t, tree.Checkout(t.Context(), content))
 	assert.False(t, dir.Exists("b.env"))
+
+	project.Remove(".worktreeinclude")
+	require.NoError(t, tree.Checkout(t.Context(), content))
+	assert.True(t, dir.Exists("a.env"))
+	assert.False(t, dir.Exists("unlisted.env"), "the agent's list cannot ask for more")
 }
 
 func TestACleanTreeHasItsSubmodules(t *testing.T) {
@@ -377,6 +382,12 @@ func TestNestedWorkIsWhatNobodyElseCouldGet(t *testing.T) {
 
 	b.work.Write("tool/code", "")
 	b.work.Sub("tool").Git("init")
+	assert.Contains(t, found(), "{tool is a git repository of its own")
+	_, dir := checkOut(t, b.branch, b.snapshot())
+	assert.False(t, dir.Exists("tool/code"))
+	_, remove, err := b.branch.Scratch(t.Context(), b.snapshot())
+	require.NoError(t, err)
+	remove()
 	b.work.Sub("tool").CommitAll("First")
 	assert.Contains(t, found(), "{tool is a git repository of its own")
 }

@@ -71,7 +71,7 @@ func (t *Tree) fill(ctx context.Context, parts []part) error {
 		return err
 	}
 	intact := generated.Files{}
-	if err := t.include(ctx, wanted, intact); err != nil {
+	if err := t.include(ctx, wanted, parts[0].source.Layout, intact); err != nil {
 		return err
 	}
 	// Git has deleted any kept file whose name belongs to this content or to the last one.

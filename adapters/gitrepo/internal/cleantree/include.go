@@ -9,6 +9,7 @@ import (
 	"github.com/longhaul/longhaul/adapters/gitrepo/internal/filestat"
 	"github.com/longhaul/longhaul/adapters/gitrepo/internal/generated"
 	"github.com/longhaul/longhaul/adapters/gitrepo/internal/git"
+	"github.com/longhaul/longhaul/adapters/gitrepo/internal/snapshot"
 )
 
 // original is the name under which the record has the state of an included file in the user's checkout.
@@ -26,7 +27,7 @@ func (t *Tree) currentIncluded() (current []string) {
 
 // include brings the files that .worktreeinclude lists up to date, and adds the state of their originals to intact.
 // A task's own repository has none, because its only checkout is the agent's.
-func (t *Tree) include(ctx context.Context, content set, intact generated.Files) error {
+func (t *Tree) include(ctx context.Context, content set, work git.Layout, intact generated.Files) error {
 	home := t.project.Home
 	if home.TaskID != "" {
 		return nil
@@ -36,6 +37,10 @@ func (t *Tree) include(ctx context.Context, content set, intact generated.Files)
 		return err
 	}
 	listed, _, err := tree.ListIncluded(ctx, home.Dir)
+	if err == nil && len(listed) > 0 && !git.Exists(filepath.Join(home.Dir, git.IncludeFile)) {
+		// The list is the content's, which an agent may have written, so it gets only what the worktree was given.
+		listed, err = snapshot.IncludedAmong(work, listed)
+	}
 	if err != nil {
 		return err
 	}

@@ -156,10 +156,10 @@ func (t *Tree) makeRepository(ctx context.Context, p part, lenders []part) error
 	}
 	inherit := func(name string) error {
 		content, err := os.ReadFile(filepath.Join(p.source.CommonDir, name))
-		if err != nil {
-			return nil // most repositories have no such file
+		if errors.Is(err, os.ErrNotExist) {
+			return nil
 		}
-		return write(name, string(content))
+		return errors.Join(err, write(name, string(content)))
 	}
 	err = errors.Join(os.Mkdir(filepath.Join(gitDir, "info"), 0o755), os.Mkdir(filepath.Join(gitDir, "hooks"), 0o755),
 		write("objects/info/alternates", alternates.String()), write("packed-refs", refs.String()),

@@ -206,6 +206,9 @@ func (r Repo) CommitFor(ctx context.Context, borrower Program, content string) (
 func (r Repo) exportSubmodules(ctx context.Context, content, dir string) error {
 	submodules, err := r.SubmodulesIn(ctx, content)
 	for _, sub := range r.CheckedOut(submodules) {
+		if r.SubmoduleHead(ctx, sub.Path) == "" { // a nested repository with no commit has nothing to export
+			continue
+		}
 		source, err := r.At(filepath.Join(r.Dir, sub.Path)).Open()
 		if err == nil {
 			err = source.Export(ctx, sub.Commit, filepath.Join(dir, sub.Path))

@@ -76,6 +76,13 @@ func (r Repo) SubmoduleHead(ctx context.Context, path string) string {
 	return at
 }
 
+// UnbornSubmodule returns the file that stands for a nested repository which has no commit yet. Git would refuse to
+// add that, so the file names a commit that cannot exist. A snapshot then shows it like any other nested repository.
+func (r Repo) UnbornSubmodule(ctx context.Context, path string) (repo.File, error) {
+	id, err := r.Git.Run(ctx, "hash-object", "--literally", "-t", "commit", "--stdin")
+	return repo.File{Path: path, ID: FileID(submoduleMode, id)}, err
+}
+
 // Inside returns a Repo for running commands in a submodule. Its layout has only Dir.
 func (r Repo) Inside(sub Submodule) Repo {
 	dir := filepath.Join(r.Dir, sub.Path)

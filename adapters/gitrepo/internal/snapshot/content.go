@@ -10,6 +10,7 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 
 	"github.com/longhaul/longhaul/adapters/gitrepo/internal/git"
@@ -191,6 +192,12 @@ func firstLineEntry(line []byte) string { return "/first" + contentEntry(line) }
 // no path does.
 func contentEntry(data []byte) string {
 	return fmt.Sprintf("/%x", sha256.Sum256(bytes.TrimSpace(bytes.ReplaceAll(data, []byte("\r\n"), []byte("\n")))))
+}
+
+// IncludedAmong returns those of names that [NoteIncluded] has recorded for l.
+func IncludedAmong(l git.Layout, names []string) ([]string, error) {
+	known, err := readEntries(filepath.Join(l.GitDir, IncludedFile))
+	return slices.DeleteFunc(names, func(name string) bool { return !known[name] }), err
 }
 
 // NoteIncluded records, in the git directory of l, that the named files of a project were listed by .worktreeinclude.

@@ -236,6 +236,13 @@ func (sc Scanner) group(ctx context.Context, index []git.IndexEntry, cache *stat
 		if !git.BelongsToPool(name) && !filename.IsLitter(name) && !spelled.Taken[name] {
 			s.toRead, s.untracked[name] = append(s.toRead, name), true
 			s.hasSubmodules = s.hasSubmodules || isRepo
+			if isRepo && sc.SubmoduleHead(ctx, name) == "" {
+				standIn, err := sc.UnbornSubmodule(ctx, name)
+				if err != nil {
+					return s, err
+				}
+				s.seeds = append(s.seeds, standIn)
+			}
 		}
 	}
 	s.toRead = slices.Compact(s.toRead) // a conflict has several entries
