@@ -63,7 +63,8 @@ func withSubmodule(t *testing.T) (project, library testenv.Dir) {
 }
 
 func TestGitWorksInACleanTreeAndLeavesTheProjectAlone(t *testing.T) {
-	for name, flags := range map[string][]string{"plain": nil, "SHA-256": {"--object-format=sha256"}, "reftable": {"--ref-format=reftable"}} {
+	formats := map[string][]string{"plain": nil, "SHA-256": {"--object-format=sha256"}, "reftable": {"--ref-format=reftable"}}
+	for name, flags := range formats {
 		t.Run(name, func(t *testing.T) {
 			if name == "reftable" {
 				for _, variable := range testenv.NeedsReftable(t) {

@@ -169,5 +169,7 @@ func (b *branchRepo) OwnCommits(_ context.Context, since, tip string) ([]string,
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	old := b.ancestry(since)
-	return slices.DeleteFunc(b.ancestry(tip), func(id string) bool { return slices.Contains(old, id) || !slices.Contains(b.byHand, id) }), nil
+	return slices.DeleteFunc(b.ancestry(tip), func(id string) bool {
+		return slices.Contains(old, id) || !slices.Contains(b.byHand, id)
+	}), nil
 }

@@ -99,7 +99,8 @@ func (s branchSuite) lendsCleanTrees() {
 func (s branchSuite) ownsNoMergedCommit() {
 	theirs := s.commit(s.project, "theirs", "2\n")
 	must[[]string](s.t)(s.branch.Merge(s.ctx, theirs, nil))
-	expect.Equal(s.t, len(must[[]string](s.t)(s.branch.OwnCommits(s.ctx, s.start, theirs))), 0, "how many of the base's commits are its own")
+	own := must[[]string](s.t)(s.branch.OwnCommits(s.ctx, s.start, theirs))
+	expect.Equal(s.t, len(own), 0, "how many of the base's commits are its own")
 }
 
 func (s repoSuite) overlays() {

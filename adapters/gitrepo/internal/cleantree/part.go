@@ -135,7 +135,8 @@ func (t *Tree) makeRepository(ctx context.Context, p part, lenders []part) error
 	prog := p.source.Git.Guarded().In(t.path(p.folder)).WithConfig("core.fsync=none")
 	gitDir := t.path(path.Join(p.folder, ".git"))
 	// The refs are written as one file below, whichever format the source has.
-	_, err := prog.WithEnv("GIT_DEFAULT_REF_FORMAT=files").Run(ctx, "init", "--quiet", "--template=", "--object-format="+git.HashOf(p.content))
+	_, err := prog.WithEnv("GIT_DEFAULT_REF_FORMAT=files").
+		Run(ctx, "init", "--quiet", "--template=", "--object-format="+git.HashOf(p.content))
 	if err != nil {
 		return err
 	}
