@@ -82,6 +82,8 @@ type Request struct {
 	// Transcript, if set, gets the answer and everything else that the agent prints, as it arrives. Writes to it
 	// never overlap, and their errors are ignored.
 	Transcript io.Writer
+	// Answer, if set, gets the whole answer and nothing else, however much of it [Result.Output] leaves out.
+	Answer io.Writer
 }
 
 // Meter returns the agent, if it is a [Meter], and else nil.
@@ -220,6 +222,9 @@ func (x *exchange) ask(ctx context.Context, s Session) (Reply, error) {
 		activity := x.secrets.Writer(both)
 		defer activity.Close()
 		call.Activity, call.Output = activity, io.MultiWriter(x.output, both)
+	}
+	if x.req.Answer != nil {
+		call.Output = io.MultiWriter(call.Output, x.req.Answer)
 	}
 	output := x.secrets.Writer(call.Output)
 	defer output.Close()

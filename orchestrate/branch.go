@@ -43,12 +43,3 @@ func (r *run) sync(ctx context.Context) {
 		}
 	}
 }
-
-// reviewBase returns the commit that a review compares with. That is from, except when several steps of a branch
-// task are reviewed: there the diff would show the commits that were merged from the base as the task's own work.
-func reviewBase(t task.Task, steps int, from string) string {
-	if t.BaseBranch != "" && steps > 1 {
-		return t.Origin()
-	}
-	return from
-}

@@ -32,6 +32,10 @@ func TestTheDriverSyncsBeforeTheLastStepAndHandsOverTheConflicts(t *testing.T) {
 	project.Commit("A colleague's\n")
 	var found []string
 	res := f.drive(nil, func(brief string, files *tasktest.Repo) string {
+		if strings.Contains(brief, "independent reviewer") {
+			assert.Contains(t, brief, "\n-theirs\n+final\n", "what was merged from the base is not the task's work")
+			return passes
+		}
 		found = append(found, files.Files()["shared"])
 		assert.Equal(t, len(found) == 2, strings.Contains(brief, "conflicts in shared"), brief)
 		files.Write("shared", []string{"ours\n", "both\n", "final\n"}[len(found)-1])

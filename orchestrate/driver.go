@@ -29,6 +29,9 @@ type DriverOptions struct {
 	// budget's units, [NewDriver] refuses it. Any other agent is not called again once it has failed to report
 	// them.
 	Budget Budget
+	// Reviewer, if set, does the reviews in place of the driver's agent. Its calls count towards the budget, so it too must
+	// report the budget's units.
+	Reviewer *bridge.Bridge
 	// Progress, if set, is told what is happening, one call at a time.
 	Progress func(Progress)
 	// Outbox, if set, gets one notice each time a task stops, however many runs find it stopped. These notices
@@ -70,18 +73,18 @@ type RunResult struct {
 // A Driver runs tasks with one kind of agent.
 type Driver struct {
 	orchestrator *Orchestrator
-	agent        *bridge.Bridge
-	opts         DriverOptions
+	// agent and reviewer are the same unless the options name a reviewer.
+	agent, reviewer *limitedAgent
+	opts            DriverOptions
 
-	limit rateLimit
-	// unmetered is set once the agent has failed to report its usage in the budget's units.
+	// unmetered is set once an agent has failed to report its usage in the budget's units.
 	unmetered  atomic.Bool
 	progressMu sync.Mutex
 }
 
 // NewDriver returns a Driver. The orchestrator must have worktrees. opts may be nil.
 func NewDriver(o *Orchestrator, agent *bridge.Bridge, opts *DriverOptions) (*Driver, error) {
-	d := &Driver{orchestrator: o, agent: agent, opts: *cmp.Or(opts, &DriverOptions{})}
+	d := &Driver{orchestrator: o, agent: &limitedAgent{Bridge: agent}, opts: *cmp.Or(opts, &DriverOptions{})}
 	if o == nil || o.worktrees == nil || agent == nil || d.opts.Workers < 0 || d.opts.Attempts < 0 {
 		return nil, task.Errorf(task.ErrInvalid, "a driver needs worktrees and an agent, and workers and attempts cannot be negative")
 	}
@@ -89,6 +92,13 @@ func NewDriver(o *Orchestrator, agent *bridge.Bridge, opts *DriverOptions) (*Dri
 	d.opts.RetryTimeout = cmp.Or(d.opts.RetryTimeout, time.Minute)
 	if err := d.opts.Budget.validate(agent.Meter()); err != nil {
 		return nil, err
+	}
+	d.reviewer = d.agent
+	if reviewer := d.opts.Reviewer; reviewer != nil && reviewer != agent {
+		d.reviewer = &limitedAgent{Bridge: reviewer}
+		if err := d.opts.Budget.validate(reviewer.Meter()); err != nil {
+			return nil, task.Errorf(task.ErrUnsupported, "the reviewer: %w", err)
+		}
 	}
 	return d, nil
 }
@@ -100,8 +110,15 @@ func NewDriver(o *Orchestrator, agent *bridge.Bridge, opts *DriverOptions) (*Dri
 // merges the base, and an agent resolves any conflicts. All of its state is in the task, so it can be killed at
 // any point and run again. Only one driver runs a task at a time, on the machine that holds it.
 //
-// An agent gets a brief as its prompt, edits the files in its Dir, and has LONGHAUL_TASK, LONGHAUL_STEP and
-// LONGHAUL_SUBTASK in its Env. Its answer may end in a JSON object with the key commit_message. An attempt that
+// If the checks pass but a doubt holds the step, the agent gets one call to fix or explain it. If nothing else confirms a
+// branch task, a reviewer reads its whole diff in a new, read-only session, in a copy that is then thrown away.
+// A doubt that remains stops the run with [AwaitsDecision].
+//
+// An agent gets a brief as its prompt, edits the files in its Dir, and has LONGHAUL_TASK, LONGHAUL_STEP, LONGHAUL_SUBTASK
+// and LONGHAUL_JOB in its Env. The last is "review" for a reviewer, whose answer must have a JSON object with the keys verdict
+// and findings.
+//
+// Any other answer may end in a JSON object with the key commit_message. An attempt that
 // changes nothing fails, unless that object has the key no_change_reason.
 //
 // Each call of an agent is recorded with its transcript, and so is the reason why the run stopped. A rate limit
@@ -269,6 +286,10 @@ func (r *run) do(ctx context.Context, st task.StatusResult, j job) (RunResult, e
 		return r.runPlan(ctx)
 	case jobAdvance:
 		return r.advance(ctx, st)
+	case brief.AnswerDoubts:
+		return RunResult{}, r.answerDoubts(ctx, st)
+	case brief.ReviewWork:
+		return r.review(ctx, st)
 	default:
 		return r.delegate(ctx, st, j)
 	}
@@ -291,6 +312,11 @@ func (r *run) failuresOf(j job) *failureLog {
 func (r *run) advance(ctx context.Context, st task.StatusResult) (RunResult, error) {
 	if blocks(st, task.BlockUnverified, task.BlockStale) {
 		if _, err := r.verify(ctx); err != nil {
+			return RunResult{}, err
+		}
+		// Only checks that have passed can show doubts, or the need for a review.
+		verified, err := r.status(ctx)
+		if err != nil || jobBeforeAsking(verified) != jobAdvance {
 			return RunResult{}, err
 		}
 	}

@@ -13,6 +13,7 @@ import (
 	"github.com/longhaul/longhaul/internal/pure/pace"
 	"github.com/longhaul/longhaul/internal/pure/secret"
 	"github.com/longhaul/longhaul/internal/pure/text"
+	"github.com/longhaul/longhaul/orchestrate/internal/brief"
 	"github.com/longhaul/longhaul/task"
 	"github.com/longhaul/longhaul/task/metrics"
 )
@@ -23,35 +24,50 @@ type assignment struct {
 	subtaskID string
 	dir       string
 	brief     string
+	// diff is the whole diff that a reviewer is to read, of which the brief may hold only a part.
+	diff string
+}
+
+// A limitedAgent is an agent together with the rate limit that its calls share.
+type limitedAgent struct {
+	*bridge.Bridge
+	limit rateLimit
+}
+
+func (d *Driver) agentFor(j job) *limitedAgent {
+	if j == brief.ReviewWork {
+		return d.reviewer
+	}
+	return d.agent
 }
 
 // ask has an agent do an assignment, and waits out any rate limit. failure says why the agent failed, which costs
 // an attempt. err is a reason to end the run.
-func (r *run) ask(ctx context.Context, a assignment) (answer, failure string, err error) {
+func (r *run) ask(ctx context.Context, a assignment) (reply brief.Reply, failure string, err error) {
 	if r.agentSlots != nil {
 		select {
 		case r.agentSlots <- struct{}{}:
 			defer func() { <-r.agentSlots }()
 		case <-ctx.Done():
-			return "", "", ctx.Err()
+			return reply, "", ctx.Err()
 		}
 	}
 	for {
-		err := r.limit.wait(ctx, func(until time.Time, why string) {
+		err := r.agentFor(a.job).limit.wait(ctx, func(until time.Time, why string) {
 			r.progressf(a.subtaskID, "the agent is rate-limited; waiting until %s: %s", until.Format(time.DateTime), why)
 		})
 		if err == nil {
 			err = r.checkMayCall(ctx)
 		}
 		if err != nil {
-			return "", "", err
+			return reply, "", err
 		}
-		answer, failed, err := r.call(ctx, a)
+		reply, failed, err := r.call(ctx, a)
 		if err := cmp.Or(ctx.Err(), err); err != nil || failed == nil {
-			return answer, "", err
+			return reply, "", err
 		}
 		if _, limited := errors.AsType[*bridge.RateLimitError](failed); !limited {
-			return answer, failed.Error(), nil
+			return reply, failed.Error(), nil
 		}
 	}
 }
@@ -72,22 +88,26 @@ func (r *run) checkMayCall(ctx context.Context) error {
 }
 
 // call calls the agent once, and records the call with its transcript and usage. failed is the agent's own error.
-func (r *run) call(ctx context.Context, a assignment) (answer string, failed, err error) {
+func (r *run) call(ctx context.Context, a assignment) (reply brief.Reply, failed, err error) {
 	begun, err := retryUnavailable(ctx, r, func() (task.Event, error) {
 		return r.runs.BeginCall(ctx, r.taskID, a.subtaskID, string(a.job))
 	})
 	if err != nil {
-		return "", nil, err
+		return reply, nil, err
 	}
 	recording := context.WithoutCancel(ctx)
 	transcript := newTranscript(recording, r.tasks, begun, a.brief)
 	wanted, stopWatching := r.cancelWhenUnwanted(ctx)
+	agent, answer := r.agentFor(a.job), brief.NewReplyReader(a.brief, a.diff)
 	start := time.Now()
-	res, failed := r.agent.Call(wanted, bridge.Request{
-		Task: a.brief, Dir: a.dir, Transcript: transcript, HostEnv: r.coordinator.Environ(),
-		Env: []string{"LONGHAUL_TASK=" + r.taskID, "LONGHAUL_STEP=" + r.stepID, "LONGHAUL_SUBTASK=" + a.subtaskID},
+	res, failed := agent.Call(wanted, bridge.Request{
+		Task: a.brief, Dir: a.dir, ReadOnly: a.job == brief.ReviewWork, Transcript: transcript, Answer: answer,
+		HostEnv: r.coordinator.Environ(),
+		Env: []string{
+			"LONGHAUL_TASK=" + r.taskID, "LONGHAUL_STEP=" + r.stepID, "LONGHAUL_SUBTASK=" + a.subtaskID, "LONGHAUL_JOB=" + a.job.Word(),
+		},
 	})
-	r.limit.note(start, failed)
+	agent.limit.note(start, failed)
 	interruption := context.Cause(wanted)
 	stopWatching()
 	usage, why := cmp.Or(res.Usage, &bridge.Usage{}), ""
@@ -99,7 +119,7 @@ func (r *run) call(ctx context.Context, a assignment) (answer string, failed, er
 	if took.Tokens > 0 {
 		r.progressf(a.subtaskID, "the agent took %s", describeUsage(took))
 	}
-	if failed == nil && r.agent.Meter() == nil && !r.opts.Budget.isMeasuredBy(took.Tokens > 0, took.USD > 0) {
+	if failed == nil && agent.Meter() == nil && !r.opts.Budget.isMeasuredBy(took.Tokens > 0, took.USD > 0) {
 		r.unmetered.Store(true)
 		r.warn(a.subtaskID, []string{errUnmetered.Error()})
 	}
@@ -112,7 +132,7 @@ func (r *run) call(ctx context.Context, a assignment) (answer string, failed, er
 			errTaskLeft, a.dir)
 		err = errTaskLeft
 	}
-	return res.Output, failed, err
+	return answer.Reply(), failed, err
 }
 
 var errCancelled = task.Errorf(task.ErrConflict, "the task was cancelled, so its agent was stopped")

@@ -29,13 +29,19 @@ func blocks(st task.StatusResult, kinds ...task.BlockerKind) bool {
 	return slices.ContainsFunc(st.Blockers, func(b task.Blocker) bool { return slices.Contains(kinds, b.Kind) })
 }
 
+// checksBlock reports whether the step's checks or its method need more work from the agent.
+func checksBlock(st task.StatusResult) bool {
+	return blocks(st, task.BlockFailed, task.BlockNoTests, task.BlockCoverage, task.BlockTestFirst, task.BlockMethod)
+}
+
 func isProtection(b task.Blocker) bool { return b.Request == task.RequestProtect }
 
 // nextJob returns what the step needs next. It depends only on stored state, so a driver can start at any point.
 func nextJob(st task.StatusResult) job {
 	t, step := st.Task, st.Task.Step()
 	work, kind := t.Work, step.Methodology.Kind()
-	sentBack := work.Feedback != nil || work.Review != nil && !work.Review.Passed
+	changesAsked := work.Review != nil && !work.Review.Passed
+	sentBack := work.Feedback != nil || changesAsked
 	// A gate that was asked or approved, and a finished plan, also show that the work was done.
 	worked := work.Submission != nil || !sentBack &&
 		(work.Plan != nil || kind == methodology.Review || step.Gate != nil && !blocks(st, task.BlockGate))
@@ -44,8 +50,8 @@ func nextJob(st task.StatusResult) job {
 		return jobWait
 	case blocks(st, task.BlockConflict):
 		return brief.ResolveConflicts
-	case len(t.Requests) > 0:
-		return jobAdvance // which asks again if the content has changed
+	case len(t.Requests) > 0 && (worked || !changesAsked):
+		return jobBeforeAsking(st) // advancing asks again if the content has changed
 	case kind == methodology.Brainstorm && work.Method.Brainstorm.Choice == nil && len(work.Method.Brainstorm.Options) > 0:
 		return jobChoose
 	case kind == methodology.Brainstorm && work.Method.Brainstorm.Choice == nil:
@@ -57,13 +63,13 @@ func nextJob(st task.StatusResult) job {
 	case !worked:
 		return brief.Work
 	case blocks(st, task.BlockUnverified, task.BlockStale), slices.ContainsFunc(st.Blockers, isProtection):
-		return jobAdvance
-	case blocks(st, task.BlockFailed, task.BlockNoTests, task.BlockCoverage, task.BlockTestFirst, task.BlockMethod):
+		return jobBeforeAsking(st)
+	case checksBlock(st):
 		return brief.Work
-	case blocks(st, task.BlockReview):
+	case blocks(st, task.BlockReview) && len(unanswered(st)) == 0:
 		return brief.ReviewWork
 	}
-	return jobAdvance
+	return jobBeforeAsking(st)
 }
 
 // asAgent is the actor for what the driver records from an agent's reply.
@@ -79,14 +85,14 @@ func (r *run) delegate(ctx context.Context, st task.StatusResult, j job) (RunRes
 		return RunResult{}, err
 	}
 	r.progressf("", "an agent is %s (attempt %d)", j, r.failuresOf(j).count+1)
-	answer, failure, err := r.ask(ctx, assignment{job: j, dir: st.Dir, brief: prompt})
+	reply, failure, err := r.ask(ctx, assignment{job: j, dir: st.Dir, brief: prompt})
 	if err != nil {
 		return RunResult{}, err
 	}
 	if failure != "" {
 		return r.fail(j, failure), nil
 	}
-	failure, err = retryUnavailable(ctx, r, func() (string, error) { return r.record(ctx, st, j, answer) })
+	failure, err = retryUnavailable(ctx, r, func() (string, error) { return r.record(ctx, st, j, reply) })
 	// A reply that cannot be recorded is the agent's failure, not ours.
 	if errors.Is(err, task.ErrInvalid) {
 		failure, err = err.Error(), nil
@@ -98,28 +104,22 @@ func (r *run) delegate(ctx context.Context, st task.StatusResult, j job) (RunRes
 }
 
 // record stores an agent's answer. If the answer is not acceptable, failure says why.
-func (r *run) record(ctx context.Context, st task.StatusResult, j job, answer string) (failure string, err error) {
+func (r *run) record(ctx context.Context, st task.StatusResult, j job, reply brief.Reply) (failure string, err error) {
 	switch j {
 	case brief.ResolveConflicts:
 		st, err := r.status(ctx)
 		return brief.Conflicts(st), err
 	case brief.ProposeOptions:
-		return r.recordOptions(ctx, brief.ParseReply(answer))
-	case brief.ReviewWork:
-		return r.recordVerdict(ctx, brief.ParseReply(answer), st.Fingerprint)
+		return r.recordOptions(ctx, reply)
 	case brief.WriteFailingTest:
 		return r.recordFailingTest(ctx)
 	default:
-		return r.recordWork(ctx, st.Task, answer)
+		return r.recordWork(ctx, st.Task, reply)
 	}
 }
 
 func (r *run) briefFor(ctx context.Context, st task.StatusResult, j job) (string, error) {
 	failures := r.failuresOf(j)
-	if j == brief.ReviewWork {
-		review, err := r.Review(ctx, ReviewRequest{TaskID: r.taskID})
-		return brief.WithVerdictFormat(review.Brief, st.Task), err
-	}
 	inForce, err := r.tasks.Rules(ctx, r.taskID)
 	failure := failures.last
 	if failure == "" && blocks(st, task.BlockFailed) && j == brief.Work {
@@ -136,27 +136,6 @@ func (r *run) recordOptions(ctx context.Context, reply brief.Reply) (failure str
 	return "", err
 }
 
-func (r *run) recordVerdict(ctx context.Context, reply brief.Reply, reviewed string) (failure string, err error) {
-	verdict := strings.ToLower(strings.TrimSpace(reply.Verdict))
-	if verdict != "pass" && verdict != "changes" {
-		return "the reply had no JSON with the verdict pass or changes", nil
-	}
-	req := task.RecordReviewRequest{
-		TaskID: r.taskID, Passed: verdict == "pass", Findings: reply.FindingsText(), Fingerprint: reviewed, Actor: asAgent(),
-	}
-	if _, err := r.tasks.RecordReview(ctx, req); err != nil {
-		return "", err
-	}
-	if !req.Passed {
-		return "the review asks for changes: " + req.Findings, nil
-	}
-	st, err := r.status(ctx)
-	if err == nil && st.Fingerprint != reviewed {
-		failure = "the reviewer changed the files"
-	}
-	return failure, err
-}
-
 func (r *run) recordFailingTest(ctx context.Context) (failure string, err error) {
 	res, err := r.verify(ctx)
 	switch {
@@ -168,16 +147,15 @@ func (r *run) recordFailingTest(ctx context.Context) (failure string, err error)
 	return "the checks pass, so no test has been seen to fail", nil
 }
 
-func (r *run) recordWork(ctx context.Context, t task.Task, answer string) (failure string, err error) {
-	reply := brief.ParseReply(answer)
-	submission := task.Submission{Summary: answer, CommitMessage: reply.CommitMessage}
+func (r *run) recordWork(ctx context.Context, t task.Task, reply brief.Reply) (failure string, err error) {
+	submission := task.Submission{Summary: reply.Account(), CommitMessage: reply.CommitMessage}
 	idle, err := r.didNothing(ctx)
 	if err != nil {
 		return "", err
 	}
 	if idle {
 		submission.NoChangeReason = strings.TrimSpace(reply.NoChangeReason)
-		doubt := "the agent changed nothing; its last words: " + cmp.Or(text.Tail(text.Line(answer), 200), "none")
+		doubt := "the agent changed nothing; its last words: " + cmp.Or(text.Tail(text.Line(submission.Summary), 200), "none")
 		if submission.NoChangeReason == "" {
 			return doubt, nil
 		}

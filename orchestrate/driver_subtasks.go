@@ -141,7 +141,7 @@ func (r *run) attempt(ctx context.Context, id string, repeated bool) attempt {
 	// If an earlier driver got as far as the merge, the agent's work is done and must not be done twice.
 	if !d.Subtask.Merging {
 		r.progressf(id, "an agent is working (attempt %d)", req.Attempt)
-		answer, failure, stopped := r.ask(ctx, assignment{brief.Work, id, d.Worktree, d.Brief})
+		reply, failure, stopped := r.ask(ctx, assignment{job: brief.Work, subtaskID: id, dir: d.Worktree, brief: d.Brief})
 		if _, spent := errors.AsType[budgetError](stopped); spent {
 			stopped = r.releaseClaim(ctx, d, stopped)
 		}
@@ -151,7 +151,7 @@ func (r *run) attempt(ctx context.Context, id string, repeated bool) attempt {
 		if failure != "" {
 			err = errors.New(failure)
 		}
-		req.Report, req.NoChangeReason = text.Tail(answer, 2000), brief.ParseReply(answer).NoChangeReason
+		req.Report, req.NoChangeReason = text.Tail(reply.Account(), 2000), reply.NoChangeReason
 	}
 	if err == nil {
 		var report ReportResult

@@ -66,7 +66,7 @@ func TestADriverFollowsEachMethod(t *testing.T) {
 			return `Here: {"options": [{"title": "One"}, {"title": "Two"}, {"title": "Three"}]}`
 		case strings.Contains(brief, "Write only a failing test"):
 			f.runner.On("test", tasktest.Reply{ExitCode: 1}, tasktest.Reply{})
-		case strings.Contains(brief, "Stage 2: quality"):
+		case strings.Contains(brief, "independent reviewer"):
 			reviews++
 			assert.Contains(t, brief, "+++ b/work")
 			return []string{"Looks fine.", `{"verdict": "changes", "findings": "Name it better"}`, `{"verdict": "pass"}`}[reviews-1]
@@ -120,7 +120,10 @@ func TestAnAgentThatChangesNothingIsNotTakenAtItsWord(t *testing.T) {
 
 func TestAnAgentMayWordItsCommit(t *testing.T) {
 	f, _ := startOnBranch(t, step("a", methodology.None))
-	f.drive(nil, func(_ string, files *tasktest.Repo) string {
+	f.drive(nil, func(brief string, files *tasktest.Repo) string {
+		if strings.Contains(brief, "independent reviewer") {
+			return passes
+		}
 		files.Write("lexer", "x")
 		return `Done. {"commit_message": "feat: add the lexer"}`
 	})

@@ -9,7 +9,7 @@ import (
 
 	"github.com/longhaul/longhaul/internal/pure/clip"
 	"github.com/longhaul/longhaul/task"
-	"github.com/longhaul/longhaul/task/repo"
+	"github.com/longhaul/longhaul/task/doubt"
 )
 
 // A Scope says how much work a review covers.
@@ -25,7 +25,8 @@ const (
 // A ReviewRequest asks for the brief of a review.
 type ReviewRequest struct {
 	TaskID string
-	// Scope is empty for [StepScope], or [FullScope] if the step itself has changed nothing.
+	// Scope is empty for [StepScope]. It then means [FullScope] if the step itself has changed nothing, or has been reviewed
+	// before, so that a second review never sees only the fixes.
 	Scope Scope
 }
 
@@ -36,29 +37,71 @@ type ReviewResult struct {
 	Brief string
 }
 
-// maxDiff is how many bytes of a diff a brief holds.
-const maxDiff = 24_000
+// How many bytes of a diff a brief holds: one that a tool returns into a model's context, and one that starts a session.
+// No more than maxDiff bytes are read.
+const (
+	toolDiff    = 20_000
+	sessionDiff = 60_000
+	maxDiff     = 32 << 20
+)
 
-// Review writes a brief in two stages, requirements and then quality, with the
-// diff of the scope. [task.Service.RecordReview] takes the verdict.
+// Review writes the brief for a reviewer: the request, the notes, earlier findings, the doubts, the agent's account and the diff
+// of the scope. [task.Service.RecordReview] takes the verdict.
 func (o *Orchestrator) Review(ctx context.Context, req ReviewRequest) (r ReviewResult, err error) {
-	scope := req.Scope
-	if !slices.Contains([]Scope{"", StepScope, PhaseScope, FullScope}, scope) {
-		return r, task.Errorf(task.ErrInvalid, "scope: %q is not one of step, phase, full", scope)
+	if !slices.Contains([]Scope{"", StepScope, PhaseScope, FullScope}, req.Scope) {
+		return r, task.Errorf(task.ErrInvalid, "scope: %q is not one of step, phase, full", req.Scope)
 	}
 	r.StatusResult, err = o.tasks.Status(ctx, req.TaskID)
 	if err != nil {
 		return r, err
 	}
-	t := r.Task
-	r.Scope = cmp.Or(scope, StepScope)
-	if scope == "" && len(r.Changes) == 0 && len(t.Closures) > 0 {
+	r.Scope = cmp.Or(req.Scope, StepScope)
+	if req.Scope == "" && len(r.Task.Closures) > 0 && (len(r.Changes) == 0 || r.Task.Work.Review != nil) {
 		r.Scope = FullScope
 	}
-	steps, base := covered(t, r.Scope)
-	base = reviewBase(t, len(steps), base)
-	r.Brief = brief.Review(t, r.Dir, string(r.Scope), steps, o.changes(ctx, &r, base))
+	if _, err := o.writeBrief(ctx, &r, r.Dir, toolDiff); err != nil {
+		r.Warnings = append(r.Warnings, "the brief has no diff: "+err.Error())
+	}
 	return r, nil
+}
+
+// writeBrief sets r.Brief for a reviewer who reads the files in dir, and returns the whole diff. If that cannot be read,
+// it returns the error, and the brief only names the step's files.
+func (o *Orchestrator) writeBrief(ctx context.Context, r *ReviewResult, dir string, limit int) (diff string, err error) {
+	t := r.Task
+	steps, base := covered(t, r.Scope)
+	// Over several steps of a branch task, the first one's base would show what was merged since as the task's own work.
+	if r.Scope == FullScope || t.BaseBranch != "" && len(steps) > 1 {
+		base = t.Origin()
+	}
+	in := brief.ReviewInput{
+		Task: t, Dir: dir, Steps: steps, Assessment: r.Assessment, Doubts: r.Doubts, Findings: earlierFindings(t),
+		Changes: brief.ChangedFiles(r.Changes),
+	}
+	if o.worktrees != nil && base != "" {
+		diff, err = o.addDiff(ctx, r, &in, base, limit)
+	}
+	r.Brief = brief.Review(in)
+	return diff, err
+}
+
+// earlierFindings returns what each review on record has asked for, oldest first.
+func earlierFindings(t task.Task) (findings []string) {
+	for _, c := range t.Closures {
+		if c.Assessment.Verdict == doubt.Changes {
+			findings = append(findings, c.Assessment.Findings)
+		}
+	}
+	reviews := slices.Clip(t.Work.Verdicts)
+	if last := t.Work.Review; last != nil && !last.Fresh {
+		reviews = append(reviews, *last)
+	}
+	for _, review := range reviews {
+		if !review.Passed && !review.NoVerdict {
+			findings = append(findings, review.Findings)
+		}
+	}
+	return findings
 }
 
 // covered returns the steps in a scope so far, and the commit that they began from.
@@ -84,30 +127,30 @@ func covered(t task.Task, scope Scope) (steps []task.Step, base string) {
 	return steps, cmp.Or(base, t.Work.Base)
 }
 
-func (o *Orchestrator) changes(ctx context.Context, r *ReviewResult, base string) string {
+// addDiff puts the diff from base to the task's content into in, and returns all of it.
+func (o *Orchestrator) addDiff(ctx context.Context, r *ReviewResult, in *brief.ReviewInput, base string, limit int) (string, error) {
 	content := r.Fingerprint
 	if closed := r.Task.Closures; r.Task.Status == task.Completed && len(closed) > 0 {
 		content = closed[len(closed)-1].Fingerprint
 	}
-	if o.worktrees != nil && base != "" && content != "" {
-		diff := clip.New(maxDiff, 0)
-		var err error
-		if content == r.Fingerprint {
-			// The verdict must be about the content that the diff shows.
-			var stored repo.Snapshot
-			stored, err = o.coordinator.Snapshot(ctx, r.Task.ID)
-			content = cmp.Or(stored.Tree, content)
-			r.Fingerprint = content
-		}
-		if err == nil {
-			var res task.Result
-			res, err = o.coordinator.Patch(ctx, r.Task.ID, base, content, diff)
-			r.Warnings = withWarnings(r.Warnings, res.Warnings...)
-		}
-		if err == nil {
-			return brief.Diff(base, content, diff.String())
-		}
-		r.Warnings = append(r.Warnings, "the brief has no diff: "+err.Error())
+	if content == "" {
+		return "", nil
 	}
-	return brief.ChangedFiles(r.Changes)
+	if content == r.Fingerprint {
+		// The verdict must be about the content that the diff shows.
+		stored, err := o.coordinator.Snapshot(ctx, r.Task.ID)
+		if err != nil {
+			return "", err
+		}
+		content, r.Fingerprint = stored.Tree, stored.Tree
+	}
+	patch := clip.New(maxDiff, 0)
+	res, err := o.coordinator.Patch(ctx, r.Task.ID, base, content, patch)
+	r.Warnings = withWarnings(r.Warnings, res.Warnings...)
+	if err != nil {
+		return "", err
+	}
+	diff := patch.String()
+	in.Changes, in.Omitted = brief.Diff(base, content, diff, limit), res.Warnings
+	return diff, nil
 }

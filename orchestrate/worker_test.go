@@ -61,8 +61,11 @@ type machine struct {
 	workspace *tasktest.Workspace
 }
 
-// Run passes the check "has NAME" if that file says ok.
+// Run passes the check "has NAME" if that file says ok. It also knows the check "suite".
 func (m *machine) Run(_ context.Context, c task.Command) (task.Exit, error) {
+	if c.Script == "suite" {
+		return runSuite(c, m.workspace.Workdir(c.Root)), nil
+	}
 	if m.workspace.Workdir(c.Root).Files()[strings.TrimPrefix(c.Script, "has ")] != "ok" {
 		return task.Exit{Code: 1}, nil
 	}
@@ -114,6 +117,8 @@ type job struct {
 	id    string
 	files *tasktest.Repo
 }
+
+func (j job) word() string { return strings.TrimPrefix(j.Env[len(j.Env)-1], "LONGHAUL_JOB=") }
 
 type scripted struct {
 	*machine

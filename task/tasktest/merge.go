@@ -21,7 +21,7 @@ func mergeFiles(base, ours, theirs tree) (merged tree, conflicts []string) {
 		switch {
 		case sameFile(name, theirs, base), sameFile(name, theirs, ours):
 		case !sameFile(name, ours, base):
-			merged[name] = marker + "ours\n" + ours[name] + "=======\n" + theirs[name] + ">>>>>>> theirs\n"
+			merged[name] = marker + "ours\n" + wholeLines(ours[name]) + "=======\n" + wholeLines(theirs[name]) + ">>>>>>> theirs\n"
 			conflicts = append(conflicts, name)
 		case theyHaveIt:
 			merged[name] = theirs[name]
@@ -30,6 +30,14 @@ func mergeFiles(base, ours, theirs tree) (merged tree, conflicts []string) {
 		}
 	}
 	return merged, conflicts
+}
+
+// wholeLines ends the last line, as git does, so that a conflict marker starts a line of its own.
+func wholeLines(content string) string {
+	if content == "" || strings.HasSuffix(content, "\n") {
+		return content
+	}
+	return content + "\n"
 }
 
 // sameFile reports whether a and b both lack a file, or have it with the same content.

@@ -1,6 +1,6 @@
 // Package brief writes what an agent is told, and parses what it replies. Every function is pure.
 //
-// [Subtask], [Step] and [Review] each write one kind of brief, and [ParseReply] reads the answer.
+// [Subtask], [Step] and [Review] each write one kind of brief, and a [ReplyReader] reads the answer.
 package brief
 
 import (
@@ -13,6 +13,7 @@ import (
 	"github.com/longhaul/longhaul/internal/pure/text"
 	"github.com/longhaul/longhaul/rules"
 	"github.com/longhaul/longhaul/task"
+	"github.com/longhaul/longhaul/task/doubt"
 	"github.com/longhaul/longhaul/task/repo"
 )
 
@@ -171,15 +172,32 @@ func (b *brief) addNotes(t task.Task) {
 	b.add(rankNotes, "Notes, which hold for the whole task", prompt.List(notes...))
 }
 
+func (b *brief) addChosenDesign(t task.Task) {
+	if c := t.Work.Method.Brainstorm.Choice; c != nil {
+		b.add(rankStep, "The chosen design", prompt.Quote(c.String()+"\n"+c.Description))
+	}
+}
+
+// addDoubts adds each doubt with its evidence, and if withFix is set, with what would clear it.
+func (b *brief) addDoubts(heading string, doubts []doubt.Doubt, withFix bool) {
+	var paragraphs []string
+	for _, d := range doubts {
+		paragraphs = append(paragraphs, prompt.List(string(d.Kind)+": "+d.Message))
+		if withFix && d.Fix != "" {
+			paragraphs = append(paragraphs, "  To clear it: "+text.Line(d.Fix))
+		}
+		paragraphs = append(paragraphs, prompt.Quote(d.Output))
+	}
+	b.add(rankFailure, heading, paragraphs...)
+}
+
 // addBackground adds what every agent on the task should know: the notes, the step, the task, the method and the
 // rules.
 func (b *brief) addBackground(t task.Task, inForce []rules.Rule) {
 	step := t.Step()
 	b.addNotes(t)
 	b.add(rankStep, "The step: "+step.ID, prompt.Quote(step.Goal()))
-	if c := t.Work.Method.Brainstorm.Choice; c != nil {
-		b.add(rankStep, "The chosen design", prompt.Quote(c.String()+"\n"+c.Description))
-	}
+	b.addChosenDesign(t)
 	b.add(rankMethod, "The step as a whole must pass", prompt.Commands(t.Checks(step).Commands))
 	b.add(rankMethod, "The task", prompt.Quote(t.Name+"\n"+t.Description))
 	var delivered []string

@@ -1,7 +1,6 @@
 package brief_test
 
 import (
-	"strings"
 	"testing"
 	"unicode/utf8"
 
@@ -62,17 +61,7 @@ func TestAStepBriefGivesTheJobAndTheLastFailure(t *testing.T) {
 	require.Contains(t, first, "no such file")
 	require.NotContains(t, first, "same failure")
 	require.Contains(t, again, "same failure")
-	require.Zero(t, brief.ParseReply(again), "an agent that echoes its brief has not replied")
-}
-
-func TestAReviewAsksAboutRequirementsBeforeQuality(t *testing.T) {
-	st, _ := claimed(t)
-	review := brief.Review(st.Task, st.Dir, "step", []task.Step{st.Task.Step()}, brief.Diff("from", "to", "+added\n"))
-	requirements, quality, _ := strings.Cut(brief.WithVerdictFormat(review, st.Task), "Stage 2")
-	require.Contains(t, requirements, "make test")
-	require.Contains(t, quality, "+added")
-	require.Contains(t, quality, `{"verdict":`)
-	require.Contains(t, brief.Diff("from", "to", ""), "Nothing has changed.")
+	require.Equal(t, brief.Reply{Words: again}, read(again), "an agent that echoes its brief has not replied")
 }
 
 func TestBlockersLeaveOutWhatAnAgentCannotFix(t *testing.T) {
@@ -80,19 +69,4 @@ func TestBlockersLeaveOutWhatAnAgentCannotFix(t *testing.T) {
 	st.Blockers = []task.Blocker{{Kind: task.BlockGate, Message: "ask"}, {Kind: task.BlockConflict, Message: "a.go conflicts"}}
 	require.Equal(t, "a.go conflicts", brief.Conflicts(st))
 	require.Equal(t, "a.go conflicts\nboom", brief.Blockers(st, []check.Result{{Stdout: "fine"}, {ExitCode: 1, Stderr: "boom"}}))
-}
-
-func TestParseReply(t *testing.T) {
-	for answer, want := range map[string]brief.Reply{
-		"Done.":                               {},
-		`{"verdict": "pass"`:                  {},
-		`f() { {"verdict":"pass"}`:            {Verdict: "pass"},
-		`{"fix":"a"} {"fix":"b"} {"other":1}`: {Fix: "b"},
-		`{"fix_description":"a"}`:             {Fix: "a", FixDescription: "a"},
-		`{"log":{"verdict":"pass"}}`:          {},
-	} {
-		require.Equal(t, want, brief.ParseReply(answer), answer)
-	}
-	require.Equal(t, "slow", brief.ParseReply(`{"verdict":"changes","findings":"slow"}`).FindingsText())
-	require.Equal(t, `["slow"]`, brief.ParseReply(`{"verdict":"changes","findings":["slow"]}`).FindingsText())
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/longhaul/longhaul/rules"
 	"github.com/longhaul/longhaul/task"
 	"github.com/longhaul/longhaul/task/check"
+	"github.com/longhaul/longhaul/task/doubt"
 )
 
 // A Job is something that an agent can be asked to do for a step. Its value is how progress and the record of a call name it.
@@ -23,29 +24,57 @@ const (
 	ProposeOptions   Job = "working out options"
 	WriteFailingTest Job = "writing a failing test"
 	Work             Job = "working"
+	AnswerDoubts     Job = "answering doubts"
 	ReviewWork       Job = "reviewing"
 )
+
+// Word returns the job's name in an agent's environment.
+func (j Job) Word() string {
+	return map[Job]string{
+		ResolveConflicts: "conflicts", ProposeOptions: "options", WriteFailingTest: "test", Work: "work", AnswerDoubts: "doubts",
+		ReviewWork: "review",
+	}[j]
+}
 
 // Step returns the brief that hands one job on the whole step to an agent. failure says why the last attempt failed, and
 // repeated is set if the one before it failed in the same way.
 func Step(st task.StatusResult, inForce []rules.Rule, j Job, failure string, repeated bool) string {
 	var b brief
 	t := st.Task
-	b.add(rankJob, "Your job", "Work only in "+text.Line(st.Dir)+". Do not commit.", j.instruction(t))
+	b.addJob(st, j)
 	b.add(rankJob, "The conflicts", prompt.Quote(Conflicts(st)))
 	if d := t.Work.Feedback; d != nil {
 		b.add(rankFailure, "A person sent the work back", prompt.Quote(cmp.Or(d.Comment, string(d.Verdict))))
 	}
 	if r := t.Work.Review; r != nil && !r.Passed {
-		b.add(rankFailure, "The review asks for changes", prompt.Quote(r.Findings))
+		b.add(rankFailure, "The review asks for changes", prompt.Quote(r.Findings),
+			"Deal with every point. If one is mistaken, leave that as it is and say why. The whole work is then reviewed again.")
 	}
 	b.add(rankFailure, "Why the last attempt failed", prompt.Quote(failure), advice(repeated))
 	b.add(rankFailure, "Hypotheses that are ruled out", prompt.List(t.Work.Method.Debug.Rejected...))
-	b.addEarlierWork(st.Changes)
-	b.addChecks("", nil, t)
-	b.addBackground(t, inForce)
-	b.add(rankJob, "Your reply", j.replyFormat(t))
+	b.addStep(st, inForce, j)
 	return b.String()
+}
+
+// Doubts returns the brief that asks an agent to fix or explain doubts about a step whose checks pass.
+func Doubts(st task.StatusResult, inForce []rules.Rule, doubts []doubt.Doubt) string {
+	var b brief
+	b.addJob(st, AnswerDoubts)
+	b.addDoubts("The doubts", doubts, true)
+	b.addStep(st, inForce, AnswerDoubts)
+	return b.String()
+}
+
+func (b *brief) addJob(st task.StatusResult, j Job) {
+	b.add(rankJob, "Your job", "Work only in "+text.Line(st.Dir)+". Do not commit.", j.instruction(st.Task))
+}
+
+// addStep adds what every brief for a whole step ends with.
+func (b *brief) addStep(st task.StatusResult, inForce []rules.Rule, j Job) {
+	b.addEarlierWork(st.Changes)
+	b.addChecks("", nil, st.Task)
+	b.addBackground(st.Task, inForce)
+	b.add(rankJob, "Your reply", j.replyFormat(st.Task))
 }
 
 func (j Job) instruction(t task.Task) string {
@@ -58,6 +87,10 @@ func (j Job) instruction(t task.Task) string {
 			"a person will choose one.", t.Step().Methodology.MinOptions())
 	case j == WriteFailingTest:
 		return "Write only a failing test for the step below. Do not write the implementation yet: the checks must be seen to fail first."
+	case j == AnswerDoubts:
+		return "The step below has been worked on, but the doubts that follow keep it from closing. If a doubt shows a mistake, " +
+			"fix the mistake. If the request needs the work to be as it is, change nothing and say why: a person then decides. " +
+			"Never hide the cause of a doubt, weaken a test, or undo what was asked for. You get this one call."
 	case t.Step().Methodology.Type == methodology.Debug:
 		return "Reproduce the fault in the step below, find its cause, and fix that."
 	}
@@ -69,8 +102,8 @@ func (j Job) replyFormat(t task.Task) string {
 	switch {
 	case j == ProposeOptions:
 		example = `{"options": [{"title": "...", "description": "..."}]}`
-	case j == ReviewWork:
-		example = `{"verdict": "pass or changes", "findings": "..."}`
+	case j == AnswerDoubts:
+		return "For each doubt, say in a few lines what you changed, or why the work is right as it is. A person may read this."
 	case j == Work && t.Step().Methodology.Type == methodology.Debug:
 		example = `{"hypothesis": "the cause", "fix": "what you changed"}`
 	case j == Work:
@@ -99,7 +132,7 @@ func Blockers(st task.StatusResult, results []check.Result) string {
 	var lines []string
 	for _, b := range st.Blockers {
 		switch b.Kind {
-		case task.BlockGate, task.BlockReview:
+		case task.BlockGate, task.BlockReview, task.BlockDoubt:
 		case task.BlockMethod:
 			lines = append(lines, "the reply had no JSON with a hypothesis and a fix")
 		default:

@@ -39,30 +39,62 @@ type driverFlags struct {
 	Allow    []string      `placeholder:"KIND" help:"Kinds of action that an ACP agent may take when it asks, such as edit,execute."`
 	ACPAuth  string        `name:"acp-auth" placeholder:"METHOD" help:"How an ACP agent is authenticated, if it asks."`
 
+	Reviewer    string `xor:"reviewer" placeholder:"NAME" help:"Review with codex, claude, gemini, opencode or hermes. Default: the same agent."`
+	ReviewerCmd string `xor:"reviewer" placeholder:"CMD" help:"Review with a program that reads a brief on standard input."`
+
 	MaxTokens int64         `placeholder:"N" help:"Stop a task once its agents have taken this many tokens, over all its runs."`
 	MaxUSD    float64       `name:"max-usd" placeholder:"X" help:"The same for dollars."`
 	MaxTime   time.Duration `placeholder:"2h" help:"The same for the time that their calls took."`
 }
 
 func (c driverFlags) agent() (bridge.AgentCaller, error) {
-	if c.AgentACP == "" && c.AgentCmd == "" {
-		agent, err := namedAgent(c.Agent)
-		if errors.Is(err, bridge.ErrInvalid) {
-			return nil, fmt.Errorf("--agent: %q is not hermes, codex, claude, gemini or opencode; use --agent-acp or --agent-cmd for others",
-				c.Agent)
-		}
-		return agent, err
+	if c.AgentACP == "" {
+		return chooseAgent("agent", c.Agent, c.AgentCmd, "--agent-acp or --agent-cmd")
 	}
-	argv, err := shlex.Split(c.AgentACP + c.AgentCmd)
+	argv, err := splitCommand("agent", c.AgentACP)
 	if err != nil {
-		return nil, fmt.Errorf("the agent's command cannot be split into words: %w", err)
-	}
-	if c.AgentCmd != "" {
-		return command.New(argv, nil)
+		return nil, err
 	}
 	return acp.New(argv, &acp.Options{
 		AuthMethod: c.ACPAuth, Allow: func(_ context.Context, p acp.Permission) bool { return slices.Contains(c.Allow, p.Kind) },
 	})
+}
+
+// chooseAgent returns the program in commandLine, or else the agent with the given name. role is the name of the
+// flag that gave that name, and others names the flags for any other agent.
+func chooseAgent(role, name, commandLine, others string) (bridge.AgentCaller, error) {
+	if commandLine == "" {
+		agent, err := namedAgent(name)
+		if errors.Is(err, bridge.ErrInvalid) {
+			return nil, fmt.Errorf("--%s: %q is not hermes, codex, claude, gemini or opencode; use %s for others", role, name, others)
+		}
+		return agent, err
+	}
+	argv, err := splitCommand(role, commandLine)
+	if err != nil {
+		return nil, err
+	}
+	return command.New(argv, nil)
+}
+
+func splitCommand(role, commandLine string) ([]string, error) {
+	argv, err := shlex.Split(commandLine)
+	if err != nil {
+		return nil, fmt.Errorf("the %s's command cannot be split into words: %w", role, err)
+	}
+	return argv, nil
+}
+
+// reviewer returns nil if the agent is to do its own reviews.
+func (c driverFlags) reviewer(opts *bridge.Options) (*bridge.Bridge, error) {
+	if c.Reviewer == "" && c.ReviewerCmd == "" {
+		return nil, nil
+	}
+	agent, err := chooseAgent("reviewer", c.Reviewer, c.ReviewerCmd, "--reviewer-cmd")
+	if err != nil {
+		return nil, err
+	}
+	return bridge.New(agent, opts)
 }
 
 func (c runCmd) Run(ctx context.Context, a *app) error {
@@ -108,7 +140,12 @@ func (c driverFlags) driver(a *app, progress func(orchestrate.Progress)) (*orche
 	if err != nil {
 		return nil, err
 	}
-	b, err := bridge.New(agent, &bridge.Options{Width: c.Workers, Timeout: c.Timeout, Log: calls.Log(), MaxOutput: 64_000})
+	opts := &bridge.Options{Width: c.Workers, Timeout: c.Timeout, Log: calls.Log()}
+	b, err := bridge.New(agent, opts)
+	if err != nil {
+		return nil, err
+	}
+	reviewer, err := c.reviewer(opts)
 	if err != nil {
 		return nil, err
 	}
@@ -123,7 +160,7 @@ func (c driverFlags) driver(a *app, progress func(orchestrate.Progress)) (*orche
 		return nil, err
 	}
 	return orchestrate.NewDriver(host.Orchestrator, b, &orchestrate.DriverOptions{
-		Workers: c.Workers, Attempts: c.Attempts, Outbox: a.outbox, Progress: progress,
+		Workers: c.Workers, Attempts: c.Attempts, Reviewer: reviewer, Outbox: a.outbox, Progress: progress,
 		Budget: orchestrate.Budget{Tokens: c.MaxTokens, USD: c.MaxUSD, Time: c.MaxTime},
 	})
 }

@@ -111,8 +111,12 @@ func (s *stage) keepAtWork(ctx context.Context) (stop func(), err error) {
 	}
 }
 
-// Call implements [bridge.AgentCaller].
+// Call implements [bridge.AgentCaller]. A review, which is the only read-only call, takes no turn.
 func (s *stage) Call(ctx context.Context, c bridge.Call) (bridge.Reply, error) {
+	if c.ReadOnly {
+		fmt.Fprint(c.Output, `{"verdict": "pass", "findings": "The scripted reviewer passes all work."}`)
+		return bridge.Reply{}, nil
+	}
 	if len(s.turns) == 0 {
 		close(s.atWork)
 		return bridge.Reply{}, ponder(ctx, c)

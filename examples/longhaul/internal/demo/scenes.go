@@ -31,7 +31,7 @@ func scenes() []scene {
 	invoices := define("invoices", "Put the discount on invoices", checked("lines", "Add a discount line", "sh test.sh tests/*"))
 	invoices.After = []string{"readme", "coupons"}
 	return []scene{
-		landed(), atAGate(), stuck(), atProtectedFiles(), atAChoice(), atAnAmendment(),
+		landed(), atAGate(), stuck(), atProtectedFiles(), atADoubt(), atAChoice(), atAnAmendment(),
 		readyToLand(), {ago: time.Hour, task: invoices}, planned(),
 	}
 }
@@ -102,6 +102,22 @@ func atProtectedFiles() scene {
 			map[string]string{"cart.sh": strings.Replace(cart, "5000", "4000", 1), "acceptance/shipping": "490 shipping 3999\n0 shipping 4000\n"},
 			"Lowered the limit. The acceptance test had the old one, so I changed it.", 24_800,
 		}},
+	}
+}
+
+func atADoubt() scene {
+	return scene{
+		ago:  4 * time.Hour,
+		task: define("multibuy", "Take 50 cents off two or more of an item", checked("total", "Change the total", "sh test.sh tests/*")),
+		turns: []turn{
+			{
+				map[string]string{
+					"cart.sh":    strings.Replace(cart, "$1 * $2", "$1 * $2 - ($2 >= 2 ? 50 : 0)", 1),
+					"tests/cart": "450 total 250 2\n250 total 250 1\n0 total 250 0\n",
+				}, "The total now has the reduction.", 19_300,
+			},
+			{says: "The old test expects the full price for two items, which is what I was asked to change.", tokens: 6_100},
+		},
 	}
 }
 

@@ -38,6 +38,7 @@ func BenchmarkWorker(b *testing.B) {
 		for n := range tasks {
 			req := oneStep(fmt.Sprint("t", n))
 			req.Workdir, req.BaseBranch = project.Path, "trunk"
+			req.Phases[0].Steps[0].Verification.Commands = []string{"test -f " + req.ID} // which confirms it, so no review is needed
 			_, err := host.Tasks.Create(b.Context(), req)
 			require.NoError(b, err)
 		}

@@ -173,3 +173,24 @@ func TestACrewLandsThirtyTasksThroughKillsAndARestart(t *testing.T) {
 	auditor := pool{Dir: testenv.NewDir(t), cwd: fresh.Path}.inProcesses()
 	auditor.do("audit", "--range", a.first+"..HEAD", "--rerun")
 }
+
+func TestAReviewerOfItsOwnJudgesInACopyAndNoVerdictIsADoubt(t *testing.T) {
+	m := newTeam(t)
+	a := newAgent(t, `echo "$LONGHAUL_JOB" > made`)
+	m.ok("create", id("t"), member("name", "Make it"), member("workdir", m.project.Path), member("base", m.base), check("true"), phases(step("s")))
+	assert.Contains(t, m.fails(a.command("--reviewer", "nobody")...), "--reviewer-cmd for others")
+
+	out := m.run(a.command("--reviewer-cmd", "cat")...)
+	require.Equal(t, 3, out.status, out)
+	assert.Contains(t, out.stdout, "doubt:1 waits for a person")
+	assert.Equal(t, []string{"t doubt"}, m.inbox())
+
+	m.do("approve", "t", "doubt:1", "--decision", "Request Changes", "--comment", "Write much more")
+	a = newAgent(t, `seq 30000 > big`)
+	reviewer := newAgent(t, `set -e; [ "$LONGHAUL_JOB" = review ]; told "Write much more"; told "- big: +30000"
+$(printf '%s\n' "$brief" | grep -o 'git diff [0-9a-f]* [0-9a-f]*' | head -1) | grep -q '^+30000'
+echo spoiled > made; echo '{"verdict": "pass", "findings": "It is all there."}'`)
+	out = m.run(a.command("--reviewer-cmd", "'"+reviewer.Join("my agent")+"'")...)
+	require.Equal(t, 0, out.status, out)
+	assert.Equal(t, "work", m.project.Git("show", "longhaul/t:made"))
+}
