@@ -224,7 +224,8 @@ func TestTheResolutionOfAConflictIsTheSteps(t *testing.T) {
 	require.ErrorContains(t, err, "protected files changed (shared)")
 	_, err = s.approve(res.Task.Requests[0].ID)
 	require.NoError(t, err)
-	s.advance()
+	_, err = s.approve(s.ask().ID) // It has also dropped the task's work.
+	require.NoError(t, err)
 	s.lands()
 	assert.True(t, s.audit(s.first, "main").Sound())
 }
@@ -284,7 +285,10 @@ func TestALandingThatFailsGivesTheTaskAStep(t *testing.T) {
 		"conflict": {"shared", func(shop) tasktest.Reply { return tasktest.Reply{} }, task.ErrConflict, "conflicts with main in shared"},
 		"failure":  {"other", func(shop) tasktest.Reply { return tasktest.Reply{ExitCode: 1, Stdout: "boom"} }, task.ErrBlocked, "boom"},
 		"formatter": {"other", func(s shop) tasktest.Reply {
-			return tasktest.Reply{Do: func() { s.repo.Write("other", "formatted") }}
+			return tasktest.Reply{Judge: func(c task.Command) tasktest.Reply {
+				s.workspace.Workdir(c.Root).Write("other", "formatted")
+				return tasktest.Reply{}
+			}}
 		}, task.ErrBlocked, "other changed while its checks ran"},
 	} {
 		t.Run(name, func(t *testing.T) {

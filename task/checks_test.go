@@ -102,7 +102,7 @@ func TestNoTestsAndARiskyFileBlockWithOrWithoutAPolicy(t *testing.T) {
 		f.repo.Write(".env", "TOKEN=1")
 		res := f.verify(tasktest.Reply{Stdout: "ok  \tshop\t0.002s [no tests to run]\n"})
 		assert.Contains(t, res.Warnings, "`test` passed, but ran no tests")
-		assert.Equal(t, []task.BlockerKind{task.BlockNoTests, task.BlockGate}, f.blockers())
+		assert.Equal(t, []task.BlockerKind{task.BlockNoTests, task.BlockDoubt}, f.blockers())
 	}
 }
 

@@ -88,11 +88,9 @@ func TestACheckpointLeavesOutARiskyFileUntilItIsApproved(t *testing.T) {
 	assert.Equal(t, map[string]string{"work": "1"}, a.repo.Committed())
 
 	_, err = a.Waive(a.ctx, task.WaiveRequest{Reason: "No time", Actor: person})
-	require.ErrorContains(t, err, "approve protect:1")
+	require.ErrorContains(t, err, "doubt:1 waits for a person")
 	assert.Empty(t, remote.Repo("t").Versions(".env"))
 	a.approveFiles()
-	_, err = a.Commit(a.ctx, task.CommitRequest{Message: "The rest"})
-	require.NoError(t, err)
 	assert.Equal(t, []string{"KEY=1"}, remote.Repo("t").Versions(".env"))
 }
 
@@ -104,7 +102,7 @@ func TestARiskyCommitNeverTravels(t *testing.T) {
 	a.repo.Commit("By the agent\n")
 	a.repo.Write("work", "2")
 	a.askedAbout()
-	diff, err := b.Reader().Diff(b.ctx, task.DiffRequest{TaskID: "t", RequestID: "protect:1"})
+	diff, err := b.Reader().Diff(b.ctx, task.DiffRequest{TaskID: "t", RequestID: "doubt:1"})
 	require.NoError(t, err)
 	assert.Contains(t, diff.Warnings[0], "lacks the work in .env")
 

@@ -102,16 +102,14 @@ func TestAGateShowsWhatIsNeededToDistrustIt(t *testing.T) {
 		f.verify(tasktest.Reply{ExitCode: 1})
 	}
 	f.verify(tasktest.Reply{})
-	_, err := f.approve(f.ask().ID) // the risky file comes first
-	require.NoError(t, err)
-	want := []string{"the checks passed in 1 of 10 runs on this same content", "the work has a file that usually holds secrets (id_rsa)"}
+	want := []string{"the work has a file that usually holds secrets (id_rsa)", "the checks passed in 1 of 10 runs on this same content"}
 	request := f.ask()
 	assert.Equal(t, want, request.Cautions)
 	assert.Equal(t, "All is well", request.Account)
 
-	_, err = f.Decide(f.ctx, task.DecideRequest{GateID: "g-a", Verdict: task.Reject, Actor: person})
+	_, err := f.Decide(f.ctx, task.DecideRequest{GateID: "g-a", Verdict: task.Reject, Actor: person})
 	require.NoError(t, err)
-	assert.Equal(t, "nothing has changed since tester via test answered Reject", f.ask().Cautions[0])
+	assert.Equal(t, "nothing has changed since tester via test answered Reject", f.ask().Cautions[1])
 	res, err := f.approve("g-a")
 	require.NoError(t, err)
 	assert.Contains(t, res.Closed.Doubts, "1 of 10")
