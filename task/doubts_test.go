@@ -97,7 +97,7 @@ func TestAGateAndAWaiverEachCoverTheDoubts(t *testing.T) {
 	res, err = s.Waive(s.ctx, task.WaiveRequest{Reason: "It is meant", Actor: person})
 	require.NoError(t, err)
 	assert.Len(t, res.Closed.Held, 1)
-	assert.True(t, s.audit("main", "longhaul/t").Sound())
+	assert.Equal(t, "tester via test", s.recordOf(res.Closed.Commit).DecidedBy())
 }
 
 func TestAnApprovalCoversOnlyTheDoubtsThatWereShown(t *testing.T) {
