@@ -1,6 +1,7 @@
 package inject
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -8,6 +9,7 @@ import (
 	"github.com/longhaul/longhaul/internal/pure/text"
 	"github.com/longhaul/longhaul/methodology"
 	"github.com/longhaul/longhaul/task"
+	"github.com/longhaul/longhaul/task/doubt"
 	"github.com/longhaul/longhaul/task/metrics"
 )
 
@@ -19,11 +21,12 @@ func (p *page) composeBlockers(t task.Task, blockers []task.Blocker) {
 		}
 		p.blockers = append(p.blockers, waiting)
 	}
+	doubts := p.composeDoubts(t)
 	if fault := t.Fault(); fault != nil {
 		p.addf("fault", "Blocked: the stored phases are invalid: %s", quote(fault.Error(), 300))
 	}
 	verify := "passed"
-	for _, b := range blockers {
+	for i, b := range blockers {
 		switch b.Kind {
 		case task.BlockUnverified:
 			verify = "pending"
@@ -39,6 +42,10 @@ func (p *page) composeBlockers(t task.Task, blockers []task.Blocker) {
 		case task.BlockSubtasks:
 			// The lines about the plan name the open subtasks.
 			p.addf(string(b.Kind), "Blocked: every subtask must be done or skipped")
+		case task.BlockDoubt:
+			if doubts == 0 {
+				p.addf(fmt.Sprint("doubt blocker ", i), "Blocked: %s", quote(b.Message, 600))
+			}
 		case task.BlockGate:
 		default:
 			p.addf(string(b.Kind), "Blocked: %s", quote(b.Message, 300))
@@ -47,6 +54,19 @@ func (p *page) composeBlockers(t task.Task, blockers []task.Blocker) {
 	if t.Checks(t.Step()).Required() {
 		p.head += " verify=" + verify
 	}
+}
+
+// composeDoubts says what holds the step and what would clear it, for each doubt that a person has been asked about. It
+// returns their number.
+func (p *page) composeDoubts(t task.Task) (n int) {
+	for _, r := range t.Requests {
+		for _, d := range doubt.Holding(r.Doubts) {
+			n++
+			fix := cmp.Or(quote(d.Fix, 250), "only a person can")
+			p.addf(fmt.Sprint("doubt ", n), "Doubt %s: %s | To clear it: %s", word(string(d.Kind)), quote(d.Message, 300), fix)
+		}
+	}
+	return n
 }
 
 // nextCall says what the model should do next. It follows the order of the work: the method and the plan come

@@ -3,6 +3,7 @@ package task
 import (
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -32,21 +33,24 @@ func (b branchCall) proposedCommits(ctx context.Context) ([]repo.Commit, error) 
 func (t Task) pullRequestBody(commits []repo.Commit) string {
 	paragraphs := []string{
 		"Task " + prompt.Span(t.ID) + ", in " + text.Count(len(commits), "step") + ".",
-		prompt.Code("text", text.Head(t.Description, 4000)),
+		prompt.Code("text", text.Head(t.Request(), 4000)),
 	}
 	size := len(paragraphs[1])
-	for i, c := range commits {
+	// The last step has the assessment of the whole task, so the earliest steps are the ones to leave out.
+	var sections []string
+	for i, c := range slices.Backward(commits) {
 		subject, _, _ := strings.Cut(c.Message, "\n")
 		section := fmt.Sprintf("### %.7s %s", c.ID, prompt.Span(text.Brief(subject, 200)))
 		section = strings.Join(append([]string{section}, convert(evidence.Parse(c.Message), describeRecord)...), "\n\n")
 		size += len(section)
 		if size > maxPullRequestBody {
-			paragraphs = append(paragraphs, fmt.Sprintf("The records of %s more are in their messages.",
-				text.Count(len(commits)-i, "commit")))
+			sections = append(sections, fmt.Sprintf("The records of %s more are in their messages.", text.Count(i+1, "commit")))
 			break
 		}
-		paragraphs = append(paragraphs, section)
+		sections = append(sections, section)
 	}
+	slices.Reverse(sections)
+	paragraphs = append(paragraphs, sections...)
 	paragraphs = append(paragraphs, "To check all this from a clone, run `longhaul audit --range BASE..BRANCH --rerun`.")
 	return strings.Join(without(paragraphs, func(p string) bool { return p == "" }), "\n\n") + "\n"
 }
@@ -70,6 +74,12 @@ func describeRecord(r evidence.Record) string {
 	if r.Doubts != "" {
 		addf("Look twice: %s", span(r.Doubts))
 	}
+	for _, d := range r.Held {
+		addf("**Held** by the doubt %s: %s", span(string(d.Kind)), span(d.Message))
+	}
+	for _, sentence := range r.Sentences() {
+		addf("%s", sentence)
+	}
 	for _, d := range r.Decisions {
 		addf("%s: %s by %s", span(d.Request), span(d.Verdict), span(d.By))
 	}
@@ -80,6 +90,12 @@ func describeRecord(r evidence.Record) string {
 		addf("Changed with approval: %s", span(text.List(convert(r.Allowed, func(f evidence.File) string { return f.Path }), 20)))
 	}
 	paragraphs := []string{strings.Join(facts, "\n")}
+	if r.Findings != "" {
+		paragraphs = append(paragraphs, "The reviewer says:\n"+prompt.Code("text", r.Findings))
+	}
+	if r.Account != "" {
+		paragraphs = append(paragraphs, "The agent says, and nothing has checked:\n"+prompt.Code("text", r.Account))
+	}
 	for _, c := range r.Checks {
 		lead := "Checks"
 		if c.Dir != "" {

@@ -14,6 +14,7 @@ import (
 
 	"github.com/longhaul/longhaul/internal/pure/text"
 	"github.com/longhaul/longhaul/task"
+	"github.com/longhaul/longhaul/task/doubt"
 )
 
 const (
@@ -45,6 +46,8 @@ type fileDiff struct {
 	Path, oldPath string
 	// Caution is set for a protected or risky file. It completes a sentence that starts with "this file".
 	Caution string
+	// Doubt is the kind of the first doubt that names the file, if any does.
+	Doubt doubt.Kind
 	// Facts holds what the lines do not show, such as a new name or mode.
 	Facts          []string
 	Added, Deleted int
@@ -65,7 +68,8 @@ type diffLine struct {
 	Unended bool
 }
 
-func (b *board) readDiff(ctx context.Context, query url.Values, req task.DiffRequest) diff {
+// readDiff returns one page of a diff. The files that the doubts name come first, then those with a caution.
+func (b *board) readDiff(ctx context.Context, query url.Values, req task.DiffRequest, doubts []doubt.Doubt) diff {
 	patch := &boundedBuffer{room: maxPatch}
 	req.Patch = patch
 	res, err := b.tasks.Reader().Diff(ctx, req)
@@ -82,16 +86,26 @@ func (b *board) readDiff(ctx context.Context, query url.Values, req task.DiffReq
 	}
 	files = append(files, missingFrom(files, res)...)
 	paths := map[string]bool{} // a file that changes its type comes twice
-	for _, f := range files {
+	for i, f := range files {
+		files[i].Doubt = doubtAbout(f, doubts)
 		paths[f.Path], d.Added, d.Deleted = true, d.Added+f.Added, d.Deleted+f.Deleted
 	}
 	d.Changed = len(paths)
-	doubtful := func(f fileDiff) int { return min(len(f.Caution), 1) }
+	doubtful := func(f fileDiff) int { return 2*min(len(f.Doubt), 1) + min(len(f.Caution), 1) }
 	slices.SortStableFunc(files, func(a, b fileDiff) int { return doubtful(b) - doubtful(a) })
 	pages := paginate(files)
 	d.Pager = newPager(query, len(pages))
 	d.Files = pages[d.Pager.Page-1]
 	return d
+}
+
+func doubtAbout(f fileDiff, doubts []doubt.Doubt) doubt.Kind {
+	for _, d := range doubts {
+		if slices.Contains(d.Files, f.Path) || slices.Contains(d.Files, f.oldPath) {
+			return d.Kind
+		}
+	}
+	return ""
 }
 
 // A boundedBuffer fails a write that does not fit. That stops the git process that is writing to it.

@@ -12,6 +12,7 @@ import (
 	"github.com/longhaul/longhaul/methodology"
 	"github.com/longhaul/longhaul/task"
 	"github.com/longhaul/longhaul/task/check"
+	"github.com/longhaul/longhaul/task/doubt"
 )
 
 const maxFailedRuns = 10
@@ -59,10 +60,10 @@ func findQuestion(status task.StatusResult, requestID string) *question {
 	return nil
 }
 
-// content returns the tree that a gate is about. A gate that SagTask asked has no recorded tree, so it is
+// content returns the tree that a gate or a doubt is about. A gate that SagTask asked has no recorded tree, so it is
 // about the current one.
 func content(status task.StatusResult, r task.Request) string {
-	if r.Kind != task.RequestGate {
+	if r.Kind != task.RequestGate && r.Kind != task.RequestDoubt {
 		return ""
 	}
 	return cmp.Or(r.Fingerprint, status.Fingerprint)
@@ -79,6 +80,7 @@ type decisionPage struct {
 	Outdated bool
 	// Restarted is set if the question has changed since an earlier page of its diff was read.
 	Restarted bool
+	Grounds   doubt.Grounds
 	Checks    []checkStatus
 	// Failures holds the step's latest runs that failed, newest first.
 	Failures []failure
@@ -123,9 +125,13 @@ func (b *board) decisionPage(r *http.Request) (page, error) {
 		return p, nil
 	}
 	p.Refresh = link("", "task", t.ID, "request", id, "shown", p.Question.Shown)
+	if p.Question.Request != nil {
+		p.Grounds = status.Grounds(*p.Question.Request)
+	}
 	if !p.IsAboutFiles() {
 		return p, nil
 	}
+	p.Grounds.Assessment.Account = cmp.Or(p.Grounds.Assessment.Account, cmp.Or(t.Work.Submission, &task.Submission{}).Summary)
 	// The links between the pages of a diff carry the question's digest. If that has changed, the reader
 	// starts again at the first page, and so approves nothing unseen.
 	query := r.URL.Query()
@@ -134,7 +140,7 @@ func (b *board) decisionPage(r *http.Request) (page, error) {
 		query.Del("page")
 	}
 	query.Set("reading", p.Question.Shown)
-	p.Diff = b.readDiff(r.Context(), query, task.DiffRequest{TaskID: t.ID, RequestID: id})
+	p.Diff = b.readDiff(r.Context(), query, task.DiffRequest{TaskID: t.ID, RequestID: id}, p.Grounds.Held)
 	p.Diff.TakesRemarks = b.actor(r).By != ""
 	events, err := b.tasks.Reader().EventsBefore(r.Context(), t.ID, 0, recentEvents)
 	p.Checks, p.Failures = checksOf(t, events, cmp.Or(p.Diff.To, status.Fingerprint))
@@ -145,17 +151,9 @@ func decisionDrafts(taskID, requestID string) string {
 	return "decision/" + taskID + "/" + url.PathEscape(requestID) + "/"
 }
 
-// IsAboutFiles reports whether the question is a gate or a change to protected files.
+// IsAboutFiles reports whether the question is a gate, a doubt or a change to protected files.
 func (p *decisionPage) IsAboutFiles() bool {
-	return p.Question.Kind == task.NeedGate || p.Question.Kind == task.NeedProtect
-}
-
-// Account is what the agent says that it did to the files.
-func (p *decisionPage) Account() string {
-	if !p.IsAboutFiles() {
-		return ""
-	}
-	return cmp.Or(p.Question.Request.Account, cmp.Or(p.Task.Work.Submission, &task.Submission{}).Summary)
+	return slices.Contains([]task.NeedKind{task.NeedGate, task.NeedDoubt, task.NeedProtect}, p.Question.Kind)
 }
 
 // checksOf returns the current step's checks and its latest failed runs, as they apply to the content with
@@ -204,7 +202,8 @@ func (b *board) changesPage(r *http.Request) (page, error) {
 	id := r.URL.Query().Get("step")
 	for _, step := range t.Steps() {
 		if step.ID == id {
-			changes := b.readDiff(r.Context(), r.URL.Query(), task.DiffRequest{TaskID: t.ID, StepID: id})
+			held := cmp.Or(step.Closure, &task.Closure{}).Held
+			changes := b.readDiff(r.Context(), r.URL.Query(), task.DiffRequest{TaskID: t.ID, StepID: id}, held)
 			return &changesPage{frame{Title: "Changes in " + step.Name, Section: "tasks"}, t, step, changes}, nil
 		}
 	}

@@ -9,6 +9,7 @@ import (
 
 	"github.com/longhaul/longhaul/internal/pure/text"
 	"github.com/longhaul/longhaul/task"
+	"github.com/longhaul/longhaul/task/doubt"
 	"github.com/longhaul/longhaul/task/metrics"
 )
 
@@ -83,6 +84,14 @@ func (p *taskPage) State() string {
 // CanLand reports whether it is a branch task that is completed and has not landed.
 func (p *taskPage) CanLand() bool {
 	return p.Task.Status == task.Completed && p.Task.BaseBranch != "" && !p.Task.Landing.Done()
+}
+
+// Result returns the grounds on which the task completed, or what is known so far of its present content.
+func (p *taskPage) Result() doubt.Grounds {
+	if n := len(p.Task.Closures); n > 0 && p.Task.Status == task.Completed {
+		return doubt.Grounds{Held: p.Task.Closures[n-1].Held, Assessment: p.Task.Closures[n-1].Assessment}
+	}
+	return doubt.Grounds{Held: doubt.Holding(p.Doubts), Assessment: p.Assessment}
 }
 
 // Delivers returns the commit that a landing would put on the base.

@@ -9,6 +9,7 @@ import (
 
 	"github.com/longhaul/longhaul/internal/pure/text"
 	"github.com/longhaul/longhaul/task"
+	"github.com/longhaul/longhaul/task/doubt"
 	"github.com/longhaul/longhaul/task/metrics"
 )
 
@@ -16,7 +17,7 @@ import (
 func parseTemplates() (map[string]*template.Template, error) {
 	funcs := template.FuncMap{
 		"ago": ago, "brief": text.Brief, "count": text.Count, "join": strings.Join, "sentence": sentence,
-		"needLabel": needLabel, "needLink": needLink, "usage": describeUsage,
+		"needLabel": needLabel, "needLink": needLink, "doubtLabel": doubtLabel, "usage": describeUsage,
 		"inc": func(n int) int { return n + 1 },
 	}
 	templates := map[string]*template.Template{}
@@ -44,6 +45,8 @@ func needLabel(kind task.NeedKind) string {
 	}
 	return cmp.Or(labels[kind], sentence(string(kind)))
 }
+
+func doubtLabel(kind doubt.Kind) string { return sentence(strings.ReplaceAll(string(kind), "_", " ")) }
 
 // needLink returns the page on which a need is dealt with.
 func needLink(item task.Need) string {

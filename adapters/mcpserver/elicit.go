@@ -54,12 +54,7 @@ func (q questions) ask(question plugin.Question) *mcp.CallToolResult {
 
 func describe(q plugin.Question) string {
 	lines := []string{fmt.Sprintf("Task %s, %s: %s", q.TaskID, q.ID, q.Question), strings.Join(q.Choices, " | "), q.Summary}
-	for _, caution := range q.Cautions {
-		lines = append(lines, "Caution: "+caution)
-	}
-	if q.Account != "" {
-		lines = append(lines, "The agent says: "+q.Account)
-	}
+	lines = append(lines, q.Grounds.Lines()...)
 	lines = append(lines, q.Edits...)
 	for _, c := range q.Changes[:min(len(q.Changes), maxFilesShown)] {
 		lines = append(lines, c.Path+": "+c.Describe())

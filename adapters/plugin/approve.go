@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"github.com/longhaul/longhaul/task"
+	"github.com/longhaul/longhaul/task/doubt"
 )
 
 // An Approver puts a question to a person and waits for the answer. It must
@@ -19,6 +20,8 @@ type Approver func(context.Context, Question) (Answer, error)
 type Question struct {
 	TaskID string
 	task.Request
+	// Grounds is what to show beside the question. It is set for an [Approver].
+	Grounds doubt.Grounds
 }
 
 // An Answer is what the person decided.
@@ -54,7 +57,8 @@ func (p *Plugin) howToDecide(taskID string, r task.Request) string {
 // howToDecideOutside returns a sentence that tells the model how a person can decide r without a tool.
 func (p *Plugin) howToDecideOutside(taskID string, r task.Request) string {
 	if p.opts.HowToDecide != nil {
-		return fmt.Sprintf("Stop and tell the user that %s waits for them: they can %s.", r.ID, p.opts.HowToDecide(Question{taskID, r}))
+		how := p.opts.HowToDecide(Question{TaskID: taskID, Request: r})
+		return fmt.Sprintf("Stop and tell the user that %s waits for them: they can %s.", r.ID, how)
 	}
 	return fmt.Sprintf("Stop and tell the user that %s waits for their decision, which they give in the host.", r.ID)
 }
@@ -133,7 +137,11 @@ func (x *exchange) obtainDecision(ctx context.Context, in approveInput) (task.De
 	if err := x.track(asked.Result, err); err != nil {
 		return task.DecideRequest{}, err
 	}
-	answer, err := x.opts.Approver(ctx, Question{TaskID: x.task.ID, Request: asked.Request})
+	st, err := x.tasks.Reader().Status(ctx, x.task.ID)
+	if err != nil {
+		return task.DecideRequest{}, err
+	}
+	answer, err := x.opts.Approver(ctx, Question{TaskID: x.task.ID, Request: asked.Request, Grounds: st.Grounds(asked.Request)})
 	if errors.Is(err, task.ErrUnsigned) {
 		return task.DecideRequest{}, x.cannotSign(in.GateID)
 	}

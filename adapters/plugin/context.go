@@ -188,7 +188,7 @@ func (p *Plugin) Unfinished(ctx context.Context, sessionID string) (message stri
 		return "", nil
 	}
 	st, err := p.opts.Tasks.Reader().Status(ctx, known[0].WorkedOn)
-	if err != nil || st.Task.Status != task.Active || st.Away || len(st.Task.Needs())+len(st.Task.Waiting()) > 0 {
+	if err != nil || st.Task.Status != task.Active || st.Away || waitsForPerson(st) || len(st.Task.Waiting()) > 0 {
 		return "", err
 	}
 	progress := progressOf(st)

@@ -10,6 +10,7 @@ import (
 	"github.com/longhaul/longhaul/internal/pure/text"
 	"github.com/longhaul/longhaul/task"
 	"github.com/longhaul/longhaul/task/check"
+	"github.com/longhaul/longhaul/task/doubt"
 )
 
 // An exchange holds the state of one tool call while it runs.
@@ -76,6 +77,7 @@ type refusalResult struct {
 	Conflicts        []string          `json:"conflicts,omitempty"`
 	PendingGates     []string          `json:"pending_gates,omitempty"`
 	LastVerification *lastVerification `json:"last_verification,omitempty"`
+	doubtKeys
 	*agentResult
 }
 
@@ -98,7 +100,7 @@ func (x *exchange) refusal(err error) json.RawMessage {
 		Conflicts: x.conflicts, agentResult: x.partial,
 	}
 	if len(refused.Blockers) > 0 && !x.aboutSubtask {
-		r.PendingGates = requestIDs(x.task)
+		r.PendingGates, r.doubtKeys = requestIDs(x.task), newDoubtKeys(askedDoubts(x.task), doubt.Assessment{})
 		r.Error = strings.TrimSuffix(r.Error, ".") + ". " + x.waysForward()
 		if p := x.task.Work.Proof; p != nil {
 			r.LastVerification = &lastVerification{p.Passed(), sagfile.At(p.StartedAt), p.Results}
@@ -132,6 +134,9 @@ func (x *exchange) waysForward() string {
 	}
 	if len(ways) == 0 {
 		return "If a check itself is wrong, amend it. A person can also waive the step or cancel the task."
+	}
+	if slices.ContainsFunc(askedDoubts(x.task), func(d doubt.Doubt) bool { return d.Kind.Fixable() }) {
+		ways = slices.Insert(ways, 0, "If the doubt is right, apply its fix, then verify and advance again. Otherwise:")
 	}
 	return strings.Join(ways, " ") + " A person can also waive the step or cancel the task."
 }

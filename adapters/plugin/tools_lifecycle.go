@@ -137,6 +137,7 @@ type statusResult struct {
 	ArtifactsSummary string                 `json:"artifacts_summary"`
 	Artifacts        []artifact             `json:"artifact_summaries"`
 	Relationships    []sagfile.Relationship `json:"relationships"`
+	doubtKeys
 	*statusDetail
 }
 
@@ -195,6 +196,7 @@ func status(ctx context.Context, x *exchange, in statusInput) (statusResult, err
 		Methodology: step.Methodology.Kind(), TDDPhase: res.TDDPhase(), Subtasks: subtaskStatuses(t),
 		ArtifactsSummary: t.ArtifactsSummary, Artifacts: each(t.Artifacts, newArtifact), Relationships: relationships(t),
 	}
+	out.doubtKeys = newDoubtKeys(res.Doubts, res.Assessment)
 	out.MoreUncommitted = len(res.Uncommitted) - len(out.Uncommitted)
 	if t.BaseBranch != "" {
 		out.baseStatus = &baseStatus{t.BaseBranch, t.Branch, res.Behind, t.Landing.Done(), t.Landing.Commit, t.Landing.PullRequest}

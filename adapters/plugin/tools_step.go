@@ -10,6 +10,7 @@ import (
 	"github.com/longhaul/longhaul/methodology"
 	"github.com/longhaul/longhaul/task"
 	"github.com/longhaul/longhaul/task/check"
+	"github.com/longhaul/longhaul/task/doubt"
 )
 
 func stepTools() []tool {
@@ -17,7 +18,7 @@ func stepTools() []tool {
 		define(taskPrefix+"verify", executes, "Run the step's checks. A pass counts until a file changes.", verify),
 		define(taskPrefix+"advance", executes, "Commit the verified work and move to the next step. "+
 			"If blocked, lists why and asks any gate.", advance),
-		define(taskPrefix+"approve", adds, "Put a pending gate to the user. Only they can decide it.", approve),
+		define(taskPrefix+"approve", adds, "Put a pending gate or doubt to the user. Only they can decide it.", approve),
 		define(taskPrefix+"amend", changes, "Change a task's definition. Additions apply at once; the rest waits for a person.", amend),
 	}
 }
@@ -28,7 +29,8 @@ type verifyResult struct {
 	Disturbed  []string             `json:"changed_during_run,omitempty"`
 	ByProducts []string             `json:"by_products,omitempty"`
 	TDDPhase   methodology.TDDPhase `json:"tdd_phase,omitempty"`
-	Message    string               `json:"message"`
+	doubtKeys
+	Message string `json:"message"`
 }
 
 // firstFew keeps a list of paths from flooding the model's context.
@@ -43,6 +45,10 @@ func verify(ctx context.Context, x *exchange, in target) (verifyResult, error) {
 	out := verifyResult{
 		Passed: p.Passed(), Results: sagfile.Listed(p.Results), Message: describeRun(res),
 		Disturbed: firstFew(p.Disturbed), ByProducts: firstFew(res.ByProducts),
+	}
+	if p.Passed() {
+		st, _ := x.tasks.Reader().Status(ctx, x.task.ID) // The pass is on record, and advance repeats the doubts.
+		out.doubtKeys = newDoubtKeys(doubt.Holding(st.Doubts), st.Assessment)
 	}
 	if x.task.Step().Methodology.Type == methodology.TDD {
 		out.TDDPhase = x.task.Work.Method.TDD.Phase("")
@@ -100,6 +106,7 @@ type closing struct {
 	Commit  string       `json:"commit_hash"`
 	Added   []string     `json:"added_files,omitempty"`
 	LeftOut []string     `json:"by_products,omitempty"`
+	doubtKeys
 }
 
 type advanceResult struct {
@@ -131,6 +138,7 @@ func (x *exchange) advanced(res task.AdvanceResult) advanceResult {
 	}
 	closed := &closing{
 		x.task.Status, c.PhaseID, c.StepID, x.position(), c.Outcome, c.Commit, firstFew(res.Added), firstFew(x.task.ByProducts()),
+		newDoubtKeys(nil, c.Assessment),
 	}
 	return advanceResult{x.about(), closed, fmt.Sprintf("Step %s closed as %s. %s", c.StepID, c.Outcome, then)}
 }

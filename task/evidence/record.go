@@ -131,3 +131,8 @@ func CheckOf(v spec.Verification) Check {
 		Timeout: time.Duration(v.TimeoutSeconds) * time.Second, Advisory: len(v.Commands) > 0 && !v.Required(),
 	}
 }
+
+// Grounds returns what the record says of the work beyond its checks.
+func (r Record) Grounds() doubt.Grounds {
+	return doubt.Grounds{Request: r.Request, Held: r.Held, Assessment: r.Assessment}
+}

@@ -16,6 +16,7 @@ import (
 	"github.com/longhaul/longhaul/internal/pure/text"
 	"github.com/longhaul/longhaul/task"
 	"github.com/longhaul/longhaul/task/check"
+	"github.com/longhaul/longhaul/task/doubt"
 	"github.com/longhaul/longhaul/task/evidence"
 )
 
@@ -50,9 +51,10 @@ func (c auditCmd) Run(ctx context.Context, a *app) error {
 	}
 	if c.JSON {
 		err = printJSON(a.console, struct {
-			OK    bool             `json:"ok"`
-			Steps []task.StepAudit `json:"steps"`
-		}{res.Sound(), append([]task.StepAudit{}, res.Steps...)})
+			OK      bool             `json:"ok"`
+			Request string           `json:"request"`
+			Steps   []task.StepAudit `json:"steps"`
+		}{res.Sound(), res.Task.Request(), append([]task.StepAudit{}, res.Steps...)})
 	} else {
 		a.drawAudit(stepEntries(res), "finished step")
 	}
@@ -67,7 +69,7 @@ type auditEntry struct {
 	headline      string
 	passedAgain   bool
 	notes, faults []string
-	result
+	grounds       doubt.Grounds
 	// output is that of a check that failed when it was run again.
 	output string
 }
@@ -84,14 +86,16 @@ func (a *app) drawAudit(entries []auditEntry, noun string) {
 			ending = "; passed again"
 		}
 		fmt.Fprintln(a.stdout, mark, e.headline+ending)
-		a.drawResult("    ", e.result)
+		drawGrounds(a.stdout, "    ", e.grounds)
 		for _, note := range e.notes {
 			a.printf("    note: %s", note)
 		}
 		for _, fault := range e.faults {
 			a.printf("    %s", fault)
 		}
-		a.drawOutput("    ", e.output)
+		for line := range strings.Lines(text.Printable(text.Tail(e.output, 1000))) {
+			fmt.Fprintln(a.stdout, "    | "+strings.TrimSuffix(line, "\n"))
+		}
 		faults += len(e.faults)
 	}
 	a.printf("%s, %s.", text.Count(len(entries), noun), text.Count(faults, "fault"))
@@ -106,6 +110,9 @@ func stepEntries(res task.AuditResult) (entries []auditEntry) {
 		e := auditEntry{
 			headline:    text.Line(step.StepID) + "  " + text.Line(describeClosure(closures[step.StepID])),
 			passedAgain: len(step.Faults) == 0 && len(step.Rerun) > 0, notes: step.Notes, faults: step.Faults,
+		}
+		if c := closures[step.StepID]; c != nil {
+			e.grounds = closureGrounds(res.Task, *c)
 		}
 		if i := slices.IndexFunc(step.Rerun, func(r check.Result) bool { return !r.Passed() }); i >= 0 {
 			e.output = step.Rerun[i].Stdout + step.Rerun[i].Stderr
@@ -181,7 +188,7 @@ type rangeCommit struct {
 	Notes       []string       `json:"notes,omitempty"`
 	Output      string         `json:"output,omitempty"`
 	Doubts      string         `json:"doubts,omitempty"`
-	result
+	doubt.Grounds
 }
 
 func newRangeReport(report evidence.Report) rangeReport {
@@ -190,7 +197,7 @@ func newRangeReport(report evidence.Report) rangeReport {
 		r := cmp.Or(f.Record, &evidence.Record{})
 		out.Commits = append(out.Commits, rangeCommit{
 			f.Commit, f.Subject, f.Class, r.Task, r.Step, r.Outcome, f.MergedBy, f.Signer, f.PassedAgain, f.Faults, f.Notes, f.Output,
-			r.Doubts, resultOf(r),
+			r.Doubts, r.Grounds(),
 		})
 	}
 	return out
@@ -207,7 +214,7 @@ func commitEntries(report evidence.Report) (entries []auditEntry) {
 		}
 		entries = append(entries, auditEntry{
 			headline:    fmt.Sprintf("%.7s %-7s  %s", f.Commit, f.Class, text.Line(detail)),
-			passedAgain: f.PassedAgain, notes: f.Notes, faults: f.Faults, output: f.Output, result: resultOf(r),
+			passedAgain: f.PassedAgain, notes: f.Notes, faults: f.Faults, output: f.Output, grounds: r.Grounds(),
 		})
 	}
 	return entries

@@ -56,11 +56,11 @@ func (n named) Validate() error {
 
 type approveCmd struct {
 	named
-	Gate        string `arg:"" help:"A gate's id, protect:N or amend:N."`
+	Gate        string `arg:"" help:"A gate's id, doubt:N, protect:N or amend:N."`
 	Decision    string `default:"Approve" help:"approve, reject or request-changes. The last two send the work back with the comment."`
 	Comment     string `help:"Goes on record, and becomes a note for the model."`
 	Choice      string `placeholder:"TEXT" help:"One of the gate's choices, or its number. It becomes a note too."`
-	Fingerprint string `placeholder:"TREE" help:"Approve a gate only for this content, as status shows it."`
+	Fingerprint string `placeholder:"TREE" help:"Approve only for this content, as status shows it."`
 	Message     string `help:"The commit message, if the step closes."`
 	Via         string `hidden:"" default:"cli"`
 	keyFlags
@@ -89,6 +89,10 @@ func (c approveCmd) Run(ctx context.Context, a *app) error {
 	signer, err := c.signer(ctx, a.console)
 	if err != nil {
 		return err
+	}
+	// A person sees the doubts before being asked to sign. Decide reports a task that cannot be read.
+	if current, err := tasks.Get(ctx, c.ID); err == nil && verdict == task.Approve {
+		_ = drawWaitingGrounds(ctx, a.stdout, tasks.Reader(), current.Task, c.Gate)
 	}
 	res, err := tasks.Decide(ctx, task.DecideRequest{
 		TaskID: c.ID, GateID: c.Gate, Verdict: verdict, Comment: c.Comment, Choice: c.Choice,

@@ -30,6 +30,9 @@ func (c diffCmd) Run(ctx context.Context, a *app) error {
 	if c.Step == "" {
 		req.RequestID = waitingChange(current.Task)
 	}
+	if err := drawWaitingGrounds(ctx, a.stderr, host.Tasks.Reader(), current.Task, req.RequestID); err != nil {
+		return err
+	}
 	var held strings.Builder
 	if _, onTerminal := terminalWidth(a.stdout); onTerminal {
 		req.Patch = &held
@@ -52,7 +55,7 @@ func (c diffCmd) Run(ctx context.Context, a *app) error {
 // waitingChange returns the id of the oldest request that is about files, or "".
 func waitingChange(t task.Task) string {
 	for _, need := range t.Needs() {
-		if need.Kind == task.NeedGate || need.Kind == task.NeedProtect {
+		if need.Kind == task.NeedGate || need.Kind == task.NeedDoubt || need.Kind == task.NeedProtect {
 			return need.Request.ID
 		}
 	}

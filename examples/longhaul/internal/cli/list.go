@@ -8,6 +8,7 @@ import (
 	"github.com/longhaul/longhaul/adapters/plugin"
 	"github.com/longhaul/longhaul/internal/pure/text"
 	"github.com/longhaul/longhaul/task"
+	"github.com/longhaul/longhaul/task/doubt"
 )
 
 type listCmd struct {
@@ -80,7 +81,7 @@ func waited(since time.Time) string {
 }
 
 type inboxCmd struct {
-	JSON bool `help:"Print an array of sag_task_id, kind, since and message."`
+	JSON bool `help:"Print an array of sag_task_id, kind, since, message and any request."`
 }
 
 func (c inboxCmd) Run(ctx context.Context, a *app) error {
@@ -99,21 +100,43 @@ func (c inboxCmd) Run(ctx context.Context, a *app) error {
 		return nil
 	}
 	a.drawInbox(items)
+	a.drawDoubtCommands(ctx, host.Tasks, items)
 	a.printf("\nFor the evidence and the commands to decide: %s", a.commandLine("status", items[0].TaskID))
 	return nil
 }
 
+// drawDoubtCommands prints each doubt that waits, and the commands that decide it.
+func (a *app) drawDoubtCommands(ctx context.Context, tasks *task.Service, items []task.Need) {
+	for _, item := range items {
+		if item.Kind != task.NeedDoubt {
+			continue
+		}
+		res, _ := tasks.Get(ctx, item.TaskID) // A task that has gone since it was listed has no requests.
+		for _, r := range res.Task.Requests {
+			if r.ID != item.RequestID {
+				continue
+			}
+			a.printf("\n%s %s", item.TaskID, r.ID)
+			for _, d := range doubt.Holding(r.Doubts) {
+				a.printf("  Doubt (%s): %s", d.Kind, text.Brief(d.Message, 300))
+			}
+			a.drawDecisionCommands(item.TaskID, r)
+		}
+	}
+}
+
 type inboxEntry struct {
-	TaskID  string        `json:"sag_task_id"`
-	Kind    task.NeedKind `json:"kind"`
-	Since   time.Time     `json:"since"`
-	Message string        `json:"message"`
+	TaskID    string        `json:"sag_task_id"`
+	Kind      task.NeedKind `json:"kind"`
+	Since     time.Time     `json:"since"`
+	Message   string        `json:"message"`
+	RequestID string        `json:"request,omitempty"`
 }
 
 func inboxJSON(items []task.Need) []inboxEntry {
 	entries := make([]inboxEntry, len(items))
 	for i, item := range items {
-		entries[i] = inboxEntry{item.TaskID, item.Kind, item.Since, item.Message}
+		entries[i] = inboxEntry{item.TaskID, item.Kind, item.Since, item.Message, item.RequestID}
 	}
 	return entries
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/longhaul/longhaul/internal/pure/text"
 	"github.com/longhaul/longhaul/methodology"
 	"github.com/longhaul/longhaul/task"
+	"github.com/longhaul/longhaul/task/doubt"
 )
 
 type statusCmd struct {
@@ -73,24 +74,33 @@ func (c statusCmd) Run(ctx context.Context, a *app) error {
 		}
 		a.table("  ", rows)
 	}
+	a.drawResult(res)
 	for _, need := range t.Needs() {
 		if need.Request == nil {
 			a.drawNeed(t, need)
 			continue
 		}
-		a.drawRequest(*need.Request)
+		a.drawRequest(res, *need.Request)
 		if res.Stale(*need.Request) {
 			a.printf("  Files have changed since this was asked. It cannot be approved until the agent advances again.")
 			continue
 		}
 		a.drawDiffCommands(ctx, reader, res.Result, *need.Request)
-		a.printf("  Approve:   %s", a.approveLine(t.ID, *need.Request))
-		if len(need.Request.Choices) > 0 {
-			a.printf("             and add --choice TEXT to pick one")
-		}
-		a.printf("  Send back: %s", a.commandLine("approve", t.ID, need.Request.ID, "--decision", "request-changes", "--comment", "TEXT"))
+		a.drawDecisionCommands(t.ID, *need.Request)
 	}
 	return nil
+}
+
+// drawResult prints what is known of the work beyond its checks, unless a request that waits will show it.
+func (a *app) drawResult(res task.StatusResult) {
+	t, g := res.Task, doubt.Grounds{Assessment: res.Assessment}
+	if t.Status == task.Completed && len(t.Closures) > 0 {
+		g = closureGrounds(t, t.Closures[len(t.Closures)-1])
+	}
+	if waitingChange(t) == "" && len(g.Held)+len(g.Assessment.Sentences()) > 0 {
+		a.printf("\nResult")
+		drawGrounds(a.stdout, "  ", g)
+	}
 }
 
 func (a *app) drawNotes(t task.Task) {
@@ -214,7 +224,7 @@ func describeStep(t task.Task, step task.Step, tdd methodology.TDDPhase) string 
 	return strings.Join(parts, ", ")
 }
 
-func (a *app) drawRequest(r task.Request) {
+func (a *app) drawRequest(res task.StatusResult, r task.Request) {
 	a.printf("\nWaiting for you: %s", r.ID)
 	if len(r.Edits) > 0 {
 		r.Question = "Allow this amendment?" // the edits follow in full
@@ -225,12 +235,11 @@ func (a *app) drawRequest(r task.Request) {
 	if len(r.Choices) > 0 {
 		a.printf("  Choices: %s", strings.Join(r.Choices, " | "))
 	}
-	if r.Account != "" {
-		a.printf("  The agent says: %s", r.Account)
+	grounds := res.Grounds(r)
+	if grounds.Request == res.Task.Name { // The first line has the name.
+		grounds.Request = ""
 	}
-	for _, caution := range r.Cautions {
-		a.printf("  Caution: %s", caution)
-	}
+	drawGrounds(a.stdout, "  ", grounds)
 	for _, edit := range r.Edits {
 		a.printf("  - %s", edit)
 	}

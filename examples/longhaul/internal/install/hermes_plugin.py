@@ -13,6 +13,7 @@ WATCHED_TOOLS = {"write_file", "patch", "todo"}
 NEWS_AFTER = {"sag_task_create", "sag_task_advance", "sag_task_resume"}
 HELP = """/sagtask status [TASK]
 /sagtask approve TASK GATE [--decision D] [--comment TEXT]
+  GATE is the id that status shows, such as ship or doubt:1
 /sagtask update | version | help
 /workflow"""
 
