@@ -337,3 +337,14 @@ func TestAFormIsNotShownForWhatNeedsASignature(t *testing.T) {
 	assert.False(t, res.NeedsInput())
 	assert.Contains(t, part(res, 0), "it needs a signature, which a tool cannot give")
 }
+
+func TestTheFormForADoubtShowsItsGrounds(t *testing.T) {
+	f := connect(t, forms, nil)
+	f.call("create", `{"sag_task_id":"t","name":"Add tea","phases":[{"id":"p","name":"P","steps":[{"id":"a","name":"A"}]}]}`)
+	f.repo.Write(".env", "TOKEN=1")
+	f.call("advance", `{"artifacts_summary":"Added it"}`)
+	res := f.call("approve", `{"gate_id":"doubt:1","decision":"Approve"}`)
+	require.True(t, res.NeedsInput(), part(res, 0))
+	form, _ := res.InputRequests["decision"].(*mcp.ElicitParams)
+	assert.Regexp(t, `(?s)Asked: Add tea\nDoubt \(risky_file\): .*The agent says: Added it`, form.Message)
+}

@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/longhaul/longhaul/internal/pure/text"
+	"github.com/longhaul/longhaul/task"
 	"github.com/longhaul/longhaul/task/doubt"
 )
 
