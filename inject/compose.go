@@ -21,7 +21,7 @@ func (p *page) composeBlockers(t task.Task, blockers []task.Blocker) {
 		}
 		p.blockers = append(p.blockers, waiting)
 	}
-	doubts := p.composeDoubts(t)
+	p.composeDoubts(t)
 	if fault := t.Fault(); fault != nil {
 		p.addf("fault", "Blocked: the stored phases are invalid: %s", quote(fault.Error(), 300))
 	}
@@ -43,7 +43,7 @@ func (p *page) composeBlockers(t task.Task, blockers []task.Blocker) {
 			// The lines about the plan name the open subtasks.
 			p.addf(string(b.Kind), "Blocked: every subtask must be done or skipped")
 		case task.BlockDoubt:
-			if doubts == 0 {
+			if b.Next != task.ActionApprove { // Otherwise composeDoubts has said it.
 				p.addf(fmt.Sprint("doubt blocker ", i), "Blocked: %s", quote(b.Message, 600))
 			}
 		case task.BlockGate:
@@ -56,17 +56,12 @@ func (p *page) composeBlockers(t task.Task, blockers []task.Blocker) {
 	}
 }
 
-// composeDoubts says what holds the step and what would clear it, for each doubt that a person has been asked about. It
-// returns their number.
-func (p *page) composeDoubts(t task.Task) (n int) {
-	for _, r := range t.Requests {
-		for _, d := range doubt.Holding(r.Doubts) {
-			n++
-			fix := cmp.Or(quote(d.Fix, 250), "only a person can")
-			p.addf(fmt.Sprint("doubt ", n), "Doubt %s: %s | To clear it: %s", word(string(d.Kind)), quote(d.Message, 300), fix)
-		}
+// composeDoubts says what holds the step and what would clear it, for each doubt that a person is being asked about.
+func (p *page) composeDoubts(t task.Task) {
+	for i, d := range t.AskedDoubts() {
+		fix := cmp.Or(quote(d.Fix, 250), "only a person can")
+		p.addf(fmt.Sprint("doubt ", i), "Doubt %s: %s | To clear it: %s", word(string(d.Kind)), quote(d.Message, 300), fix)
 	}
-	return n
 }
 
 // nextCall says what the model should do next. It follows the order of the work: the method and the plan come
@@ -88,6 +83,14 @@ func (p *page) nextCall(t task.Task, blockers []task.Blocker) string {
 		next = task.ActionDispatch
 	case len(blockers) > 0:
 		next = blockers[max(0, early)].Next
+	}
+	if next == task.ActionApprove && blockers[max(0, early)].Kind == task.BlockDoubt {
+		switch doubts := t.AskedDoubts(); {
+		case len(doubts) == 0: // The content has been changed and verified since the request.
+			next = task.ActionAdvance
+		case slices.ContainsFunc(doubts, func(d doubt.Doubt) bool { return d.Kind.Fixable() }):
+			return "clear the doubt, then verify and advance; if the work is right as it is, tell the user why, since only they can approve it"
+		}
 	}
 	switch name := p.tool(next); {
 	case name == "" && next == task.ActionApprove:

@@ -25,3 +25,29 @@ func TestADoubtIsExplainedOnce(t *testing.T) {
 	assert.NotContains(t, block, "- Blocked:")
 	assert.Regexp(t, `^\[SagTask\].*\n- Gate: awaiting approval doubt:1.*$`, f.block(inject.Turn{Session: "s"}))
 }
+
+func TestAModelThatHasClearedADoubtIsToldToAdvance(t *testing.T) {
+	var workspace tasktest.Workspace
+	var runner tasktest.Runner
+	runner.On("test")
+	tasks, err := task.NewService(memstore.New(), &workspace, &runner, nil)
+	require.NoError(t, err)
+	step := task.Step{ID: "a", Name: "A", Verification: task.Verification{Commands: []string{"test"}}}
+	_, err = tasks.Create(t.Context(), task.CreateRequest{ID: "t", Name: "T", Phases: []task.Phase{{ID: "p", Name: "P", Steps: []task.Step{step}}}})
+	require.NoError(t, err)
+	f := fixture{newInjector(t, tasks, nil), t, tasks}
+	verify := func() {
+		_, err := tasks.Verify(t.Context(), task.VerifyRequest{})
+		require.NoError(t, err)
+	}
+	workspace.Repo("t").Write(".env", "TOKEN=1")
+	verify()
+	_, err = tasks.Advance(t.Context(), task.AdvanceRequest{})
+	require.ErrorIs(t, err, task.ErrBlocked)
+	assert.Contains(t, f.block(inject.Turn{}), "- Next: clear the doubt")
+
+	workspace.Repo("t").Remove(".env")
+	verify()
+	assert.Contains(t, f.block(inject.Turn{}), "- Next: sag_task_advance")
+	assert.NotContains(t, f.block(inject.Turn{}), "risky_file")
+}

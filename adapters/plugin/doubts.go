@@ -24,14 +24,6 @@ func newDoubtKeys(doubts []doubt.Doubt, a doubt.Assessment) doubtKeys {
 	})}
 }
 
-// askedDoubts returns the doubts that hold the step and that a person has been asked about.
-func askedDoubts(t task.Task) (doubts []doubt.Doubt) {
-	for _, r := range t.Requests {
-		doubts = append(doubts, doubt.Holding(r.Doubts)...)
-	}
-	return doubts
-}
-
 // waitsForPerson reports whether only a person can move the step on. A doubt about files that have changed since it was
 // asked cannot be approved, so the next move is the model's.
 func waitsForPerson(st task.StatusResult) bool {

@@ -100,7 +100,7 @@ func (x *exchange) refusal(err error) json.RawMessage {
 		Conflicts: x.conflicts, agentResult: x.partial,
 	}
 	if len(refused.Blockers) > 0 && !x.aboutSubtask {
-		r.PendingGates, r.doubtKeys = requestIDs(x.task), newDoubtKeys(askedDoubts(x.task), doubt.Assessment{})
+		r.PendingGates, r.doubtKeys = requestIDs(x.task), newDoubtKeys(x.task.AskedDoubts(), doubt.Assessment{})
 		r.Error = strings.TrimSuffix(r.Error, ".") + ". " + x.waysForward()
 		if p := x.task.Work.Proof; p != nil {
 			r.LastVerification = &lastVerification{p.Passed(), sagfile.At(p.StartedAt), p.Results}
@@ -135,7 +135,7 @@ func (x *exchange) waysForward() string {
 	if len(ways) == 0 {
 		return "If a check itself is wrong, amend it. A person can also waive the step or cancel the task."
 	}
-	if slices.ContainsFunc(askedDoubts(x.task), func(d doubt.Doubt) bool { return d.Kind.Fixable() }) {
+	if slices.ContainsFunc(x.task.AskedDoubts(), func(d doubt.Doubt) bool { return d.Kind.Fixable() }) {
 		ways = slices.Insert(ways, 0, "If the doubt is right, apply its fix, then verify and advance again. Otherwise:")
 	}
 	return strings.Join(ways, " ") + " A person can also waive the step or cancel the task."

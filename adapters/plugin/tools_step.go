@@ -46,10 +46,7 @@ func verify(ctx context.Context, x *exchange, in target) (verifyResult, error) {
 		Passed: p.Passed(), Results: sagfile.Listed(p.Results), Message: describeRun(res),
 		Disturbed: firstFew(p.Disturbed), ByProducts: firstFew(res.ByProducts),
 	}
-	if p.Passed() {
-		st, _ := x.tasks.Reader().Status(ctx, x.task.ID) // The pass is on record, and advance repeats the doubts.
-		out.doubtKeys = newDoubtKeys(doubt.Holding(st.Doubts), st.Assessment)
-	}
+	out.doubtKeys = newDoubtKeys(doubt.Holding(res.Doubts), doubt.Assessment{})
 	if x.task.Step().Methodology.Type == methodology.TDD {
 		out.TDDPhase = x.task.Work.Method.TDD.Phase("")
 	}
@@ -78,7 +75,7 @@ func describeRun(res task.VerifyResult) string {
 	if p.Passed() {
 		addf("%s passed.", text.Count(len(p.Results), "check"))
 		for _, b := range res.Task.Blockers() {
-			if b.Next != task.ActionAdvance {
+			if b.Next != task.ActionAdvance && b.Kind != task.BlockDoubt { // The key doubts has those of the present content.
 				addf("Still blocking: %s.", strings.TrimSuffix(b.Message, "."))
 			}
 		}

@@ -339,8 +339,13 @@ func (e *entry) describe() {
 	default:
 		e.notef("unchecked: no command had to pass")
 	}
-	if r.Doubts != "" {
-		e.notef("%s", text.Brief(r.Doubts, 500))
+	informing := r.Doubts // Those that held the step are in r.Held.
+	for _, d := range r.Held {
+		informing = strings.Replace(informing, d.Message, "", 1)
+	}
+	informing = strings.Trim(informing, "; ")
+	if informing != "" {
+		e.notef("%s", text.Brief(informing, 500))
 	}
 }
 

@@ -108,7 +108,7 @@ func stepEntries(res task.AuditResult) (entries []auditEntry) {
 	}
 	for _, step := range res.Steps {
 		e := auditEntry{
-			headline:    text.Line(step.StepID) + "  " + text.Line(describeClosure(closures[step.StepID])),
+			headline:    text.Line(step.StepID) + "  " + text.Line(describeClosure(res.Task, closures[step.StepID])),
 			passedAgain: len(step.Faults) == 0 && len(step.Rerun) > 0, notes: step.Notes, faults: step.Faults,
 		}
 		if c := closures[step.StepID]; c != nil {

@@ -178,7 +178,7 @@ func stepRows(res task.StatusResult, branch string, step task.StepStatus) [][]st
 	}
 	switch step.State {
 	case task.StepClosed:
-		return [][]string{row("✓", describeClosure(step.Closure))}
+		return [][]string{row("✓", describeClosure(res.Task, step.Closure))}
 	case task.StepBypassed:
 		return [][]string{row("✗", "moved past outside Longhaul, without its checks or gate")}
 	case task.StepCurrent:
@@ -192,7 +192,7 @@ func stepRows(res task.StatusResult, branch string, step task.StepStatus) [][]st
 	}
 }
 
-func describeClosure(c *task.Closure) string {
+func describeClosure(t task.Task, c *task.Closure) string {
 	if c == nil {
 		return "closed outside Longhaul"
 	}
@@ -203,8 +203,8 @@ func describeClosure(c *task.Closure) string {
 	switch {
 	case c.Outcome == task.Waived:
 		return closed + " by " + c.Who() + ": " + text.Brief(c.Reason, 80)
-	case c.By != "":
-		return closed + ", approved by " + c.Who()
+	case t.ApprovedBy(*c) != "":
+		return closed + ", approved by " + t.ApprovedBy(*c)
 	default:
 		return closed
 	}

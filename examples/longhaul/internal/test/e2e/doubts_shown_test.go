@@ -36,7 +36,7 @@ func TestAPersonSeesADoubtWhereverItIsDecided(t *testing.T) {
 	shows(m.do("approve", "t", "doubt:1"), held, "is completed")
 
 	shows(m.do("status", "t"), held, grade)
-	shows(m.do("audit", "t"), "Asked: ", held, grade, account)
+	shows(m.do("audit", "t"), "approved by ", "Asked: ", held, grade, account)
 	m.do("land", "t")
 	audit := auditIn(t, m.project, start+"..HEAD")
 	require.Zero(t, audit.status, audit.stdout)
