@@ -179,7 +179,8 @@ type Repo interface {
 
 	// NestedWork returns, in byte order of path, the work in nested repositories that would not be delivered with tree,
 	// which is a snapshot of the checkout. That is a repository that tree adds to base without an entry in .gitmodules,
-	// and a submodule with edits, new files or commits that only this checkout has.
+	// and a submodule with edits, new files or commits that only this checkout has. For the tree of a Preview, which is not
+	// stored, it may leave out the repositories and commits that tree adds.
 	NestedWork(ctx context.Context, base, tree string) ([]NestedWork, error)
 }
 

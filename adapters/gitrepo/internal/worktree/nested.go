@@ -15,6 +15,13 @@ import (
 // NestedWork returns the work in a checkout's nested repositories that would not be delivered with tree.
 func NestedWork(ctx context.Context, r git.Repo, base, tree string) (work []repo.NestedWork, err error) {
 	submodules, err := r.SubmodulesIn(ctx, tree)
+	if err != nil {
+		// The tree of a preview is not stored, so only the submodules of base can be looked into.
+		if _, missing := r.Git.Run(ctx, "cat-file", "-e", tree); missing != nil {
+			tree = base
+			submodules, err = r.SubmodulesIn(ctx, tree)
+		}
+	}
 	if err != nil || len(submodules) == 0 {
 		return nil, err
 	}
