@@ -19,15 +19,16 @@ import (
 
 type fixture struct {
 	*plugin.Plugin
-	t      *testing.T
-	tasks  *task.Service
-	repo   *tasktest.Repo
-	runner *tasktest.Runner
+	t         *testing.T
+	tasks     *task.Service
+	repo      *tasktest.Repo
+	runner    *tasktest.Runner
+	workspace *tasktest.Workspace
 }
 
 func newFixture(t *testing.T, opts plugin.Options) *fixture {
 	var workspace tasktest.Workspace
-	f := &fixture{t: t, repo: workspace.Repo("t"), runner: &tasktest.Runner{}}
+	f := &fixture{t: t, repo: workspace.Repo("t"), runner: &tasktest.Runner{}, workspace: &workspace}
 	var err error
 	f.tasks, err = task.NewService(memstore.New(), &workspace, f.runner, &task.Options{Clock: &tasktest.Clock{}})
 	require.NoError(t, err)

@@ -96,7 +96,13 @@ func (s story) play(verb, rest string) string {
 	case "exits":
 		code, err := strconv.Atoi(first)
 		require.NoError(t, err)
-		s.runner.On("test", tasktest.Reply{ExitCode: code, Stdout: second})
+		s.runner.On("test", tasktest.Reply{Judge: func(c task.Command) tasktest.Reply {
+			// In any copy of the files, the lexer's test fails without the lexer.
+			if files := s.workspace.Files(c.Root); code == 0 && files["lex_test.go"] != "" && files["lex.go"] == "" {
+				return tasktest.Reply{ExitCode: 1, Stdout: "FAIL"}
+			}
+			return tasktest.Reply{ExitCode: code, Stdout: second}
+		}})
 	case "approve!", "reject!":
 		verdict := map[string]task.Verdict{"approve!": task.Approve, "reject!": task.RequestChanges}[verb]
 		_, err := s.tasks.Decide(ctx, task.DecideRequest{
