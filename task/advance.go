@@ -20,6 +20,9 @@ type AdvanceRequest struct {
 	CommitMessage string
 	// ArtifactsSummary replaces the summary made from the diff.
 	ArtifactsSummary string
+	// RequireRead refuses with [BlockUnread] while [Task.Unread] is true. A driver sets it. It also applies to any call
+	// that is made while a driver's agent is at work.
+	RequireRead bool
 }
 
 // An AdvanceResult is the outcome of a call that can close a step.
@@ -57,7 +60,7 @@ func (s *Service) Advance(ctx context.Context, req AdvanceRequest) (AdvanceResul
 		}
 		shown := c.forDoubtRequest(ctx, seen)
 		err = c.update(ctx, func(t Task, now time.Time) (Task, []Event, error) {
-			if err := t.checkWorkable(); err != nil || len(t.blockers(seen)) == 0 {
+			if err := cmp.Or(t.checkWorkable(), t.checkRead(req.RequireRead)); err != nil || len(t.blockers(seen)) == 0 {
 				return t, nil, err
 			}
 			t, events := t.askWhatBlocks(shown, n, now)
@@ -72,7 +75,12 @@ func (s *Service) Advance(ctx context.Context, req AdvanceRequest) (AdvanceResul
 		if len(c.task.gateBlocker(seen)) > 0 {
 			c.warnOfDoubts(doubt.Holding(c.task.openDoubts(seen)))
 		}
-		return c.closeStep(ctx, from, byAdvance(n), seen)
+		return c.closeStep(ctx, from, func(t Task, seen observation, now time.Time) (pendingClosure, error) {
+			if err := t.checkRead(req.RequireRead); err != nil { // A note may come while the commit is being made.
+				return pendingClosure{}, err
+			}
+			return byAdvance(n)(t, seen, now)
+		}, seen)
 	})
 }
 

@@ -140,10 +140,17 @@ func (t Task) apply(a amendment) Task {
 	if !t.needsRepair() {
 		t.meta.Added = addedSteps(t.Phases, a.Phases, t.meta.Added)
 	}
+	if a.Description != t.Description {
+		t = t.personSpoke()
+	}
 	t.Phases, t.Verification, t.Description = a.Phases, a.Verification, a.Description
 	if !a.continues {
 		// The new step keeps the old one's base, so that its checks and protection cover the work done so far.
-		return t.enter(a.current, t.Work.Base, t.meta.Approvals.IgnoreRules)
+		// An agent cannot withdraw its question by amending.
+		asked := without(t.Requests, func(r Request) bool { return r.Kind != RequestQuestion })
+		t = t.enter(a.current, t.Work.Base, t.meta.Approvals.IgnoreRules)
+		t.Requests = with(t.Requests, asked...)
+		return t
 	}
 	t.PhaseID, t.StepID = a.current.PhaseID, a.current.ID
 	if was.Methodology.Kind() != a.current.Methodology.Kind() {

@@ -28,6 +28,8 @@ const (
 	BlockConflict   BlockerKind = "conflict"   // a merge of the base has left conflicts
 	BlockWaiting    BlockerKind = "waiting"    // another task must deliver first
 	BlockDoubt      BlockerKind = "doubt"      // the agent must clear a doubt, or a person approve it
+	BlockQuestion   BlockerKind = "question"   // a person must answer the agent
+	BlockUnread     BlockerKind = "unread"     // no agent has been given what a person said; see [AdvanceRequest.RequireRead]
 	BlockGate       BlockerKind = "gate"       // a person must decide
 )
 
@@ -38,7 +40,7 @@ type Blocker struct {
 	Message string `json:"message"`
 	// Next is the call that would clear it.
 	Next Action `json:"-"`
-	// Request says, for [BlockGate] and [BlockDoubt], what a person must decide.
+	// Request says, for [BlockGate], [BlockDoubt] and [BlockQuestion], what a person must decide.
 	Request RequestKind `json:"-"`
 }
 
@@ -71,7 +73,7 @@ func (t Task) blockers(seen observation) []Blocker {
 // can clear it, in the driver's choice of its next job.
 func (t Task) blockersBeforeGate(seen observation) []Blocker {
 	checks := t.checkBlocker(seen)
-	return slices.Concat(t.conflictBlocker(), checks, trialBlocker(seen), t.testFirstBlocker(seen), t.coverageBlocker(seen, len(checks) > 0),
+	return slices.Concat(t.questionBlocker(), t.conflictBlocker(), checks, trialBlocker(seen), t.testFirstBlocker(seen), t.coverageBlocker(seen, len(checks) > 0),
 		t.methodBlocker(), t.subtaskBlocker(), t.reviewBlocker(seen), forRequest(RequestProtect, t.protectBlocker(seen)))
 }
 

@@ -134,5 +134,5 @@ func (t Task) assessment(seen observation, said commitText) doubt.Assessment {
 func (t Task) account(said commitText) string {
 	asked := t.meta.Approvals.CommitText
 	work := cmp.Or(said.Summary, asked.Summary, cmp.Or(t.Work.Submission, &Submission{}).Summary, asked.Message)
-	return strings.TrimSpace(text.Brief(work, storedOutput) + "\n\n" + t.Work.Explanation)
+	return strings.Join(without([]string{t.Work.DoneSoFar, text.Brief(work, storedOutput), t.Work.Explanation}, text.Blank), "\n\n")
 }

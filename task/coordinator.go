@@ -268,6 +268,7 @@ func (co Coordinator) Submit(ctx context.Context, taskID, stepID string, s Submi
 				NoChangeReason: text.Brief(s.NoChangeReason, storedOutput),
 				At:             now,
 			}
+			t.Work.Remaining = ""
 			event := t.event(now, Event{Kind: EventSubmit, Reason: t.Work.Submission.NoChangeReason})
 			return t, []Event{event}, cmp.Or(t.checkWorkable(), t.checkAtStep(stepID))
 		})

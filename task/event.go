@@ -29,6 +29,7 @@ const (
 	EventAdvance         EventKind = "step_advance"
 	EventRequest         EventKind = "gate_pending"
 	EventDecision        EventKind = "gate_decision"
+	EventAnswer          EventKind = "question_answer"
 	EventChoice          EventKind = "brainstorm_choice"
 	EventOptions         EventKind = "brainstorm_options"
 	EventDebug           EventKind = "debug_update"
@@ -39,6 +40,7 @@ const (
 	EventLeaseExpired    EventKind = "subtask_expire"
 	EventPlan            EventKind = "step_plan"
 	EventSubmit          EventKind = "step_submit"
+	EventRemaining       EventKind = "step_remaining" // an agent has done a part of the step
 	EventCommit          EventKind = "task_commit"
 	EventBranch          EventKind = "task_branch"
 	EventRelate          EventKind = "task_relate"

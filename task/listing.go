@@ -21,14 +21,15 @@ type NeedKind string
 
 // The kinds of need. More may be added.
 const (
-	NeedGate    NeedKind = "gate"    // decide the step's gate
-	NeedProtect NeedKind = "protect" // decide on changes to protected files
-	NeedDoubt   NeedKind = "doubt"   // decide on the doubts that hold the step
-	NeedAmend   NeedKind = "amend"   // decide on an amendment
-	NeedLand    NeedKind = "land"    // land a completed branch task, or merge its pull request
-	NeedStuck   NeedKind = "stuck"   // decide how to go on, as after a driver gave up or a pull request was closed
-	NeedBudget  NeedKind = "budget"  // allow its agents to spend more
-	NeedChoice  NeedKind = "choice"  // pick one of a brainstorm's options
+	NeedGate     NeedKind = "gate"     // decide the step's gate
+	NeedProtect  NeedKind = "protect"  // decide on changes to protected files
+	NeedDoubt    NeedKind = "doubt"    // decide on the doubts that hold the step
+	NeedQuestion NeedKind = "question" // answer the agent
+	NeedAmend    NeedKind = "amend"    // decide on an amendment
+	NeedLand     NeedKind = "land"     // land a completed branch task, or merge its pull request
+	NeedStuck    NeedKind = "stuck"    // decide how to go on, as after a driver gave up or a pull request was closed
+	NeedBudget   NeedKind = "budget"   // allow its agents to spend more
+	NeedChoice   NeedKind = "choice"   // pick one of a brainstorm's options
 )
 
 // A Need is something that a task waits for a person to do.
@@ -39,7 +40,7 @@ type Need struct {
 	Since time.Time `json:"since"`
 	// Message is one line for the person.
 	Message string `json:"message"`
-	// RequestID is set if [Service.Decide] answers the need. Pass it as that call's GateID.
+	// RequestID is set if the need is a [Request]. [Service.Answer] answers a question, and [Service.Decide] any other.
 	RequestID string `json:"request,omitempty"`
 	// Request is the whole request. [Task.Needs] sets it, but a [Listing] has only the id.
 	Request *Request `json:"-"`

@@ -17,7 +17,7 @@ type Note struct {
 	Text string `json:"text"`
 	// Actor is the person who made it, and zero for an agent's.
 	Actor
-	// RequestID is set if the note is a person's comment or choice on that request.
+	// RequestID is set if the note is a person's comment, choice or answer on that request.
 	RequestID string    `json:"gate_id,omitempty"`
 	At        time.Time `json:"at"`
 }
@@ -60,9 +60,18 @@ func (t Task) hasNote(n Note) bool {
 	return slices.ContainsFunc(t.notesOf(n.FromPerson()), func(other Note) bool { return other.Text == n.Text })
 }
 
+// checkTakesNotes refuses a task that has ended, since no agent would read a note.
+func (t Task) checkTakesNotes() error {
+	if t.Status == Completed {
+		return Errorf(ErrConflict, "task %s is completed, so this comes too late for its agent and was not recorded; "+
+			"to have it acted on, a person can reopen the task with it as the reason", t.ID)
+	}
+	return t.checkUnfinished()
+}
+
 // editNotes applies req. It removes before it adds, so that one call can replace a note even when the notes are full.
 func (t Task) editNotes(req NoteRequest, now time.Time) (_ Task, events []Event, err error) {
-	if err := t.checkUnfinished(); err != nil {
+	if err := t.checkTakesNotes(); err != nil {
 		return t, nil, err
 	}
 	if req.Remove != "" {
@@ -78,6 +87,9 @@ func (t Task) editNotes(req NoteRequest, now time.Time) (_ Task, events []Event,
 	}
 	n := Note{Text: strings.TrimSpace(req.Text), Actor: req.Actor, At: now}
 	switch {
+	case n.Text != "" && n.FromPerson() && t.request(RequestQuestion) != nil:
+		t, answered := t.answer(n.Text, n.Actor, now)
+		return t, append(events, answered...), nil
 	case n.Text == "" || t.hasNote(n):
 		return t, events, nil
 	case !t.hasRoomFor(n):
@@ -85,11 +97,13 @@ func (t Task) editNotes(req NoteRequest, now time.Time) (_ Task, events []Event,
 			"remove or shorten one, and put long material in a file", maxNotes, maxNotesText)
 	}
 	t = t.withNote(n)
+	if n.FromPerson() {
+		t = t.personSpoke()
+	}
 	return t, append(events, t.event(now, Event{Kind: EventNote, Actor: req.Actor, Reason: n.Text})), nil
 }
 
-// noteDecision turns a person's comment and choice into a note. If the notes are full, it drops older notes that came
-// from decisions, since their text is still in [Task.Decisions].
+// noteDecision turns a person's comment and choice into a note.
 func (t Task) noteDecision(d Decision) Task {
 	said := strings.TrimSpace(d.Comment)
 	if d.Choice != "" {
@@ -101,10 +115,16 @@ func (t Task) noteDecision(d Decision) Task {
 	if said == "" || !n.FromPerson() || t.hasNote(n) {
 		return t
 	}
-	// Notes from refusals are dropped before those from approvals, because the work has since dealt with them.
-	for _, approved := range []bool{false, true} {
+	return t.withRoomMade(n)
+}
+
+// withRoomMade adds a note that comes from a request. If the notes are full, it drops older ones of that kind, whose text
+// is still in the task's log. Those from refusals go first, because the work has since dealt with them.
+func (t Task) withRoomMade(n Note) Task {
+	for _, lasting := range []bool{false, true} {
 		for _, old := range t.Notes {
-			if old.RequestID != "" && strings.HasPrefix(old.Text, string(Approve)) == approved && !t.hasRoomFor(n) {
+			lasts := strings.HasPrefix(old.Text, string(Approve)) || strings.HasPrefix(old.Text, answerPrefix)
+			if old.RequestID != "" && lasts == lasting && !t.hasRoomFor(n) {
 				t.Notes = without(t.Notes, func(other Note) bool { return other.ID == old.ID })
 			}
 		}
@@ -125,7 +145,7 @@ type NoteRequest struct {
 
 // Note changes a task's notes, also while it is paused. A person may do so from
 // any machine. People and agents may each keep 30 notes, of 3,000 bytes in all.
-// Adding a note that is there already does nothing.
+// Adding a note that is there already does nothing. A person's note also answers a question that waits.
 func (s *Service) Note(ctx context.Context, req NoteRequest) (Result, error) {
 	if err := checkText("text", req.Text, maxNote); err != nil {
 		return Result{}, err

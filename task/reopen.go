@@ -109,7 +109,7 @@ func (t Task) reopen(req ReopenRequest, now time.Time) (Task, []Event, error) {
 	}
 	t.Decisions, t.Work.Feedback = with(t.Decisions, d), &d
 	event := t.event(now, Event{Kind: EventReopen, Actor: req.Actor, Reason: req.Reason})
-	return t.noteDecision(d), []Event{event}, asInvalid(spec.ValidatePhases(t.Phases))
+	return t.noteDecision(d).personSpoke(), []Event{event}, asInvalid(spec.ValidatePhases(t.Phases))
 }
 
 func (d Decision) reopens() bool { return strings.HasPrefix(d.GateID, "reopen:") }

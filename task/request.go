@@ -22,15 +22,17 @@ type RequestKind string
 
 // The kinds of request. At most one of each waits at a time.
 const (
-	RequestGate    RequestKind = "gate"    // may the step close?
-	RequestProtect RequestKind = "protect" // may these protected files change?
-	RequestDoubt   RequestKind = "doubt"   // may the step close despite these doubts?
-	RequestAmend   RequestKind = "amend"   // may the phases be loosened?
+	RequestGate     RequestKind = "gate"     // may the step close?
+	RequestProtect  RequestKind = "protect"  // may these protected files change?
+	RequestDoubt    RequestKind = "doubt"    // may the step close despite these doubts?
+	RequestQuestion RequestKind = "question" // an agent's own question; see [Service.Ask]
+	RequestAmend    RequestKind = "amend"    // may the phases be loosened?
 )
 
-// A Request is a question that waits for a person. [Service.Decide] answers it.
+// A Request is a question that waits for a person. [Service.Decide] answers it, unless it is an agent's own,
+// which [Service.Answer] does.
 type Request struct {
-	// ID is the gate's id, protect:<n>, doubt:<n> or amend:<n>.
+	// ID is the gate's id, protect:<n>, doubt:<n>, question:<n> or amend:<n>.
 	ID       string      `json:"id"`
 	Kind     RequestKind `json:"kind"`
 	Question string      `json:"question"`
@@ -127,7 +129,7 @@ func (t Task) ask(r Request, now time.Time) (Task, []Event) {
 		t.meta.Asked++
 		r.ID = fmt.Sprintf("%s:%d", r.Kind, t.meta.Asked)
 	}
-	r.AskedAt, r.NeedsSignature = now, t.NeedsSignature()
+	r.AskedAt, r.NeedsSignature = now, t.NeedsSignature() && r.Kind != RequestQuestion
 	t = t.withdraw(r.Kind)
 	t.Requests = with(t.Requests, t.withCautions(r, r.Doubts))
 	return t, []Event{t.event(now, Event{Kind: EventRequest, GateID: r.ID, Question: r.Question})}
@@ -270,6 +272,9 @@ func (t Task) decide(req DecideRequest, s signed, seen observation, now time.Tim
 	if err != nil {
 		return t, nil, err
 	}
+	if request.Kind == RequestQuestion {
+		return t, nil, invalidf("%s is a question, which takes an answer in words and no verdict; answer it, or add a note", request.ID)
+	}
 	choice, err := request.choose(req.Choice)
 	if err != nil {
 		return t, nil, err
@@ -284,7 +289,7 @@ func (t Task) decide(req DecideRequest, s signed, seen observation, now time.Tim
 	events := []Event{t.event(now, d.event())}
 	switch {
 	case req.Verdict != Approve:
-		t = t.rememberRefusal(request, d)
+		t = t.rememberRefusal(request, d).personSpoke()
 		t.Work.Feedback, t.Work.Submission, t.meta.Approvals.VerdictsBeforeFeedback = &d, nil, len(t.Work.Verdicts)
 		if request.Kind == RequestGate {
 			t.meta.Approvals.Approval = nil
@@ -401,6 +406,9 @@ func (s *Service) Decide(ctx context.Context, req DecideRequest) (AdvanceResult,
 		}
 		// Without a HEAD to commit on, as on another machine, the next advance closes the step.
 		if req.Verdict == Approve && c.task.Status != Paused && seen.head.Commit != "" && c.task.approvalCloses(request, seen) {
+			if c.task.Unread() && c.task.meta.Calls > 0 && c.task.atLastStep() {
+				c.warnf("no agent has read the latest note, and this is the last step; to have it acted on, reopen the task")
+			}
 			return c.closeStep(ctx, from, byApproval(req, approval), seen)
 		}
 		return c.recordDecision(ctx, func(t Task, now time.Time) (Task, []Event, error) { return t.decideSigned(req, approval, seen, now) })
@@ -426,6 +434,9 @@ func (s *Service) Question(ctx context.Context, taskID, gateID string) (res Ques
 			return err
 		}
 		res.Request = request
+		if request.Kind == RequestQuestion {
+			return nil
+		}
 		_, _, err = c.task.decide(DecideRequest{GateID: gateID, Verdict: Approve}, signed{}, seen, c.now())
 		return err
 	})
@@ -444,7 +455,7 @@ func findRequest(
 ) (request Request, seen observation, err error) {
 	// Check the record first, so that a request which it refuses does not cause a repository to be made.
 	request, err = c.task.question(id, seen)
-	if err != nil || request.Kind == RequestAmend {
+	if err != nil || request.Kind == RequestAmend || request.Kind == RequestQuestion {
 		return request, seen, err
 	}
 	if err := c.task.checkValid(); err != nil {

@@ -312,7 +312,7 @@ func (t Task) withoutEndedStop(events []Event) Task {
 	}
 	ended := slices.ContainsFunc(events, func(e Event) bool {
 		return e.Kind == EventNote && e.By != "" ||
-			slices.Contains([]EventKind{EventAdvance, EventAmend, EventChoice, EventDecision, EventReopen, EventResume, EventStart}, e.Kind)
+			slices.Contains([]EventKind{EventAdvance, EventAmend, EventAnswer, EventChoice, EventDecision, EventReopen, EventResume, EventStart}, e.Kind)
 	})
 	if s.About != "" {
 		ended = s.About != t.questions()
@@ -327,7 +327,7 @@ func (t Task) withoutEndedStop(events []Event) Task {
 // [Service.Retry]. It returns true only for a new stop, so that one notice is sent for each.
 func (r *Runs) Stop(ctx context.Context, taskID string, kind NeedKind, reason string) (news bool, err error) {
 	next := func(t Task, now time.Time) (Task, []Event, error) {
-		if !slices.Contains([]NeedKind{NeedGate, NeedProtect, NeedDoubt, NeedAmend, NeedChoice, NeedStuck, NeedBudget}, kind) {
+		if !slices.Contains([]NeedKind{NeedGate, NeedProtect, NeedDoubt, NeedQuestion, NeedAmend, NeedChoice, NeedStuck, NeedBudget}, kind) {
 			return t, nil, Errorf(ErrInvalid, "a run does not stop for %q; give the kind of request that waits, or choice, stuck or budget",
 				kind)
 		}

@@ -212,7 +212,7 @@ func (t Task) withSignedOnly(verify func(evidence.Signature) error) (_ Task, war
 		t.meta.Approvals.Allowed = nil
 	}
 	t.Requests = convert(t.Requests, func(r Request) Request {
-		r.NeedsSignature = true
+		r.NeedsSignature = r.Kind != RequestQuestion
 		return r
 	})
 	return t, warnings

@@ -94,6 +94,12 @@ type Work struct {
 	Submission *Submission       `json:"submission,omitempty"`
 	// Feedback is the latest request that a person turned down in this step.
 	Feedback *Decision `json:"feedback,omitempty"`
+	// Answers holds the latest answers to the agent's questions, whole and oldest first.
+	Answers []Answer `json:"answers,omitempty"`
+	// Remaining is what the agent has said is still to do, until it submits the step. DoneSoFar is its account of the calls
+	// that left work remaining.
+	Remaining string `json:"remaining,omitempty"`
+	DoneSoFar string `json:"done_so_far,omitempty"`
 	// Verdicts holds the answers of fresh reviewers, oldest first.
 	Verdicts []Review `json:"verdicts,omitempty"`
 	// Explained holds the kinds of doubt that a driver has given the agent a call about, and Explanation what it replied.
@@ -170,6 +176,11 @@ type unattended struct {
 	Stop           *stop    `json:"stop,omitempty"`
 	// Announced names the last completion or pause for which [Runs.Announce] returned true.
 	Announced string `json:"announced,omitempty"`
+	// Said is [Task.Said], and Heard what it was at the last brief that an agent has worked from.
+	Said  int `json:"said,omitempty"`
+	Heard int `json:"heard,omitempty"`
+	// FollowUps is [Task.FollowUps].
+	FollowUps []string `json:"follow_ups,omitempty"`
 	// Calls counts the calls of agents and numbers them. OpenCalls holds the numbers of those that have not ended.
 	Calls     int   `json:"calls,omitempty"`
 	OpenCalls []int `json:"open_calls,omitempty"`
@@ -330,7 +341,7 @@ func (t Task) enter(s spec.PhaseStep, base, ignoreRules string) Task {
 	t.PhaseID, t.StepID = s.PhaseID, s.ID
 	t.Work = Work{Base: base}
 	t.meta.Approvals = approvals{IgnoreRules: ignoreRules}
-	return t.withdraw(RequestGate).withdraw(RequestProtect).withdraw(RequestDoubt)
+	return t.withdraw(RequestGate).withdraw(RequestProtect).withdraw(RequestDoubt).withdraw(RequestQuestion)
 }
 
 // with returns s and v in a new slice, so that the task which holds s stays as it was.

@@ -73,8 +73,8 @@ func checkGate(at string, gate *Gate) error {
 		return nil
 	}
 	if strings.ContainsFunc(gate.ID, unicode.IsControl) || strings.HasPrefix(gate.ID, "-") ||
-		strings.HasPrefix(gate.ID, "protect:") || strings.HasPrefix(gate.ID, "doubt:") || strings.HasPrefix(gate.ID, "amend:") {
-		const reserved = "-, protect:, doubt: or amend:"
+		slices.ContainsFunc(requestPrefixes, func(prefix string) bool { return strings.HasPrefix(gate.ID, prefix) }) {
+		const reserved = "-, protect:, doubt:, question: or amend:"
 		return fmt.Errorf("%s.id: %q must be one line that does not start with %s", at, gate.ID, reserved)
 	}
 	return cmp.Or(
@@ -189,3 +189,6 @@ func RelativeDir(root, dir string) (string, error) {
 	}
 	return "", errors.New("cwd: " + dir + " is outside the work tree; give a path relative to it")
 }
+
+// requestPrefixes start the ids of the requests that are not gates.
+var requestPrefixes = []string{"protect:", "doubt:", "question:", "amend:"}
