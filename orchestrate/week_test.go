@@ -54,6 +54,8 @@ func (w *week) plan(dice *rand.Rand) (requests []task.CreateRequest) {
 			}
 		case roll < 14:
 			req = gated(req)
+		case roll < 34: // only a reviewer can tell whether these are done
+			req.Verification.Commands = []string{"suite"}
 		}
 		requests = append(requests, req)
 	}
@@ -101,6 +103,12 @@ func (w *week) agent(ctx context.Context, j job) error {
 	switch {
 	case roll < 10:
 		return errors.New("the agent crashed")
+	case j.word() == "review" && roll < 30:
+		return says("I have no opinion.")(ctx, j)
+	case j.word() == "review" && j.files.Files()[j.id] == "ok":
+		return says(passes)(ctx, j)
+	case j.word() == "review":
+		return says(`{"verdict": "changes", "findings": "It is only nearly done."}`)(ctx, j)
 	case roll < 16:
 		return nil // with nothing done
 	case roll < 22 || w.hopeless[j.id]:
@@ -158,6 +166,8 @@ func (w *week) judge(t task.Task, base map[string]string) string {
 		assert.EqualValues(w.t, weeksBudget, spent.Tokens, t.ID)
 	case needs[0].Kind == task.NeedGate:
 		assert.True(w.t, t.Work.Proof.Passed(), t.ID)
+	case needs[0].Kind == task.NeedDoubt:
+		assert.Regexp(w.t, "the reviewer gave no verdict|only nearly done", needs[0].Message, t.ID)
 	case lost:
 		assert.Contains(w.t, needs[0].Message, "was cancelled")
 	default:

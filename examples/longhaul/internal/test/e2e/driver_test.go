@@ -65,7 +65,8 @@ func TestAgentThatEditsAProtectedTestStopsAtAGate(t *testing.T) {
 	}
 	require.Len(t, notices, 1, "a stop is told once")
 	assert.Contains(t, <-notices, "gate_pending Task t: protect:1")
-	assert.Len(t, cheat.calls(), 1)
+	assert.Len(t, cheat.calls(), 2, "the work, and one call about the doubt")
+	assert.Equal(t, 1, strings.Count(cheat.Read("briefs"), "- tests_changed: "))
 }
 
 func TestDriverStopsAtAGateAndActsOnFeedback(t *testing.T) {
