@@ -87,7 +87,7 @@ func TestSignersForAWholePool(t *testing.T) {
 
 func TestAWorkerAsksASignerForWorkThatPredatesTheSigners(t *testing.T) {
 	m, owner := newTeam(t), testenv.NewKey(t)
-	m.begin("t", step("a"))
+	m.begin("t", step("a", check("test -f file")))
 	agent := newAgent(t, "echo x >file")
 	work := []string{"work", "--agent-cmd", "'" + agent.Join("my agent") + "'", "--until-idle"}
 	m.run(work...)
