@@ -55,11 +55,11 @@ type (
 	Revision = store.Revision
 	Update   = store.Update
 	Summary  = store.Summary
-	// EventSeeker is [store.EventSeeker].
+	// EventSeeker is a Store that can start in the middle of a task's log; see [store.EventSeeker].
 	EventSeeker = store.EventSeeker
-	// ProfileLister is [store.ProfileLister].
+	// ProfileLister is a Store that can list its profiles; see [store.ProfileLister].
 	ProfileLister = store.ProfileLister
-	// Queue is [store.Queue].
+	// Queue is a Store that finds the tasks which wait for a worker; see [store.Queue].
 	Queue           = store.Queue
 	Stamper         = store.Stamper
 	TranscriptStore = store.TranscriptStore

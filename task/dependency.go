@@ -90,8 +90,8 @@ func (t Task) settled() bool {
 	return t.Status.Finished() && !t.awaitsLanding() && t.undelivered() == nil
 }
 
-// checkUnsettled refuses a task that has delivered or was cancelled. Unlike checkUnfinished, it accepts a completed
-// task that has not delivered yet.
+// checkUnsettled refuses a task that was cancelled, or whose work has reached the tasks that come after it. Unlike
+// checkUnfinished, it accepts a completed task that has not landed yet.
 func (t Task) checkUnsettled() error {
 	if !t.settled() {
 		return nil

@@ -5,12 +5,16 @@
 //   - [NewService] makes a [Service], the only way to change a task. Package
 //     adapters/local makes one on a directory in one call, and package tasktest
 //     makes one in memory.
-//   - A [Task] is a list of steps, each of which ends in one git commit.
+//   - A [Task] is a list of steps, each of which ends in one git commit. A step
+//     may have checks, which are commands that must pass, and a [Gate], which is
+//     a question for a person.
 //   - A [Reader], from [Service.Reader], lists and watches tasks and changes none.
+//   - The directory examples/quickstart has a whole program.
 //
 // Most calls take a request and return a result. Every result is or embeds a
 // [Result], which has the task as the call left it. A task usually goes through:
 //
+//	Call                          Returns        What it does
 //	Create(ctx, CreateRequest)    Result         defines the steps
 //	Verify(ctx, VerifyRequest)    VerifyResult   runs the current step's checks
 //	Advance(ctx, AdvanceRequest)  AdvanceResult  commits the step, or says what blocks it
@@ -31,10 +35,14 @@
 // [Task.Verification] of its own, and a repository can have a [Policy]. The
 // commands of both must pass on the final content.
 //
+// A pass may still mean little, as when a test was weakened. Package [doubt] has
+// the reasons to think so, some of which hold the step until a person approves.
+//
 // # Decisions
 //
-// A [Gate], a change to a protected file, and an amendment that asks less of
-// the work each become a [Request] for a person. [Service.Decide],
+// A [Gate], a doubt, a change to a protected file, an agent's question, and an
+// amendment (an edit of the task's definition) that asks less of the work each
+// become a [Request] for a person. [Service.Decide], [Service.Answer],
 // [Service.Waive], [Service.Cancel] and [Service.TakeOver] are that person's
 // calls. The host must keep them out of the model's reach.
 //
@@ -45,6 +53,8 @@
 // [errors.Is]:
 //
 //	if errors.Is(err, task.ErrBlocked) { ... }
+//
+// [ErrUnavailable] and [ErrUnsigned] are not codes. They are causes that an Error may wrap.
 //
 // # Writing an adapter or an orchestrator
 //

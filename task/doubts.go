@@ -152,7 +152,7 @@ func (t Task) askDoubts(seen observation, now time.Time) (Task, []Event) {
 	kinds := holdingKinds(doubts)
 	request := t.withCautions(Request{
 		Kind:        RequestDoubt,
-		Question:    fmt.Sprintf("Let step %s close, although %s?", t.StepID, text.Brief(describeDoubts(doubt.Holding(doubts)), 600)),
+		Question:    fmt.Sprintf("May step %s close? It is held because %s", t.StepID, text.Brief(describeDoubts(doubt.Holding(doubts)), 600)),
 		Fingerprint: seen.Tree, Summary: summarize(seen.toDecide), Changes: seen.toDecide[:min(len(seen.toDecide), maxShownChanges)],
 		Account: t.account(commitText{}),
 	}, doubts)

@@ -16,7 +16,7 @@
 // [task.Policy] is a valid file too. It binds tasks once it is committed.
 //
 // Package gitrepo reads the file by itself when a task is created. A host needs this package only to offer
-// [Init], to take the workflow's settings from the file, or to implement [task.Repo.Policy] for
+// [Init], to take the workflow's settings from the file, or to implement the Policy method of [task.Repo] for
 // repositories of its own.
 package policyfile
 

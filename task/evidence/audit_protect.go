@@ -83,7 +83,8 @@ func (a *auditor) changesOf(ctx context.Context, e *entry, upstream string) ([]F
 	return a.changedOrConflicting(ctx, from, e.commit.Tree, conflicts)
 }
 
-// keptAsMerged is the ID of a file whose content git's merge wrote, so that an approval is matched by its path alone.
+// keptAsMerged stands in for the ID of a conflicting file that was left as git's merge wrote it. An approval of such a
+// file is matched by its path alone.
 const keptAsMerged = "as merged"
 
 func (a *auditor) changedOrConflicting(ctx context.Context, from, to string, conflicts []string) ([]File, error) {

@@ -23,7 +23,7 @@ type History interface {
 
 	// Changed returns the files that differ between two commits or trees, as to has them.
 	Changed(ctx context.Context, from, to string) ([]File, error)
-	// Patch writes the unified diff of two commits, in the form that task.Repo gives it.
+	// Patch writes the unified diff of two commits, in the same form as the Patch method of task.Repo.
 	Patch(ctx context.Context, from, to string, w io.Writer) error
 	// Merge returns the tree that git's own merge of two commits gives, and the files that conflict in it.
 	Merge(ctx context.Context, ours, theirs string) (tree string, conflicts []string, err error)

@@ -85,7 +85,7 @@ func parse(patch string) parser {
 			blobs = rest
 		case is("Binary files "):
 			before, after, _ := strings.Cut(blobs, "..")
-			// How far git shortens an id depends on the size of the repository.
+			// Use only the first digits, because how far git shortens an id depends on the size of the repository.
 			p.total += hash("blob", fmt.Sprintf("%.7s", after)) - hash("blob", fmt.Sprintf("%.7s", before))
 		case hunkHeader.MatchString(line):
 			counts := hunkHeader.FindStringSubmatch(line)

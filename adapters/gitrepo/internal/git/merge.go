@@ -41,7 +41,7 @@ func (r Repo) MergeTree(ctx context.Context, ours, theirs string) (tree string, 
 // ComputeMerge merges two commits without changing any file or ref. Every merge comes from here, so a sync, a landing
 // and an audit on another machine all agree.
 //
-// The only setting that counts is a merge attribute which the common ancestor has committed, such as merge=union for a
+// The only setting that affects the result is a merge attribute which the common ancestor has committed, such as merge=union for a
 // changelog, since the work cannot change that commit. A custom driver is never run, because its command is in one
 // machine's configuration, where an agent can write it and an audit cannot find it. Its files merge as text.
 func (r Repo) ComputeMerge(ctx context.Context, ours, theirs string) (m MergeResult, err error) {

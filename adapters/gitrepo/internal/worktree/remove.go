@@ -180,8 +180,8 @@ func (w *Worktree) remove(ctx context.Context) (trash repo.Trash, err error) {
 	return trash, os.RemoveAll(w.Dir())
 }
 
-// leftovers returns the entries of a worktree that has no notes, and whether it is still linked to the repository. It
-// fails if the directory may hold work that was never saved.
+// leftovers returns the entries and the layout of a worktree whose [notes] file is missing, and whether it is still
+// linked to the repository. It fails if the directory may hold work that was never saved.
 func (w *Worktree) leftovers() (entries []os.DirEntry, l git.Layout, linked bool, err error) {
 	entries, _ = os.ReadDir(w.Dir()) // the directory may not exist
 	entries = slices.DeleteFunc(entries, func(entry os.DirEntry) bool { return entry.Name() == ".git" || filename.IsLitter(entry.Name()) })
