@@ -9,17 +9,18 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/longhaul/longhaul/internal/testrig/testenv"
 	"github.com/longhaul/longhaul/task"
 )
 
 func TestADoubtIsReadAndApproved(t *testing.T) {
 	s := newSite(t)
-	project := testenv.NewRepo(t, task.PolicyFile, "verification: {commands: [sh tests/price.sh]}\n",
-		"tests/price.sh", "grep -qx 3 price || { echo FAIL: the price is not 3; exit 1; }\n", "price", "3\n")
+	project := s.dir.Sub("pool").Sub("tea")
+	project.Write("tests/price.sh", "grep -qx 3 price || { echo FAIL: the price is not 3; exit 1; }\n")
+	project.Write("price", "3\n")
 	_, err := s.tasks.Create(t.Context(), task.CreateRequest{
-		ID: "tea", Name: "Tea", Description: "Add a discount for tea, and keep its price.", Workdir: project.Path,
-		Phases: []task.Phase{{ID: "p", Name: "Work", Steps: []task.Step{{ID: "a", Name: "Add the discount"}}}},
+		ID: "tea", Name: "Tea", Description: "Add a discount for tea, and keep its price.",
+		Verification: task.Verification{Commands: []string{"sh tests/price.sh"}},
+		Phases:       []task.Phase{{ID: "p", Name: "Work", Steps: []task.Step{{ID: "a", Name: "Add the discount"}}}},
 	})
 	require.NoError(t, err)
 	project.Write("price", "2\n")
@@ -35,7 +36,6 @@ func TestADoubtIsReadAndApproved(t *testing.T) {
 	assert.Equal(t, "request doubts assessment account checks changes",
 		eval[string](s.tab, `[...document.querySelectorAll("main section[id]")].map(s => s.id).join(" ")`))
 	assert.Equal(t, "tests/price.sh", eval[string](s.tab, `document.querySelector(".file").dataset.path`))
-	//SHOT
 	s.do(chromedp.EmulateViewport(360, 700, chromedp.EmulateMobile))
 	assert.Equal(t, 360, eval[int](s.tab, "document.documentElement.scrollWidth"))
 	s.click("[value=Approve]")
