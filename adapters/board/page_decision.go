@@ -202,8 +202,7 @@ func (b *board) changesPage(r *http.Request) (page, error) {
 	id := r.URL.Query().Get("step")
 	for _, step := range t.Steps() {
 		if step.ID == id {
-			held := cmp.Or(step.Closure, &task.Closure{}).Held
-			changes := b.readDiff(r.Context(), r.URL.Query(), task.DiffRequest{TaskID: t.ID, StepID: id}, held)
+			changes := b.readDiff(r.Context(), r.URL.Query(), task.DiffRequest{TaskID: t.ID, StepID: id}, nil)
 			return &changesPage{frame{Title: "Changes in " + step.Name, Section: "tasks"}, t, step, changes}, nil
 		}
 	}

@@ -247,6 +247,9 @@ func (a *app) drawRequest(res task.StatusResult, r task.Request) {
 	if r.NeedsSignature && r.Kind == task.RequestGate { // the signature on the last gate covers the whole task
 		summary = "  %s, which a signature approves"
 	}
+	if steps := res.Task.Steps(); r.Kind == task.RequestDoubt && len(steps) > 1 && steps[len(steps)-1].ID == res.Task.StepID {
+		summary = "  %s in the whole task"
+	}
 	if r.Summary != "" {
 		a.printf(summary, r.Summary)
 	}
@@ -274,7 +277,11 @@ func (a *app) drawDiffCommands(ctx context.Context, reader task.Reader, res task
 		return text.ShellLine("git", "-C", res.Dir, "diff", short(base)) + "  # leaves out new files"
 	}
 	if diff.From != res.Task.Work.Base {
-		a.printf("  To sign:   %s", since(diff.From))
+		label := "  To sign:   %s"
+		if r.Kind == task.RequestDoubt {
+			label = "  All steps: %s"
+		}
+		a.printf(label, since(diff.From))
 		return
 	}
 	a.printf("  This step: %s", since(diff.From))

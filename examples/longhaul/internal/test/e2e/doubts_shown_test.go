@@ -8,6 +8,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/longhaul/longhaul/internal/testrig/testenv"
 	"github.com/longhaul/longhaul/task"
 )
 
@@ -60,4 +61,22 @@ func TestNeitherAuditCallsAnUncheckedStepProven(t *testing.T) {
 		assert.Regexp(t, `(?s)unchecked.*waived`, out)
 		assert.NotContains(t, out, "proven")
 	}
+}
+
+func TestASignedApprovalOfADoubtPassesTheAudit(t *testing.T) {
+	owner := testenv.NewKey(t)
+	m := newTeam(t, task.PolicyFile, "signers:\n  - owner@example.com "+owner.Public+"\n")
+	start := m.project.Git("rev-parse", "HEAD")
+	tree := m.begin("t", step("a"), step("b"))
+	tree.Write(".env", "EXAMPLE=1")
+	m.refused(task.ErrBlocked, "advance")
+	assert.Contains(t, m.fails("approve", "t", "doubt:1"), "--key")
+	assert.Regexp(t, `(?s)Doubt \(risky_file\).*To sign`, m.do("approve", "t", "doubt:1", "--key", owner.File))
+	tree.Write("b", "x")
+	m.refused(task.ErrBlocked, "advance")
+	m.do("approve", "t", "gate-b", "--key", owner.File)
+	m.do("land", "t")
+	audit := auditIn(t, m.project, start+"..HEAD")
+	assert.Zero(t, audit.status, audit.stdout)
+	assert.Contains(t, audit.stdout, "Doubt (risky_file)")
 }
