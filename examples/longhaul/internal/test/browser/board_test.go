@@ -164,7 +164,7 @@ func TestLiveUpdatesKeepTextAndPlaceAndOutlastTheServer(t *testing.T) {
 	s.open("")
 	s.sees("Charge sales tax")
 	s.elsewhere("cancel", "tax")
-	s.await(`!document.getElementById("need-tax-stuck") && document.title.startsWith("(5)")`)
+	s.await(`!document.getElementById("need-tax-stuck") && document.title.startsWith("(6)")`)
 
 	s.open("transcript?task=export")
 	lines := eval[int](s.tab, `document.body.innerText.split("reading order").length`)
@@ -214,6 +214,7 @@ func TestTheDemoByKeyboardAndOnAPhone(t *testing.T) {
 	b.do(chromedp.EmulateViewport(360, 700, chromedp.EmulateMobile))
 	for _, page := range []string{
 		"", "tasks", "task?task=coupons", "task?task=export", "decision?task=shipping&request=protect:1", "decision?task=saved-carts",
+		"decision?task=multibuy&request=doubt:1", "task?task=multibuy",
 		"decision?task=search&request=amend:1", "changes?task=coupons&step=checkout", "timeline?task=tax", "transcript?task=tax",
 	} {
 		b.open(page)
