@@ -28,6 +28,56 @@ type Reply struct {
 	FixDescription string               `json:"fix_description"`
 	CommitMessage  string               `json:"commit_message"`
 	NoChangeReason string               `json:"no_change_reason"`
+
+	// Question is for a person, who may pick one of Choices. Remaining is what the agent says is still to do, and
+	// FollowUps is further work that it suggests. They come from the keys question, choices, remaining and follow_ups.
+	Question  string   `json:"-"`
+	Choices   []string `json:"-"`
+	Remaining string   `json:"-"`
+	FollowUps []string `json:"-"`
+}
+
+// A replyObject is a JSON object in an answer. Each of its own fields is nil if the key is missing.
+type replyObject struct {
+	Reply
+	Question  texts `json:"question"`
+	Choices   texts `json:"choices"`
+	Remaining texts `json:"remaining"`
+	FollowUps texts `json:"follow_ups"`
+}
+
+func (o replyObject) hasTexts() bool {
+	return o.Question != nil || o.Remaining != nil || o.FollowUps != nil
+}
+
+// texts is the value of a key that may be a string or a list. Null and the usual ways to say "none" make it empty.
+type texts []string
+
+// UnmarshalJSON never fails, so that one odd value does not spoil the other keys. An object is kept as JSON, and a
+// number or a boolean counts as a missing key unless it is in a list.
+func (t *texts) UnmarshalJSON(data []byte) error {
+	var items []json.RawMessage
+	if json.Unmarshal(data, &items) != nil {
+		if data[0] != '"' && data[0] != '{' {
+			return nil
+		}
+		items = []json.RawMessage{data}
+	}
+	*t = texts{}
+	for _, item := range items {
+		var s string
+		if json.Unmarshal(item, &s) != nil {
+			s = string(item)
+		}
+		s = strings.TrimSpace(text.Printable(s))
+		isEmpty := s == "" || s == "{}" || s == "[]"
+		// In a list of several, "None" may be a real choice.
+		saysNone := len(items) == 1 && slices.Contains([]string{"none", "nothing", "n/a", "null"}, strings.ToLower(strings.TrimSuffix(s, ".")))
+		if !isEmpty && !saysNone {
+			*t = append(*t, s)
+		}
+	}
+	return nil
 }
 
 func (r Reply) hasKeys() bool {
@@ -41,7 +91,7 @@ const (
 	// maxObject is the size up to which a JSON object in an answer is sure to be read.
 	maxObject = 4 << 20
 	// maxFindings limits the findings that are stored with a task, and maxWords each end of a reply's words.
-	maxFindings, maxWords = 8 << 10, 4 << 10
+	maxFindings, maxWords = 8 << 10, 15 << 10
 )
 
 // Review returns a reviewer's verdict, or "" if the reply has none. If it asks for changes, findings is never empty.
@@ -61,22 +111,22 @@ func (r Reply) Review() (verdict doubt.Verdict, findings string) {
 }
 
 // A ReplyReader is an [io.Writer] that finds the reply in an answer of any length, in bounded memory. The last JSON object
-// that has any of a reply's keys counts, and so does the last verdict.
+// that has any of a reply's keys counts, and so do the last verdict, question, remaining work and follow-ups.
 type ReplyReader struct {
-	last Reply
-	// shown holds the verdicts that the agent could have copied.
-	shown []Reply
+	last replyObject
+	// shown holds the objects that the agent could have copied.
+	shown []replyObject
 	words *clip.Buffer
 	// unread is the end of the answer so far.
 	unread []byte
 }
 
-// NewReplyReader returns a reader that ignores any verdict that is also in one of the texts that the agent was shown.
-// An agent that echoes its brief, or prints the diff, has therefore given none.
+// NewReplyReader returns a reader that ignores any verdict, question, remaining work or follow-ups that are also in one of
+// the texts that the agent was shown. An agent that echoes its brief, or prints the diff, has therefore given none.
 func NewReplyReader(shown ...string) *ReplyReader {
 	r := &ReplyReader{words: clip.New(maxWords, maxWords)}
 	for _, s := range shown {
-		scanReplies([]byte(s), false, io.Discard, func(reply Reply) { r.shown = append(r.shown, reply) })
+		scanReplies([]byte(s), false, io.Discard, func(o replyObject) { r.shown = append(r.shown, o) })
 	}
 	return r
 }
@@ -93,7 +143,9 @@ func (r *ReplyReader) Write(p []byte) (int, error) {
 // Reply returns the reply, once the whole answer has been written.
 func (r *ReplyReader) Reply() Reply {
 	r.unread = scanReplies(r.unread, false, r.words, r.take)
-	reply := r.last
+	reply := r.last.Reply
+	reply.Question, reply.Remaining = strings.Join(r.last.Question, "\n"), strings.Join(r.last.Remaining, "\n")
+	reply.Choices, reply.FollowUps = append([]string(nil), r.last.Choices...), append([]string(nil), r.last.FollowUps...)
 	reply.Fix = cmp.Or(reply.Fix, reply.FixDescription)
 	reply.Words = strings.TrimSpace(emptyFences.Replace(r.words.String()))
 	return reply
@@ -102,19 +154,41 @@ func (r *ReplyReader) Reply() Reply {
 // emptyFences removes the code block that is left when the JSON is taken out of it.
 var emptyFences = strings.NewReplacer("```json\n\n```", "", "```\n\n```", "")
 
-func (r *ReplyReader) take(reply Reply) {
-	copied := func(s Reply) bool { return s.Verdict == reply.Verdict && bytes.Equal(s.Findings, reply.Findings) }
-	if reply.Verdict == "" || slices.ContainsFunc(r.shown, copied) {
-		reply.Verdict, reply.Findings = r.last.Verdict, r.last.Findings
+func (r *ReplyReader) take(o replyObject) {
+	copied := func(s replyObject) bool { return s.Verdict == o.Verdict && bytes.Equal(s.Findings, o.Findings) }
+	if o.hasKeys() {
+		if o.Verdict == "" || slices.ContainsFunc(r.shown, copied) {
+			o.Verdict, o.Findings = r.last.Verdict, r.last.Findings
+		}
+		r.last.Reply = o.Reply
 	}
-	r.last = reply
+	isOwn := func(key func(replyObject) texts) bool {
+		return key(o) != nil && !slices.ContainsFunc(r.shown, func(s replyObject) bool { return key(s) != nil && slices.Equal(key(s), key(o)) })
+	}
+	if isOwn(func(o replyObject) texts { return o.Question }) {
+		r.last.Question, r.last.Choices = o.Question, o.Choices
+	}
+	if isOwn(func(o replyObject) texts { return o.Remaining }) {
+		r.last.Remaining = o.Remaining
+	}
+	if isOwn(func(o replyObject) texts { return o.FollowUps }) {
+		r.last.FollowUps = o.FollowUps
+	}
+}
+
+// isQuotedData reports whether an object is more likely data that the agent quotes, such as an entry of a quiz, than its
+// reply: it has keys that no reply has, and more words follow it.
+func isQuotedData(object, rest []byte) bool {
+	strict := json.NewDecoder(bytes.NewReader(object))
+	strict.DisallowUnknownFields()
+	return len(bytes.Trim(rest, "` \t\r\n")) > 0 && strict.Decode(&replyObject{}) != nil
 }
 
 // scanReplies calls found for each JSON object in data that has any of a reply's keys, and writes all else to words. If more
 // data is to come, it stops at an object that may end there, and returns what it has not read.
-func scanReplies(data []byte, more bool, words io.Writer, found func(Reply)) (unread []byte) {
+func scanReplies(data []byte, more bool, words io.Writer, found func(replyObject)) (unread []byte) {
 	for len(data) > 0 {
-		var reply Reply
+		var reply replyObject
 		length := bytes.IndexByte(data, '{')
 		switch {
 		case length < 0:
@@ -127,10 +201,10 @@ func scanReplies(data []byte, more bool, words io.Writer, found func(Reply)) (un
 			}
 			length = int(decoder.InputOffset())
 			if err != nil {
-				reply, length = Reply{}, max(length, 1)
+				reply, length = replyObject{}, max(length, 1)
 			}
 		}
-		if reply.hasKeys() {
+		if reply.hasKeys() || reply.hasTexts() && !isQuotedData(data[:length], data[length:]) {
 			found(reply)
 		} else {
 			_, _ = words.Write(data[:length]) // the writers are in memory

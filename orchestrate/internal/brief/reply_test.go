@@ -59,7 +59,7 @@ func TestAReplyIsFoundAnywhereInAnAnswerOfAnyLength(t *testing.T) {
 	verdict, findings := reply.Review()
 	assert.Equal(t, doubt.Pass, verdict)
 	assert.Contains(t, findings, "yyy")
-	assert.Less(t, len(findings)+len(reply.Words), 30_000)
+	assert.Less(t, len(findings)+len(reply.Words), 40_000)
 }
 
 func TestAVerdictThatWasShownIsNone(t *testing.T) {
@@ -68,4 +68,28 @@ func TestAVerdictThatWasShownIsNone(t *testing.T) {
 	assert.Empty(t, read(`{"verdict":"pass"}`, "other", shown).Verdict)
 	assert.Equal(t, "changes", read(`{"verdict":"changes"}`+shown, shown).Verdict)
 	assert.Equal(t, "pass", read(shown+`{"verdict":"pass","findings":"All is done."}`, shown).Verdict)
+}
+
+func TestAQuestionAndRemainingWorkAreReadTolerantly(t *testing.T) {
+	const quiz = `I added {"question":"2+2?","answer":"4"} to the quiz.`
+	for answer, want := range map[string]brief.Reply{
+		`{"question":"Which?","choices":["None",2]}`:                    {Question: "Which?", Choices: []string{"None", "2"}},
+		`{"question":["A?","B?"],"choices":"x","why":"unclear"}`:        {Question: "A?\nB?", Choices: []string{"x"}},
+		`{"remaining":["a","b"],"follow_ups":"c"}`:                      {Remaining: "a\nb", FollowUps: []string{"c"}},
+		`Done. {"question":null,"remaining":"None.","follow_ups":[""]}`: {Words: "Done."},
+		`{"remaining":false,"fix":"a"}`:                                 {Fix: "a"},
+		`{"fix":"a"} {"question":"Q?"}`:                                 {Fix: "a", Question: "Q?"},
+		`{"question":"Q?"} {"fix":"a"}`:                                 {Fix: "a", Question: "Q?"},
+		`{"remaining":"a"} {"remaining":""}`:                            {},
+		`{"remaining":42}`:                                              {Words: `{"remaining":42}`},
+		quiz:                                                            {Words: quiz},
+	} {
+		assert.Equal(t, want, read(answer), answer)
+	}
+}
+
+func TestKeysThatWereOnlyCopiedCountForNothing(t *testing.T) {
+	const shown = `{"question": "...", "choices": ["..."], "remaining": "...", "follow_ups": ["..."]}`
+	assert.Zero(t, read(shown, shown))
+	assert.Equal(t, brief.Reply{Question: "Which?"}, read(`{"question":"Which?","remaining":"..."}`+shown, shown))
 }
