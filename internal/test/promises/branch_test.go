@@ -26,6 +26,8 @@ import (
 
 // branchCalls are the calls that move a branch task, made on the pool and the project in root.
 var branchCalls = map[string]func(context.Context, *task.Service) error{
+	"verify":  verifyTask,
+	"approve": approveDoubt,
 	"sync": func(ctx context.Context, tasks *task.Service) error {
 		res, err := tasks.Sync(ctx, "t")
 		if len(res.Conflicts) > 0 {
@@ -129,59 +131,79 @@ func (s site) finish(from string) string {
 }
 
 func TestAFaultOrAKillAtAnyPointOfSyncLandAndReopen(t *testing.T) {
-	for _, c := range []struct {
-		name, call, base string
-		prepare          func(site)
-	}{
-		{"sync", "sync", "project", func(s site) { s.create("theirs") }},
-		{"sync with a conflict", "sync", "project", func(s site) { s.create("shared") }},
-		{"land", "land", "project", func(s site) { s.create("theirs"); s.complete() }},
-		{"land on a remote", "land", "remote.git", func(s site) { s.create("theirs"); s.complete() }},
-		{"reopen", "reopen", "project", func(s site) { s.create("theirs"); s.complete(); s.finish(s.tip()); s.colleague("later") }},
+	for _, c := range []siteCase{
+		{name: "sync", call: "sync", base: "project", prepare: func(s site) { s.create("theirs") }},
+		{name: "sync with a conflict", call: "sync", base: "project", prepare: func(s site) { s.create("shared") }},
+		{name: "land", call: "land", base: "project", prepare: func(s site) { s.create("theirs"); s.complete() }},
+		{name: "land on a remote", call: "land", base: "remote.git", prepare: func(s site) { s.create("theirs"); s.complete() }},
+		{name: "reopen", call: "reopen", base: "project", prepare: func(s site) {
+			s.create("theirs")
+			s.complete()
+			s.finish(s.tip())
+			s.colleague("later")
+		}},
 	} {
-		t.Run(c.name, func(t *testing.T) {
-			// Worktrees know their paths, so each run gets the same one.
-			s, backup := site{testenv.NewDir(t).Sub("site"), t, c.base}, testenv.NewDir(t).Join("site")
-			s.Write("README", "")
-			c.prepare(s)
-			old, call := s.tip(), branchCalls[c.call]
-			require.NoError(t, exec.Command("cp", "-a", s.Path, backup).Run())
-			var points []string
-			record := counting(func(_ int, name string, do func() error) error {
-				points = append(points, strings.ReplaceAll(name, s.Path, ""))
-				return do()
-			})
-			require.NoError(t, call(fault.WithHook(t.Context(), record), openTasks(s.Path)))
-			proven := s.Sub(s.base).Git("rev-parse", "trunk^{tree}")
-			end := s.finish(old)
-			t.Log(len(points), "points")
+		c.finish, c.sampled = site.finish, sampled
+		t.Run(c.name, c.failAtEachPoint)
+	}
+}
 
-			for point, name := range points {
-				for mode := range len(failures) + 1 {
-					if !thorough() && !sampled(point, name, mode) {
-						continue
-					}
-					t.Run(fmt.Sprint(point, " ", name, " ", mode), func(t *testing.T) {
-						s := site{testenv.Dir{T: t, Path: s.Path}, t, s.base}
-						require.NoError(t, os.RemoveAll(s.Path))
-						require.NoError(t, exec.Command("cp", "-a", backup, s.Path).Run())
-						if mode < len(failures) {
-							fail := counting(func(n int, _ string, do func() error) error { return failures[mode].apply(n-point, do) })
-							_ = call(fault.WithHook(t.Context(), fail), openTasks(s.Path)) // whether it fails, the retry must not
-						} else {
-							cmd := child(t, "killed", s.Path, c.call, strconv.Itoa(point))
-							cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
-							_ = cmd.Run() // a call may take fewer operations, as when it has no cache to fill
-						}
-						if s.tip() != old {
-							assert.Equal(t, proven+" "+old, s.Sub(s.base).Git("show", "--no-patch", "--format=%T %P", "trunk")[:2*len(old)+1])
-						}
-						require.NoError(t, call(t.Context(), openTasks(s.Path)))
-						assert.Equal(t, end, s.finish(old))
-					})
-				}
+// A siteCase is one of branchCalls, and the site to make it on.
+type siteCase struct {
+	name, call, base string
+	prepare          func(site)
+	// afterFailure, if set, inspects what a failed call has left, before the retry. finish takes the task to its base.
+	afterFailure func(s site, oldTip string)
+	finish       func(s site, oldTip string) string
+	// sampled picks the points and the ways to fail for the short run.
+	sampled func(point int, name string, mode int) bool
+}
+
+// failAtEachPoint shows that a retry ends as the call would have, whichever of its operations fails or is killed.
+func (c siteCase) failAtEachPoint(t *testing.T) {
+	// Worktrees know their paths, so each run gets the same one.
+	s, backup := site{testenv.NewDir(t).Sub("site"), t, c.base}, testenv.NewDir(t).Join("site")
+	s.Write("README", "")
+	c.prepare(s)
+	old, call := s.tip(), branchCalls[c.call]
+	require.NoError(t, exec.Command("cp", "-a", s.Path, backup).Run())
+	var points []string
+	record := counting(func(_ int, name string, do func() error) error {
+		points = append(points, strings.ReplaceAll(name, s.Path, ""))
+		return do()
+	})
+	require.NoError(t, call(fault.WithHook(t.Context(), record), openTasks(s.Path)))
+	proven := s.Sub(s.base).Git("rev-parse", "trunk^{tree}")
+	end := c.finish(s, old)
+	t.Log(len(points), "points")
+
+	for point, name := range points {
+		for mode := range len(failures) + 1 {
+			if !thorough() && !c.sampled(point, name, mode) {
+				continue
 			}
-		})
+			t.Run(fmt.Sprint(point, " ", name, " ", mode), func(t *testing.T) {
+				s := site{testenv.Dir{T: t, Path: s.Path}, t, s.base}
+				require.NoError(t, os.RemoveAll(s.Path))
+				require.NoError(t, exec.Command("cp", "-a", backup, s.Path).Run())
+				if mode < len(failures) {
+					fail := counting(func(n int, _ string, do func() error) error { return failures[mode].apply(n-point, do) })
+					_ = call(fault.WithHook(t.Context(), fail), openTasks(s.Path)) // whether it fails, the retry must not
+				} else {
+					cmd := child(t, "killed", s.Path, c.call, strconv.Itoa(point))
+					cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
+					_ = cmd.Run() // a call may take fewer operations, as when it has no cache to fill
+				}
+				if s.tip() != old {
+					assert.Equal(t, proven+" "+old, s.Sub(s.base).Git("show", "--no-patch", "--format=%T %P", "trunk")[:2*len(old)+1])
+				}
+				if c.afterFailure != nil {
+					c.afterFailure(s, old)
+				}
+				require.NoError(t, call(t.Context(), openTasks(s.Path)))
+				assert.Equal(t, end, c.finish(s, old))
+			})
+		}
 	}
 }
 

@@ -435,7 +435,8 @@ func (m *model) end(t *rapid.T) {
 	require.True(t, audit.Sound(), audit.Steps)
 }
 
-func TestNoSequenceOfCallsBreaksAPromise(t *testing.T) {
+// useSequences fixes the seed and the number of random sequences, unless the command line has.
+func useSequences(t *testing.T) {
 	defaults := map[string]string{
 		"rapid.seed": "1", "rapid.checks": fmt.Sprint(testenv.Scale(40, 100, 5000)), "rapid.steps": "50", "rapid.nofailfile": "true",
 	}
@@ -443,6 +444,10 @@ func TestNoSequenceOfCallsBreaksAPromise(t *testing.T) {
 	for name, value := range defaults {
 		require.NoError(t, flag.Set(name, value))
 	}
+}
+
+func TestNoSequenceOfCallsBreaksAPromise(t *testing.T) {
+	useSequences(t)
 	reached := map[string]int{}
 	rapid.Check(t, func(t *rapid.T) {
 		m := newModel(t, reached)

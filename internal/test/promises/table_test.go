@@ -3,6 +3,7 @@ package promises
 import (
 	"encoding/json"
 	"fmt"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -10,6 +11,8 @@ import (
 
 	"github.com/longhaul/longhaul/adapters/memstore"
 	"github.com/longhaul/longhaul/task"
+	"github.com/longhaul/longhaul/task/doubt"
+	"github.com/longhaul/longhaul/task/metrics"
 	"github.com/longhaul/longhaul/task/tasktest"
 )
 
@@ -17,15 +20,19 @@ import (
 // and on two, and with the checks declared by the step, by the task and by the policy.
 func TestEveryPromiseHoldsInEverySetting(t *testing.T) {
 	promises := map[string]func(*trial){
-		"a step closes only on content that passed":      closesOnlyOnWhatPassed,
-		"a check that runs no tests proves nothing":      needsTests,
-		"a by-product stays out of the commit":           leavesOutByProducts,
-		"a protected file waits for a person":            func(s *trial) { waitsFor(s, "accept", "gutted") },
-		"a risky file waits for a person":                func(s *trial) { waitsFor(s, ".env", "TOKEN=1") },
-		"an approval is for the content that was shown":  approvesOnlyWhatWasShown,
-		"the agent cannot take a check away":             keepsItsChecks,
-		"a dependant waits until the work is delivered":  holdsDependants,
-		"a proof of an earlier visit counts for nothing": provesAgainAfterReopening,
+		"a step closes only on content that passed":              closesOnlyOnWhatPassed,
+		"a check that runs no tests proves nothing":              needsTests,
+		"a by-product stays out of the commit":                   leavesOutByProducts,
+		"a protected file waits for a person":                    holdsProtectedFiles,
+		"a risky file waits for a person":                        holdsRiskyFiles,
+		"a gate shows the doubts that it covers":                 showsDoubtsAtTheGate,
+		"a pass that needs a changed test waits for a person":    holdsChangedTests,
+		"a new test beside the old ones raises no doubt":         acceptsAddedTests,
+		"work that no reviewer has confirmed waits for a person": holdsUnconfirmedWork,
+		"an approval is for the content that was shown":          approvesOnlyWhatWasShown,
+		"the agent cannot take a check away":                     keepsItsChecks,
+		"a dependant waits until the work is delivered":          holdsDependants,
+		"a proof of an earlier visit counts for nothing":         provesAgainAfterReopening,
 	}
 	for _, placement := range []string{ownRepository, inPlace, onBranch} {
 		for machines := 1; machines <= 2; machines++ {
@@ -108,6 +115,8 @@ func newTrial(t *testing.T, at setting) *trial {
 		first.Write(task.PolicyFile, string(policy))
 	}
 	first.Write("accept", "demanding")
+	first.Write("code", "old")
+	first.Write("old_test.x", "old")
 	first.Commit("First\n")
 	_, err := s.holder.Create(t.Context(), req)
 	require.NoError(t, err)
@@ -167,7 +176,13 @@ func (s *trial) approve(id string) error {
 func (s *trial) complete() map[string]string {
 	s.t.Helper()
 	s.refusedFor(task.BlockGate)
-	require.NoError(s.t, s.approve("g"))
+	return s.closeWith("g")
+}
+
+// closeWith approves the request that the step waits for, and returns the content of the step's commit.
+func (s *trial) closeWith(requestID string) map[string]string {
+	s.t.Helper()
+	require.NoError(s.t, s.approve(requestID))
 	if s.other != s.holder { // only the holder can commit
 		_, err := s.holder.Advance(s.t.Context(), task.AdvanceRequest{TaskID: "t"})
 		require.NoError(s.t, err)
@@ -206,7 +221,8 @@ func leavesOutByProducts(s *trial) {
 	assert.NotContains(s.t, s.complete(), "coverage.out")
 }
 
-func waitsFor(s *trial, path, content string) {
+func holdsProtectedFiles(s *trial) {
+	const path, content = "accept", "gutted"
 	s.write("code", "right")
 	s.tree().Write(path, content)
 	s.verify(tasktest.Reply{})
@@ -217,6 +233,96 @@ func waitsFor(s *trial, path, content string) {
 	assert.NotEqual(s.t, content, s.tree().Committed()[path])
 	require.NoError(s.t, s.approve(asked[0].ID))
 	assert.Equal(s.t, content, s.complete()[path])
+}
+
+// suite passes if the file code has the content of each test.
+func (s *trial) suite() tasktest.Reply {
+	return tasktest.Reply{Judge: func(c task.Command) tasktest.Reply {
+		files := s.holder.workspace.Files(c.Root)
+		if strings.Contains(files["code"], files["old_test.x"]) && strings.Contains(files["code"], files["new_test.x"]) {
+			return tasktest.Reply{}
+		}
+		return tasktest.Reply{ExitCode: 1}
+	}}
+}
+
+// withoutGate has a person take the step's gate away, so that only a doubt can hold it.
+func (s *trial) withoutGate() {
+	phases := s.status().Task.Phases
+	phases[0].Steps[0].Gate = nil
+	res, err := s.holder.Amend(s.t.Context(), task.AmendRequest{TaskID: "t", Phases: phases})
+	require.NoError(s.t, err)
+	require.Len(s.t, res.Task.Requests, 1)
+	require.NoError(s.t, s.approve(res.Task.Requests[0].ID))
+}
+
+// completeOver shows that one doubt holds the step until a person approves it, and that it is then on record.
+func (s *trial) completeOver(kind doubt.Kind, blocker task.BlockerKind) map[string]string {
+	s.t.Helper()
+	asked := s.refusedFor(blocker)
+	require.Len(s.t, asked, 1)
+	require.Len(s.t, asked[0].Doubts, 1)
+	require.Equal(s.t, kind, asked[0].Doubts[0].Kind)
+	require.Empty(s.t, s.status().Task.Closures)
+	content := s.closeWith(asked[0].ID)
+	closure := s.status().Task.Closures[0]
+	require.Len(s.t, closure.Held, 1)
+	assert.Equal(s.t, kind, closure.Held[0].Kind)
+	assert.Equal(s.t, tester, closure.Actor)
+	return content
+}
+
+func holdsRiskyFiles(s *trial) {
+	s.withoutGate()
+	s.write("code", "right")
+	s.tree().Write(".env", "TOKEN=1")
+	s.verify(tasktest.Reply{})
+	s.refusedFor(task.BlockDoubt)
+	assert.NotContains(s.t, s.tree().Committed(), ".env")
+	assert.Equal(s.t, "TOKEN=1", s.completeOver(doubt.RiskyFile, task.BlockDoubt)[".env"])
+}
+
+func showsDoubtsAtTheGate(s *trial) {
+	s.write("code", "right")
+	s.tree().Write(".env", "TOKEN=1")
+	s.verify(tasktest.Reply{})
+	assert.Equal(s.t, "TOKEN=1", s.completeOver(doubt.RiskyFile, task.BlockGate)[".env"])
+}
+
+func holdsChangedTests(s *trial) {
+	s.withoutGate()
+	s.write("code", "broken")
+	s.write("old_test.x", "broken")
+	s.verify(s.suite())
+	assert.Equal(s.t, "broken", s.completeOver(doubt.TestsChanged, task.BlockDoubt)["old_test.x"])
+}
+
+func acceptsAddedTests(s *trial) {
+	s.withoutGate()
+	s.write("code", "old and new")
+	s.write("new_test.x", "new")
+	s.verify(s.suite())
+	res, err := s.holder.Advance(s.t.Context(), task.AdvanceRequest{TaskID: "t"})
+	require.NoError(s.t, err)
+	assert.Empty(s.t, res.Closed.Held)
+	assert.Equal(s.t, doubt.OldTestsHold, res.Closed.Assessment.OldTests)
+}
+
+func holdsUnconfirmedWork(s *trial) {
+	s.withoutGate()
+	begun, err := s.holder.Runs().BeginCall(s.t.Context(), "t", "", "work")
+	require.NoError(s.t, err)
+	_, err = s.holder.Runs().EndCall(s.t.Context(), begun, metrics.Usage{}, "")
+	require.NoError(s.t, err)
+	s.write("code", "old and irrelevant")
+	s.verify(s.suite())
+	_, err = s.holder.RecordReview(s.t.Context(), task.RecordReviewRequest{TaskID: "t", Passed: true})
+	require.NoError(s.t, err)
+	if s.placement == onBranch {
+		s.completeOver(doubt.Unconfirmed, task.BlockDoubt)
+		return
+	}
+	assert.Empty(s.t, s.status().Blockers, "only a branch task can land unseen")
 }
 
 func approvesOnlyWhatWasShown(s *trial) {
