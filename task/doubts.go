@@ -122,6 +122,12 @@ func (t Task) openDoubts(seen observation) []doubt.Doubt {
 	})
 }
 
+// unshownDoubts returns the open doubts that hold the step and are of a kind that r does not show.
+func (t Task) unshownDoubts(r Request, seen observation) []doubt.Doubt {
+	shown := holdingKinds(r.Doubts)
+	return without(doubt.Holding(t.openDoubts(seen)), func(d doubt.Doubt) bool { return slices.Contains(shown, d.Kind) })
+}
+
 // doubtBlockers returns a blocker for each doubt that holds the step. A step with a gate has none, since its gate shows
 // the doubts and covers them.
 func (t Task) doubtBlockers(seen observation) []Blocker {

@@ -114,6 +114,20 @@ func TestAnApprovalCoversOnlyTheDoubtsThatWereShown(t *testing.T) {
 	assert.Equal(t, []doubt.Kind{doubt.TestsChanged}, s.held())
 }
 
+func TestAGateCoversNoDoubtThatAroseAfterItWasAsked(t *testing.T) {
+	s := testedShop(t, suitePolicy).with(gated("a"))
+	s.edit("code", "old half\n")
+	request := s.ask()
+	s.review(freshChanges)
+	s.review(freshChanges)
+	_, err := s.approve(request.ID)
+	require.ErrorIs(t, err, task.ErrBlocked)
+	assert.Equal(t, doubt.Review, s.ask().Doubts[0].Kind)
+	res, err := s.approve(request.ID)
+	require.NoError(t, err)
+	assert.Len(t, res.Closed.Held, 1)
+}
+
 func TestSignersSignTheApprovalOfDoubts(t *testing.T) {
 	s := openShop(t, `{"signers": ["ada"]}`)
 	var err error

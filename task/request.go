@@ -309,6 +309,9 @@ func (t Task) decide(req DecideRequest, s signed, seen observation, now time.Tim
 		t.meta.Approvals.Acceptance, t.Work.Feedback = &acceptance{d, holdingKinds(request.Doubts)}, nil
 	case len(t.blockersBeforeGate(seen)) > 0:
 		err = notReady(request.ID, t.blockersBeforeGate(seen))
+	case len(t.unshownDoubts(request, seen)) > 0:
+		err = blockedBy("the approval was not recorded", blocker(BlockStale, ActionAdvance,
+			"since %s was asked, %s; advance asks again", request.ID, text.Brief(describeDoubts(t.unshownDoubts(request, seen)), 600)))
 	default:
 		t.meta.Approvals.Approval, t.Work.Feedback = &d, nil
 	}

@@ -101,6 +101,9 @@ func (t Task) withReview(r Review) Task {
 		kept := r
 		kept.Findings = text.Head(r.Findings, maxFinding)
 		t.Work.Verdicts = with(t.Work.Verdicts, kept)
+		if !r.Passed { // Whoever approved the gate did not know of this.
+			t.meta.Approvals.Approval = nil
+		}
 	}
 	if r.NoVerdict {
 		// An earlier request for changes has been worked on, so it no longer sends the agent back.
