@@ -37,8 +37,8 @@ var scenarios = []scenario{
 	{name: "the policy's checks, on a branch", run: func(h *host) error { return policyChecks(h, "trunk") }},
 	{name: "the policy's checks, in the task's own repository", run: ownPolicy},
 	{name: "signers", run: signers},
-	{name: "a protected file", run: func(h *host) error { return asksAPerson(h, "Makefile") }},
-	{name: "a risky file", run: func(h *host) error { return asksAPerson(h, ".env") }},
+	{name: "a protected file", run: func(h *host) error { return asksAPerson(h, "Makefile", task.RequestProtect) }},
+	{name: "a risky file", run: func(h *host) error { return asksAPerson(h, ".env", task.RequestDoubt) }},
 	{name: "a hook on the host", run: hostHook},
 	{name: "a hook that guards branches", run: branchHook, refusedBy: "Runner", missing: "task.Confiner"},
 	{name: "the host's sandbox", run: hostSandbox},
@@ -146,14 +146,14 @@ func signers(h *host) error {
 	return nil
 }
 
-func asksAPerson(h *host, file string) error {
+func asksAPerson(h *host, file string, kind task.RequestKind) error {
 	h.commitPolicy("verification: {protect: [Makefile]}\n")
 	h.create("trunk", "true").Write(file, "TOKEN=1\n")
 	require.True(h.t, h.passes())
 	require.ErrorIs(h.t, h.advance(), task.ErrBlocked)
 	requests := h.get().Requests
 	require.Len(h.t, requests, 1)
-	assert.Equal(h.t, task.RequestProtect, requests[0].Kind)
+	assert.Equal(h.t, kind, requests[0].Kind)
 	assert.Equal(h.t, file, requests[0].Changes[0].Path)
 	return nil
 }
@@ -230,12 +230,16 @@ func sagTaskPlan(h *host) error {
 	return nil
 }
 
-// A writer is an agent that adds a file where it works, and takes 100 tokens to do so.
+// A writer is an agent that adds a file where it works, and takes 100 tokens to do so. As a reviewer it passes the work.
 type writer struct{ t *testing.T }
 
 func (w writer) Call(_ context.Context, c bridge.Call) (bridge.Reply, error) {
-	testenv.Dir{T: w.t, Path: c.Dir}.Write(filepath.Base(c.Dir)+".txt", "done")
-	_, err := fmt.Fprint(c.Output, "Written.")
+	answer := `{"verdict": "pass"}`
+	if !c.ReadOnly {
+		testenv.Dir{T: w.t, Path: c.Dir}.Write(filepath.Base(c.Dir)+".txt", "done")
+		answer = "Written."
+	}
+	_, err := fmt.Fprint(c.Output, answer)
 	return bridge.Reply{Usage: &bridge.Usage{Total: 100}}, err
 }
 

@@ -12,6 +12,7 @@ import (
 	"github.com/longhaul/longhaul/adapters/memstore"
 	"github.com/longhaul/longhaul/task"
 	"github.com/longhaul/longhaul/task/doubt"
+	"github.com/longhaul/longhaul/task/evidence"
 	"github.com/longhaul/longhaul/task/metrics"
 	"github.com/longhaul/longhaul/task/tasktest"
 )
@@ -268,7 +269,9 @@ func (s *trial) completeOver(kind doubt.Kind, blocker task.BlockerKind) map[stri
 	closure := s.status().Task.Closures[0]
 	require.Len(s.t, closure.Held, 1)
 	assert.Equal(s.t, kind, closure.Held[0].Kind)
-	assert.Equal(s.t, tester, closure.Actor)
+	log, err := s.tree().Log(s.t.Context(), closure.Commit, 1)
+	require.NoError(s.t, err)
+	assert.Equal(s.t, tester.Who(), evidence.Parse(log[0].Message)[0].DecidedBy())
 	return content
 }
 

@@ -275,13 +275,13 @@ func TestRiskyFilesAreNamedAndWaitForAPerson(t *testing.T) {
 	tree.Write("api/.env", "TOKEN=1")
 	tree.Write(".env.example", "TOKEN=")
 	tree.Write("deploy", "-----BEGIN OPENSSH "+"PRIVATE KEY-----\n"+strings.Repeat("b3Bl", 16)+"\n")
-	for _, r := range []reply{p.status(), p.passes(), p.blocked(task.BlockGate)} {
-		require.Len(t, r.Warnings, 2, r.raw)
-		assert.Contains(t, r.Warnings[0], "private key (deploy)")
-		assert.Contains(t, r.Warnings[1], "secrets (api/.env)")
+	for _, r := range []reply{p.status(), p.passes(), p.blocked(task.BlockDoubt, task.BlockDoubt)} {
+		assert.Contains(t, r.raw, "private key (deploy)")
+		assert.Contains(t, r.raw, "secrets (api/.env)")
 	}
-	p.do("approve", "t", "protect:1")
-	assert.Contains(t, p.ok("advance").raw, `"added_files":[".env.example","api/.env","deploy"]`)
+	assert.Empty(t, tree.Git("ls-tree", "HEAD", "api", "deploy"))
+	p.do("approve", "t", "doubt:1")
+	assert.Equal(t, ".env.example\napi/.env\ndeploy", tree.Git("show", "--format=", "--name-only", "HEAD"))
 }
 
 func TestSecretsInTheEnvironmentAreMasked(t *testing.T) {

@@ -45,7 +45,7 @@ func TestNoRiskyFileIsPushedFromATasksOwnRepository(t *testing.T) {
 	tree.Write("work", "1")
 	assert.Contains(t, p.ok("commit", `"message":"Half"`).Warnings[0], "leaves out")
 	assert.Equal(t, "1", remote.Git("show", "main:work"))
-	assert.Contains(t, p.blocked(task.BlockGate).raw, "(.env, settings)")
+	assert.Contains(t, p.blocked(task.BlockDoubt).raw, "(.env, settings)")
 
 	commitAll(tree)
 	tree.Remove("settings")
@@ -67,7 +67,7 @@ func TestAUsersIgnoredFileStaysOutOfTheirBranch(t *testing.T) {
 	repo.Write("local/generated", "the agent's own")
 	repo.Git("add", "--force", "local")
 	repo.Git("commit", "--quiet", "--message", "By the agent")
-	assert.Contains(t, p.blocked(task.BlockGate).raw, "before the step began (local/settings)")
+	assert.Contains(t, p.blocked(task.BlockDoubt).raw, "before the step began (local/settings)")
 	repo.Git("rm", "--quiet", "--cached", "local/settings")
 	p.ok("advance")
 	assert.Equal(t, "the agent's own", repo.Git("show", "HEAD:local/generated"))
@@ -79,7 +79,7 @@ func TestASecretOfTheEnvironmentIsNeitherCommittedNorShown(t *testing.T) {
 	p := newPool(t).inProcesses("BILLING_API_TOKEN=" + privateWords)
 	tree := p.create(step("one"))
 	tree.Write(".gitignore", "# "+privateWords+"\n")
-	for _, shown := range []string{p.blocked(task.BlockGate).raw, p.ok("review").raw, p.do("diff", "t")} {
+	for _, shown := range []string{p.blocked(task.BlockDoubt).raw, p.ok("review").raw, p.do("diff", "t")} {
 		assert.Contains(t, shown, "$BILLING_API_TOKEN")
 		assert.NotContains(t, shown, privateWords)
 	}
@@ -98,7 +98,7 @@ func TestRiskyFilesStayOnTheirMachine(t *testing.T) {
 	commitAll(subtask)
 	f.a.refused(task.ErrBlocked, "advance")
 	assert.Contains(t, f.b.do("diff", "t"), "work")
-	f.b.do("approve", "t", "protect:1", "--decision", "Reject", "--comment", "Not that")
+	f.b.do("approve", "t", "doubt:1", "--decision", "Reject", "--comment", "Not that")
 	f.a.do("pause", "t")
 
 	assert.Contains(t, f.b.run("resume", "t").stderr, "lacks the work in .env, id_rsa")
@@ -142,7 +142,7 @@ func TestABranchTaskTravelsWithoutWhatWasCopiedIn(t *testing.T) {
 
 	tree.Write(".gitignore", "node_modules\n")
 	tree.Write("copy", privateWords+"\n")
-	assert.Contains(t, a.blocked(task.BlockGate).raw, ".worktreeinclude (config/master.key, copy)")
+	assert.Contains(t, a.blocked(task.BlockDoubt).raw, ".worktreeinclude (config/master.key, copy)")
 	seed.Write("theirs", "1")
 	commitAll(seed)
 	seed.Git("push", "--quiet", origin.Path, "HEAD")
@@ -180,7 +180,7 @@ func TestWhatWasCopiedIntoASubtaskIsRiskyInItsTask(t *testing.T) {
 	subtask.Write("copy", subtask.Read("master.key"))
 	subtask.Write("work", "1")
 	assert.Contains(t, p.ok("plan_update", `"subtask_id":"x"`, `"status":"done"`).raw, ".worktreeinclude (copy)")
-	p.blocked(task.BlockGate)
+	p.blocked(task.BlockDoubt)
 	repo.Remove("copy")
 	p.ok("advance")
 	assert.Equal(t, "1", repo.Git("show", "HEAD:work"))
