@@ -194,7 +194,8 @@ func TestATaskThatDeliversNothingWaitsAndSoDoesTheNext(t *testing.T) {
 
 func TestASecondReviewSeesTheWholeDiffAndTheEarlierFindings(t *testing.T) {
 	withReviewStep := func(req *task.CreateRequest) {
-		req.Phases[0].Steps = append(req.Phases[0].Steps, task.Step{ID: "r", Name: "R", Methodology: methodology.Method{Type: methodology.Review}})
+		review := task.Step{ID: "r", Name: "R", Methodology: methodology.Method{Type: methodology.Review}}
+		req.Phases[0].Steps = append(req.Phases[0].Steps, review)
 	}
 	for _, edits := range [][]func(*task.CreateRequest){nil, {withReviewStep}} {
 		inShop(t, func(t *testing.T, m *machine) {

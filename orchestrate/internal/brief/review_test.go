@@ -21,7 +21,8 @@ func TestAReviewerIsToldAllThatIsKnownAndOthersTextStaysQuoted(t *testing.T) {
 		Task: st.Task, Dir: "/copy", Steps: []task.Step{st.Task.Step()}, Findings: []string{"No months.", "No days."},
 		Assessment: doubt.Assessment{Account: "All done.", OldTests: doubt.OldTestsBroken, NewTests: doubt.DoNotBite},
 		Doubts: []doubt.Doubt{
-			{Kind: doubt.TestsChanged, Message: "a_test.go changed", Output: "want 2"}, {Kind: doubt.Unconfirmed, Message: "nothing confirms"},
+			{Kind: doubt.TestsChanged, Message: "a_test.go changed", Output: "want 2"},
+			{Kind: doubt.Unconfirmed, Message: "nothing confirms"},
 		},
 		Changes: brief.Diff("from", "to", "+added\n", 100),
 	})
@@ -45,7 +46,9 @@ func TestALargeFileDoesNotHideTheRestOfADiff(t *testing.T) {
 		return "diff --git a/" + name + " b/" + name + "\n@@ -1 +1 @@\n" + hunk
 	}
 	shown := brief.Diff("from", "to", file("a.lock", strings.Repeat("+padding\n", 5000))+file("z z.go", "-guard()\n"), 2000)
-	for _, want := range []string{"too large", "`git diff from to`", "- a.lock: +5000 -0", "- z z.go: +0 -1", "bytes left out", "\n-guard()\n"} {
+	for _, want := range []string{
+		"too large", "`git diff from to`", "- a.lock: +5000 -0", "- z z.go: +0 -1", "bytes left out", "\n-guard()\n",
+	} {
 		assert.Contains(t, shown, want)
 	}
 	assert.Less(t, len(shown), 2500)

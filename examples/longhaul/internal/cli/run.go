@@ -39,7 +39,7 @@ type driverFlags struct {
 	Allow    []string      `placeholder:"KIND" help:"Kinds of action that an ACP agent may take when it asks, such as edit,execute."`
 	ACPAuth  string        `name:"acp-auth" placeholder:"METHOD" help:"How an ACP agent is authenticated, if it asks."`
 
-	Reviewer    string `xor:"reviewer" placeholder:"NAME" help:"Review with codex, claude, gemini, opencode or hermes. Default: the same agent."`
+	Reviewer    string `xor:"reviewer" placeholder:"NAME" help:"Review with one of the agents of --agent. Default: the same agent."`
 	ReviewerCmd string `xor:"reviewer" placeholder:"CMD" help:"Review with a program that reads a brief on standard input."`
 
 	MaxTokens int64         `placeholder:"N" help:"Stop a task once its agents have taken this many tokens, over all its runs."`

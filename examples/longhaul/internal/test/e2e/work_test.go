@@ -177,7 +177,8 @@ func TestACrewLandsThirtyTasksThroughKillsAndARestart(t *testing.T) {
 func TestAReviewerOfItsOwnJudgesInACopyAndNoVerdictIsADoubt(t *testing.T) {
 	m := newTeam(t)
 	a := newAgent(t, `echo "$LONGHAUL_JOB" > made`)
-	m.ok("create", id("t"), member("name", "Make it"), member("workdir", m.project.Path), member("base", m.base), check("true"), phases(step("s")))
+	m.ok("create", id("t"), member("name", "Make it"), member("workdir", m.project.Path), member("base", m.base),
+		check("true"), phases(step("s")))
 	assert.Contains(t, m.fails(a.command("--reviewer", "nobody")...), "--reviewer-cmd for others")
 
 	out := m.run(a.command("--reviewer-cmd", "cat")...)
