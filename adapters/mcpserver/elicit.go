@@ -3,6 +3,7 @@ package mcpserver
 import (
 	"context"
 	"crypto/rand"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"strings"
@@ -25,11 +26,52 @@ const (
 	maxOpenQuestions = 100
 	maxFilesShown    = 20
 	inputName        = "decision"
+	via              = "mcp elicitation"
 )
 
 func (q questions) ask(question plugin.Question) *mcp.CallToolResult {
 	token := rand.Text()
 	q.open.Update(token, func(slot **plugin.Question) { *slot = &question })
+	form := decisionForm
+	if question.Kind == task.RequestQuestion {
+		form = answerForm
+	}
+	return &mcp.CallToolResult{RequestState: token, InputRequests: mcp.InputRequestMap{inputName: form(question)}}
+}
+
+// answerForm asks for the reply to a model's own question. The person may pick a choice, write an answer, or do both.
+func answerForm(q plugin.Question) *mcp.ElicitParams {
+	form := &jsonschema.Schema{
+		Type: "object", Required: []string{"answer"},
+		Properties: map[string]*jsonschema.Schema{"answer": {Type: "string", Title: "Answer"}},
+	}
+	if len(q.Choices) > 0 {
+		form.Required, form.PropertyOrder = nil, []string{"choice", "answer"}
+		form.Properties["choice"], form.Properties["answer"].Title = choiceField(q.Choices), "Another answer, or more to say"
+	}
+	return &mcp.ElicitParams{Message: fmt.Sprintf("The agent of task %s asks:\n%s", q.TaskID, text.Printable(q.Question)), RequestedSchema: form}
+}
+
+// replyIn returns what a person put in an [answerForm], or "" if they did not send it.
+func replyIn(req *mcp.CallToolRequest) string {
+	response, _ := req.Params.InputResponses[inputName].(*mcp.ElicitResult)
+	if response == nil || response.Action != "accept" {
+		return ""
+	}
+	choice, _ := response.Content["choice"].(string)
+	answer, _ := response.Content["answer"].(string)
+	return strings.TrimSpace(choice + "\n" + answer)
+}
+
+func choiceField(choices []string) *jsonschema.Schema {
+	field := &jsonschema.Schema{Type: "string", Title: "Choice"}
+	for _, choice := range choices {
+		field.Enum = append(field.Enum, choice)
+	}
+	return field
+}
+
+func decisionForm(question plugin.Question) *mcp.ElicitParams {
 	var verdicts []any
 	for _, v := range task.Verdicts() {
 		verdicts = append(verdicts, string(v))
@@ -41,15 +83,12 @@ func (q questions) ask(question plugin.Question) *mcp.CallToolResult {
 	order := []string{"decision", "comment"}
 	if len(question.Choices) > 0 {
 		order = []string{"decision", "choice", "comment"}
-		fields["choice"] = &jsonschema.Schema{Type: "string", Title: "Choice"}
-		for _, choice := range question.Choices {
-			fields["choice"].Enum = append(fields["choice"].Enum, choice)
-		}
+		fields["choice"] = choiceField(question.Choices)
 	}
-	return &mcp.CallToolResult{RequestState: token, InputRequests: mcp.InputRequestMap{inputName: &mcp.ElicitParams{
+	return &mcp.ElicitParams{
 		Message:         describe(question),
 		RequestedSchema: &jsonschema.Schema{Type: "object", Required: []string{"decision"}, Properties: fields, PropertyOrder: order},
-	}}}
+	}
 }
 
 func describe(q plugin.Question) string {
@@ -77,6 +116,34 @@ type dialog struct {
 	answered *plugin.Question
 	// needed is the question that must be put first.
 	needed *plugin.Question
+	// replied is set once the reply to a model's own question has been passed to the plugin.
+	replied bool
+}
+
+func (d *dialog) bringsReply() bool {
+	return d.answered != nil && d.answered.Kind == task.RequestQuestion
+}
+
+// tool returns the tool to run and its arguments. The second run of sag_task_ask names the question that the first
+// recorded, because asking anew would open it again if someone had answered it elsewhere in the meantime.
+func (d *dialog) tool(req *mcp.CallToolRequest) (name string, arguments json.RawMessage) {
+	if req.Params.Name != "sag_task_ask" || !d.bringsReply() {
+		return req.Params.Name, req.Params.Arguments
+	}
+	arguments, _ = json.Marshal(struct { // plain values always encode
+		TaskID   string       `json:"sag_task_id"`
+		GateID   string       `json:"gate_id"`
+		Decision task.Verdict `json:"decision"` // required, and ignored for a question
+	}{d.answered.TaskID, d.answered.ID, task.Reject})
+	return "sag_task_approve", arguments
+}
+
+// unusedReply returns a sentence for the model if the person filled in the form of a question that no longer waits.
+func (d *dialog) unusedReply(req *mcp.CallToolRequest) string {
+	if !d.bringsReply() || d.replied || replyIn(req) == "" {
+		return ""
+	}
+	return fmt.Sprintf("Tell the user that their reply in the form of %s was not recorded: %q", d.answered.ID, text.Head(replyIn(req), 2000))
 }
 
 func (q questions) resume(req *mcp.CallToolRequest) *dialog {
@@ -104,6 +171,9 @@ func (d *dialog) approver(req *mcp.CallToolRequest) plugin.Approver {
 			return plugin.Answer{}, errors.New("the user has not been asked yet")
 		case was.TaskID != q.TaskID || was.ID != q.ID || was.Fingerprint != q.Fingerprint:
 			return plugin.Answer{}, errors.New("the answer was about another question, or about files that have changed since")
+		case q.Kind == task.RequestQuestion:
+			d.replied = true
+			return plugin.Answer{Text: replyIn(req), Via: via}, nil
 		case response.Action != "accept" || response.Content["decision"] == nil:
 			return plugin.Answer{}, errors.New("the form came back without a decision, which says nothing of the user: " +
 				"a client that cannot show it does the same")
@@ -111,6 +181,6 @@ func (d *dialog) approver(req *mcp.CallToolRequest) plugin.Approver {
 		verdict, _ := response.Content["decision"].(string)
 		comment, _ := response.Content["comment"].(string)
 		choice, _ := response.Content["choice"].(string)
-		return plugin.Answer{Verdict: task.Verdict(verdict), Comment: comment, Choice: choice, Via: "mcp elicitation"}, nil
+		return plugin.Answer{Verdict: task.Verdict(verdict), Comment: comment, Choice: choice, Via: via}, nil
 	}
 }

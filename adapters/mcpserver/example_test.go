@@ -33,5 +33,5 @@ func Example() {
 	listed, _ := session.ListTools(ctx, nil)
 	session.Close()
 	fmt.Println(len(listed.Tools), "tools", <-ended)
-	// Output: 7 tools <nil>
+	// Output: 8 tools <nil>
 }

@@ -2,7 +2,7 @@
 //
 // Start with [Serve]. A client that has no hooks learns where the task stands from the server's
 // instructions, from the context that follows each tool result, and from the resource longhaul://context.
-// If the client can ask its user, sag_task_approve does so by elicitation.
+// If the client can ask its user, sag_task_approve and sag_task_ask do so by elicitation.
 package mcpserver
 
 import (
@@ -36,7 +36,7 @@ type Options struct {
 	// NoContext leaves the context out of tool results and the workflow's policy
 	// out of the instructions, for a client that gets both from hooks.
 	NoContext bool
-	// NoElicitation never asks the client to decide a gate, for one that may
+	// NoElicitation never asks the client to decide a gate or answer a question, for one that may
 	// have no person behind it.
 	NoElicitation bool
 	// Project, if set, is the repository that the client works in. The instructions then tell the model to give it as workdir.
@@ -56,7 +56,8 @@ const (
 	instructions = "Longhaul keeps long work on track, as a task of steps in git. Call sag_task_status when you start, " +
 		"after the conversation has been compacted or summarised, and whenever you are unsure where the work stands. " +
 		"Do the current step in its task_root, then verify, then advance. " +
-		"Only the user decides a gate. A refusal says what blocks and what to call next."
+		"Only the user decides a gate. If you are unsure what they want, ask with sag_task_ask and do not guess. " +
+		"A refusal says what blocks and what to call next. Without sag_task_id, a tool acts on the active task."
 )
 
 type server struct {
@@ -139,8 +140,10 @@ func (s *server) call(ctx context.Context, req *mcp.CallToolRequest) (*mcp.CallT
 	if canAsk {
 		opts.Approver = dialog.approver(req)
 	}
-	result, note := s.callTool(ctx, req.Params.Name, req.Params.Arguments, opts)
+	name, arguments := dialog.tool(req)
+	result, note := s.callTool(ctx, name, arguments, opts)
 	stop()
+	note = cmp.Or(dialog.unusedReply(req), note)
 	if dialog.needed != nil {
 		return s.asked.ask(*dialog.needed), nil
 	}

@@ -14,18 +14,24 @@ import (
 // An Approver puts a question to a person and waits for the answer. It must
 // not ask the model. An error, such as for a dialog that was dismissed, leaves
 // the question open.
+//
+// If the Kind is [task.RequestQuestion], the model has asked something of its own. Only [Answer.Text] answers that,
+// so an Approver that returns just a verdict leaves it open.
 type Approver func(context.Context, Question) (Answer, error)
 
-// A Question is a request for a person to decide.
+// A Question is a request for a person to decide, or a model's own question for them to answer.
 type Question struct {
 	TaskID string
 	task.Request
-	// Grounds is what to show beside the question. It is set for an [Approver].
+	// Grounds is what to show beside the question. It is set for an [Approver] that is asked for a verdict.
 	Grounds doubt.Grounds
 }
 
-// An Answer is what the person decided.
+// An Answer is what the person decided or replied.
 type Answer struct {
+	// Text is the reply to a model's own question, or the number of one of its choices. For such a question, only
+	// Text, By and Via are read. For any other, Text is not.
+	Text    string
 	Verdict task.Verdict
 	Comment string
 	// Choice, if set, is one of the gate's choices.
@@ -39,13 +45,23 @@ type Answer struct {
 	Signer task.Signer
 }
 
+func (a Answer) actor() task.Actor {
+	return task.Actor{By: cmp.Or(a.By, "user"), Via: cmp.Or(a.Via, "approver")}
+}
+
+// relayed returns the actor on record for what a model reports that the user said.
+func relayed() task.Actor { return task.Actor{By: "model", Via: "relay"} }
+
 func (p *Plugin) canAsk() bool { return p.opts.Relay || p.opts.Approver != nil }
 
-// howToDecide returns a sentence that tells the model how to get a decision on r.
+// howToDecide returns a sentence that tells the model how to get a decision on r, or an answer if r is a question.
 func (p *Plugin) howToDecide(taskID string, r task.Request) string {
 	gateID := r.ID
 	switch {
-	case p.opts.Relay && r.NeedsSignature:
+	case p.opts.Relay && r.Kind == task.RequestQuestion:
+		return fmt.Sprintf("Ask the user %s and stop. When they have replied, call %sapprove with that gate_id, "+
+			"any decision, and their words as the comment.", gateID, taskPrefix)
+	case r.Kind == task.RequestQuestion, p.opts.Relay && r.NeedsSignature:
 	case p.opts.Relay:
 		return fmt.Sprintf("Ask the user about %s, and pass on their answer with %sapprove.", gateID, taskPrefix)
 	case p.opts.Approver != nil:
@@ -60,6 +76,9 @@ func (p *Plugin) howToDecideOutside(taskID string, r task.Request) string {
 		how := p.opts.HowToDecide(Question{TaskID: taskID, Request: r})
 		return fmt.Sprintf("Stop and tell the user that %s waits for them: they can %s.", r.ID, how)
 	}
+	if r.Kind == task.RequestQuestion {
+		return fmt.Sprintf("Stop and tell the user that %s waits for their answer, which they give in the host.", r.ID)
+	}
 	return fmt.Sprintf("Stop and tell the user that %s waits for their decision, which they give in the host.", r.ID)
 }
 
@@ -72,13 +91,18 @@ type approveInput struct {
 
 type approveResult struct {
 	advanceResult
-	GateID   string       `json:"gate_id"`
-	Decision task.Verdict `json:"decision"`
+	*answerKeys
+	GateID   string       `json:"gate_id,omitempty"`
+	Decision task.Verdict `json:"decision,omitempty"`
 	Comment  string       `json:"comment,omitempty"`
 	Choice   string       `json:"choice,omitempty"`
 }
 
 func approve(ctx context.Context, x *exchange, in approveInput) (approveResult, error) {
+	if isQuestionID(in.GateID) {
+		res, err := x.followUpQuestion(ctx, in)
+		return approveResult{advanceResult: advanceResult{about: res.about, Message: res.Message}, answerKeys: &res.answerKeys}, err
+	}
 	req, err := x.obtainDecision(ctx, in)
 	if err != nil {
 		return approveResult{}, err
@@ -89,7 +113,7 @@ func approve(ctx context.Context, x *exchange, in approveInput) (approveResult, 
 	} else if err != nil {
 		return approveResult{}, err
 	}
-	out := approveResult{advanceResult{about: x.about()}, req.GateID, req.Verdict, req.Comment, req.Choice}
+	out := approveResult{advanceResult{about: x.about()}, nil, req.GateID, req.Verdict, req.Comment, req.Choice}
 	switch {
 	case res.Closed != nil:
 		out.advanceResult = x.advanced(res)
@@ -106,7 +130,7 @@ func approve(ctx context.Context, x *exchange, in approveInput) (approveResult, 
 // request returns the waiting request with the given id. If there is none, it returns one with only the
 // fields that can be inferred.
 func (x *exchange) request(id string) task.Request {
-	if i := slices.Index(requestIDs(x.task), id); i >= 0 {
+	if i := slices.IndexFunc(x.task.Requests, func(r task.Request) bool { return r.ID == id }); i >= 0 {
 		return x.task.Requests[i]
 	}
 	return task.Request{ID: id, NeedsSignature: x.task.NeedsSignature()}
@@ -123,7 +147,7 @@ func (x *exchange) obtainDecision(ctx context.Context, in approveInput) (task.De
 	if x.opts.Relay {
 		return task.DecideRequest{
 			TaskID: in.TaskID, GateID: in.GateID, Verdict: in.Decision, Comment: in.Comment,
-			Actor: task.Actor{By: "model", Via: "relay"},
+			Actor: relayed(),
 		}, nil
 	}
 	if x.opts.Approver == nil {
@@ -152,6 +176,6 @@ func (x *exchange) obtainDecision(ctx context.Context, in approveInput) (task.De
 	return task.DecideRequest{
 		TaskID: x.task.ID, GateID: in.GateID, Verdict: answer.Verdict, Comment: answer.Comment,
 		Choice: answer.Choice, Fingerprint: asked.Request.Fingerprint,
-		Actor: task.Actor{By: cmp.Or(answer.By, "user"), Via: cmp.Or(answer.Via, "approver")}, Signer: answer.Signer,
+		Actor: answer.actor(), Signer: answer.Signer,
 	}, nil
 }

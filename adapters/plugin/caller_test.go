@@ -84,7 +84,7 @@ func TestNoToolGetsPastAuthorize(t *testing.T) {
 	require.NoError(t, err)
 	required := map[string]string{
 		"create": `"name":"N","phases":[]`, "relate": `"action":"list"`, "approve": `"gate_id":"g","decision":"Approve"`, "amend": `"phases":[]`,
-		"commit": `"message":"m"`, "plan_update": `"subtask_id":"x","status":"done"`, "rules": `"action":"list"`,
+		"commit": `"message":"m"`, "plan_update": `"subtask_id":"x","status":"done"`, "rules": `"action":"list"`, "ask": `"question":"q"`,
 	}
 	for _, tool := range tools {
 		name := strings.TrimPrefix(tool.Name, "sag_task_")

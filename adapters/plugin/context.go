@@ -203,13 +203,13 @@ func (p *Plugin) Unfinished(ctx context.Context, sessionID string) (message stri
 	return message, nil
 }
 
-// progressOf returns a digest of the step, its content and what blocks it. Running the same checks again
-// does not change it.
+// progressOf returns a digest of the step, its content, what people have said and what blocks it. Running the same
+// checks again does not change it.
 func progressOf(st task.StatusResult) string {
 	plan := st.Task.Work.Plan
 	kinds := each(st.Blockers, func(b task.Blocker) task.BlockerKind { return b.Kind })
 	return fmt.Sprintf("%.8x", sha256.Sum256(fmt.Appendln(nil, st.Task.ID, st.Task.StepID, len(st.Task.Decisions), st.Fingerprint, kinds,
-		plan.Count(task.SubtaskDone), plan.Count(task.SubtaskSkipped))))
+		st.Task.Said(), plan.Count(task.SubtaskDone), plan.Count(task.SubtaskSkipped))))
 }
 
 func (p *Plugin) goOn(st task.StatusResult) string {
@@ -218,5 +218,5 @@ func (p *Plugin) goOn(st task.StatusResult) string {
 		left = "nothing blocks it, so finish its work and call " + taskPrefix + string(task.ActionAdvance)
 	}
 	return text.Brief(fmt.Sprintf("Step %s of task %s is still open: %s", st.Task.StepID, st.Task.ID, left), 1000) +
-		". Go on with it. If you cannot, say why and stop."
+		". Go on with it. If you cannot, or need the user, say why with " + taskPrefix + "ask and stop."
 }

@@ -99,8 +99,11 @@ func (x *exchange) refusal(err error) json.RawMessage {
 		Error: refused.Message, Code: refused.Code, Blockers: refused.Blockers, Next: x.toolFor(refused.Next),
 		Conflicts: x.conflicts, agentResult: x.partial,
 	}
+	if refused.Next == task.ActionApprove && waitingQuestion(x.task) != nil {
+		r.Next = "" // The model's next move is to stop and wait for the answer.
+	}
 	if len(refused.Blockers) > 0 && !x.aboutSubtask {
-		r.PendingGates, r.doubtKeys = requestIDs(x.task), newDoubtKeys(x.task.AskedDoubts(), doubt.Assessment{})
+		r.PendingGates, r.doubtKeys = pendingGates(x.task), newDoubtKeys(x.task.AskedDoubts(), doubt.Assessment{})
 		r.Error = strings.TrimSuffix(r.Error, ".") + ". " + x.waysForward()
 		if p := x.task.Work.Proof; p != nil {
 			r.LastVerification = &lastVerification{p.Passed(), sagfile.At(p.StartedAt), p.Results}
@@ -141,8 +144,10 @@ func (x *exchange) waysForward() string {
 	return strings.Join(ways, " ") + " A person can also waive the step or cancel the task."
 }
 
-func requestIDs(t task.Task) []string {
-	return each(t.Requests, func(r task.Request) string { return r.ID })
+// pendingGates returns the ids of the requests that wait for a verdict, which a question does not.
+func pendingGates(t task.Task) []string {
+	ids := each(t.Requests, func(r task.Request) string { return r.ID })
+	return slices.DeleteFunc(ids, isQuestionID)
 }
 
 // each returns the result of f for every element. The slice is never nil, so it encodes as a JSON list.

@@ -6,7 +6,7 @@
 // frameworks. Before each turn, the host adds [Plugin.Context] to the conversation.
 //
 // No tool opens a gate by default. sag_task_approve only puts the question to
-// the host's [Approver].
+// the host's [Approver]. So does sag_task_ask, with a question of the model's own.
 //
 // One Plugin can serve many users: see [Plugin.For] and [Options.Authorize].
 package plugin
@@ -45,7 +45,7 @@ type Options struct {
 	// Agents serves one tool, call_<name>, for each name.
 	Agents map[string]*bridge.Bridge
 
-	// Lean offers only create, status, resume, verify, advance, approve and
+	// Lean offers only create, status, resume, verify, advance, approve, ask and
 	// amend of the task's tools, and refuses methods that need the others.
 	Lean bool
 
@@ -59,15 +59,15 @@ type Options struct {
 	// Otherwise sessions are remembered in memory.
 	SessionDir string
 
-	// Approver is whom sag_task_approve asks. If it is nil the tool refuses,
-	// and people decide through the host's own use of [task.Service.Decide].
+	// Approver is whom sag_task_approve and sag_task_ask ask. If it is nil, the first refuses and the second leaves its
+	// question waiting. People then use the host's own calls of [task.Service.Decide] and [task.Service.Answer].
 	Approver Approver
-	// Relay makes sag_task_approve accept the model's report of a person's decision, as SagTask does. The
-	// decision is marked as relayed. Gates then depend on the model's honesty. Relay cannot be combined with
-	// Approver.
+	// Relay makes sag_task_approve accept the model's report of a person's decision, as SagTask does, and of
+	// their answer to a question. Either is marked as relayed. Gates then depend on the model's honesty. Relay
+	// cannot be combined with Approver.
 	Relay bool
 	// HowToDecide, if set, tells the model how a person decides in this host,
-	// such as "type /approve "+q.ID.
+	// such as "type /approve "+q.ID. If q.Kind is [task.RequestQuestion], it says how they answer.
 	HowToDecide func(q Question) string
 
 	// Project, if set, is the repository that the host lets its model edit. When a task is created without a

@@ -184,9 +184,10 @@ func enums() []toolschema.Enum {
 	}
 }
 
-// target is the argument of every tool that acts on one task.
+// target is the argument of every tool that acts on one task. It defaults to the active task. It has no description,
+// which each tool would repeat at the cost of the model's context.
 type target struct {
-	TaskID string `json:"sag_task_id,omitempty" jsonschema:"Default: the active task"`
+	TaskID string `json:"sag_task_id,omitempty"`
 }
 
 // about starts every result that concerns one task.
@@ -198,9 +199,9 @@ func leanTools(all []tool) (lean []tool) {
 	for _, t := range all {
 		switch strings.TrimPrefix(t.name, taskPrefix) {
 		case "create":
-			t.description += " Methods: only tdd and none."
+			t.description += " Methods: tdd or none."
 			lean = append(lean, t)
-		case "status", "resume", "verify", "advance", "approve", "amend":
+		case "status", "resume", "verify", "advance", "approve", "ask", "amend":
 			lean = append(lean, t)
 		}
 	}

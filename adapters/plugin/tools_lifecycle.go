@@ -16,10 +16,10 @@ import (
 func lifecycleTools() []tool {
 	return []tool{
 		define(taskPrefix+"create", executes, "Start and select a task of phases and steps, in git.", create),
-		define(taskPrefix+"status", reads, "Show where a task stands and all that blocks its step.", status),
+		define(taskPrefix+"status", reads, "Show the active task and what blocks it.", status),
 		define(taskPrefix+"list", reads, "List the tasks in the pool.", list),
 		define(taskPrefix+"pause", adds, "Pause a task, with notes for whoever resumes it.", pause),
-		define(taskPrefix+"resume", adds, "Make a task the active one, ending any pause.", resume),
+		define(taskPrefix+"resume", adds, "Make a task active, ending any pause.", resume),
 		define(taskPrefix+"note", changes, "Keep a constraint or finding for the whole task. "+
 			"Notes come back after compaction and reach subagents.", note),
 		define(taskPrefix+"relate", changes, "Link a task to another whose results it can reuse.", relate),
@@ -32,7 +32,7 @@ type createInput struct {
 	Description  string       `json:"description,omitempty"`
 	Phases       []task.Phase `json:"phases" jsonschema:"Step ids are unique. A step closes when its shell commands pass. A person approves gates and changes under protect globs"`
 	Verification ownChecks    `json:"verification,omitzero" jsonschema:"Must pass at the end"`
-	Workdir      string       `json:"workdir,omitempty" jsonschema:"A git repository. Default: a new one"`
+	Workdir      string       `json:"workdir,omitempty" jsonschema:"A git repository. Default: new"`
 	Base         string       `json:"base,omitempty" jsonschema:"Branch to fork. Default: in place"`
 	After        []string     `json:"after,omitempty" jsonschema:"Prerequisite tasks"`
 }
@@ -138,6 +138,7 @@ type statusResult struct {
 	Artifacts        []artifact             `json:"artifact_summaries"`
 	Relationships    []sagfile.Relationship `json:"relationships"`
 	doubtKeys
+	conversationKeys
 	*statusDetail
 }
 
@@ -192,11 +193,12 @@ func status(ctx context.Context, x *exchange, in statusInput) (statusResult, err
 		PhaseName: at.Phase, StepName: at.Step, PhaseID: t.PhaseID, StepID: t.StepID,
 		Goal: step.Description, Commands: t.Checks(step).Commands, Uncommitted: firstFew(res.Uncommitted), Notes: notesOf(t),
 		Root: res.Dir, After: t.After, Holder: t.Holder, Away: res.Away, ByProducts: firstFew(t.ByProducts()),
-		Blockers: sagfile.Listed(res.Blockers), PendingGates: requestIDs(t), Feedback: t.Work.Feedback,
+		Blockers: sagfile.Listed(res.Blockers), PendingGates: pendingGates(t), Feedback: t.Work.Feedback,
 		Methodology: step.Methodology.Kind(), TDDPhase: res.TDDPhase(), Subtasks: subtaskStatuses(t),
 		ArtifactsSummary: t.ArtifactsSummary, Artifacts: each(t.Artifacts, newArtifact), Relationships: relationships(t),
 	}
 	out.doubtKeys = newDoubtKeys(res.Doubts, res.Assessment)
+	out.conversationKeys = newConversationKeys(t)
 	out.MoreUncommitted = len(res.Uncommitted) - len(out.Uncommitted)
 	if t.BaseBranch != "" {
 		out.baseStatus = &baseStatus{t.BaseBranch, t.Branch, res.Behind, t.Landing.Done(), t.Landing.Commit, t.Landing.PullRequest}
@@ -329,6 +331,13 @@ func resume(ctx context.Context, x *exchange, in target) (resumeResult, error) {
 	}
 	if st, err := x.tasks.Reader().Status(ctx, x.task.ID); err == nil && len(st.Uncommitted) > 0 {
 		recovery = append(recovery, "Uncommitted work is there already, in "+text.List(st.Uncommitted, 20)+".")
+	}
+	if x.task.Work.Remaining != "" {
+		recovery = append(recovery, "An agent said that this remains to do: "+text.Line(x.task.Work.Remaining))
+	}
+	if r := waitingQuestion(x.task); r != nil {
+		recovery = append(recovery, fmt.Sprintf("But first, %s needs an answer: %q. %s",
+			r.ID, text.Head(r.Question, 1000), x.howToDecide(x.task.ID, *r)))
 	}
 	recovery = append(recovery, noteLines(x.task)...)
 	return resumeResult{

@@ -16,10 +16,10 @@ import (
 func stepTools() []tool {
 	return []tool{
 		define(taskPrefix+"verify", executes, "Run the step's checks. A pass counts until a file changes.", verify),
-		define(taskPrefix+"advance", executes, "Commit the verified work and move to the next step. "+
-			"If blocked, lists why and asks any gate.", advance),
-		define(taskPrefix+"approve", adds, "Put a pending gate or doubt to the user. Only they can decide it.", approve),
-		define(taskPrefix+"amend", changes, "Change a task's definition. Additions apply at once; the rest waits for a person.", amend),
+		define(taskPrefix+"advance", executes, "Commit the verified work and close the step. Asks any gate.", advance),
+		define(taskPrefix+"approve", adds, "Put a gate or doubt to the user, who alone decides.", approve),
+		define(taskPrefix+"ask", adds, "Ask the user if unsure, or if the task is impossible.", ask),
+		define(taskPrefix+"amend", changes, "Change a task. Additions apply at once; the rest needs a person.", amend),
 	}
 }
 
@@ -88,9 +88,9 @@ func describeRun(res task.VerifyResult) string {
 
 type advanceInput struct {
 	target
-	FromStep         string `json:"from_step,omitempty" jsonschema:"The step to close, for safe retries"`
+	FromStep         string `json:"from_step,omitempty" jsonschema:"The step to close"`
 	CommitMessage    string `json:"commit_message,omitempty"`
-	ArtifactsSummary string `json:"artifacts_summary,omitempty" jsonschema:"What it produced. Default: from the diff"`
+	ArtifactsSummary string `json:"artifacts_summary,omitempty"`
 }
 
 // closing holds the keys of a result in which a step closed.
@@ -171,7 +171,7 @@ func amend(ctx context.Context, x *exchange, in amendInput) (amendResult, error)
 	if err := x.track(res.Result, err); err != nil {
 		return amendResult{}, err
 	}
-	out := amendResult{x.about(), res.Waiting == nil, sagfile.Listed(res.Edits), requestIDs(x.task), "The amendment is applied."}
+	out := amendResult{x.about(), res.Waiting == nil, sagfile.Listed(res.Edits), pendingGates(x.task), "The amendment is applied."}
 	switch {
 	case res.Waiting != nil:
 		out.Message = "Nothing has changed yet, because the amendment needs approval. " + x.howToDecide(x.task.ID, *res.Waiting)

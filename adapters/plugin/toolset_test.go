@@ -33,7 +33,7 @@ func withAgent() plugin.Options {
 
 func TestAllTaskToolsFitTheirByteBudget(t *testing.T) {
 	tools, encoded := definitions(t, plugin.Options{}, plugin.Anthropic)
-	assert.Len(t, tools, 23)
+	assert.Len(t, tools, 24)
 	t.Logf("%d bytes", len(encoded))
 	assert.LessOrEqual(t, len(encoded), 12_000)
 }
@@ -82,7 +82,7 @@ func TestDialectsKeepToTheirProvidersLimits(t *testing.T) {
 	} {
 		t.Run(string(dialect), func(t *testing.T) {
 			tools, _ := definitions(t, withAgent(), dialect)
-			require.Len(t, tools, 24)
+			require.Len(t, tools, 25)
 			for _, tool := range tools {
 				encoded, err := json.Marshal(tool)
 				require.NoError(t, err)
@@ -152,7 +152,7 @@ func TestWholeTaskThroughTheLeanSet(t *testing.T) {
 	for _, tool := range tools {
 		offered = append(offered, strings.TrimPrefix(tool.Name, "sag_task_"))
 	}
-	require.ElementsMatch(t, []string{"create", "status", "resume", "verify", "advance", "approve", "amend"}, offered)
+	require.ElementsMatch(t, []string{"create", "status", "resume", "verify", "advance", "approve", "ask", "amend"}, offered)
 
 	var told strings.Builder
 	expect := func(tool, arguments, want string) {

@@ -83,7 +83,7 @@ type toolsCmd struct {
 }
 
 type toolSet struct {
-	Set string `default:"all" enum:"all,lean" help:"all, or lean for seven tools."`
+	Set string `default:"all" enum:"all,lean" help:"all, or lean for eight tools."`
 }
 
 func (c toolsCmd) Run(a *app) error {

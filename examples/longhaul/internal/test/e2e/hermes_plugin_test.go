@@ -121,7 +121,7 @@ func TestHermesPluginRegistersWholeSchemasAndCommands(t *testing.T) {
 		assert.NotEmpty(t, schema.Description, schema.Name)
 		assert.Equal(t, "object", schema.Parameters.Type, schema.Name)
 	}
-	assert.Len(t, names, 23)
+	assert.Len(t, names, 24)
 	assert.Equal(t, manifest.Tools, names)
 
 	assert.Empty(t, h.turn())

@@ -133,7 +133,7 @@ func TestMCPListing(t *testing.T) {
 	c := connectMCP(t, p, "mute")
 	assert.Contains(t, c.instructions, "sag_task_status")
 	listing := c.order("list").next()
-	require.Len(t, listing.Tools, 23)
+	require.Len(t, listing.Tools, 24)
 	var reads, destroys []string
 	for _, tool := range listing.Tools {
 		name := strings.TrimPrefix(tool.Name, "sag_task_")
@@ -153,7 +153,7 @@ func TestMCPListing(t *testing.T) {
 	p.create(step("a"))
 	assert.Contains(t, c.order("read", member("uri", listing.Resources[0].URI)).next().Contents[0].Text, "Step a")
 
-	assert.Len(t, connectMCP(t, p, "mute", "--set", "lean").order("list").next().Tools, 7)
+	assert.Len(t, connectMCP(t, p, "mute", "--set", "lean").order("list").next().Tools, 8)
 }
 
 func TestMCPWholeTask(t *testing.T) {
