@@ -49,7 +49,8 @@ func answerForm(q plugin.Question) *mcp.ElicitParams {
 		form.Required, form.PropertyOrder = nil, []string{"choice", "answer"}
 		form.Properties["choice"], form.Properties["answer"].Title = choiceField(q.Choices), "Another answer, or more to say"
 	}
-	return &mcp.ElicitParams{Message: fmt.Sprintf("The agent of task %s asks:\n%s", q.TaskID, text.Printable(q.Question)), RequestedSchema: form}
+	message := fmt.Sprintf("The agent of task %s asks:\n%s", q.TaskID, text.Printable(q.Question))
+	return &mcp.ElicitParams{Message: message, RequestedSchema: form}
 }
 
 // replyIn returns what a person put in an [answerForm], or "" if they did not send it.
