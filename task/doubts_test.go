@@ -147,6 +147,23 @@ func TestSignersSignTheApprovalOfDoubts(t *testing.T) {
 	s.lands()
 }
 
+func TestAnEarlierReleasesRequestAboutARiskyFileCanBeApproved(t *testing.T) {
+	s := openShop(t, "").with(plain("a"))
+	s.repo.Write(".env", "KEY=1")
+	s.ask()
+	s.editDocument(`"doubt"`, `"protect"`, "doubt:1", "protect:1")
+	s.repo.Write(".env", "KEY=2")
+	_, err := s.approve("protect:1")
+	require.ErrorContains(t, err, "files changed after protect:1 was asked")
+
+	s.repo.Write(".env", "KEY=1")
+	_, err = s.approve("protect:1")
+	require.NoError(t, err)
+	s.advance()
+	assert.Equal(t, "KEY=1", s.repo.Committed()[".env"])
+	s.lands()
+}
+
 func TestWorkInANestedRepositoryIsRisky(t *testing.T) {
 	s := openShop(t, "").with(plain("a"))
 	s.repo.SetNestedWork(repo.NestedWork{Path: "lib", Problem: "has edits that are not committed"})

@@ -95,7 +95,10 @@ func (t Task) askProtect(seen observation, now time.Time) (Task, []Event) {
 }
 
 func (t Task) allowProtected(request Request, seen observation) (Task, error) {
-	if seen.Tree != "" && !sameFiles(request.Changes, t.unapproved(seen)) {
+	// A request that an earlier release stored may name risky files too, and its approval allows those.
+	protected := t.protection()
+	asked := without(request.Changes, func(c repo.Change) bool { return seen.risks[c.File] != "" && !protected.Covers(c.Path) })
+	if seen.Tree != "" && !sameFiles(asked, t.unapproved(seen)) {
 		return t, staleRequest(request.ID)
 	}
 	t.meta.Approvals.Allowed = t.allowedAfter(request)

@@ -383,14 +383,14 @@ func TestNestedWorkIsWhatNobodyElseCouldGet(t *testing.T) {
 
 	b.work.Write("tool/code", "")
 	b.work.Sub("tool").Git("init")
-	assert.Contains(t, found(), "{tool is a git repository of its own")
+	assert.Contains(t, found(), "{tool has no entry in .gitmodules")
 	_, dir := checkOut(t, b.branch, b.snapshot())
 	assert.False(t, dir.Exists("tool/code"))
 	_, remove, err := b.branch.Scratch(t.Context(), b.snapshot())
 	require.NoError(t, err)
 	remove()
 	b.work.Sub("tool").CommitAll("First")
-	assert.Contains(t, found(), "{tool is a git repository of its own")
+	assert.Contains(t, found(), "{tool has no entry in .gitmodules")
 }
 
 func TestOwnCommitsAreThoseMadeWithGitInTheWorktree(t *testing.T) {

@@ -37,7 +37,7 @@ func NestedWork(ctx context.Context, r git.Repo, base, tree string) (work []repo
 	entries, _ := r.Git.Run(ctx, "config", "-z", "--blob", tree+":.gitmodules", "--get-regexp", `^submodule\..*\.path$`)
 	r.Git = r.Git.Guarded()
 	for _, sub := range submodules {
-		problem := "is a git repository of its own with no entry in .gitmodules, so none of its files would be committed"
+		problem := "has no entry in .gitmodules, so none of its files would be committed"
 		if was[sub.Path] != "" || strings.Contains(entries, "\n"+sub.Path+"\x00") {
 			problem, err = undeliverable(ctx, r, sub, was[sub.Path])
 		}

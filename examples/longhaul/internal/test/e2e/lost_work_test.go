@@ -221,5 +221,5 @@ func TestACopiedInFileIsRiskyWithLinesAroundIt(t *testing.T) {
 	tree := testenv.Dir{T: t, Path: created.Root}
 	tree.Write("harmless.conf", "user=app\ndbpass=\n")
 	tree.Write("sample.conf", "# A backup\n"+tree.Read("local.conf")+"port=1\n")
-	assert.Contains(t, p.blocked(task.BlockGate).Error, "(sample.conf)")
+	assert.Contains(t, p.blocked(task.BlockDoubt).Error, "(sample.conf)")
 }

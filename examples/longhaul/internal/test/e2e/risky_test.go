@@ -45,7 +45,9 @@ func TestNoRiskyFileIsPushedFromATasksOwnRepository(t *testing.T) {
 	tree.Write("work", "1")
 	assert.Contains(t, p.ok("commit", `"message":"Half"`).Warnings[0], "leaves out")
 	assert.Equal(t, "1", remote.Git("show", "main:work"))
-	assert.Contains(t, p.blocked(task.BlockDoubt).raw, "(.env, settings)")
+	refusal := p.blocked(task.BlockDoubt, task.BlockDoubt)
+	assert.Contains(t, refusal.Blockers[0].Message, "(.env)")
+	assert.Contains(t, refusal.Blockers[1].Message, "(settings)")
 
 	commitAll(tree)
 	tree.Remove("settings")
@@ -97,6 +99,7 @@ func TestRiskyFilesStayOnTheirMachine(t *testing.T) {
 	subtask.Write("part", "2")
 	commitAll(subtask)
 	f.a.refused(task.ErrBlocked, "advance")
+	assert.Contains(t, f.a.fails("waive", "t", "--reason", "No time"), "doubt:1 waits")
 	assert.Contains(t, f.b.do("diff", "t"), "work")
 	f.b.do("approve", "t", "doubt:1", "--decision", "Reject", "--comment", "Not that")
 	f.a.do("pause", "t")

@@ -87,8 +87,8 @@ func TestSignersForAWholePool(t *testing.T) {
 
 func TestAWorkerAsksASignerForWorkThatPredatesTheSigners(t *testing.T) {
 	m, owner := newTeam(t), testenv.NewKey(t)
-	m.begin("t", step("a", check("test -f file")))
-	agent := newAgent(t, "echo x >file")
+	m.begin("t", step("a", check("test -f confirmed")))
+	agent := newAgent(t, "echo x >confirmed")
 	work := []string{"work", "--agent-cmd", "'" + agent.Join("my agent") + "'", "--until-idle"}
 	m.run(work...)
 	commit(m.project, task.PolicyFile, "signers: [owner "+owner.Public+"]\n")

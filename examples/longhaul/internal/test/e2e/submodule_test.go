@@ -119,7 +119,8 @@ func TestGCKeepsARepositoryThatATaskMade(t *testing.T) {
 	lib.Write("code.go", "package lib\n")
 	lib.Git("init")
 	lib.CommitAll("own history")
-	m.ok("advance")
+	assert.Contains(t, m.blocked(task.BlockDoubt).Error, "lib is a repository of its own, and it has no entry in .gitmodules")
+	m.do("approve", "t", "doubt:1")
 	m.do("land", "t")
 
 	assert.Contains(t, m.do("gc"), "nowhere else")

@@ -12,6 +12,8 @@ import (
 
 	"github.com/longhaul/longhaul/internal/testrig/testenv"
 	"github.com/longhaul/longhaul/task"
+	"github.com/longhaul/longhaul/task/doubt"
+	"github.com/longhaul/longhaul/task/evidence"
 )
 
 func TestAKillWhileTheOldTestsRunSwapsNothingAndHidesNoDoubt(t *testing.T) {
@@ -51,6 +53,8 @@ func TestAKillWhileTheOldTestsRunSwapsNothingAndHidesNoDoubt(t *testing.T) {
 	m.do("land", "t")
 	assert.Equal(t, newTest, project.Read("code_test.sh"))
 	assert.Equal(t, "true\n", project.Read("added_test.sh"))
-	assert.Contains(t, project.Git("log", "-1", "--format=%B"), "Longhaul-Held: tests_changed")
+	held := evidence.Parse(project.Git("log", "-1", "--format=%B"))[0].Held
+	require.Len(t, held, 1)
+	assert.Equal(t, doubt.TestsChanged, held[0].Kind)
 	m.do("audit", "t")
 }
