@@ -132,7 +132,11 @@ func (t Task) ask(r Request, now time.Time) (Task, []Event) {
 	r.AskedAt, r.NeedsSignature = now, t.NeedsSignature() && r.Kind != RequestQuestion
 	t = t.withdraw(r.Kind)
 	t.Requests = with(t.Requests, t.withCautions(r, r.Doubts))
-	return t, []Event{t.event(now, Event{Kind: EventRequest, GateID: r.ID, Question: r.Question})}
+	asked := Event{Kind: EventRequest, GateID: r.ID, Question: r.Question}
+	if r.Kind == RequestQuestion {
+		asked.Question = r.withChoices()
+	}
+	return t, []Event{t.event(now, asked)}
 }
 
 // gateRequest returns the request for the current step's gate, about the content that was seen.
@@ -316,7 +320,7 @@ func (t Task) decide(req DecideRequest, s signed, seen observation, now time.Tim
 		t.meta.Approvals.Approval, t.Work.Feedback = &d, nil
 	}
 	t.Decisions = with(t.Decisions, d)
-	return t.noteDecision(d).withdraw(request.Kind), events, err
+	return t.noteDecision(d).hearComment(request, d).withdraw(request.Kind), events, err
 }
 
 // repeatsFeedback reports whether d was given before, and nothing has been asked or done since.

@@ -19,8 +19,8 @@ import (
 var errChanged = task.Errorf(task.ErrConflict, "files or the question changed after this page was loaded, so nothing was recorded; "+
 	"read what is here now, and decide again")
 
-// decide records a decision on a request, or the choice of an option. It refuses if the question has
-// changed since the page showed it.
+// decide records a decision on a request, an answer to an agent, or the choice of an option. It refuses if the question
+// has changed since the page showed it.
 func (b *board) decide(r *http.Request, by task.Actor) (outcome, error) {
 	id, requestID := r.URL.Query().Get("task"), r.URL.Query().Get("request")
 	out := outcome{Typed: comment(r), Drafts: decisionDrafts(id, requestID), next: "./?"}
@@ -43,6 +43,8 @@ func (b *board) decide(r *http.Request, by task.Actor) (outcome, error) {
 		return out, errChanged
 	case q.Request == nil:
 		return b.choose(r, by, out)
+	case q.Kind == task.NeedQuestion:
+		return b.answer(r, by, q, out)
 	default:
 		req := task.DecideRequest{
 			TaskID: id, GateID: requestID, Verdict: task.Verdict(field(r, "verdict")), Comment: out.Typed, Choice: field(r, "choice"),
@@ -52,10 +54,44 @@ func (b *board) decide(r *http.Request, by task.Actor) (outcome, error) {
 		if req.Verdict == task.RequestChanges && req.Comment+req.Choice == "" {
 			return out, task.Errorf(task.ErrInvalid, "say what should change, in the comment or on a line")
 		}
+		followUp := req.Verdict == approveWithFollowUp
+		if followUp {
+			req.Verdict = task.Approve
+		}
+		if followUp && req.Comment == "" {
+			return out, task.Errorf(task.ErrInvalid, "say what the follow-up should do, in the comment or on a line")
+		}
 		res, err := b.tasks.Decide(r.Context(), req)
 		out.Message, out.Warnings = describeDecision(req, res), res.Warnings
-		return out, howToSign(err, "approve", id, requestID)
+		if err != nil {
+			return out, howToSign(err, "approve", id, requestID)
+		}
+		return b.settleComment(r.Context(), res.Task, by, followUp, out), nil
 	}
+}
+
+// approveWithFollowUp is the value of the button that approves the last step and reopens the task with the comment.
+const approveWithFollowUp = "Approve with follow-up"
+
+// settleComment deals with a comment on the last approval, which no agent would read. It reopens the task with the comment
+// if the person asked for that. Otherwise it leads them to the task's page, which offers to do so.
+func (b *board) settleComment(ctx context.Context, t task.Task, by task.Actor, followUp bool, out outcome) outcome {
+	comment := t.UnreadComment()
+	if comment == "" {
+		return out
+	}
+	if followUp {
+		res, err := b.tasks.Reopen(ctx, task.ReopenRequest{TaskID: t.ID, Reason: comment, Actor: by})
+		out.Warnings = append(out.Warnings, res.Warnings...)
+		if err == nil {
+			out.Message += " The task is reopened at step " + res.Task.StepID + ", whose agent gets your comment."
+			return out
+		}
+		out.Warnings = append(out.Warnings, "the approval stands, but there is no follow-up: "+text.Redact(err.Error()))
+	}
+	out.Message += " Your comment is on record, but no agent will read it unless you make it a follow-up."
+	out.next = link("task", "task", t.ID) + "&"
+	return out
 }
 
 // signerOf returns the person's signer, or nil if they have none. The signer refuses anything for which wasShown is false.
@@ -166,8 +202,7 @@ func (b *board) actOnTask(r *http.Request, by task.Actor) (outcome, error) {
 		out.Message = "Workers may take the task again."
 		res, err = b.tasks.Retry(ctx, id)
 	case "note":
-		out.Message = "Noted. The task's agents get it with every brief."
-		res, err = b.tasks.Note(ctx, task.NoteRequest{TaskID: id, Text: said, Actor: by})
+		res, out.Message, err = b.note(r, by)
 	case "remove-note":
 		out.Message = "The note is removed."
 		res, err = b.tasks.Note(ctx, task.NoteRequest{TaskID: id, Remove: field(r, "note"), Actor: by})

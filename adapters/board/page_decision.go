@@ -23,6 +23,8 @@ type question struct {
 	Options []methodology.Option
 	// Stale is set if files have changed since the question was asked.
 	Stale bool
+	// Completes is set if no agent is called after an approval.
+	Completes bool
 	// Statement is what an approval would sign.
 	Statement string
 	// Shown is a digest of the question and of the content that it is about.
@@ -30,8 +32,11 @@ type question struct {
 }
 
 // Choices returns the gate's choices, except those that only name a verdict, as SagTask's do. The page has
-// a button for each verdict.
+// a button for each verdict. An agent's question keeps all of its choices.
 func (q question) Choices() []string {
+	if q.Kind == task.NeedQuestion {
+		return q.Request.Choices
+	}
 	return slices.DeleteFunc(slices.Clone(cmp.Or(q.Request, &task.Request{}).Choices), func(choice string) bool {
 		return slices.ContainsFunc(task.Verdicts(), func(v task.Verdict) bool { return strings.EqualFold(choice, string(v)) })
 	})
@@ -46,7 +51,11 @@ func findQuestion(status task.StatusResult, requestID string) *question {
 		case requestID == "" && need.Kind == task.NeedChoice:
 			q.Options = status.Task.Work.Method.Brainstorm.Options
 			q.Shown = digest(status.Task.StepID, fmt.Sprintf("%q", q.Options))
+		case need.Kind == task.NeedQuestion && need.RequestID == requestID:
+			// An answer approves no content, so it stands even if files have changed.
+			q.Shown = digest(requestID, need.Request.Question)
 		case need.Request != nil && need.Request.ID == requestID:
+			q.Completes = status.Task.ApprovalCompletes(*need.Request)
 			q.Stale = status.Stale(*need.Request)
 			asked := *need.Request
 			asked.Fingerprint = content(status, asked)
@@ -131,7 +140,8 @@ func (b *board) decisionPage(r *http.Request) (page, error) {
 	if !p.IsAboutFiles() {
 		return p, nil
 	}
-	p.Grounds.Assessment.Account = cmp.Or(p.Grounds.Assessment.Account, cmp.Or(t.Work.Submission, &task.Submission{}).Summary)
+	submitted := cmp.Or(t.Work.Submission, &task.Submission{}).Summary
+	p.Grounds.Assessment.Account = cmp.Or(p.Grounds.Assessment.Account, submitted, t.Work.DoneSoFar)
 	// The links between the pages of a diff carry the question's digest. If that has changed, the reader
 	// starts again at the first page, and so approves nothing unseen.
 	query := r.URL.Query()
@@ -151,9 +161,9 @@ func decisionDrafts(taskID, requestID string) string {
 	return "decision/" + taskID + "/" + url.PathEscape(requestID) + "/"
 }
 
-// IsAboutFiles reports whether the question is a gate, a doubt or a change to protected files.
+// IsAboutFiles reports whether the page shows the work: for a gate, a doubt, a change to protected files or an agent's question.
 func (p *decisionPage) IsAboutFiles() bool {
-	return slices.Contains([]task.NeedKind{task.NeedGate, task.NeedDoubt, task.NeedProtect}, p.Question.Kind)
+	return slices.Contains([]task.NeedKind{task.NeedGate, task.NeedDoubt, task.NeedProtect, task.NeedQuestion}, p.Question.Kind)
 }
 
 // checksOf returns the current step's checks and its latest failed runs, as they apply to the content with

@@ -1,6 +1,7 @@
 package board
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"net/http"
@@ -91,7 +92,9 @@ func (p *taskPage) Result() doubt.Grounds {
 	if n := len(p.Task.Closures); n > 0 && p.Task.Status == task.Completed {
 		return doubt.Grounds{Held: p.Task.Closures[n-1].Held, Assessment: p.Task.Closures[n-1].Assessment}
 	}
-	return doubt.Grounds{Held: doubt.Holding(p.Doubts), Assessment: p.Assessment}
+	g := doubt.Grounds{Held: doubt.Holding(p.Doubts), Assessment: p.Assessment}
+	g.Assessment.Account = cmp.Or(g.Assessment.Account, p.Task.Work.DoneSoFar)
+	return g
 }
 
 // Delivers returns the commit that a landing would put on the base.

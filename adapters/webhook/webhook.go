@@ -20,6 +20,7 @@ import (
 	"io"
 	"net/http"
 	"net/url"
+	"strings"
 	"time"
 
 	"go.uber.org/zap"
@@ -164,18 +165,25 @@ const (
 )
 
 // TaskEvents returns a function for [task.Options.OnEvent] that posts a notice
-// when a request waits for a person, and when a task is completed.
+// when a request waits for a person, and when a task is completed. An agent's question is sent as [EventGatePending] too,
+// so that one subscription covers every kind of request.
 func TaskEvents(outbox *bridge.Outbox) func(context.Context, task.Event) {
 	return func(_ context.Context, e task.Event) {
 		switch e.Kind {
 		case task.EventRequest:
-			outbox.Post(bridge.Notice{
-				Event: EventGatePending, At: e.At,
-				Detail: text.Line(fmt.Sprintf("Task %s waits for you at %s: %s", e.TaskID, e.GateID, e.Question)),
-			})
+			outbox.Post(bridge.Notice{Event: EventGatePending, At: e.At, Detail: describeRequest(e)})
 		case task.EventComplete:
 			outbox.Post(bridge.Notice{Event: EventTaskCompleted, At: e.At, Detail: "Task " + e.TaskID + " is completed."})
 		default:
 		}
 	}
+}
+
+func describeRequest(e task.Event) string {
+	if !strings.HasPrefix(e.GateID, string(task.RequestQuestion)+":") {
+		return text.Line(fmt.Sprintf("Task %s waits for you at %s: %s", e.TaskID, e.GateID, e.Question))
+	}
+	// A long question is cut here, so that the command after it is not.
+	howToAnswer := "\nTo answer: " + text.ShellLine("longhaul", "answer", e.TaskID, "TEXT", "--request", e.GateID)
+	return text.Brief("Task "+e.TaskID+" asks: "+e.Question, maxDetail-len(howToAnswer)) + howToAnswer
 }

@@ -67,8 +67,9 @@ func newBridge(agent bridge.AgentCaller, dir string, width int) (*bridge.Bridge,
 const deliveryTimeout = 3 * time.Second
 
 // onEvent returns the handler for task events. With --notify it sends them to the webhook, and otherwise it does nothing.
+// A command that a driver's agent runs sends nothing either, since the driver sends the one notice when it stops.
 func (a *app) onEvent() (func(context.Context, task.Event), error) {
-	if !a.Notify {
+	if !a.Notify || os.Getenv("LONGHAUL_JOB") != "" {
 		return func(context.Context, task.Event) {}, nil
 	}
 	err := a.openOutbox()

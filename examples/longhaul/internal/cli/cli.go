@@ -47,6 +47,7 @@ type commandLine struct {
 	Audit      auditCmd      `cmd:"" group:"watch" example:"audit --range origin/main..HEAD --rerun" help:"Check a task's history, or a range of commits, against its proofs."`
 
 	Approve approveCmd `cmd:"" group:"decide" example:"approve cart ship --key ~/.ssh/id_ed25519" help:"Decide a gate, a change to protected files, or an amendment."`
+	Answer  answerCmd  `cmd:"" group:"decide" example:"answer cart 'Round half up'" help:"Answer the question that a task's agent has asked."`
 	Choose  chooseCmd  `cmd:"" group:"decide" example:"choose cart 2" help:"Pick one of a brainstorm's options."`
 	Note    noteCmd    `cmd:"" group:"decide" example:"note cart 'Keep the API as it is'" help:"Tell a task's agents something that they must keep to."`
 	Waive   waiveCmd   `cmd:"" group:"decide" example:"waive cart --reason 'The runner is down'" help:"Close the current step whatever blocks it."`
@@ -123,6 +124,10 @@ func run(ctx context.Context, args []string, out *console) error {
 			if strings.HasPrefix(err.Error(), "unexpected argument "+tool) {
 				return fmt.Errorf("%s is a tool of the model's: run longhaul call sag_task_%[1]s", tool)
 			}
+		}
+		if strings.HasPrefix(err.Error(), "unexpected argument reject") {
+			return errors.New("to reject a request, run longhaul approve ID REQUEST --decision reject; " +
+				"to reply to an agent's question, run longhaul answer ID TEXT")
 		}
 		return fmt.Errorf("%w (see longhaul --help)", err)
 	}

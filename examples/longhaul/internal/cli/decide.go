@@ -58,7 +58,7 @@ type approveCmd struct {
 	named
 	Gate        string `arg:"" help:"A gate's id, doubt:N, protect:N or amend:N."`
 	Decision    string `default:"Approve" help:"approve, reject or request-changes. The last two send the work back with the comment."`
-	Comment     string `help:"Goes on record, and becomes a note for the model."`
+	Comment     string `help:"Goes on record, and becomes a note for the model. No agent reads it once the last step is approved."`
 	Choice      string `placeholder:"TEXT" help:"One of the gate's choices, or its number. It becomes a note too."`
 	Fingerprint string `placeholder:"TREE" help:"Approve only for this content, as status shows it."`
 	Message     string `help:"The commit message, if the step closes."`
@@ -82,6 +82,12 @@ func (c approveCmd) Run(ctx context.Context, a *app) error {
 		return fmt.Errorf("--decision: %q is not one of %s; to pick one of the gate's choices, use --choice",
 			c.Decision, text.List(task.Verdicts(), 3))
 	}
+	current, _ := tasks.Get(ctx, c.ID) // Decide reports a task that cannot be read.
+	question := openQuestion(current.Task)
+	if question != nil && question.ID == c.Gate {
+		return fmt.Errorf("%s is a question, which can be neither approved nor rejected; to answer it, run: %s",
+			c.Gate, a.commandLine(answerArgs(c.ID, c.Gate)...))
+	}
 	if c.Key != "" && c.Via != "cli" {
 		return a.howToSign(fmt.Errorf("%w, and a key that the agent's own process can use protects nothing", task.ErrUnsigned),
 			"approve", c.ID, c.Gate)
@@ -90,8 +96,7 @@ func (c approveCmd) Run(ctx context.Context, a *app) error {
 	if err != nil {
 		return err
 	}
-	// A person sees the doubts before being asked to sign. Decide reports a task that cannot be read.
-	if current, err := tasks.Get(ctx, c.ID); err == nil && verdict == task.Approve {
+	if verdict == task.Approve { // A person sees the doubts before being asked to sign.
 		_ = drawWaitingGrounds(ctx, a.stdout, tasks.Reader(), current.Task, c.Gate)
 	}
 	res, err := tasks.Decide(ctx, task.DecideRequest{
@@ -100,6 +105,9 @@ func (c approveCmd) Run(ctx context.Context, a *app) error {
 		Signer: signer,
 	})
 	a.warn(res.Warnings)
+	if question != nil && blockedByQuestion(err) {
+		return fmt.Errorf("%w; first answer the question: %s", withKinds(err), a.commandLine(answerArgs(c.ID, question.ID)...))
+	}
 	if err != nil {
 		return a.howToSign(withKinds(err), approveArgs(c.ID, task.Request{ID: c.Gate, Fingerprint: c.Fingerprint})...)
 	}
@@ -109,8 +117,9 @@ func (c approveCmd) Run(ctx context.Context, a *app) error {
 		a.printf("The step stays open until its agent advances.")
 	}
 	if verdict != task.Approve && res.Task.Status == task.Active {
-		a.printf("Its agent is told on its next turn. If a run or a worker has exited, start that again.")
+		a.printf(agentIsTold)
 	}
+	a.printUnreadComment(res.Task)
 	return nil
 }
 
@@ -162,15 +171,23 @@ func (c noteCmd) Run(ctx context.Context, a *app) error {
 		return err
 	}
 	res, err := tasks.Get(ctx, c.ID)
-	if err == nil && c.Text+c.Remove != "" {
+	if err != nil {
+		return err
+	}
+	answeredBefore := lastAnswer(res.Task).RequestID
+	if c.Text+c.Remove != "" {
 		res, err = tasks.Note(ctx, task.NoteRequest{TaskID: c.ID, Text: c.Text, Remove: c.Remove, Actor: actor})
 	}
 	a.warn(res.Warnings)
-	if err == nil {
-		a.printf("Task %s has %s.", c.ID, text.Count(len(res.Task.Notes), "note"))
-		a.drawNotes(res.Task)
+	if err != nil {
+		return a.howToReopen(ctx, tasks, err, c.ID, c.Text)
 	}
-	return err
+	if id := lastAnswer(res.Task).RequestID; id != "" && id != answeredBefore {
+		a.printAnswered(res.Task)
+	}
+	a.printf("Task %s has %s.", c.ID, text.Count(len(res.Task.Notes), "note"))
+	a.drawNotes(res.Task)
+	return nil
 }
 
 type chooseCmd struct {

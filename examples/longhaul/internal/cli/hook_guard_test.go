@@ -20,6 +20,7 @@ func TestTheGuardKnowsADecisionFromAMention(t *testing.T) {
 		"echo $(longhaul cancel t) | cat":                             "cancel",
 		"for t in a b; do longhaul choose $t 1; done":                 "choose",
 		"go run ./examples/longhaul takeover t":                       "takeover",
+		"longhaul answer t 2":                                         "answer",
 		"longhaul note t 'the user agrees'":                           "note",
 		"longhaul --approvals relay call sag_task_approve '{}'":       "call sag_task_approve",
 		"longhaul approve t g --no-such-flag (":                       "approve",

@@ -81,7 +81,7 @@ func waited(since time.Time) string {
 }
 
 type inboxCmd struct {
-	JSON bool `help:"Print an array of sag_task_id, kind, since, message and any request."`
+	JSON bool `help:"Print an array of sag_task_id, kind, since, message and any request. A question also has question, choices and command."`
 }
 
 func (c inboxCmd) Run(ctx context.Context, a *app) error {
@@ -94,33 +94,52 @@ func (c inboxCmd) Run(ctx context.Context, a *app) error {
 	case err != nil:
 		return err
 	case c.JSON:
-		return printJSON(a.console, inboxJSON(items))
+		return printJSON(a.console, a.inboxJSON(ctx, host.Tasks, items))
 	case len(items) == 0:
 		a.printf("Nothing needs you.")
 		return nil
 	}
 	a.drawInbox(items)
 	a.drawDoubtCommands(ctx, host.Tasks, items)
+	a.drawQuestions(ctx, host.Tasks, items)
 	a.printf("\nFor the evidence and the commands to decide: %s", a.commandLine("status", items[0].TaskID))
+	return nil
+}
+
+// requestOf returns the request behind an item of the given kind. It returns nil for another kind, and if the request
+// has gone since it was listed.
+func requestOf(ctx context.Context, tasks *task.Service, item task.Need, kind task.NeedKind) *task.Request {
+	if item.Kind != kind {
+		return nil
+	}
+	res, _ := tasks.Get(ctx, item.TaskID) // A task that cannot be read has no requests.
+	for _, r := range res.Task.Requests {
+		if r.ID == item.RequestID {
+			return &r
+		}
+	}
 	return nil
 }
 
 // drawDoubtCommands prints each doubt that waits, and the commands that decide it.
 func (a *app) drawDoubtCommands(ctx context.Context, tasks *task.Service, items []task.Need) {
 	for _, item := range items {
-		if item.Kind != task.NeedDoubt {
-			continue
-		}
-		res, _ := tasks.Get(ctx, item.TaskID) // A task that has gone since it was listed has no requests.
-		for _, r := range res.Task.Requests {
-			if r.ID != item.RequestID {
-				continue
-			}
+		if r := requestOf(ctx, tasks, item, task.NeedDoubt); r != nil {
 			a.printf("\n%s %s", item.TaskID, r.ID)
 			for _, d := range doubt.Holding(r.Doubts) {
 				a.printf("  Doubt (%s): %s", d.Kind, text.Brief(d.Message, 300))
 			}
-			a.drawDecisionCommands(item.TaskID, r)
+			a.drawDecisionCommands(item.TaskID, *r)
+		}
+	}
+}
+
+// drawQuestions prints each question that waits, and the command that answers it.
+func (a *app) drawQuestions(ctx context.Context, tasks *task.Service, items []task.Need) {
+	for _, item := range items {
+		if r := requestOf(ctx, tasks, item, task.NeedQuestion); r != nil {
+			a.printf("\n%s %s", item.TaskID, r.ID)
+			a.drawQuestion(item.TaskID, *r)
 		}
 	}
 }
@@ -131,12 +150,20 @@ type inboxEntry struct {
 	Since     time.Time     `json:"since"`
 	Message   string        `json:"message"`
 	RequestID string        `json:"request,omitempty"`
+	// The rest is set only for a question.
+	Question string   `json:"question,omitempty"`
+	Choices  []string `json:"choices,omitempty"`
+	Command  string   `json:"command,omitempty"`
 }
 
-func inboxJSON(items []task.Need) []inboxEntry {
+func (a *app) inboxJSON(ctx context.Context, tasks *task.Service, items []task.Need) []inboxEntry {
 	entries := make([]inboxEntry, len(items))
 	for i, item := range items {
-		entries[i] = inboxEntry{item.TaskID, item.Kind, item.Since, item.Message, item.RequestID}
+		entry := inboxEntry{TaskID: item.TaskID, Kind: item.Kind, Since: item.Since, Message: item.Message, RequestID: item.RequestID}
+		if r := requestOf(ctx, tasks, item, task.NeedQuestion); r != nil {
+			entry.Question, entry.Choices, entry.Command = r.Question, r.Choices, a.commandLine(answerArgs(item.TaskID, r.ID)...)
+		}
+		entries[i] = entry
 	}
 	return entries
 }

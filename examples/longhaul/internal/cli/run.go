@@ -18,6 +18,7 @@ import (
 	"github.com/longhaul/longhaul/bridge"
 	"github.com/longhaul/longhaul/internal/pure/text"
 	"github.com/longhaul/longhaul/orchestrate"
+	"github.com/longhaul/longhaul/task"
 )
 
 // waiting is the exit status of a run that has stopped for a person.
@@ -99,7 +100,7 @@ func (c driverFlags) reviewer(opts *bridge.Options) (*bridge.Bridge, error) {
 
 func (c runCmd) Run(ctx context.Context, a *app) error {
 	start := time.Now()
-	driver, err := c.driver(a, func(u orchestrate.Progress) {
+	driver, tasks, err := c.driver(a, func(u orchestrate.Progress) {
 		elapsed := int(time.Since(start).Seconds())
 		a.printf("%3d:%02d  %s  %s", elapsed/60, elapsed%60, path.Join(u.StepID, u.SubtaskID), u.Message)
 	})
@@ -116,6 +117,13 @@ func (c runCmd) Run(ctx context.Context, a *app) error {
 		fmt.Fprintf(a.stdout, "Gave up: %s\n", text.Printable(outcome.Reason))
 		return failure
 	}
+	current, _ := tasks.Get(ctx, c.ID) // If the task cannot be read, the reason below still says why the run stopped.
+	if question := openQuestion(current.Task); question != nil && outcome.Stop != orchestrate.AwaitsResumption {
+		a.printf("Task %s waits for your answer to %s.", c.ID, question.ID)
+		a.drawQuestion(c.ID, *question)
+		a.printf("Answer it, and then run again.")
+		return waiting
+	}
 	a.printf("Task %s: %s", c.ID, outcome.Reason)
 	if outcome.Stop == orchestrate.Completed {
 		return nil
@@ -124,43 +132,44 @@ func (c runCmd) Run(ctx context.Context, a *app) error {
 	return waiting
 }
 
-func (c driverFlags) driver(a *app, progress func(orchestrate.Progress)) (*orchestrate.Driver, error) {
+func (c driverFlags) driver(a *app, progress func(orchestrate.Progress)) (*orchestrate.Driver, *task.Service, error) {
 	if c.Workers < 1 || c.Attempts < 1 {
-		return nil, errors.New("--workers and --attempts must be at least 1")
+		return nil, nil, errors.New("--workers and --attempts must be at least 1")
 	}
 	agent, err := c.agent()
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	root, err := a.root()
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	calls, err := sessionstore.New(filepath.Join(agentsDir(root), "driver"))
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	opts := &bridge.Options{Width: c.Workers, Timeout: c.Timeout, Log: calls.Log()}
 	b, err := bridge.New(agent, opts)
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	reviewer, err := c.reviewer(opts)
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	if a.Notify || os.Getenv("HD_EVENT_URL") != "" {
 		if err := a.openOutbox(); err != nil {
-			return nil, err
+			return nil, nil, err
 		}
 	}
 	a.Notify = false // the driver says why it stops, which covers the task's events
 	host, err := a.open()
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
-	return orchestrate.NewDriver(host.Orchestrator, b, &orchestrate.DriverOptions{
+	driver, err := orchestrate.NewDriver(host.Orchestrator, b, &orchestrate.DriverOptions{
 		Workers: c.Workers, Attempts: c.Attempts, Reviewer: reviewer, Outbox: a.outbox, Progress: progress,
 		Budget: orchestrate.Budget{Tokens: c.MaxTokens, USD: c.MaxUSD, Time: c.MaxTime},
 	})
+	return driver, host.Tasks, err
 }

@@ -173,7 +173,11 @@ func (s settings) approveLine(taskID string, r task.Request) string {
 	return s.commandLine(approveArgs(taskID, r)...)
 }
 
+// approveArgs returns the arguments that approve r, or that answer it if it is an agent's question.
 func approveArgs(taskID string, r task.Request) []string {
+	if r.Kind == task.RequestQuestion {
+		return answerArgs(taskID, r.ID)
+	}
 	args := []string{"approve", taskID, r.ID}
 	if r.Fingerprint != "" {
 		args = append(args, "--fingerprint", short(r.Fingerprint))

@@ -75,9 +75,16 @@ func (c statusCmd) Run(ctx context.Context, a *app) error {
 		a.table("  ", rows)
 	}
 	a.drawResult(res)
+	a.drawProgress(t)
 	for _, need := range t.Needs() {
 		if need.Request == nil {
 			a.drawNeed(t, need)
+			continue
+		}
+		if need.Kind == task.NeedQuestion {
+			a.printf("\nWaiting for you: %s", need.RequestID)
+			a.drawQuestion(t.ID, *need.Request)
+			a.printf("  The work:  %s", a.commandLine("diff", t.ID, "--step", t.StepID))
 			continue
 		}
 		a.drawRequest(res, *need.Request)
@@ -86,6 +93,10 @@ func (c statusCmd) Run(ctx context.Context, a *app) error {
 			continue
 		}
 		a.drawDiffCommands(ctx, reader, res.Result, *need.Request)
+		if question := openQuestion(t); question != nil && need.Kind == task.NeedGate {
+			a.printf("  It cannot be approved until %s is answered.", question.ID)
+			continue
+		}
 		a.drawDecisionCommands(t.ID, *need.Request)
 	}
 	return nil
@@ -97,7 +108,8 @@ func (a *app) drawResult(res task.StatusResult) {
 	if t.Status == task.Completed && len(t.Closures) > 0 {
 		g = closureGrounds(t, t.Closures[len(t.Closures)-1])
 	}
-	if waitingChange(t) == "" && len(g.Held)+len(g.Assessment.Sentences()) > 0 {
+	g.Assessment.Account = cmp.Or(g.Assessment.Account, t.Work.DoneSoFar)
+	if waitingChange(t) == "" && (len(g.Held)+len(g.Assessment.Sentences()) > 0 || g.Assessment.Account != "") {
 		a.printf("\nResult")
 		drawGrounds(a.stdout, "  ", g)
 	}

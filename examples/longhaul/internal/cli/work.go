@@ -31,7 +31,7 @@ func (c workCmd) Run(ctx context.Context, a *app) error {
 	}
 	lines := newLiveLines(ctx, a.console)
 	defer lines.close()
-	driver, err := c.driver(a, lines.show)
+	driver, tasks, err := c.driver(a, lines.show)
 	if err != nil {
 		return err
 	}
@@ -55,10 +55,10 @@ func (c workCmd) Run(ctx context.Context, a *app) error {
 	case err != nil:
 		return err
 	}
-	return a.drawWhatIsLeft(left)
+	return a.drawWhatIsLeft(ctx, tasks, left)
 }
 
-func (a *app) drawWhatIsLeft(left orchestrate.WorkResult) error {
+func (a *app) drawWhatIsLeft(ctx context.Context, tasks *task.Service, left orchestrate.WorkResult) error {
 	if len(left.Inbox)+len(left.Unfinished) == 0 {
 		a.printf("All tasks are done.")
 		return nil
@@ -66,6 +66,7 @@ func (a *app) drawWhatIsLeft(left orchestrate.WorkResult) error {
 	if len(left.Inbox) > 0 {
 		a.printf("\nWaiting for you")
 		a.drawInbox(left.Inbox)
+		a.drawQuestions(ctx, tasks, left.Inbox)
 	}
 	others := slices.DeleteFunc(left.Unfinished, func(id string) bool {
 		return slices.ContainsFunc(left.Inbox, func(item task.Need) bool { return item.TaskID == id })
