@@ -15,7 +15,11 @@ import (
 
 func (p *page) composeBlockers(t task.Task, blockers []task.Blocker) {
 	for _, r := range t.Requests {
-		waiting := strings.TrimSuffix("- Gate: awaiting approval "+quote(r.ID, 80)+": "+quote(r.Question, 160), ": ")
+		lead := "- Gate: awaiting approval "
+		if r.Kind == task.RequestQuestion {
+			lead = "- Question: awaiting the user's answer to "
+		}
+		waiting := strings.TrimSuffix(lead+quote(r.ID, 80)+": "+quote(r.Question, 160), ": ")
 		if len(r.Choices) > 0 {
 			waiting += " (" + quote(strings.Join(r.Choices, " / "), 80) + ")"
 		}
@@ -46,7 +50,7 @@ func (p *page) composeBlockers(t task.Task, blockers []task.Blocker) {
 			if b.Next != task.ActionApprove { // Otherwise composeDoubts has said it.
 				p.addf(fmt.Sprint("doubt blocker ", i), "Blocked: %s", quote(b.Message, 600))
 			}
-		case task.BlockGate:
+		case task.BlockGate, task.BlockQuestion:
 		default:
 			p.addf(string(b.Kind), "Blocked: %s", quote(b.Message, 300))
 		}
@@ -76,6 +80,8 @@ func (p *page) nextCall(t task.Task, blockers []task.Blocker) string {
 		next = task.ActionAmend
 	case len(t.Waiting()) > 0:
 		return "nothing yet; tell the user what the task waits for"
+	case slices.ContainsFunc(blockers, func(b task.Blocker) bool { return b.Kind == task.BlockQuestion }):
+		return "stop, and put the question to the user; do not guess the answer"
 	case t.Work.Plan == nil && t.Work.Proof == nil && len(t.Requests) == 0 &&
 		(kind == methodology.PlanExecute || kind == methodology.ParallelAgents):
 		next = task.ActionPlan
@@ -120,10 +126,16 @@ func (p *page) composeStep(res task.RulesResult, next string) {
 		if len(d.Verdict)+len(": ")+len(d.Comment) > maxFeedback {
 			rest = " (the task's status has all of it)"
 		}
+		if d.Comment == "" && t.Work.Refused != "" {
+			rest = ", when asked: " + quote(t.Work.Refused, 300)
+		}
 		p.addf("feedback", "Feedback on %s: %s", quote(d.GateID, 80),
 			quote(strings.TrimSuffix(string(d.Verdict)+": "+d.Comment, ": "), maxFeedback)+rest)
 		// Send the feedback again even if a later decision repeats the same words.
 		p.lines[len(p.lines)-1].hash += fmt.Sprint(len(t.Decisions))
+	}
+	if t.Work.Remaining != "" {
+		p.addf("remaining", "Still to do, by the last agent's word: %s", quote(t.Work.Remaining, 600))
 	}
 	if t.Pause != nil && t.Pause.Reason != "" {
 		p.addf("pause", "Paused: %s", quote(t.Pause.Reason, 300))

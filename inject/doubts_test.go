@@ -51,3 +51,20 @@ func TestAModelThatHasClearedADoubtIsToldToAdvance(t *testing.T) {
 	assert.Contains(t, f.block(inject.Turn{}), "- Next: sag_task_advance")
 	assert.NotContains(t, f.block(inject.Turn{}), "risky_file")
 }
+
+func TestAQuestionAndThenItsAnswerAreInTheNextBlock(t *testing.T) {
+	tasks := create(t, memstore.New(), &tasktest.Workspace{}, plain)
+	f := fixture{newInjector(t, tasks, nil), t, tasks}
+	turn := inject.Turn{Session: "s"}
+	f.block(turn)
+	_, err := tasks.Ask(t.Context(), task.AskRequest{Question: "Which currency?"})
+	require.NoError(t, err)
+	block := f.block(turn)
+	assert.Contains(t, block, "- Question: awaiting the user's answer to question:1: Which currency?")
+	assert.Contains(t, block, "do not guess")
+
+	_, err = tasks.Answer(t.Context(), task.AnswerRequest{Text: "Euros", Actor: task.Actor{By: "tester", Via: "test"}})
+	require.NoError(t, err)
+	assert.Contains(t, f.block(turn), `from the user: Answer to "Which currency?": Euros`)
+	assert.NotContains(t, f.block(turn), "\n")
+}

@@ -45,6 +45,18 @@ func Select(all []Rule, s Situation) []Rule {
 	})
 }
 
+// ForBrief returns, in order, the enabled rules for an agent that is given one job in a step with the given method. They
+// are every rule that someone wrote or edited, and the few built-in rules that bear on such a job.
+func ForBrief(all []Rule, method string) []Rule {
+	wanted := map[string][]int{"tdd": {9}, "brainstorm": {7}, "debug": {4}}[method]
+	wanted = append(wanted, 2, 3, 12)
+	builtin := Builtin()
+	return slices.DeleteFunc(slices.Clone(all), func(r Rule) bool {
+		n := builtinNumber(r.ID)
+		return !r.Enabled || n > 0 && r.Content == builtin[n-1].Content && !slices.Contains(wanted, n)
+	})
+}
+
 func (s Situation) builtins() []int {
 	numbers := map[string][]int{
 		"tdd": {9}, "brainstorm": {1, 7}, "debug": {4, 12}, "plan-execute": {4, 10}, "review": {3, 11}, "parallel-agents": {5, 10},

@@ -295,6 +295,7 @@ func (t Task) decide(req DecideRequest, s signed, seen observation, now time.Tim
 	case req.Verdict != Approve:
 		t = t.rememberRefusal(request, d).personSpoke()
 		t.Work.Feedback, t.Work.Submission, t.meta.Approvals.VerdictsBeforeFeedback = &d, nil, len(t.Work.Verdicts)
+		t.Work.Refused = request.Question
 		if request.Kind == RequestGate {
 			t.meta.Approvals.Approval = nil
 		}

@@ -94,6 +94,8 @@ type Work struct {
 	Submission *Submission       `json:"submission,omitempty"`
 	// Feedback is the latest request that a person turned down in this step.
 	Feedback *Decision `json:"feedback,omitempty"`
+	// Refused is the question of that request. It is empty if the feedback is the reason for a reopening.
+	Refused string `json:"refused,omitempty"`
 	// Answers holds the latest answers to the agent's questions, whole and oldest first.
 	Answers []Answer `json:"answers,omitempty"`
 	// Remaining is what the agent has said is still to do, until it submits the step. DoneSoFar is its account of the calls

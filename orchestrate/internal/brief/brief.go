@@ -94,6 +94,9 @@ func Subtask(d SubtaskInput) string {
 		place = "Work only in " + text.Line(d.Worktree) + ", a git worktree of your own. Your changes are committed and merged for you."
 	}
 	b.add(rankJob, fmt.Sprintf("Subtask %s, attempt %d", s.ID, s.Claim.Attempt), place, prompt.Quote(s.Title+"\n"+s.Context))
+	b.add(rankStep, "It is a part of step "+t.StepID, prompt.Quote(t.Step().Goal()))
+	b.add(rankMethod, "That step is a part of this request", prompt.Quote(t.Name+"\n"+t.Description))
+	b.addWhatPeopleSaid(t)
 	b.add(rankFailure, "Why the last attempt failed", prompt.Quote(s.Failure), advice(d.Repeated))
 	b.addEarlierWork(d.Earlier)
 	b.addChecks("Your work must pass", s.Commands, t)
@@ -110,14 +113,17 @@ func Subtask(d SubtaskInput) string {
 		}
 	}
 	b.add(rankDependencies, "What it builds on", reports...)
+	b.add(rankMethod, "The step as a whole must pass", prompt.Commands(t.Checks(t.Step()).Commands))
 	b.addBackground(t, d.Rules)
 	b.add(rankBackground, "Other subtasks, which are not yours", prompt.List(others...))
 	if s.Claim.Driver {
 		b.add(rankChecks, "When you finish", "Say in a few lines what you did, for those who build on it.", whyUnchanged)
+		b.add(rankChecks, askHeading, keepTests, whenToAsk, askByReply)
 	} else {
 		b.add(rankChecks, "When you finish", fmt.Sprintf(
 			"Report what you did. Whoever has %s passes that on for task %s, with subtask_id %s, attempt %d, and status done or failed.",
 			d.ReportTool, t.ID, s.ID, s.Claim.Attempt))
+		b.add(rankChecks, askHeading, keepTests, whenToAsk, "To ask, stop and put the question in your report.")
 	}
 	return b.within(d.Limit)
 }
@@ -161,16 +167,58 @@ func (b *brief) addChecks(heading string, commands []string, t task.Task) {
 	b.add(rankChecks, "Protected files", protected)
 }
 
-func (b *brief) addNotes(t task.Task) {
+// addWhatPeopleSaid adds a person's notes, answers and feedback, and the design that they chose.
+func (b *brief) addWhatPeopleSaid(t task.Task) {
 	var notes []string
-	for _, n := range t.NotesByRank() {
-		if n.FromPerson() {
-			n.Text = "From the user: " + n.Text
+	for _, n := range t.Notes {
+		if n.FromPerson() && !isWholeElsewhere(t, n) {
+			notes = append(notes, n.Text)
 		}
-		notes = append(notes, n.Text)
 	}
-	b.add(rankNotes, "Notes, which hold for the whole task", prompt.List(notes...))
+	b.add(rankNotes, "What a person has said, which holds for the whole task", prompt.List(notes...))
+	b.addAnswers(t)
+	b.addChosenDesign(t)
+	d := t.Work.Feedback
+	if d == nil {
+		return
+	}
+	refusal := []string{"They reopened this step, because:"}
+	if t.Work.Refused != "" {
+		refusal = []string{"They were asked:", prompt.Quote(t.Work.Refused), "They answered " + string(d.Verdict) + ", and said:"}
+	}
+	if text.Blank(d.Comment) {
+		refusal[len(refusal)-1] = "They answered " + string(d.Verdict) + ", and gave no reason. Do the work without what they refused. " +
+			"If that cannot be done, or you cannot tell what they want instead, ask."
+	}
+	b.add(rankFailure, "A person sent the work back", append(refusal, prompt.Quote(strings.TrimSpace(d.Choice+"\n"+d.Comment)))...)
 }
+
+// isWholeElsewhere reports whether a note is only the start of an answer or of feedback that the brief gives whole.
+func isWholeElsewhere(t task.Task, n task.Note) bool {
+	feedback := t.Work.Feedback
+	return feedback != nil && feedback.GateID == n.RequestID && feedback.At.Equal(n.At) ||
+		slices.ContainsFunc(t.Work.Answers, func(a task.Answer) bool { return a.RequestID == n.RequestID })
+}
+
+func (b *brief) addAnswers(t task.Task) {
+	var paragraphs []string
+	for _, a := range t.Work.Answers {
+		paragraphs = append(paragraphs, "An agent asked:", prompt.Quote(a.Question), "A person answered:", prompt.Quote(a.Text))
+	}
+	b.add(rankNotes, "Questions that are answered", paragraphs...)
+}
+
+// These paragraphs name the reply's keys but give no example, so that an agent that echoes its brief has not asked.
+const (
+	askHeading = "If you should not go on"
+	keepTests  = "Never make a check pass by weakening, skipping or deleting a test, or by treating its inputs specially. " +
+		"Change what an existing test asserts only if the request calls for that, and then say so."
+	whenToAsk = "Stop and ask a person if the request can be read in ways that lead to different results and nothing in the project " +
+		"settles which is meant, if a test or a note contradicts it, or if it cannot be done honestly. That is no failure, and your " +
+		"work is kept. Do not ask about what you can look up, or about details on which any sensible choice will do."
+	askByReply = "To ask, end your reply with JSON that has the key question, with all that a person needs in order to answer, " +
+		"and if it helps the key choices, with a list of answers."
+)
 
 func (b *brief) addChosenDesign(t task.Task) {
 	if c := t.Work.Method.Brainstorm.Choice; c != nil {
@@ -191,26 +239,19 @@ func (b *brief) addDoubts(heading string, doubts []doubt.Doubt, withFix bool) {
 	b.add(rankFailure, heading, paragraphs...)
 }
 
-// addBackground adds what every agent on the task should know: the notes, the step, the task, the method and the
-// rules.
+// addBackground adds what is good to know besides the request: agents' notes, earlier tasks, the method and the rules.
 func (b *brief) addBackground(t task.Task, inForce []rules.Rule) {
-	step := t.Step()
-	b.addNotes(t)
-	b.add(rankStep, "The step: "+step.ID, prompt.Quote(step.Goal()))
-	b.addChosenDesign(t)
-	b.add(rankMethod, "The step as a whole must pass", prompt.Commands(t.Checks(step).Commands))
-	b.add(rankMethod, "The task", prompt.Quote(t.Name+"\n"+t.Description))
+	method := t.Step().Methodology
+	b.add(rankNotes, "Notes that agents have left", prompt.List(agentsNotes(t)...))
 	var delivered []string
 	for _, d := range t.After {
 		delivered = append(delivered, d.TaskID+": "+d.Delivered)
 	}
 	b.add(rankDependencies, "What the tasks before this one delivered", prompt.List(delivered...))
-	b.add(rankMethod, "Method: "+string(step.Methodology.Kind()), step.Methodology.Guidance(t.Work.Method))
+	b.add(rankMethod, "Method: "+string(method.Kind()), method.Guidance(t.Work.Method))
 	var contents []string
-	for _, r := range inForce {
-		if r.Enabled {
-			contents = append(contents, r.Content)
-		}
+	for _, r := range rules.ForBrief(inForce, string(method.Type)) {
+		contents = append(contents, r.Content)
 	}
 	b.add(rankRules, "Rules", prompt.List(contents...))
 }

@@ -1,6 +1,7 @@
 package brief_test
 
 import (
+	"strings"
 	"testing"
 	"unicode/utf8"
 
@@ -69,4 +70,66 @@ func TestBlockersLeaveOutWhatAnAgentCannotFix(t *testing.T) {
 	st.Blockers = []task.Blocker{{Kind: task.BlockGate, Message: "ask"}, {Kind: task.BlockConflict, Message: "a.go conflicts"}}
 	require.Equal(t, "a.go conflicts", brief.Conflicts(st))
 	require.Equal(t, "a.go conflicts\nboom", brief.Blockers(st, []check.Result{{Stdout: "fine"}, {ExitCode: 1, Stderr: "boom"}}))
+}
+
+var person = task.Actor{By: "tester", Via: "test"}
+
+// asked returns a service with a task that has a description, a check and a protected file.
+func asked(t *testing.T) (*task.Service, *tasktest.Repo) {
+	workspace := &tasktest.Workspace{}
+	tasks, err := task.NewService(memstore.New(), workspace, &tasktest.Runner{}, nil)
+	require.NoError(t, err)
+	step := task.Step{ID: "s", Name: "Round", Verification: task.Verification{Commands: []string{"make test"}, Protect: []string{"Makefile"}}}
+	_, err = tasks.Create(t.Context(), task.CreateRequest{
+		ID: "t", Name: "Round", Description: "Round each total to cents.", Phases: []task.Phase{{ID: "p", Name: "P", Steps: []task.Step{step}}},
+	})
+	require.NoError(t, err)
+	return tasks, workspace.Repo("t")
+}
+
+func workBrief(t *testing.T, tasks *task.Service, inForce []rules.Rule) string {
+	st, err := tasks.Status(t.Context(), "t")
+	require.NoError(t, err)
+	return brief.Step(st, inForce, brief.Work, "", false)
+}
+
+func TestABriefHasTheRequestThenAPersonsWordsThenTheChecks(t *testing.T) {
+	tasks, _ := asked(t)
+	_, err := tasks.Note(t.Context(), task.NoteRequest{Text: "Keep the old name.", Actor: person})
+	require.NoError(t, err)
+	_, err = tasks.Ask(t.Context(), task.AskRequest{Question: "Up or down?"})
+	require.NoError(t, err)
+	answer := strings.Repeat("It depends. ", 200) + "Half to even."
+	_, err = tasks.Answer(t.Context(), task.AnswerRequest{Text: answer, Actor: person})
+	require.NoError(t, err)
+
+	rest := workBrief(t, tasks, nil)
+	require.True(t, strings.HasPrefix(rest, "## The request\n"), rest)
+	require.Equal(t, 1, strings.Count(rest, "Up or down?"))
+	for _, next := range []string{"to cents", "Keep the old name.", "Up or down?", answer, "make test", "weakening", "the key question"} {
+		_, after, found := strings.Cut(rest, next)
+		require.True(t, found, "%q is missing or out of order", next)
+		rest = after
+	}
+}
+
+func TestABriefKeepsOnlyTheRulesThatBearOnTheJob(t *testing.T) {
+	tasks, _ := asked(t)
+	inForce := append(rules.Builtin(), rules.Rule{ID: "tabs", Content: "Use tabs.", Enabled: true})
+	inForce[4].Content = "Route with a table."
+	with, without := workBrief(t, tasks, inForce), workBrief(t, tasks, nil)
+	require.Contains(t, with, "Use tabs.")
+	require.Contains(t, with, "Route with a table.", "a built-in rule that was edited is the user's own")
+	require.NotContains(t, with, inForce[5].Content)
+	require.Less(t, len(with)-len(without), len(with)/5)
+}
+
+func TestAnAgentIsToldWhatWasRefused(t *testing.T) {
+	tasks, files := asked(t)
+	files.Write("Makefile", "test:")
+	_, err := tasks.Advance(t.Context(), task.AdvanceRequest{})
+	require.ErrorIs(t, err, task.ErrBlocked)
+	_, err = tasks.Decide(t.Context(), task.DecideRequest{GateID: "protect:1", Verdict: task.Reject, Actor: person})
+	require.NoError(t, err)
+	require.Contains(t, workBrief(t, tasks, nil), "> Allow the changes to Makefile?\nThey answered Reject, and gave no reason.")
 }

@@ -43,8 +43,9 @@ func Step(st task.StatusResult, inForce []rules.Rule, j Job, failure string, rep
 	t := st.Task
 	b.addJob(st, j)
 	b.add(rankJob, "The conflicts", prompt.Quote(Conflicts(st)))
-	if d := t.Work.Feedback; d != nil {
-		b.add(rankFailure, "A person sent the work back", prompt.Quote(cmp.Or(d.Comment, string(d.Verdict))))
+	if t.Work.Remaining != "" {
+		b.add(rankFailure, "Where the last call stopped", "It said that it had done this:", prompt.Quote(cmp.Or(t.Work.DoneSoFar, "(nothing)")),
+			"It said that this remains:", prompt.Quote(t.Work.Remaining))
 	}
 	if r := t.Work.Review; r != nil && !r.Passed {
 		b.add(rankFailure, "The review asks for changes", prompt.Quote(r.Findings),
@@ -65,15 +66,26 @@ func Doubts(st task.StatusResult, inForce []rules.Rule, doubts []doubt.Doubt) st
 	return b.String()
 }
 
+// addJob adds what every brief for a whole step begins with: the request, what people have said, the job and the checks.
 func (b *brief) addJob(st task.StatusResult, j Job) {
-	b.add(rankJob, "Your job", "Work only in "+text.Line(st.Dir)+". Do not commit.", j.instruction(st.Task))
+	t, step := st.Task, st.Task.Step()
+	b.add(rankJob, "The request", prompt.Quote(t.Name+"\n"+t.Description))
+	steps := t.Steps()
+	if at := slices.IndexFunc(steps, func(s task.StepStatus) bool { return s.ID == step.ID }); len(steps) > 1 {
+		b.add(rankJob, fmt.Sprintf("Your part of it: step %s, which is %d of %d", step.ID, at+1, len(steps)), prompt.Quote(step.Goal()))
+	} else if step.Goal() != t.Name {
+		b.add(rankJob, "Its only step: "+step.ID, prompt.Quote(step.Goal()))
+	}
+	b.addWhatPeopleSaid(t)
+	b.add(rankJob, "Your job", j.instruction(t), "Work only in "+text.Line(st.Dir)+". Do not commit.")
+	b.addChecks("The checks, which are run for you afterwards", t.Checks(step).Commands, t)
 }
 
 // addStep adds what every brief for a whole step ends with.
 func (b *brief) addStep(st task.StatusResult, inForce []rules.Rule, j Job) {
 	b.addEarlierWork(st.Changes)
-	b.addChecks("", nil, st.Task)
 	b.addBackground(st.Task, inForce)
+	b.add(rankJob, askHeading, keepTests, whenToAsk, askByReply)
 	b.add(rankJob, "Your reply", j.replyFormat(st.Task))
 }
 
@@ -81,20 +93,20 @@ func (j Job) instruction(t task.Task) string {
 	switch {
 	case j == ResolveConflicts:
 		return "The branch " + t.BaseBranch + " has been merged into the work, with conflicts. Resolve those, " +
-			"keeping the intent of both sides, and do nothing else: the step below comes afterwards."
+			"keeping the intent of both sides, and do nothing else: the step comes afterwards."
 	case j == ProposeOptions:
-		return fmt.Sprintf("Work out at least %d designs for the step below that differ in approach. Change no file: "+
+		return fmt.Sprintf("Work out at least %d designs for the step that differ in approach. Change no file: "+
 			"a person will choose one.", t.Step().Methodology.MinOptions())
 	case j == WriteFailingTest:
-		return "Write only a failing test for the step below. Do not write the implementation yet: the checks must be seen to fail first."
+		return "Write only a failing test for the step. Do not write the implementation yet: the checks must be seen to fail first."
 	case j == AnswerDoubts:
-		return "The step below has been worked on, but the doubts that follow keep it from closing. If a doubt shows a mistake, " +
+		return "The step has been worked on, but the doubts that follow keep it from closing. If a doubt shows a mistake, " +
 			"fix the mistake. If the request needs the work to be as it is, change nothing and say why: a person then decides. " +
 			"Never hide the cause of a doubt, weaken a test, or undo what was asked for. You get this one call."
 	case t.Step().Methodology.Type == methodology.Debug:
-		return "Reproduce the fault in the step below, find its cause, and fix that."
+		return "Reproduce the fault in the step, find its cause, and fix that."
 	}
-	return "Do the step below. Its checks are run for you afterwards, and only they decide whether it is done."
+	return "Do all that the step asks, and nothing that it does not. The checks must pass, but passing them does not show that it is done."
 }
 
 func (j Job) replyFormat(t task.Task) string {
@@ -107,8 +119,12 @@ func (j Job) replyFormat(t task.Task) string {
 	case j == Work && t.Step().Methodology.Type == methodology.Debug:
 		example = `{"hypothesis": "the cause", "fix": "what you changed"}`
 	case j == Work:
-		return `Say in a few lines what you did. You may end with JSON that has the key commit_message, for the step's commit. ` +
-			whyUnchanged
+		return "Say in a few lines what you did, and what you did not. A person may read this. You may end with JSON that has any of these keys:\n" +
+			prompt.List(
+				"commit_message: for the step's commit.",
+				"remaining: what is still to do, if you have done only a part. You are then called again.",
+				"follow_ups: a list of further work that you noticed, and that is outside the request.",
+				"no_change_reason: why no file needs to change, if none does.")
 	default:
 		return "Say in a few lines what you did."
 	}
@@ -132,7 +148,7 @@ func Blockers(st task.StatusResult, results []check.Result) string {
 	var lines []string
 	for _, b := range st.Blockers {
 		switch b.Kind {
-		case task.BlockGate, task.BlockReview, task.BlockDoubt:
+		case task.BlockGate, task.BlockReview, task.BlockDoubt, task.BlockQuestion:
 		case task.BlockMethod:
 			lines = append(lines, "the reply had no JSON with a hypothesis and a fix")
 		default:
