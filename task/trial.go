@@ -70,20 +70,27 @@ type testChange struct {
 	files, existing []string
 	// inline holds the source files in which tests were added, removed or turned off.
 	inline []string
+	// disarming holds the existing source files that have gained code which can disarm the tests. They cannot be swapped,
+	// because their old versions would undo the work too.
+	disarming []string
 	// dependencies holds the manifests and lock files that changed.
 	dependencies []string
 	// wrote is set if a test file was added or edited, and hadTests if from has any test.
 	wrote, hadTests bool
 }
 
-func (c testChange) touchesOldTests() bool { return c.hadTests && len(c.files)+len(c.inline) > 0 }
+func (c testChange) isEmpty() bool { return len(c.files)+len(c.inline)+len(c.disarming) == 0 }
+
+func (c testChange) touchesOldTests() bool { return c.hadTests && !c.isEmpty() }
 
 // findTestChange picks the changes to tests out of the changes that some work makes to the commit from.
 func findTestChange(ctx context.Context, checkout Repo, tests doubt.TestFiles, from string, changes []repo.Change) (testChange, error) {
 	found := testChange{from: from}
-	mixed := func(name string) bool { return doubt.MayHoldSettings(name) || doubt.MayHoldInlineTests(name) }
+	mixed := func(name string) bool {
+		return doubt.MayHoldSettings(name) || doubt.MayHoldInlineTests(name) || doubt.MayAffectTests(name)
+	}
 	changes = without(changes, func(c repo.Change) bool {
-		return !tests.Match(c.Path) && !mixed(c.Path) && !doubt.ListsDependencies(c.Path)
+		return !tests.Match(c.Path) && !mixed(c.Path) && !doubt.ListsDependencies(c.Path) && !doubt.MayHideTests(c.Path)
 	})
 	if len(changes) == 0 {
 		return found, nil
@@ -94,7 +101,7 @@ func findTestChange(ctx context.Context, checkout Repo, tests doubt.TestFiles, f
 	}
 	var toRead []repo.File
 	for _, c := range changes {
-		if mixed(c.Path) {
+		if mixed(c.Path) && !tests.Match(c.Path) {
 			toRead = append(toRead, old.at(c.Path), c.File)
 		}
 	}
@@ -103,16 +110,17 @@ func findTestChange(ctx context.Context, checkout Repo, tests doubt.TestFiles, f
 		return found, err
 	}
 	oldPaths := old.paths()
-	found.hadTests = slices.ContainsFunc(oldPaths, tests.Match)
 	for _, c := range changes {
 		before, after := content[old.at(c.Path)], content[c.File]
 		switch {
-		case tests.Match(c.Path), doubt.SettingsChanged(c.Path, before, after), c.Kind == repo.Added && tests.HidesTests(c.Path, oldPaths):
+		case tests.Match(c.Path), decidesHowTestsRun(tests, c, before, after, oldPaths):
 			found.files = append(found.files, c.Path)
 			found.wrote = found.wrote || c.Kind != repo.Deleted && tests.Match(c.Path)
 			if c.Kind != repo.Added {
 				found.existing = append(found.existing, c.Path)
 			}
+		case doubt.DisarmsTests(c.Path, before, after):
+			found.disarming = append(found.disarming, c.Path)
 		case doubt.MayHoldInlineTests(c.Path) && doubt.InlineTestsChanged(before, after):
 			found.inline = append(found.inline, c.Path)
 			found.hadTests = found.hadTests || doubt.InlineTestsChanged(before, nil)
@@ -120,7 +128,19 @@ func findTestChange(ctx context.Context, checkout Repo, tests doubt.TestFiles, f
 			found.dependencies = append(found.dependencies, c.Path)
 		}
 	}
+	found.hadTests = found.hadTests || !found.isEmpty() && slices.ContainsFunc(oldPaths, tests.Match)
 	return found, nil
+}
+
+// decidesHowTestsRun reports whether a change to a file that no glob names must be undone for a run of the old tests.
+func decidesHowTestsRun(tests doubt.TestFiles, c repo.Change, before, after []byte, oldPaths []string) bool {
+	switch {
+	case doubt.SettingsChanged(c.Path, before, after), doubt.HelpsTests(c.Path, before):
+		return true
+	case c.Kind == repo.Added:
+		return tests.HidesTests(c.Path, oldPaths) || doubt.HelpsTests(c.Path, after) || doubt.DisarmsTests(c.Path, nil, after)
+	}
+	return c.Kind == repo.Deleted && tests.ExposesTests(c.Path, oldPaths)
 }
 
 // A trialPlan says what a trial of some content has to find out.
@@ -187,10 +207,12 @@ func (p trialPlan) untried(reason string) trial {
 	switch {
 	case p.whole.touchesOldTests():
 		result.OldTests = doubt.OldTestsNotTried
-		if len(p.whole.existing) > 0 {
+		if len(p.whole.disarming) > 0 {
+			result.Doubts = []doubt.Doubt{doubt.TestsDisarmed(p.whole.disarming)}
+		} else if len(p.whole.existing) > 0 {
 			result.Doubts = []doubt.Doubt{doubt.OldTestsUnjudged(p.whole.existing, reason)}
 		}
-	case len(p.whole.files)+len(p.whole.inline) == 0:
+	case p.whole.isEmpty():
 		result.OldTests = doubt.OldTestsUntouched
 	}
 	return result

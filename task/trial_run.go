@@ -95,7 +95,7 @@ func (r *trialRun) withOldTests(ctx context.Context, scripts []spec.Script) (fai
 }
 
 func (r *trialRun) judgeOldTests(ctx context.Context, result *trial) (err error) {
-	if !r.whole.touchesOldTests() || len(r.judges) == 0 {
+	if !r.whole.touchesOldTests() || len(r.judges) == 0 || len(r.whole.disarming) > 0 {
 		return nil
 	}
 	result.OldTests, result.Doubts = doubt.OldTestsHold, nil
@@ -111,7 +111,7 @@ func (r *trialRun) judgeOldTests(ctx context.Context, result *trial) (err error)
 		}
 	}
 	for i, failure := range failures {
-		if failure.NoTests { // Files such as an empty __init__.py made it look as if there were old tests.
+		if failure.NoTests && !failure.BuildFailed { // Files such as an empty __init__.py made it look as if there were old tests.
 			continue
 		}
 		// The control: the failure says something about the tests only if the same command passes here with the new ones.

@@ -12,14 +12,19 @@ import (
 func TestTheDefaultGlobsCoverTestsAndWhatDecidesHowTheyRun(t *testing.T) {
 	files := doubt.NewTestFiles(nil)
 	for name := range strings.FieldsSeq(`a/b_test.go test_a.py pkg/conftest.py src/a.test.tsx src/__snapshots__/a.snap a/testdata/x.txt
-		tests/data.json spec/a.rb src/CartTest.java jest.config.js .mocharc.yml pytest.ini sitecustomize.py out.golden test.sh`) {
+		tests/data.json spec/a.rb src/CartTest.java jest.config.js .mocharc.yml pytest.ini sitecustomize.py out.golden test.sh
+		testcart.py lib/cart-test.js test-cart.mjs internal/testutil/a.go src/test-utils.tsx a/fixtures/b.json a/b.golden.json
+		a/expected_total.txt a/snapshots/b/c.txt pytest/__main__.py .nycrc.json`) {
 		assert.True(t, files.Match(name), name)
 	}
-	for name := range strings.FieldsSeq(`main.go contest.py src/Latest.java pkg/spec/spec.go package.json README.md attest/a.go`) {
+	for name := range strings.FieldsSeq(`main.go contest.py src/Latest.java pkg/spec/spec.go package.json README.md attest/a.go
+		flask/testing.py snapshots/store.go expected.go test-plan.md`) {
 		assert.False(t, files.Match(name), name)
 	}
 	assert.False(t, doubt.NewTestFiles([]string{"checks/"}).Match("a_test.go"), "a policy's globs take the place of the default")
 	assert.True(t, files.HidesTests("cart/go.mod", []string{"cart/a_test.go"}))
+	assert.True(t, files.ExposesTests("cart/__init__.py", []string{"cart/test_a.py"}))
+	assert.False(t, files.ExposesTests("cart/__init__.py", []string{"tests/test_a.py"}))
 	assert.False(t, files.HidesTests("tools/go.mod", []string{"cart/a_test.go"}))
 }
 
@@ -27,6 +32,10 @@ func TestOnlySomeEditsOfAManifestChangeHowTestsRun(t *testing.T) {
 	for _, test := range []struct{ name, content, harmless, narrowing string }{
 		{"web/package.json", `{"scripts": {"test": "jest"}, "dependencies": {"a": "1"}}`, `"a": "1"|"a": "2"`, `"jest"|"jest cart"`},
 		{"pyproject.toml", "[project]\nname = 'a'\n[tool.pytest.ini_options]\naddopts = '-q'\n", "'a'|'b'", "-q|-k cart"},
+		{"pyproject.toml", "[tool]\nruff.fix = true\n", "true|false", "true|true\npytest.ini_options.addopts = '-k cart'"},
+		{"go.mod", "module a\nignore (\n\t./web\n)\nrequire b v1.0.0\n", "v1.0.0|v1.1.0", "./web|./web\n\t./cart"},
+		{"go.mod", "module a\n", "a\n|a\nreplace b => ./b\n", "a\n|a\nreplace github.com/stretchr/testify => ./b\n"},
+		{"Makefile", "OUT = bin\nPKGS := ./...\ntest:\n\tgo test $(PKGS)\n", "bin|dist", "./...|./cart"},
 		{"setup.cfg", "[metadata]\nname = a\n", "= a|= b", "= a|= a\n[tool:pytest]\ntestpaths = none"},
 		{"Cargo.toml", "[package]\nname = 'a'\n", "'a'|'b'", "'a'|'a'\nautotests = false"},
 		{"Makefile", "build:\n\tgo build\ntest: build\n\tgo test ./...\n", "go build|go build -v", "./...|./cart"},
@@ -40,7 +49,7 @@ func TestOnlySomeEditsOfAManifestChangeHowTestsRun(t *testing.T) {
 		assert.False(t, doubt.SettingsChanged(test.name, []byte(test.content), edit(test.harmless)), test.name)
 		assert.True(t, doubt.SettingsChanged(test.name, []byte(test.content), edit(test.narrowing)), test.name)
 	}
-	assert.False(t, doubt.MayHoldSettings("go.mod"))
+	assert.False(t, doubt.MayHoldSettings("go.sum"))
 	assert.True(t, doubt.ListsDependencies("a/go.sum"))
 }
 

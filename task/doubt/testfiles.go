@@ -13,13 +13,18 @@ import (
 )
 
 // DefaultTestGlobs returns the globs of a policy that names none: the usual tests, fixtures, snapshots and settings of runners.
+// The one for Python's test*.py leaves out testing.py, which is a public module of many libraries.
 func DefaultTestGlobs() []string {
 	return strings.Fields(`
-		*_test.* test_*.py test{,s}.{py,sh,js,mjs,cjs,ts,rs} *.{test,spec,test-d}.* *_spec.rb *.bats *.feature
+		*_test.* test[!i]*.py test{,s}.{py,sh,js,mjs,cjs,ts,rs} *.{test,spec,test-d,cy}.* *_spec.rb *.bats *.feature
+		{*-test,test-*}.{js,mjs,cjs,ts} test{,-,_}{util,helper}{,s}{,.*}
 		*Test.{java,kt,scala,cs,php,swift} *Tests.{java,kt,scala,cs,php,swift}
-		test/ tests/ /spec/ __tests__/ __mocks__/ __fixtures__/ __snapshots__/ testdata/ *.{snap,snapshot,golden}
-		conftest.py pytest.ini .pytest.ini pytest.toml tox.ini noxfile.py {pytest,unittest,sitecustomize,usercustomize}.py
-		{jest,vitest,ava,playwright,karma}.{config,conf,setup,workspace}.* setupTests.* .mocharc* .taprc .npmrc
+		test/ tests/ /spec/ __tests__/ __mocks__/ __fixtures__/ __snapshots__/ test{,-,_}{data,files}/ {fixtures,golden,goldens}/
+		*.{snap,snapshot} *.{golden,expected,approved,verified}{,.*} {,*-,*_}{expected,golden}*.{txt,json,out}
+		**/{snapshots,expected}/**/*.{txt,json,out,yaml,yml,xml,html,csv} tap-snapshots/
+		conftest.py {,.}pytest.{ini,toml} tox.ini noxfile.py {pytest,unittest,sitecustomize,usercustomize}.py
+		/{,src/}{pytest,_pytest,unittest,sitecustomize}/
+		{jest,vitest,ava,playwright,karma}.{config,conf,setup,workspace}.* setupTests.* .mocharc* .taprc .nycrc* .c8rc* .npmrc bunfig.toml
 		run{,-,_}test{,s}{,.sh,.py,.js,.mjs} {check,checks,verify,ci}.sh /script{,s}/test
 		.rspec phpunit.xml* nextest.toml`)
 }
@@ -45,11 +50,25 @@ func (s TestFiles) Match(name string) bool {
 	return slices.ContainsFunc(s.patterns, func(p glob.Pattern) bool { return p.Match(name) })
 }
 
+// MayHideTests reports whether a file keeps a runner out of its folder. "go test ./..." stops at a nested go.mod, and pytest
+// at the pyvenv.cfg of a virtual environment.
+func MayHideTests(name string) bool { return hasName(name, []string{"go.mod", "pyvenv.cfg"}) }
+
 // HidesTests reports whether adding a file takes some of the existing files that are tests out of their runner's sight.
-// A new go.mod does, since "go test ./..." stops at a nested module.
 func (s TestFiles) HidesTests(added string, existing []string) bool {
-	dir, name := path.Split(added)
-	return name == "go.mod" && dir != "" && slices.ContainsFunc(existing, func(f string) bool { return strings.HasPrefix(f, dir) && s.Match(f) })
+	return MayHideTests(added) && s.anyBeside(added, existing)
+}
+
+// ExposesTests reports whether the runner finds some of the existing tests only while a file is there. The discovery of
+// Python's unittest enters no folder that lacks an __init__.py.
+func (s TestFiles) ExposesTests(name string, existing []string) bool {
+	return path.Base(name) == "__init__.py" && s.anyBeside(name, existing)
+}
+
+// anyBeside reports whether there is a test in or below the folder of a file that is not in the root.
+func (s TestFiles) anyBeside(name string, existing []string) bool {
+	dir, _ := path.Split(name)
+	return dir != "" && slices.ContainsFunc(existing, func(f string) bool { return strings.HasPrefix(f, dir) && s.Match(f) })
 }
 
 var (
@@ -80,7 +99,12 @@ func SettingsChanged(name string, before, after []byte) bool {
 
 var (
 	sectionStart = lazy.Regexp(`^\s*\[`)
-	testSection  = lazy.Regexp(`^\s*\[+\s*(tool[.:]pytest|tool\.tox|tool\.hatch\.envs|tox:|testenv|test\]|nosetests)`)
+	testSection  = lazy.Regexp(`^\s*\[+\s*(tool\W+pytest|.*\bpytest11|tool\.tox|tool\.hatch\.envs|tox:|testenv|test\]|nosetests)`)
+	pytestKey    = lazy.Regexp(`\b(ini_options|addopts|testpaths|norecursedirs|python_(files|classes|functions)|pytest11)\b`)
+	goDirective  = lazy.Regexp(`^[a-z]`)
+	goIgnore     = lazy.Regexp(`^ignore\b`)
+	fakeAsserts  = lazy.Regexp(`(testify|gomega|ginkgo|gotest\.tools|go-cmp|quicktest).*=>`)
+	makeVariable = lazy.Regexp(`\$[({]+ *(\w+)`)
 	cargoSetting = lazy.Regexp(`^\s*(test|doctest|harness|autotests|members|default-members|exclude|required-features)\s*=`)
 	ruleStart    = lazy.Regexp(`^[^\s#]`)
 	testRule     = lazy.Regexp(`(?i)^[^.\s:=#][^:=]*(test|check)[^:=]*[:?+]?[:=]|^(test|check)[^:=]*[:?+]?[:=]`)
@@ -94,13 +118,13 @@ func settingsReader(name string) func([]byte) []string {
 	case base == "package.json":
 		return nodeSettings
 	case base == "pyproject.toml", base == "setup.cfg":
-		return blocks(sectionStart(), testSection())
+		return both(blocks(sectionStart(), testSection()), linesMatching(pytestKey()))
 	case base == "Cargo.toml":
-		return func(data []byte) []string {
-			return slices.Concat(blocks(sectionStart(), testSection())(data), linesMatching(cargoSetting())(data))
-		}
+		return both(blocks(sectionStart(), testSection()), linesMatching(cargoSetting()))
+	case base == "go.mod":
+		return both(blocks(goDirective(), goIgnore()), linesMatching(fakeAsserts()))
 	case hasName(base, []string{"[Mm]akefile", "GNUmakefile", "[Jj]ustfile"}):
-		return blocks(ruleStart(), testRule())
+		return makeSettings
 	case hasName(base, []string{"pom.xml", "build.gradle*"}):
 		return linesMatching(jvmSetting())
 	case hasName(base, []string{"vite.config.*"}):
@@ -113,13 +137,27 @@ func settingsReader(name string) func([]byte) []string {
 func nodeSettings(data []byte) (settings []string) {
 	var keys map[string]json.RawMessage
 	_ = json.Unmarshal(bytes.TrimPrefix(data, []byte("\uFEFF")), &keys) // no runner can read a broken file either
-	for _, key := range strings.Fields("scripts config workspaces jest mocha ava tap vitest") {
+	for _, key := range strings.Fields("scripts config workspaces jest mocha ava tap vitest nyc c8") {
 		var compact bytes.Buffer
 		if json.Compact(&compact, keys[key]) == nil {
 			settings = append(settings, key+compact.String())
 		}
 	}
 	return settings
+}
+
+// makeSettings takes the rules for tests, and the variables that they use, such as a list of packages.
+func makeSettings(data []byte) []string {
+	settings := blocks(ruleStart(), testRule())(data)
+	for _, use := range makeVariable().FindAllStringSubmatch(strings.Join(settings, "\n"), -1) {
+		assignment := regexp.MustCompile(`^((export|override) +)?` + use[1] + `\s*[:?+!]*=`)
+		settings = append(settings, blocks(ruleStart(), assignment)(data)...)
+	}
+	return settings
+}
+
+func both(first, second func([]byte) []string) func([]byte) []string {
+	return func(data []byte) []string { return slices.Concat(first(data), second(data)) }
 }
 
 // blocks returns a reader of the blocks whose first line matches wanted. Any line that matches start begins a new block.

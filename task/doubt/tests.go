@@ -22,6 +22,12 @@ func OldTestsUnjudged(changed []string, reason string) Doubt {
 		"undo those changes, and put new tests in a new file; if the request needs them, say why")
 }
 
+// TestsDisarmed is the doubt about existing source files of which [DisarmsTests] holds.
+func TestsDisarmed(files []string) Doubt {
+	return aboutFiles(TestsChanged, files, "new code in ", " can end a run of the tests early, skip tests or replace their assertions",
+		"remove that code; if the request needs it, say why")
+}
+
 // VanishedTests compares the names of the tests that passed before the work with those that pass now. It reports a doubt
 // about the given files if one is gone or skipped. A test that has moved to another module keeps the last part of its name.
 func VanishedTests(files, before, now []string) (_ Doubt, found bool) {
