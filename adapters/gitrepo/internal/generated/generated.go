@@ -62,10 +62,13 @@ func (g Files) Has(name string, stat filestat.Stat) bool {
 }
 
 // Watch records the files that commands create in dir. Call it before they start, and call done once they have ended.
-// It does nothing unless dir's git directory has the [Marker], since no other checkout is ever removed.
+// The record is needed only in a worktree with the [Marker], which may be removed, and in a checkout with submodules, where
+// a new file is work that cannot be delivered unless a command made it. Elsewhere Watch does nothing.
 func Watch(ctx context.Context, dir string, log *zap.Logger) (done func()) {
 	gitDir := gitenv.GitDir(dir)
-	if _, err := os.Lstat(filepath.Join(gitDir, Marker)); err != nil {
+	_, noMarker := os.Lstat(filepath.Join(gitDir, Marker))
+	_, noSubmodules := os.Lstat(filepath.Join(dir, ".gitmodules"))
+	if noMarker != nil && noSubmodules != nil {
 		return func() {}
 	}
 	record := Track(ctx, dir, gitDir)
