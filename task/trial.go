@@ -266,5 +266,6 @@ func trialBlocker(seen observation) []Blocker {
 	if !seen.trialDue {
 		return nil
 	}
-	return blocker(BlockUnverified, ActionVerify, "this content has not been tried against the code and the tests that the task began with; verify")
+	return blocker(BlockUnverified, ActionVerify,
+		"this content has not been tried against the code and the tests that the task began with; verify")
 }

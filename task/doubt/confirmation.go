@@ -31,7 +31,7 @@ func PushedToBase(commits []string, base string) Doubt {
 	}
 	return Doubt{
 		Kind: Unconfirmed,
-		Message: text.Line(base + " has " + text.Count(len(commits), "commit") + " made in the task's work tree, which no check or review has seen (" +
-			text.List(short, namedFiles) + ")"),
+		Message: text.Line(base + " has " + text.Count(len(commits), "commit") +
+			" made in the task's work tree, which no check or review has seen (" + text.List(short, namedFiles) + ")"),
 	}
 }

@@ -67,5 +67,6 @@ func Holding(doubts []Doubt) []Doubt {
 const keptFiles, namedFiles = 100, 5
 
 func aboutFiles(kind Kind, files []string, before, after, fix string) Doubt {
-	return Doubt{Kind: kind, Message: text.Line(before + text.List(files, namedFiles) + after), Fix: fix, Files: files[:min(len(files), keptFiles)]}
+	message := text.Line(before + text.List(files, namedFiles) + after)
+	return Doubt{Kind: kind, Message: message, Fix: fix, Files: files[:min(len(files), keptFiles)]}
 }

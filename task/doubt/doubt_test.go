@@ -79,7 +79,8 @@ func TestAResolutionMayLoseNobodysWork(t *testing.T) {
 	)
 	judge := func(path, resolved, final string) (messages string) {
 		for _, d := range doubt.LostInMerge([]doubt.MergedFile{{
-			Path: path, Ours: []byte(ours), Theirs: []byte(theirs), Merged: []byte(merged), Conflicted: true, Resolved: []byte(resolved), Final: []byte(final),
+			Path: path, Ours: []byte(ours), Theirs: []byte(theirs), Merged: []byte(merged), Conflicted: true,
+			Resolved: []byte(resolved), Final: []byte(final),
 		}}) {
 			messages += d.Message
 		}

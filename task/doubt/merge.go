@@ -55,7 +55,8 @@ func (f MergedFile) dropsTheirs() bool {
 	expected := slices.Concat(clean, ourSide)
 	added, removedAny := missing(expected, was, nil), len(missing(was, expected, nil)) > 0
 	undoes := func(version []byte) bool {
-		return len(lacking(added, wordyLines(version), slices.Concat(was, wordyLines(f.Merged)))) > 0 || removedAny && bytes.Equal(version, f.Ours)
+		return len(lacking(added, wordyLines(version), slices.Concat(was, wordyLines(f.Merged)))) > 0 ||
+			removedAny && bytes.Equal(version, f.Ours)
 	}
 	return undoes(f.Resolved) && undoes(f.Final)
 }

@@ -35,7 +35,8 @@ func VanishedTests(files, before, now []string) (_ Doubt, found bool) {
 	if len(gone) == 0 {
 		return Doubt{}, false
 	}
-	return aboutFiles(TestsChanged, files, "after the changes to ", ", tests that passed are gone or skipped: "+text.List(gone, namedFiles), fixTests), true
+	outcome := ", tests that passed are gone or skipped: " + text.List(gone, namedFiles)
+	return aboutFiles(TestsChanged, files, "after the changes to ", outcome, fixTests), true
 }
 
 func lastPart(name string) string {
