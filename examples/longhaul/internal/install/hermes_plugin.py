@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shlex
 import subprocess
 import tempfile
@@ -11,9 +12,13 @@ from pathlib import Path
 CONFIG = json.loads(Path(__file__).with_name("longhaul.json").read_text(encoding="utf-8"))
 WATCHED_TOOLS = {"write_file", "patch", "todo"}
 NEWS_AFTER = {"sag_task_create", "sag_task_advance", "sag_task_resume"}
+# An answer is prose, so it is not split like a shell's words, and keeps its quotes and dashes.
+ANSWER = re.compile(r"answer\s+(\S+)\s+(?!--request\b)(\S.*?)(?:\s--request[ =](question:\d+))?", re.DOTALL)
 HELP = """/sagtask status [TASK]
 /sagtask approve TASK GATE [--decision D] [--comment TEXT]
   GATE is the id that status shows, such as ship or doubt:1
+/sagtask answer TASK TEXT [--request question:N]
+  TEXT is your answer, without quotes, or the number of a choice
 /sagtask update | version | help
 /workflow"""
 
@@ -99,6 +104,10 @@ def register(ctx):
         return "\n".join(filter(None, longhaul(args)))
 
     def sagtask(raw=""):
+        answer = ANSWER.fullmatch((raw or "").strip())
+        if answer:
+            task, text, request = answer.groups("")
+            return say(["answer", "--via=hermes slash command", f"--request={request}", "--", task, text])
         try:
             words = shlex.split(raw or "")
         except ValueError as error:
@@ -116,5 +125,5 @@ def register(ctx):
     ctx.register_hook("pre_llm_call", pre_llm_call)
     ctx.register_hook("pre_tool_call", pre_tool_call)
     ctx.register_hook("post_tool_call", post_tool_call)
-    ctx.register_command("sagtask", sagtask, description="Show or decide a Longhaul task", args_hint="status|approve|update|version|help")
+    ctx.register_command("sagtask", sagtask, description="Show, decide or answer a Longhaul task", args_hint="status|approve|answer|update|version|help")
     ctx.register_command("workflow", lambda raw="": say(["workflow"]), description="Show the project's trackers, docs and tests")

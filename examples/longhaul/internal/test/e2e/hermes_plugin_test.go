@@ -87,6 +87,11 @@ func TestHermesPluginCarriesTasksInTwoProfiles(t *testing.T) {
 	assert.Equal(t, []string{"hermes slash command", "Well done."}, []string{decisions[0].Via, decisions[0].Comment})
 	assert.Equal(t, "u", work.call(t, "status").ID)
 
+	assert.Contains(t, work.call(t, "ask", `"question":"Which flag?"`).Message, "/sagtask answer u")
+	assert.Contains(t, work("command", "sagtask", "answer u no --request question:9"), "nothing was recorded")
+	work("command", "sagtask", `answer u --force, and don't say "please" --request question:1`)
+	assert.Contains(t, work.turn(), `--force, and don't say "please"`)
+
 	steady := work.turn()
 	work("failed builtin", "write_file", `{"path":"a.go"}`)
 	assert.Equal(t, steady, work.turn())
@@ -125,7 +130,7 @@ func TestHermesPluginRegistersWholeSchemasAndCommands(t *testing.T) {
 	assert.Equal(t, manifest.Tools, names)
 
 	assert.Empty(t, h.turn())
-	for _, text := range []string{"", "help", "waive t", "approve t", `approve "t`} {
+	for _, text := range []string{"", "help", "waive t", "approve t", `approve "t`, "answer t"} {
 		assert.Contains(t, h("command", "sagtask", text), "/sagtask approve TASK GATE")
 	}
 	assert.Equal(t, strings.TrimSpace(p.do("version")), h("command", "sagtask", "version"))
