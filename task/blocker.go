@@ -73,8 +73,9 @@ func (t Task) blockers(seen observation) []Blocker {
 // can clear it, in the driver's choice of its next job.
 func (t Task) blockersBeforeGate(seen observation) []Blocker {
 	checks := t.checkBlocker(seen)
-	return slices.Concat(t.questionBlocker(), t.conflictBlocker(), checks, trialBlocker(seen), t.testFirstBlocker(seen), t.coverageBlocker(seen, len(checks) > 0),
-		t.methodBlocker(), t.subtaskBlocker(), t.reviewBlocker(seen), forRequest(RequestProtect, t.protectBlocker(seen)))
+	return slices.Concat(t.questionBlocker(), t.conflictBlocker(), checks, trialBlocker(seen), t.testFirstBlocker(seen),
+		t.coverageBlocker(seen, len(checks) > 0), t.methodBlocker(), t.subtaskBlocker(),
+		t.reviewBlocker(seen), forRequest(RequestProtect, t.protectBlocker(seen)))
 }
 
 func (t Task) conflictBlocker() []Blocker {

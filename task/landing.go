@@ -127,9 +127,9 @@ type LandRequest struct {
 const landingRounds = 10
 
 // Land puts a completed branch task on its base. It merges the base into the task, and runs the checks of the last
-// step, the task and the policy on the result, in a [repo.CleanTree]. It then moves the base to a merge commit with exactly that tree. If the
-// base has moved meanwhile, it starts again. [Task.Landing] has the outcome. This call is for the host: never expose it
-// to a model.
+// step, the task and the policy on the result, in a [repo.CleanTree]. It then moves the base to a merge commit with
+// exactly that tree. If the base has moved meanwhile, it starts again. [Task.Landing] has the outcome. This call is for
+// the host: never expose it to a model.
 //
 // Landings on one base run one at a time. A checkout of the base is fast-forwarded, unless that would overwrite
 // something there or a task works in it. After a conflict ([ErrConflict]) or a failed check ([ErrBlocked]), the base is

@@ -86,7 +86,8 @@ func (t Task) questionBlocker() []Blocker {
 	if r == nil {
 		return nil
 	}
-	return forRequest(RequestQuestion, blocker(BlockQuestion, ActionApprove, "%s (%s) waits for a person's answer", r.ID, text.Brief(r.Question, 200)))
+	return forRequest(RequestQuestion,
+		blocker(BlockQuestion, ActionApprove, "%s (%s) waits for a person's answer", r.ID, text.Brief(r.Question, 200)))
 }
 
 // An Answer is what a person replied to an agent's question.

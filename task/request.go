@@ -185,7 +185,8 @@ func (t Task) withCautions(r Request, doubts []doubt.Doubt) Request {
 	r.Doubts = without(doubts, func(d doubt.Doubt) bool { return d.Kind == doubt.AskedBefore })
 	for _, refused := range slices.Backward(t.meta.Approvals.Refusals) {
 		if refused.Subject == r.subject() {
-			again := doubt.Doubt{Kind: doubt.AskedBefore, Message: fmt.Sprintf("nothing has changed since %s answered %s", refused.Who(), refused.Verdict)}
+			message := fmt.Sprintf("nothing has changed since %s answered %s", refused.Who(), refused.Verdict)
+			again := doubt.Doubt{Kind: doubt.AskedBefore, Message: message}
 			r.Doubts = slices.Insert(slices.Clone(r.Doubts), len(doubt.Holding(r.Doubts)), again)
 			break
 		}
@@ -380,9 +381,9 @@ type DecideRequest struct {
 
 // Decide records a person's decision. Never expose it to a model.
 //
-// Approving a gate, or the doubts that alone hold a step, closes the step at once. If the task is paused or on another machine, the next [Service.Advance]
-// closes it. If the content has changed since the request, the approval is refused as [BlockStale]. Another machine
-// cannot see that, so its approval is recorded but does not count.
+// Approving a gate, or the doubts that alone hold a step, closes the step at once. If the task is paused or on another
+// machine, the next [Service.Advance] closes it. If the content has changed since the request, the approval is refused as
+// [BlockStale]. Another machine cannot see that, so its approval is recorded but does not count.
 //
 // The other verdicts keep the step open and become its [Work.Feedback]. If nothing else blocks the current step, its
 // gate can be decided before it is asked. A refused decision is not recorded.

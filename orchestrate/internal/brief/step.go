@@ -119,7 +119,8 @@ func (j Job) replyFormat(t task.Task) string {
 	case j == Work && t.Step().Methodology.Type == methodology.Debug:
 		example = `{"hypothesis": "the cause", "fix": "what you changed"}`
 	case j == Work:
-		return "Say in a few lines what you did, and what you did not. A person may read this. You may end with JSON that has any of these keys:\n" +
+		return "Say in a few lines what you did, and what you did not. A person may read this. " +
+			"You may end with JSON that has any of these keys:\n" +
 			prompt.List(
 				"commit_message: for the step's commit.",
 				"remaining: what is still to do, if you have done only a part. You are then called again.",
