@@ -30,6 +30,9 @@ type DispatchResult struct {
 	Worktree string
 	// Brief is all that an agent needs to do the subtask.
 	Brief string
+
+	// startCommit holds the task's content as it was when the worktree was made ready.
+	startCommit string
 }
 
 // Dispatch claims a subtask, as [task.Service.Claim] does, and writes its brief.
@@ -68,8 +71,13 @@ func (o *Orchestrator) dispatch(ctx context.Context, req DispatchRequest, byDriv
 	if err != nil {
 		return d, err
 	}
+	shown := d.SubtaskResult // A subtask's brief shows what remains of the subtask, and not of the step.
+	shown.Task.Work.Remaining, shown.Task.Work.DoneSoFar = d.Subtask.Remaining, ""
+	if d.Subtask.Remaining != "" {
+		shown.Task.Work.DoneSoFar = d.Subtask.Result
+	}
 	d.Brief = brief.Subtask(brief.SubtaskInput{
-		SubtaskResult: d.SubtaskResult, Worktree: d.Worktree, Rules: inForce.Rules, Earlier: earlier, Repeated: repeated,
+		SubtaskResult: shown, Worktree: d.Worktree, Rules: inForce.Rules, Earlier: earlier, Repeated: repeated,
 		ReportTool: o.tool(task.ActionPlanUpdate), Limit: req.MaxBrief,
 	})
 	return d, nil
@@ -101,6 +109,7 @@ func (o *Orchestrator) prepare(ctx context.Context, d *DispatchResult, progress 
 		if err != nil {
 			return err
 		}
+		d.startCommit = content.Commit.ID
 		prepared, err = w.ensure(ctx, content.Commit.ID)
 		if err == nil && (prepared || d.Subtask.Claim.Attempt > 1) {
 			earlier, _ = w.Changes(ctx, content.Commit.ID) // on an error, the brief just omits the earlier work

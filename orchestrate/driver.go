@@ -118,8 +118,12 @@ func NewDriver(o *Orchestrator, agent *bridge.Bridge, opts *DriverOptions) (*Dri
 // and LONGHAUL_JOB in its Env. The last is "review" for a reviewer, whose answer must have a JSON object with the keys verdict
 // and findings.
 //
-// Any other answer may end in a JSON object with the key commit_message. An attempt that
-// changes nothing fails, unless that object has the key no_change_reason.
+// Any other answer may end in a JSON object with the keys commit_message, no_change_reason, question, choices, remaining
+// and follow_ups. A question stops the run with [AwaitsDecision], and uses no attempt. So do the last words of a call that
+// changes nothing and gives no reason. If work remains, the agent is called again.
+//
+// No step closes until an agent has been given all that a person has said. A pause, a waiver, a reopening and a
+// cancellation stop the agents within seconds, and what they wrote is kept.
 //
 // Each call of an agent is recorded with its transcript, and so is the reason why the run stopped. A rate limit
 // does not count as a failure: all of the driver's calls wait until the time that the agent names, or back off.
@@ -172,7 +176,6 @@ func (d *Driver) newRun(taskID string) *run {
 
 // drive runs the task in res until it stops. The caller holds the task's driver lock.
 func (r *run) drive(ctx context.Context, res task.Result) (RunResult, error) {
-	r.canLeave = canLeave(res)
 	if !isElsewhere(res) {
 		if err := r.runs.EndLostCalls(ctx, res.Task); err != nil {
 			return RunResult{}, err
@@ -189,9 +192,13 @@ func (r *run) drive(ctx context.Context, res task.Result) (RunResult, error) {
 type run struct {
 	*Driver
 	*Orchestrator
-	taskID   string
-	stepID   string
-	canLeave bool // other machines could get the task
+	taskID string
+	stepID string
+	// visit and said are [task.Task.Visit] and [task.Task.Said] as they were when the current job was chosen.
+	visit, said int
+	// askedID is the latest question that came only from agents' replies. askMu guards it.
+	askedID string
+	askMu   sync.Mutex
 	// agentSlots, if set, limits how many agents run at once. A worker shares it among its runs.
 	agentSlots chan struct{}
 	// awaitedKind is the kind of the request that stopped the run.
@@ -235,7 +242,13 @@ func (r *run) loop(ctx context.Context) (RunResult, error) {
 		if err := cmp.Or(err, requireHolder(st.Result)); err != nil {
 			return RunResult{}, err
 		}
-		entered := st.Task.StepID != r.stepID
+		entered := st.Task.StepID != r.stepID || st.Task.Visit() != r.visit
+		if st.Task.Said() != r.said { // A person's words give the agent a fresh set of attempts.
+			for _, log := range r.failures {
+				log.count, log.repeats = 0, 0
+			}
+		}
+		r.visit, r.said = st.Task.Visit(), st.Task.Said()
 		if entered || st.Task.Status.Finished() {
 			r.stepID, r.failures, r.awaited = st.Task.StepID, map[job]*failureLog{}, map[heldClaim]bool{}
 			_, warnings := r.tidy(ctx, st.Task)
@@ -245,6 +258,7 @@ func (r *run) loop(ctx context.Context) (RunResult, error) {
 		case task.Completed:
 			return RunResult{Completed, "completed, on branch " + st.Task.Branch}, nil
 		case task.Paused:
+			r.letGo(ctx, st.Result)
 			return RunResult{AwaitsResumption, "paused; resume it, and run again"}, nil
 		case task.Active:
 		default:
@@ -258,19 +272,33 @@ func (r *run) loop(ctx context.Context) (RunResult, error) {
 			continue
 		}
 		outcome, err := r.do(ctx, st, nextJob(st))
-		if err != nil && ctx.Err() == nil && r.changedByOthers(ctx) {
+		if err == nil && outcome.Stop == "" {
 			continue
 		}
-		if err != nil || outcome.Stop != "" {
+		if ctx.Err() != nil || errors.Is(err, errLateWork) || !errors.Is(err, errOutdated) && !r.changedByOthers(ctx) {
 			return outcome, err
 		}
 	}
 }
 
-// changedByOthers reports whether someone else has paused, moved or taken the task, which explains any refusal.
+// changedByOthers reports whether someone else has paused, moved or taken the task, or said something. That explains any
+// refusal, and outdates any reason to stop.
 func (r *run) changedByOthers(ctx context.Context) bool {
 	res, err := r.tasks.Get(ctx, r.taskID)
-	return err == nil && (res.Task.Status != task.Active || res.Task.StepID != r.stepID || isElsewhere(res))
+	t := res.Task
+	return err == nil && (t.Status != task.Active || t.StepID != r.stepID || t.Said() != r.said || isElsewhere(res))
+}
+
+// letGo publishes the work of a task that was paused while this machine's agents ran, so that any machine can resume it.
+func (r *run) letGo(ctx context.Context, paused task.Result) {
+	if isElsewhere(paused) || paused.Task.Holder == "" {
+		return
+	}
+	res, err := r.tasks.Publish(ctx, r.taskID)
+	if err != nil && !errors.Is(err, task.ErrUnsupported) && !isElsewhere(res) {
+		res.Warnings = append(res.Warnings, "the paused task stays on this machine: "+err.Error())
+	}
+	r.warn("", res.Warnings)
 }
 
 func (r *run) do(ctx context.Context, st task.StatusResult, j job) (RunResult, error) {
@@ -296,7 +324,7 @@ func (r *run) do(ctx context.Context, st task.StatusResult, j job) (RunResult, e
 }
 
 func (r *run) awaiting(t task.Task) RunResult {
-	request := t.Requests[len(t.Requests)-1]
+	request := cmp.Or(questionOf(t), &t.Requests[len(t.Requests)-1])
 	r.awaitedKind = task.NeedKind(request.Kind)
 	return RunResult{AwaitsDecision, fmt.Sprintf("%s waits for a person: %s", request.ID, request.Question)}
 }
@@ -316,12 +344,12 @@ func (r *run) advance(ctx context.Context, st task.StatusResult) (RunResult, err
 		}
 		// Only checks that have passed can show doubts, or the need for a review.
 		verified, err := r.status(ctx)
-		if err != nil || jobBeforeAsking(verified) != jobAdvance {
+		if err != nil || jobBeforeAsking(verified) != jobAdvance || verified.Task.Unread() {
 			return RunResult{}, err
 		}
 	}
 	res, err := retryUnavailable(ctx, r, func() (task.AdvanceResult, error) {
-		return r.tasks.Advance(ctx, task.AdvanceRequest{TaskID: r.taskID, FromStep: r.stepID})
+		return r.tasks.Advance(ctx, task.AdvanceRequest{TaskID: r.taskID, FromStep: r.stepID, RequireRead: true})
 	})
 	r.warn("", res.Warnings)
 	if err == nil {
@@ -336,6 +364,9 @@ func (r *run) advance(ctx context.Context, st task.StatusResult) (RunResult, err
 		return RunResult{}, err
 	}
 	for _, b := range refusal.Blockers {
+		if b.Kind == task.BlockUnread {
+			return RunResult{}, errOutdated
+		}
 		if b.Next == task.ActionApprove {
 			return r.awaiting(res.Task), nil
 		}
@@ -457,6 +488,10 @@ func retryUnavailable[T any](ctx context.Context, r *run, fn func() (T, error)) 
 // errRetriesExhausted marks an error that has been retried already, so that an enclosing retryUnavailable does not
 // wait again.
 var errRetriesExhausted = errors.New("waited in vain")
+
+func (r *run) get(ctx context.Context) (task.Result, error) {
+	return retryUnavailable(ctx, r, func() (task.Result, error) { return r.tasks.Get(ctx, r.taskID) })
+}
 
 func (r *run) status(ctx context.Context) (task.StatusResult, error) {
 	return retryUnavailable(ctx, r, func() (task.StatusResult, error) { return r.tasks.Status(ctx, r.taskID) })

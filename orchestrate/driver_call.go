@@ -20,7 +20,9 @@ import (
 
 // An assignment is one thing for an agent to do.
 type assignment struct {
-	job       job
+	job job
+	// briefed is the task from which the brief was written.
+	briefed   task.Task
 	subtaskID string
 	dir       string
 	brief     string
@@ -57,7 +59,7 @@ func (r *run) ask(ctx context.Context, a assignment) (reply brief.Reply, failure
 			r.progressf(a.subtaskID, "the agent is rate-limited; waiting until %s: %s", until.Format(time.DateTime), why)
 		})
 		if err == nil {
-			err = r.checkMayCall(ctx)
+			err = r.checkMayCall(ctx, a)
 		}
 		if err != nil {
 			return reply, "", err
@@ -72,19 +74,26 @@ func (r *run) ask(ctx context.Context, a assignment) (reply brief.Reply, failure
 	}
 }
 
-// checkMayCall returns an error if the task has left the step or spent its budget, which can happen during the
-// wait for an agent.
-func (r *run) checkMayCall(ctx context.Context) error {
-	res, err := retryUnavailable(ctx, r, func() (task.Result, error) { return r.tasks.Get(ctx, r.taskID) })
-	switch {
+// errOutdated means that an assignment no longer fits its task, so the run must choose its next job again.
+var errOutdated = task.Errorf(task.ErrConflict, "the task has changed since the agent's brief was written")
+
+// checkMayCall returns an error if the assignment is outdated or the task has spent its budget, which can happen during
+// the wait for an agent.
+func (r *run) checkMayCall(ctx context.Context, a assignment) error {
+	res, err := r.awaitClosing(ctx)
+	switch t := res.Task; {
 	case err != nil:
 		return err
 	case r.unmetered.Load():
 		return errUnmetered
-	case res.Task.StepID != r.stepID:
-		return task.Errorf(task.ErrConflict, "task %s has left step %s", r.taskID, r.stepID)
+	case whyStop(res, a, 0) != "", t.Said() != a.briefed.Said(), questionOf(t) != nil:
+		return errOutdated
 	}
 	return r.opts.Budget.check(res.Task)
+}
+
+func (r *run) awaitClosing(ctx context.Context) (task.Result, error) {
+	return retryUnavailable(ctx, r, func() (task.Result, error) { return r.runs.AwaitClosing(ctx, r.taskID) })
 }
 
 // call calls the agent once, and records the call with its transcript and usage. failed is the agent's own error.
@@ -97,7 +106,7 @@ func (r *run) call(ctx context.Context, a assignment) (reply brief.Reply, failed
 	}
 	recording := context.WithoutCancel(ctx)
 	transcript := newTranscript(recording, r.tasks, begun, a.brief)
-	wanted, stopWatching := r.cancelWhenUnwanted(ctx)
+	wanted, stopWatching := r.cancelWhenUnwanted(ctx, a, begun.Call)
 	agent, answer := r.agentFor(a.job), brief.NewReplyReader(a.brief, a.diff)
 	start := time.Now()
 	res, failed := agent.Call(wanted, bridge.Request{
@@ -108,12 +117,14 @@ func (r *run) call(ctx context.Context, a assignment) (reply brief.Reply, failed
 		},
 	})
 	agent.limit.note(start, failed)
-	interruption := context.Cause(wanted)
-	stopWatching()
+	whyStopped := stopWatching()
 	usage, why := cmp.Or(res.Usage, &bridge.Usage{}), ""
 	took := metrics.Usage{Seconds: time.Since(start).Round(time.Millisecond).Seconds(), Tokens: max(0, usage.Total), USD: max(0, usage.USD)}
 	if failed != nil {
 		why = failed.Error()
+	}
+	if failed != nil && whyStopped != "" {
+		why = "the agent was stopped, because " + whyStopped
 	}
 	r.warn(a.subtaskID, append(res.Warnings, transcript.close(why)...))
 	if took.Tokens > 0 {
@@ -123,41 +134,70 @@ func (r *run) call(ctx context.Context, a assignment) (reply brief.Reply, failed
 		r.unmetered.Store(true)
 		r.warn(a.subtaskID, []string{errUnmetered.Error()})
 	}
-	_, err = retryUnavailable(ctx, r, func() (task.Result, error) { return r.runs.EndCall(recording, begun, took, why) })
-	switch {
-	case errors.Is(interruption, errCancelled):
-		err = errCancelled
-	case errors.Is(interruption, errTaskLeft):
-		r.progressf(a.subtaskID, "stopped the agent, because %v; what it wrote since the work was published stays in %s",
-			errTaskLeft, a.dir)
-		err = errTaskLeft
+	ended, err := retryUnavailable(ctx, r, func() (task.Result, error) { return r.runs.EndCall(recording, begun, took, why) })
+	if err != nil {
+		return reply, failed, err
 	}
-	return answer.Reply(), failed, err
+	// The task may have changed since the last look. A pause does not outdate work that the agent has finished.
+	if t := ended.Task; failed == nil && t.Status == task.Paused && t.StepID == a.briefed.StepID && t.Visit() == a.briefed.Visit() {
+		return answer.Reply(), nil, nil
+	}
+	if whyStopped = cmp.Or(whyStopped, whyStop(ended, a, begun.Call)); whyStopped != "" {
+		r.progressf(a.subtaskID, "stopped the agent, because %s; what it wrote stays in %s", whyStopped, a.dir)
+		return reply, failed, r.afterStopping(ctx, a, ended.Task)
+	}
+	return answer.Reply(), failed, nil
 }
 
-var errCancelled = task.Errorf(task.ErrConflict, "the task was cancelled, so its agent was stopped")
-
-// cancelWhenUnwanted returns a context that ends once the task is cancelled or leaves this machine, with that
-// reason as its cause. This keeps anyone from paying for unwanted work, and two machines from working on one task.
-func (r *run) cancelWhenUnwanted(ctx context.Context) (_ context.Context, stop func()) {
-	ctx, cancel := context.WithCancelCause(ctx)
-	interval := 3 * pollInterval
-	if r.canLeave {
-		interval = pollInterval
+// whyStop says why the agent of a call must stop, or returns "".
+func whyStop(res task.Result, a assignment, call int) string {
+	why := res.Task.WhyStopAgent(a.briefed, call)
+	if why == "" && isElsewhere(res) {
+		return errTaskLeft.Error()
 	}
-	stopWatching := pace.Every(ctx, interval, func(ctx context.Context) {
-		switch res, err := r.tasks.Get(ctx, r.taskID); {
-		case err != nil:
-		case res.Task.Status == task.Cancelled:
-			cancel(errCancelled)
-		case isElsewhere(res):
-			cancel(errTaskLeft)
+	return why
+}
+
+// cancelWhenUnwanted returns a context that ends once the call's agent must stop, and a function that ends the watch and
+// returns the reason, if there was one. This keeps anyone from paying for unwanted work, and two machines from working on
+// one task.
+func (r *run) cancelWhenUnwanted(ctx context.Context, a assignment, call int) (_ context.Context, stop func() (why string)) {
+	ctx, cancel := context.WithCancel(ctx)
+	var why string
+	stopWatching := pace.Every(ctx, pollInterval, func(ctx context.Context) {
+		res, err := r.tasks.Get(ctx, r.taskID)
+		if err == nil && why == "" {
+			why = whyStop(res, a, call)
+		}
+		if why != "" {
+			cancel()
 		}
 	})
-	return ctx, func() {
-		cancel(nil)
+	return ctx, func() string {
+		cancel()
 		stopWatching()
+		return why
 	}
+}
+
+// errLateWork ends a run whose agent may have written after a person closed its step.
+var errLateWork = errors.New("the agent was still running when a person closed its step")
+
+// afterStopping waits for whoever has had the agent stopped, and returns errOutdated. ended is the task at the end of the
+// call. If a person has given up waiting and closed the step before that, later edits must not pass for the next step's.
+func (r *run) afterStopping(ctx context.Context, a assignment, ended task.Task) error {
+	if _, err := r.awaitClosing(ctx); err != nil {
+		return err
+	}
+	if n := len(ended.Closures); n == len(a.briefed.Closures) || ended.Closures[n-1].By == "" || ended.Status != task.Active {
+		return errOutdated
+	}
+	st, err := r.status(ctx)
+	if err != nil || len(st.Changes) == 0 {
+		return cmp.Or(err, error(errOutdated))
+	}
+	return task.Errorf(task.ErrConflict, "%w, and has since changed %s in %s; undo what step %s should not start from, and resume the task",
+		errLateWork, text.Count(len(st.Changes), "file"), st.Dir, st.Task.StepID)
 }
 
 func describeUsage(u metrics.Usage) string {

@@ -45,13 +45,17 @@ func (r *run) answerDoubts(ctx context.Context, st task.StatusResult) error {
 		return err
 	}
 	r.progressf("", "an agent is %s: %s", brief.AnswerDoubts, text.List(kinds, len(kinds)))
-	reply, failure, err := r.ask(ctx, assignment{job: brief.AnswerDoubts, dir: st.Dir, brief: brief.Doubts(st, inForce.Rules, doubts)})
+	a := assignment{job: brief.AnswerDoubts, briefed: st.Task, dir: st.Dir, brief: brief.Doubts(st, inForce.Rules, doubts)}
+	reply, failure, err := r.ask(ctx, a)
 	if err != nil {
 		return err
 	}
 	if failure != "" {
 		r.progressf("", "failed: %s", failure)
 		reply = brief.Reply{}
+	}
+	if err := r.recordReply(ctx, a, reply); err != nil {
+		return err
 	}
 	_, err = retryUnavailable(ctx, r, func() (task.Result, error) {
 		return r.coordinator.Explain(ctx, r.taskID, r.stepID, kinds, reply.Account())
@@ -127,5 +131,5 @@ func (r *run) askReviewer(ctx context.Context, st task.StatusResult) (reply brie
 	}
 	r.warn("", review.Warnings)
 	r.progressf("", "a fresh agent is %s", brief.ReviewWork)
-	return r.ask(ctx, assignment{job: brief.ReviewWork, dir: dir, brief: review.Brief, diff: diff})
+	return r.ask(ctx, assignment{job: brief.ReviewWork, briefed: st.Task, dir: dir, brief: review.Brief, diff: diff})
 }

@@ -45,12 +45,13 @@ func nextJob(st task.StatusResult) job {
 	// A gate that was asked or approved, and a finished plan, also show that the work was done.
 	worked := work.Submission != nil || !sentBack &&
 		(work.Plan != nil || kind == methodology.Review || step.Gate != nil && !blocks(st, task.BlockGate))
+	owed := t.Unread() || work.Remaining != "" // Nothing but another call settles these.
 	switch {
-	case slices.ContainsFunc(t.Requests, func(r task.Request) bool { return r.Kind == task.RequestAmend }):
+	case questionOf(t) != nil, slices.ContainsFunc(t.Requests, func(r task.Request) bool { return r.Kind == task.RequestAmend }):
 		return jobWait
 	case blocks(st, task.BlockConflict):
 		return brief.ResolveConflicts
-	case len(t.Requests) > 0 && (worked || !changesAsked):
+	case len(t.Requests) > 0 && !owed && (worked || !changesAsked):
 		return jobBeforeAsking(st) // advancing asks again if the content has changed
 	case kind == methodology.Brainstorm && work.Method.Brainstorm.Choice == nil && len(work.Method.Brainstorm.Options) > 0:
 		return jobChoose
@@ -60,7 +61,7 @@ func nextJob(st task.StatusResult) job {
 		return brief.WriteFailingTest
 	case blocks(st, task.BlockSubtasks):
 		return jobSubtasks
-	case !worked:
+	case !worked || owed:
 		return brief.Work
 	case blocks(st, task.BlockUnverified, task.BlockStale), slices.ContainsFunc(st.Blockers, isProtection):
 		return jobBeforeAsking(st)
@@ -85,14 +86,22 @@ func (r *run) delegate(ctx context.Context, st task.StatusResult, j job) (RunRes
 		return RunResult{}, err
 	}
 	r.progressf("", "an agent is %s (attempt %d)", j, r.failuresOf(j).count+1)
-	reply, failure, err := r.ask(ctx, assignment{job: j, dir: st.Dir, brief: prompt})
+	a := assignment{job: j, briefed: st.Task, dir: st.Dir, brief: prompt}
+	reply, failure, err := r.ask(ctx, a)
+	if err == nil && failure == "" {
+		err = r.recordReply(ctx, a, reply)
+	}
 	if err != nil {
 		return RunResult{}, err
 	}
-	if failure != "" {
-		return r.fail(j, failure), nil
+	after, err := r.status(ctx)
+	c := stepCall{a, reply, st, after}
+	switch {
+	case err != nil || questionOf(after.Task) != nil || failure == "" && reply.Question != "":
+		return RunResult{}, err
+	case failure == "":
+		failure, err = retryUnavailable(ctx, r, func() (string, error) { return r.record(ctx, c) })
 	}
-	failure, err = retryUnavailable(ctx, r, func() (string, error) { return r.record(ctx, st, j, reply) })
 	// A reply that cannot be recorded is the agent's failure, not ours.
 	if errors.Is(err, task.ErrInvalid) {
 		failure, err = err.Error(), nil
@@ -103,19 +112,81 @@ func (r *run) delegate(ctx context.Context, st task.StatusResult, j job) (RunRes
 	return r.fail(j, failure), nil
 }
 
-// record stores an agent's answer. If the answer is not acceptable, failure says why.
-func (r *run) record(ctx context.Context, st task.StatusResult, j job, reply brief.Reply) (failure string, err error) {
-	switch j {
-	case brief.ResolveConflicts:
-		st, err := r.status(ctx)
-		return brief.Conflicts(st), err
-	case brief.ProposeOptions:
-		return r.recordOptions(ctx, reply)
-	case brief.WriteFailingTest:
-		return r.recordFailingTest(ctx)
-	default:
-		return r.recordWork(ctx, st.Task, reply)
+// A stepCall is a finished call about the whole step, with the task's status before and after it.
+type stepCall struct {
+	assignment
+	reply         brief.Reply
+	before, after task.StatusResult
+}
+
+// unchanged reports whether the call left the files as they were, or left the step with no changes at all.
+func (c stepCall) unchanged() bool {
+	return c.after.Fingerprint == c.before.Fingerprint || len(c.after.Changes) == 0
+}
+
+// idle reports whether the call changed nothing and gave no reason. This is checked because agents exit successfully
+// when they ask in plain words, and after a refused edit or a spent quota.
+func (c stepCall) idle() bool { return c.unchanged() && text.Blank(c.reply.NoChangeReason) }
+
+// nothingToShow reports whether the step has no changes, or only those that a person has just sent back.
+func (c stepCall) nothingToShow() bool {
+	sentBack := c.after.Task.Work.Feedback
+	return len(c.after.Changes) == 0 || sentBack != nil && sentBack.Fingerprint == c.after.Fingerprint
+}
+
+// mayStand reports whether the work that an idle call found is worth judging before a person is asked. That is so if a
+// check has failed, since the cause may have passed. It is also so if the agent owes nothing to a person and asks
+// nothing, as when an interrupted call had done all of the work.
+func (c stepCall) mayStand() bool {
+	t := c.before.Task
+	switch {
+	case t.Work.Remaining != "":
+		return false
+	case blocks(c.before, task.BlockFailed):
+		return true
 	}
+	return !t.Unread() && !c.nothingToShow() && !soundsLikeQuestion(c.reply)
+}
+
+// record stores the result of a call that asked no question. If the result is not acceptable, failure says why.
+func (r *run) record(ctx context.Context, c stepCall) (failure string, err error) {
+	switch c.job {
+	case brief.ResolveConflicts:
+		failure, err = r.recordResolution(ctx, c)
+	case brief.ProposeOptions:
+		failure, err = r.recordOptions(ctx, c.reply)
+	case brief.WriteFailingTest:
+		failure, err = r.recordFailingTest(ctx)
+	default:
+		if c.reply.Remaining != "" {
+			return r.recordRemaining(c), nil
+		}
+		failure, err = r.recordWork(ctx, c)
+	}
+	switch {
+	case err != nil || failure == "":
+		return "", err
+	case c.reply.Remaining != "":
+		return r.recordRemaining(c), nil
+	case c.idle() && (c.job != brief.ProposeOptions || soundsLikeQuestion(c.reply)): // Options never change a file.
+		return "", r.askPerson(ctx, c.assignment, c.reply)
+	}
+	return failure, nil
+}
+
+func (r *run) recordRemaining(c stepCall) (failure string) {
+	r.progressf("", "work remains: %s", c.reply.Remaining)
+	return r.failuresOf(c.job).continued(c.before.Fingerprint, c.after.Fingerprint, c.reply.Remaining)
+}
+
+// recordResolution keeps the agent's account if resolving the conflicts is all that the step is for. Such a step begins
+// with an empty submission.
+func (r *run) recordResolution(ctx context.Context, c stepCall) (failure string, err error) {
+	failure = brief.Conflicts(c.after)
+	if s := c.after.Task.Work.Submission; failure == "" && s != nil && *s == (task.Submission{At: s.At}) {
+		_, err = r.coordinator.Submit(ctx, r.taskID, r.stepID, task.Submission{Summary: c.reply.Account(), CommitMessage: c.reply.CommitMessage})
+	}
+	return failure, err
 }
 
 func (r *run) briefFor(ctx context.Context, st task.StatusResult, j job) (string, error) {
@@ -147,26 +218,23 @@ func (r *run) recordFailingTest(ctx context.Context) (failure string, err error)
 	return "the checks pass, so no test has been seen to fail", nil
 }
 
-func (r *run) recordWork(ctx context.Context, t task.Task, reply brief.Reply) (failure string, err error) {
-	submission := task.Submission{Summary: reply.Account(), CommitMessage: reply.CommitMessage}
-	idle, err := r.didNothing(ctx)
-	if err != nil {
-		return "", err
+func (r *run) recordWork(ctx context.Context, c stepCall) (failure string, err error) {
+	switch {
+	case c.idle() && blocks(c.after, task.BlockSubtasks): // The agent has made a plan.
+		return "", nil
+	case c.idle() && !c.mayStand():
+		return "the agent changed nothing", nil
 	}
-	if idle {
-		submission.NoChangeReason = strings.TrimSpace(reply.NoChangeReason)
-		doubt := "the agent changed nothing; its last words: " + cmp.Or(text.Tail(text.Line(submission.Summary), 200), "none")
-		if submission.NoChangeReason == "" {
-			return doubt, nil
-		}
-		r.warn("", []string{doubt})
-	}
-	if t.Step().Methodology.Type == methodology.Debug {
+	if c.briefed.Step().Methodology.Type == methodology.Debug && (!c.unchanged() || c.reply.Hypothesis+c.reply.Fix != "") {
 		if _, err := r.tasks.Debug(ctx, task.DebugRequest{
-			TaskID: r.taskID, Hypothesis: reply.Hypothesis, Fix: reply.Fix, Actor: asAgent(),
+			TaskID: r.taskID, Hypothesis: c.reply.Hypothesis, Fix: c.reply.Fix, Actor: asAgent(),
 		}); err != nil {
 			return "", err
 		}
+	}
+	submission := c.submission()
+	if submission.NoChangeReason != "" {
+		r.warn("", []string{"the agent changed nothing; its last words: " + text.Tail(text.Line(c.reply.Account()), 200)})
 	}
 	if _, err := r.coordinator.Submit(ctx, r.taskID, r.stepID, submission); err != nil {
 		return "", err
@@ -176,18 +244,23 @@ func (r *run) recordWork(ctx context.Context, t task.Task, reply brief.Reply) (f
 		return "", err
 	}
 	st, err := r.status(ctx)
-	if err != nil || nextJob(st) != brief.Work {
+	st.Task.Requests = nil // They are about older content, and would hide a failure.
+	if err != nil || !checksBlock(st) || nextJob(st) != brief.Work {
 		return "", err
 	}
 	return brief.Blockers(st, res.Proof.Results), nil
 }
 
-// didNothing reports whether the step has no changes, or only those that a person has just sent back. This is
-// checked because agents exit successfully even after a refused edit or a spent quota.
-func (r *run) didNothing(ctx context.Context) (bool, error) {
-	st, err := r.status(ctx)
-	sentBack := st.Task.Work.Feedback
-	return err == nil && (len(st.Changes) == 0 || sentBack != nil && sentBack.Fingerprint == st.Fingerprint), err
+// submission returns what to submit. A call that only added to submitted work keeps the account of that work.
+func (c stepCall) submission() task.Submission {
+	s := task.Submission{Summary: c.reply.Account(), CommitMessage: c.reply.CommitMessage}
+	if earlier := c.briefed.Work.Submission; earlier != nil && (c.unchanged() || c.briefed.Unread()) {
+		s.Summary, s.CommitMessage = strings.TrimSpace(earlier.Summary+"\n\n"+s.Summary), cmp.Or(s.CommitMessage, earlier.CommitMessage)
+	}
+	if c.nothingToShow() {
+		s.NoChangeReason = cmp.Or(strings.TrimSpace(c.reply.NoChangeReason), c.reply.Account(), "nothing")
+	}
+	return s
 }
 
 // sameFailureLimit is how many identical failures in a row end the attempts early.
@@ -199,6 +272,8 @@ type failureLog struct {
 	// last is the latest failure, and repeats is how many times in a row it has occurred.
 	last    string
 	repeats int
+	// contents identifies the content before each call that left work remaining.
+	contents []string
 }
 
 // incidental matches what differs between two runs of one failure: times and addresses.

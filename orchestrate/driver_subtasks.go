@@ -3,7 +3,9 @@ package orchestrate
 import (
 	"cmp"
 	"context"
+	"crypto/sha256"
 	"errors"
+	"fmt"
 	"slices"
 	"time"
 
@@ -12,6 +14,7 @@ import (
 	"github.com/longhaul/longhaul/internal/pure/text"
 	"github.com/longhaul/longhaul/methodology"
 	"github.com/longhaul/longhaul/task"
+	"github.com/longhaul/longhaul/task/repo"
 )
 
 // pollInterval is how often a driver renews its leases and looks for subtasks that others have released.
@@ -23,6 +26,8 @@ type attempt struct {
 	// failure is the agent's failure, after which the subtask can be tried again. err ends the run.
 	failure string
 	err     error
+	// remaining is what the agent says is still to do, and before and after identify the worktree's content around its call.
+	remaining, before, after string
 }
 
 // runPlan hands out subtasks until all are settled, or none that is left can be done.
@@ -55,7 +60,13 @@ func (r *run) runPlan(ctx context.Context) (outcome RunResult, err error) {
 			}
 		case a := <-ended:
 			delete(running, a.subtaskID)
-			err = cmp.Or(err, a.err)
+			if !errors.Is(a.err, errOutdated) { // An outdated subtask is handed out again, if the task still wants it.
+				err = cmp.Or(err, a.err)
+			}
+			if a.remaining != "" {
+				r.progressf(a.subtaskID, "work remains: %s", a.remaining)
+				a.failure = history[a.subtaskID].continued(a.before, a.after, a.remaining)
+			}
 			if a.failure == "" {
 				continue
 			}
@@ -81,10 +92,10 @@ func (r *run) keepOwnLeases(ctx context.Context, t task.Task, running int) error
 
 // nextSubtasks returns the subtasks to start now, and reports whether someone else holds any.
 func (r *run) nextSubtasks(ctx context.Context, running map[string]bool) (next []string, elsewhere bool, err error) {
-	res, err := retryUnavailable(ctx, r, func() (task.Result, error) { return r.tasks.Get(ctx, r.taskID) })
+	res, err := r.get(ctx)
 	t := res.Task
 	err = cmp.Or(ctx.Err(), err, requireHolder(res))
-	if err != nil || t.StepID != r.stepID || t.Status != task.Active {
+	if err != nil || t.StepID != r.stepID || t.Visit() != r.visit || t.Status != task.Active || questionOf(t) != nil {
 		return nil, false, err
 	}
 	workers := r.opts.Workers
@@ -134,42 +145,118 @@ func (r *run) attempt(ctx context.Context, id string, repeated bool) attempt {
 	if err != nil {
 		return attempt{subtaskID: id, err: err}
 	}
-	req := task.UpdateSubtaskRequest{
-		TaskID: r.taskID, StepID: d.Task.StepID, SubtaskID: id, Attempt: d.Subtask.Claim.Attempt, Status: task.SubtaskDone,
-		Progress: r.checking(id),
+	if d.Subtask.Merging { // An earlier driver got as far as the merge, so the agent's work must not be done twice.
+		return r.merge(ctx, d, brief.Reply{}, nil)
 	}
-	// If an earlier driver got as far as the merge, the agent's work is done and must not be done twice.
-	if !d.Subtask.Merging {
-		r.progressf(id, "an agent is working (attempt %d)", req.Attempt)
-		reply, failure, stopped := r.ask(ctx, assignment{job: brief.Work, subtaskID: id, dir: d.Worktree, brief: d.Brief})
-		if _, spent := errors.AsType[budgetError](stopped); spent {
-			stopped = r.releaseClaim(ctx, d, stopped)
-		}
-		if stopped != nil {
-			return attempt{subtaskID: id, err: stopped}
-		}
-		if failure != "" {
-			err = errors.New(failure)
-		}
-		req.Report, req.NoChangeReason = text.Tail(reply.Account(), 2000), reply.NoChangeReason
+	return r.workOn(ctx, d)
+}
+
+// workOn has an agent work on a subtask that has been handed out, and acts on its reply.
+func (r *run) workOn(ctx context.Context, d DispatchResult) attempt {
+	id := d.Subtask.ID
+	a := assignment{job: brief.Work, briefed: d.Task, subtaskID: id, dir: d.Worktree, brief: d.Brief}
+	before, err := r.worktreeChanges(ctx, d)
+	if err != nil {
+		return r.handBack(ctx, d, err)
 	}
-	if err == nil {
-		var report ReportResult
-		report, err = retryUnavailable(ctx, r, func() (ReportResult, error) { return r.Report(ctx, req) })
-		r.warn(id, report.Warnings)
-		if err == nil {
-			r.progressf(id, "merged")
-			return attempt{subtaskID: id}
-		}
+	r.progressf(id, "an agent is working (attempt %d)", d.Subtask.Claim.Attempt)
+	reply, failure, err := r.ask(ctx, a)
+	if _, spent := errors.AsType[budgetError](err); spent || errors.Is(err, errOutdated) {
+		return r.handBack(ctx, d, err)
 	}
-	if ctx.Err() != nil || errors.Is(err, task.ErrUnavailable) {
-		return attempt{subtaskID: id, err: cmp.Or(ctx.Err(), err)}
+	if err == nil && failure == "" {
+		err = r.recordReply(ctx, a, reply)
 	}
-	req.Status, req.Report = task.SubtaskFailed, err.Error()
-	if _, err := r.Report(ctx, req); errors.Is(err, task.ErrConflict) {
-		return attempt{subtaskID: id} // it was settled or taken over meanwhile
-	} else if err != nil {
+	if err != nil {
 		return attempt{subtaskID: id, err: err}
 	}
-	return attempt{subtaskID: id, failure: req.Report}
+	now, err := r.get(ctx)
+	switch {
+	case err != nil:
+		return attempt{subtaskID: id, err: err}
+	case r.mayHaveAsked(now.Task), failure == "" && (reply.Question != "" || now.Task.Said() != d.Task.Said()):
+		return r.handBack(ctx, d, nil)
+	case failure != "":
+		return r.reportFailure(ctx, d, errors.New(failure))
+	}
+	after, err := r.worktreeChanges(ctx, d)
+	if err != nil {
+		return r.reportFailure(ctx, d, err)
+	}
+	if reply.Remaining != "" {
+		ended := r.handBack(ctx, d, nil)
+		ended.remaining, ended.before, ended.after = reply.Remaining, digest(before), digest(after)
+		return ended
+	}
+	if len(after) > 0 && !slices.Equal(before, after) || !text.Blank(reply.NoChangeReason) {
+		return r.merge(ctx, d, reply, nil)
+	}
+	// The call changed nothing and gave no reason. The rule is that of [stepCall.mayStand].
+	ask := func() attempt { return r.handBack(ctx, d, r.askPerson(ctx, a, reply)) }
+	if len(after) == 0 || d.Subtask.Remaining != "" || d.Subtask.Failure == "" && (d.Task.Unread() || soundsLikeQuestion(reply)) {
+		return ask()
+	}
+	return r.merge(ctx, d, reply, ask)
+}
+
+// worktreeChanges returns the work in a subtask's worktree.
+func (r *run) worktreeChanges(ctx context.Context, d DispatchResult) ([]repo.Change, error) {
+	w, err := r.worktreeOf(d.Task, d.Subtask, nil)
+	if err != nil {
+		return nil, err
+	}
+	return w.Changes(ctx, d.startCommit)
+}
+
+func digest(changes []repo.Change) string {
+	return fmt.Sprintf("%x", sha256.Sum256(fmt.Append(nil, changes)))
+}
+
+// handBack frees a subtask's claim, which costs no attempt and keeps its worktree. cause, if set, ends the run.
+func (r *run) handBack(ctx context.Context, d DispatchResult, cause error) attempt {
+	// A task that has been paused or has moved on refuses this. That does no harm, since a driver takes over its own claims.
+	res, err := r.get(ctx)
+	if err == nil && res.Task.WhyStopAgent(d.Task, 0) == "" && !isElsewhere(res) {
+		_, err = r.coordinator.Release(ctx, r.taskID, d.Subtask, true)
+	}
+	if errors.Is(err, task.ErrConflict) { // It was settled or taken over meanwhile.
+		err = nil
+	}
+	return attempt{subtaskID: d.Subtask.ID, err: cmp.Or(cause, err)}
+}
+
+func (r *run) reportOn(d DispatchResult, status task.SubtaskStatus, report string) task.UpdateSubtaskRequest {
+	return task.UpdateSubtaskRequest{
+		TaskID: r.taskID, StepID: d.Task.StepID, SubtaskID: d.Subtask.ID, Attempt: d.Subtask.Claim.Attempt, Status: status, Report: report,
+		Progress: r.checking(d.Subtask.ID),
+	}
+}
+
+// merge reports a subtask as done. If that is refused, it calls ifRefused, or if that is nil reports the failure.
+func (r *run) merge(ctx context.Context, d DispatchResult, reply brief.Reply, ifRefused func() attempt) attempt {
+	req := r.reportOn(d, task.SubtaskDone, text.Tail(reply.Account(), 2000))
+	req.NoChangeReason = reply.NoChangeReason
+	report, err := retryUnavailable(ctx, r, func() (ReportResult, error) { return r.Report(ctx, req) })
+	r.warn(req.SubtaskID, report.Warnings)
+	switch {
+	case err == nil:
+		r.progressf(req.SubtaskID, "merged")
+		return attempt{subtaskID: req.SubtaskID}
+	case ctx.Err() != nil || errors.Is(err, task.ErrUnavailable):
+		return attempt{subtaskID: req.SubtaskID, err: cmp.Or(ctx.Err(), err)}
+	case ifRefused != nil:
+		return ifRefused()
+	}
+	return r.reportFailure(ctx, d, err)
+}
+
+func (r *run) reportFailure(ctx context.Context, d DispatchResult, failure error) attempt {
+	ended := attempt{subtaskID: d.Subtask.ID}
+	switch _, err := r.Report(ctx, r.reportOn(d, task.SubtaskFailed, failure.Error())); {
+	case err == nil:
+		ended.failure = failure.Error()
+	case !errors.Is(err, task.ErrConflict): // A conflict means that it was settled or taken over meanwhile.
+		ended.err = err
+	}
+	return ended
 }

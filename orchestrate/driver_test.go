@@ -47,8 +47,11 @@ func TestADriverGivesUpOnTheSameFailure(t *testing.T) {
 		}
 		f.runner.On("test", tasktest.Reply{ExitCode: 1, Stdout: "took 1s"}, tasktest.Reply{ExitCode: 1, Stdout: "took 2.5s"})
 		var last string
-		res := f.drive(&orchestrate.DriverOptions{Attempts: 10},
-			func(brief string, _ *tasktest.Repo) string { last = brief; return "Fixed." })
+		res := f.drive(&orchestrate.DriverOptions{Attempts: 10}, func(brief string, files *tasktest.Repo) string {
+			last = brief
+			files.Write("work", files.Files()["work"]+"more\n")
+			return "Fixed."
+		})
 		assert.Equal(t, orchestrate.GaveUp, res.Stop)
 		assert.Contains(t, res.Reason, name+" hit the same failure 3 times")
 		assert.Contains(t, last, "Do not repeat the approach")
@@ -111,8 +114,10 @@ func TestAnAgentThatChangesNothingIsNotTakenAtItsWord(t *testing.T) {
 			f.plan(subtasks...)
 		}
 		res := f.drive(nil, idle)
-		assert.Equal(t, orchestrate.GaveUp, res.Stop)
+		assert.Equal(t, orchestrate.AwaitsDecision, res.Stop)
 		assert.Contains(t, res.Reason, "I may not edit here.")
+		_, err := f.tasks.Answer(t.Context(), task.AnswerRequest{Text: "Now you may.", Actor: person})
+		require.NoError(t, err)
 		res = f.drive(nil, func(string, *tasktest.Repo) string { return `{"no_change_reason": "It is so already."}` })
 		assert.Equal(t, orchestrate.Completed, res.Stop, res.Reason)
 	}

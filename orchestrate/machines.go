@@ -16,9 +16,6 @@ var errTaskLeft = errors.New("the task has left this machine")
 // isElsewhere reports whether another machine has the task's files.
 func isElsewhere(res task.Result) bool { return res.Away }
 
-// canLeave reports whether another machine could get the task.
-func canLeave(res task.Result) bool { return res.Task.Holder != "" || res.Away }
-
 // requireHolder refuses to drive an active task that another machine holds.
 func requireHolder(res task.Result) error {
 	if t := res.Task; res.Away && t.Status == task.Active {

@@ -276,6 +276,8 @@ type landing struct {
 // A landingFailure is a problem in the merged work that keeps it from landing, and that a new step can fix.
 type landingFailure struct {
 	summary, output string
+	// conflicts is set if the problem is a merge that has conflicts.
+	conflicts bool
 	// inCleanTree is set if the problem is a command that failed there.
 	inCleanTree bool
 	// unsigned is set if the problem is a missing signature.
@@ -306,6 +308,7 @@ func (b branchCall) reopenIfFixable(ctx context.Context, err error) error {
 	switch conflict, isConflict := errors.AsType[*merge.ConflictError](err); {
 	case isConflict:
 		code, found.summary = ErrConflict, "it conflicts with "+b.task.BaseBranch+" in "+text.List(conflict.Files, 20)
+		found.conflicts = true
 	case errors.Is(err, merge.ErrUnsettled):
 		return Errorf(ErrConflict, "%s moved during each of %d tries to land; try again", b.task.BaseBranch, landingRounds)
 	case !errors.As(err, &found):

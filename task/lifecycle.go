@@ -59,14 +59,19 @@ type PauseRequest struct {
 
 // Pause stops work on a task until it is resumed. Its requests stay open. With a [Carrier], it first publishes the
 // work, committed or not, and then releases the task so that any machine can resume it.
+//
+// A driver stops its agents within seconds, and their work is kept. A task that a worker or an agent has can be paused
+// from any machine.
 func (s *Service) Pause(ctx context.Context, req PauseRequest) (Result, error) {
 	if err := cmp.Or(checkText("reason", req.Reason, maxText), checkText("notes", req.Notes, maxText)); err != nil {
 		return Result{}, err
 	}
 	return s.withRecoveredTask(ctx, req.TaskID, func(c *call) error {
-		return updateAndRelease(ctx, c, "task "+c.id+" is paused", func(t Task, now time.Time) (Task, []Event, error) {
-			return t.pause(req.Reason, req.Notes, now)
-		})
+		pause := func(t Task, now time.Time) (Task, []Event, error) { return t.pause(req.Reason, req.Notes, now) }
+		if c.isDrivenElsewhere() || len(c.task.meta.OpenCalls) > 0 && !c.owner.away() {
+			return c.pauseDriven(ctx, pause)
+		}
+		return updateAndRelease(ctx, c, "task "+c.id+" is paused", pause)
 	})
 }
 
@@ -96,11 +101,20 @@ func (s *Service) Resume(ctx context.Context, id string) (ResumeResult, error) {
 // If a task that is not paused has stopped as stuck or over its budget, it stays stopped.
 func (s *Service) Activate(ctx context.Context, id string) (res ResumeResult, err error) {
 	res.Result, err = s.withRecoveredTask(ctx, id, func(c *call) error {
-		err := acquireAndUpdate(ctx, c, func(t Task, now time.Time) (Task, []Event, error) {
+		resume := func(t Task, now time.Time) (Task, []Event, error) {
 			res.Ended = t.Pause
 			return t.resume(now)
-		})
-		if err != nil {
+		}
+		if c.isDrivenElsewhere() && c.task.Status == Paused {
+			c.warnf("task %s goes on at machine %s, which still holds it", c.id, c.task.Holder)
+			return c.recordDecision(ctx, func(t Task, now time.Time) (Task, []Event, error) {
+				if t.unowned() {
+					return t, nil, Errorf(ErrConflict, "task %s was released meanwhile; try again", t.ID)
+				}
+				return resume(t, now)
+			})
+		}
+		if err := acquireAndUpdate(ctx, c, resume); err != nil {
 			return err
 		}
 		if err := startOrRestore(ctx, c); err != nil {

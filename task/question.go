@@ -24,6 +24,8 @@ type AskRequest struct {
 	Question string
 	// Choices are up to 20 answers to pick from. The person may give another.
 	Choices []string
+	// Account, if set, is what the agent said besides, and becomes [Request.Account].
+	Account string
 }
 
 // Ask records a [Request] of the kind [RequestQuestion]. The step keeps its work, and cannot close until a person has
@@ -58,11 +60,13 @@ func (t Task) askQuestion(req AskRequest, now time.Time) (Task, []Event, error) 
 		return t, nil, err
 	}
 	r := Request{Kind: RequestQuestion, Question: strings.TrimSpace(req.Question), Choices: req.Choices}
+	r.Account = text.Head(text.Printable(req.Account), maxQuestion)
 	if waiting := t.request(RequestQuestion); waiting != nil {
 		if waiting.Question == r.Question || slices.Contains(strings.Split(waiting.Question, nextQuestion), r.withChoices()) {
 			return t, nil, nil
 		}
-		r = Request{Kind: RequestQuestion, Question: waiting.withChoices() + nextQuestion + r.withChoices()}
+		r.Question, r.Choices = waiting.withChoices()+nextQuestion+r.withChoices(), nil
+		r.Account = text.Head(strings.TrimSpace(waiting.Account+"\n\n"+r.Account), maxQuestion)
 		if len(r.Question) > 4*maxQuestion {
 			return t, nil, Errorf(ErrBlocked, "%s is still waiting, and has no room for more; stop until a person has answered it", waiting.ID)
 		}

@@ -147,7 +147,8 @@ func (t Task) reopenToFix(f landingFailure, ignoreRules string, now time.Time) (
 	steps := spec.Flatten(t.Phases)
 	t = t.revisit(steps[len(steps)-1], ignoreRules).resumeFromSync()
 	t.meta.Approvals.FailedClean = f.inCleanTree
-	if f.unsigned != nil { // The step needs no work, so a driver must not start an agent.
+	// The step needs no work beyond resolving any conflicts, so a driver starts no other agent unless the checks fail.
+	if f.unsigned != nil || f.conflicts {
 		t.Work.Submission = &Submission{At: now}
 	}
 	return t, []Event{t.event(now, Event{Kind: EventReopen, Reason: f.summary})}, nil

@@ -34,6 +34,8 @@ func (t Task) checkRead(byDriver bool) error {
 
 // A Reply is what a driver keeps from an agent's call, whether or not the step is done.
 type Reply struct {
+	// SubtaskID is empty for a call about the whole step. Otherwise Remaining and Account go to that subtask.
+	SubtaskID string
 	// Heard is [Task.Said] of the task from which the call's brief was written.
 	Heard int
 	// Remaining, if set, is what the agent says is still to do, and Account what it says that it has done so far. That
@@ -49,7 +51,7 @@ const maxFollowUps = 30
 // FollowUps returns the further work that agents have suggested, oldest first. Only a person turns one into a task.
 func (t Task) FollowUps() []string { return t.meta.FollowUps }
 
-// RecordReply records a [Reply] for the step with the given id. That must be the current step.
+// RecordReply records a [Reply] for the step with the given id. That must be the current step. The task may be paused.
 func (co Coordinator) RecordReply(ctx context.Context, taskID, stepID string, reply Reply) (Result, error) {
 	return co.tasks.updateTask(ctx, taskID, func(t Task, now time.Time) (_ Task, events []Event, _ error) {
 		t.meta.Heard = max(t.meta.Heard, min(reply.Heard, t.meta.Said))
@@ -59,13 +61,38 @@ func (co Coordinator) RecordReply(ctx context.Context, taskID, stepID string, re
 				t.meta.FollowUps = with(t.meta.FollowUps, suggested)
 			}
 		}
-		if remaining := text.Head(strings.TrimSpace(reply.Remaining), maxFinding); remaining != "" {
-			t.Work.Remaining, t.Work.Submission = remaining, nil
-			if !strings.HasSuffix(t.Work.DoneSoFar, text.Brief(reply.Account, storedOutput)) {
-				t.Work.DoneSoFar = text.Tail(strings.TrimSpace(t.Work.DoneSoFar+"\n\n"+text.Brief(reply.Account, storedOutput)), 2*storedOutput)
-			}
-			events = append(events, t.event(now, Event{Kind: EventRemaining, Reason: remaining}))
+		if err := cmp.Or(t.checkUnfinished(), t.checkAtStep(stepID)); err != nil {
+			return t, nil, err
 		}
-		return t, events, cmp.Or(t.checkWorkable(), t.checkAtStep(stepID))
+		remaining := text.Head(strings.TrimSpace(reply.Remaining), maxFinding)
+		switch {
+		case reply.SubtaskID != "":
+			i, err := t.subtask(reply.SubtaskID)
+			if err != nil {
+				return t, nil, err
+			}
+			p := t.Work.Plan.Clone()
+			s := &p.Subtasks[i]
+			s.Remaining = remaining
+			if remaining != "" {
+				s.Result = withAccount(s.Result, reply.Account)
+			}
+			t = t.withPlan(p)
+		case remaining != "":
+			t.Work.Remaining, t.Work.Submission, t.Work.DoneSoFar = remaining, nil, withAccount(t.Work.DoneSoFar, reply.Account)
+		}
+		if remaining != "" {
+			events = append(events, t.event(now, Event{Kind: EventRemaining, SubtaskID: reply.SubtaskID, Reason: remaining}))
+		}
+		return t, events, nil
 	})
+}
+
+// withAccount appends one call's account to the earlier ones, unless they end with it already.
+func withAccount(earlier, account string) string {
+	account = text.Brief(account, storedOutput)
+	if strings.HasSuffix(earlier, account) {
+		return earlier
+	}
+	return text.Tail(strings.TrimSpace(earlier+"\n\n"+account), 2*storedOutput)
 }

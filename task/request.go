@@ -418,6 +418,10 @@ func (s *Service) Decide(ctx context.Context, req DecideRequest) (AdvanceResult,
 			if c.task.Unread() && c.task.meta.Calls > 0 && c.task.atLastStep() {
 				c.warnf("no agent has read the latest note, and this is the last step; to have it acted on, reopen the task")
 			}
+			seen, err := c.observeWithoutAgents(ctx, seen)
+			if err != nil {
+				return err
+			}
 			return c.closeStep(ctx, from, byApproval(req, approval), seen)
 		}
 		return c.recordDecision(ctx, func(t Task, now time.Time) (Task, []Event, error) { return t.decideSigned(req, approval, seen, now) })
@@ -504,6 +508,8 @@ type WaiveRequest struct {
 // Waive commits the checkout as it is and moves to the next step, even while the task is paused. It covers every
 // doubt but a risky file, which it asks about first. It is a person's decision: never expose it to a model.
 //
+// If a driver has agents at work, Waive first waits up to 20 seconds for it to stop them.
+//
 // It also accepts a completed task that was moved past its checks outside Longhaul, or whose work is no longer on its
 // base. It then commits nothing. The task counts as delivered, and the tasks that come after it can start.
 func (s *Service) Waive(ctx context.Context, req WaiveRequest) (AdvanceResult, error) {
@@ -522,6 +528,11 @@ func (s *Service) Waive(ctx context.Context, req WaiveRequest) (AdvanceResult, e
 		}
 		if err := c.ensureBase(ctx); err != nil {
 			return err
+		}
+		if req.Signer != nil || !c.task.NeedsSignature() { // Otherwise the waiver is about to be refused.
+			if err := c.stopAgents(ctx); err != nil {
+				return err
+			}
 		}
 		seen, err := c.observe(ctx)
 		if err != nil && !errors.Is(err, errNoBase) {

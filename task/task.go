@@ -186,6 +186,8 @@ type unattended struct {
 	// Calls counts the calls of agents and numbers them. OpenCalls holds the numbers of those that have not ended.
 	Calls     int   `json:"calls,omitempty"`
 	OpenCalls []int `json:"open_calls,omitempty"`
+	// StopCallsUpTo is the number of the latest call whose agent a person's waiver or approval has asked to be stopped.
+	StopCallsUpTo int `json:"stop_calls_up_to,omitempty"`
 }
 
 // approvals is the current step's record of what people were asked and have allowed, and of what may make them

@@ -36,6 +36,8 @@ type Subtask struct {
 	Result string `json:"result,omitempty"`
 	// Failure says why the last attempt did not succeed.
 	Failure string `json:"failure,omitempty"`
+	// Remaining is what its agent has told a driver is still to do.
+	Remaining string `json:"remaining,omitempty"`
 	// Claim is the latest attempt, if there has been one.
 	Claim Claim `json:"claim,omitzero"`
 	// InWorktree is set while its work is in a worktree or on a branch of its own. Merging is set once that work has

@@ -62,6 +62,23 @@ func TestTheDriverCompletesAReviewedTask(t *testing.T) {
 	})
 }
 
+func TestAnAgentAsksAndGoesOnAfterTheAnswer(t *testing.T) {
+	eachHost(t, agents, func(t *testing.T, r *rig) {
+		r.reviewedTask()
+		r.play(move{say: `The request is unclear. {"question":"In words or in digits?","choices":["Digits","Spelled out in words"]}`})
+		out, err := r.run(r.root.Join("bin/longhaul"), "run", "t", "--attempts=1", "--agent", r.name)
+		require.ErrorContains(t, err, "exit status 3", out)
+		require.Len(t, r.seen(), 1)
+		assert.Contains(t, r.longhaul("inbox"), "In words or in digits?")
+
+		r.longhaul("answer", "t", "2")
+		r.play()
+		assert.Contains(t, r.longhaul("run", "t", "--attempts=1", "--agent", r.name), "Task t: completed")
+		knows(t, r.seen()[0], "In words or in digits?", "Spelled out in words")
+		assert.Equal(t, "forty-two", r.project.Git("show", "HEAD:result"))
+	})
+}
+
 func TestTheDriverCompletesItOverACP(t *testing.T) {
 	eachHost(t, []host{gemini, openCode}, func(t *testing.T, r *rig) {
 		r.reviewedTask()
