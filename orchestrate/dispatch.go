@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/longhaul/longhaul/orchestrate/internal/brief"
 
@@ -71,10 +72,10 @@ func (o *Orchestrator) dispatch(ctx context.Context, req DispatchRequest, byDriv
 	if err != nil {
 		return d, err
 	}
-	shown := d.SubtaskResult // A subtask's brief shows what remains of the subtask, and not of the step.
-	shown.Task.Work.Remaining, shown.Task.Work.DoneSoFar = d.Subtask.Remaining, ""
-	if d.Subtask.Remaining != "" {
-		shown.Task.Work.DoneSoFar = d.Subtask.Result
+	shown := d.SubtaskResult
+	if s := &shown.Subtask; s.Remaining != "" {
+		s.Context = strings.TrimSpace(fmt.Sprintf("%s\n\nThe last call said that this remains:\n%s\n\nIts account so far:\n%s",
+			s.Context, s.Remaining, s.Result))
 	}
 	d.Brief = brief.Subtask(brief.SubtaskInput{
 		SubtaskResult: shown, Worktree: d.Worktree, Rules: inForce.Rules, Earlier: earlier, Repeated: repeated,

@@ -162,6 +162,8 @@ func (w *week) judge(t task.Task, base map[string]string) string {
 	case len(needs) == 0: // then one before it is judged
 		assert.NotEmpty(w.t, t.Waiting(), "%s is neither landed nor in the inbox", t.ID)
 		return "waiting"
+	case needs[0].Kind == task.NeedQuestion:
+		assert.Contains(w.t, needs[0].Message, "changed nothing", t.ID)
 	case needs[0].Kind == task.NeedBudget:
 		assert.EqualValues(w.t, weeksBudget, spent.Tokens, t.ID)
 	case needs[0].Kind == task.NeedGate:

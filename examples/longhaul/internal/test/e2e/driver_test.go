@@ -46,7 +46,7 @@ func (p pool) drive(a agent, status int, flags ...string) string {
 }
 
 func TestAnAgentsWordIsNoCheck(t *testing.T) {
-	p, liar := newPool(t), newAgent(t, `echo "done, all tests pass" | tee notes`)
+	p, liar := newPool(t), newAgent(t, `echo "done, all tests pass" | tee -a notes`)
 	p.create(step("a", check("echo want a file, took 0.$$s; test -f work")))
 	assert.Contains(t, p.drive(liar, 1, "--attempts", "2"), "attempt 2 of 2")
 	assert.Contains(t, p.drive(liar, 1, "--attempts", "10"), "same failure 3 times")
