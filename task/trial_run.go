@@ -233,18 +233,21 @@ func (r *trialRun) confirms(ctx context.Context, oldTests doubt.OldTests) (bool,
 // in proof instead, and returns nil.
 func holdTrial(ctx context.Context, c *call, plan trialPlan, progress func(Progress), proof *check.Proof) (*trial, error) {
 	t := plan.task
+	var result trial
 	clean, err := c.inCleanTree(ctx, progress)
-	if err != nil {
-		return nil, err
+	if err == nil {
+		defer clean.tree.Release()
+		result, err = (&trialRun{trialPlan: plan, clean: clean, passing: passedTests(proof.Results)}).run(ctx)
 	}
-	defer clean.tree.Release()
-	result, err := (&trialRun{trialPlan: plan, clean: clean, passing: passedTests(proof.Results)}).run(ctx)
-	if unclean, ok := errors.AsType[*uncleanError](err); ok {
-		if t.isBranchTask() && t.checks().Required() {
-			return nil, recordUnclean(ctx, c, t, unclean.result, proof)
-		}
+	switch unclean, isUnclean := errors.AsType[*uncleanError](err); {
+	case isUnclean && t.isBranchTask() && t.checks().Required():
+		return nil, recordUnclean(ctx, c, t, unclean.result, proof)
+	case isUnclean:
 		c.warnf("%s, so no test could be tried there%s", unclean, describeUncommitted(c.uncommittedFiles(ctx)))
 		result, err = plan.untried(unclean.Error()), nil
+	case errors.Is(err, ErrUnsupported): // The host has no git program, say.
+		c.warnf("no test could be tried in a clean checkout: %v", err)
+		result, err = plan.untried("this host cannot make a clean checkout"), nil
 	}
 	if err != nil {
 		return nil, err

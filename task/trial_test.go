@@ -1,6 +1,7 @@
 package task_test
 
 import (
+	"context"
 	"strings"
 	"testing"
 
@@ -10,6 +11,7 @@ import (
 	"github.com/longhaul/longhaul/methodology"
 	"github.com/longhaul/longhaul/task"
 	"github.com/longhaul/longhaul/task/doubt"
+	"github.com/longhaul/longhaul/task/repo"
 	"github.com/longhaul/longhaul/task/tasktest"
 )
 
@@ -315,4 +317,26 @@ func TestATaskInPlaceThatCannotRunInACleanTreeSaysSo(t *testing.T) {
 	assert.Empty(t, s.blockers())
 	s.edit("a_test.x", "skip\n")
 	assert.Equal(t, []doubt.Kind{doubt.TestsChanged}, s.held())
+}
+
+// noCleanTrees is a workspace whose own repositories have no clean tree, as on a host without the git program.
+type noCleanTrees struct{ task.Workspace }
+
+func (w noCleanTrees) Own(id string) task.Repo { return noCleanTree{w.Workspace.Own(id)} }
+
+type noCleanTree struct{ task.Repo }
+
+func (noCleanTree) CleanTree(context.Context) (repo.CleanTree, error) {
+	return nil, task.Errorf(task.ErrUnsupported, "a clean tree needs the git program")
+}
+
+func TestWithNoCleanTreeOnlyAChangeOfAnExistingTestIsHeld(t *testing.T) {
+	f := startWith(t, map[string]string{"a_test.x": "want old\n"}, task.Verification{}, checked("a"))
+	var err error
+	f.Service, err = task.NewService(f.store, noCleanTrees{f.workspace}, f.runner, nil)
+	require.NoError(t, err)
+	assert.Contains(t, f.edit("b_test.x", "want new\n").Warnings[0], "needs the git program")
+	assert.Empty(t, f.blockers())
+	f.edit("a_test.x", "skip\n")
+	assert.Equal(t, []doubt.Kind{doubt.TestsChanged}, f.held())
 }
