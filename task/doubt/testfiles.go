@@ -137,7 +137,7 @@ func settingsReader(name string) func([]byte) []string {
 func nodeSettings(data []byte) (settings []string) {
 	var keys map[string]json.RawMessage
 	_ = json.Unmarshal(bytes.TrimPrefix(data, []byte("\uFEFF")), &keys) // no runner can read a broken file either
-	for _, key := range strings.Fields("scripts config workspaces jest mocha ava tap vitest nyc c8") {
+	for key := range strings.FieldsSeq("scripts config workspaces jest mocha ava tap vitest nyc c8") {
 		var compact bytes.Buffer
 		if json.Compact(&compact, keys[key]) == nil {
 			settings = append(settings, key+compact.String())
