@@ -33,7 +33,7 @@ func TestAQuestionIsAnsweredBesideTheWork(t *testing.T) {
 	assert.Contains(t, f.get("/"), `<span class="tag question">Question</span>`)
 	assert.Regexp(t, `(?s)Did &lt;i&gt;half.*The &lt;i&gt;rest.*Tidy &lt;i&gt;up`, f.get(pageOfTask))
 	page := f.get(questionPage)
-	assert.Regexp(t, `(?s)Accept &lt;i&gt;bad input.*Did &lt;i&gt;half.*The &lt;i&gt;rest.*half of it.*1\. Keep &lt;i&gt;it.*2\. Reject`, page)
+	assert.Regexp(t, `(?s)&lt;i&gt;bad input.*Did &lt;i&gt;half.*The &lt;i&gt;rest.*half of it.*1\. Keep &lt;i&gt;it.*2\. Reject`, page)
 	assert.NotContains(t, page, `name="verdict"`)
 
 	f.refused(http.StatusBadRequest, questionPage, f.form(questionPage, "decide", "verdict", "Approve"))

@@ -47,7 +47,7 @@ type commandLine struct {
 	Audit      auditCmd      `cmd:"" group:"watch" example:"audit --range origin/main..HEAD --rerun" help:"Check a task's history, or a range of commits, against its proofs."`
 
 	Approve approveCmd `cmd:"" group:"decide" example:"approve cart ship --key ~/.ssh/id_ed25519" help:"Decide a gate, a change to protected files, or an amendment."`
-	Answer  answerCmd  `cmd:"" group:"decide" example:"answer cart 'Round half up'" help:"Answer the question that a task's agent has asked."`
+	Answer  answerCmd  `cmd:"" group:"decide" example:"answer cart 'Round half up'" help:"Answer the question of a task's agent."`
 	Choose  chooseCmd  `cmd:"" group:"decide" example:"choose cart 2" help:"Pick one of a brainstorm's options."`
 	Note    noteCmd    `cmd:"" group:"decide" example:"note cart 'Keep the API as it is'" help:"Tell a task's agents something that they must keep to."`
 	Waive   waiveCmd   `cmd:"" group:"decide" example:"waive cart --reason 'The runner is down'" help:"Close the current step whatever blocks it."`

@@ -81,7 +81,7 @@ func waited(since time.Time) string {
 }
 
 type inboxCmd struct {
-	JSON bool `help:"Print an array of sag_task_id, kind, since, message and any request. A question also has question, choices and command."`
+	JSON bool `help:"Print an array of sag_task_id, kind, since, message and any request. A question adds question, choices and command."`
 }
 
 func (c inboxCmd) Run(ctx context.Context, a *app) error {
