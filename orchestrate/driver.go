@@ -326,7 +326,11 @@ func (r *run) do(ctx context.Context, st task.StatusResult, j job) (RunResult, e
 func (r *run) awaiting(t task.Task) RunResult {
 	request := cmp.Or(questionOf(t), &t.Requests[len(t.Requests)-1])
 	r.awaitedKind = task.NeedKind(request.Kind)
-	return RunResult{AwaitsDecision, fmt.Sprintf("%s waits for a person: %s", request.ID, request.Question)}
+	asked := request.Question
+	if request.Kind == task.RequestQuestion {
+		asked = request.WithChoices()
+	}
+	return RunResult{AwaitsDecision, fmt.Sprintf("%s waits for a person: %s", request.ID, asked)}
 }
 
 func (r *run) failuresOf(j job) *failureLog {
@@ -459,8 +463,12 @@ func (r *run) recordStop(ctx context.Context, outcome RunResult) (first bool, er
 
 func (d *Driver) notify(taskID string, outcome RunResult) {
 	if d.opts.Outbox != nil {
+		limit := 1000
+		if outcome.Stop == AwaitsDecision { // An agent's question may be long, and often comes last in its words.
+			limit = 4000
+		}
 		d.opts.Outbox.Post(bridge.Notice{
-			Event: string(outcome.Stop), Detail: text.Brief("Task "+taskID+": "+outcome.Reason, 1000), At: time.Now(),
+			Event: string(outcome.Stop), Detail: text.Brief("Task "+taskID+": "+outcome.Reason, limit), At: time.Now(),
 		})
 	}
 }

@@ -62,10 +62,10 @@ func (t Task) askQuestion(req AskRequest, now time.Time) (Task, []Event, error) 
 	r := Request{Kind: RequestQuestion, Question: strings.TrimSpace(req.Question), Choices: req.Choices}
 	r.Account = text.Head(text.Printable(req.Account), maxQuestion)
 	if waiting := t.request(RequestQuestion); waiting != nil {
-		if waiting.Question == r.Question || slices.Contains(strings.Split(waiting.Question, nextQuestion), r.withChoices()) {
+		if waiting.Question == r.Question || slices.Contains(strings.Split(waiting.Question, nextQuestion), r.WithChoices()) {
 			return t, nil, nil
 		}
-		r.Question, r.Choices = waiting.withChoices()+nextQuestion+r.withChoices(), nil
+		r.Question, r.Choices = waiting.WithChoices()+nextQuestion+r.WithChoices(), nil
 		r.Account = text.Head(strings.TrimSpace(waiting.Account+"\n\n"+r.Account), maxQuestion)
 		if len(r.Question) > 4*maxQuestion {
 			return t, nil, Errorf(ErrBlocked, "%s is still waiting, and has no room for more; stop until a person has answered it", waiting.ID)
@@ -78,7 +78,8 @@ func (t Task) askQuestion(req AskRequest, now time.Time) (Task, []Event, error) 
 // nextQuestion separates questions that are asked together.
 const nextQuestion = "\n\nAnother question: "
 
-func (r Request) withChoices() string {
+// WithChoices returns the question followed by its choices, for a place that shows only text.
+func (r Request) WithChoices() string {
 	if len(r.Choices) == 0 {
 		return r.Question
 	}

@@ -134,7 +134,7 @@ func (t Task) ask(r Request, now time.Time) (Task, []Event) {
 	t.Requests = with(t.Requests, t.withCautions(r, r.Doubts))
 	asked := Event{Kind: EventRequest, GateID: r.ID, Question: r.Question}
 	if r.Kind == RequestQuestion {
-		asked.Question = r.withChoices()
+		asked.Question = r.WithChoices()
 	}
 	return t, []Event{t.event(now, asked)}
 }

@@ -4,6 +4,9 @@ package cli
 
 import (
 	"encoding/json"
+	"io"
+	"net/http"
+	"net/http/httptest"
 	"strings"
 	"testing"
 
@@ -130,11 +133,24 @@ func TestWordsThatNoAgentWillReadComeWithTheCommandThatReopens(t *testing.T) {
 	}
 }
 
-func TestARunStopsForAQuestion(t *testing.T) {
-	d := newDesk(t)
-	d.ask("Which way to round?", "Up", "Down")
-	assert.Contains(t, d.run(3, "run", "t", "--agent-cmd", "false"), "  2. Down\n  Answer:    longhaul answer t TEXT")
-	assert.Contains(t, d.run(3, "work", "--until-idle", "--agent-cmd", "false"), "  2. Down\n  Answer:    longhaul answer t TEXT")
+func TestARunStopsForAQuestionAndSendsOneNotice(t *testing.T) {
+	notices := make(chan string, 10)
+	receiver := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
+		body, _ := io.ReadAll(r.Body)
+		notices <- string(body)
+	}))
+	defer receiver.Close()
+	t.Setenv("HD_EVENT_URL", receiver.URL)
+	t.Setenv("HD_EVENT_SECRET", "test-secret")
+	d, bin := newDesk(t), testenv.NewDir(t)
+	question := strings.Repeat("Some background. ", 100) + "Which way to round?"
+	bin.Script("agent", `cat >/dev/null; echo '{"question": "`+question+`", "choices": ["Up", "Down"]}'`)
+	for _, command := range [][]string{{"run", "t"}, {"run", "t"}, {"work", "--until-idle"}} {
+		out := d.run(3, append(command, "--notify", "--agent-cmd", bin.Join("agent"))...)
+		assert.Contains(t, out, question+"\n  1. Up\n  2. Down\n  Answer:    longhaul answer t TEXT")
+	}
 	calls, _ := d.task().Calls()
-	assert.Zero(t, calls)
+	assert.Equal(t, 1, calls)
+	require.Len(t, notices, 1)
+	assert.Contains(t, <-notices, question+" (Up / Down)")
 }
