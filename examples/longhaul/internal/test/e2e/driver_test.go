@@ -207,7 +207,7 @@ func TestDriverFeedsAGitHooksRefusalBack(t *testing.T) {
 }
 
 func TestWhileTheDriversAgentWorks(t *testing.T) {
-	p, a := newPool(t), newAgent(t, `echo once >> work; touch "$AGENT/began"; until [ -f "$AGENT/go" ]; do sleep 0.05; done`)
+	p, a := newPool(t), newAgent(t, `[ -f "$AGENT/began" ] && exit; echo once >> work; touch "$AGENT/began"; sleep 600`)
 	tree := p.create(step("a"))
 	p.plan(subtask("x"))
 	stopped := make(chan string)
@@ -216,11 +216,24 @@ func TestWhileTheDriversAgentWorks(t *testing.T) {
 
 	p.refused(task.ErrConflict, "plan_update", report("x", "done")...)
 	p.ok("pause")
-	a.Write("go", "")
-	assert.Contains(t, <-stopped, "paused")
+	assert.Contains(t, <-stopped, "stopped the agent, because the task is paused")
 	p.ok("resume", id("t"))
 	p.drive(a, 0)
 	assert.Equal(t, "once\n", tree.Read("work"))
+}
+
+func TestAWaiverEndsTheAgentsProcessBeforeItCommits(t *testing.T) {
+	p, a := newPool(t), newAgent(t, `[ "$LONGHAUL_STEP" = b ] && { touch b; exit; }
+touch "$AGENT/began"; while sleep 0.05; do echo more >> a; done`)
+	tree := p.create(step("a"), step("b"))
+	stopped := make(chan string)
+	go func() { stopped <- p.run(a.command()...).stdout }()
+	require.Eventually(t, func() bool { return a.Exists("began") && tree.Exists("a") }, time.Minute, 20*time.Millisecond)
+
+	waived := p.run("waive", "t", "--reason", "Enough")
+	require.Zero(t, waived.status, waived.stderr)
+	assert.Contains(t, <-stopped, "Task t: completed")
+	assert.Equal(t, "b", tree.Git("diff", "--name-only", "HEAD^", "HEAD"))
 }
 
 func TestDriverSaysWhoseClaimItWaitsFor(t *testing.T) {

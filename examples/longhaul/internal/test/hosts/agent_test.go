@@ -65,7 +65,13 @@ func TestTheDriverCompletesAReviewedTask(t *testing.T) {
 func TestAnAgentAsksAndGoesOnAfterTheAnswer(t *testing.T) {
 	eachHost(t, agents, func(t *testing.T, r *rig) {
 		r.reviewedTask()
-		r.play(move{say: `The request is unclear. {"question":"In words or in digits?","choices":["Digits","Spelled out in words"]}`})
+		work := r.improvise
+		r.improvise = func(request string) move {
+			if strings.Contains(request, "Spelled out in words") {
+				return work(request)
+			}
+			return move{say: `The request is unclear. {"question":"In words or in digits?","choices":["Digits","Spelled out in words"]}`}
+		}
 		out, err := r.run(r.root.Join("bin/longhaul"), "run", "t", "--attempts=1", "--agent", r.name)
 		require.ErrorContains(t, err, "exit status 3", out)
 		require.Len(t, r.seen(), 1)
