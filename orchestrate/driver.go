@@ -144,12 +144,13 @@ func (d *Driver) Run(ctx context.Context, taskID string) (RunResult, error) {
 	_, stopCheckingIn := startCheckingIn(ctx, d.orchestrator.runs)
 	defer stopCheckingIn()
 	r := d.newRun(res.Task.ID)
-	if len(res.Task.Needs()) > 0 && d.opts.Budget.check(res.Task) == nil && res.Task.Status == task.Active {
-		if _, err := r.tasks.Retry(ctx, r.taskID); err != nil {
-			return RunResult{}, err
-		}
+	if err := r.begin(ctx, res.Task); err != nil {
+		return RunResult{}, err
 	}
 	outcome, err := r.drive(ctx, res)
+	if ctx.Err() != nil || outcome.Stop == AwaitsResumption {
+		r.leave(ctx)
+	}
 	if err != nil && ctx.Err() == nil {
 		outcome = RunResult{GaveUp, err.Error()}
 	}
@@ -159,6 +160,26 @@ func (d *Driver) Run(ctx context.Context, taskID string) (RunResult, error) {
 		r.finish(ctx, outcome)
 	}
 	return outcome, err
+}
+
+// begin ends the stop of an earlier run, as far as this run can go on from it.
+func (r *run) begin(ctx context.Context, t task.Task) error {
+	needs := t.Needs()
+	if len(needs) > 0 && needs[0].Kind != task.NeedRun && r.opts.Budget.check(t) == nil && t.Status == task.Active {
+		res, err := r.tasks.Retry(ctx, r.taskID)
+		if err != nil {
+			return err
+		}
+		t = res.Task
+	}
+	return r.runs.BeginRun(ctx, t)
+}
+
+// leave records that the run was interrupted. If that fails, the task is as a killed run would have left it.
+func (r *run) leave(ctx context.Context) {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 2*time.Second)
+	defer cancel()
+	_ = r.runs.Leave(ctx, r.taskID)
 }
 
 func requireReady(t task.Task) error {

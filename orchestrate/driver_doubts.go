@@ -14,7 +14,7 @@ import (
 // The review comes last, because a fix would outdate it.
 func jobBeforeAsking(st task.StatusResult) job {
 	switch {
-	case blocks(st, task.BlockUnverified, task.BlockStale) || checksBlock(st):
+	case blocks(st, task.BlockUnverified, task.BlockStale) || checksBlock(st) || st.Task.LeftToPerson():
 		return jobAdvance
 	case len(unanswered(st)) > 0:
 		return brief.AnswerDoubts

@@ -31,8 +31,11 @@ type WorkerOptions struct {
 
 // A Worker runs the tasks of a pool that are ready, oldest first, unattended.
 //
-// It never takes a task that works in place, is paused, or that anyone but a worker
-// has begun, by editing its files or by a call such as Verify. Give such a task to [Driver.Run].
+// It never takes a task that works in place or is paused, nor one that a person or a model has begun, by editing its
+// files or by a call such as Verify. Give such a task to [Driver.Run]. It takes a task that Run began once a person has
+// let that go on, as with an answer, a decision or [task.Service.Retry].
+//
+// If the files change while a request waits, it verifies them and asks again, with no agent call.
 // A worker keeps nothing outside the store, so any number may run, on one machine or
 // on many, and each may be killed at any point.
 type Worker struct {
@@ -330,6 +333,9 @@ func (s *workerRun) work(ctx context.Context, e store.QueueEntry, fixes int) (re
 	case err != nil:
 		outcome = r.explainError(ctx, err)
 	}
+	if outcome.Stop == AwaitsDecision && r.awaitedKind == task.NeedQuestion {
+		_, _ = r.runs.Yield(ctx, r.taskID) // If this fails, only this machine can go on after the answer.
+	}
 	if outcome.Stop != "" && !r.finish(ctx, outcome) { // or it would be taken again at once
 		rep.err = errors.New(outcome.Reason)
 	}
@@ -390,8 +396,8 @@ func (r *run) yield(ctx context.Context) {
 	r.progress(Progress{TaskID: r.taskID, Message: message, Ended: true})
 }
 
-// watch looks after the tasks that wait for a person: it notices landings, retries tasks whose budget has grown,
-// and sends reminders. It ignores errors, because the next call tries again.
+// watch looks after the tasks that wait for a person: it notices landings, stale requests and killed runs, retries tasks
+// whose budget has grown, and sends reminders. It ignores errors, because the next call tries again.
 func (s *workerRun) watch(ctx context.Context) {
 	d, o := s.driver, s.driver.orchestrator
 	lanes := []store.Lane{store.LaneBudget, store.LaneWatch}
@@ -407,11 +413,31 @@ func (s *workerRun) watch(ctx context.Context) {
 			d.opts.Budget.check(res.Task) == nil {
 			_, _ = o.tasks.Retry(ctx, e.TaskID)
 		}
+		if err == nil && !isElsewhere(res) {
+			_ = o.runs.Recheck(ctx, res.Task)
+			s.noticeKilledRun(ctx, res.Task)
+		}
 		if d.opts.Outbox == nil {
 			continue
 		}
 		if need, _ := o.runs.Remind(ctx, e.TaskID); need != nil {
 			d.notify(e.TaskID, RunResult{stopFor(need.Kind), "has waited for a day: " + need.Message})
 		}
+	}
+}
+
+// noticeKilledRun puts a task in the inbox if it has calls of agents that never ended, and no driver.
+func (s *workerRun) noticeKilledRun(ctx context.Context, t task.Task) {
+	if _, open := t.Calls(); len(open) == 0 {
+		return
+	}
+	o := s.driver.orchestrator
+	release, err := o.worktrees.TryLockDriver(ctx, repoOf(t))
+	if err != nil {
+		return
+	}
+	defer release()
+	if o.runs.EndLostCalls(ctx, t) == nil {
+		_ = o.runs.Leave(ctx, t.ID)
 	}
 }

@@ -289,7 +289,7 @@ func (tx *transaction) apply(ctx context.Context, next transition, hooks updateH
 // the error matches [ErrConflict].
 func (tx *transaction) save(ctx context.Context, t Task, events []Event, now time.Time) error {
 	t.UpdatedAt, events = now, slices.Concat(tx.foreignFindings(now), tx.editEvents, events)
-	doc, err := tx.codec.save(ctx, tx.document, t.withoutEndedStop(events), events)
+	doc, err := tx.codec.save(ctx, tx.document, t.withNextTurn(tx.task, events), events)
 	if err == nil {
 		tx.adopt(ctx, doc) // a sync may have brought other signers
 		tx.events = append(tx.events, events...)

@@ -302,8 +302,8 @@ func (t Task) takenByWorker(machine, silent string, now time.Time) (_ Task, even
 	if silent != "" && t.reservedFor() == silent {
 		taking = Event{Kind: EventTakeOver, Commit: t.latestWork().Commit, Reason: "that machine has gone silent"}
 	}
-	t.Holder, t.meta.Worker, t.meta.Yielded = machine, true, false
-	t.meta.Unstarted = t.meta.Unstarted || isNew
+	t.Holder, t.meta.Worker, t.meta.Yielded, t.meta.Queued = machine, true, false, false
+	t.meta.Unstarted = t.meta.Unstarted || isNew && t.meta.Calls+len(t.Closures) == 0 // Starting anew would drop any work.
 	if from != machine {
 		taking.FromHolder = from
 	}
@@ -342,7 +342,7 @@ func takeFromWhereverItIs(ctx context.Context, c *call, take transition) error {
 // checkUnedited keeps a worker from taking a task whose files someone has begun to edit, even if they have made no call
 // yet.
 func checkUnedited(ctx context.Context, c *call) error {
-	if c.task.meta.Worker || !c.repo.Exists() {
+	if c.task.driven() || !c.repo.Exists() {
 		return nil
 	}
 	if err := c.place.refresh(ctx, c); err != nil {

@@ -87,7 +87,7 @@ type ResumeResult struct {
 // from then on. For a model, use [Service.Activate].
 func (s *Service) Resume(ctx context.Context, id string) (ResumeResult, error) {
 	res, err := s.Activate(ctx, id)
-	if err != nil || res.Task.stopNeed() == nil {
+	if err != nil || !res.Task.canRetry() {
 		return res, err
 	}
 	retried, err := s.Retry(ctx, res.Task.ID)

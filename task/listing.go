@@ -29,6 +29,7 @@ const (
 	NeedLand     NeedKind = "land"     // land a completed branch task, or merge its pull request
 	NeedStuck    NeedKind = "stuck"    // decide how to go on, as after a driver gave up or a pull request was closed
 	NeedBudget   NeedKind = "budget"   // allow its agents to spend more
+	NeedRun      NeedKind = "run"      // run it again, since its run has ended and no worker will take it
 	NeedChoice   NeedKind = "choice"   // pick one of a brainstorm's options
 )
 

@@ -160,5 +160,8 @@ func (s *Service) Note(ctx context.Context, req NoteRequest) (Result, error) {
 	if err := req.check(); err != nil {
 		return Result{}, err
 	}
-	return s.asPerson().withRecoveredTask(ctx, req.TaskID, func(c *call) error { return c.recordDecision(ctx, edit) })
+	return s.asPerson().withRecoveredTask(ctx, req.TaskID, func(c *call) error {
+		publishIfYielded(ctx, c)
+		return c.recordDecision(ctx, edit)
+	})
 }

@@ -19,8 +19,8 @@ type observation struct {
 	repo.Snapshot
 	// changes lead from the step's base to the snapshot.
 	changes []repo.Change
-	// toDecide holds the changes that the step's gate asks about. They equal changes, except that a signer of the last
-	// step sees all of the task's.
+	// toDecide holds the changes that the step's gate asks about. They equal changes, except that the last gate may
+	// show all of the task's.
 	toDecide    []repo.Change
 	ignoreRules string
 	// risks holds the risky files among changes, approved or not.

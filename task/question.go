@@ -123,6 +123,7 @@ func (s *Service) Answer(ctx context.Context, req AnswerRequest) (Result, error)
 		return Result{}, err
 	}
 	return s.asPerson().withRecoveredTask(ctx, req.TaskID, func(c *call) error {
+		publishIfYielded(ctx, c)
 		return c.recordDecision(ctx, func(t Task, now time.Time) (Task, []Event, error) {
 			switch r := t.request(RequestQuestion); {
 			case r == nil && t.justAnswered(req):

@@ -61,7 +61,7 @@ func (r StatusResult) TDDPhase() methodology.TDDPhase {
 }
 
 // Stale reports whether files have changed since a request was asked, so that it
-// cannot be approved until the agent advances again.
+// cannot be approved until it is asked again. A driver does that with no agent call, and so does [Service.Advance].
 func (r StatusResult) Stale(request Request) bool {
 	switch {
 	case r.Fingerprint == "":
@@ -171,8 +171,8 @@ type DiffRequest struct {
 	StepID string
 	// RequestID names a waiting request that is no amendment. The diff shows the step as it was when the request was made,
 	// whatever has changed since. SagTask and the first release did not always record that content, and the diff then
-	// ends at the present content. For the last step's doubts, and for its gate if that needs a signature, it shows
-	// the whole task.
+	// ends at the present content. For the last step's doubts, and for its gate in a branch task or one with
+	// signers, it shows the whole task.
 	RequestID string
 	// Patch, if set, receives a unified diff.
 	Patch io.Writer
@@ -246,14 +246,7 @@ func (t Task) diffRange(req DiffRequest) (from, to string, err error) {
 	case req.StepID != "" && req.RequestID != "":
 		return "", "", invalidf("give a step or a request, not both")
 	case req.RequestID != "":
-		to, err = t.contentAsked(req.RequestID)
-		if gate := t.request(RequestGate); gate != nil && gate.ID == req.RequestID {
-			return t.gateBase(), to, err
-		}
-		if doubts := t.request(RequestDoubt); doubts != nil && doubts.ID == req.RequestID {
-			return t.doubtBase(), to, err
-		}
-		return t.Work.Base, to, err
+		return t.rangeAsked(req.RequestID)
 	}
 	steps, id := t.Steps(), cmp.Or(req.StepID, t.StepID)
 	i := slices.IndexFunc(steps, func(s StepStatus) bool { return s.ID == id })
@@ -270,18 +263,22 @@ func (t Task) diffRange(req DiffRequest) (from, to string, err error) {
 	return steps[i].Closure.Base, steps[i].Closure.Fingerprint, nil
 }
 
-// contentAsked returns the tree that a request was asked about, or "" if that is not on record.
-func (t Task) contentAsked(requestID string) (string, error) {
+// rangeAsked returns the commit and the tree that a request compares. to is empty if the tree is not on record.
+func (t Task) rangeAsked(requestID string) (from, to string, err error) {
 	i := slices.IndexFunc(t.Requests, func(r Request) bool { return r.ID == requestID })
-	switch {
-	case i < 0:
-		return "", Errorf(ErrNotFound, "task %s has no waiting request %q", t.ID, requestID).then(ActionStatus)
-	case t.Requests[i].Kind == RequestAmend:
-		return "", invalidf("%s is an amendment, which changes no file; its Edits say what it changes", requestID)
-	case requestID == t.meta.Approvals.ProtectID:
-		return t.meta.Approvals.ProtectTree, nil
+	if i < 0 {
+		return "", "", Errorf(ErrNotFound, "task %s has no waiting request %q", t.ID, requestID).then(ActionStatus)
 	}
-	return t.Requests[i].Fingerprint, nil
+	switch r := t.withRequestBase(t.Requests[i]); {
+	case r.Kind == RequestAmend:
+		return "", "", invalidf("%s is an amendment, which changes no file; its Edits say what it changes", requestID)
+	case requestID == t.meta.Approvals.ProtectID:
+		return r.Base, t.meta.Approvals.ProtectTree, nil
+	case r.Kind == RequestGate:
+		return cmp.Or(r.Base, t.gateBase()), r.Fingerprint, nil
+	default:
+		return cmp.Or(r.Base, t.Work.Base), r.Fingerprint, nil
+	}
 }
 
 // readChanges fills in res.Changes, and res.From and res.To if they are still empty.

@@ -39,8 +39,10 @@ type Request struct {
 	Choices  []string    `json:"choices,omitempty"`
 	// Fingerprint is the content that a gate, or a request about doubts, was asked about.
 	Fingerprint string `json:"fingerprint,omitempty"`
-	// Summary and Changes compare that content with the step's base. For the last step's doubts, and for its gate
-	// if that needs a signature, they cover the whole task. Except for protected files, Changes lists at most 100.
+	// Base is the commit that the request compares the work with, whatever has been merged since. It is where the step
+	// began. For the last step's doubts, and for its gate in a branch task or one with signers, it is where the task began.
+	Base string `json:"base,omitempty"`
+	// Summary and Changes compare the content with Base. Except for protected files, Changes lists at most 100.
 	Summary string        `json:"summary,omitempty"`
 	Changes []repo.Change `json:"changes,omitempty"`
 	// Edits lists all that an amendment would change.
@@ -129,6 +131,7 @@ func (t Task) ask(r Request, now time.Time) (Task, []Event) {
 		t.meta.Asked++
 		r.ID = fmt.Sprintf("%s:%d", r.Kind, t.meta.Asked)
 	}
+	r = t.withRequestBase(r)
 	r.AskedAt, r.NeedsSignature = now, t.NeedsSignature() && r.Kind != RequestQuestion
 	t = t.withdraw(r.Kind)
 	t.Requests = with(t.Requests, t.withCautions(r, r.Doubts))
@@ -137,6 +140,20 @@ func (t Task) ask(r Request, now time.Time) (Task, []Event) {
 		asked.Question = r.WithChoices()
 	}
 	return t, []Event{t.event(now, asked)}
+}
+
+// withRequestBase fills in the Base of a request about content, if that is not on record.
+func (t Task) withRequestBase(r Request) Request {
+	switch {
+	case r.Base != "":
+	case r.Kind == RequestProtect:
+		r.Base = t.Work.Base
+	case r.Kind == RequestDoubt:
+		r.Base = t.doubtBase()
+	case r.Kind == RequestGate && r.Fingerprint != "":
+		r.Base = t.gateBase()
+	}
+	return r
 }
 
 // gateRequest returns the request for the current step's gate, about the content that was seen.
@@ -172,11 +189,12 @@ func (t Task) askWhatBlocks(seen observation, n commitText, now time.Time) (Task
 	return t, append(events, asked...)
 }
 
-// refreshRequest gives the request that is waiting the doubts and the account of current, which asks the same.
+// refreshRequest gives the request that is waiting the doubts, the account and the base of current, which asks the same.
 func (t Task) refreshRequest(current Request) Task {
 	t.Requests = slices.Clone(t.Requests)
 	asked := t.request(current.Kind)
 	asked.Doubts, asked.Cautions, asked.Account = current.Doubts, current.Cautions, current.Account
+	asked.Base, asked.Summary, asked.Changes = t.withRequestBase(current).Base, current.Summary, current.Changes
 	return t
 }
 

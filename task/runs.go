@@ -23,23 +23,25 @@ import (
 func (t Task) untouched() bool {
 	w := t.Work
 	asked := slices.ContainsFunc(t.Requests, func(r Request) bool { return r.Kind != RequestAmend })
-	return w.Base != "" && !t.meta.Edited && t.meta.Calls+t.meta.Inherited+len(t.Closures) == 0 && !asked &&
+	return w.Base != "" && !t.meta.Edited && t.meta.Calls+t.meta.Inherited == 0 && len(t.Closures) == t.meta.WaivedUntouched && !asked &&
 		w.Proof == nil && w.Plan == nil && w.Review == nil && w.Submission == nil && reflect.DeepEqual(w.Method, methodology.State{})
 }
 
 // lane says what a worker could do for the task.
 func (t Task) lane() store.Lane {
 	switch {
-	case t.settled(), t.Status == Paused:
+	case t.settled(), t.Status == Paused, t.awaitsRun():
 		return ""
-	case t.meta.Stop != nil && t.meta.Stop.Kind == NeedBudget && t.meta.Worker:
+	case t.meta.Stop != nil && t.meta.Stop.Kind == NeedBudget && t.driven():
 		return store.LaneBudget
-	case t.meta.Stop != nil, t.awaitsLanding() && (!t.meta.Worker || t.Landing.PullRequest != "" || t.Landing.Lost):
+	case t.meta.Stop != nil, t.awaitsLanding() && (!t.driven() || t.Landing.PullRequest != "" || t.Landing.Lost):
 		return store.LaneWatch
 	case t.awaitsLanding():
 		return store.LaneLand
-	case t.Status == Active && t.placement().separate() && (t.meta.Worker || t.untouched()):
+	case t.Status == Active && t.placement().separate() && (t.driven() || t.untouched()):
 		return store.LaneWork
+	case t.Status == Active && len(t.meta.OpenCalls) > 0: // Its run may be killed.
+		return store.LaneWatch
 	}
 	return ""
 }
@@ -179,7 +181,7 @@ func (r *Runs) CheckIn(ctx context.Context) (silence map[string]time.Duration, e
 func (r *Runs) BeginCall(ctx context.Context, taskID, subtaskID, job string) (begun Event, err error) {
 	_, err = r.tasks.updateTask(ctx, taskID, func(t Task, now time.Time) (Task, []Event, error) {
 		t.meta.Calls++
-		t.meta.OpenCalls, t.meta.Yielded = with(t.meta.OpenCalls, t.meta.Calls), false
+		t.meta.OpenCalls, t.meta.Yielded, t.meta.Queued = with(t.meta.OpenCalls, t.meta.Calls), false, false
 		begun = t.event(now, Event{Kind: EventCallBegin, Call: t.meta.Calls, SubtaskID: subtaskID, Reason: text.Brief(job, maxName)})
 		return t, []Event{begun}, t.checkWorkable()
 	})
@@ -295,32 +297,16 @@ func (t Task) awaitsChoice() bool {
 	return b.Choice == nil && len(b.Options) > 0
 }
 
-// stopNeed returns the need of a run that is stuck or over its budget, or nil. The other stops wait for a request or a
-// choice, which is a need already.
+// stopNeed returns the need of a run that is stuck, over its budget or interrupted, or nil. The other stops wait for a request
+// or a choice, which is a need already.
 func (t Task) stopNeed() *Need {
+	if t.awaitsRun() && (t.Status != Active || len(t.Requests) > 0 || t.awaitsChoice()) {
+		return nil // Something else comes first.
+	}
 	if s := t.meta.Stop; s != nil && s.About == "" {
 		return &Need{Kind: s.Kind, Since: s.At, Message: text.Line(s.Reason)}
 	}
 	return nil
-}
-
-// withoutEndedStop drops the stop if a run could now go on. events are those of the change that is being saved.
-func (t Task) withoutEndedStop(events []Event) Task {
-	s := t.meta.Stop
-	if s == nil {
-		return t
-	}
-	ended := slices.ContainsFunc(events, func(e Event) bool {
-		return e.Kind == EventNote && e.By != "" ||
-			slices.Contains([]EventKind{EventAdvance, EventAmend, EventAnswer, EventChoice, EventDecision, EventReopen, EventResume, EventStart}, e.Kind)
-	})
-	if s.About != "" {
-		ended = s.About != t.questions()
-	}
-	if ended || t.settled() {
-		t.meta.Stop = nil
-	}
-	return t
 }
 
 // Stop records why a run has ended. The task then needs a person, and no worker takes it until they have acted: see
@@ -341,7 +327,10 @@ func (r *Runs) Stop(ctx context.Context, taskID string, kind NeedKind, reason st
 		if !news {
 			return t, nil, nil
 		}
-		t.meta.Stop = &s
+		t.meta.Stop, t.meta.Queued = &s, false
+		if kind == NeedGate || kind == NeedDoubt {
+			t.meta.Approvals.StoppedAfterCall = t.meta.Calls
+		}
 		return t, []Event{t.event(now, Event{Kind: EventStop, Need: kind, Reason: s.Reason})}, nil
 	}
 	_, err = r.tasks.withRecoveredTask(ctx, taskID, func(c *call) error {
@@ -389,18 +378,27 @@ func (r *Runs) Remind(ctx context.Context, taskID string) (due *Need, err error)
 	return due, nil
 }
 
-// Retry lets workers take a task again after it has stopped as stuck or over its budget. For any other task it does
-// nothing. A person's note or decision, an amendment, a reopening and the end of a pause have the same effect.
+// Retry lets workers take a task that has stopped as stuck or over its budget, or whose run was interrupted, whichever
+// driver began it. A task that works in place gets a need of the kind [NeedRun] instead. For any other task it does nothing.
+// A person's note, answer or decision, a reopening and the end of a pause have the same effect.
 func (s *Service) Retry(ctx context.Context, id string) (Result, error) {
 	return s.asPerson().withTask(ctx, id, func(c *call) error {
-		if c.task.stopNeed() == nil {
+		if !c.task.canRetry() {
 			return nil
 		}
-		return c.recordDecision(ctx, withEvent(Event{Kind: EventRetry}, func(t Task) (Task, error) {
-			if t.stopNeed() != nil {
-				t.meta.Stop = nil
+		return c.recordDecision(ctx, func(t Task, now time.Time) (Task, []Event, error) {
+			if !t.canRetry() {
+				return t, nil, nil
 			}
-			return t, nil
-		}))
+			t.meta.Stop = nil
+			return t, []Event{t.event(now, Event{Kind: EventRetry})}, nil
+		})
 	})
+}
+
+func (t Task) canRetry() bool {
+	if t.meta.Stop == nil { // A run that was killed has left no stop.
+		return t.Status == Active && t.placement().separate() && t.begunByRun() && !t.driven() && len(t.openNeeds()) == 0
+	}
+	return t.stopNeed() != nil && (t.placement().separate() || !t.awaitsRun())
 }

@@ -64,9 +64,18 @@ func (t Task) atLastStep() bool {
 	return !more
 }
 
-// gateBase returns the commit that the current step's gate compares the work with. A signature on the last step covers
-// all that the task has done since its result was last signed.
+// gateBase returns the commit that the current step's gate compares the work with. The last gate of a branch task shows
+// all that would land.
 func (t Task) gateBase() string {
+	if t.isBranchTask() && t.atLastStep() && t.Step().Gate != nil {
+		return t.meta.Sync.Synced
+	}
+	return t.signedBase()
+}
+
+// signedBase returns the commit that a signature on the current step compares the work with. One on the last step covers
+// all that the task has done since its result was last signed.
+func (t Task) signedBase() string {
 	switch {
 	case !t.atLastStep() || !t.NeedsSignature():
 		return t.Work.Base
@@ -89,7 +98,7 @@ func (t Task) statementOn(requestID string) statement.Statement {
 // closingStatement returns the statement that approves tree as the result of the current step.
 func (t Task) closingStatement(gateID, tree string) statement.Statement {
 	s := t.statementOn(gateID)
-	s.Ends, s.Base, s.Tree = statement.EndsStep, t.gateBase(), tree
+	s.Ends, s.Base, s.Tree = statement.EndsStep, t.signedBase(), tree
 	if t.atLastStep() {
 		s.Ends = statement.EndsTask
 	}

@@ -185,6 +185,9 @@ func (t Task) withSync(s syncState, policy *Policy, now time.Time) (_ Task, even
 	if s.Synced != t.meta.Sync.Synced {
 		events = append(events, t.event(now, Event{Kind: EventSync, Commit: s.Synced}))
 	}
+	if len(t.Requests) > 0 && s.Reference != t.Work.Base { // Earlier releases stored no base with a request.
+		t.Requests = convert(t.Requests, t.withRequestBase)
+	}
 	t.meta.Sync, t.Policy = s, policy
 	if !t.Status.Finished() {
 		t.Work.Base = s.Reference

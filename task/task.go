@@ -172,6 +172,10 @@ type unattended struct {
 	// Worker is set once a worker has taken the task. Yielded is set while that worker has given it up to any other.
 	Worker  bool `json:"worker,omitempty"`
 	Yielded bool `json:"yielded,omitempty"`
+	// Queued is set while a task that another driver began waits for a worker, because a person has let it go on.
+	Queued bool `json:"queued,omitempty"`
+	// WaivedUntouched counts the first steps that a person waived before anyone had begun the task.
+	WaivedUntouched int `json:"waived_untouched,omitempty"`
 	// Edited is set if a worker found that someone had changed the task's files. Files in ChangedBySetup do not count.
 	Edited         bool     `json:"edited,omitempty"`
 	ChangedBySetup []string `json:"changed_by_setup,omitempty"`
@@ -199,6 +203,10 @@ type approvals struct {
 	IgnoreRulesOf map[string]string `json:"ignore_rules_of,omitempty"`
 	// Runs counts the latest runs of the checks, by content.
 	Runs []runCount `json:"runs,omitempty"`
+	// StoppedAfterCall is how many calls of agents had begun when a driver last stopped for the gate or for doubts.
+	StoppedAfterCall int `json:"stopped_after_call,omitempty"`
+	// Rechecked is the latest content for which [Runs.Recheck] gave the task back to the workers.
+	Rechecked string `json:"rechecked,omitempty"`
 	// RanSinceAsked is set if the checks have run since the gate, or a request about doubts, was last asked.
 	RanSinceAsked bool `json:"ran_since_asked,omitempty"`
 	// Refusals holds the latest requests that a person has turned down.
