@@ -18,16 +18,21 @@ import (
 	"github.com/longhaul/longhaul/orchestrate"
 	"github.com/longhaul/longhaul/task"
 	"github.com/longhaul/longhaul/task/metrics"
+	"github.com/longhaul/longhaul/task/store"
 )
 
 const weeksBudget = 1000 // ten calls
 
-// A week is a backlog on two machines, whose agents fail, lie, hang and meet limits.
+// needless is the id of a first step that a person waives before any worker starts.
+const needless = "needless"
+
+// A week is a backlog on two machines, whose agents ask, fail, lie, hang and meet limits.
 type week struct {
-	t      *testing.T
-	seed   uint64
-	reader *machine
-	after  map[string][]string
+	t        *testing.T
+	seed     uint64
+	reader   *machine
+	machines map[string]*machine
+	after    map[string][]string
 	// hopeless tasks have an agent that never succeeds, and costly ones more steps than the budget pays for.
 	hopeless, costly map[string]bool
 
@@ -56,6 +61,8 @@ func (w *week) plan(dice *rand.Rand) (requests []task.CreateRequest) {
 			req = gated(req)
 		case roll < 34: // only a reviewer can tell whether these are done
 			req.Verification.Commands = []string{"suite"}
+		case roll < 40 && len(req.After) == 0:
+			req.Phases[0].Steps = slices.Insert(req.Phases[0].Steps, 0, task.Step{ID: needless, Name: "Prepare"})
 		}
 		requests = append(requests, req)
 	}
@@ -111,6 +118,8 @@ func (w *week) agent(ctx context.Context, j job) error {
 		return says(`{"verdict": "changes", "findings": "It is only nearly done."}`)(ctx, j)
 	case roll < 16:
 		return nil // with nothing done
+	case roll >= 94:
+		return says(`{"question": "Which way?", "choices": ["left", "right"]}`)(ctx, j)
 	case roll < 22 || w.hopeless[j.id]:
 		j.files.Write(j.id, "nearly")
 		return nil
@@ -123,23 +132,92 @@ func (w *week) agent(ctx context.Context, j job) error {
 	return nil
 }
 
-// attend is the person's daily look at the inbox.
-func (w *week) attend(day int) {
+// survey returns the inbox, and the tasks that a worker would take. It fails the test if a task that has not ended is in
+// neither, unless it waits for another task.
+func (w *week) survey() (inbox []task.Need, queued map[string]bool) {
 	ctx, tasks := w.t.Context(), w.reader.tasks
-	items, err := tasks.Reader().Inbox(ctx)
-	require.NoError(w.t, err)
-	for i, item := range items {
-		switch {
-		case item.Kind == task.NeedGate && (i+day)%4 > 0:
-			_, err = tasks.Decide(ctx, task.DecideRequest{
-				TaskID: item.TaskID, GateID: item.RequestID, Verdict: task.Approve, Actor: person,
-			})
-		case w.hopeless[item.TaskID] && day == 3 && i%2 == 0:
-			_, err = tasks.Cancel(ctx, task.CancelRequest{TaskID: item.TaskID, Actor: person})
-		case item.Kind == task.NeedStuck && !w.hopeless[item.TaskID]:
-			_, err = tasks.Retry(ctx, item.TaskID)
-		}
+	queued = map[string]bool{}
+	for e, err := range tasks.Runs().Entries(ctx, store.LaneWork, store.LaneLand) {
 		require.NoError(w.t, err)
+		queued[e.TaskID] = true
+	}
+	listings, err := tasks.Reader().List(ctx)
+	require.NoError(w.t, err)
+	for _, l := range listings {
+		ended := l.Landed || l.Status == task.Cancelled
+		assert.True(w.t, ended || queued[l.ID] || len(l.Needs) > 0 || len(l.Waiting) > 0, "nobody will take %s, and it does not say so", l.ID)
+		if len(l.Needs) > 0 && !queued[l.ID] {
+			inbox = append(inbox, l.Needs[len(l.Needs)-1])
+		}
+	}
+	return inbox, queued
+}
+
+// attend is the person's daily look at the inbox.
+func (w *week) attend(dice *rand.Rand) {
+	ctx := w.t.Context()
+	inbox, _ := w.survey()
+	for _, need := range inbox {
+		holder := w.machines[w.reader.get(need.TaskID).Holder]
+		waits := need.Kind == task.NeedGate || need.Kind == task.NeedDoubt
+		var err error
+		switch roll := dice.IntN(8); {
+		case need.Kind == task.NeedBudget, roll == 0:
+		case waits && roll == 1:
+			holder.worktree(need.TaskID).Write("typo in "+need.TaskID, fmt.Sprint(dice.Int()))
+		case waits && roll == 2:
+			_, err = holder.tasks.Sync(ctx, need.TaskID)
+			if errors.Is(err, task.ErrConflict) {
+				err = nil // An agent resolves the conflicts.
+			}
+		case need.Kind != task.NeedLand && roll == 3:
+			_, err = w.reader.tasks.Note(ctx, task.NoteRequest{TaskID: need.TaskID, Text: fmt.Sprint("Mind ", dice.Int()), Actor: person})
+		default:
+			w.followAdvice(need)
+		}
+		require.NoError(w.t, err, need)
+	}
+}
+
+// followAdvice does what a need asks for, and fails the test unless that ends the need.
+func (w *week) followAdvice(need task.Need) {
+	ctx, tasks, id := w.t.Context(), w.reader.tasks, need.TaskID
+	var err error
+	switch t := w.reader.get(id); {
+	case w.hopeless[id], strings.Contains(need.Message, "cancel this task too"):
+		_, err = tasks.Cancel(ctx, task.CancelRequest{TaskID: id, Actor: person})
+	case need.Kind == task.NeedQuestion:
+		_, err = tasks.Answer(ctx, task.AnswerRequest{TaskID: id, RequestID: need.RequestID, Text: "1", Actor: person})
+	case need.RequestID != "":
+		holder, verdict := w.machines[t.Holder], task.Approve
+		if holder.worktree(id).Files()[id] != "ok" {
+			verdict = task.RequestChanges
+		}
+		_, err = holder.tasks.Decide(ctx, task.DecideRequest{TaskID: id, GateID: need.RequestID, Verdict: verdict, Actor: person})
+	case need.Kind == task.NeedRun, need.Kind == task.NeedLand:
+		require.Contains(w.t, need.Message, "resume it", "the workers land all that is completed")
+		_, err = w.machines[t.Holder].tasks.Resume(ctx, id)
+	default:
+		_, err = tasks.Retry(ctx, id)
+	}
+	require.NoError(w.t, err, need)
+	for _, left := range w.reader.get(id).Needs() {
+		assert.False(w.t, left.Kind == need.Kind && left.Since.Equal(need.Since), "%v outlasts what it advises", need)
+	}
+}
+
+// beginByHand waives the needless steps, and starts a few tasks with a run that is soon interrupted.
+func (w *week) beginByHand(requests []task.CreateRequest, opts orchestrate.DriverOptions) {
+	for i, req := range requests {
+		switch {
+		case req.Phases[0].Steps[0].ID == needless:
+			_, err := w.reader.tasks.Waive(w.t.Context(), task.WaiveRequest{TaskID: req.ID, Reason: "not needed", Actor: person})
+			require.NoError(w.t, err)
+		case i%8 == 0 && len(req.After) == 0:
+			ctx, cancel := context.WithTimeout(w.t.Context(), time.Second/2)
+			_, _ = w.reader.driver(opts, w.agent).Run(ctx, req.ID) // The survey finds a task that this has left to nobody.
+			cancel()
+		}
 	}
 }
 
@@ -163,8 +241,10 @@ func (w *week) judge(t task.Task, base map[string]string) string {
 		assert.NotEmpty(w.t, t.Waiting(), "%s is neither landed nor in the inbox", t.ID)
 		return "waiting"
 	case needs[0].Kind == task.NeedQuestion:
-		assert.Contains(w.t, needs[0].Message, "changed nothing", t.ID)
-	case needs[0].Kind == task.NeedBudget:
+		assert.Regexp(w.t, "changed nothing|Which way", needs[0].Message, t.ID)
+	case needs[0].Kind == task.NeedRun:
+		assert.Positive(w.t, spent.Calls, t.ID)
+	case slices.ContainsFunc(needs, func(n task.Need) bool { return n.Kind == task.NeedBudget }):
 		assert.EqualValues(w.t, weeksBudget, spent.Tokens, t.ID)
 	case needs[0].Kind == task.NeedGate:
 		assert.True(w.t, t.Work.Proof.Passed(), t.ID)
@@ -193,14 +273,15 @@ func simulateWeek(t *testing.T, tm *team, seed uint64) {
 	machines := []*machine{tm.machine("a"), tm.machine("b")}
 	w := &week{
 		t: t, seed: seed, reader: machines[0], after: map[string][]string{}, hopeless: map[string]bool{}, costly: map[string]bool{},
-		running: map[string]bool{}, calls: map[string]uint64{},
+		machines: map[string]*machine{"a": machines[0], "b": machines[1]}, running: map[string]bool{}, calls: map[string]uint64{},
 	}
 	dice := rand.New(rand.NewPCG(seed, 0))
 	requests := w.plan(dice)
 	machines[0].create(requests...)
 	opts := orchestrate.DriverOptions{Workers: 3, Budget: orchestrate.Budget{Tokens: weeksBudget}}
-	for day := range 7 {
-		w.attend(day)
+	w.beginByHand(requests, opts)
+	for range 7 {
+		w.attend(dice)
 		for range 6 { // each shift is stopped, perhaps in the middle of its work
 			var stops []func()
 			for _, m := range machines {
@@ -211,6 +292,7 @@ func simulateWeek(t *testing.T, tm *team, seed uint64) {
 			for _, stop := range stops {
 				stop()
 			}
+			w.survey()
 			time.Sleep(4*time.Hour - lasts)
 		}
 	}
@@ -219,6 +301,8 @@ func simulateWeek(t *testing.T, tm *team, seed uint64) {
 		finishing.Go(func() { m.untilIdle(opts, w.agent) })
 	}
 	finishing.Wait()
+	_, queued := w.survey()
+	assert.Empty(t, queued, "the workers have left tasks that were theirs to take")
 
 	tip, err := tm.server.Tip(t.Context(), "main")
 	require.NoError(t, err)
@@ -229,4 +313,11 @@ func simulateWeek(t *testing.T, tm *team, seed uint64) {
 	t.Log(ends)
 	assert.Greater(t, ends["landed"], len(requests)/2)
 	assert.NotContains(t, tm.server.Content(tip)["shared"], "<<<<<<<")
+
+	opts.Budget.Tokens *= 100 // What a task that is over its budget asks for.
+	for _, m := range machines {
+		m.untilIdle(opts, w.agent)
+	}
+	inbox, _ := w.survey()
+	assert.False(t, slices.ContainsFunc(inbox, func(n task.Need) bool { return n.Kind == task.NeedBudget }), inbox)
 }

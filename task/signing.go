@@ -140,7 +140,7 @@ func (t Task) approvalSigning(r Request) Signing {
 	switch r.Kind {
 	case RequestProtect:
 		s.Base, s.About = t.Work.Base, statement.OfFiles(recordOfFiles(t.allowedAfter(r)))
-		s.Tree, _ = t.contentAsked(r.ID) // The signature covers the files, so a missing tree does no harm.
+		_, s.Tree, _ = t.rangeAsked(r.ID) // The signature covers the files, so a missing tree does no harm.
 		signing := t.signing(s, fmt.Sprintf("Allow step %s of task %s to change these protected files", t.StepID, t.ID))
 		earlier := convert(t.meta.Approvals.Allowed, func(f repo.File) repo.Change { return repo.Change{File: f, Kind: repo.Modified} })
 		earlier = without(earlier, func(c repo.Change) bool { return slices.Contains(paths(r.Changes), c.Path) })
