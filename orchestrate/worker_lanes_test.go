@@ -119,8 +119,9 @@ func TestTheLastGateShowsTheWholeTask(t *testing.T) {
 
 func TestAWorkerTakesAQueuedTaskWhoseFirstStepWasWaived(t *testing.T) {
 	inTeam(t, func(t *testing.T, tm *team) {
-		m := tm.machine("")
-		m.create(withSecondStep(request("queued")), withSecondStep(request("begun")))
+		m, begun := tm.machine(""), withSecondStep(request("begun"))
+		begun.Phases[0].Steps[0].Verification = begun.Verification
+		m.create(withSecondStep(request("queued")), begun)
 		m.worktree("queued").Write("by hand", "kept")
 		_, err := m.tasks.Verify(t.Context(), task.VerifyRequest{TaskID: "begun"})
 		require.NoError(t, err)

@@ -42,6 +42,7 @@ func ago(t time.Time) string {
 func needLabel(kind task.NeedKind) string {
 	labels := map[task.NeedKind]string{
 		task.NeedProtect: "Protected files", task.NeedAmend: "Amendment", task.NeedLand: "Ready to land", task.NeedBudget: "Over budget",
+		task.NeedRun: "Not running",
 	}
 	return cmp.Or(labels[kind], sentence(string(kind)))
 }

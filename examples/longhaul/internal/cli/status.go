@@ -133,6 +133,8 @@ func (a *app) drawNeed(t task.Task, need task.Need) {
 	case need.Kind == task.NeedStuck && calls > 0 && !t.Status.Finished():
 		a.printf("  The last call: %s", a.commandLine("transcript", t.ID))
 		a.printf("  Advise, and let workers try again: %s", a.commandLine("note", t.ID, "TEXT"))
+	case need.Kind == task.NeedRun:
+		a.printf("  Go on: %s", a.commandLine("run", t.ID, "--agent", "NAME"))
 	case t.Status == task.Completed && t.BaseBranch == "":
 		a.printf("  Do a step again: %s", a.commandLine("reopen", t.ID, "STEP", "--reason", "TEXT"))
 		a.printf("  Accept it:       %s", a.commandLine("waive", t.ID, "--reason", "TEXT"))
@@ -259,7 +261,8 @@ func (a *app) drawRequest(res task.StatusResult, r task.Request) {
 	if r.NeedsSignature && r.Kind == task.RequestGate { // the signature on the last gate covers the whole task
 		summary = "  %s, which a signature approves"
 	}
-	if steps := res.Task.Steps(); r.Kind == task.RequestDoubt && len(steps) > 1 && steps[len(steps)-1].ID == res.Task.StepID {
+	wholeAtEnd := r.Kind == task.RequestDoubt || r.Kind == task.RequestGate && !r.NeedsSignature && res.Task.BaseBranch != ""
+	if steps := res.Task.Steps(); wholeAtEnd && len(steps) > 1 && steps[len(steps)-1].ID == res.Task.StepID {
 		summary = "  %s in the whole task"
 	}
 	if r.Summary != "" {
@@ -288,9 +291,9 @@ func (a *app) drawDiffCommands(ctx context.Context, reader task.Reader, res task
 		}
 		return text.ShellLine("git", "-C", res.Dir, "diff", short(base)) + "  # leaves out new files"
 	}
-	if diff.From != res.Task.Work.Base {
+	if diff.From != res.Task.Work.Base && r.Kind != task.RequestProtect {
 		label := "  To sign:   %s"
-		if r.Kind == task.RequestDoubt {
+		if r.Kind == task.RequestDoubt || !r.NeedsSignature {
 			label = "  All steps: %s"
 		}
 		a.printf(label, since(diff.From))
