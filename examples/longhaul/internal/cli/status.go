@@ -89,7 +89,7 @@ func (c statusCmd) Run(ctx context.Context, a *app) error {
 		}
 		a.drawRequest(res, *need.Request)
 		if res.Stale(*need.Request) {
-			a.printf("  Files have changed since this was asked. It cannot be approved until the agent advances again.")
+			a.printf("  Files have changed since this was asked. It cannot be approved until a worker, a run or the agent asks again.")
 			continue
 		}
 		a.drawDiffCommands(ctx, reader, res.Result, *need.Request)
