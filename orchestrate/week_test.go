@@ -145,7 +145,7 @@ func (w *week) survey() (inbox []task.Need, queued map[string]bool) {
 	require.NoError(w.t, err)
 	for _, l := range listings {
 		ended := l.Landed || l.Status == task.Cancelled
-		assert.True(w.t, ended || queued[l.ID] || len(l.Needs) > 0 || len(l.Waiting) > 0, "nobody will take %s, and it does not say so", l.ID)
+		assert.True(w.t, ended || queued[l.ID] || len(l.Needs) > 0 || len(l.Waiting) > 0, "%s is left to nobody", l.ID)
 		if len(l.Needs) > 0 && !queued[l.ID] {
 			inbox = append(inbox, l.Needs[len(l.Needs)-1])
 		}
