@@ -64,7 +64,8 @@ type doubtModel struct {
 
 	// The rest is about the current step. approved holds the kinds that a person was shown and approved, by content.
 	approved map[string][]doubt.Kind
-	verified map[string]bool
+	// verified is the content of the latest run.
+	verified string
 	waived   bool
 	// verdict is the latest of a fresh reviewer's, and reviewed the content that it is about.
 	verdict  task.RecordReviewRequest
@@ -106,7 +107,7 @@ func newDoubtModel(t *rapid.T, reached map[string]int) *doubtModel {
 }
 
 func (m *doubtModel) begin() {
-	m.began, m.approved, m.verified = maps.Clone(m.files), map[string][]doubt.Kind{}, map[string]bool{}
+	m.began, m.approved, m.verified = maps.Clone(m.files), map[string][]doubt.Kind{}, ""
 	m.waived, m.verdict, m.reviewed = false, task.RecordReviewRequest{}, nil
 }
 
@@ -148,7 +149,8 @@ func (m *doubtModel) edit(t *rapid.T) {
 	edit := rapid.SampledFrom([][]string{
 		{"code", "new", oldTest, "want new"}, {"code", "old new"}, {riskyFile, "TOKEN=1"}, {"code", "new", newTest, "disarm"},
 		{"code", "old new", newTest, "want new"}, {"code", "new", oldTest, ""}, {"code", "old new again"}, {"code", "broken"},
-		{riskyFile, ""}, {oldTest, "skip"}, {oldTest, "want old", newTest, ""}, {"code", "old", oldTest, "want old", newTest, "", riskyFile, ""},
+		{riskyFile, ""}, {oldTest, "skip"}, {oldTest, "want old", newTest, ""},
+		{"code", "old", oldTest, "want old", newTest, "", riskyFile, ""},
 	}).Draw(t, "edit")
 	for pair := range slices.Chunk(edit, 2) {
 		m.write(pair[0], pair[1])
@@ -160,9 +162,14 @@ func (m *doubtModel) call(t *rapid.T, tool, arguments string) bool {
 }
 
 func (m *doubtModel) verify(t *rapid.T) {
-	if m.call(t, "verify", "{}") && passes("suite", m.files) {
-		m.verified[fmt.Sprint(m.files)] = true
+	if m.call(t, "verify", "{}") {
+		m.verified = fmt.Sprint(m.files)
 	}
+}
+
+// checksPass reports whether the present content passes the checks of the last step.
+func (m *doubtModel) checksPass() bool {
+	return passes("suite", m.files) && (!m.last.Verification.Required() || passes("has new", m.files))
 }
 
 func (m *doubtModel) finishStep(t *rapid.T) {
@@ -270,7 +277,7 @@ func (m *doubtModel) check(t *rapid.T) {
 				m.reached[string(kind)]++
 			}
 			// A waiver needs no run, so its record has what was known by then.
-			if kind == doubt.RiskyFile || kind == doubt.TestsChanged && m.verified[content] && m.task(t).Work.Proof != nil {
+			if kind == doubt.RiskyFile || kind == doubt.TestsChanged && m.verified == content && m.checksPass() {
 				require.Contains(t, held, kind)
 			}
 		}
@@ -301,7 +308,7 @@ func (m *doubtModel) finish(t *rapid.T) {
 	for tries := 0; !m.task(t).Status.Finished(); tries++ {
 		require.Less(t, tries, 4, "the task is stuck")
 		m.call(t, "resume", "{}")
-		if !passes("suite", m.files) || m.last.Verification.Required() && !passes("has new", m.files) {
+		if !m.checksPass() {
 			m.write("code", "old new")
 		}
 		m.call(t, "review", `{"verdict":"pass"}`)

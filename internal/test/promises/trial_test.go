@@ -40,7 +40,8 @@ func approveDoubt(ctx context.Context, tasks *task.Service) error {
 
 // changeTests makes a task whose checks pass only because it has changed a test.
 func (s site) changeTests() {
-	require.NoError(s.t, os.Rename(testenv.NewRepo(s.t, "shared", "first\n", "old_test.sh", firstTest, ".gitignore", "built\n").Path, s.project().Path))
+	project := testenv.NewRepo(s.t, "shared", "first\n", "old_test.sh", firstTest, ".gitignore", "built\n")
+	require.NoError(s.t, os.Rename(project.Path, s.project().Path))
 	req := definition("t", task.Step{ID: "a", Name: "A", Verification: task.Verification{
 		Setup: []string{"echo x > built"}, Commands: []string{"test -e built && cat ./*_test.sh | sh -e"},
 	}})
