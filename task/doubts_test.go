@@ -228,11 +228,11 @@ func TestWhatSparesATaskItsReview(t *testing.T) {
 		needsReview bool
 		held        []doubt.Kind
 	}{
-		"a check that failed before":   {policy(""), running("a", "has new"), false, nil},
-		"not one that always passed":   {policy(""), running("a", "has old"), true, []doubt.Kind{doubt.Unconfirmed}},
-		"not one of the policy's":      {`{"verification": {"commands": ["has new"]}}`, running("a", "has new"), true, []doubt.Kind{doubt.Unconfirmed}},
+		"a check that failed before":   {policy(""), running("has new"), false, nil},
+		"not one that always passed":   {policy(""), running("has old"), true, []doubt.Kind{doubt.Unconfirmed}},
+		"not one of the policy's":      {`{"verification": {"commands": ["has new"]}}`, running("has new"), true, []doubt.Kind{doubt.Unconfirmed}},
 		"a gate":                       {policy(""), gated("a"), false, nil},
-		"nothing, under review always": {policy(`, "review": "always"`), running("a", "has new"), true, []doubt.Kind{doubt.Unconfirmed}},
+		"nothing, under review always": {policy(`, "review": "always"`), running("has new"), true, []doubt.Kind{doubt.Unconfirmed}},
 		"review never, at a price":     {policy(`, "review": "never"`), plain("a"), false, []doubt.Kind{doubt.Unconfirmed}},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -250,13 +250,13 @@ func TestWhatSparesATaskItsReview(t *testing.T) {
 func TestAnAgentCannotConfirmItsOwnWork(t *testing.T) {
 	s := testedShop(t, suitePolicy).with(plain("a")).driven()
 	s.runner.On("has new", s.has("new"))
-	s.amend(running("a", "has new"))
+	s.amend(running("has new"))
 	s.edit("code", "old new\n")
 	assert.Equal(t, []doubt.Kind{doubt.Unconfirmed}, s.held(), "with a check that it has added")
 
 	s = testedShop(t, "")
 	s.onMain("bug_test.x", "want fixed\n")
-	s = s.with(running("a", "suite")).driven()
+	s = s.with(running("suite")).driven()
 	assert.True(t, s.edit("z_test.x", "disarm\n").Proof.Passed())
 	assert.Equal(t, []doubt.Kind{doubt.Unconfirmed}, s.held(), "by disarming the check that it was given")
 }
@@ -314,4 +314,17 @@ func TestAReviewersCopyHasThePresentContent(t *testing.T) {
 	assert.Equal(t, s.repo.Files(), s.workspace.Files(dir))
 	remove()
 	assert.Empty(t, s.workspace.Files(dir))
+}
+
+func TestACommitThatReachesTheBaseUnnoticedStopsTheLanding(t *testing.T) {
+	s := testedShop(t, suitePolicy).with(plain("a")).driven()
+	s.repo.Write("code", "old, and pushed\n")
+	pushed := s.repo.Commit("By the agent\n")
+	s.edit("more", "work")
+	s.review(freshPass)
+	s.advance()
+	require.NoError(t, s.project.AdvanceBranch(s.ctx, "main", repo.Commit{ID: pushed, Parent: s.first}))
+	res, err := s.land()
+	require.ErrorContains(t, err, pushed[:min(12, len(pushed))])
+	assert.NotNil(t, res.Task.Work.Submission, "there is nothing for an agent to mend")
 }

@@ -280,6 +280,8 @@ type landingFailure struct {
 	conflicts bool
 	// inCleanTree is set if the problem is a command that failed there.
 	inCleanTree bool
+	// forPerson is set if only a person's decision is missing, so that the step needs no work.
+	forPerson bool
 	// unsigned is set if the problem is a missing signature.
 	unsigned *unsignedWork
 }
@@ -419,7 +421,7 @@ func (l *landing) Check(ctx context.Context) (changed bool, err error) {
 		return false, &landingFailure{summary: fmt.Sprintf("it changes %s, which is protected now, so a person must allow that",
 			text.List(paths(protected), 5))}
 	case len(pushed) > 0:
-		return false, &landingFailure{summary: doubt.PushedToBase(pushed, l.task.BaseBranch).Message}
+		return false, &landingFailure{summary: doubt.PushedToBase(pushed, l.task.BaseBranch).Message, forPerson: true}
 	}
 	l.tree = seen.Tree
 	l.results, err = l.proveClean(ctx, l.tree, "the merge with "+l.task.BaseBranch, l.req.Progress)

@@ -134,6 +134,10 @@ func (t Task) reopenToFix(f landingFailure, ignoreRules string, now time.Time) (
 		goal += " The command said:\n" + f.output
 	}
 	name := "Mend the merge with " + text.Brief(t.BaseBranch, 100)
+	if f.forPerson {
+		name = "Have a person decide"
+		goal = fmt.Sprintf("The task could not land, because %s. Change nothing; verify and advance, which asks a person.", f.summary)
+	}
 	if u := f.unsigned; u != nil {
 		name = "Have the result signed"
 		goal = fmt.Sprintf("The task could not land, because %s. Change nothing; verify and advance, which asks a signer.", f.summary)
@@ -148,7 +152,7 @@ func (t Task) reopenToFix(f landingFailure, ignoreRules string, now time.Time) (
 	t = t.revisit(steps[len(steps)-1], ignoreRules).resumeFromSync()
 	t.meta.Approvals.FailedClean = f.inCleanTree
 	// The step needs no work beyond resolving any conflicts, so a driver starts no other agent unless the checks fail.
-	if f.unsigned != nil || f.conflicts {
+	if f.unsigned != nil || f.conflicts || f.forPerson {
 		t.Work.Submission = &Submission{At: now}
 	}
 	return t, []Event{t.event(now, Event{Kind: EventReopen, Reason: f.summary})}, nil

@@ -63,8 +63,9 @@ func testedShop(t *testing.T, policy string) shop {
 	return s
 }
 
-func running(id string, commands ...string) task.Step {
-	return task.Step{ID: id, Name: id, Verification: task.Verification{Commands: commands}}
+// running returns the step a, with the given commands.
+func running(commands ...string) task.Step {
+	return task.Step{ID: "a", Name: "a", Verification: task.Verification{Commands: commands}}
 }
 
 // edit writes pairs of a path and its content, removes a path whose content is empty, and verifies.
@@ -194,10 +195,10 @@ func TestWhatJudgesTheOldTestsWithoutAPolicy(t *testing.T) {
 		want  doubt.OldTests
 		held  []doubt.Kind
 	}{
-		"a command that passed at the start": {[]task.Step{running("a", "suite")}, grown, doubt.OldTestsHold, nil},
-		"an earlier step's command":          {[]task.Step{running("a", "suite"), plain("b")}, grown, doubt.OldTestsHold, nil},
+		"a command that passed at the start": {[]task.Step{running("suite")}, grown, doubt.OldTestsHold, nil},
+		"an earlier step's command":          {[]task.Step{running("suite"), plain("b")}, grown, doubt.OldTestsHold, nil},
 		"not one that failed at the start": {
-			[]task.Step{running("a", "has new")}, grown, doubt.OldTestsNotTried, []doubt.Kind{doubt.TestsChanged},
+			[]task.Step{running("has new")}, grown, doubt.OldTestsNotTried, []doubt.Kind{doubt.TestsChanged},
 		},
 		"nothing":                    {[]task.Step{plain("a")}, grown, doubt.OldTestsNotTried, []doubt.Kind{doubt.TestsChanged}},
 		"nothing, with a test added": {[]task.Step{plain("a")}, []string{"b_test.x", "want old\n"}, doubt.OldTestsNotTried, nil},
@@ -228,7 +229,7 @@ func TestATaskThatBeganWithoutTestsIsNotTried(t *testing.T) {
 }
 
 func TestAFollowUpIsNotAskedAboutWhatWasApproved(t *testing.T) {
-	f := startWith(t, map[string]string{"code": "old\n", "a_test.x": "want old\n"}, task.Verification{}, running("a", "suite"))
+	f := startWith(t, map[string]string{"code": "old\n", "a_test.x": "want old\n"}, task.Verification{}, running("suite"))
 	f.runner.On("suite", f.suite())
 	f.edit("code", "new\n", "a_test.x", "want new\n")
 	_, err := f.approve(f.ask().ID)
@@ -248,11 +249,11 @@ func TestInlineTestsAreJudgedByTheirNames(t *testing.T) {
 		s := openShop(t, `{"verification": {"commands": ["cargo test"]}}`)
 		s.onMain("src/lib.rs", "#[test]\nfn sum\n")
 		s.runner.On("cargo test", tasktest.Reply{Judge: func(c task.Command) tasktest.Reply {
-			output := "running 1 test\ntest other ... ok\n"
+			lines := []string{"running 1 test", "test other ... ok"}
 			for _, test := range strings.Split(s.workspace.Files(c.Root)["src/lib.rs"], "#[test]\nfn ")[1:] {
-				output += "test tests::" + strings.TrimSpace(test) + " ... ok\n"
+				lines = append(lines, "test tests::"+strings.TrimSpace(test)+" ... ok")
 			}
-			return tasktest.Reply{Stdout: output}
+			return tasktest.Reply{Stdout: strings.Join(lines, "\n") + "\n"}
 		}})
 		s = s.with(plain("a"))
 		s.edit("src/lib.rs", content)
@@ -261,7 +262,7 @@ func TestInlineTestsAreJudgedByTheirNames(t *testing.T) {
 }
 
 func TestTestFirstJudgesTheFinalContent(t *testing.T) {
-	step := running("a", "suite")
+	step := running("suite")
 	step.Methodology.Type, step.Methodology.Config.TestFirst = methodology.TDD, true
 	for _, steps := range [][]task.Step{{step}, {step, plain("b")}} {
 		s := testedShop(t, "").with(steps...)
