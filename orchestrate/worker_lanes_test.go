@@ -225,3 +225,34 @@ func TestAnAnswerAndANoteWakeAWorkerOnAnotherMachine(t *testing.T) {
 		assert.Equal(t, "g", b.get("t").Requests[0].ID)
 	})
 }
+
+func TestAMergeWithConflictsStaysOnItsMachine(t *testing.T) {
+	inTeam(t, func(t *testing.T, tm *team) {
+		a, b := tm.machine("a"), tm.machine("b")
+		a.create(request("t"))
+		moveBase := func(content string) {
+			tm.server.Write("shared", content)
+			tm.server.Commit("Theirs\n")
+		}
+		work := func(ctx context.Context, j job) error {
+			switch {
+			case j.files.Files()["t"] == "":
+				moveBase("first")
+			case !strings.Contains(j.Task, "Keep ours"):
+				return says(`{"question": "Whose version?"}`)(ctx, j)
+			case j.files.Files()["shared"] == "ours":
+				return says(`{"no_change_reason": "It is resolved already."}`)(ctx, j)
+			}
+			j.files.Write("shared", "ours")
+			return diligent(ctx, j)
+		}
+		require.Equal(t, map[string]task.NeedKind{"t": task.NeedQuestion}, a.untilIdle(orchestrate.DriverOptions{}, work))
+		moveBase("second")
+		_, err := b.tasks.Answer(t.Context(), task.AnswerRequest{TaskID: "t", Text: "Keep ours", Actor: person})
+		require.NoError(t, err)
+		b.untilIdle(orchestrate.DriverOptions{}, work)
+		assert.Equal(t, "a", b.get("t").Holder)
+		assert.Empty(t, a.untilIdle(orchestrate.DriverOptions{}, work))
+		assert.Equal(t, map[string]string{"shared": "ours", "t": "ok"}, b.landed())
+	})
+}

@@ -362,11 +362,14 @@ func checkUnedited(ctx context.Context, c *call) error {
 }
 
 // Yield publishes the work of a task whose worker is stopping, so that a worker on any machine may take it. If the work
-// cannot leave this machine, it does nothing.
+// cannot leave this machine, it does nothing. It refuses a task whose merge still has conflicts.
 func (r *Runs) Yield(ctx context.Context, taskID string) (Result, error) {
 	return r.tasks.withRecoveredTask(ctx, taskID, func(c *call) error {
 		if c.owner.carrier == nil || c.owner.away() || c.task.lane() != store.LaneWork {
 			return nil
+		}
+		if files := c.task.meta.Sync.Unresolved; len(files) > 0 { // Another machine would take the markers for work.
+			return Errorf(ErrConflict, "its merge of %s still has conflicts in %s", c.task.BaseBranch, text.List(files, 5))
 		}
 		return publishThenUpdate(ctx, c, withoutEvents(func(t Task) (Task, error) {
 			t.meta.Yielded = true
