@@ -27,8 +27,9 @@ func (e Event) letsGoOn() bool {
 		return true
 	case EventAdvance, EventAmend, EventChoice, EventNote:
 		return e.By != "" && e.Via != "driver"
+	default:
+		return false
 	}
-	return false
 }
 
 // withNextTurn works out who goes on with the task after a change from before, which logs events.
