@@ -390,3 +390,18 @@ func TestAResolvedConflictNeedsNoSecondCallUnlessTheChecksFail(t *testing.T) {
 		})
 	}
 }
+
+func TestAnAcknowledgedNoteLeavesAWaitingGateOpenToApproval(t *testing.T) {
+	inTeam(t, func(t *testing.T, tm *team) {
+		m, req := tm.machine(""), request("a")
+		req.Phases[0].Steps[0].Gate = &task.Gate{ID: "g", Question: "Ship it?"}
+		m.create(req)
+		m.runOnce(writes("Done.", "a", "ok"))
+		require.NoError(t, m.note("For your information, the release is on Friday."))
+		m.runOnce(says("Noted, thanks."))
+		waiting := m.get("a").Requests
+		require.Len(t, waiting, 1)
+		assert.Equal(t, "g", waiting[0].ID)
+		assert.Contains(t, waiting[0].Account, "Noted, thanks.")
+	})
+}

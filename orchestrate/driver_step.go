@@ -136,7 +136,8 @@ func (c stepCall) nothingToShow() bool {
 
 // mayStand reports whether the work that an idle call found is worth judging before a person is asked. That is so if a
 // check has failed, since the cause may have passed. It is also so if the agent owes nothing to a person and asks
-// nothing, as when an interrupted call had done all of the work.
+// nothing, as when an interrupted call had done all of the work. After a note or an answer, it is so if the work goes to
+// a person anyway, who then reads the reply in the agent's account.
 func (c stepCall) mayStand() bool {
 	t := c.before.Task
 	switch {
@@ -144,6 +145,8 @@ func (c stepCall) mayStand() bool {
 		return false
 	case blocks(c.before, task.BlockFailed):
 		return true
+	case len(t.Requests)+len(t.Work.Answers) > 0 && len(c.after.Changes) > 0 && blocks(c.after, task.BlockGate, task.BlockDoubt):
+		return !soundsLikeQuestion(c.reply)
 	}
 	return !t.Unread() && !c.nothingToShow() && !soundsLikeQuestion(c.reply)
 }

@@ -53,7 +53,7 @@ func (s *Service) Status(ctx context.Context, id string) (res StatusResult, err 
 type PauseRequest struct {
 	TaskID string
 	Reason string
-	// Notes are handed back by [Service.Resume].
+	// Notes are handed back by [Service.Resume], and a driver gives them to its next agent.
 	Notes string
 }
 
@@ -210,6 +210,10 @@ func (t Task) pause(reason, notes string, now time.Time) (Task, []Event, error) 
 func (t Task) resume(now time.Time) (Task, []Event, error) {
 	if t.Status != Paused {
 		return t, nil, t.checkActive()
+	}
+	if t.Pause != nil && !text.Blank(t.Pause.Notes) {
+		t.Work.PauseNotes = text.Tail(strings.TrimSpace(t.Work.PauseNotes+"\n\n"+t.Pause.Notes), maxQuestion)
+		t = t.personSpoke()
 	}
 	t.Status, t.Pause = Active, nil
 	return t, []Event{t.event(now, Event{Kind: EventResume})}, nil

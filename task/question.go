@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -86,6 +87,15 @@ func (r Request) WithChoices() string {
 	return r.Question + " (" + strings.Join(r.Choices, " / ") + ")"
 }
 
+// NumbersChoices reports whether an answer may pick one of the choices by its number. It may not if a choice is a whole
+// number itself, since "2" would then mean two things.
+func (r Request) NumbersChoices() bool {
+	return len(r.Choices) > 0 && !slices.ContainsFunc(r.Choices, func(choice string) bool {
+		_, err := strconv.Atoi(strings.TrimSpace(choice))
+		return err == nil
+	})
+}
+
 func (t Task) questionBlocker() []Blocker {
 	r := t.request(RequestQuestion)
 	if r == nil {
@@ -98,8 +108,10 @@ func (t Task) questionBlocker() []Blocker {
 // An Answer is what a person replied to an agent's question.
 type Answer struct {
 	RequestID string `json:"request"`
-	Question  string `json:"question"`
-	Text      string `json:"text"`
+	// Question includes its choices, and Account is what the agent said besides.
+	Question string `json:"question"`
+	Account  string `json:"account,omitempty"`
+	Text     string `json:"text"`
 	Actor
 	At time.Time `json:"at"`
 }
@@ -109,7 +121,8 @@ type AnswerRequest struct {
 	TaskID string
 	// RequestID, if set, is the question that the person was shown. The answer is refused if another waits by now.
 	RequestID string
-	// Text is at most 32 KiB. If it is just the number of one of the question's choices, it stands for that choice.
+	// Text is at most 32 KiB. If it is just the number of one of the question's choices, it stands for that choice:
+	// see [Request.NumbersChoices].
 	Text string
 	// Actor is required.
 	Actor
@@ -151,12 +164,13 @@ func (t Task) justAnswered(req AnswerRequest) bool {
 func (t Task) answer(reply string, by Actor, now time.Time) (Task, []Event) {
 	r := *t.request(RequestQuestion)
 	reply = strings.TrimSpace(reply)
-	if choice, err := r.choose(reply); err == nil {
+	if choice, err := r.choose(reply); err == nil && r.NumbersChoices() {
 		reply = choice
 	}
-	t.Work.Answers = latest(with(t.Work.Answers, Answer{RequestID: r.ID, Question: r.Question, Text: reply, Actor: by, At: now}))
+	answer := Answer{RequestID: r.ID, Question: r.WithChoices(), Account: text.Head(r.Account, maxFinding), Text: reply, Actor: by, At: now}
+	t.Work.Answers = latest(with(t.Work.Answers, answer))
 	t.Work.Submission = nil
-	said := fmt.Sprintf("%s%q: %s", answerPrefix, text.Brief(r.Question, 200), reply)
+	said := fmt.Sprintf("%s%q: %s", answerPrefix, text.Brief(answer.Question, 300), reply)
 	t = t.withRoomMade(Note{Text: text.Head(said, maxNote), Actor: by, RequestID: r.ID, At: now}).personSpoke()
 	return t.withdraw(RequestQuestion), []Event{t.event(now, Event{Kind: EventAnswer, GateID: r.ID, Actor: by, Reason: reply})}
 }

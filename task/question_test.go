@@ -110,3 +110,11 @@ func TestRemainingWorkAndFollowUpsAreKept(t *testing.T) {
 	assert.Equal(t, "Did half.\n\nDid the rest.", closed.Closed.Assessment.Account)
 	assert.Equal(t, []string{"Tidy up", "Add docs"}, closed.Task.FollowUps())
 }
+
+func TestAChoiceThatIsANumberIsNotPickedByItsPlace(t *testing.T) {
+	f := start(t, plain("a"))
+	assert.False(t, f.question("How many workers?", "2", "4", "8").NumbersChoices())
+	res, err := f.Answer(f.ctx, task.AnswerRequest{TaskID: "t", Text: "3", Actor: person})
+	require.NoError(t, err)
+	assert.Equal(t, "3", res.Task.Work.Answers[0].Text)
+}

@@ -11,7 +11,7 @@ import (
 )
 
 // Said counts the times that a person has told the task's agent something: with a note or an answer, by sending work
-// back, by reopening the task, or by changing its description.
+// back, by reopening the task, by changing its description, or in the notes of a pause.
 func (t Task) Said() int { return t.meta.Said }
 
 // Unread reports whether a person has said something since the last brief that a driver recorded with

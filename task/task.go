@@ -98,6 +98,8 @@ type Work struct {
 	Refused string `json:"refused,omitempty"`
 	// Answers holds the latest answers to the agent's questions, whole and oldest first.
 	Answers []Answer `json:"answers,omitempty"`
+	// PauseNotes holds the notes of the step's pauses that have ended, for a driver's next brief.
+	PauseNotes string `json:"pause_notes,omitempty"`
 	// Remaining is what the agent has said is still to do, until it submits the step. DoneSoFar is its account of the calls
 	// that left work remaining.
 	Remaining string `json:"remaining,omitempty"`

@@ -176,6 +176,7 @@ func (b *brief) addWhatPeopleSaid(t task.Task) {
 		}
 	}
 	b.add(rankNotes, "What a person has said, which holds for the whole task", prompt.List(notes...))
+	b.add(rankNotes, "What was noted when the task was paused", prompt.Quote(t.Work.PauseNotes))
 	b.addAnswers(t)
 	b.addChosenDesign(t)
 	d := t.Work.Feedback
@@ -203,7 +204,8 @@ func isWholeElsewhere(t task.Task, n task.Note) bool {
 func (b *brief) addAnswers(t task.Task) {
 	var paragraphs []string
 	for _, a := range t.Work.Answers {
-		paragraphs = append(paragraphs, "An agent asked:", prompt.Quote(a.Question), "A person answered:", prompt.Quote(a.Text))
+		paragraphs = append(paragraphs, "An agent asked:", prompt.Quote(strings.TrimSpace(a.Account+"\n\n"+a.Question)),
+			"A person answered:", prompt.Quote(a.Text))
 	}
 	b.add(rankNotes, "Questions that are answered", paragraphs...)
 }

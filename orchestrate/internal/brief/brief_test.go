@@ -133,3 +133,19 @@ func TestAnAgentIsToldWhatWasRefused(t *testing.T) {
 	require.NoError(t, err)
 	require.Contains(t, workBrief(t, tasks, nil), "> Allow the changes to Makefile?\nThey answered Reject, and gave no reason.")
 }
+
+func TestABriefHasAllThatAnAnswerOrAPauseRefersTo(t *testing.T) {
+	tasks, _ := asked(t)
+	_, err := tasks.Ask(t.Context(), task.AskRequest{Question: "Which?", Choices: []string{"Up", "Down"}, Account: "Up overcharges."})
+	require.NoError(t, err)
+	_, err = tasks.Answer(t.Context(), task.AnswerRequest{Text: "Not the first", Actor: person})
+	require.NoError(t, err)
+	_, err = tasks.Pause(t.Context(), task.PauseRequest{Notes: "Use decimals."})
+	require.NoError(t, err)
+	res, err := tasks.Resume(t.Context(), "t")
+	require.NoError(t, err)
+	require.Equal(t, 2, res.Task.Said())
+	for _, want := range []string{"Up overcharges.", "Which? (Up / Down)", "Not the first", "Use decimals."} {
+		require.Contains(t, workBrief(t, tasks, nil), want)
+	}
+}

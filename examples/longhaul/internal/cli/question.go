@@ -74,13 +74,17 @@ func answerArgs(taskID, requestID string) []string {
 
 // drawQuestion prints the whole of a question, its choices and the command that answers it.
 func (a *app) drawQuestion(taskID string, r task.Request) {
-	a.quote(r.Question)
+	a.quote(strings.TrimSpace(r.Account + "\n\n" + r.Question))
 	for i, choice := range r.Choices {
-		a.printf("  %d. %s", i+1, choice)
+		mark := "-"
+		if r.NumbersChoices() {
+			mark = fmt.Sprint(i+1, ".")
+		}
+		a.printf("  %s %s", mark, choice)
 	}
 	a.printf("  Answer:    %s", a.commandLine(answerArgs(taskID, r.ID)...))
-	if len(r.Choices) > 0 {
-		a.printf("             where TEXT is the number of a choice, or your own words")
+	if r.NumbersChoices() {
+		a.printf("             where TEXT is the number of a choice, or your own words in quotes")
 	}
 }
 
