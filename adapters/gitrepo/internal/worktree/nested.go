@@ -2,6 +2,7 @@ package worktree
 
 import (
 	"context"
+	"path/filepath"
 	"slices"
 	"strings"
 
@@ -14,14 +15,18 @@ import (
 
 // NestedWork returns the work in a checkout's nested repositories that would not be delivered with tree.
 func NestedWork(ctx context.Context, r git.Repo, base, tree string) (work []repo.NestedWork, err error) {
-	submodules, err := r.SubmodulesIn(ctx, tree)
+	changes, err := r.Git.Run(ctx, "diff-tree", "-r", "--raw", "--ignore-submodules=none", base, tree, "--")
 	if err != nil {
-		// The tree of a preview is not stored, so only the submodules of base can be looked into.
-		if _, missing := r.Git.Run(ctx, "cat-file", "-e", tree); missing != nil {
-			tree = base
-			submodules, err = r.SubmodulesIn(ctx, tree)
+		if _, missing := r.Git.Run(ctx, "cat-file", "-e", tree); missing == nil {
+			return nil, err
 		}
+		tree = base // The tree of a preview is not stored, so only the submodules of base can be looked into.
 	}
+	// Listing the submodules walks every directory, so skip that in a project that has none and gains none.
+	if !strings.Contains(changes, " 160000 ") && !git.Exists(filepath.Join(r.Dir, ".gitmodules")) {
+		return nil, nil
+	}
+	submodules, err := r.SubmodulesIn(ctx, tree)
 	if err != nil || len(submodules) == 0 {
 		return nil, err
 	}
