@@ -7,6 +7,7 @@ import (
 	"io"
 	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/longhaul/longhaul/internal/pure/text"
@@ -209,6 +210,9 @@ func (co Coordinator) AbortMerge(ctx context.Context, req UpdateSubtaskRequest, 
 // It calls apply under the repository's lock, and only if the report is still valid, HEAD is the commit onto, and no
 // file has changed since that commit. If the task's content has changed, it does nothing and sets moved, and the caller
 // must merge again.
+//
+// Give the merge a message such as "Merge subtask <step>/<id>: <title>". A retry after a crash then recognises it, and does
+// not take the subtask for one that changed nothing.
 func (co Coordinator) FinishMerge(
 	ctx context.Context, req UpdateSubtaskRequest, onto string, apply func(onto repo.Head, byProducts []repo.File) error,
 ) (res SubtaskResult, moved bool, err error) {
@@ -243,6 +247,9 @@ func judgeMerged(ctx context.Context, c *call, req UpdateSubtaskRequest, before 
 		warnOfRisksAmong(ctx, c, changes)
 		return nil
 	}
+	if mergedEarlier(ctx, c, req.SubtaskID, before) {
+		return nil
+	}
 	doubt := fmt.Sprintf("the worktree of subtask %s brought no change; if there was work to do, "+
 		"it may have been done in %s or another directory, or in files that git ignores", req.SubtaskID, c.repo.Dir())
 	reason := req.Report
@@ -256,6 +263,17 @@ func judgeMerged(ctx context.Context, c *call, req UpdateSubtaskRequest, before 
 	}
 	c.warnf("%s", doubt)
 	return nil
+}
+
+// mergedEarlier reports whether a call that was cut off has merged the subtask's work already.
+func mergedEarlier(ctx context.Context, c *call, subtaskID string, head repo.Head) bool {
+	log, _ := c.repo.Log(ctx, head.Commit, maxFolded) // Without a log, the agent is asked for a reason.
+	for i := 0; i+1 < len(log) && log[i].ID != c.task.Work.Base; i++ {
+		if strings.Contains(log[i].Message, " "+c.task.StepID+"/"+subtaskID+": ") && log[i].Tree != log[i+1].Tree {
+			return true
+		}
+	}
+	return false
 }
 
 // Submit records a [Submission], with the present time, for the step with the given id. That must be the current step.

@@ -74,3 +74,17 @@ func TestASubmissionIsForTheCurrentStep(t *testing.T) {
 	require.NoError(t, err)
 	assert.Equal(t, "Done", res.Task.Work.Submission.Summary)
 }
+
+func TestARetriedMergeIsNotTakenForOneThatChangedNothing(t *testing.T) {
+	for message, want := range map[string]error{"Merge subtask a/x: X\n": nil, "Merge subtask a/y: Y\n": task.ErrBlocked} {
+		f := start(t, plain("a"))
+		_, err := f.Plan(f.ctx, task.PlanRequest{Subtasks: []task.Subtask{{ID: "x", Title: "X"}}})
+		require.NoError(t, err)
+		_, err = f.Claim(f.ctx, task.ClaimRequest{SubtaskID: "x", InWorktree: true})
+		require.NoError(t, err)
+		f.repo.Write("work", "merged by a call that was cut off")
+		done := task.UpdateSubtaskRequest{TaskID: "t", SubtaskID: "x", Status: task.SubtaskDone}
+		_, _, err = f.Coordinator().FinishMerge(f.ctx, done, f.repo.Commit(message), func(repo.Head, []repo.File) error { return nil })
+		assert.ErrorIs(t, err, want, message)
+	}
+}

@@ -105,7 +105,9 @@ func TestNoMergeLosesAFileOfTheUsers(t *testing.T) {
 			}
 
 			for _, s := range subtasks {
-				_, err := host.Orchestrator.Report(t.Context(), task.UpdateSubtaskRequest{SubtaskID: s.ID, Status: task.SubtaskDone})
+				// The report is the reason that a worktree needs if chance has left it with no change.
+				done := task.UpdateSubtaskRequest{SubtaskID: s.ID, Status: task.SubtaskDone, Report: "That is all."}
+				_, err := host.Orchestrator.Report(t.Context(), done)
 				if err == nil {
 					landed++
 				} else {

@@ -171,7 +171,7 @@ func TestMCPWholeTask(t *testing.T) {
 	assert.Equal(t, "sag_task_approve", refusal.Next)
 	assert.Contains(t, block, "sag_task_approve", "the context agrees with the refusal")
 
-	assert.Equal(t, "Task t, g: Go ahead?\n1 file changed, +1 -0\nf: added, +1 -0", c.ask())
+	assert.Equal(t, "Task t, g: Go ahead?\n1 file changed, +1 -0\nAsked: T\nf: added, +1 -0", c.ask())
 	assert.Equal(t, "b", c.answer(mcpApproval).Step)
 	assert.Equal(t, task.Completed, c.call("advance").Status)
 
