@@ -206,7 +206,7 @@ func TestTheDemoByKeyboardAndOnAPhone(t *testing.T) {
 	b.sees("The agent says")
 	tabTo(".lines button")
 	b.press(kb.ArrowDown + kb.ArrowDown + kb.Enter + "Here" + kb.Escape)
-	b.await(`document.getElementById("remarks").innerText.includes("cart.sh:22")`)
+	b.await(`document.getElementById("remarks").innerText.includes("cart.sh:7")`)
 	tabTo("[value=Approve]")
 	b.press(kb.Enter)
 	b.sees("Approved.")
