@@ -89,8 +89,11 @@ func findTestChange(ctx context.Context, checkout Repo, tests doubt.TestFiles, f
 	mixed := func(name string) bool {
 		return doubt.MayHoldSettings(name) || doubt.MayHoldInlineTests(name) || doubt.MayAffectTests(name)
 	}
+	// A test that was renamed only in case is swapped under both names, since some file systems cannot hold the two at once.
+	changedTests := setOf(convert(without(paths(changes), func(name string) bool { return !tests.Match(name) }), strings.ToLower))
+	isTest := func(name string) bool { return changedTests[strings.ToLower(name)] }
 	changes = without(changes, func(c repo.Change) bool {
-		return !tests.Match(c.Path) && !mixed(c.Path) && !doubt.ListsDependencies(c.Path) && !doubt.MayHideTests(c.Path)
+		return !isTest(c.Path) && !mixed(c.Path) && !doubt.ListsDependencies(c.Path) && !doubt.MayHideTests(c.Path)
 	})
 	if len(changes) == 0 {
 		return found, nil
@@ -101,7 +104,7 @@ func findTestChange(ctx context.Context, checkout Repo, tests doubt.TestFiles, f
 	}
 	var toRead []repo.File
 	for _, c := range changes {
-		if mixed(c.Path) && !tests.Match(c.Path) {
+		if mixed(c.Path) && !isTest(c.Path) {
 			toRead = append(toRead, old.at(c.Path), c.File)
 		}
 	}
@@ -113,7 +116,7 @@ func findTestChange(ctx context.Context, checkout Repo, tests doubt.TestFiles, f
 	for _, c := range changes {
 		before, after := content[old.at(c.Path)], content[c.File]
 		switch {
-		case tests.Match(c.Path), decidesHowTestsRun(tests, c, before, after, oldPaths):
+		case isTest(c.Path), decidesHowTestsRun(tests, c, before, after, oldPaths):
 			found.files = append(found.files, c.Path)
 			found.wrote = found.wrote || c.Kind != repo.Deleted && tests.Match(c.Path)
 			if c.Kind != repo.Added {
