@@ -42,7 +42,7 @@ func TestAQuestionWaitsForAPersonAndNoToolAnswersIt(t *testing.T) {
 	assert.Contains(t, status, `"pending_gates":[]`)
 
 	f.answerOutside("2")
-	assert.Contains(t, f.call("status", `{}`), `"answers":[{"id":"question:1","question":"Which colour?","answer":"blue"}]`)
+	assert.Contains(t, f.call("status", `{}`), `"answers":[{"id":"question:1","question":"Which colour? (red / blue)","answer":"blue"}]`)
 	assert.Contains(t, f.block(plugin.Turn{Session: "s"}), "blue")
 	assert.NotContains(t, f.block(plugin.Turn{Session: "s"}), "\n", "a steady turn is one line")
 }
