@@ -247,7 +247,8 @@ func judgeMerged(ctx context.Context, c *call, req UpdateSubtaskRequest, before 
 		warnOfRisksAmong(ctx, c, changes)
 		return nil
 	}
-	if mergedEarlier(ctx, c, req.SubtaskID, before) {
+	// A new commit with the same content shows that the worktree had work, which a call that was cut off has put in the task.
+	if after.Commit != before.Commit || mergedEarlier(ctx, c, req.SubtaskID, before) {
 		return nil
 	}
 	doubt := fmt.Sprintf("the worktree of subtask %s brought no change; if there was work to do, "+
