@@ -10,7 +10,6 @@ import (
 	"time"
 
 	"github.com/longhaul/longhaul/bridge"
-	"github.com/longhaul/longhaul/internal/pure/pace"
 	"github.com/longhaul/longhaul/internal/pure/text"
 	"github.com/longhaul/longhaul/orchestrate/internal/brief"
 	"github.com/longhaul/longhaul/task"
@@ -361,78 +360,6 @@ func (r *run) failuresOf(j job) *failureLog {
 	return r.failures[j]
 }
 
-// advance verifies if that is due, and then closes the step or asks a person.
-func (r *run) advance(ctx context.Context, st task.StatusResult) (RunResult, error) {
-	if blocks(st, task.BlockUnverified, task.BlockStale) {
-		if _, err := r.verify(ctx); err != nil {
-			return RunResult{}, err
-		}
-		// Only checks that have passed can show doubts, or the need for a review.
-		verified, err := r.status(ctx)
-		if err != nil || jobBeforeAsking(verified) != jobAdvance || verified.Task.Unread() {
-			return RunResult{}, err
-		}
-	}
-	res, err := retryUnavailable(ctx, r, func() (task.AdvanceResult, error) {
-		return r.tasks.Advance(ctx, task.AdvanceRequest{TaskID: r.taskID, FromStep: r.stepID, RequireRead: true})
-	})
-	r.warn("", res.Warnings)
-	if err == nil {
-		r.progressf("", "closed as %s in commit %.7s", res.Closed.Outcome, res.Closed.Commit)
-		return RunResult{}, nil
-	}
-	refusal, _ := errors.AsType[*task.Error](err)
-	if refusal == nil || len(refusal.Blockers) == 0 && refusal.Next != task.ActionVerify {
-		if errors.Is(err, task.ErrFailed) && !errors.Is(err, task.ErrUnavailable) && ctx.Err() == nil {
-			return r.delegateFailedCommit(ctx, st, err.Error())
-		}
-		return RunResult{}, err
-	}
-	for _, b := range refusal.Blockers {
-		if b.Kind == task.BlockUnread {
-			return RunResult{}, errOutdated
-		}
-		if b.Next == task.ActionApprove {
-			return r.awaiting(res.Task), nil
-		}
-	}
-	// Ignore the pending requests. One that is about older content would otherwise bring the run back here for ever.
-	st, err = r.status(ctx)
-	if err != nil {
-		return RunResult{}, err
-	}
-	st.Task.Requests = nil
-	if nextJob(st) != jobAdvance {
-		return r.do(ctx, st, nextJob(st))
-	}
-	return r.fail(jobAdvance, refusal.Message), nil
-}
-
-// delegateFailedCommit asks an agent to fix the cause of a failed commit, which is nearly always a hook that
-// rejected it.
-func (r *run) delegateFailedCommit(ctx context.Context, st task.StatusResult, why string) (RunResult, error) {
-	if r.failures[brief.Work] == nil {
-		r.failuresOf(brief.Work).last = why // the work was not this run's, so no attempt is used up
-	} else if outcome := r.fail(brief.Work, why); outcome.Stop != "" {
-		return outcome, nil
-	}
-	return r.delegate(ctx, st, brief.Work)
-}
-
-// verify runs the step's checks, a second time if they changed files themselves.
-func (r *run) verify(ctx context.Context) (res task.VerifyResult, err error) {
-	for range 2 {
-		res, err = retryUnavailable(ctx, r, func() (task.VerifyResult, error) {
-			return r.tasks.Verify(ctx, task.VerifyRequest{TaskID: r.taskID, Progress: r.checking("")})
-		})
-		if err != nil || len(res.Proof.Disturbed) == 0 {
-			break
-		}
-	}
-	r.warn("", res.Warnings)
-	return res, err
-}
-
 // fail counts a job's failure, and returns GaveUp if the job has no attempts left.
 func (r *run) fail(j job, why string) RunResult {
 	r.progressf("", "failed: %s", why)
@@ -440,88 +367,4 @@ func (r *run) fail(j job, why string) RunResult {
 		return RunResult{GaveUp, "step " + r.stepID + " " + reason}
 	}
 	return RunResult{}
-}
-
-// stopFor returns the way that a run ends for a need.
-func stopFor(kind task.NeedKind) Stop {
-	switch kind {
-	case task.NeedChoice:
-		return AwaitsChoice
-	case task.NeedStuck:
-		return GaveUp
-	case task.NeedBudget:
-		return OverBudget
-	default:
-		return AwaitsDecision
-	}
-}
-
-// finish records why a run ended, and sends a notice unless one has already been sent for this stop.
-func (r *run) finish(ctx context.Context, outcome RunResult) (recorded bool) {
-	first, err := retryUnavailable(ctx, r, func() (bool, error) { return r.recordStop(ctx, outcome) })
-	if err != nil && !errors.Is(err, task.ErrConflict) {
-		r.warn("", []string{"why the run stopped is not on record: " + err.Error()})
-		first = true
-	}
-	if first {
-		r.notify(r.taskID, outcome)
-	}
-	return err == nil
-}
-
-func (r *run) recordStop(ctx context.Context, outcome RunResult) (first bool, err error) {
-	kind := map[Stop]task.NeedKind{
-		AwaitsChoice: task.NeedChoice, GaveUp: task.NeedStuck, OverBudget: task.NeedBudget, AwaitsDecision: r.awaitedKind,
-	}[outcome.Stop]
-	switch {
-	case kind != "":
-		return r.runs.Stop(ctx, r.taskID, kind, outcome.Reason)
-	case r.opts.Outbox == nil:
-		return false, nil
-	}
-	return r.runs.Announce(ctx, r.taskID)
-}
-
-func (d *Driver) notify(taskID string, outcome RunResult) {
-	if d.opts.Outbox != nil {
-		limit := 1000
-		if outcome.Stop == AwaitsDecision { // An agent's question may be long, and often comes last in its words.
-			limit = 4000
-		}
-		d.opts.Outbox.Post(bridge.Notice{
-			Event: string(outcome.Stop), Detail: text.Brief("Task "+taskID+": "+outcome.Reason, limit), At: time.Now(),
-		})
-	}
-}
-
-// retryUnavailable calls fn again while the store or the remote is unavailable, for up to
-// [DriverOptions.RetryTimeout], so that an outage wastes no agent's work. fn must be safe to repeat even if it has
-// already had its effect.
-func retryUnavailable[T any](ctx context.Context, r *run, fn func() (T, error)) (T, error) {
-	result, err := fn()
-	if !errors.Is(err, task.ErrUnavailable) || errors.Is(err, errRetriesExhausted) {
-		return result, err
-	}
-	r.progressf("", "waiting up to %s: %v", r.opts.RetryTimeout, err)
-	deadline, cancel := context.WithTimeout(ctx, r.opts.RetryTimeout)
-	defer cancel()
-	for backoff := 100 * time.Millisecond; errors.Is(err, task.ErrUnavailable); backoff = min(2*backoff, 5*time.Second) {
-		if pace.Sleep(deadline, backoff) != nil {
-			return result, task.Errorf(task.ErrFailed, "%w: %w", errRetriesExhausted, err)
-		}
-		result, err = fn()
-	}
-	return result, err
-}
-
-// errRetriesExhausted marks an error that has been retried already, so that an enclosing retryUnavailable does not
-// wait again.
-var errRetriesExhausted = errors.New("waited in vain")
-
-func (r *run) get(ctx context.Context) (task.Result, error) {
-	return retryUnavailable(ctx, r, func() (task.Result, error) { return r.tasks.Get(ctx, r.taskID) })
-}
-
-func (r *run) status(ctx context.Context) (task.StatusResult, error) {
-	return retryUnavailable(ctx, r, func() (task.StatusResult, error) { return r.tasks.Status(ctx, r.taskID) })
 }

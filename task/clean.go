@@ -1,9 +1,12 @@
 package task
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/longhaul/longhaul/internal/pure/text"
 	"github.com/longhaul/longhaul/task/check"
@@ -83,4 +86,43 @@ func describeUncommitted(files []string) string {
 	}
 	return "; the work tree also has " + text.List(files, storedPaths) + ", which no commit holds, " +
 		"so if the work needs one of those, add it with git add -f or have setup make it"
+}
+
+// proveClean runs the task's setup and checks on content in a clean tree. If they do not pass, the error is a
+// [landingFailure], in which what describes the content.
+func (b branchCall) proveClean(ctx context.Context, content, what string, progress func(Progress)) (results []check.Result, err error) {
+	checks := b.task.checks()
+	if !checks.Required() { // As in a step, commands that need not pass are no reason to refuse.
+		return nil, nil
+	}
+	clean, err := b.inCleanTree(ctx, progress)
+	if err != nil {
+		return nil, err
+	}
+	defer clean.tree.Release()
+	var changed []string
+	var changedErr error
+	clean.between = func() {
+		files, err := clean.tree.Changed(ctx)
+		changed, changedErr = append(changed, files...), cmp.Or(changedErr, err)
+	}
+	failure, err := clean.setUp(ctx, content)
+	if err == nil && failure == nil {
+		results, err = clean.here(ctx, checks.Commands())
+		failure = check.FirstObjection(results)
+		clean.between()
+	}
+	switch err := cmp.Or(err, changedErr); {
+	case err != nil:
+		return nil, err
+	case failure != nil:
+		return nil, &landingFailure{
+			summary: fmt.Sprintf("%s on %s%s", failure, what, describeUncommitted(b.uncommittedFiles(ctx))),
+			output:  text.Tail(strings.TrimSpace(failure.Stdout+failure.Stderr), storedOutput), inCleanTree: true,
+		}
+	case len(changed) > 0:
+		changed = slices.Compact(slices.Sorted(slices.Values(changed)))
+		return nil, &landingFailure{summary: text.List(changed, 5) + " changed while its checks ran on " + what}
+	}
+	return results, nil
 }

@@ -1,0 +1,291 @@
+package task
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/longhaul/longhaul/internal/pure/text"
+	"github.com/longhaul/longhaul/task/spec"
+)
+
+// A Decision is an answer on record. One that SagTask recorded has no StepID,
+// Fingerprint or Actor.
+type Decision struct {
+	GateID  string  `json:"gate_id"`
+	Verdict Verdict `json:"decision"`
+	Comment string  `json:"comment"`
+	// Choice is the one of the gate's choices that the person picked, if any.
+	Choice string `json:"choice,omitempty"`
+	Actor
+	StepID string `json:"step,omitempty"`
+	// Visit counts the times that the task had been reopened.
+	Visit       int       `json:"visit,omitempty"`
+	Fingerprint string    `json:"fingerprint,omitempty"`
+	At          time.Time `json:"approved_at"`
+	// Statement and Signature are set if the decision was signed. If the task has signers, By is then the signer's
+	// name.
+	Statement string `json:"statement,omitempty"`
+	Signature string `json:"signature,omitempty"`
+}
+
+// decideSigned is decide, except that it refuses an approval which lacks a signature that the task requires.
+func (t Task) decideSigned(req DecideRequest, s signed, seen observation, now time.Time) (Task, []Event, error) {
+	if request, err := t.question(req.GateID, seen); err == nil && req.Verdict == Approve {
+		if err := t.checkSigned(s, t.approvalSigning(request)); err != nil {
+			return t, nil, err
+		}
+	}
+	return t.decide(req, s, seen, now)
+}
+
+// decide records a person's answer and applies it. Approving a gate does not close the step here. It stores the
+// approval, which the closing then uses.
+func (t Task) decide(req DecideRequest, s signed, seen observation, now time.Time) (Task, []Event, error) {
+	request, err := t.question(req.GateID, seen)
+	if err != nil {
+		return t, nil, err
+	}
+	if request.Kind == RequestQuestion {
+		return t, nil, invalidf("%s is a question, which takes an answer in words and no verdict; answer it, or add a note", request.ID)
+	}
+	choice, err := request.choose(req.Choice)
+	if err != nil {
+		return t, nil, err
+	}
+	d := Decision{
+		GateID: request.ID, Verdict: req.Verdict, Comment: req.Comment, Choice: choice, Actor: s.as(req.Actor),
+		StepID: t.StepID, Visit: t.meta.Visit, Fingerprint: request.Fingerprint, At: now, Statement: s.Statement, Signature: s.Value,
+	}
+	if t.repeatsFeedback(d) {
+		return t, nil, nil
+	}
+	events := []Event{t.event(now, d.event())}
+	switch {
+	case req.Verdict != Approve:
+		t = t.rememberRefusal(request, d).personSpoke()
+		t.Work.Feedback, t.Work.Submission, t.meta.Approvals.VerdictsBeforeFeedback = &d, nil, len(t.Work.Verdicts)
+		t.Work.Refused = request.Question
+		if request.Kind == RequestGate {
+			t.meta.Approvals.Approval = nil
+		}
+	case request.Kind == RequestProtect:
+		t, err = t.allowProtected(request, seen)
+	case request.Kind == RequestAmend:
+		t, err = t.allowAmendment()
+		events = append(events, t.event(now, Event{Kind: EventAmend, GateID: request.ID}))
+	case request.Fingerprint != seen.Tree:
+		err = staleRequest(request.ID)
+	case !strings.HasPrefix(seen.Tree, req.Fingerprint):
+		err = blockedBy("the approval was not recorded", blocker(BlockStale, ActionStatus,
+			"it is for the content %.12s, and %s now asks about %.12s; read that, and decide again",
+			req.Fingerprint, request.ID, seen.Tree))
+	case request.Kind == RequestDoubt:
+		t.meta.Approvals.Acceptance, t.Work.Feedback = &acceptance{d, holdingKinds(request.Doubts)}, nil
+	case len(t.blockersBeforeGate(seen)) > 0:
+		err = notReady(request.ID, t.blockersBeforeGate(seen))
+	case len(t.unshownDoubts(request, seen)) > 0:
+		err = blockedBy("the approval was not recorded", blocker(BlockStale, ActionAdvance,
+			"since %s was asked, %s; advance asks again", request.ID, text.Brief(describeDoubts(t.unshownDoubts(request, seen)), 600)))
+	default:
+		t.meta.Approvals.Approval, t.Work.Feedback = &d, nil
+	}
+	t.Decisions = with(t.Decisions, d)
+	return t.noteDecision(d).hearComment(request, d).withdraw(request.Kind), events, err
+}
+
+// repeatsFeedback reports whether d was given before, and nothing has been asked or done since.
+func (t Task) repeatsFeedback(d Decision) bool {
+	last := t.Work.Feedback
+	if last == nil || t.Work.Submission != nil || slices.ContainsFunc(t.Requests, func(r Request) bool { return r.ID == d.GateID }) {
+		return false
+	}
+	d.At = last.At
+	return d == *last
+}
+
+func (d Decision) event() Event {
+	return Event{Kind: EventDecision, GateID: d.GateID, Verdict: d.Verdict, Actor: d.Actor, Reason: d.Comment}
+}
+
+// A DecideRequest is a person's answer to a [Request].
+type DecideRequest struct {
+	TaskID string
+	// GateID is the [Request.ID] to answer, whatever its kind.
+	GateID  string
+	Verdict Verdict
+	// Comment and Choice become a [Note]. Choice is one of the gate's choices, or its number.
+	Comment string
+	Choice  string
+	// CommitMessage, if set, is for the commit that an approved gate leads to.
+	CommitMessage string
+	// Actor is required. Where there are signers, an approval is recorded under the signer's name instead of By.
+	Actor
+	// Fingerprint, if set, identifies the content that the person was shown. It is [Request.Fingerprint] or
+	// [DiffResult.To], or a prefix of that. The approval is refused for any other content, even if the gate has been
+	// asked again since.
+	Fingerprint string
+	// Signer, if set, signs an approval. It is required if [Task.NeedsSignature].
+	Signer Signer
+}
+
+// Decide records a person's decision. Never expose it to a model.
+//
+// Approving a gate, or the doubts that alone hold a step, closes the step at once. If the task is paused or on another
+// machine, the next [Service.Advance] closes it. If the content has changed since the request, the approval is refused as
+// [BlockStale]. Another machine cannot see that, so its approval is recorded but does not count.
+//
+// The other verdicts keep the step open and become its [Work.Feedback]. If nothing else blocks the current step, its
+// gate can be decided before it is asked. A refused decision is not recorded.
+//
+// In a task with signers, an approval with no [Signer] is refused with [ErrUnsigned], and one signed by an unlisted
+// key with [ErrForbidden]. The other verdicts need no signature.
+func (s *Service) Decide(ctx context.Context, req DecideRequest) (AdvanceResult, error) {
+	if all := Verdicts(); !slices.Contains(all, req.Verdict) {
+		return AdvanceResult{}, invalidf("decision: %q is not one of %s", req.Verdict, text.List(all, len(all)))
+	}
+	if err := cmp.Or(req.check(), checkText("comment", req.Comment, maxText)); err != nil {
+		return AdvanceResult{}, err
+	}
+	return s.asPerson().withClosableStep(ctx, req.TaskID, "", func(c *call, from string) error {
+		request, seen, err := findRequest(ctx, c, req.GateID, c.observe)
+		if err != nil {
+			return err
+		}
+		var approval signed
+		if req.Verdict == Approve && (req.Signer != nil || c.task.NeedsSignature()) {
+			// Try the decision first, so that nobody is asked to sign one that would be refused.
+			if _, _, err := c.task.decide(req, signed{}, seen, c.now()); err != nil {
+				return err
+			}
+			approval, err = c.sign(ctx, req.Signer, c.task.approvalSigning(request))
+			if err != nil {
+				return err
+			}
+		}
+		// Without a HEAD to commit on, as on another machine, the next advance closes the step.
+		if req.Verdict == Approve && c.task.Status != Paused && seen.head.Commit != "" && c.task.approvalCloses(request, seen) {
+			if c.task.Unread() && c.task.meta.Calls > 0 && c.task.atLastStep() {
+				c.warnf("no agent has read the latest note, and this is the last step; to have it acted on, reopen the task")
+			}
+			seen, err := c.observeWithoutAgents(ctx, seen)
+			if err != nil {
+				return err
+			}
+			return c.closeStep(ctx, from, byApproval(req, approval), seen)
+		}
+		return c.recordDecision(ctx, func(t Task, now time.Time) (Task, []Event, error) { return t.decideSigned(req, approval, seen, now) })
+	})
+}
+
+// approvalCloses reports whether nothing but the answer to r keeps the step open.
+func (t Task) approvalCloses(r Request, seen observation) bool {
+	if r.Kind != RequestDoubt {
+		return r.Kind == RequestGate
+	}
+	t.meta.Approvals.Acceptance = &acceptance{Decision{Fingerprint: r.Fingerprint}, holdingKinds(r.Doubts)}
+	return len(t.blockers(seen)) == 0
+}
+
+// Question returns what a decision on gateID would answer, for a host to put to
+// a person. It refuses whatever [Service.Decide] would refuse to approve, and
+// records nothing.
+func (s *Service) Question(ctx context.Context, taskID, gateID string) (res QuestionResult, err error) {
+	res.Result, err = s.withRecoveredTask(ctx, taskID, func(c *call) error {
+		request, seen, err := findRequest(ctx, c, gateID, c.preview)
+		if err != nil {
+			return err
+		}
+		res.Request = request
+		if request.Kind == RequestQuestion {
+			return nil
+		}
+		_, _, err = c.task.decide(DecideRequest{GateID: gateID, Verdict: Approve}, signed{}, seen, c.now())
+		return err
+	})
+	return res, err
+}
+
+// A QuestionResult is the outcome of [Service.Question].
+type QuestionResult struct {
+	Result
+	Request Request
+}
+
+// findRequest returns the request that id names, with the observation needed to decide it.
+func findRequest(
+	ctx context.Context, c *call, id string, observe func(context.Context) (observation, error),
+) (request Request, seen observation, err error) {
+	// Check the record first, so that a request which it refuses does not cause a repository to be made.
+	request, err = c.task.question(id, seen)
+	if err != nil || request.Kind == RequestAmend || request.Kind == RequestQuestion {
+		return request, seen, err
+	}
+	if err := c.task.checkValid(); err != nil {
+		return request, seen, err
+	}
+	if c.owner.away() {
+		seen, err = c.task.observeRemotely(request)
+	} else {
+		if err := c.ensureBase(ctx); err != nil {
+			return request, seen, err
+		}
+		seen, err = observe(ctx)
+	}
+	if err != nil {
+		return request, seen, err
+	}
+	request, err = c.task.question(id, seen)
+	return request, seen, err
+}
+
+// question returns the request that a decision on id would answer. The current
+// step's gate counts as asked if nothing else blocks.
+func (t Task) question(id string, seen observation) (Request, error) {
+	if err := t.checkUnfinished(); err != nil {
+		return Request{}, err
+	}
+	gate := t.Step().Gate
+	own := gate != nil && gate.ID == id
+	for _, r := range t.Requests {
+		if r.ID == id && (r.Kind != RequestGate || own && r.Fingerprint != "") {
+			return r, nil
+		}
+	}
+	if !own {
+		return Request{}, t.notAsked(id)
+	}
+	if blockers := t.blockersBeforeGate(seen); len(blockers) > 0 {
+		return Request{}, notReady(id, blockers)
+	}
+	return t.gateRequest(seen), nil
+}
+
+func (t Task) notAsked(id string) error {
+	for _, s := range spec.Flatten(t.Phases) {
+		if s.Gate != nil && s.Gate.ID == id {
+			return Errorf(ErrConflict, "gate %s belongs to step %s, but the task is at step %s; nothing was recorded",
+				id, s.ID, t.StepID).then(ActionStatus)
+		}
+	}
+	var open []string
+	for _, r := range t.Requests {
+		open = append(open, r.ID)
+	}
+	if gate := t.Step().Gate; gate != nil && !slices.Contains(open, gate.ID) {
+		open = append(open, gate.ID)
+	}
+	return Errorf(ErrNotFound, "gate_id: task %s has no open gate %q (open: %s)",
+		t.ID, id, cmp.Or(text.List(open, 5), "none")).then(ActionStatus)
+}
+
+func notReady(id string, blockers []Blocker) error {
+	return blockedBy("gate "+id+" cannot be decided yet, and nothing was recorded", blockers)
+}
+
+func staleRequest(id string) error {
+	return blockedBy("the approval was not recorded",
+		blocker(BlockStale, ActionAdvance, "files changed after %s was asked; advance asks again about what is there now", id))
+}
