@@ -344,7 +344,7 @@ func (r *run) do(ctx context.Context, st task.StatusResult, j job) (RunResult, e
 }
 
 func (r *run) awaiting(t task.Task) RunResult {
-	request := cmp.Or(questionOf(t), &t.Requests[len(t.Requests)-1])
+	request := cmp.Or(t.OpenQuestion(), &t.Requests[len(t.Requests)-1])
 	r.awaitedKind = task.NeedKind(request.Kind)
 	asked := request.Question
 	if request.Kind == task.RequestQuestion {

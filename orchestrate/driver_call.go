@@ -86,7 +86,7 @@ func (r *run) checkMayCall(ctx context.Context, a assignment) error {
 		return err
 	case r.unmetered.Load():
 		return errUnmetered
-	case whyStop(res, a, 0) != "", t.Said() != a.briefed.Said(), questionOf(t) != nil:
+	case whyStop(res, a, 0) != "", t.Said() != a.briefed.Said(), t.OpenQuestion() != nil:
 		return errOutdated
 	}
 	return r.opts.Budget.check(res.Task)

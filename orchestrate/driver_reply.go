@@ -18,15 +18,6 @@ const (
 	maxChoice   = 1000
 )
 
-// questionOf returns the question that waits for a person's answer, or nil.
-func questionOf(t task.Task) *task.Request {
-	i := slices.IndexFunc(t.Requests, func(r task.Request) bool { return r.Kind == task.RequestQuestion })
-	if i < 0 {
-		return nil
-	}
-	return &t.Requests[i]
-}
-
 // soundsLikeQuestion reports whether an agent that did not use the key question seems to ask something all the same.
 func soundsLikeQuestion(reply brief.Reply) bool { return strings.ContainsAny(reply.Words, "?？") }
 
@@ -52,7 +43,7 @@ func (r *run) askPerson(ctx context.Context, a assignment, reply brief.Reply) er
 	}
 	res, err := retryUnavailable(ctx, r, func() (task.QuestionResult, error) { return r.tasks.Ask(ctx, req) })
 	r.warn(a.subtaskID, res.Warnings)
-	if waiting := questionOf(now.Task); err == nil && (waiting == nil || waiting.ID == r.askedID) {
+	if waiting := now.Task.OpenQuestion(); err == nil && (waiting == nil || waiting.ID == r.askedID) {
 		r.askedID = res.Request.ID
 	}
 	return err
@@ -63,7 +54,7 @@ func (r *run) askPerson(ctx context.Context, a assignment, reply brief.Reply) er
 func (r *run) mayHaveAsked(t task.Task) bool {
 	r.askMu.Lock()
 	defer r.askMu.Unlock()
-	waiting := questionOf(t)
+	waiting := t.OpenQuestion()
 	return waiting != nil && waiting.ID != r.askedID
 }
 

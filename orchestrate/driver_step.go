@@ -47,7 +47,7 @@ func nextJob(st task.StatusResult) job {
 		(work.Plan != nil || kind == methodology.Review || step.Gate != nil && !blocks(st, task.BlockGate))
 	owed := t.Unread() || work.Remaining != "" // Nothing but another call settles these.
 	switch {
-	case questionOf(t) != nil, slices.ContainsFunc(t.Requests, func(r task.Request) bool { return r.Kind == task.RequestAmend }):
+	case t.OpenQuestion() != nil, slices.ContainsFunc(t.Requests, func(r task.Request) bool { return r.Kind == task.RequestAmend }):
 		return jobWait
 	case blocks(st, task.BlockConflict):
 		return brief.ResolveConflicts
@@ -97,7 +97,7 @@ func (r *run) delegate(ctx context.Context, st task.StatusResult, j job) (RunRes
 	after, err := r.status(ctx)
 	c := stepCall{a, reply, st, after}
 	switch {
-	case err != nil || questionOf(after.Task) != nil || failure == "" && reply.Question != "":
+	case err != nil || after.Task.OpenQuestion() != nil || failure == "" && reply.Question != "":
 		return RunResult{}, err
 	case failure == "":
 		failure, err = retryUnavailable(ctx, r, func() (string, error) { return r.record(ctx, c) })

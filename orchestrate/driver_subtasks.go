@@ -95,7 +95,7 @@ func (r *run) nextSubtasks(ctx context.Context, running map[string]bool) (next [
 	res, err := r.get(ctx)
 	t := res.Task
 	err = cmp.Or(ctx.Err(), err, requireHolder(res))
-	if err != nil || t.StepID != r.stepID || t.Visit() != r.visit || t.Status != task.Active || questionOf(t) != nil {
+	if err != nil || t.StepID != r.stepID || t.Visit() != r.visit || t.Status != task.Active || t.OpenQuestion() != nil {
 		return nil, false, err
 	}
 	workers := r.opts.Workers

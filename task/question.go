@@ -96,6 +96,14 @@ func (r Request) NumbersChoices() bool {
 	})
 }
 
+// OpenQuestion returns the agent's question that waits for a person's answer, or nil.
+func (t Task) OpenQuestion() *Request {
+	if t.Status.Finished() {
+		return nil
+	}
+	return t.request(RequestQuestion)
+}
+
 func (t Task) questionBlocker() []Blocker {
 	r := t.request(RequestQuestion)
 	if r == nil {

@@ -99,7 +99,7 @@ func (x *exchange) refusal(err error) json.RawMessage {
 		Error: refused.Message, Code: refused.Code, Blockers: refused.Blockers, Next: x.toolFor(refused.Next),
 		Conflicts: x.conflicts, agentResult: x.partial,
 	}
-	if refused.Next == task.ActionApprove && waitingQuestion(x.task) != nil {
+	if refused.Next == task.ActionApprove && x.task.OpenQuestion() != nil {
 		r.Next = "" // The model's next move is to stop and wait for the answer.
 	}
 	if len(refused.Blockers) > 0 && !x.aboutSubtask {

@@ -79,7 +79,7 @@ func (x *exchange) followUpQuestion(ctx context.Context, in approveInput) (askRe
 	if err := x.track(x.tasks.Get(ctx, in.TaskID)); err != nil {
 		return askResult{}, err
 	}
-	r, answers := waitingQuestion(x.task), x.task.Work.Answers
+	r, answers := x.task.OpenQuestion(), x.task.Work.Answers
 	if i := slices.IndexFunc(answers, func(a task.Answer) bool { return a.RequestID == in.GateID }); i >= 0 {
 		return x.answered(answers[i]), nil
 	}
@@ -96,14 +96,6 @@ func (x *exchange) followUpQuestion(ctx context.Context, in approveInput) (askRe
 		return askResult{}, task.Errorf(task.ErrInvalid, "comment: %s is a question, so give the user's reply here, in their words", r.ID)
 	}
 	return x.recordAnswer(ctx, r.ID, in.Comment, relayed())
-}
-
-// waitingQuestion returns the model's question that waits for a person, or nil.
-func waitingQuestion(t task.Task) *task.Request {
-	if i := slices.IndexFunc(t.Requests, func(r task.Request) bool { return r.Kind == task.RequestQuestion }); i >= 0 {
-		return &t.Requests[i]
-	}
-	return nil
 }
 
 // conversationKeys holds the keys by which status shows what agents have asked or left to do, and what people have answered.
@@ -127,7 +119,7 @@ func newConversationKeys(t task.Task) conversationKeys {
 	for _, a := range t.Work.Answers {
 		keys.Answers = append(keys.Answers, questionEntry{ID: a.RequestID, Question: a.Question, Answer: a.Text})
 	}
-	if r := waitingQuestion(t); r != nil {
+	if r := t.OpenQuestion(); r != nil {
 		keys.Question = &questionEntry{ID: r.ID, Question: r.Question, Choices: r.Choices}
 	}
 	return keys

@@ -335,7 +335,7 @@ func resume(ctx context.Context, x *exchange, in target) (resumeResult, error) {
 	if x.task.Work.Remaining != "" {
 		recovery = append(recovery, "An agent said that this remains to do: "+text.Line(x.task.Work.Remaining))
 	}
-	if r := waitingQuestion(x.task); r != nil {
+	if r := x.task.OpenQuestion(); r != nil {
 		recovery = append(recovery, fmt.Sprintf("But first, %s needs an answer: %q. %s",
 			r.ID, text.Head(r.Question, 1000), x.howToDecide(x.task.ID, *r)))
 	}

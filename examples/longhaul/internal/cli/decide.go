@@ -83,7 +83,7 @@ func (c approveCmd) Run(ctx context.Context, a *app) error {
 			c.Decision, text.List(task.Verdicts(), 3))
 	}
 	current, _ := tasks.Get(ctx, c.ID) // Decide reports a task that cannot be read.
-	question := openQuestion(current.Task)
+	question := current.Task.OpenQuestion()
 	if question != nil && question.ID == c.Gate {
 		return fmt.Errorf("%s is a question, which can be neither approved nor rejected; to answer it, run: %s",
 			c.Gate, a.commandLine(answerArgs(c.ID, c.Gate)...))

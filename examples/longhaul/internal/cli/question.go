@@ -53,15 +53,6 @@ func (a *app) printAnswered(t task.Task) {
 
 const agentIsTold = "Its agent is told on its next turn. If a run or a worker has exited, start that again."
 
-// openQuestion returns the agent's question that waits, or nil.
-func openQuestion(t task.Task) *task.Request {
-	i := slices.IndexFunc(t.Requests, func(r task.Request) bool { return r.Kind == task.RequestQuestion })
-	if i < 0 || t.Status.Finished() {
-		return nil
-	}
-	return &t.Requests[i]
-}
-
 func blockedByQuestion(err error) bool {
 	refusal, ok := errors.AsType[*task.Error](err)
 	return ok && slices.ContainsFunc(refusal.Blockers, func(b task.Blocker) bool { return b.Kind == task.BlockQuestion })

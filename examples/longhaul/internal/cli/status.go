@@ -93,7 +93,7 @@ func (c statusCmd) Run(ctx context.Context, a *app) error {
 			continue
 		}
 		a.drawDiffCommands(ctx, reader, res.Result, *need.Request)
-		if question := openQuestion(t); question != nil && need.Kind == task.NeedGate {
+		if question := t.OpenQuestion(); question != nil && need.Kind == task.NeedGate {
 			a.printf("  It cannot be approved until %s is answered.", question.ID)
 			continue
 		}
